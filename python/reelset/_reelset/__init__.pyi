@@ -1,0 +1,11 @@
+from .arrays import *
+from .build import *
+from .dataset import *
+from .feature import *
+from .loader import *
+from .preview import *
+from .video import *
+
+__version__: str
+
+def run_cli(arguments: list[str]) -> int: ...

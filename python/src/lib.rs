@@ -1,0 +1,31 @@
+//! The extension module: conversions between Python and the library, and no logic of its own.
+
+mod arrays;
+mod build;
+mod common;
+mod dataset;
+mod feature;
+mod loader;
+mod preview;
+mod video;
+
+use pyo3::prelude::*;
+
+/// Runs the command line, for the `reelset` script that the package installs.
+#[pyfunction]
+fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
+    py.detach(|| reelset::cli::run(arguments))
+}
+
+#[pymodule]
+fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(run_cli, module)?)?;
+    arrays::register(module)?;
+    build::register(module)?;
+    dataset::register(module)?;
+    feature::register(module)?;
+    loader::register(module)?;
+    preview::register(module)?;
+    video::register(module)
+}

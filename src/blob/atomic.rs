@@ -1,0 +1,77 @@
+//! Files that appear whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+
+/// Written beside its target, and removed again unless it is committed.
+#[derive(Debug)]
+pub(crate) struct AtomicFile {
+    file: BufWriter<NamedTempFile>,
+    target: PathBuf,
+}
+
+impl AtomicFile {
+    pub(crate) fn create(target: &Path) -> Result<Self> {
+        let file = tempfile::Builder::new()
+            .prefix(".reelset-")
+            .suffix(".partial")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(parent(target))
+            // The crate's own message would show the temporary name.
+            .map_err(|error| Error::from(io::Error::from(error.kind())))
+            .map_err(|error| {
+                error.during("cannot write in its folder").in_file(target.display())
+            })?;
+        Ok(Self { file: BufWriter::new(file), target: target.to_owned() })
+    }
+
+    /// Makes the content durable and gives it the target's name.
+    pub(crate) fn commit(self) -> Result<()> {
+        let Self { file, target } = self;
+        let finish = || -> io::Result<()> {
+            let file = file.into_inner()?;
+            file.as_file().sync_all()?;
+            file.persist(&target)?;
+            sync_folder(parent(&target))
+        };
+        finish().map_err(|error| Error::from(error).in_file(target.display()))
+    }
+
+    /// Replaces `target` with `content` in one step.
+    pub(crate) fn write_whole(target: &Path, content: &[u8]) -> Result<()> {
+        let mut file = Self::create(target)?;
+        file.write_all(content).map_err(|error| Error::from(error).in_file(target.display()))?;
+        file.commit()
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        self.file.write(buffer)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Seek for AtomicFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
+
+/// Makes the renames in a folder durable.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

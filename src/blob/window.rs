@@ -1,0 +1,148 @@
+//! [`Blob`]: a window on a source of bytes.
+
+use std::fmt::Debug;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::local::{LocalFile, Memory};
+use super::reader::BlobReader;
+use crate::error::{Error, Result};
+
+/// Where a blob's bytes come from.
+pub trait Source: Debug + Send + Sync {
+    /// Exactly the bytes asked for, in that order, or an error.
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>>;
+
+    /// Fills `buffer` from `offset`.
+    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let range = offset..offset + buffer.len() as u64;
+        buffer.copy_from_slice(&self.read_ranges(&[range])?[0]);
+        Ok(())
+    }
+
+    /// Whether a read may cost a round trip, so that reads are worth planning.
+    fn is_remote(&self) -> bool {
+        false
+    }
+}
+
+/// A file as a range of bytes: in memory, on disk, behind a URL, or inside another blob.
+///
+/// Cloning and slicing read nothing.
+#[derive(Clone, Debug)]
+pub struct Blob {
+    source: Arc<dyn Source>,
+    start: u64,
+    len: u64,
+    name: Option<Arc<str>>,
+}
+
+impl Blob {
+    #[doc(hidden)]
+    pub fn from_source(source: impl Source + 'static, len: u64) -> Self {
+        Self { source: Arc::new(source), start: 0, len, name: None }
+    }
+
+    /// A local file. [`Context::open`](super::Context::open) takes URLs as well.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let (file, len) = LocalFile::open(path).map_err(|error| error.in_file(path.display()))?;
+        Ok(Self::from_source(file, len).with_name(path.to_string_lossy()))
+    }
+
+    /// The same bytes under the name that errors should give them.
+    #[must_use]
+    pub fn with_name(mut self, name: impl AsRef<str>) -> Self {
+        self.name = Some(name.as_ref().into());
+        self
+    }
+
+    /// The name that errors give this blob.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The length in bytes.
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// Whether the length is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// A part of this blob.
+    pub fn slice(&self, range: Range<u64>) -> Result<Self> {
+        let Range { start, end } = self.locate(&range)?;
+        Ok(Self { start, len: end - start, ..self.clone() })
+    }
+
+    /// Reads many ranges in one call, so that a remote source can merge and overlap its requests.
+    pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let located: Result<Vec<_>> = ranges.iter().map(|range| self.locate(range)).collect();
+        self.source.read_ranges(&located?).map_err(|error| self.blame(error))
+    }
+
+    /// Reads one range.
+    pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_ranges(&[range])?.swap_remove(0))
+    }
+
+    /// Reads everything.
+    pub fn read_all(&self) -> Result<Bytes> {
+        self.read(0..self.len)
+    }
+
+    /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob.
+    pub fn reader(&self) -> BlobReader {
+        BlobReader::new(self.clone())
+    }
+
+    /// The first `most` bytes, or all of a shorter blob.
+    pub(crate) fn head(&self, most: u64) -> Result<Bytes> {
+        self.read(0..most.min(self.len))
+    }
+
+    /// Fills `buffer` from `offset`, with no copy in between where the source allows.
+    pub(crate) fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let range = self.locate(&(offset..offset.saturating_add(buffer.len() as u64)))?;
+        self.source.read_into(range.start, buffer).map_err(|error| self.blame(error))
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.source.is_remote()
+    }
+
+    /// Adds this blob's name to an error.
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        match &self.name {
+            Some(name) => error.in_file(name),
+            None => error,
+        }
+    }
+
+    fn locate(&self, range: &Range<u64>) -> Result<Range<u64>> {
+        if range.start > range.end || range.end > self.len {
+            let why = format!("bytes {range:?} lie outside a file of {}", self.len);
+            return Err(self.blame(Error::out_of_range(why)));
+        }
+        Ok(self.start + range.start..self.start + range.end)
+    }
+}
+
+impl From<Bytes> for Blob {
+    fn from(bytes: Bytes) -> Self {
+        let len = bytes.len() as u64;
+        Self::from_source(Memory(bytes), len)
+    }
+}
+
+impl From<Vec<u8>> for Blob {
+    fn from(bytes: Vec<u8>) -> Self {
+        Bytes::from(bytes).into()
+    }
+}

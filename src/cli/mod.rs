@@ -1,0 +1,134 @@
+//! The command line: each command parses its arguments, calls the library and prints.
+
+#[cfg(feature = "video")]
+mod bench;
+mod build;
+#[cfg(feature = "remote")]
+mod cache;
+mod cast;
+mod convert;
+mod export;
+#[cfg(feature = "video")]
+mod frames;
+mod head;
+mod info;
+mod options;
+#[cfg(feature = "video")]
+mod preview;
+mod terminal;
+mod verify;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Error, ErrorKind};
+
+/// Videos, arrays and model parameters as columns of Parquet datasets.
+#[derive(Debug, Parser)]
+#[command(name = "reelset", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Make a dataset from videos and their metadata
+    Build(build::Args),
+    /// Describe a dataset, a video or an array file
+    Info(info::Args),
+    /// Print the first rows of a dataset
+    Head(head::Args),
+    /// Write frames of a video as an array, a contact sheet or a clip
+    #[cfg(feature = "video")]
+    Frames(frames::Args),
+    /// Copy a dataset, giving columns a feature type
+    Cast(cast::Args),
+    /// Convert arrays and parameters between file formats
+    Convert(convert::Args),
+    /// Write a dataset's cells back as files, with their metadata
+    Export(export::Args),
+    /// Decode every cell and list the bad rows
+    Verify(verify::Args),
+    /// Draw a dataset as a contact sheet or a web page
+    #[cfg(feature = "video")]
+    Preview(preview::Args),
+    /// Measure how many clips a second a dataset gives
+    #[cfg(feature = "video")]
+    Bench(bench::Args),
+    /// Show or clear the cache of remote data
+    #[cfg(feature = "remote")]
+    Cache(cache::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  reelset completions bash > reelset.bash")]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Why a command did not finish.
+#[derive(Debug)]
+enum Failure {
+    Error(Error),
+    /// The arguments contradict each other in a way that the parser cannot see.
+    Usage(String),
+    /// Whoever read the output has stopped.
+    ClosedPipe,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+/// Runs a command line and gives its exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
+        Err(help_or_mistake) => {
+            let _ = help_or_mistake.print();
+            return help_or_mistake.exit_code() as u8;
+        }
+    };
+    match dispatch(cli.command) {
+        Ok(()) | Err(Failure::ClosedPipe) => 0,
+        Err(Failure::Error(error)) => {
+            terminal::message(format_args!("error: {}", terminal::plain(&error)));
+            if error.kind() == ErrorKind::Cancelled { 130 } else { 1 }
+        }
+        Err(Failure::Usage(why)) => {
+            terminal::message(format_args!("error: {}", terminal::plain(why)));
+            2
+        }
+    }
+}
+
+fn dispatch(command: Command) -> Outcome {
+    match command {
+        Command::Build(args) => build::run(args),
+        Command::Info(args) => info::run(args),
+        Command::Head(args) => head::run(args),
+        #[cfg(feature = "video")]
+        Command::Frames(args) => frames::run(args),
+        Command::Cast(args) => cast::run(args),
+        Command::Convert(args) => convert::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Verify(args) => verify::run(args),
+        #[cfg(feature = "video")]
+        Command::Preview(args) => preview::run(args),
+        #[cfg(feature = "video")]
+        Command::Bench(args) => bench::run(args),
+        #[cfg(feature = "remote")]
+        Command::Cache(args) => cache::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "reelset", &mut script);
+            terminal::print(String::from_utf8_lossy(&script).trim_end())
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Printing that survives a closed pipe, and text that cannot steer the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use super::{Failure, Outcome};
+use crate::error::Error;
+use crate::parallel::Cancel;
+
+/// Writes a line of results to stdout.
+pub(super) fn print(line: impl Display) -> Outcome {
+    writeln!(io::stdout(), "{line}").map_err(|error| match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
+        _ => Error::from(error).in_file("standard output").into(),
+    })
+}
+
+/// Writes a line for people to stderr.
+pub(super) fn message(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Text from a dataset as one line, with control and direction characters spelled out.
+pub(super) fn plain(text: impl Display) -> String {
+    let mut line = String::new();
+    for c in text.to_string().chars() {
+        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
+
+/// A flag that Ctrl-C sets, so that a command can tidy up. A second Ctrl-C ends the process.
+pub(super) fn cancel_on_ctrl_c() -> Cancel {
+    let cancel = Cancel::new();
+    let flag = cancel.clone();
+    // Without the handler Ctrl-C still stops the command, only less tidily.
+    let _ = ctrlc::set_handler(move || {
+        if flag.is_cancelled() {
+            std::process::exit(130);
+        }
+        flag.cancel();
+    });
+    cancel
+}

@@ -1,0 +1,3 @@
+//! Column types, and the schema that holds them.
+
+pub(crate) mod root {}

@@ -1,0 +1,1 @@
+//! N-dimensional arrays with the types of NumPy.

@@ -1,0 +1,9 @@
+//! The public API, tested as one binary to keep linking short.
+
+mod arrays;
+mod blob;
+mod build;
+mod dataset;
+mod feature;
+mod loader;
+mod video;

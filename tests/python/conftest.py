@@ -1,0 +1,30 @@
+"""Set-up shared by all tests. Nothing here may reach past loopback."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_SCRATCH = tempfile.mkdtemp(prefix="reelset-tests-")
+_OWNER = os.getpid()
+atexit.register(lambda: os.getpid() == _OWNER and shutil.rmtree(_SCRATCH, ignore_errors=True))
+
+for _name in [n for n in os.environ if n.startswith(("HF_", "HUGGING_", "AWS_", "REELSET_"))]:
+    del os.environ[_name]
+os.environ.update(
+    # Nothing listens on the discard port, so a test that starts no server fails at once.
+    HF_ENDPOINT="http://127.0.0.1:9",
+    HF_HOME=f"{_SCRATCH}/huggingface",
+    XDG_CACHE_HOME=f"{_SCRATCH}/cache",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_DISABLE_XET="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
+    HF_DATASETS_DISABLE_PROGRESS_BARS="1",
+    AWS_ENDPOINT="http://127.0.0.1:9",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_EC2_METADATA_DISABLED="true",
+    RAY_USAGE_STATS_ENABLED="0",
+    DO_NOT_TRACK="1",
+)

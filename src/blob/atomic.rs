@@ -9,6 +9,9 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 
+const PREFIX: &str = ".reelset-";
+const SUFFIX: &str = ".partial";
+
 /// Written beside its target, and removed again unless it is committed.
 #[derive(Debug)]
 pub(crate) struct AtomicFile {
@@ -19,8 +22,8 @@ pub(crate) struct AtomicFile {
 impl AtomicFile {
     pub(crate) fn create(target: &Path) -> Result<Self> {
         let file = tempfile::Builder::new()
-            .prefix(".reelset-")
-            .suffix(".partial")
+            .prefix(PREFIX)
+            .suffix(SUFFIX)
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(parent(target))
             // The crate's own message would show the temporary name.
@@ -31,13 +34,32 @@ impl AtomicFile {
         Ok(Self { file: BufWriter::new(file), target: target.to_owned() })
     }
 
+    /// Whether a listed name is what a killed writer left behind, or a running one is writing.
+    pub(crate) fn is_partial(name: &str) -> bool {
+        let name = name.rsplit('/').next().unwrap_or(name);
+        name.starts_with(PREFIX) && name.ends_with(SUFFIX)
+    }
+
     /// Makes the content durable and gives it the target's name.
     pub(crate) fn commit(self) -> Result<()> {
+        self.finish(true)
+    }
+
+    /// As [`commit`](Self::commit), but fails with `AlreadyExists` rather than replace a file.
+    pub(crate) fn commit_new(self) -> Result<()> {
+        self.finish(false)
+    }
+
+    fn finish(self, replace: bool) -> Result<()> {
         let Self { file, target } = self;
         let finish = || -> io::Result<()> {
             let file = file.into_inner()?;
             file.as_file().sync_all()?;
-            file.persist(&target)?;
+            if replace {
+                file.persist(&target)?
+            } else {
+                file.persist_noclobber(&target)?
+            };
             sync_folder(parent(&target))
         };
         finish().map_err(|error| Error::from(error).in_file(target.display()))
@@ -72,6 +94,6 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-fn parent(path: &Path) -> &Path {
+pub(super) fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

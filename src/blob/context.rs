@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::folder::{Folder, Found};
+use super::location::{Location, Repo, redacted};
+use super::trust::Root;
 use super::window::Blob;
+use super::{archive, remote};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
 use crate::parallel::Cancel;
@@ -37,14 +40,36 @@ impl fmt::Debug for Token {
 }
 
 /// The settings that every read goes through: root, allowed places, tokens and limits.
-#[derive(Clone, Debug, Default)]
+///
+/// ```
+/// use reelset::{Context, Token};
+///
+/// let context = Context::new().with_repo_token("acme/private", Token::Stored);
+/// let clip = context.open("Cargo.toml")?; // or "hf://datasets/acme/private/clip.mp4"
+/// assert_eq!(clip.read(0..1)?, "[");
+/// # Ok::<(), reelset::Error>(())
+/// ```
+#[derive(Clone, Default)]
 pub struct Context {
-    root: Option<Folder>,
-    allowed: Vec<String>,
+    pub(super) root: Option<Arc<Root>>,
+    pub(super) allowed: Vec<String>,
     token: Token,
     repo_tokens: BTreeMap<String, Token>,
     limits: Limits,
     cancel: Cancel,
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let allowed: Vec<_> = self.allowed.iter().map(|prefix| redacted(prefix)).collect();
+        f.debug_struct("Context")
+            .field("root", &self.root())
+            .field("allowed", &allowed)
+            .field("token", &self.token)
+            .field("repo_tokens", &self.repo_tokens)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Context {
@@ -54,6 +79,8 @@ impl Context {
     }
 
     /// Lets a dataset's links be copied from under this path or URL.
+    ///
+    /// It also lets a remote dataset read another bucket with the user's credentials.
     #[must_use]
     pub fn allow(mut self, prefix: impl Into<String>) -> Self {
         self.allowed.push(prefix.into());
@@ -97,49 +124,82 @@ impl Context {
         &self.cancel
     }
 
+    /// The token that is meant for this repo.
+    #[cfg(feature = "remote")]
+    pub(super) fn token_for(&self, repo: &str) -> &Token {
+        let own = self.repo_tokens.get(repo).filter(|token| **token != Token::Implicit);
+        own.unwrap_or(&self.token)
+    }
+
+    /// Treats cells' links as those of the dataset in the folder `root`, a path or URL.
+    ///
+    /// Relative links resolve against it, and the rules for somebody else's data apply.
+    pub fn with_root(self, root: &str) -> Result<Self> {
+        match self.find(root)? {
+            Found::Folder(folder) | Found::File { folder, .. } => Ok(self.rooted(folder)),
+        }
+    }
+
     /// The context for the links of the dataset in `root`, which is somebody else's data.
     pub(crate) fn rooted(&self, root: Folder) -> Self {
-        Self { root: Some(root), ..self.clone() }
+        Self { root: Some(Arc::new(Root::new(root))), ..self.clone() }
+    }
+
+    /// The context in which every path is the caller's own again.
+    pub(crate) fn unrooted(&self) -> Self {
+        Self { root: None, ..self.clone() }
+    }
+
+    pub(crate) fn root(&self) -> Option<&Folder> {
+        self.root.as_ref().map(|root| &root.folder)
     }
 
     /// Opens a path or URL that the caller chose.
     pub fn open(&self, location: &str) -> Result<Blob> {
-        Blob::from_file(location)
+        self.open_location(&Location::parse(location)?, &|outer| self.open_outer(outer))
     }
 
-    /// Finds what lies at a path or URL that the caller chose.
+    /// Opens the last link of a chain with `open_outer`, and the members within it from there.
+    pub(super) fn open_location(
+        &self,
+        location: &Location,
+        open_outer: &dyn Fn(&Location) -> Result<Blob>,
+    ) -> Result<Blob> {
+        let Location::Member { name, archive, .. } = location else { return open_outer(location) };
+        let archive = archive::Archive::shared(self.open_location(archive, open_outer)?, self)?;
+        let member = archive.open(name).map_err(|error| error.in_file(location))?;
+        Ok(member.with_name(location.to_string()))
+    }
+
+    pub(super) fn open_outer(&self, location: &Location) -> Result<Blob> {
+        match location {
+            Location::Local(path) => Blob::from_file(path),
+            _ => remote::open(location, None, self),
+        }
+    }
+
+    /// Finds what lies at a path or URL that the caller chose. A repo is pinned to a commit.
     pub(crate) fn find(&self, location: &str) -> Result<Found> {
-        let path = std::path::absolute(location)?;
-        if path.is_dir() {
-            return Ok(Found::Folder(Folder::local(&path)?));
+        self.find_at(location, None)
+    }
+
+    /// As [`find`](Self::find), at a revision of a Hub repo.
+    pub(crate) fn find_at(&self, text: &str, revision: Option<&str>) -> Result<Found> {
+        let mut location = Location::parse(text)?;
+        match (location.outer_mut(), revision) {
+            (_, None) => {}
+            (Location::Hub { repo, .. }, Some(revision)) => {
+                if repo.revision != revision && repo.revision != "main" {
+                    let why = format!("the URL names another revision than {revision:?}");
+                    return Err(Error::invalid(why).in_file(redacted(text)));
+                }
+                let (owner, name) = repo.id.split_once('/').unwrap_or_default();
+                *repo = Repo::new(repo.kind, owner, name, revision)?;
+            }
+            (_, Some(_)) => {
+                return Err(Error::invalid("only a Hub repo has revisions").in_file(redacted(text)));
+            }
         }
-        let blob = Blob::from_file(location)?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Found::File { blob, folder: Folder::local(path.parent().unwrap_or(&path))?, name })
-    }
-
-    /// A cell's link, checked and made absolute.
-    pub(crate) fn resolve_link(&self, link: &str) -> Result<String> {
-        let root = self.root.as_ref().and_then(Folder::local_path).unwrap_or(Path::new(""));
-        Ok(std::path::absolute(root.join(link))?.to_string_lossy().into_owned())
-    }
-
-    /// Opens a cell's link to decode it.
-    pub(crate) fn open_link(&self, link: &str) -> Result<Blob> {
-        self.open(&self.resolve_link(link)?)
-    }
-
-    /// Opens a cell's link to copy it, which outside the root needs [`allow`](Self::allow).
-    pub(crate) fn open_link_to_copy(&self, link: &str) -> Result<Blob> {
-        let blob = self.open_link(link)?;
-        let Some(root) = self.root.as_ref().and_then(Folder::local_path) else { return Ok(blob) };
-        let real = root.join(link).canonicalize()?;
-        let mut places = self.allowed.iter().map(PathBuf::from).chain([root.to_owned()]);
-        if places.any(|place| place.canonicalize().is_ok_and(|place| real.starts_with(place))) {
-            return Ok(blob);
-        }
-        let folder = real.parent().unwrap_or(&real).display();
-        Err(Error::denied(format!("it lies outside the dataset; add --allow {folder}"))
-            .in_file(link))
+        Found::at(&location, self)
     }
 }

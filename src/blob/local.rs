@@ -1,15 +1,16 @@
 //! Sources on this machine: memory and files.
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::window::Source;
+use super::walk::on_disk;
+use super::window::{Source, fingerprint};
 use crate::error::{Error, Result};
 use crate::limits::zeroed;
 
@@ -25,20 +26,63 @@ impl Source for Memory {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         Ok(ranges.iter().map(|r| self.0.slice(r.start as usize..r.end as usize)).collect())
     }
+
+    fn in_memory(&self) -> Option<&Bytes> {
+        Some(&self.0)
+    }
+}
+
+/// Changes when a file is replaced or written to.
+#[derive(Debug, PartialEq, Eq)]
+struct Stamp {
+    inode: (u64, u64),
+    modified: (i64, i64),
+    len: u64,
+}
+
+impl Stamp {
+    fn of(file: &Metadata) -> Self {
+        Self {
+            inode: (file.dev(), file.ino()),
+            modified: (file.mtime(), file.mtime_nsec()),
+            len: file.len(),
+        }
+    }
+}
+
+/// Refuses all but a regular file before it is opened, since opening a pipe waits for its writer.
+fn regular_file(path: &Path) -> Result<Metadata> {
+    match path.metadata() {
+        Ok(file) if file.is_file() => Ok(file),
+        Ok(other) if other.is_dir() => Err(Error::invalid("this is a folder, not a file")),
+        Ok(_) => Err(Error::invalid("this is a pipe or device, not a file")),
+        // Not `NotFound`, which callers take to mean that nothing was ever there.
+        Err(error) if path.is_symlink() && error.kind() == io::ErrorKind::NotFound => {
+            Err(Error::corrupt("this is a link to a file that does not exist"))
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Err(Error::not_found(error)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Fills a new buffer for each range.
+pub(super) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    let read = |range: &Range<u64>| {
+        let mut buffer = zeroed((range.end - range.start) as usize)?;
+        source.read_into(range.start, &mut buffer)?;
+        Ok(buffer.into())
+    };
+    ranges.iter().map(read).collect()
 }
 
 /// Read by position, so threads and forked children can share the descriptor.
 #[derive(Debug)]
-pub(super) struct LocalFile(File);
+pub(super) struct LocalFile(pub(super) File);
 
 impl LocalFile {
     pub(super) fn open(path: &Path) -> Result<(Self, u64)> {
-        // Opening a pipe would wait for its writer.
-        let kind = path.metadata()?.file_type();
-        if !kind.is_file() {
-            let what = if kind.is_dir() { "a folder" } else { "a pipe or device" };
-            return Err(Error::invalid(format!("this is {what}, not a file")));
-        }
+        let path = on_disk(path);
+        regular_file(&path)?;
         let file = File::open(path)?;
         let len = file.metadata()?.len();
         Ok((Self(file), len))
@@ -47,12 +91,7 @@ impl LocalFile {
 
 impl Source for LocalFile {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let read = |range: &Range<u64>| {
-            let mut buffer = zeroed((range.end - range.start) as usize)?;
-            self.read_into(range.start, &mut buffer)?;
-            Ok(buffer.into())
-        };
-        ranges.iter().map(read).collect()
+        read_each(self, ranges)
     }
 
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
@@ -62,5 +101,46 @@ impl Source for LocalFile {
             }
             _ => error.into(),
         })
+    }
+
+    fn identity(&self) -> Option<u128> {
+        Some(fingerprint(Stamp::of(&self.0.metadata().ok()?)))
+    }
+}
+
+/// Opened for each read, so that a million of them can be held.
+#[derive(Debug)]
+pub(super) struct ClosedFile {
+    path: PathBuf,
+    stamp: Stamp,
+}
+
+impl ClosedFile {
+    pub(super) fn new(path: &Path) -> Result<(Self, u64)> {
+        let path = std::path::absolute(on_disk(path))?;
+        let file = regular_file(&path)?;
+        Ok((Self { path, stamp: Stamp::of(&file) }, file.len()))
+    }
+
+    fn open(&self) -> Result<LocalFile> {
+        let (file, _) = LocalFile::open(&self.path)?;
+        if Stamp::of(&file.0.metadata()?) != self.stamp {
+            return Err(Error::corrupt("the file changed while it was being read"));
+        }
+        Ok(file)
+    }
+}
+
+impl Source for ClosedFile {
+    fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.open()?.read_ranges(ranges)
+    }
+
+    fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.open()?.read_into(offset, buffer)
+    }
+
+    fn identity(&self) -> Option<u128> {
+        Some(fingerprint(&self.stamp))
     }
 }

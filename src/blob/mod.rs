@@ -1,15 +1,28 @@
 //! Files as byte ranges, wherever they lie, and the rules for reaching them.
 
+mod archive;
 mod atomic;
 mod context;
+mod destination;
+mod environment;
 mod folder;
 mod local;
+mod location;
+mod process;
 mod reader;
+#[path = "remote/disabled.rs"]
+mod remote;
+mod trust;
+mod walk;
 mod window;
 
+pub(crate) use archive::looks_like_archive;
 pub(crate) use atomic::{AtomicFile, sync_folder};
 pub use context::{Context, Token};
+pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::{Entry, Folder, Found};
+pub(crate) use location::{is_url, redacted};
+pub(crate) use process::cancellable;
 pub use reader::BlobReader;
 pub use window::Blob;
 #[doc(hidden)]

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sha2::{Digest, Sha256};
 
-use super::local::{LocalFile, Memory};
+use super::local::{ClosedFile, LocalFile, Memory};
 use super::reader::BlobReader;
 use crate::error::{Error, Result};
 
@@ -26,6 +27,19 @@ pub trait Source: Debug + Send + Sync {
     /// Whether a read may cost a round trip, so that reads are worth planning.
     fn is_remote(&self) -> bool {
         false
+    }
+
+    /// Starts to fetch ranges that will be read soon.
+    fn prefetch(&self, _ranges: &[Range<u64>]) {}
+
+    /// All the bytes, if they are already in memory.
+    fn in_memory(&self) -> Option<&Bytes> {
+        None
+    }
+
+    /// Equal for two sources only if their content is.
+    fn identity(&self) -> Option<u128> {
+        None
     }
 }
 
@@ -49,7 +63,16 @@ impl Blob {
     /// A local file. [`Context::open`](super::Context::open) takes URLs as well.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let (file, len) = LocalFile::open(path).map_err(|error| error.in_file(path.display()))?;
+        Self::of_path(path, LocalFile::open(path))
+    }
+
+    /// A local file that holds no descriptor between reads, and fails them once it has changed.
+    pub(crate) fn from_closed_file(path: &Path) -> Result<Self> {
+        Self::of_path(path, ClosedFile::new(path))
+    }
+
+    fn of_path(path: &Path, opened: Result<(impl Source + 'static, u64)>) -> Result<Self> {
+        let (file, len) = opened.map_err(|error| error.in_file(path.display()))?;
         Ok(Self::from_source(file, len).with_name(path.to_string_lossy()))
     }
 
@@ -97,7 +120,16 @@ impl Blob {
         self.read(0..self.len)
     }
 
-    /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob.
+    /// Starts to fetch these ranges of a remote blob into the cache, and returns at once.
+    ///
+    /// It is only a hint: a failure shows when the bytes are read.
+    pub fn prefetch(&self, ranges: &[Range<u64>]) {
+        let clipped = ranges.iter().map(|range| range.start..range.end.min(self.len));
+        let located: Vec<_> = clipped.filter_map(|range| self.locate(&range).ok()).collect();
+        self.source.prefetch(&located);
+    }
+
+    /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob, with read-ahead.
     pub fn reader(&self) -> BlobReader {
         BlobReader::new(self.clone())
     }
@@ -117,6 +149,15 @@ impl Blob {
         self.source.is_remote()
     }
 
+    /// The bytes, if they can be lent without a read.
+    pub(crate) fn in_memory(&self) -> Option<Bytes> {
+        Some(self.source.in_memory()?.slice(self.start as usize..(self.start + self.len) as usize))
+    }
+
+    pub(super) fn identity(&self) -> Option<u128> {
+        Some(fingerprint((self.source.identity()?, self.start, self.len)))
+    }
+
     /// Adds this blob's name to an error.
     pub(crate) fn blame(&self, error: Error) -> Error {
         match &self.name {
@@ -132,6 +173,12 @@ impl Blob {
         }
         Ok(self.start + range.start..self.start + range.end)
     }
+}
+
+/// A name for `value` that nobody can make another value share, and that does not give it away.
+pub(super) fn fingerprint(value: impl Debug) -> u128 {
+    let digest = Sha256::digest(format!("{value:?}"));
+    digest.iter().take(16).fold(0, |all, byte| all << 8 | u128::from(*byte))
 }
 
 impl From<Bytes> for Blob {

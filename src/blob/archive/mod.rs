@@ -1,0 +1,149 @@
+//! Zip and tar archives, whose members are blobs.
+
+mod member;
+mod tar;
+mod zip;
+
+use std::sync::{Arc, Mutex};
+
+use indexmap::IndexMap;
+use lru::LruCache;
+
+use self::member::Compression;
+use super::context::Context;
+use super::folder::Entry;
+use super::location::member_name;
+use super::process::PerProcess;
+use super::window::Blob;
+use crate::error::{Error, Result};
+use crate::limits::{Limit, Limits};
+use crate::parallel::lock;
+
+/// How many indexes are kept, and what they may weigh together, an inflated tar on disk included.
+const KEPT_INDEXES: usize = 256;
+const KEPT_BYTES: u64 = 256 << 20;
+
+pub(super) struct Archive {
+    blob: Blob,
+    index: Arc<Index>,
+    limits: Limits,
+}
+
+#[derive(Default)]
+struct Index {
+    is_zip: bool,
+    members: IndexMap<String, Member>,
+    repeated: Vec<String>,
+    /// What the offsets of a compressed tar point into.
+    inflated: Option<Blob>,
+}
+
+#[derive(Clone)]
+struct Member {
+    size: u64,
+    version: String,
+    content: Content,
+}
+
+#[derive(Clone)]
+enum Content {
+    At(u64),
+    Zipped(zip::Zipped),
+    /// Listed all the same, so that it is not lost in silence.
+    Unreadable(String),
+}
+
+/// Whether a file that starts with these 512 bytes is a zip or a plain tar.
+pub(crate) fn looks_like_archive(head: &[u8]) -> bool {
+    zip::starts(head) || tar::starts(head)
+}
+
+impl Archive {
+    pub(super) fn read(blob: Blob, context: &Context) -> Result<Self> {
+        let index = Index::read(&blob, context).map_err(|error| blob.blame(error))?;
+        Ok(Self { blob, index: Arc::new(index), limits: *context.limits() })
+    }
+
+    /// As [`read`](Self::read), but the index is kept, since a dataset's links open it row after row.
+    pub(super) fn shared(blob: Blob, context: &Context) -> Result<Self> {
+        static KEPT: PerProcess<Mutex<LruCache<u128, Arc<Index>>>> = PerProcess::new();
+        let kept = KEPT.get(|| Mutex::new(LruCache::unbounded()));
+        let Some(identity) = blob.identity() else { return Self::read(blob, context) };
+        if let Some(index) = lock(kept).get(&identity).cloned() {
+            return Ok(Self { blob, index, limits: *context.limits() });
+        }
+        let archive = Self::read(blob, context)?;
+        let mut kept = lock(kept);
+        while kept.len() >= KEPT_INDEXES
+            || kept.iter().map(|(_, index)| index.weight()).sum::<u64>() > KEPT_BYTES
+        {
+            kept.pop_lru();
+        }
+        kept.put(identity, archive.index.clone());
+        Ok(archive)
+    }
+
+    pub(super) fn scheme(&self) -> &'static str {
+        if self.index.is_zip { "zip" } else { "tar" }
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.blob.is_remote()
+    }
+
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.index.members.iter().map(|(name, member)| Entry {
+            name: name.clone(),
+            size: member.size,
+            version: member.version.clone(),
+        })
+    }
+
+    pub(super) fn repeated_names(&self) -> &[String] {
+        &self.index.repeated
+    }
+
+    pub(super) fn open(&self, name: &str) -> Result<Blob> {
+        let missing = || Error::not_found("the archive has no such member");
+        let member = self.index.members.get(name).ok_or_else(missing)?;
+        let blob = self.index.inflated.as_ref().unwrap_or(&self.blob);
+        match &member.content {
+            Content::At(start) => blob.slice(*start..start + member.size),
+            Content::Zipped(zipped) => zipped.open(blob, member.size, &self.limits),
+            Content::Unreadable(why) => Err(Error::unsupported(why)),
+        }
+    }
+}
+
+impl Index {
+    fn read(blob: &Blob, context: &Context) -> Result<Self> {
+        let head = blob.head(512)?;
+        if tar::starts(&head) {
+            return tar::index(blob, context);
+        }
+        let Some(compression) = Compression::of_stream(&head) else {
+            return zip::index(blob, context);
+        };
+        let most = context.limits().get(Limit::InflatedBytes);
+        let inflated = member::spool(compression.decoder(blob)?, most, context.cancel())?;
+        context.limits().check(Limit::InflatedBytes, inflated.len(), "the inflated size so far")?;
+        if !tar::starts(&inflated.head(512)?) {
+            return Err(Error::corrupt("this is compressed, but it is not a tar"));
+        }
+        let index = tar::index(&inflated, context)?;
+        Ok(Self { inflated: Some(inflated), ..index })
+    }
+
+    fn add(&mut self, name: &str, member: Member, limits: &Limits) -> Result<()> {
+        let name = member_name(name);
+        if self.members.insert(name.clone(), member).is_some() {
+            self.repeated.push(name);
+        }
+        let count = self.members.len() + self.repeated.len();
+        limits.check(Limit::ArchiveMembers, count as u64, "the count of members")
+    }
+
+    fn weight(&self) -> u64 {
+        self.members.len() as u64 * 200 + self.inflated.as_ref().map_or(0, Blob::len)
+    }
+}

@@ -1,0 +1,119 @@
+//! A zip's index, from its central directory alone.
+
+use std::io::BufReader;
+
+use ::zip::result::ZipError;
+use ::zip::{CompressionMethod, ZipArchive};
+
+use super::member::{Checked, Compression, Inflating};
+use super::{Content, Index, Member};
+use crate::blob::context::Context;
+use crate::blob::window::Blob;
+use crate::error::{Error, Result};
+use crate::limits::{Limit, Limits};
+
+const MEMBER_MAGIC: &[u8] = b"PK\x03\x04";
+const END_MAGIC: &[u8] = b"PK\x05\x06";
+const MEMBER_HEADER: u64 = 30;
+/// The end record with the longest comment.
+const LONGEST_END: u64 = 22 + 0xFFFF;
+/// Deflate cannot shrink anything by more than this.
+const BEST_DEFLATE_RATIO: u64 = 1032;
+
+#[derive(Clone)]
+pub(super) struct Zipped {
+    header: u64,
+    stored_size: u64,
+    crc: u32,
+    compression: Option<Compression>,
+}
+
+pub(super) fn starts(head: &[u8]) -> bool {
+    head.starts_with(MEMBER_MAGIC) || head.starts_with(END_MAGIC)
+}
+
+pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
+    // Finding no end record, the crate would search the whole file backwards.
+    let tail = blob.read(blob.len().saturating_sub(LONGEST_END)..blob.len())?;
+    if !tail.windows(4).rev().any(|bytes| bytes == END_MAGIC) {
+        let is_zip = starts(&blob.head(4)?);
+        return Err(Error::corrupt(if is_zip {
+            "the zip is cut short"
+        } else {
+            "this is neither a zip nor a tar"
+        }));
+    }
+    let archive = ZipArchive::new(BufReader::new(blob.reader())).map_err(damage)?;
+    let mut index = Index { is_zip: true, ..Index::default() };
+    for position in 0..archive.len() {
+        let entry = archive.by_index_data(position).map_err(damage)?;
+        // Many tools write UTF-8 without saying so.
+        let name = match str::from_utf8(entry.name_raw()) {
+            Ok(name) => name.replace('\\', "/"),
+            Err(_) => entry.name().map_err(damage)?.replace('\\', "/"),
+        };
+        if name.ends_with('/') {
+            continue;
+        }
+        let zipped = |compression| {
+            let (header, stored_size) = (entry.header_start(), entry.compressed_size());
+            Content::Zipped(Zipped { header, stored_size, crc: entry.crc32(), compression })
+        };
+        let content = match entry.compression() {
+            _ if entry.encrypted() => Content::Unreadable("the member is encrypted".into()),
+            _ if entry.is_symlink() => Content::Unreadable("the member is a link".into()),
+            CompressionMethod::STORE => zipped(None),
+            CompressionMethod::DEFLATE => zipped(Some(Compression::Deflate)),
+            CompressionMethod::BZIP2 => zipped(Some(Compression::Bzip2)),
+            CompressionMethod::ZSTD => zipped(Some(Compression::Zstd)),
+            other => Content::Unreadable(format!(
+                "zip method {other} is not supported; use deflate, or none"
+            )),
+        };
+        let member =
+            Member { size: entry.size(), version: format!("{:08x}", entry.crc32()), content };
+        index.add(&name, member, context.limits())?;
+    }
+    Ok(index)
+}
+
+impl Zipped {
+    pub(super) fn open(&self, archive: &Blob, size: u64, limits: &Limits) -> Result<Blob> {
+        let part = |start: u64, len: u64| {
+            let outside = |_| Error::corrupt("the member lies outside the zip");
+            archive.slice(start..start.saturating_add(len)).map_err(outside)
+        };
+        let header = part(self.header, MEMBER_HEADER)?.read_all()?;
+        if !header.starts_with(MEMBER_MAGIC) {
+            return Err(Error::corrupt("the member's header is damaged"));
+        }
+        let length_at = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let stored =
+            part(self.header + MEMBER_HEADER + length_at(26) + length_at(28), self.stored_size)?;
+        let possible = match self.compression {
+            None => size == stored.len(),
+            Some(Compression::Deflate) => size / BEST_DEFLATE_RATIO <= stored.len(),
+            Some(_) => true,
+        };
+        if !possible {
+            return Err(Error::corrupt(format!(
+                "{} stored bytes cannot hold {size}",
+                stored.len()
+            )));
+        }
+        let Some(compression) = self.compression else {
+            return Ok(Blob::from_source(Checked::new(stored, self.crc), size));
+        };
+        limits.check(Limit::InflatedBytes, size, "the member's inflated size")?;
+        Ok(Blob::from_source(Inflating::new(stored, compression, size, self.crc), size))
+    }
+}
+
+fn damage(error: ZipError) -> Error {
+    match error {
+        ZipError::Io(error) if error.get_ref().is_some_and(|cause| cause.is::<Error>()) => {
+            error.into()
+        }
+        other => Error::corrupt(format!("the zip is damaged: {other}")),
+    }
+}

@@ -1,1 +1,4 @@
 //! File formats for arrays and parameters.
+
+pub mod npy;
+mod stored;

@@ -1,0 +1,76 @@
+//! Zeroed, aligned memory whose allocation may fail.
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::MmapMut;
+
+use crate::error::Result;
+use crate::limits::zeroed;
+use crate::parallel::{cores, try_map};
+
+/// From this size on, huge pages save most of the time that touching fresh memory costs.
+const HUGE_PAGES_FROM: usize = 4 << 20;
+/// The share of a large fill that one thread takes at a time.
+const PIECE: usize = 16 << 20;
+
+/// Bytes that are aligned for every element type.
+pub(crate) enum Buffer {
+    Heap { words: Vec<u128>, len: usize },
+    Mapped(MmapMut),
+}
+
+impl Buffer {
+    pub(crate) fn zeroed(len: usize) -> Result<Self> {
+        if len >= HUGE_PAGES_FROM
+            && let Ok(pages) = MmapMut::map_anon(len)
+        {
+            // Only a hint: small pages are slower, not wrong.
+            #[cfg(target_os = "linux")]
+            let _ = pages.advise(memmap2::Advice::HugePage);
+            return Ok(Self::Mapped(pages));
+        }
+        Ok(Self::Heap { words: zeroed(len.div_ceil(size_of::<u128>()))?, len })
+    }
+
+    /// Has `fill` write each piece of a new buffer, given its offset. Large ones use every core.
+    pub(crate) fn filled(
+        len: usize,
+        fill: impl Fn(usize, &mut [u8]) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let mut buffer = Self::zeroed(len)?;
+        if len <= PIECE {
+            fill(0, &mut buffer)?;
+        } else {
+            let pieces = buffer.chunks_mut(PIECE).enumerate();
+            try_map(pieces, cores(), |(index, piece)| fill(index * PIECE, piece))?;
+        }
+        Ok(buffer)
+    }
+
+    pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
+        Self::filled(bytes.len(), |offset, piece| {
+            piece.copy_from_slice(&bytes[offset..][..piece.len()]);
+            Ok(())
+        })
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Heap { words, len } => &bytemuck::cast_slice(words)[..*len],
+            Self::Mapped(pages) => pages,
+        }
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap { words, len } => &mut bytemuck::cast_slice_mut(words)[..*len],
+            Self::Mapped(pages) => pages,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Moving elements without changing them: memory order, byte order, padding, slices and stacks.
+
+use std::ops::Range;
+
+use super::array::{Order, Storage, Tensor};
+use super::dtype::{DType, DTypeKind};
+use super::info::TensorInfo;
+use crate::error::{Error, Result};
+
+/// How many elements apart the neighbours along each axis lie.
+pub(crate) fn strides(shape: &[usize], order: Order) -> Vec<usize> {
+    let stride = |axis: usize| match order {
+        Order::C => shape[axis + 1..].iter().product(),
+        Order::Fortran => shape[..axis].iter().product(),
+    };
+    (0..shape.len()).map(stride).collect()
+}
+
+/// Visits the indices of `shape` in C order, giving their offsets under each set of strides.
+pub(crate) fn for_each_offset<const N: usize>(
+    shape: &[usize],
+    strides: [&[usize]; N],
+    visit: &mut impl FnMut([usize; N]),
+) {
+    fn walk<const N: usize>(
+        shape: &[usize],
+        strides: [&[usize]; N],
+        base: [usize; N],
+        visit: &mut impl FnMut([usize; N]),
+    ) {
+        let at = |index: usize| std::array::from_fn(|set| base[set] + index * strides[set][0]);
+        match shape {
+            [] => visit(base),
+            [len] => (0..*len).for_each(|index| visit(at(index))),
+            [len, rest @ ..] => {
+                (0..*len).for_each(|index| walk(rest, strides.map(|s| &s[1..]), at(index), visit));
+            }
+        }
+    }
+    if !shape.contains(&0) {
+        walk(shape, strides, [0; N], visit);
+    }
+}
+
+impl Tensor {
+    /// The same tensor with its elements in this order, shared if they already are.
+    pub fn to_order(&self, order: Order) -> Result<Self> {
+        if order == self.order {
+            return Ok(self.clone());
+        }
+        self.gather(self.info.clone(), order, 0)
+    }
+
+    /// The same values in C order, little-endian and without padding, shared if they already are.
+    pub fn to_standard(&self) -> Result<Self> {
+        self.to_order(Order::C)?.repack(&self.dtype().to_standard())
+    }
+
+    /// A part of the first axis. In C order it shares this tensor's memory.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        let info = self.info.rows(&rows)?;
+        let first = rows.start * strides(self.shape(), self.order)[0];
+        if self.order == Order::Fortran || self.dtype().is_variable() {
+            return self.gather(info, Order::C, first);
+        }
+        let start = first * self.dtype().size();
+        let data = self.bytes().slice(start..start + info.byte_len());
+        Ok(Self::assemble(info, Order::C, Storage::Lent(data)))
+    }
+
+    /// Joins tensors of one type and shape along a new first axis.
+    pub fn stack(tensors: &[Self]) -> Result<Self> {
+        let first = tensors.first().ok_or_else(|| Error::invalid("there is nothing to stack"))?;
+        let part = TensorInfo::new(first.dtype().to_standard(), first.shape())?;
+        let info =
+            TensorInfo::new(part.dtype().clone(), [&[tensors.len()], part.shape()].concat())?;
+        let each = |visit: &mut dyn FnMut(usize, &Self)| {
+            tensors.iter().enumerate().try_for_each(|(index, tensor)| {
+                if tensor.info == part && tensor.order == Order::C {
+                    visit(index, tensor);
+                    return Ok(());
+                }
+                let standard = tensor.to_standard()?;
+                if standard.info != part {
+                    let why = format!("{} cannot be stacked with {part}", tensor.info);
+                    return Err(Error::invalid(why));
+                }
+                visit(index, &standard);
+                Ok(())
+            })
+        };
+        if part.dtype().is_variable() {
+            let mut items = Vec::new();
+            each(&mut |_, tensor| items.extend_from_slice(tensor.items()))?;
+            return Ok(Self::from_items(info, Order::C, items));
+        }
+        let len = part.byte_len();
+        Self::build(info, Order::C, |out| {
+            each(&mut |index, tensor| out[index * len..][..len].copy_from_slice(tensor.data()))
+        })
+    }
+
+    /// One field of a tensor of records, with the field's own axes last.
+    pub fn field(&self, name: &str) -> Result<Self> {
+        let found = match self.dtype().kind() {
+            DTypeKind::Record(record) => record.fields.iter().find(|field| field.name == name),
+            _ => None,
+        };
+        let field = found
+            .ok_or_else(|| Error::not_found(format!("{} has no field {name:?}", self.dtype())))?;
+        let info = TensorInfo::new(field.dtype.clone(), [self.shape(), &field.shape].concat())?;
+        let len = field.dtype.size() * field.count();
+        let records = self.to_order(Order::C)?;
+        Self::build(info, Order::C, |out| {
+            let records = records.data().chunks_exact(self.dtype().size().max(1));
+            for (value, record) in out.chunks_exact_mut(len.max(1)).zip(records) {
+                value.copy_from_slice(&record[field.offset..][..len]);
+            }
+            Ok(())
+        })
+    }
+
+    /// Copies the elements of `info`'s shape that start at element `first`, into `order`.
+    fn gather(&self, info: TensorInfo, order: Order, first: usize) -> Result<Self> {
+        let (mut shape, mut steps) = (info.shape().to_vec(), strides(self.shape(), self.order));
+        if order == Order::Fortran {
+            shape.reverse();
+            steps.reverse();
+        }
+        if self.dtype().is_variable() {
+            let mut items = Vec::with_capacity(info.count());
+            let mut take = |[at]: [usize; 1]| items.push(self.items()[first + at].clone());
+            for_each_offset(&shape, [&steps], &mut take);
+            return Ok(Self::from_items(info, order, items));
+        }
+        let size = self.dtype().size();
+        let source = self.data().get(first * size..).unwrap_or_default();
+        Self::build(info, order, |out| {
+            // A size known at compile time turns each copy into one instruction.
+            match size {
+                0 => {}
+                1 => copy_strided(source, out, &shape, &steps, || 1),
+                2 => copy_strided(source, out, &shape, &steps, || 2),
+                4 => copy_strided(source, out, &shape, &steps, || 4),
+                8 => copy_strided(source, out, &shape, &steps, || 8),
+                _ => copy_strided(source, out, &shape, &steps, || size),
+            }
+            Ok(())
+        })
+    }
+
+    /// The same values under a type that differs at most in byte order and padding.
+    pub(super) fn repack(&self, dtype: &DType) -> Result<Self> {
+        if dtype == self.dtype() {
+            return Ok(self.clone());
+        }
+        Self::build(TensorInfo::new(dtype.clone(), self.shape())?, self.order, |out| {
+            repack(self.dtype(), self.data(), dtype, out);
+            Ok(())
+        })
+    }
+}
+
+fn copy_strided(
+    source: &[u8],
+    out: &mut [u8],
+    shape: &[usize],
+    steps: &[usize],
+    size: impl Fn() -> usize,
+) {
+    let mut written = 0;
+    for_each_offset(shape, [steps], &mut |[at]| {
+        out[written..][..size()].copy_from_slice(&source[at * size()..][..size()]);
+        written += size();
+    });
+}
+
+fn repack(from: &DType, source: &[u8], to: &DType, out: &mut [u8]) {
+    let (DTypeKind::Record(old), DTypeKind::Record(new)) = (from.kind(), to.kind()) else {
+        out.copy_from_slice(source);
+        if from.is_big_endian() != to.is_big_endian() {
+            match from.word_size() {
+                2 => out.as_chunks_mut::<2>().0.iter_mut().for_each(|word| word.reverse()),
+                4 => out.as_chunks_mut::<4>().0.iter_mut().for_each(|word| word.reverse()),
+                _ => out.as_chunks_mut::<8>().0.iter_mut().for_each(|word| word.reverse()),
+            }
+        }
+        return;
+    };
+    let records = source.chunks_exact(old.size.max(1)).zip(out.chunks_exact_mut(new.size.max(1)));
+    for (source, out) in records {
+        for (a, b) in old.fields.iter().zip(&new.fields) {
+            let source = &source[a.offset..][..a.dtype.size() * a.count()];
+            repack(&a.dtype, source, &b.dtype, &mut out[b.offset..][..b.dtype.size() * b.count()]);
+        }
+    }
+}

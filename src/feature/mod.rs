@@ -1,3 +1,36 @@
 //! Column types, and the schema that holds them.
+//!
+//! A [`Feature`] says how a value becomes a file and back; [`Video`] and [`Image`] are two. A
+//! [`FeatureType`] describes any column, and [`Features`] is a dataset's schema, which reads and
+//! writes the spellings of Hugging Face `datasets`.
 
-pub(crate) mod root {}
+mod card;
+mod cast;
+mod cell;
+mod class_label;
+mod definition;
+mod detect;
+mod dtype;
+mod file;
+mod image;
+mod json;
+mod kind;
+mod layout;
+mod pixels;
+mod schema;
+pub(crate) mod storage;
+mod video;
+
+pub use self::image::Image;
+pub use cell::Cell;
+pub use class_label::ClassLabel;
+pub use definition::{Example, Feature};
+pub use file::FileFeature;
+pub use kind::{FeatureType, Foreign, List, Value};
+pub use schema::Features;
+pub use video::Video;
+
+pub(crate) mod root {
+    pub use super::{Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Video};
+    pub use crate::format::image::Pixels;
+}

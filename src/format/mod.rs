@@ -1,4 +1,5 @@
 //! File formats for arrays and parameters.
 
+pub(crate) mod image;
 pub mod npy;
 mod stored;

@@ -1,0 +1,195 @@
+//! [`Cell`]: one file of a column.
+
+use std::path::Path;
+
+use arrow::array::{Array, AsArray, StructArray};
+use bytes::Bytes;
+
+use super::storage;
+use crate::blob::{Blob, Context};
+use crate::error::{Error, Result};
+
+/// How much of two files is compared at a time.
+const COMPARED_BYTES: u64 = 1 << 20;
+
+/// A file by its bytes, its path or both. With no bytes it is a link.
+///
+/// The bytes are a [`Blob`], so a cell inside a shard is not read until it is decoded.
+#[derive(Clone, Debug)]
+pub struct Cell {
+    bytes: Option<Blob>,
+    path: Option<String>,
+}
+
+impl Cell {
+    /// A `{bytes, path}` pair. One with neither is an error.
+    pub fn new(bytes: Option<Blob>, path: Option<String>) -> Result<Self> {
+        if bytes.is_none() && path.is_none() {
+            return Err(neither());
+        }
+        Ok(Self { bytes, path })
+    }
+
+    /// A pair as it was stored: one with neither part fails only when it is opened.
+    #[doc(hidden)]
+    pub fn from_parts(bytes: Option<Blob>, path: Option<String>) -> Self {
+        Self { bytes, path }
+    }
+
+    /// A link to a path or URL.
+    pub fn link(path: impl Into<String>) -> Self {
+        Self { bytes: None, path: Some(path.into()) }
+    }
+
+    /// One row of a column of cells, paths or binary; `None` for a null. The bytes are lent.
+    pub fn from_arrow(column: &dyn Array, row: usize) -> Result<Option<Self>> {
+        if row >= column.len() {
+            let why = format!("row {row} lies outside a column of {}", column.len());
+            return Err(Error::out_of_range(why));
+        }
+        if storage::is_canonical(column.data_type()) {
+            return Ok(Self::at(column.as_struct(), row));
+        }
+        let cast = storage::cast(&column.slice(row, 1), "a cell")?;
+        Ok(cast.first().and_then(|cells| Self::at(cells, 0)))
+    }
+
+    /// One row of a column that has exactly the storage type.
+    pub(super) fn at(cells: &StructArray, row: usize) -> Option<Self> {
+        let (bytes, paths) =
+            (cells.column(0).as_binary::<i32>(), cells.column(1).as_string::<i32>());
+        let lend = || {
+            let (start, len) = (bytes.value_offsets()[row], bytes.value_length(row));
+            Bytes::from(bytes.values().slice_with_length(start as usize, len as usize)).into()
+        };
+        cells.is_valid(row).then(|| Self {
+            bytes: bytes.is_valid(row).then(lend),
+            path: paths.is_valid(row).then(|| paths.value(row).to_owned()),
+        })
+    }
+
+    /// The embedded bytes.
+    pub fn bytes(&self) -> Option<&Blob> {
+        self.bytes.as_ref()
+    }
+
+    /// The link, or the name of the embedded file.
+    pub fn path(&self) -> Option<&str> {
+        self.path.as_deref()
+    }
+
+    /// The file: the embedded bytes if there are any, else what the link leads to.
+    pub fn open(&self, context: &Context) -> Result<Blob> {
+        match (&self.bytes, &self.path) {
+            (Some(bytes), Some(path)) => Ok(bytes.clone().with_name(stored_name(path))),
+            (Some(bytes), None) => Ok(bytes.clone()),
+            (None, Some(link)) => context.open_link(link),
+            (None, None) => Err(neither()),
+        }
+    }
+
+    /// The cell as it leaves its dataset: a link is checked and made absolute.
+    #[doc(hidden)]
+    pub fn resolved(&self, context: &Context) -> Result<Self> {
+        match (&self.bytes, &self.path) {
+            (None, Some(link)) => context.resolve_link(link).map(Self::link),
+            _ => Ok(self.clone()),
+        }
+    }
+
+    /// The cell with its file as its bytes, still unread, under a name that tells no location.
+    pub(crate) fn embedded(&self, context: &Context) -> Result<Self> {
+        Ok(match (&self.bytes, &self.path) {
+            (None, Some(link)) => Self {
+                bytes: Some(context.open_link_to_copy(link)?),
+                path: Some(file_name(link).to_owned()),
+            },
+            (bytes, path) => Self {
+                bytes: bytes.clone(),
+                path: path.as_deref().map(|path| stored_name(path).to_owned()),
+            },
+        })
+    }
+
+    /// Drops the bytes if the path is absolute and that file holds the same ones.
+    #[doc(hidden)]
+    pub fn without_duplicate(self) -> Result<Self> {
+        let Self { bytes, path } = self;
+        if let (Some(bytes), Some(path)) = (&bytes, &path)
+            && Path::new(path).is_absolute()
+            && Blob::from_file(path).and_then(|file| same_bytes(&file, bytes)).unwrap_or(false)
+        {
+            return Ok(Self::link(path));
+        }
+        Self::new(bytes, path)
+    }
+}
+
+impl From<Blob> for Cell {
+    fn from(bytes: Blob) -> Self {
+        Self { bytes: Some(bytes), path: None }
+    }
+}
+
+impl From<Bytes> for Cell {
+    fn from(bytes: Bytes) -> Self {
+        Blob::from(bytes).into()
+    }
+}
+
+fn neither() -> Error {
+    Error::invalid("a cell needs bytes or a path, and this one has neither")
+}
+
+fn same_bytes(one: &Blob, other: &Blob) -> Result<bool> {
+    if one.len() != other.len() {
+        return Ok(false);
+    }
+    for start in (0..one.len()).step_by(COMPARED_BYTES as usize) {
+        let range = start..one.len().min(start + COMPARED_BYTES);
+        if one.read(range.clone())? != other.read(range)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The last part of a path, URL or archive member. A URL's query may be a signature, and goes.
+pub(crate) fn file_name(location: &str) -> &str {
+    let inner = match location.split_once("://") {
+        Some(("http" | "https", rest)) => rest.split(['?', '#']).next().unwrap_or(rest),
+        Some((_, rest)) => rest.split("::").next().unwrap_or(rest),
+        None => location,
+    };
+    let is_windows = inner.get(1..3) == Some(":\\");
+    inner.rsplit(|c| c == '/' || is_windows && c == '\\').next().unwrap_or(inner)
+}
+
+/// A relative name as it is; of anything that tells a location, the file's name.
+fn stored_name(path: &str) -> &str {
+    let is_plain = !path.starts_with('/')
+        && !path.contains("://")
+        && path.get(1..3) != Some(":\\")
+        && path.split('/').all(|part| part != "..");
+    if is_plain { path } else { file_name(path) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_name_tells_no_location() {
+        let cases = [
+            ("cats/a.mp4", "cats/a.mp4"),
+            ("/home/me/what?.mp4", "what?.mp4"),
+            ("../a.mp4", "a.mp4"),
+            ("C:\\Users\\me\\a.mp4", "a.mp4"),
+            ("https://host/x/a.mp4?signature=b/c", "a.mp4"),
+            ("zip://a.mp4::hf://datasets/acme/kitchen/all.zip", "a.mp4"),
+        ];
+        for (path, name) in cases {
+            assert_eq!(stored_name(path), name);
+        }
+    }
+}

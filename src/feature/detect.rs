@@ -1,0 +1,23 @@
+//! Telling a file's feature by its content, for columns that declare none.
+
+use super::{FeatureType, Image, Video};
+use crate::blob::Blob;
+use crate::error::Result;
+use crate::format::image;
+
+/// Enough for a signature, and for what follows the largest palette of a GIF.
+const HEAD_BYTES: u64 = 4096;
+
+impl FeatureType {
+    /// The feature that decodes this file, judged by its first bytes. An animated GIF is a video.
+    pub fn detect(file: &Blob) -> Result<Option<Self>> {
+        let head = file.head(HEAD_BYTES)?;
+        Ok(if image::is_still_image(&head) {
+            Some(Image::new().into())
+        } else if head.get(4..8) == Some(b"ftyp") {
+            Some(Video::new().into())
+        } else {
+            None
+        })
+    }
+}

@@ -1,0 +1,289 @@
+//! Columns of `struct<bytes, path>`: the logic that every feature shares.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, NullArray, NullBufferBuilder, StringArray,
+    StringBuilder, StructArray,
+};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
+
+pub(crate) use super::cell::file_name;
+use super::layout::{self, CHUNK_BYTES, is_binary, is_text};
+pub(crate) use super::pixels::nested_values;
+use super::{Cell, Feature, FeatureType, Features, dtype};
+use crate::blob::{Blob, Context};
+use crate::error::{Error, ErrorKind, Result};
+use crate::parallel::{cores, try_map};
+
+/// How many linked files are open at once.
+const OPEN_FILES: usize = 64;
+/// How many remote files are fetched at once. They wait on the network, not on a core.
+const FETCHES: usize = 16;
+/// The size of one read, which bounds what a source holds beside the column.
+const PIECE_BYTES: usize = 8 << 20;
+
+static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+    let bytes = Field::new("bytes", DataType::Binary, true);
+    Fields::from(vec![bytes, Field::new("path", DataType::Utf8, true)])
+});
+
+pub(crate) fn data_type() -> DataType {
+    DataType::Struct(FIELDS.clone())
+}
+
+/// The storage as a plain struct.
+pub(crate) fn fields() -> FeatureType {
+    let plain = FIELDS.iter().map(|field| (field.name().clone(), FeatureType::infer(field)));
+    FeatureType::Struct(plain.collect::<Features>())
+}
+
+/// Whether this is the storage type, give or take the fields' metadata and nullability.
+pub(super) fn is_canonical(data_type: &DataType) -> bool {
+    let same =
+        |(a, b): (&Arc<Field>, &Arc<Field>)| a.name() == b.name() && a.data_type() == b.data_type();
+    matches!(data_type, DataType::Struct(fields)
+        if fields.len() == 2 && fields.iter().zip(FIELDS.iter()).all(same))
+}
+
+/// Whether this is a struct of just `bytes` and `path`, in any order and layout.
+pub(crate) fn is_cells(data_type: &DataType) -> bool {
+    let DataType::Struct(fields) = data_type else { return false };
+    let has = |name, fits: fn(&DataType) -> bool| {
+        fields.find(name).is_some_and(|(_, f)| fits(f.data_type()) || f.data_type().is_null())
+    };
+    fields.len() == 2 && has("bytes", is_binary) && has("path", is_text)
+}
+
+/// Whether [`cast`] takes this type: paths, binary, nulls, or a struct of either or both fields.
+pub(crate) fn casts_from(data_type: &DataType) -> bool {
+    let is_part = |part: &DataType| is_text(part) || is_binary(part) || part.is_null();
+    let DataType::Struct(fields) = data_type else { return is_part(data_type) };
+    let parts: Vec<_> = ["bytes", "path"].iter().filter_map(|name| fields.find(name)).collect();
+    !parts.is_empty() && parts.iter().all(|(_, part)| is_part(part.data_type()))
+}
+
+pub(crate) fn cannot_cast(from: &DataType, to: &str) -> Error {
+    let from = dtype::describe(from);
+    let to = format!("{to}, which is stored as {}", dtype::describe(&data_type()));
+    Error::invalid(format!("cannot cast {from} to {to}"))
+}
+
+pub(crate) fn require_decoding<F: Feature>(feature: &F) -> Result<()> {
+    if feature.decodes() { Ok(()) } else { Err(decoding_is_off(F::NAME)) }
+}
+
+pub(super) fn decoding_is_off(name: &str) -> Error {
+    let how = format!("use {name}(decode=True), or with_decode(true) in Rust");
+    Error::invalid(format!("decoding is off for this feature; {how}"))
+}
+
+pub(super) fn in_field(error: Error, field: &Field) -> Error {
+    if field.name().is_empty() { error } else { error.in_column(field.name()) }
+}
+
+/// Changes the row of an error from this module, which counts within the array that it was given.
+pub(crate) fn renumber(error: Error, change: impl FnOnce(u64) -> u64) -> Error {
+    let Some(row) = error.row() else { return error };
+    let mut moved = Error::new(error.kind(), error.reason()).at_row(change(row));
+    if let Some(file) = error.file() {
+        moved = moved.in_file(file);
+    }
+    match error.column() {
+        Some(column) => moved.in_column(column),
+        None => moved,
+    }
+}
+
+/// Casts what [`casts_from`] accepts, sharing its buffers where the layout allows.
+pub(crate) fn cast(column: &dyn Array, to: &str) -> Result<Vec<StructArray>> {
+    if !casts_from(column.data_type()) {
+        return Err(cannot_cast(column.data_type(), to));
+    }
+    let absent: &dyn Array = &NullArray::new(column.len());
+    let (bytes, paths) = match column.as_struct_opt() {
+        Some(pairs) => {
+            let part = |name| pairs.column_by_name(name).map_or(absent, |part| part.as_ref());
+            (part("bytes"), part("path"))
+        }
+        None if is_text(column.data_type()) => (absent, column),
+        None => (column, absent),
+    };
+    let nulls = column.logical_nulls();
+    let chunks = layout::narrow([(bytes, DataType::Binary), (paths, DataType::Utf8)])?;
+    let assemble = |(rows, parts): (std::ops::Range<usize>, _)| {
+        let nulls = nulls.as_ref().map(|nulls| nulls.slice(rows.start, rows.len()));
+        Ok(StructArray::try_new(FIELDS.clone(), parts, nulls)?)
+    };
+    chunks.into_iter().map(assemble).collect()
+}
+
+/// Makes a file of each row that is not null.
+pub(super) fn encode_rows(
+    column: &dyn Array,
+    to_file: impl Fn(usize) -> Result<Bytes> + Sync,
+) -> Result<Vec<StructArray>> {
+    let nulls = column.logical_nulls();
+    pack_rows(column.len(), cores(), |row| {
+        let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        is_valid.then(|| to_file(row).map(Cell::from)).transpose()
+    })
+}
+
+/// Reads each link into its cell, and leaves each cell only its file's name.
+pub(crate) fn embed(cells: &StructArray, context: &Context) -> Result<Vec<StructArray>> {
+    each_chunk(cells, |cells| {
+        let paths = cells.column(1).as_string::<i32>();
+        let links = || (0..cells.len()).filter_map(|row| link_at(cells, row));
+        if links().next().is_none() {
+            let names: StringArray = paths.iter().map(|path| path.map(file_name)).collect();
+            return Ok(vec![with_paths(cells, names)?]);
+        }
+        let threads = if links().any(|link| link.contains("://")) { FETCHES } else { cores() };
+        pack_rows(cells.len(), threads, |row| {
+            context.cancel().check()?;
+            let Some(cell) = Cell::at(cells, row) else { return Ok(None) };
+            let name = cell.path().map(|path| file_name(path).to_owned());
+            Ok(Some(Cell::from_parts(cell.embedded(context)?.bytes().cloned(), name)))
+        })
+    })
+}
+
+/// Checks each link and makes it absolute.
+pub(crate) fn resolve_links(cells: &StructArray, context: &Context) -> Result<Vec<StructArray>> {
+    each_chunk(cells, |cells| {
+        let mut paths = StringBuilder::new();
+        for (row, path) in cells.column(1).as_string::<i32>().iter().enumerate() {
+            match link_at(cells, row).map(|link| context.resolve_link(link)) {
+                Some(link) => paths.append_value(link.map_err(|e| e.at_row(row as u64))?),
+                None => paths.append_option(path),
+            }
+        }
+        Ok(vec![with_paths(cells, paths.finish())?])
+    })
+}
+
+/// Reads cells into Arrow arrays.
+pub(crate) fn pack(cells: &[Option<Cell>]) -> Result<Vec<StructArray>> {
+    pack_rows(cells.len(), 1, |row| Ok(cells[row].clone()))
+}
+
+fn each_chunk(
+    cells: &StructArray,
+    change: impl Fn(&StructArray) -> Result<Vec<StructArray>>,
+) -> Result<Vec<StructArray>> {
+    let (mut changed, mut first_row) = (Vec::new(), 0);
+    for chunk in cast(cells, "cells")? {
+        changed.extend(change(&chunk).map_err(|error| renumber(error, |row| first_row + row))?);
+        first_row += chunk.len() as u64;
+    }
+    Ok(changed)
+}
+
+fn link_at(cells: &StructArray, row: usize) -> Option<&str> {
+    let paths = cells.column(1).as_string::<i32>();
+    let is_link = cells.is_valid(row) && cells.column(0).is_null(row) && paths.is_valid(row);
+    is_link.then(|| paths.value(row))
+}
+
+fn with_paths(cells: &StructArray, paths: StringArray) -> Result<StructArray> {
+    let parts = vec![cells.column(0).clone(), Arc::new(paths)];
+    Ok(StructArray::try_new(FIELDS.clone(), parts, cells.nulls().cloned())?)
+}
+
+fn pack_rows(
+    rows: usize,
+    threads: usize,
+    cell_at: impl Fn(usize) -> Result<Option<Cell>> + Sync,
+) -> Result<Vec<StructArray>> {
+    let (mut chunks, mut chunk) = (Vec::new(), Chunk::new());
+    for first in (0..rows).step_by(OPEN_FILES) {
+        let window = first..rows.min(first + OPEN_FILES);
+        let cells = try_map(window, threads, |row| cell_at(row).map_err(|e| e.at_row(row as u64)))?;
+        for (row, cell) in (first as u64..).zip(cells) {
+            let size = cell.as_ref().and_then(Cell::bytes).map_or(0, Blob::len);
+            if size > CHUNK_BYTES as u64 {
+                return Err(layout::too_big(size).at_row(row));
+            }
+            if chunk.size() + size as usize > CHUNK_BYTES {
+                chunks.push(std::mem::replace(&mut chunk, Chunk::new()).finish()?);
+            }
+            chunk.push(row, cell);
+        }
+        chunk.read_pending()?;
+    }
+    chunks.push(chunk.finish()?);
+    Ok(chunks)
+}
+
+/// An array of cells in the making. Files are read straight into its buffer.
+struct Chunk {
+    values: Vec<u8>,
+    offsets: Vec<i32>,
+    has_bytes: NullBufferBuilder,
+    paths: StringBuilder,
+    has_cell: NullBufferBuilder,
+    /// The rows and files that `offsets` counts and `values` does not hold yet.
+    pending: Vec<(u64, Blob)>,
+}
+
+impl Chunk {
+    fn new() -> Self {
+        Self {
+            values: Vec::new(),
+            offsets: vec![0],
+            has_bytes: NullBufferBuilder::new(0),
+            paths: StringBuilder::new(),
+            has_cell: NullBufferBuilder::new(0),
+            pending: Vec::new(),
+        }
+    }
+
+    fn size(&self) -> usize {
+        self.offsets[self.offsets.len() - 1] as usize
+    }
+
+    fn push(&mut self, row: u64, cell: Option<Cell>) {
+        let bytes = cell.as_ref().and_then(Cell::bytes);
+        self.offsets.push((self.size() as u64 + bytes.map_or(0, Blob::len)) as i32);
+        self.has_bytes.append(bytes.is_some());
+        self.paths.append_option(cell.as_ref().and_then(Cell::path));
+        self.has_cell.append(cell.is_some());
+        self.pending.extend(bytes.map(|bytes| (row, bytes.clone())));
+    }
+
+    fn read_pending(&mut self) -> Result<()> {
+        let (filled, size) = (self.values.len(), self.size());
+        self.values.try_reserve(size - filled).map_err(|why| Error::new(ErrorKind::Limit, why))?;
+        self.values.resize(size, 0);
+        let pending = std::mem::take(&mut self.pending);
+        let (mut pieces, mut rest) = (Vec::new(), &mut self.values[filled..]);
+        for (row, file) in &pending {
+            let (target, after) = rest.split_at_mut(file.len() as usize);
+            rest = after;
+            let starts = (0u64..).step_by(PIECE_BYTES);
+            pieces.extend(target.chunks_mut(PIECE_BYTES).zip(starts).map(|p| (*row, file, p)));
+        }
+        let threads = if pending.iter().any(|(_, file)| file.is_remote()) {
+            FETCHES
+        } else {
+            ((size - filled) >> 20).min(cores())
+        };
+        try_map(pieces, threads, |(row, file, (piece, start))| {
+            file.read_into(start, piece).map_err(|error| error.at_row(row))
+        })?;
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<StructArray> {
+        self.read_pending()?;
+        self.values.shrink_to_fit();
+        let (offsets, values) =
+            (OffsetBuffer::new(self.offsets.into()), Buffer::from_vec(self.values));
+        let bytes = BinaryArray::try_new(offsets, values, self.has_bytes.finish())?;
+        let parts: Vec<ArrayRef> = vec![Arc::new(bytes), Arc::new(self.paths.finish())];
+        Ok(StructArray::try_new(FIELDS.clone(), parts, self.has_cell.finish())?)
+    }
+}

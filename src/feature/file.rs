@@ -94,6 +94,12 @@ impl FileFeature {
         &self.name
     }
 
+    /// The serde form of the feature.
+    #[doc(hidden)]
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
     /// Whether rows hold decoded values. A type that this library does not know gives pairs.
     pub fn decodes(&self) -> bool {
         self.behaviour.as_ref().is_some_and(|behaviour| behaviour.decodes())

@@ -26,8 +26,11 @@ pub use cell::Cell;
 pub use class_label::ClassLabel;
 pub use definition::{Example, Feature};
 pub use file::FileFeature;
+pub(crate) use file::is_on;
 pub use kind::{FeatureType, Foreign, List, Value};
 pub use schema::Features;
+#[doc(hidden)]
+pub use storage::renumber;
 pub use video::Video;
 
 pub(crate) mod root {

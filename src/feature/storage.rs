@@ -85,7 +85,7 @@ pub(super) fn in_field(error: Error, field: &Field) -> Error {
 }
 
 /// Changes the row of an error from this module, which counts within the array that it was given.
-pub(crate) fn renumber(error: Error, change: impl FnOnce(u64) -> u64) -> Error {
+pub fn renumber(error: Error, change: impl FnOnce(u64) -> u64) -> Error {
     let Some(row) = error.row() else { return error };
     let mut moved = Error::new(error.kind(), error.reason()).at_row(change(row));
     if let Some(file) = error.file() {

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use ndarray::Ix4;
 use serde::{Deserialize, Serialize};
 
+use super::Feature;
 use super::file::is_on;
 use super::json::Options;
-use super::Feature;
 use crate::blob::{Blob, Context};
 use crate::error::Result;
 use crate::format::image::Pixels;

@@ -22,8 +22,7 @@ impl Features {
 
     /// Reads the list that a card keeps under `dataset_info.features`, old spellings too.
     pub fn from_yaml(text: &str) -> Result<Self> {
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let list = serde_saphyr::from_str_with_options(text, options)
+        let list = super::parse_yaml(text)
             .map_err(|why| Error::corrupt(format!("the features are not valid YAML: {why}")))?;
         Self::from_card(&list)
     }

@@ -20,6 +20,7 @@ mod pixels;
 mod schema;
 pub(crate) mod storage;
 mod video;
+mod yaml;
 
 pub use self::image::Image;
 pub use cell::Cell;
@@ -32,6 +33,7 @@ pub use schema::Features;
 #[doc(hidden)]
 pub use storage::renumber;
 pub use video::Video;
+pub(crate) use yaml::parse_yaml;
 
 pub(crate) mod root {
     pub use super::{Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Video};

@@ -174,7 +174,7 @@ impl Context {
     pub(super) fn open_outer(&self, location: &Location) -> Result<Blob> {
         match location {
             Location::Local(path) => Blob::from_file(path),
-            _ => remote::open(location, None, self),
+            _ => remote::open(location, self),
         }
     }
 

@@ -279,10 +279,12 @@ impl Folder {
     pub(super) fn open_remote(&self, name: &str, context: &Context) -> Result<Blob> {
         let place = self.place_of(name)?;
         let Tree::Remote(tree) = &self.tree else { return self.open(name) };
-        let Some(listing) = tree.listing.get() else { return remote::open(&place, None, context) };
+        let Some(listing) = tree.listing.get() else {
+            return remote::open_in_folder(&place, None, context);
+        };
         let name = member_name(&format!("{}{name}", self.prefix));
         match listing.binary_search_by(|entry| entry.name.cmp(&name)) {
-            Ok(found) => remote::open(&place, Some(&listing[found]), context),
+            Ok(found) => remote::open_in_folder(&place, Some(&listing[found]), context),
             Err(_) => Err(Error::not_found("there is no such file").in_file(place)),
         }
     }

@@ -10,7 +10,7 @@ mod local;
 mod location;
 mod process;
 mod reader;
-#[path = "remote/disabled.rs"]
+#[cfg_attr(not(feature = "remote"), path = "remote/disabled.rs")]
 mod remote;
 mod trust;
 mod walk;
@@ -22,8 +22,10 @@ pub use context::{Context, Token};
 pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::{Entry, Folder, Found};
 pub(crate) use location::{is_url, redacted};
-pub(crate) use process::cancellable;
+pub(crate) use process::{PerProcess, cancellable};
 pub use reader::BlobReader;
+#[cfg(all(feature = "remote", feature = "cli"))]
+pub(crate) use remote::Cache;
 pub use window::Blob;
 #[doc(hidden)]
 pub use window::Source;

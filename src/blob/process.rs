@@ -9,7 +9,7 @@ use crate::parallel::Cancel;
 ///
 /// A parent's value may hold locks and threads that did not survive `fork`, so a child neither
 /// touches nor drops it: it hangs its own on the end of the chain.
-pub(super) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
+pub(crate) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
 
 struct Generation<T> {
     process: u32,
@@ -18,12 +18,12 @@ struct Generation<T> {
 }
 
 impl<T> PerProcess<T> {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self(OnceLock::new())
     }
 
     /// `make` may run on several threads at once; one result is kept.
-    pub(super) fn get(&self, make: impl Fn() -> T) -> &T {
+    pub(crate) fn get(&self, make: impl Fn() -> T) -> &T {
         let process = std::process::id();
         let mut link = self;
         loop {

@@ -154,7 +154,8 @@ impl Blob {
         Some(self.source.in_memory()?.slice(self.start as usize..(self.start + self.len) as usize))
     }
 
-    pub(super) fn identity(&self) -> Option<u128> {
+    /// Equal for two blobs only if their content is.
+    pub(crate) fn identity(&self) -> Option<u128> {
         Some(fingerprint((self.source.identity()?, self.start, self.len)))
     }
 

@@ -10,7 +10,11 @@ fn refuse<T>(location: &Location) -> Result<T> {
     Err(Error::unsupported("URLs need a build with the `remote` feature").in_file(location))
 }
 
-pub(super) fn open(location: &Location, _: Option<&Entry>, _: &Context) -> Result<Blob> {
+pub(super) fn open(location: &Location, _: &Context) -> Result<Blob> {
+    refuse(location)
+}
+
+pub(super) fn open_in_folder(location: &Location, _: Option<&Entry>, _: &Context) -> Result<Blob> {
     refuse(location)
 }
 

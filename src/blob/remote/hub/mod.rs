@@ -1,0 +1,309 @@
+//! The Hugging Face Hub: revisions, listings and files, online or from what the cache noted.
+
+mod api;
+mod token;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use reqwest::header::HeaderValue;
+use reqwest::{Method, Response};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use url::Url;
+
+use self::api::{Resolved, is_hash};
+use super::download::{Address, Download};
+use super::file::Content;
+use super::retry::{Attempt, Setback};
+use super::runtime::{Memo, Stop};
+use super::settings::{Settings, flag};
+use super::web::{Web, refusal};
+use super::{changed, network_error};
+use crate::blob::context::Context;
+use crate::blob::environment::hub_endpoint;
+use crate::blob::folder::{Entry, Served};
+use crate::blob::location::Repo;
+use crate::blob::window::{Blob, fingerprint};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::Limits;
+use crate::parallel::Cancel;
+
+/// Each file's signed address, kept until it is refused, since the Hub limits requests.
+static ADDRESSES: Memo<Arc<Mutex<Option<Resolved>>>> = Memo::new(65_536);
+/// Repos that anybody may list, but not read.
+static GATED: Memo<()> = Memo::new(1024);
+
+/// One revision of a repo, as one token sees it.
+#[derive(Clone)]
+pub(super) struct Hub {
+    endpoint: Url,
+    repo: Repo,
+    token: Option<HeaderValue>,
+    is_offline: bool,
+    settings: Settings,
+    limits: Limits,
+    cancel: Cancel,
+}
+
+/// A file's content, by the Hub's own hash of it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Object {
+    hash: String,
+    size: u64,
+}
+
+impl From<&Entry> for Object {
+    fn from(entry: &Entry) -> Self {
+        Self { hash: entry.version.clone(), size: entry.size }
+    }
+}
+
+pub(super) fn is_commit(revision: &str) -> bool {
+    revision.len() == 40 && revision.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+pub(super) fn no_such_file() -> Error {
+    Error::not_found("the repo has no such file at this revision; check the path")
+}
+
+fn not_cached() -> Error {
+    network_error("this is not in the cache, and HF_HUB_OFFLINE is set; unset it to fetch")
+}
+
+impl Hub {
+    pub(super) fn new(repo: &Repo, context: &Context) -> Result<Self> {
+        let endpoint =
+            Url::parse(&hub_endpoint()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        Ok(Self {
+            endpoint: endpoint
+                .ok_or_else(|| Error::invalid("HF_ENDPOINT must be an http:// or https:// URL"))?,
+            repo: repo.clone(),
+            token: token::header(context.token_for(&repo.id))?,
+            is_offline: flag("HF_HUB_OFFLINE") || flag("TRANSFORMERS_OFFLINE"),
+            settings: Settings::from_environment()?,
+            limits: *context.limits(),
+            cancel: context.cancel().clone(),
+        })
+    }
+
+    fn at(&self, commit: &str) -> Self {
+        Self { repo: Repo { revision: commit.into(), ..self.repo.clone() }, ..self.clone() }
+    }
+
+    /// The name of a note about this revision.
+    fn key(&self, topic: &str, path: &str) -> u128 {
+        fingerprint((self.endpoint.as_str(), &self.repo, topic, path))
+    }
+
+    fn gated_key(&self) -> u128 {
+        fingerprint((self.endpoint.as_str(), &self.repo.id))
+    }
+
+    fn address(&self, path: &str) -> Arc<Mutex<Option<Resolved>>> {
+        let token = self.token.as_ref().map(HeaderValue::as_bytes);
+        ADDRESSES.get_or(
+            fingerprint((self.key("address", path), token, &self.settings.cache)),
+            Arc::default,
+        )
+    }
+
+    fn run<T: Send + 'static, F>(&self, work: impl FnOnce(Self, Web) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        Stop::new(&self.cancel).run(work(self.clone(), Web::new(&self.settings)?))
+    }
+
+    /// The commit that the revision names now.
+    pub(super) fn commit(&self) -> Result<String> {
+        if self.is_offline {
+            let given = Some(self.repo.revision.clone()).filter(|revision| is_commit(revision));
+            return given
+                .or_else(|| self.settings.cache.load_note(self.key("commit", "")))
+                .ok_or_else(not_cached);
+        }
+        let (commit, is_gated) =
+            self.run(|hub, web| async move { hub.ask_revision(&web).await })?;
+        if is_gated {
+            GATED.get_or(self.gated_key(), || ());
+        }
+        self.settings.cache.store_note(self.key("commit", ""), &commit);
+        Ok(commit)
+    }
+
+    /// The files under a folder of a commit. They cannot change, so the Hub is asked only once.
+    pub(super) fn list(&self, folder: &str) -> Result<Vec<Entry>> {
+        if let Some(entries) = self.noted_listing(folder) {
+            return Ok(entries);
+        }
+        if self.is_offline {
+            return Err(not_cached());
+        }
+        let path = folder.to_owned();
+        let entries = self.run(|hub, web| async move { hub.ask_tree(&web, &path).await })?;
+        self.settings.cache.store_note(self.key("tree", folder), &entries);
+        Ok(within(entries, folder))
+    }
+
+    /// From a listing of this folder, or of one around it.
+    fn noted_listing(&self, folder: &str) -> Option<Vec<Entry>> {
+        let around = folder.rmatch_indices('/').map(|(end, _)| &folder[..end]);
+        let mut noted = [folder].into_iter().chain(around).chain([""]);
+        Some(within(
+            noted.find_map(|top| self.settings.cache.load_note(self.key("tree", top)))?,
+            folder,
+        ))
+    }
+
+    pub(super) fn find(&self, path: &str) -> Result<(Repo, Served)> {
+        if path.is_empty() {
+            return Ok((self.at(&self.commit()?).repo, Served::Folder(None)));
+        }
+        let pinned = match self.open(path)? {
+            (Some(commit), Some(blob)) => return Ok((self.at(&commit).repo, Served::File(blob))),
+            _ => self.at(&self.commit()?),
+        };
+        let entries = Some(pinned.list(path)?).filter(|entries| !entries.is_empty());
+        Ok((pinned.repo, Served::Folder(Some(entries.ok_or_else(no_such_file)?))))
+    }
+
+    /// The commit that answered, and the file if it is there. Later reads stay with that commit.
+    pub(super) fn open(&self, path: &str) -> Result<(Option<String>, Option<Blob>)> {
+        let (commit, object) = match self.is_offline {
+            _ if path.is_empty() => {
+                return Err(Error::invalid("this is a repo, not a file in one"));
+            }
+            true => self.recall(path)?,
+            false => self.look_up(path)?,
+        };
+        let blob =
+            commit.as_ref().zip(object).map(|(commit, object)| self.at(commit).blob(path, object));
+        Ok((commit, blob))
+    }
+
+    /// Opens a file of a commit that was there a while ago.
+    pub(super) fn open_pinned(&self, path: &str, listed: Option<&Entry>) -> Result<Blob> {
+        let is_open = GATED.get(self.gated_key()).is_none();
+        if let Some(entry) = listed.filter(|entry| is_open && is_hash(&entry.version)) {
+            return Ok(self.blob(path, entry.into()));
+        }
+        self.open(path).map_err(gone)?.1.ok_or_else(no_such_file)
+    }
+
+    fn look_up(&self, path: &str) -> Result<(Option<String>, Option<Object>)> {
+        let name = path.to_owned();
+        let (commit, object) = self.run(|hub, web| async move {
+            let slot =
+                is_commit(&hub.repo.revision).then(|| hub.address(&name)).unwrap_or_default();
+            let mut slot = slot.lock().await;
+            if let Some(known) = &*slot {
+                return Ok((Some(known.commit.clone()), Some(known.object.clone())));
+            }
+            let resolved = match web.tries().run(|| hub.resolve(&web, &name, None)).await? {
+                Ok(resolved) => slot.insert(resolved).clone(),
+                Err(missing_at) => return Ok((missing_at, None)),
+            };
+            drop(slot);
+            *hub.at(&resolved.commit).address(&name).lock().await = Some(resolved.clone());
+            Ok((Some(resolved.commit), Some(resolved.object)))
+        })?;
+        if let Some(commit) = &commit {
+            self.settings.cache.store_note(self.at(commit).key("file", path), &object);
+            if *commit != self.repo.revision {
+                self.settings.cache.store_note(self.key("commit", ""), commit);
+            }
+        }
+        Ok((commit, object))
+    }
+
+    fn recall(&self, path: &str) -> Result<(Option<String>, Option<Object>)> {
+        let pinned = self.at(&self.commit()?);
+        let listed = || {
+            let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+            let listing = pinned.noted_listing(folder)?;
+            Some(listing.iter().find(|entry| entry.name == name).map(Object::from))
+        };
+        let noted = self.settings.cache.load_note(pinned.key("file", path));
+        let object = noted
+            .or_else(listed)
+            .or_else(|| pinned.noted_listing(path).filter(|inner| !inner.is_empty()).map(|_| None));
+        Ok((Some(pinned.repo.revision), object.ok_or_else(not_cached)?))
+    }
+
+    fn blob(&self, path: &str, object: Object) -> Blob {
+        let content =
+            Content::new((self.endpoint.as_str(), &object.hash), object.size, &self.settings);
+        let file = HubFile { hub: self.clone(), path: path.into(), object };
+        content.into_blob(Download::new(file), &self.cancel)
+    }
+}
+
+/// The entries under `folder`, named from there.
+fn within(entries: Vec<Entry>, folder: &str) -> Vec<Entry> {
+    if folder.is_empty() {
+        return entries;
+    }
+    let inner = |entry: Entry| {
+        Some(Entry { name: entry.name.strip_prefix(folder)?.strip_prefix('/')?.into(), ..entry })
+    };
+    entries.into_iter().filter_map(inner).collect()
+}
+
+/// A commit that vanishes must not look like a file that was never there.
+fn gone(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => {
+            network_error(format!("the repo changed since it was opened: {}", error.reason()))
+        }
+        _ => error,
+    }
+}
+
+struct HubFile {
+    /// At a commit.
+    hub: Hub,
+    path: String,
+    object: Object,
+}
+
+impl Address for HubFile {
+    async fn request(&self, web: &Web, range: &Range<u64>) -> Attempt<Response> {
+        if self.hub.is_offline {
+            return Err(not_cached().into());
+        }
+        let slot = self.hub.address(&self.path);
+        let mut is_renewed = false;
+        loop {
+            let mut known = slot.lock().await;
+            is_renewed |= known.is_none();
+            let target = match &*known {
+                Some(known) => known.target.clone(),
+                None => known.insert(self.resolve(web).await?).target.clone(),
+            };
+            drop(known);
+            let (_, response) = web.fetch(Method::GET, &target, Some(range)).await?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            slot.lock().await.take_if(|known| known.target == target);
+            // An old address has expired, as they all do. A new one that fails is a fault.
+            if std::mem::replace(&mut is_renewed, true) {
+                let why =
+                    format!("the file's address does not work: {}", refusal(response.status()));
+                return Err(Setback::Passing(network_error(why), None));
+            }
+        }
+    }
+}
+
+impl HubFile {
+    async fn resolve(&self, web: &Web) -> Attempt<Resolved> {
+        match self.hub.resolve(web, &self.path, Some(&self.object)).await {
+            Ok(Ok(resolved)) if resolved.object == self.object => Ok(resolved),
+            Ok(_) => Err(changed().into()),
+            Err(Setback::Final(error)) => Err(gone(error).into()),
+            Err(passing) => Err(passing),
+        }
+    }
+}

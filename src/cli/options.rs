@@ -1,1 +1,65 @@
 //! Arguments that several commands share.
+
+use crate::blob::Context;
+use crate::dataset::{Dataset, OpenOptions};
+use crate::error::Result;
+use crate::parallel::Cancel;
+
+/// The dataset that a command reads.
+#[derive(Debug, clap::Args)]
+pub(super) struct Source {
+    /// A folder, a file, a glob or a URL
+    pub(super) src: String,
+
+    /// The split [default: train or the only one; all of them, for a command that takes several]
+    #[arg(long, value_name = "SPLIT")]
+    pub(super) split: Option<String>,
+
+    /// The config, for a dataset whose card has several
+    #[arg(long, value_name = "CONFIG")]
+    pub(super) name: Option<String>,
+
+    /// A branch, tag or commit of a Hub repo
+    #[arg(long, value_name = "REV")]
+    pub(super) revision: Option<String>,
+
+    #[command(flatten)]
+    pub(super) access: Access,
+}
+
+/// What a command may reach besides its source.
+#[derive(Debug, clap::Args)]
+pub(super) struct Access {
+    /// Let the dataset's links be followed and copied from under this path or URL; can be repeated
+    #[arg(long, value_name = "PREFIX")]
+    pub(super) allow: Vec<String>,
+}
+
+impl Access {
+    pub(super) fn context(&self) -> Context {
+        self.allow.iter().fold(Context::new(), Context::allow)
+    }
+}
+
+impl Source {
+    pub(super) fn context(&self) -> Context {
+        self.access.context()
+    }
+
+    pub(super) fn options(&self, cancel: Cancel) -> OpenOptions {
+        let options = OpenOptions::new().with_context(self.context().with_cancel(cancel));
+        let options = self.split.iter().fold(options, OpenOptions::with_split);
+        let options = self.name.iter().fold(options, OpenOptions::with_name);
+        self.revision.iter().fold(options, OpenOptions::with_revision)
+    }
+
+    /// The chosen split, or the default one.
+    pub(super) fn open(&self) -> Result<Dataset> {
+        Dataset::open_with(&self.src, &self.options(Cancel::new()))
+    }
+
+    /// The chosen split, or all of them.
+    pub(super) fn open_splits(&self, cancel: Cancel) -> Result<Vec<(String, Dataset)>> {
+        Dataset::open_splits(&self.src, &self.options(cancel))
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::manifest::Manifest;
 use crate::error::{Error, Result};
-use crate::feature::Features;
+use crate::feature::{Features, parse_yaml};
 
 const DEFAULT_CONFIG: &str = "default";
 
@@ -72,16 +72,11 @@ impl Card {
         let Some(yaml) = front_matter(readme).0.filter(|yaml| !yaml.trim().is_empty()) else {
             return Ok(Self::default());
         };
-        let options = serde_saphyr::options! {
-            strict_booleans: true,
-            with_snippet: false,
-            duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        };
-        match serde_saphyr::from_str_with_options(yaml, options) {
+        match parse_yaml(yaml) {
             Ok(Json::Object(keys)) => Ok(Self(keys)),
             Ok(Json::Null) => Ok(Self::default()),
             Ok(_) => Err(malformed("its YAML is not a mapping")),
-            Err(error) => Err(malformed(error.to_string().lines().next().unwrap_or_default())),
+            Err(error) => Err(malformed(error.lines().next().unwrap_or_default())),
         }
     }
 

@@ -1,20 +1,26 @@
 //! Parquet shards, read and written so that a cell is a byte range.
 
+mod cells;
+mod chunk;
+mod footer;
 mod leaves;
 mod levels;
 mod page_writer;
+mod reader;
 mod stamp;
 mod thrift;
 mod writer;
 
 use parquet::errors::ParquetError;
 
+pub(super) use footer::Footer;
+pub(super) use reader::Reader;
 pub(crate) use writer::{ShardSummary, ShardWriter};
 
 use crate::error::{Error, ErrorKind};
 use crate::limits::format_size;
 
-const MAGIC: &[u8; 4] = b"PAR1";
+pub(super) const MAGIC: &[u8; 4] = b"PAR1";
 
 /// Rows smaller than this share a page of at most this size.
 const SHARED_PAGE_BYTES: u64 = 64 << 10;
@@ -28,6 +34,11 @@ fn too_large(size: u64) -> Error {
         format_size(size)
     );
     Error::new(ErrorKind::Limit, why)
+}
+
+/// One of our errors, on its way through `parquet`.
+fn external(error: Error) -> ParquetError {
+    ParquetError::External(Box::new(error))
 }
 
 /// An error of `parquet` while reading. One of ours may have crossed it on the way.

@@ -152,7 +152,7 @@ impl Value {
         }
     }
 
-    fn into_cell(self) -> Result<Cell> {
+    pub(crate) fn into_cell(self) -> Result<Cell> {
         let refusal = |value: &Self| {
             let kind = value.kind();
             Error::invalid(format!("a cell is a path, bytes or a {{bytes, path}} pair, not {kind}"))

@@ -1,0 +1,323 @@
+//! What a folder holds: its splits, and the files or rows of each.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use super::card::Card;
+use super::loose::{self, has_extension};
+use super::manifest::{CARD, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
+use super::patterns::{Listed, Lister, joined};
+use super::table::{Format, ShardFile};
+use super::value::Value;
+use super::{metadata, splits};
+use crate::blob::{Context, Folder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::feature::{Cell, ClassLabel, Features, Video};
+
+pub(super) enum Split {
+    Shards { files: Vec<ShardFile>, declared: Option<Features> },
+    Rows { features: Features, rows: Vec<Vec<Value>> },
+}
+
+/// Each split, or why it cannot be opened, which is no reason to refuse the others.
+pub(super) type Splits = IndexMap<String, Result<Split>>;
+
+pub(super) fn format_of(name: &str) -> Option<Format> {
+    if has_extension(name, &["parquet", "parq", "pq"]) {
+        Some(Format::Parquet)
+    } else {
+        has_extension(name, &["arrow", "arrows", "feather", "ipc"]).then_some(Format::Ipc)
+    }
+}
+
+pub(super) fn check_finished(root: &Folder) -> Result<()> {
+    if root.try_open(UNFINISHED)?.is_none() {
+        return Ok(());
+    }
+    Err(Error::invalid(
+        "this dataset is unfinished: its build is running or was interrupted; run it again",
+    )
+    .in_file(root))
+}
+
+pub(super) fn read_card(root: &Folder, context: &Context) -> Result<Card> {
+    let readme = read_small(root, CARD, context)?.unwrap_or_default();
+    Card::parse(&String::from_utf8_lossy(&readme))
+        .map_err(|error| error.in_file(path_in(root, CARD)))
+}
+
+/// The splits of one config of the dataset in `root`.
+pub(super) fn of_folder(root: &Folder, config: Option<&str>, context: &Context) -> Result<Splits> {
+    check_finished(root)?;
+    let manifest = match Manifest::read(root, context) {
+        Err(error) if error.kind() == ErrorKind::Corrupt => None,
+        manifest => manifest?,
+    };
+    if manifest.is_none()
+        && config.is_none()
+        && let Some(splits) = saved_to_disk(root, context)?
+    {
+        return Ok(splits);
+    }
+    let card = read_card(root, context)?;
+    let in_card = |error: Error| error.in_file(path_in(root, CARD));
+    let config = card.config(config).map_err(in_card)?;
+    let declared = card.features(&config.name).map_err(in_card)?;
+    let own_patterns = manifest.as_ref().filter(|_| config.data_dir.is_empty()).map(|manifest| {
+        manifest
+            .splits()
+            .iter()
+            .map(|split| (split.to_string(), vec![format!("data/{split}-*")]))
+            .collect()
+    });
+    let mut lister = Lister::new(root, manifest.as_ref());
+    let mut by_split: IndexMap<String, Vec<Listed>> = IndexMap::new();
+    if let Some(patterns) = config.data_files.or(own_patterns) {
+        for (split, patterns) in patterns {
+            let files = by_split.entry(split).or_default();
+            for pattern in patterns {
+                files.extend(lister.matches(&joined(&config.data_dir, &pattern)).map_err(in_card)?);
+            }
+            let mut seen = HashSet::new();
+            files.retain(|file| seen.insert(file.entry.name.clone()));
+        }
+        if let Some(splits) = declared_media(root, &by_split, context)? {
+            return Ok(splits);
+        }
+    } else {
+        let files = lister.matches(&joined(&config.data_dir, "**"))?;
+        let tables = tables_among(&files);
+        if tables.is_empty() {
+            return media(root, &files, context);
+        }
+        let names: Vec<_> = tables.iter().map(|file| file.name.as_str()).collect();
+        for (file, split) in tables.iter().zip(splits::of_tables(&names)) {
+            split
+                .into_iter()
+                .for_each(|split| by_split.entry(split.to_owned()).or_default().push(file.clone()));
+        }
+        by_split.sort_by(|one, _, other, _| splits::rank(one).cmp(&splits::rank(other)));
+    }
+    let open = |split: &str, files: &[Listed]| {
+        let files = tables_among(files);
+        lister.check_numbering(&files)?;
+        let files = shards(root, &files, manifest.as_ref(), split)?;
+        if files.is_empty() {
+            let why = format!(
+                "no Parquet or Arrow file matches the card's patterns for the split {split:?}"
+            );
+            return Err(Error::not_found(why).in_file(root));
+        }
+        Ok(Split::Shards { files, declared: declared.clone() })
+    };
+    Ok(by_split.iter().map(|(split, files)| (split.clone(), open(split, files))).collect())
+}
+
+/// The files that a pattern of the caller's matches, as one split.
+pub(super) fn of_glob(root: &Folder, pattern: &str, context: &Context) -> Result<Splits> {
+    let files = Lister::new(root, None).matches(pattern)?;
+    if files.is_empty() {
+        return Err(
+            Error::not_found("no file matches this pattern").in_file(path_in(root, pattern))
+        );
+    }
+    let tables = tables_among(&files);
+    if tables.is_empty() {
+        return media(root, &files, context);
+    }
+    Ok(of_files(shards(root, &tables, None, "")?))
+}
+
+/// One split, which has a name other than `train` only if all its files agree on it.
+pub(super) fn of_files(files: Vec<ShardFile>) -> Splits {
+    let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
+    let named = splits::of_tables(&names);
+    let split =
+        named[0].filter(|_| named.iter().all(|split| *split == named[0])).unwrap_or(splits::TRAIN);
+    [(split.to_owned(), Ok(Split::Shards { files, declared: None }))].into()
+}
+
+/// Parquet files if there are any, else Arrow files. A `metadata.parquet` describes other files.
+fn tables_among(files: &[Listed]) -> Vec<Listed> {
+    let is_metadata = |name: &str| {
+        name.rsplit('/').next().is_some_and(|file| file.eq_ignore_ascii_case("metadata.parquet"))
+    };
+    let of = |format| {
+        let found = files
+            .iter()
+            .filter(|file| format_of(&file.name) == Some(format) && !is_metadata(&file.name));
+        found.cloned().collect::<Vec<_>>()
+    };
+    Some(of(Format::Parquet)).filter(|found| !found.is_empty()).unwrap_or_else(|| of(Format::Ipc))
+}
+
+/// The manifest's word is taken only if it lists exactly these files, at these sizes.
+fn shards(
+    root: &Folder,
+    files: &[Listed],
+    manifest: Option<&Manifest>,
+    split: &str,
+) -> Result<Vec<ShardFile>> {
+    let entries = manifest
+        .into_iter()
+        .flat_map(|manifest| &manifest.shards)
+        .filter(|shard| shard.split == split);
+    let entries: HashMap<_, _> = entries.map(|shard| (shard.path.as_str(), shard)).collect();
+    let entry_of = |file: &Listed| {
+        entries.get(file.entry.name.as_str()).copied().filter(|shard| shard.size == file.entry.size)
+    };
+    let all_listed = files.iter().all(|file| entry_of(file).is_some());
+    let present: HashSet<_> = files.iter().map(|file| file.entry.name.as_str()).collect();
+    for name in entries.keys().filter(|name| all_listed && !present.contains(*name)) {
+        if root.try_open(name)?.is_none() {
+            let why =
+                format!("this shard is missing; remove {MANIFEST} to read the others without it");
+            return Err(Error::not_found(why).in_shard(path_in(root, name)));
+        }
+    }
+    let shards = files.iter().map(|file| ShardFile {
+        folder: file.folder.clone(),
+        name: file.name.clone(),
+        format: format_of(&file.name).unwrap_or(Format::Parquet),
+        listed: entry_of(file).filter(|_| all_listed).cloned(),
+        blob: None,
+    });
+    Ok(shards.collect())
+}
+
+fn read_json(folder: &Folder, name: &str, context: &Context) -> Result<Option<Json>> {
+    let parse = |json: bytes::Bytes| {
+        serde_json::from_slice(&json)
+            .map_err(|error| Error::corrupt(error).in_file(path_in(folder, name)))
+    };
+    read_small(folder, name, context)?.map(parse).transpose()
+}
+
+/// What `Dataset.save_to_disk` or `DatasetDict.save_to_disk` wrote, if this is that.
+fn saved_to_disk(root: &Folder, context: &Context) -> Result<Option<Splits>> {
+    if let Some(Json::Array(names)) =
+        read_json(root, "dataset_dict.json", context)?.map(|json| json["splits"].clone())
+    {
+        let splits = names.iter().filter_map(Json::as_str).map(|name| {
+            let folder = root.subfolder(name);
+            let missing =
+                || Error::not_found("this split's state.json is missing").in_file(&folder);
+            let split = saved_split(&folder, context).and_then(|split| split.ok_or_else(missing));
+            (name.to_owned(), split.map(|(_, split)| split))
+        });
+        return Ok(Some(splits.collect()));
+    }
+    Ok(saved_split(root, context)?.map(|(name, split)| [(name, Ok(split))].into()))
+}
+
+fn saved_split(folder: &Folder, context: &Context) -> Result<Option<(String, Split)>> {
+    const INFO: &str = "dataset_info.json";
+    let state = read_json(folder, "state.json", context)?.unwrap_or_default();
+    let Some(files) = state["_data_files"].as_array() else { return Ok(None) };
+    let files = files.iter().map(|file| {
+        let name = file["filename"]
+            .as_str()
+            .ok_or_else(|| Error::corrupt("state.json names no file").in_file(folder))?;
+        Ok(ShardFile {
+            folder: folder.clone(),
+            name: name.to_owned(),
+            format: Format::Ipc,
+            listed: None,
+            blob: None,
+        })
+    });
+    let info = read_json(folder, INFO, context)?.unwrap_or_default();
+    let declared = info["features"].is_object().then(|| Features::from_json(&info["features"]));
+    let declared = declared.transpose().map_err(|error| error.in_file(path_in(folder, INFO)))?;
+    // It may be an expression such as `train[:10%]`.
+    let name = state["_split"]
+        .as_str()
+        .filter(|name| super::check_split_name(name).is_ok())
+        .unwrap_or(splits::TRAIN);
+    Ok(Some((name.to_owned(), Split::Shards { files: files.collect::<Result<_>>()?, declared })))
+}
+
+/// Splits of plain files that a card sorts by its patterns, if that is what they match.
+fn declared_media(
+    root: &Folder,
+    by_split: &IndexMap<String, Vec<Listed>>,
+    context: &Context,
+) -> Result<Option<Splits>> {
+    let files: Vec<_> = by_split.values().flatten().cloned().collect();
+    if !tables_among(&files).is_empty()
+        || !files.iter().any(|file| loose::is_video_name(&file.name))
+    {
+        return Ok(None);
+    }
+    // Classes are numbered over all splits, unless each split has its own table.
+    let has_tables =
+        !metadata::tables_in(&files.iter().map(|file| file.entry.clone()).collect::<Vec<_>>())?
+            .is_empty();
+    let videos = by_split
+        .iter()
+        .flat_map(|(split, files)| files.iter().map(move |file| (split, file.entry.name.as_str())));
+    let (assigned, names): (Vec<_>, Vec<_>) =
+        videos.filter(|(_, name)| loose::is_video_name(name)).unzip();
+    if !has_tables {
+        return of_videos(&names, Some(assigned.into_iter().cloned().collect())).map(Some);
+    }
+    let split = |files: &[Listed]| {
+        let mut parts = media(root, files, context)?.into_values();
+        let mut all =
+            parts.next().unwrap_or_else(|| Err(Error::not_found("this split has no rows")))?;
+        for part in parts {
+            if let (Split::Rows { rows, .. }, Split::Rows { rows: more, .. }) = (&mut all, part?) {
+                rows.extend(more);
+            }
+        }
+        Ok(all)
+    };
+    Ok(Some(by_split.iter().map(|(name, files)| (name.clone(), split(files))).collect()))
+}
+
+/// Plain files, as their metadata tables or else their folders describe them.
+fn media(root: &Folder, files: &[Listed], context: &Context) -> Result<Splits> {
+    let entries: Vec<_> = files.iter().map(|file| file.entry.clone()).collect();
+    if let Some((features, splits)) = metadata::rows(root, &entries, context)? {
+        return Ok(splits
+            .into_iter()
+            .map(|(name, rows)| (name, Ok(Split::Rows { features: features.clone(), rows })))
+            .collect());
+    }
+    let names: Vec<_> = entries
+        .iter()
+        .map(|entry| entry.name.as_str())
+        .filter(|name| loose::is_video_name(name))
+        .collect();
+    if names.is_empty() {
+        return Err(Error::not_found("there is no dataset here: no Parquet, Arrow or video file")
+            .in_file(root));
+    }
+    of_videos(&names, None)
+}
+
+/// A row for each video, which links to it.
+pub(super) fn of_videos(names: &[&str], assigned: Option<Vec<String>>) -> Result<Splits> {
+    let arrangement = loose::arrange(names);
+    let mut features = Features::new().with("video", Video::new());
+    if let Some((classes, _)) = &arrangement.labels {
+        features.insert("label", ClassLabel::new(classes)?);
+    }
+    let mut by_split: IndexMap<String, Vec<Vec<Value>>> = IndexMap::new();
+    for (index, (name, split)) in
+        names.iter().zip(assigned.unwrap_or(arrangement.splits)).enumerate()
+    {
+        let label = arrangement.labels.as_ref().map(|(_, labels)| labels[index].into());
+        by_split
+            .entry(split)
+            .or_default()
+            .push([Cell::link(*name).into()].into_iter().chain(label).collect());
+    }
+    by_split.sort_by(|one, _, other, _| splits::rank(one).cmp(&splits::rank(other)));
+    Ok(by_split
+        .into_iter()
+        .map(|(name, rows)| (name, Ok(Split::Rows { features: features.clone(), rows })))
+        .collect())
+}

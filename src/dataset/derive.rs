@@ -1,0 +1,197 @@
+//! New datasets from old ones. None of these reads a cell.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::datatypes::Field;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::piece::starts;
+use super::rows::Dataset;
+use super::table::check_agreement;
+use super::value::is_cell;
+use super::view::{Selection, View, hash};
+use crate::error::{Error, Result};
+use crate::feature::{FeatureType, Features};
+
+impl Dataset {
+    fn derived(&self, view: View, len: usize, fingerprint: u64) -> Self {
+        Self {
+            view: Arc::new(view),
+            features: self.features.clone(),
+            len,
+            fingerprint,
+            origin: None,
+        }
+    }
+
+    fn with_feature(mut self, name: &str, feature: FeatureType) -> Self {
+        Arc::make_mut(&mut self.features).insert(name, feature);
+        self
+    }
+
+    /// These rows, in this order. A row may come more than once.
+    pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
+        let (inner, earlier) = match &*self.view {
+            View::Selected { inner, rows } => (inner, Some(rows)),
+            _ => (&self.view, None),
+        };
+        // Neighbouring rows stay a range, so that half of 100 million rows takes no memory.
+        let mut chosen = Selection::Range(0..0);
+        let mut fingerprint = xxhash_rust::xxh3::Xxh3::with_seed(self.fingerprint);
+        for row in rows {
+            self.check_row(row)?;
+            fingerprint.update(&(row as u64).to_le_bytes());
+            let row = earlier.map_or(row, |rows| rows.get(row));
+            match &mut chosen {
+                Selection::Range(range) if range.start == range.end => *range = row..row + 1,
+                Selection::Range(range) if range.end == row => range.end += 1,
+                Selection::Range(range) => chosen = Selection::Rows(range.chain([row]).collect()),
+                Selection::Rows(rows) => rows.push(row),
+            }
+        }
+        let len = match &chosen {
+            Selection::Range(range) => range.len(),
+            Selection::Rows(rows) => rows.len(),
+        };
+        Ok(self.derived(
+            View::Selected { inner: inner.clone(), rows: chosen },
+            len,
+            fingerprint.digest(),
+        ))
+    }
+
+    /// The rows where `mask` is true. A null counts as false.
+    pub fn filter(&self, mask: &BooleanArray) -> Result<Self> {
+        self.check_length("the mask", mask.len())?;
+        self.select(mask.iter().enumerate().filter_map(|(row, keep)| keep?.then_some(row)))
+    }
+
+    /// These columns, in this order.
+    pub fn select_columns(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let columns = names.into_iter().map(|name| {
+            Ok((name.as_ref().to_owned(), self.features.find(name.as_ref())?.1.clone()))
+        });
+        Ok(Self {
+            features: Arc::new(columns.collect::<Result<Features>>()?),
+            origin: None,
+            ..self.clone()
+        })
+    }
+
+    /// With a column added at the end, or replaced where it stands.
+    pub fn with_column(&self, name: &str, values: ArrayRef) -> Result<Self> {
+        self.with_chunks(&Field::new(name, values.data_type().clone(), true), &[values])
+    }
+
+    /// As [`with_column`](Self::with_column), from several arrays of one field.
+    #[doc(hidden)]
+    pub fn with_chunks(&self, field: &Field, chunks: &[ArrayRef]) -> Result<Self> {
+        let (name, feature) = (field.name(), FeatureType::infer(field));
+        self.check_length("the column", chunks.iter().map(|chunk| chunk.len()).sum())?;
+        let chunks = chunks
+            .iter()
+            .map(|chunk| feature.cast(field, chunk))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
+        let starts = starts(chunks.iter().map(|chunk| chunk.len()))?;
+        let view = View::Added { inner: self.view.clone(), name: name.clone(), chunks, starts };
+        Ok(self
+            .derived(view, self.len, hash(self.fingerprint, [xxh3_64(name.as_bytes())]))
+            .with_feature(name, feature))
+    }
+
+    /// With a column as another type. Only the types are checked now; rows are cast as they are read.
+    pub fn cast_column(&self, name: &str, feature: impl Into<FeatureType>) -> Result<Self> {
+        let (from, to) = (self.features.find(name)?.1, feature.into());
+        if *from == to {
+            return Ok(self.clone());
+        }
+        let from = from.field(name);
+        to.check_cast(&from)?;
+        let view = View::Cast { inner: self.view.clone(), from, to: to.clone() };
+        Ok(self.derived(view, self.len, self.fingerprint).with_feature(name, to))
+    }
+
+    /// The rows of each dataset in turn. They must have the same columns, and take the first's order.
+    pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
+        let parts: Vec<_> = parts.into_iter().collect();
+        let first = parts.first().ok_or_else(|| Error::invalid("there are no datasets to join"))?;
+        let views = parts.iter().enumerate().map(|(place, part)| {
+            check_agreement(&part.features, &first.features, "the first")
+                .map_err(|error| error.during(format!("dataset {place}")))?;
+            let mut columns = first.features.iter();
+            Ok(columns
+                .try_fold(Self::clone(part), |part, (name, feature)| {
+                    part.cast_column(name, feature.clone())
+                })?
+                .view)
+        });
+        let starts = starts(parts.iter().map(|part| part.len))?;
+        let (len, fingerprint) =
+            (starts[parts.len()], hash(0, parts.iter().map(|part| part.fingerprint)));
+        Ok(first.derived(
+            View::Joined { parts: views.collect::<Result<_>>()?, starts },
+            len,
+            fingerprint,
+        ))
+    }
+
+    fn check_length(&self, what: &str, len: usize) -> Result<()> {
+        if len == self.len {
+            return Ok(());
+        }
+        Err(Error::invalid(format!("{what} has {len} rows, and the dataset has {}", self.len)))
+    }
+
+    /// With each bare `struct<bytes, path>`, or list of them, cast to what its files turn out to be.
+    #[doc(hidden)]
+    pub fn detected(&self) -> Result<Self> {
+        self.features.iter().try_fold(self.clone(), |dataset, (name, feature)| {
+            let item = innermost(feature);
+            let is_bare = matches!(item, FeatureType::Struct(_)) && is_cell(&item.data_type());
+            match is_bare.then(|| self.detect(name)).flatten() {
+                Some(found) => dataset.cast_column(name, feature.map_leaves(&|_| found.clone())),
+                None => Ok(dataset),
+            }
+        })
+    }
+
+    /// The name of the only column of a feature such as `Video`, or of lists of it.
+    ///
+    /// If none is declared so, bare structs are judged by their content. A lone one that is nothing
+    /// else is taken, so that opening its file says what is wrong.
+    #[doc(hidden)]
+    pub fn only_column(&self, kind: &str) -> Result<String> {
+        let named = |dataset: &Self, fits: &dyn Fn(&FeatureType) -> bool| {
+            let columns = dataset.features.iter().filter(|(_, feature)| fits(innermost(feature)));
+            columns.map(|(name, _)| name.to_owned()).collect::<Vec<_>>()
+        };
+        let is_kind =
+            |feature: &FeatureType| feature.as_file().is_some_and(|file| file.name() == kind);
+        let is_bare = |feature: &FeatureType| !feature.has_cells() && is_cell(&feature.data_type());
+        let mut found = named(self, &is_kind);
+        if found.is_empty() {
+            let detected = self.detected()?;
+            found = named(&detected, &is_kind);
+            if found.is_empty() {
+                found = named(&detected, &is_bare);
+            }
+        }
+        match &found[..] {
+            [only] => Ok(only.clone()),
+            [] => Err(Error::not_found(format!(
+                "there is no {kind} column among {}; name one with --column or column=",
+                self.features
+            ))),
+            _ => Err(Error::invalid(format!(
+                "choose a {kind} column with --column or column=: {}",
+                found.join(", ")
+            ))),
+        }
+    }
+}
+
+fn innermost(feature: &FeatureType) -> &FeatureType {
+    if let FeatureType::List(list) = feature { innermost(list.item()) } else { feature }
+}

@@ -1,0 +1,319 @@
+//! [`Dataset`], and reading its rows.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::open::Origin;
+use super::piece::{Names, Piece};
+use super::value::{Row, Value};
+use super::view::{View, runs};
+use crate::blob::{Blob, Context};
+use crate::error::{Error, Result};
+use crate::feature::storage::renumber;
+use crate::feature::{Cell, Feature, FeatureType, Features};
+
+/// The rows of one split.
+///
+/// Opening reads what it takes to count the rows, and a row reads only its own pages. A cell's
+/// bytes stay where they are until they are decoded. Cloning is cheap, and threads may share it.
+///
+/// ```
+/// use reelset::{Dataset, Video};
+///
+/// let dataset = Dataset::open(concat!(env!("CARGO_MANIFEST_DIR"), "/data/clips"))?;
+/// assert_eq!(dataset.len(), 6);
+/// assert_eq!(dataset.row(5)?["label"].as_i64(), Some(1));
+///
+/// let videos = dataset.select([5, 0])?.column::<Video>("video")?;
+/// assert_eq!(videos.cell(1)?.unwrap().path().map(|path| path.ends_with("seahorse.mp4")), Some(true));
+/// # Ok::<(), reelset::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Dataset {
+    pub(super) view: Arc<View>,
+    pub(super) features: Arc<Features>,
+    pub(super) len: usize,
+    pub(super) fingerprint: u64,
+    pub(super) origin: Option<Arc<Origin>>,
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Dataset({} rows of {})", self.len, self.features)
+    }
+}
+
+impl Dataset {
+    /// The number of rows.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The columns and their types.
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// The context in which the links of a row open. Parts of a [`concat`](Self::concat) keep theirs.
+    pub fn context_at(&self, row: usize) -> &Context {
+        if row < self.len { self.view.origin(row).0.context() } else { self.context() }
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        self.view.context()
+    }
+
+    /// A short text that differs for other shards or other rows of them, wherever the files lie.
+    pub fn fingerprint(&self) -> String {
+        format!("{:016x}", self.fingerprint)
+    }
+
+    /// Every value of a row. Cells are not read, and links are checked and made absolute.
+    pub fn row(&self, row: usize) -> Result<Row> {
+        let values = self.stored_row(row)?.into_iter().zip(self.features.iter());
+        values
+            .map(|(value, (name, _))| Ok((name.to_owned(), self.resolved(value, row, name)?)))
+            .collect()
+    }
+
+    /// One value, as [`row`](Self::row) gives it, without reading other columns.
+    pub fn value(&self, row: usize, column: &str) -> Result<Value> {
+        self.resolved(self.stored(row, column, Names::Needed)?, row, column)
+    }
+
+    /// The file in a cell, for any decoder; `None` for a null. `item` picks from a list.
+    pub fn blob(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Blob>> {
+        let open = || {
+            let cell = pick(self.stored(row, column, Names::Optional)?, item)?;
+            cell.map(|cell| cell.open(self.context_at(row))).transpose()
+        };
+        open().map_err(|error| self.blame(error, row, column))
+    }
+
+    /// A column whose cells decode as `F`.
+    ///
+    /// A column of another type, such as paths or a bare `struct<bytes, path>`, is cast to `F` with
+    /// its default options.
+    pub fn column<F: Feature>(&self, name: &str) -> Result<Column<F>> {
+        let found = self.features.find(name)?.1;
+        let feature = match (found.downcast::<F>(), found.as_file()) {
+            (Some(feature), _) => feature,
+            (None, None) => serde_json::from_value(serde_json::json!({})).map_err(|_| {
+                Error::invalid(format!("it holds {found}; cast it to {} first", F::NAME))
+                    .in_column(name)
+            })?,
+            (None, Some(_)) => {
+                return Err(
+                    Error::invalid(format!("it holds {found}, not {}", F::NAME)).in_column(name)
+                );
+            }
+        };
+        Ok(Column {
+            dataset: self.cast_column(name, feature.clone())?,
+            name: name.to_owned(),
+            feature,
+        })
+    }
+
+    /// A row's values in the order of the features, with links as they are stored.
+    #[doc(hidden)]
+    pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
+        self.check_row(row)?;
+        if let (View::Stored(table), row) = self.view.origin(row) {
+            table.prefetch(&self.features, row);
+        }
+        self.features.iter().map(|(name, _)| self.stored(row, name, Names::Needed)).collect()
+    }
+
+    /// A cell with its link as it is stored. It opens in [`context_at`](Self::context_at).
+    #[doc(hidden)]
+    pub fn cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Cell>> {
+        pick(self.stored(row, column, Names::Needed)?, item)
+            .map_err(|error| self.blame(error, row, column))
+    }
+
+    /// Adds the shard, row and column to an error.
+    #[doc(hidden)]
+    pub fn blame(&self, error: Error, row: usize, column: &str) -> Error {
+        let error = error.at_row(row as u64).in_column(column);
+        match (row < self.len).then(|| self.view.origin(row)) {
+            Some((View::Stored(table), row)) => error.in_shard(table.shard_name(row)),
+            _ => error,
+        }
+    }
+
+    /// Some rows of a column, fit for a writer: cells are unread, links are as they are stored, and
+    /// a type without cells may stay [`Value::Arrow`].
+    #[doc(hidden)]
+    pub fn values(&self, column: &str, rows: &[usize]) -> Result<Vec<Value>> {
+        let mut values = Vec::with_capacity(rows.len());
+        for piece in self.pieces(column, rows)? {
+            values.extend(piece.into_values()?);
+        }
+        Ok(values)
+    }
+
+    /// Whole rows, in the form of [`values`](Self::values).
+    pub(crate) fn rows(&self, range: Range<usize>) -> Result<Vec<Vec<Value>>> {
+        let numbers: Vec<_> = range.collect();
+        let mut rows = vec![Vec::with_capacity(self.features.len()); numbers.len()];
+        for (name, _) in self.features.iter() {
+            rows.iter_mut()
+                .zip(self.values(name, &numbers)?)
+                .for_each(|(row, value)| row.push(value));
+        }
+        Ok(rows)
+    }
+
+    /// Reads a row's embedded bytes and compares them with their checksum, if the shard has one.
+    pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
+        self.check_row(row)?;
+        match self.view.origin(row) {
+            (View::Stored(table), stored_row) if table.features.get(column).is_some() => {
+                table.verify(column, stored_row).map_err(|error| self.blame(error, row, column))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The runs of rows that lie in one file.
+    pub(crate) fn shard_ranges(&self) -> Vec<Range<usize>> {
+        self.view
+            .shard_starts()
+            .windows(2)
+            .map(|pair| pair[0]..pair[1])
+            .filter(|rows| !rows.is_empty())
+            .collect()
+    }
+
+    /// The number of shards and the bytes that they take, for a dataset as it was opened.
+    pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
+        let View::Stored(table) = &*self.view else { return Ok(None) };
+        Ok(Some((table.starts.len() - 1, table.size()?)))
+    }
+
+    pub(super) fn check_row(&self, row: usize) -> Result<()> {
+        if row < self.len {
+            return Ok(());
+        }
+        Err(Error::out_of_range(format!(
+            "row {row} is out of range: the dataset has {} rows",
+            self.len
+        )))
+    }
+
+    pub(super) fn pieces(&self, column: &str, rows: &[usize]) -> Result<Vec<Piece>> {
+        self.features.find(column)?;
+        rows.iter().try_for_each(|row| self.check_row(*row))?;
+        let mut pieces = Vec::new();
+        for run in runs(rows) {
+            self.read(column, run, Names::Needed, &mut pieces)?;
+        }
+        Ok(pieces)
+    }
+
+    /// After a failure, halves the rows until the error can name the one at fault.
+    fn read(
+        &self,
+        column: &str,
+        rows: Range<usize>,
+        names: Names,
+        out: &mut Vec<Piece>,
+    ) -> Result<()> {
+        let kept = out.len();
+        let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
+        out.truncate(kept);
+        let is_in_the_data =
+            !matches!(error.kind(), crate::ErrorKind::Network | crate::ErrorKind::Cancelled);
+        if rows.len() == 1 || !is_in_the_data {
+            return Err(self.blame(renumber(error, |_| rows.start as u64), rows.start, column));
+        }
+        let middle = rows.start.midpoint(rows.end);
+        self.read(column, rows.start..middle, names, out)?;
+        self.read(column, middle..rows.end, names, out)
+    }
+
+    fn stored(&self, row: usize, column: &str, names: Names) -> Result<Value> {
+        self.features.find(column)?;
+        self.check_row(row)?;
+        let mut pieces = Vec::new();
+        self.read(column, row..row + 1, names, &mut pieces)?;
+        match pieces.into_iter().find(|piece| piece.len() > 0) {
+            Some(Piece::Arrow(array)) => Value::from_arrow(&array, 0),
+            Some(Piece::Values(mut values)) => values.swap_remove(0).expanded(),
+            None => Ok(Value::Null),
+        }
+    }
+
+    pub(super) fn resolved(&self, value: Value, row: usize, column: &str) -> Result<Value> {
+        value
+            .try_map_cells(|cell| cell.resolved(self.context_at(row)))
+            .map_err(|error| self.blame(error, row, column))
+    }
+
+    /// The first file in a column that can be opened, among its first rows.
+    pub(super) fn detect(&self, column: &str) -> Option<FeatureType> {
+        const ROWS_TRIED: usize = 100;
+        const FILES_TRIED: usize = 5;
+        let cells = (0..self.len.min(ROWS_TRIED)).filter_map(|row| {
+            let value = self.stored(row, column, Names::Optional).ok()?;
+            Some((row, value.cells().first().copied()?.clone()))
+        });
+        cells.take(FILES_TRIED).find_map(|(row, cell)| {
+            FeatureType::detect(&cell.open(self.context_at(row)).ok()?).ok()?
+        })
+    }
+}
+
+/// The cell that a value is, or that is an item of it.
+fn pick(value: Value, item: Option<usize>) -> Result<Option<Cell>> {
+    match (value, item) {
+        (Value::Null, _) => Ok(None),
+        (Value::List(mut items), Some(item)) if item < items.len() => {
+            pick(items.swap_remove(item), None)
+        }
+        (Value::List(items), Some(item)) => Err(Error::out_of_range(format!(
+            "item {item} is out of range: the list has {}",
+            items.len()
+        ))),
+        (Value::List(items), None) => Err(Error::invalid(format!(
+            "this is a list of {}; choose one with --item or item=",
+            items.len()
+        ))),
+        (_, Some(_)) => Err(Error::invalid("this is not a list, so it has no items")),
+        (value, None) => value.into_cell().map(Some),
+    }
+}
+
+/// A column of a [`Dataset`], with the feature that decodes it.
+#[derive(Clone, Debug)]
+pub struct Column<F> {
+    dataset: Dataset,
+    name: String,
+    feature: F,
+}
+
+impl<F: Feature> Column<F> {
+    /// The feature.
+    pub fn feature(&self) -> &F {
+        &self.feature
+    }
+
+    /// A row's cell, decoded; `None` for a null.
+    pub fn get(&self, row: usize) -> Result<Option<F::Output>> {
+        let decode = |cell: Cell| self.feature.decode_example(&cell, self.dataset.context_at(row));
+        let cell = self.dataset.cell(row, &self.name, None)?;
+        cell.map(decode).transpose().map_err(|error| self.dataset.blame(error, row, &self.name))
+    }
+
+    /// A row's cell, unread. A link is checked and made absolute.
+    pub fn cell(&self, row: usize) -> Result<Option<Cell>> {
+        pick(self.dataset.value(row, &self.name)?, None)
+    }
+}

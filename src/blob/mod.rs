@@ -12,6 +12,8 @@ mod process;
 mod reader;
 #[cfg_attr(not(feature = "remote"), path = "remote/disabled.rs")]
 mod remote;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod walk;
 mod window;

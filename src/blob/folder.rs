@@ -231,6 +231,16 @@ impl Folder {
         entries.filter_map(own).collect()
     }
 
+    /// A listed name as its archive spells it, such as `./a` or `b\c` for `a` or `b/c`.
+    pub(crate) fn stored_name<'a>(&'a self, name: &'a str) -> &'a str {
+        match &self.tree {
+            Tree::Archive(archive) if self.prefix.is_empty() => {
+                archive.spelling(name).unwrap_or(name)
+            }
+            _ => name,
+        }
+    }
+
     /// The names that an archive holds more than once. The last one is what is read.
     pub(crate) fn repeated_names(&self) -> &[String] {
         match &self.tree {
@@ -247,7 +257,7 @@ impl Folder {
             Tree::Local => Blob::from_file(self.place_of(name)?.text()),
             Tree::Remote(tree) => self.open_remote(name, &tree.context),
             Tree::Archive(archive) => {
-                let member = member_name(&format!("{}{name}", self.prefix));
+                let member = format!("{}{name}", self.prefix);
                 let shown = self.place.join(name).map_or(member.clone(), |place| place.to_string());
                 Ok(archive.open(&member).map_err(|error| error.in_file(&shown))?.with_name(shown))
             }

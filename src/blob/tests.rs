@@ -114,6 +114,19 @@ fn the_last_of_two_equal_names_wins() {
 }
 
 #[test]
+fn a_zip_keeps_names_that_differ_only_in_spelling() {
+    let spellings = ["/a", "a", "b/c", "b//c", "d\\e"];
+    let members = spellings.map(|name| (name, name.as_bytes()));
+    let top = archive(zipped(CompressionMethod::STORE, &members)).unwrap();
+    let listed = names(top.list_in_stored_order());
+    assert_eq!(listed, ["/a", "a", "b/c", "b//c", "d/e"]);
+    for (name, spelling) in listed.iter().zip(spellings) {
+        assert_eq!(top.stored_name(name), spelling);
+        assert_eq!(top.try_read(name).unwrap().unwrap(), spelling);
+    }
+}
+
+#[test]
 fn a_flipped_bit_in_a_zip_member_is_noticed() {
     for method in [CompressionMethod::STORE, CompressionMethod::DEFLATE] {
         for len in [5_000, 1_500_000] {

@@ -4,6 +4,7 @@ mod member;
 mod tar;
 mod zip;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use indexmap::IndexMap;
@@ -34,6 +35,8 @@ struct Index {
     is_zip: bool,
     members: IndexMap<String, Member>,
     repeated: Vec<String>,
+    /// How the archive itself spells the names that are listed otherwise.
+    spellings: HashMap<String, String>,
     /// What the offsets of a compressed tar point into.
     inflated: Option<Blob>,
 }
@@ -103,9 +106,18 @@ impl Archive {
         &self.index.repeated
     }
 
+    pub(super) fn spelling(&self, name: &str) -> Option<&str> {
+        self.index.spellings.get(name).map(String::as_str)
+    }
+
     pub(super) fn open(&self, name: &str) -> Result<Blob> {
         let missing = || Error::not_found("the archive has no such member");
-        let member = self.index.members.get(name).ok_or_else(missing)?;
+        let member = self
+            .index
+            .members
+            .get(name)
+            .or_else(|| self.index.members.get(&member_name(name)))
+            .ok_or_else(missing)?;
         let blob = self.index.inflated.as_ref().unwrap_or(&self.blob);
         match &member.content {
             Content::At(start) => blob.slice(*start..start + member.size),
@@ -134,8 +146,23 @@ impl Index {
         Ok(Self { inflated: Some(inflated), ..index })
     }
 
-    fn add(&mut self, name: &str, member: Member, limits: &Limits) -> Result<()> {
-        let name = member_name(name);
+    fn add(&mut self, spelling: &str, member: Member, limits: &Limits) -> Result<()> {
+        let mut name =
+            member_name(&if self.is_zip { spelling.replace('\\', "/") } else { spelling.into() });
+        // A zip's names are keys, so `/a` and `a` are two members. Each then keeps its spelling.
+        if self.is_zip
+            && let Some(position) = self.members.get_index_of(&name)
+        {
+            let earlier = self.spellings.get(&name).unwrap_or(&name).clone();
+            if earlier != spelling {
+                self.spellings.remove(&name);
+                let _ = self.members.replace_index(position, earlier);
+                name = spelling.into();
+            }
+        }
+        if name != spelling {
+            self.spellings.insert(name.clone(), spelling.into());
+        }
         if self.members.insert(name.clone(), member).is_some() {
             self.repeated.push(name);
         }

@@ -49,10 +49,10 @@ pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
         let entry = archive.by_index_data(position).map_err(damage)?;
         // Many tools write UTF-8 without saying so.
         let name = match str::from_utf8(entry.name_raw()) {
-            Ok(name) => name.replace('\\', "/"),
-            Err(_) => entry.name().map_err(damage)?.replace('\\', "/"),
+            Ok(name) => name.into(),
+            Err(_) => entry.name().map_err(damage)?,
         };
-        if name.ends_with('/') {
+        if name.ends_with(['/', '\\']) {
             continue;
         }
         let zipped = |compression| {

@@ -184,7 +184,7 @@ impl Folder {
         !matches!(*self.place, Location::Http(_))
     }
 
-    /// The folder `name` in this one. It cannot lie outside: `..` stops at this folder.
+    /// The folder `name` in this one. A name that leads outside gives a folder that is not there.
     pub(crate) fn subfolder(&self, name: &str) -> Self {
         let name = join_names("", name).unwrap_or_else(|| name.replace("..", "__"));
         let name = member_name(&name);

@@ -24,6 +24,7 @@ pub use context::{Context, Token};
 pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::{Entry, Folder, Found};
 pub(crate) use location::{is_url, redacted};
+pub use process::interrupt_waits_when;
 pub(crate) use process::{PerProcess, cancellable};
 pub use reader::BlobReader;
 #[cfg(all(feature = "remote", feature = "cli"))]

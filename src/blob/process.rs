@@ -1,6 +1,6 @@
 //! State that a forked child makes anew, and the flag that ends a thread's waits.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
 
 use crate::parallel::Cancel;
@@ -46,6 +46,13 @@ impl<T> PerProcess<T> {
 
 thread_local! {
     pub(super) static THREAD_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+    pub(super) static THREAD_INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+}
+
+/// From now on, this thread's network waits ask `is_interrupted` now and then whether to give up.
+#[doc(hidden)]
+pub fn interrupt_waits_when(is_interrupted: fn() -> bool) {
+    THREAD_INTERRUPT.set(Some(is_interrupted));
 }
 
 /// Runs `work` so that `cancel` ends its network waits, whichever context opened its blobs.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::context::Context;
 use super::environment::hub_cache;
 use super::folder::Folder;
-use super::location::{Location, Repo, join_names, redacted};
+use super::location::{Location, Repo, is_url, redacted};
 use super::remote;
 use super::walk::on_disk;
 use super::window::Blob;
@@ -97,9 +97,7 @@ impl Context {
     fn locate(&self, link: &str) -> Result<Location> {
         let mut location = Location::parse(link)?;
         self.place_outer(location.outer_mut()).map_err(|error| error.in_file(redacted(link)))?;
-        // fsspec, and so `datasets`, would take what follows `::` for another link of a chain.
-        let is_remote = self.root().is_some_and(Folder::is_remote);
-        if is_remote && location.outer().text().contains("::") && !is_ipv6(location.outer()) {
+        if self.root().is_some_and(Folder::is_remote) && hides_a_chain(location.outer()) {
             let why = "a remote dataset's links may chain only zip:// and tar://";
             return Err(Error::denied(why).in_file(redacted(link)));
         }
@@ -207,13 +205,16 @@ impl Context {
 
 /// Whether `link` is a plain name in a root that is itself an archive.
 fn is_member_of(root: &Folder, link: &str) -> bool {
-    matches!(*root.place, Location::Member { .. })
-        && matches!(Location::parse(link), Ok(Location::Local(path)) if path.is_relative() && path == Path::new(link))
-        && join_names("", link).is_some()
+    matches!(*root.place, Location::Member { .. }) && !is_url(link) && root.place_of(link).is_ok()
 }
 
-fn is_ipv6(location: &Location) -> bool {
-    matches!(location, Location::Http(url) if !url[url::Position::BeforePath..].contains("::") && url.username().is_empty() && url.password().is_none())
+/// fsspec, and so `datasets`, would take what follows `::` for another link of a chain.
+fn hides_a_chain(location: &Location) -> bool {
+    let host = match location {
+        Location::Http(url) => url.host_str().unwrap_or_default(),
+        _ => "",
+    };
+    location.text().replacen(&format!("//{host}"), "", 1).contains("::")
 }
 
 /// A snapshot that `huggingface_hub` downloaded, into any cache, is links to its repo's `blobs`.

@@ -13,7 +13,7 @@ use lru::LruCache;
 use tokio::runtime::{Builder, Runtime};
 
 use super::network_error;
-use crate::blob::process::{PerProcess, THREAD_CANCEL};
+use crate::blob::process::{PerProcess, THREAD_CANCEL, THREAD_INTERRUPT};
 use crate::error::{Error, Result};
 use crate::parallel::{Cancel, cores, lock};
 
@@ -35,17 +35,22 @@ fn runtime() -> Result<&'static Runtime> {
     runtime.as_ref().map_err(Error::clone)
 }
 
-/// The flags that end a call: its context's, and its thread's.
+/// The flags that end a call.
 #[derive(Clone, Default)]
-pub(super) struct Stop([Option<Cancel>; 2]);
+pub(super) struct Stop {
+    context: Cancel,
+    thread: Option<Cancel>,
+    interrupt: Cancel,
+}
 
 impl Stop {
     pub(super) fn new(cancel: &Cancel) -> Self {
-        Self([Some(cancel.clone()), THREAD_CANCEL.with_borrow(Clone::clone)])
+        let thread = THREAD_CANCEL.with_borrow(Clone::clone);
+        Self { context: cancel.clone(), thread, interrupt: Cancel::new() }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        self.0.iter().flatten().try_for_each(Cancel::check)
+        [&self.context, &self.interrupt].into_iter().chain(&self.thread).try_for_each(Cancel::check)
     }
 
     /// Drops `work` once a flag is set.
@@ -111,13 +116,19 @@ impl<T: Send + 'static> Pending<T> {
 
     fn finished(&self, stop: &Stop) -> Result<MutexGuard<'_, Option<Result<T>>>> {
         let (result, signal) = &*self.0;
-        let mut result = lock(result);
-        while result.is_none() {
+        loop {
+            let waited =
+                signal.wait_timeout_while(lock(result), CANCEL_POLL, |result| result.is_none());
+            let (result, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if result.is_some() {
+                return Ok(result);
+            }
+            drop(result);
+            if THREAD_INTERRUPT.get().is_some_and(|is_interrupted| is_interrupted()) {
+                stop.interrupt.cancel();
+            }
             stop.check()?;
-            result =
-                signal.wait_timeout(result, CANCEL_POLL).unwrap_or_else(PoisonError::into_inner).0;
         }
-        Ok(result)
     }
 }
 

@@ -1,10 +1,66 @@
 //! `reelset convert`
 
-use super::Outcome;
+use serde_json::Value;
+
+use super::{Failure, Outcome, terminal};
+use crate::blob::Context;
+use crate::format::{ArrayFile, Format, SaveOptions, zarr};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  \
+    reelset convert episode.npz episode.zarr --compressor '{\"id\": \"zstd\", \"level\": 3}'")]
+pub(super) struct Args {
+    /// A file or Zarr folder, by path or URL; its format is known by content
+    src: String,
+    /// Ends in .npy, .npz, .msgpack, .zarr, .zarr.zip, .safetensors, .tar or .tar.gz (Paddle)
+    out: String,
+    /// Zarr's compressor as numcodecs spells it, or null [default: Blosc with LZ4]
+    #[arg(long, value_name = "JSON", value_parser = json)]
+    compressor: Option<Value>,
+    /// A Zarr filter; repeat it for several, which run in the order given
+    #[arg(long, value_name = "JSON", value_parser = json)]
+    filter: Vec<Value>,
+    /// A Zarr chunk's length along the first axes [default: about 1 MiB of rows]
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    chunks: Vec<usize>,
+    /// Deflate an NPZ
+    #[arg(long)]
+    compress: bool,
+    /// Convert only this array, and leave its name behind
+    #[arg(long, value_name = "NAME")]
+    only: Option<String>,
+    /// The output's format, whatever its name
+    #[arg(long)]
+    format: Option<Format>,
+    /// Replace a Zarr store that is there
+    #[arg(long)]
+    overwrite: bool,
+}
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+fn json(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text)
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let mut codecs = zarr::Options::new().with_chunks(args.chunks);
+    codecs = args.compressor.into_iter().fold(codecs, zarr::Options::with_compressor);
+    codecs = args.filter.into_iter().fold(codecs, zarr::Options::with_filter);
+    let options = SaveOptions::new()
+        .with_zarr(codecs)
+        .with_compress(args.compress)
+        .with_overwrite(args.overwrite);
+    let options = args.format.into_iter().fold(options, SaveOptions::with_format);
+    options.format_for(&args.out).map_err(|error| Failure::Usage(error.to_string()))?;
+
+    let context = Context::new().with_cancel(terminal::cancel_on_ctrl_c());
+    let notes = match &args.only {
+        Some(name) => {
+            ArrayFile::open(&args.src, &context)?.pick(name)?.save(&args.out, &options)?
+        }
+        None => crate::convert(&args.src, &args.out, &options, &context)?,
+    };
+    notes
+        .iter()
+        .for_each(|note| terminal::message(format_args!("note: {}", terminal::plain(note))));
+    Ok(())
 }

@@ -3,10 +3,11 @@
 use std::io::Read;
 use std::ops::Range;
 
-use crate::blob::Blob;
+use super::contents::Member;
+use crate::blob::{Blob, Context};
 use crate::error::{Error, Result};
 use crate::limits::{Limits, zeroed};
-use crate::tensor::{Buffer, Order, Tensor, TensorInfo};
+use crate::tensor::{Order, Tensor, TensorInfo};
 
 /// Below this, reading the gaps between a slice's runs is cheaper than skipping them.
 const GAP_WORTH_SKIPPING: usize = 512;
@@ -28,7 +29,7 @@ impl Stored {
     pub(super) fn read(&self, rows: Option<Range<usize>>, limits: &Limits) -> Result<Tensor> {
         let Some(rows) = rows else {
             self.info.check(limits)?;
-            return self.load(self.info.clone(), &self.data);
+            return self.tensor(self.info.clone(), &self.data);
         };
         let info = self.info.rows(&rows)?;
         info.check(limits)?;
@@ -40,7 +41,7 @@ impl Stored {
         let span = |start: usize, end: usize| (start * size) as u64..(end * size) as u64;
         if self.order == Order::C {
             let data = self.data.slice(span(rows.start * row_len, rows.end * row_len))?;
-            return self.load(info, &data);
+            return self.tensor(info, &data);
         }
         if (len - rows.len()) * size < GAP_WORTH_SKIPPING {
             return self.read(None, limits)?.slice(rows);
@@ -50,13 +51,21 @@ impl Stored {
         Tensor::from_bytes(info, self.order, self.data.read_ranges(&runs)?.concat())
     }
 
-    fn load(&self, info: TensorInfo, data: &Blob) -> Result<Tensor> {
-        if let Some(bytes) = None::<bytes::Bytes> {
+    fn tensor(&self, info: TensorInfo, data: &Blob) -> Result<Tensor> {
+        if let Some(bytes) = data.in_memory() {
             return Tensor::from_bytes(info, self.order, bytes);
         }
-        let fill = |offset: usize, piece: &mut [u8]| data.read_into(offset as u64, piece);
-        let buffer = Buffer::filled(info.byte_len(), fill)?;
-        Ok(Tensor::from_buffer(info, self.order, buffer))
+        Tensor::build(info, self.order, |out| data.read_into(0, out))
+    }
+}
+
+impl Member for Stored {
+    fn info(&self) -> Result<TensorInfo> {
+        Ok(self.info.clone())
+    }
+
+    fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {
+        self.read(rows, context.limits())
     }
 }
 

@@ -1,1 +1,18 @@
 //! The `convert` job.
+
+use crate::blob::Context;
+use crate::error::Result;
+use crate::format::{ArrayFile, SaveOptions};
+
+/// Rewrites a file of arrays, one array at a time, in the format that the name `out` implies.
+///
+/// The source's format is known by content. [`ArrayFile::save`] says which losses are refused, and
+/// which are told of in the notes that come back.
+pub fn convert(
+    source: &str,
+    out: &str,
+    options: &SaveOptions,
+    context: &Context,
+) -> Result<Vec<String>> {
+    ArrayFile::open(source, context)?.save(out, options)
+}

@@ -10,7 +10,7 @@ use crate::parallel::{cores, try_map};
 
 /// From this size on, huge pages save most of the time that touching fresh memory costs.
 const HUGE_PAGES_FROM: usize = 4 << 20;
-/// The share of a large fill that one thread takes at a time.
+/// The share of a large copy that one thread takes at a time.
 const PIECE: usize = 16 << 20;
 
 /// Bytes that are aligned for every element type.
@@ -32,26 +32,14 @@ impl Buffer {
         Ok(Self::Heap { words: zeroed(len.div_ceil(size_of::<u128>()))?, len })
     }
 
-    /// Has `fill` write each piece of a new buffer, given its offset. Large ones use every core.
-    pub(crate) fn filled(
-        len: usize,
-        fill: impl Fn(usize, &mut [u8]) -> Result<()> + Sync,
-    ) -> Result<Self> {
-        let mut buffer = Self::zeroed(len)?;
-        if len <= PIECE {
-            fill(0, &mut buffer)?;
-        } else {
-            let pieces = buffer.chunks_mut(PIECE).enumerate();
-            try_map(pieces, cores(), |(index, piece)| fill(index * PIECE, piece))?;
-        }
-        Ok(buffer)
-    }
-
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
-        Self::filled(bytes.len(), |offset, piece| {
-            piece.copy_from_slice(&bytes[offset..][..piece.len()]);
+        let mut buffer = Self::zeroed(bytes.len())?;
+        let threads = if bytes.len() > PIECE { cores() } else { 1 };
+        try_map(buffer.chunks_mut(PIECE).zip(bytes.chunks(PIECE)), threads, |(to, from)| {
+            to.copy_from_slice(from);
             Ok(())
-        })
+        })?;
+        Ok(buffer)
     }
 }
 

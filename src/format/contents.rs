@@ -1,0 +1,166 @@
+//! What every reader gives and every writer takes: named arrays, unread, and what lies beside them.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use super::msgpack;
+use crate::blob::Context;
+use crate::error::{Error, Result};
+use crate::parameters::ParameterConfig;
+use crate::tensor::{Tensor, TensorInfo};
+
+/// The name of an array that has none.
+pub(super) const LONE: &str = "arr_0";
+
+/// An array that is read when it is asked for.
+pub(super) trait Member: Debug + Send + Sync {
+    fn info(&self) -> Result<TensorInfo>;
+
+    /// All of it, or some rows of its first axis.
+    fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor>;
+}
+
+impl Member for Tensor {
+    fn info(&self) -> Result<TensorInfo> {
+        Ok(Self::info(self).clone())
+    }
+
+    fn load(&self, rows: Option<Range<usize>>, _: &Context) -> Result<Tensor> {
+        rows.map_or_else(|| Ok(self.clone()), |rows| self.slice(rows))
+    }
+}
+
+/// An array that cannot be read, and does not stand in the way of the others.
+impl Member for Error {
+    fn info(&self) -> Result<TensorInfo> {
+        Err(self.clone())
+    }
+
+    fn load(&self, _: Option<Range<usize>>, _: &Context) -> Result<Tensor> {
+        Err(self.clone())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Contents {
+    pub(super) context: Context,
+    /// The file, as errors name it.
+    pub(super) source: Option<String>,
+    pub(super) members: IndexMap<String, Arc<dyn Member>>,
+    pub(super) configs: HashMap<String, ParameterConfig>,
+    pub(super) extras: Extras,
+}
+
+/// What a file holds besides arrays. Only its own format has a place for it.
+#[derive(Clone, Debug, Default)]
+pub(super) enum Extras {
+    #[default]
+    None,
+    /// The `.zattrs` of each Zarr group or array that has any, by path. Python's may not be JSON.
+    Attributes(IndexMap<String, Bytes>),
+    /// The `__metadata__` of safetensors.
+    Metadata(Map<String, Value>),
+    /// A whole msgpack document.
+    Document(Arc<msgpack::Value<Arc<dyn Member>>>),
+    /// The names of an NPZ's members that are not arrays.
+    OtherFiles(Vec<String>),
+}
+
+impl Contents {
+    pub(super) fn new(context: &Context) -> Self {
+        Self { context: context.clone(), ..Self::default() }
+    }
+
+    pub(super) fn lone(member: impl Member + 'static, context: &Context) -> Self {
+        let members = IndexMap::from([(LONE.to_owned(), Arc::new(member) as _)]);
+        Self { members, ..Self::new(context) }
+    }
+
+    pub(super) fn insert(&mut self, name: String, member: Arc<dyn Member>) -> Result<()> {
+        match self.members.insert_full(name, member) {
+            (_, None) => Ok(()),
+            (index, Some(_)) => Err(duplicate(&self.members.keys()[index])),
+        }
+    }
+
+    pub(super) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.members.keys().map(String::as_str)
+    }
+
+    /// Whether this is one array with no name of its own.
+    pub(super) fn is_lone(&self) -> bool {
+        self.members.len() == 1 && self.members.contains_key(LONE)
+    }
+
+    pub(super) fn member(&self, name: &str) -> Result<&Arc<dyn Member>> {
+        self.in_source(self.members.get(name).ok_or_else(|| {
+            let mut known: Vec<_> = self.names().take(8).map(|name| format!("{name:?}")).collect();
+            known.extend((self.members.len() > known.len()).then(|| "...".to_owned()));
+            Error::not_found(format!("there is no array {name:?} among [{}]", known.join(", ")))
+        }))
+    }
+
+    pub(super) fn info(&self, name: &str) -> Result<TensorInfo> {
+        self.in_source(self.member(name)?.info().map_err(|error| self.blame(name, error)))
+    }
+
+    pub(super) fn load(&self, name: &str, rows: Option<Range<usize>>) -> Result<Tensor> {
+        self.context.cancel().check()?;
+        let loaded = self.member(name)?.load(rows, &self.context);
+        self.in_source(loaded.map_err(|error| self.blame(name, error)))
+    }
+
+    /// Reads one array and hands it to `write`, whose errors then name it.
+    pub(super) fn with<T>(&self, name: &str, write: impl FnOnce(Tensor) -> Result<T>) -> Result<T> {
+        write(self.load(name, None)?).map_err(|error| self.blame(name, error))
+    }
+
+    /// [`with`](Self::with) for formats that have only strings of fixed width.
+    pub(super) fn with_fixed_width(
+        &self,
+        name: &str,
+        write: impl FnOnce(Tensor) -> Result<()>,
+    ) -> Result<()> {
+        self.with(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
+    }
+
+    /// The stored config, fitted to the array as it is, or else a plain one.
+    pub(super) fn config(&self, name: &str) -> Result<ParameterConfig> {
+        let info = self.info(name)?;
+        let info = TensorInfo::new(info.dtype().to_standard(), info.shape())?;
+        Ok(match self.configs.get(name) {
+            Some(config) => config.clone().with_info(info),
+            None => ParameterConfig::of(name.to_owned(), info),
+        })
+    }
+
+    pub(super) fn in_source<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| match &self.source {
+            Some(source) => error.in_file(source),
+            None => error,
+        })
+    }
+
+    pub(super) fn blame(&self, name: &str, error: Error) -> Error {
+        if self.is_lone() { error } else { error.during(format_args!("array {name:?}")) }
+    }
+}
+
+pub(super) fn duplicate(name: &str) -> Error {
+    Error::corrupt(format!("duplicate name: {name:?} occurs more than once"))
+}
+
+/// Refuses a name that would not come back the same from a path in a folder or an archive.
+pub(super) fn check_path_name(name: &str) -> Result<()> {
+    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
+    match name.split('/').all(is_plain) {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("the name {name:?} cannot be a path in this format"))),
+    }
+}

@@ -1,0 +1,171 @@
+//! NumPy's `.npz`: a zip of `.npy` files, and a sequence of images or volumes.
+//!
+//! [`ArrayFile`](super::ArrayFile) reads one, by name or by index. [`Writer`] appends to a new one.
+//!
+//! ```
+//! use reelset::format::{ArrayFile, npz};
+//! use reelset::{Context, ErrorKind, Tensor};
+//!
+//! let mut writer = npz::Writer::new(std::io::Cursor::new(Vec::new()));
+//! for shade in 0..12u8 {
+//!     writer.append(&Tensor::from_vec([2, 2], vec![shade; 4])?)?;
+//! }
+//! let file = ArrayFile::from_blob(writer.finish()?.into_inner().into(), &Context::new())?;
+//! assert_eq!(file.get_index(10)?.to_vec::<u8>()?, [10; 4]);
+//! assert_eq!(file.get_index(12).unwrap_err().kind(), ErrorKind::OutOfRange);
+//! assert_eq!(file.metadata().unwrap_err().kind(), ErrorKind::Unsupported);
+//! # Ok::<(), reelset::Error>(())
+//! ```
+
+use std::collections::HashSet;
+use std::fmt;
+use std::io::{self, Seek, Write};
+use std::ops::Range;
+use std::sync::Arc;
+
+use zip::ZipWriter;
+
+use super::contents::{Contents, Extras, Member, duplicate};
+use super::npy;
+use super::save::Output;
+use super::stored::Stored;
+use super::zip::{add_member, failure};
+use crate::blob::{Context, Folder};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits::Limits;
+use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
+
+/// Writes an NPZ one array at a time, holding none of them.
+pub struct Writer<W: Write + Seek> {
+    zip: ZipWriter<W>,
+    names: HashSet<String>,
+    compress: bool,
+}
+
+impl<W: Write + Seek> Writer<W> {
+    /// A writer that deflates its members.
+    pub fn new(out: W) -> Self {
+        Self { zip: ZipWriter::new(out), names: HashSet::new(), compress: true }
+    }
+
+    /// Whether the members that follow are deflated, or stored.
+    #[must_use]
+    pub fn with_compress(self, compress: bool) -> Self {
+        Self { compress, ..self }
+    }
+
+    /// The number of arrays so far.
+    pub fn len(&self) -> usize {
+        self.names.len()
+    }
+
+    /// Whether nothing has been added.
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    /// Adds an array as `arr_N`, where N is its index.
+    pub fn append(&mut self, tensor: &Tensor) -> Result<()> {
+        self.insert(&format!("arr_{}", self.len()), tensor)
+    }
+
+    /// Adds an array under a name of its own. A duplicate is an error.
+    pub fn insert(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
+        if self.names.contains(name) {
+            return Err(Error::invalid(duplicate(name)));
+        }
+        let header = npy::header(tensor.info(), tensor.order())?;
+        add_member(
+            &mut self.zip,
+            &format!("{name}.npy"),
+            &[&header, tensor.data()],
+            self.compress,
+        )?;
+        self.names.insert(name.to_owned());
+        Ok(())
+    }
+
+    /// Completes the zip and gives the stream back.
+    pub fn finish(self) -> Result<W> {
+        self.zip.finish().map_err(failure)
+    }
+}
+
+impl<W: Write + Seek> fmt::Debug for Writer<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "npz::Writer({} arrays)", self.len())
+    }
+}
+
+pub(super) fn write(contents: &Contents, out: &mut dyn Output, compress: bool) -> Result<()> {
+    let mut writer = Writer::new(out).with_compress(compress);
+    for name in contents.names() {
+        contents.with_fixed_width(name, |tensor| writer.insert(name, &tensor))?;
+    }
+    writer.finish().map(drop)
+}
+
+#[derive(Debug)]
+struct Zipped {
+    zip: Folder,
+    name: String,
+    limits: Limits,
+}
+
+impl Zipped {
+    fn open(&self) -> Result<Stored> {
+        let file = self.zip.open(&self.name)?;
+        npy::open(&file, &self.limits).map_err(|error| {
+            // A header that makes no sense may be damage, which only the checksum can tell.
+            let pass = || io::copy(&mut self.zip.open(&self.name)?.reader(), &mut io::sink());
+            let damage = (error.kind() == ErrorKind::Corrupt).then(pass).and_then(Result::err);
+            damage.map_or(error, Error::from)
+        })
+    }
+}
+
+impl Member for Zipped {
+    fn info(&self) -> Result<TensorInfo> {
+        Ok(self.open()?.info)
+    }
+
+    fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {
+        self.open()?.load(rows, context)
+    }
+}
+
+pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
+    if let Some(name) = zip.repeated_names().first() {
+        return Err(duplicate(name));
+    }
+    let (mut contents, mut others) = (Contents::new(context), Vec::new());
+    for entry in zip.list_in_stored_order()? {
+        let name = match entry.name.strip_suffix(".npy") {
+            _ if entry.name.starts_with("__MACOSX/") => continue,
+            Some(name) => name.to_owned(),
+            None if zip.open(&entry.name)?.head(6)? == npy::MAGIC[..] => entry.name.clone(),
+            None => {
+                others.push(entry.name);
+                continue;
+            }
+        };
+        let member = Zipped { zip: zip.clone(), name: entry.name, limits: *context.limits() };
+        contents.insert(name, Arc::new(member))?;
+    }
+    if contents.members.is_empty() && !others.is_empty() {
+        return Err(match others.iter().any(|name| name.ends_with(".pkl")) {
+            true => pickle_refusal(),
+            false => Error::corrupt("the zip holds neither .npy files nor a Zarr store"),
+        });
+    }
+    if contents.names().all(|name| number(name).is_some()) {
+        contents.members.sort_by_cached_key(|name, _| number(name));
+    }
+    contents.extras = Extras::OtherFiles(others);
+    Ok(contents)
+}
+
+/// The N of `arr_N`.
+fn number(name: &str) -> Option<u128> {
+    name.strip_prefix("arr_").filter(|digits| !digits.starts_with('+'))?.parse().ok()
+}

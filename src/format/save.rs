@@ -1,0 +1,220 @@
+//! Writing an [`ArrayFile`] in any format, and saying what does not survive.
+
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+use super::contents::{Contents, Extras, LONE};
+use super::file::ArrayFile;
+use super::kind::Format;
+use super::{msgpack, npy, npz, paddle, safetensors, zarr};
+use crate::blob::{AtomicFile, Context, Destination, is_url, redacted};
+use crate::error::{Error, Result};
+use crate::tensor::{DType, TensorInfo};
+
+/// How arrays are written.
+#[derive(Clone, Debug, Default)]
+pub struct SaveOptions {
+    format: Option<Format>,
+    compress: bool,
+    overwrite: bool,
+    zarr: zarr::Options,
+}
+
+impl SaveOptions {
+    /// The format that the output's name implies, with its defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the format, whatever the output's name.
+    #[must_use]
+    pub fn with_format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Deflates an NPZ or gzips a Paddle tar. A name in `.tar.gz` implies it.
+    #[must_use]
+    pub fn with_compress(self, compress: bool) -> Self {
+        Self { compress, ..self }
+    }
+
+    /// Lets a Zarr folder replace a store that is there. A single file is always replaced.
+    #[must_use]
+    pub fn with_overwrite(self, overwrite: bool) -> Self {
+        Self { overwrite, ..self }
+    }
+
+    /// Sets the codecs and chunks of a Zarr store.
+    #[must_use]
+    pub fn with_zarr(self, zarr: zarr::Options) -> Self {
+        Self { zarr, ..self }
+    }
+
+    /// The format for an output of this name.
+    #[doc(hidden)]
+    pub fn format_for(&self, location: &str) -> Result<Format> {
+        self.format.or_else(|| Format::from_path(location)).ok_or_else(|| {
+            Error::invalid(
+                "the name tells no format; end it in .npy, .npz, .msgpack, .zarr, .zarr.zip, \
+                 .safetensors, .tar or .tar.gz, or give the format",
+            )
+        })
+    }
+
+    /// Refuses options that the format would ignore.
+    fn check(&self, format: Format) -> Result<()> {
+        if format != Format::Zarr && self.zarr != zarr::Options::default() {
+            return Err(Error::invalid(format!("codecs and chunks are for Zarr, not {format}")));
+        }
+        if self.compress && !matches!(format, Format::Npz | Format::Paddle) {
+            return Err(Error::invalid(format!("compress is for npz and paddle, not {format}")));
+        }
+        Ok(())
+    }
+}
+
+impl ArrayFile {
+    /// Writes the arrays to a path or an object store, whole or not at all.
+    ///
+    /// Losing an array's value, name, shape or type is an error, apart from a lossy filter that
+    /// was asked for and Paddle's cast to float32. The notes that come back tell of that cast, of
+    /// strings that got a fixed width, and of configs and attributes that were dropped.
+    pub fn save(&self, location: &str, options: &SaveOptions) -> Result<Vec<String>> {
+        self.save_to(location, options).map_err(|error| error.in_file(redacted(location)))
+    }
+
+    fn save_to(&self, location: &str, options: &SaveOptions) -> Result<Vec<String>> {
+        let format = options.format_for(location)?;
+        let ends_in = |end: &str| location.to_ascii_lowercase().ends_with(end);
+        let is_gzipped = format == Format::Paddle && (ends_in(".gz") || ends_in(".tgz"));
+        let options = &options.clone().with_compress(options.compress || is_gzipped);
+        if format == Format::Zarr && !ends_in(".zip") {
+            options.check(format)?;
+            zarr::write_folder(&self.contents, location, &options.zarr, options.overwrite)?;
+            return notes(&self.contents, format);
+        }
+        if is_url(location) {
+            let mut staged = tempfile::tempfile()?;
+            let notes = self.write(&mut staged, format, options)?;
+            staged.rewind()?;
+            return upload(&mut staged, location, &self.contents.context).map(|()| notes);
+        }
+        let mut file = AtomicFile::create(Path::new(location))?;
+        let notes = self.write(&mut file, format, options)?;
+        file.commit().map(|()| notes)
+    }
+
+    /// As [`save`](Self::save), to a stream. A Zarr store is zipped.
+    pub fn write(
+        &self,
+        mut out: impl Write + Seek + Send,
+        format: Format,
+        options: &SaveOptions,
+    ) -> Result<Vec<String>> {
+        options.check(format)?;
+        write(&self.contents, &mut out, format, options)?;
+        notes(&self.contents, format)
+    }
+}
+
+/// One type for every stream, so that the writers are compiled once.
+pub(super) trait Output: Write + Seek + Send {}
+
+impl<T: Write + Seek + Send> Output for T {}
+
+fn write(
+    contents: &Contents,
+    out: &mut dyn Output,
+    format: Format,
+    options: &SaveOptions,
+) -> Result<()> {
+    match format {
+        Format::Npy => {
+            require_lone(contents, format)?;
+            contents.with_fixed_width(LONE, |tensor| npy::write(out, &tensor))
+        }
+        Format::PaddleParameter => {
+            require_lone(contents, format)?;
+            if !matches!(contents.info(LONE)?.shape(), [1, _]) {
+                let why =
+                    "a parameter by itself has the shape (1, size), so this one would be lost";
+                return Err(Error::invalid(why));
+            }
+            contents.with(LONE, |tensor| paddle::write_parameter(out, &tensor))
+        }
+        Format::Npz => npz::write(contents, out, options.compress),
+        Format::Msgpack => msgpack::write_contents(contents, out),
+        Format::Zarr => zarr::write_zip(contents, out, &options.zarr),
+        Format::Safetensors => safetensors::write(contents, out),
+        Format::Paddle => paddle::write(contents, out, options.compress),
+    }
+}
+
+fn require_lone(contents: &Contents, format: Format) -> Result<()> {
+    let loss = match contents.members.len() {
+        _ if contents.is_lone() => return Ok(()),
+        1 => format!("so the name {:?} would be lost", contents.members.keys()[0]),
+        count => format!("not {count}"),
+    };
+    Err(Error::invalid(format!(
+        "{format} holds a single array with no name, {loss}; pick one with --only NAME"
+    )))
+}
+
+fn upload(file: &mut std::fs::File, location: &str, context: &Context) -> Result<()> {
+    let (folder, name) = location.rsplit_once('/').unwrap_or(("", location));
+    let mut output = Destination::new(folder, context)?.create(name)?;
+    io::copy(file, &mut output)?;
+    output.commit()
+}
+
+fn notes(contents: &Contents, format: Format) -> Result<Vec<String>> {
+    let infos: Vec<TensorInfo> =
+        contents.names().map(|name| contents.info(name)).collect::<Result<_>>()?;
+    let named = |is_changed: fn(&DType) -> bool| -> Vec<&str> {
+        let arrays = contents.names().zip(&infos);
+        arrays.filter(|(_, info)| is_changed(info.dtype())).map(|(name, _)| name).collect()
+    };
+    let mut notes = Vec::new();
+    let mut note = |what: &str, names: Vec<&str>| {
+        let shown: Vec<_> = names.iter().take(3).map(|name| format!("{name:?}")).collect();
+        match names.len() - shown.len() {
+            _ if names.is_empty() => {}
+            0 => notes.push(format!("{what}: {}", shown.join(", "))),
+            more => notes.push(format!("{what}: {} and {more} more", shown.join(", "))),
+        }
+    };
+    match format {
+        Format::Paddle | Format::PaddleParameter => note(
+            "cast to float32, the only type that Paddle has",
+            named(|dtype| dtype.kind() != DType::F32.kind()),
+        ),
+        Format::Zarr => {}
+        _ => note("strings were padded to a fixed width", named(DType::is_variable)),
+    }
+    if !matches!(format, Format::Paddle | Format::Safetensors) {
+        let configured = contents.names().filter(|name| contents.configs.contains_key(*name));
+        note("dropped the configs of the parameters", configured.collect());
+    }
+    match (&contents.extras, format) {
+        (Extras::Attributes(_), Format::Zarr)
+        | (Extras::Metadata(_), Format::Safetensors)
+        | (Extras::Document(_), Format::Msgpack)
+        | (Extras::None, _) => {}
+        (Extras::Attributes(attributes), _) => {
+            let paths = attributes.keys().map(|path| if path.is_empty() { "/" } else { path });
+            note("dropped the attributes", paths.collect());
+        }
+        (Extras::Metadata(metadata), _) => {
+            note("dropped the metadata", metadata.keys().map(String::as_str).collect());
+        }
+        (Extras::Document(document), _) => note(
+            "dropped values that are not arrays",
+            document.other_names().iter().map(String::as_str).collect(),
+        ),
+        (Extras::OtherFiles(names), _) => {
+            note("dropped members that are not arrays", names.iter().map(String::as_str).collect());
+        }
+    }
+    Ok(notes)
+}

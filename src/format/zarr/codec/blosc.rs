@@ -1,0 +1,119 @@
+//! `blosc`: version 1 frames, through the C library. Its `_ctx` calls share no state.
+
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+
+use bytes::Buf;
+use serde::{Deserialize, Serialize};
+
+use super::{Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain};
+use crate::error::{Error, Result};
+use crate::format::stored::cut_short;
+use crate::limits::zeroed;
+use crate::tensor::Tensor;
+
+const HEADER: usize = blosc_src::BLOSC_MAX_OVERHEAD as usize;
+const COMPRESSORS: [&CStr; 5] = [c"lz4", c"lz4hc", c"blosclz", c"zlib", c"zstd"];
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Blosc {
+    cname: String,
+    clevel: i32,
+    shuffle: i32,
+    blocksize: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    typesize: Option<usize>,
+}
+
+impl Default for Blosc {
+    fn default() -> Self {
+        Self { cname: "lz4".into(), clevel: 5, shuffle: 1, blocksize: 0, typesize: None }
+    }
+}
+
+impl Codec for Blosc {
+    described_as!("blosc");
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        let name = COMPRESSORS.into_iter().find(|name| name.to_bytes() == self.cname.as_bytes());
+        let name = name.ok_or_else(|| {
+            Error::invalid(format!("cname is one of {COMPRESSORS:?}, not {:?}", self.cname))
+        })?;
+        let level = in_range("clevel", self.clevel, 0..=9)?;
+        // Blosc takes wider items as single bytes, and its arguments must fit an `i32`.
+        let item_size = self.typesize.unwrap_or(buffer.dtype().size()).clamp(1, 256);
+        let block_size = in_range("blocksize", self.blocksize, 0..=1 << 29)?;
+        let shuffle = match in_range("shuffle", self.shuffle, -1..=2)? {
+            -1 if item_size == 1 => 2,
+            other => other.abs(),
+        };
+        let data = buffer.data();
+        let most = blosc_src::BLOSC_MAX_BUFFERSIZE as usize;
+        let mut frame = zeroed::<u8>(in_range("a chunk's size", data.len(), 0..=most)? + HEADER)?;
+        // SAFETY: both buffers are valid for the lengths given, and `name` ends in NUL.
+        let len = unsafe {
+            blosc_src::blosc_compress_ctx(
+                level,
+                shuffle,
+                item_size,
+                data.len(),
+                data.as_ptr().cast(),
+                frame.as_mut_ptr().cast(),
+                frame.len(),
+                name.as_ptr(),
+                block_size,
+                1,
+            )
+        };
+        if len <= 0 {
+            return Err(Error::invalid(format!("compression failed with code {len}")));
+        }
+        frame.truncate(len as usize);
+        Ok(plain(frame))
+    }
+
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
+        let size = decoded_size(buffer.data())?;
+        check_bound(size, max_size)?;
+        filled(size, |out| self.decode_into(buffer, out))
+    }
+
+    fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {
+        let frame = buffer.data();
+        check_size(decoded_size(frame)?, out.len())?;
+        // SAFETY: `decoded_size` had Blosc check that the frame's lengths stay within `frame`,
+        // which is its condition for untrusted input, and it writes at most `out.len()` bytes.
+        let len = unsafe {
+            blosc_src::blosc_decompress_ctx(
+                frame.as_ptr().cast(),
+                out.as_mut_ptr().cast(),
+                out.len(),
+                1,
+            )
+        };
+        match usize::try_from(len) {
+            Ok(len) => check_size(len, out.len()),
+            Err(_) if len == -5 => Err(Error::unsupported("its inner compressor is not supported")),
+            Err(_) => Err(damaged(format_args!("code {len}"))),
+        }
+    }
+
+    fn max_encoded_size(&self, size: usize) -> usize {
+        compressed_bound(size)
+    }
+}
+
+/// Checks a frame's header.
+fn decoded_size(frame: &[u8]) -> Result<usize> {
+    let declared = frame.get(12..HEADER).map_or(HEADER as u64, |mut len| len.get_u32_le().into());
+    if declared > frame.len() as u64 {
+        return Err(cut_short("the frame", declared, frame.len() as u64));
+    }
+    let mut size = 0;
+    // SAFETY: it reads only the header, which the check above found within `frame`.
+    let status =
+        unsafe { blosc_src::blosc_cbuffer_validate(frame.as_ptr().cast(), frame.len(), &mut size) };
+    if status == 0 { Ok(size) } else { Err(damaged("its header has a wrong version or size")) }
+}

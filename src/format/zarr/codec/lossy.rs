@@ -1,0 +1,130 @@
+//! `fixedscaleoffset`, `quantize` and `astype`. Each step rounds as NumPy's does.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+
+use super::typed::{Cast, Spelled, Types, map_as_f64};
+use super::{Codec, in_range};
+use crate::error::{Error, Result};
+use crate::tensor::{DType, Tensor, round_to};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct FixedScaleOffset {
+    offset: Number,
+    scale: Number,
+    #[serde(flatten)]
+    types: Types,
+}
+
+impl FixedScaleOffset {
+    /// NumPy takes Python's numbers in the precision of the array beside them.
+    fn constants(&self, dtype: &DType) -> [f64; 2] {
+        [&self.offset, &self.scale]
+            .map(|number| round_to(dtype, number.as_f64().unwrap_or(f64::NAN)))
+    }
+}
+
+impl Codec for FixedScaleOffset {
+    described_as!("fixedscaleoffset");
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        let cast = self.types.cast();
+        let (values, round) = (cast.input(buffer)?, |x| round_to(cast.values, x));
+        let [offset, scale] = self.constants(cast.values);
+        if scale == 0.0 {
+            return Err(Error::invalid("its scale cannot be 0"));
+        }
+        let whole_offset = self.offset.as_i64().filter(|_| cast.values == &DType::I64);
+        let shifted = match whole_offset {
+            // Large integers would lose their low bits as floats.
+            Some(offset) => {
+                let shift = |x: &i64| (i128::from(*x) - i128::from(offset)) as f64;
+                Tensor::from_vec([values.len()], values.values()?.iter().map(shift).collect())?
+            }
+            None => map_as_f64(&values, |x| round(x - offset))?,
+        };
+        let scaled = map_as_f64(&shifted, |x| round(x * scale).round_ties_even())?;
+        refuse_overflow(&values, &scaled, cast)?;
+        cast.store(&scaled)
+    }
+
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
+        let cast = self.types.cast();
+        let ([offset, scale], round) = (self.constants(cast.stored), |x| round_to(cast.stored, x));
+        let stored = cast.stored_values(&buffer, max_size)?;
+        map_as_f64(&stored, |y| round(round(y / scale) + offset))?.cast(cast.values)
+    }
+
+    fn max_encoded_size(&self, size: usize) -> usize {
+        self.types.cast().max_encoded_size(size)
+    }
+}
+
+/// Scaling in a narrow float can make a number infinite.
+fn refuse_overflow(values: &Tensor, scaled: &Tensor, cast: Cast<'_>) -> Result<()> {
+    let finite = |tensor: &Tensor| -> Result<usize> {
+        Ok(tensor.cast(&DType::F64)?.values::<f64>()?.iter().filter(|x| x.is_finite()).count())
+    };
+    if finite(values)? == finite(scaled)? { Ok(()) } else { Err(cast.does_not_fit()) }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Quantize {
+    digits: i32,
+    #[serde(flatten)]
+    types: Types,
+}
+
+impl Codec for Quantize {
+    described_as!("quantize");
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        let cast = self.types.cast();
+        if !cast.values.is_float() || !cast.stored.is_float() {
+            return Err(Error::invalid("its dtype and astype must be floats"));
+        }
+        let (values, round) = (cast.input(buffer)?, |x| round_to(cast.values, x));
+        let digits = f64::from(in_range("digits", self.digits, -300..=300)?);
+        let scale = round((digits * std::f64::consts::LOG2_10).ceil().exp2());
+        let rounded = map_as_f64(&values, |x| round(round(scale * x).round_ties_even() / scale))?;
+        refuse_overflow(&values, &rounded, cast)?;
+        cast.store(&rounded)
+    }
+
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
+        let cast = self.types.cast();
+        cast.stored_values(&buffer, max_size)?.cast(cast.values)
+    }
+
+    fn max_encoded_size(&self, size: usize) -> usize {
+        self.types.cast().max_encoded_size(size)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct AsType {
+    encode_dtype: Spelled,
+    decode_dtype: Spelled,
+}
+
+impl AsType {
+    fn cast(&self) -> Cast<'_> {
+        Cast { values: &self.decode_dtype.dtype, stored: &self.encode_dtype.dtype }
+    }
+}
+
+impl Codec for AsType {
+    described_as!("astype");
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        self.cast().store(&self.cast().input(buffer)?)
+    }
+
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
+        self.cast().stored_values(&buffer, max_size)?.cast(self.cast().values)
+    }
+
+    fn max_encoded_size(&self, size: usize) -> usize {
+        self.cast().max_encoded_size(size)
+    }
+}

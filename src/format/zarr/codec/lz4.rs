@@ -1,0 +1,50 @@
+//! `lz4`: the decoded size as a `u32`, then one block.
+
+use lz4_flex::block::{self, DecompressError};
+use serde::{Deserialize, Serialize};
+
+use super::stream::one;
+use super::{
+    Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain, too_large,
+};
+use crate::error::Result;
+use crate::tensor::Tensor;
+
+/// LZ4's own bound on a block.
+const LARGEST: usize = 0x7E00_0000;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Lz4 {
+    /// Kept for other writers; this compressor has one speed.
+    #[serde(default = "one")]
+    acceleration: i32,
+}
+
+impl Codec for Lz4 {
+    described_as!("lz4");
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        in_range("a chunk's size", buffer.data().len(), 0..=LARGEST)?;
+        Ok(plain(block::compress_prepend_size(buffer.data())))
+    }
+
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
+        let (size, _) = block::uncompressed_size(buffer.data()).map_err(damaged)?;
+        check_bound(size, max_size)?;
+        filled(size, |out| self.decode_into(buffer, out))
+    }
+
+    fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {
+        let (size, data) = block::uncompressed_size(buffer.data()).map_err(damaged)?;
+        check_size(size, out.len())?;
+        match block::decompress_into(data, out) {
+            Ok(len) => check_size(len, size),
+            Err(DecompressError::OutputTooSmall { .. }) => Err(too_large(size)),
+            Err(error) => Err(damaged(error)),
+        }
+    }
+
+    fn max_encoded_size(&self, size: usize) -> usize {
+        compressed_bound(size)
+    }
+}

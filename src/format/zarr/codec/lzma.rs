@@ -1,0 +1,122 @@
+//! `lzma`: xz, the older `.lzma`, or a raw stream, with the options of Python's `lzma` module.
+
+use std::io::Read;
+
+use liblzma::bufread::{XzDecoder, XzEncoder};
+use liblzma::stream::{CONCATENATED, Check, Filters, LzmaOptions, Stream};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::stream::{decodes_as_stream, inflate, inflate_into, read_all};
+use super::{Codec, compressed_bound, in_range};
+use crate::error::{Error, Result};
+use crate::tensor::Tensor;
+
+const XZ: u8 = 1;
+const ALONE: u8 = 2;
+const RAW: u8 = 3;
+const DEFAULT_PRESET: u32 = 6;
+const LZMA1: u64 = 0x4000_0000_0000_0001;
+const LZMA2: u64 = 33;
+/// The largest dictionary that an encoder can be set to, with room to spare.
+const MOST_MEMORY: u32 = 1600 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Lzma {
+    format: u8,
+    check: i32,
+    preset: Option<u32>,
+    filters: Option<Vec<Value>>,
+}
+
+impl Default for Lzma {
+    fn default() -> Self {
+        Self { format: XZ, check: -1, preset: None, filters: None }
+    }
+}
+
+impl Lzma {
+    fn decoder<'a>(&self, data: &'a [u8]) -> Result<impl Read + 'a> {
+        let stream = match self.format {
+            RAW => Stream::new_raw_decoder(&self.chain()?),
+            ALONE => Stream::new_lzma_decoder(MOST_MEMORY.into()),
+            _ => Stream::new_auto_decoder(MOST_MEMORY.into(), CONCATENATED),
+        };
+        Ok(XzDecoder::new_stream(data, stream.map_err(Error::invalid)?))
+    }
+
+    fn preset(&self) -> Result<LzmaOptions> {
+        LzmaOptions::new_preset(self.preset.unwrap_or(DEFAULT_PRESET)).map_err(Error::invalid)
+    }
+
+    fn chain(&self) -> Result<Filters> {
+        let mut chain = Filters::new();
+        let Some(filters) = &self.filters else {
+            if self.format == RAW {
+                return Err(Error::invalid("the raw format needs filters"));
+            }
+            chain.lzma2(&self.preset()?);
+            return Ok(chain);
+        };
+        for filter in filters {
+            match filter["id"].as_u64() {
+                Some(LZMA1) => chain.lzma1(&options(filter)?),
+                Some(LZMA2) => chain.lzma2(&options(filter)?),
+                Some(3) => {
+                    let distance = in_range("dist", filter["dist"].as_u64().unwrap_or(1), 1..=256)?;
+                    chain.delta_properties(&[(distance - 1) as u8]).map_err(Error::invalid)?
+                }
+                Some(4) if filter["start_offset"].as_u64().unwrap_or(0) == 0 => chain.x86(),
+                _ => {
+                    return Err(Error::unsupported(format!("the filter {filter} is not supported")));
+                }
+            };
+        }
+        Ok(chain)
+    }
+}
+
+fn options(filter: &Value) -> Result<LzmaOptions> {
+    let number = |key: &str| filter[key].as_u64().map(|value| value.min(u32::MAX.into()) as u32);
+    let preset = number("preset").unwrap_or(DEFAULT_PRESET);
+    let mut options = LzmaOptions::new_preset(preset).map_err(Error::invalid)?;
+    in_range("dict_size", number("dict_size").unwrap_or(0), 0..=MOST_MEMORY)?;
+    type Setter = fn(&mut LzmaOptions, u32) -> &mut LzmaOptions;
+    let setters: [(&str, Setter); 6] = [
+        ("dict_size", LzmaOptions::dict_size),
+        ("lc", LzmaOptions::literal_context_bits),
+        ("lp", LzmaOptions::literal_position_bits),
+        ("pb", LzmaOptions::position_bits),
+        ("nice_len", LzmaOptions::nice_len),
+        ("depth", LzmaOptions::depth),
+    ];
+    for (key, set) in setters {
+        if let Some(value) = number(key) {
+            set(&mut options, value);
+        }
+    }
+    Ok(options)
+}
+
+impl Codec for Lzma {
+    described_as!("lzma");
+    decodes_as_stream!();
+
+    fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+        let check = match self.check {
+            0 => Check::None,
+            1 => Check::Crc32,
+            -1 | 4 => Check::Crc64,
+            10 => Check::Sha256,
+            other => return Err(Error::invalid(format!("there is no check {other}"))),
+        };
+        let stream = match (in_range("format", self.format, XZ..=RAW)?, self.filters.as_deref()) {
+            (ALONE, Some([filter])) => Stream::new_lzma_encoder(&options(filter)?),
+            (ALONE, _) => Stream::new_lzma_encoder(&self.preset()?),
+            (RAW, _) => Stream::new_raw_encoder(&self.chain()?),
+            _ => Stream::new_stream_encoder(&self.chain()?, check),
+        };
+        read_all(XzEncoder::new_stream(buffer.data(), stream.map_err(Error::invalid)?))
+    }
+}

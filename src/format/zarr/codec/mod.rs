@@ -1,0 +1,192 @@
+//! The [`Codec`] trait, and what the built-in codecs share.
+
+/// The members of [`Codec`] that follow from a built-in codec's id and serde form. A type that
+/// serves several ids has them in a field.
+macro_rules! described_as {
+    ($id:literal) => {
+        described_as!(self => $id);
+    };
+    (its id field) => {
+        described_as!(self => &self.id);
+    };
+    ($this:ident => $id:expr) => {
+        fn id(&$this) -> &str {
+            $id
+        }
+
+        fn config(&self) -> serde_json::Value {
+            super::config_of(self.id(), self)
+        }
+
+        fn from_config(config: &serde_json::Value) -> crate::error::Result<Self> {
+            serde::Deserialize::deserialize(config).map_err(crate::error::Error::invalid)
+        }
+    };
+}
+
+mod bits;
+mod blosc;
+mod checksum;
+mod delta;
+mod lossy;
+mod lz4;
+mod lzma;
+mod registry;
+mod stream;
+mod strings;
+mod typed;
+
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub(super) use registry::check_options;
+pub use registry::{codec_from_config, register, register_with};
+
+use crate::error::{Error, Result};
+use crate::tensor::{DType, Order, Tensor, TensorInfo};
+
+/// A compressor or filter of Zarr v2, in the manner of numcodecs.
+///
+/// It takes and gives a typed buffer: a [`Tensor`] of one axis, whose type is `uint8` for plain
+/// bytes. What a decoder is given has the type that the codec before it gave, so it should go by
+/// the bytes.
+///
+/// ```
+/// use reelset::format::zarr::{self, Codec};
+/// use reelset::{Error, ErrorKind, Result, Tensor, bytes::Bytes};
+/// use serde_json::{Value, json};
+///
+/// #[derive(Debug)]
+/// struct Xor(u8);
+///
+/// impl Codec for Xor {
+///     fn id(&self) -> &str {
+///         "xor"
+///     }
+///
+///     fn config(&self) -> Value {
+///         json!({"id": "xor", "key": self.0})
+///     }
+///
+///     fn from_config(config: &Value) -> Result<Self> {
+///         let key = config["key"].as_u64().and_then(|key| key.try_into().ok());
+///         key.map(Self).ok_or_else(|| Error::new(ErrorKind::Invalid, "key must be a byte"))
+///     }
+///
+///     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
+///         Ok(buffer.data().iter().map(|byte| byte ^ self.0).collect::<Bytes>().into())
+///     }
+///
+///     fn decode(&self, buffer: Tensor, _max_size: usize) -> Result<Tensor> {
+///         self.encode(buffer)
+///     }
+/// }
+///
+/// zarr::register::<Xor>("xor")?;
+/// let codec = zarr::codec_from_config(&json!({"id": "xor", "key": 1}))?;
+/// let mut out = [0; 2];
+/// codec.decode_into(Bytes::from_static(&[2, 3]).into(), &mut out)?;
+/// assert_eq!(out, [3, 2]);
+/// assert!(zarr::codec_from_config(&json!({"id": "xor", "key": 256})).is_err());
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Codec: Debug + Send + Sync {
+    /// The `id` in its config.
+    fn id(&self) -> &str;
+
+    /// Its config for `.zarray`: an object with `id` and its options.
+    fn config(&self) -> Value;
+
+    /// The codec that a config describes.
+    fn from_config(config: &Value) -> Result<Self>
+    where
+        Self: Sized;
+
+    /// Encodes one chunk.
+    fn encode(&self, buffer: Tensor) -> Result<Tensor>;
+
+    /// Decodes one chunk. More than `max_size` bytes cannot be right, so a codec that inflates
+    /// should fail before it allocates them.
+    fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor>;
+
+    /// Decodes one chunk into `out`, which it must fill exactly.
+    fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {
+        let decoded = self.decode(buffer, out.len())?;
+        check_size(decoded.data().len(), out.len())?;
+        out.copy_from_slice(decoded.data());
+        Ok(())
+    }
+
+    /// The most bytes that `size` can encode to, which bounds the decoder after this one.
+    fn max_encoded_size(&self, _size: usize) -> usize {
+        usize::MAX
+    }
+
+    /// For an object codec, the variable strings that it takes: [`DType::TEXT`] or
+    /// [`DType::BYTES`].
+    fn object_type(&self) -> Option<DType> {
+        None
+    }
+}
+
+fn config_of(id: &str, options: &impl Serialize) -> Value {
+    let mut config = json!({"id": id});
+    if let (Some(config), Value::Object(options)) = (config.as_object_mut(), json!(options)) {
+        config.extend(options);
+    }
+    config
+}
+
+/// The error for data that decodes to another size than it must.
+pub(super) fn wrong_size(size: usize, expected: usize) -> Error {
+    match size < expected {
+        true => Error::corrupt(format!(
+            "the data is cut short: its size is {size} bytes, where the shape needs {expected}"
+        )),
+        false => too_large(expected),
+    }
+}
+
+fn too_large(most: usize) -> Error {
+    Error::corrupt(format!("the decoded size exceeds the {most} bytes that the chunk may have"))
+}
+
+fn check_size(size: usize, expected: usize) -> Result<()> {
+    if size == expected { Ok(()) } else { Err(wrong_size(size, expected)) }
+}
+
+fn check_bound(size: usize, most: usize) -> Result<()> {
+    if size <= most { Ok(()) } else { Err(too_large(most)) }
+}
+
+/// The error for a compressed stream that its library rejects.
+fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::corrupt(format!("the data is damaged, is cut short or fails its checksum ({why})"))
+}
+
+/// More than any compressor here adds to data that it cannot shrink.
+fn compressed_bound(size: usize) -> usize {
+    size.saturating_add(size / 8).saturating_add(4096)
+}
+
+/// A buffer of `len` plain bytes, which `fill` writes.
+fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Tensor> {
+    Tensor::build(TensorInfo::new(DType::U8, [len])?, Order::C, fill)
+}
+
+fn plain(bytes: Vec<u8>) -> Tensor {
+    bytes::Bytes::from(bytes).into()
+}
+
+fn in_range<T: PartialOrd + Debug>(
+    name: &str,
+    value: T,
+    range: std::ops::RangeInclusive<T>,
+) -> Result<T> {
+    match range.contains(&value) {
+        true => Ok(value),
+        false => Err(Error::invalid(format!("{name} is {value:?}, but must lie in {range:?}"))),
+    }
+}

@@ -1,0 +1,95 @@
+//! Codecs by id: the built-in ones, and those that users add.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use super::{Codec, bits, blosc, checksum, delta, lossy, lz4, lzma, stream, strings};
+use crate::error::{Error, Result};
+use crate::parallel::lock;
+use crate::tensor::pickle_refusal;
+
+type Made = Result<Arc<dyn Codec>>;
+type Factory = Arc<dyn Fn(&Value) -> Made + Send + Sync>;
+
+static ADDED: Mutex<BTreeMap<String, Factory>> = Mutex::new(BTreeMap::new());
+
+fn make<C: Codec + 'static>(config: &Value) -> Made {
+    Ok(Arc::new(C::from_config(config)?))
+}
+
+fn built_in(id: &str) -> Option<fn(&Value) -> Made> {
+    Some(match id {
+        "blosc" => make::<blosc::Blosc>,
+        "zstd" => make::<stream::Zstd>,
+        "zlib" | "gzip" | "bz2" => make::<stream::Leveled>,
+        "lz4" => make::<lz4::Lz4>,
+        "lzma" => make::<lzma::Lzma>,
+        "delta" => make::<delta::Delta>,
+        "fixedscaleoffset" => make::<lossy::FixedScaleOffset>,
+        "quantize" => make::<lossy::Quantize>,
+        "astype" => make::<lossy::AsType>,
+        "bitround" => make::<bits::BitRound>,
+        "packbits" => make::<bits::PackBits>,
+        "shuffle" => make::<bits::Shuffle>,
+        "crc32" | "adler32" | "crc32c" | "fletcher32" => make::<checksum::Checksum>,
+        "categorize" => make::<strings::Categorize>,
+        "vlen-utf8" | "vlen-bytes" => make::<strings::VariableLength>,
+        _ => return None,
+    })
+}
+
+/// Makes a codec known to the whole process under `id`, in place of any that had that id.
+///
+/// The id `pickle` is refused: reading a file must never run it.
+pub fn register<C: Codec + 'static>(id: &str) -> Result<()> {
+    register_with(id, make::<C>)
+}
+
+/// [`register`] for codecs that have no Rust type of their own.
+pub fn register_with(
+    id: &str,
+    make: impl Fn(&Value) -> Made + Send + Sync + 'static,
+) -> Result<()> {
+    if id == "pickle" {
+        return Err(Error::denied(
+            "the pickle codec cannot be registered: it would run a file's code",
+        ));
+    }
+    let replaced = lock(&ADDED).insert(id.to_owned(), Arc::new(make));
+    // Dropped only now that the lock is free, since it may hold anything.
+    drop(replaced);
+    Ok(())
+}
+
+/// The codec that a config such as `{"id": "zstd", "level": 3}` describes.
+pub fn codec_from_config(config: &Value) -> Result<Arc<dyn Codec>> {
+    let id = config["id"].as_str();
+    let id =
+        id.ok_or_else(|| Error::invalid(format!("the codec config {config} has no \"id\"")))?;
+    let added = lock(&ADDED).get(id).cloned();
+    let made = match (added, built_in(id)) {
+        (Some(make), _) => make(config),
+        (None, Some(make)) => make(config),
+        _ if id == "pickle" => return Err(pickle_refusal()),
+        _ => return Err(Error::unsupported(format!("the codec {id:?} is unknown"))),
+    };
+    made.map_err(|error| error.during(format_args!("the config of the codec {id}")))
+}
+
+/// Refuses a misspelt option. Reading lets it pass, as it may come from a newer writer.
+pub(crate) fn check_options(config: &Value) -> Result<()> {
+    let codec = codec_from_config(config)?;
+    if lock(&ADDED).contains_key(codec.id()) {
+        return Ok(());
+    }
+    let known = codec.config();
+    let mut given = config.as_object().into_iter().flatten();
+    match given.find(|(key, value)| known.get(key).is_none() && !value.is_null()) {
+        Some((key, _)) => {
+            Err(Error::invalid(format!("the codec {} has no option {key:?}", codec.id())))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,32 @@
+//! Zarr v2 stores and their codecs.
+//!
+//! [`ArrayFile`](super::ArrayFile) reads and writes stores: folders, zips and URLs. [`Options`]
+//! chooses chunks and codecs, a [`Pipeline`] codes one chunk, and [`register`] adds a [`Codec`].
+//!
+//! These codecs are built in, with the options and bytes that they have in numcodecs: `blosc`,
+//! `zstd`, `zlib`, `gzip`, `bz2`, `lz4`, `lzma`, `delta`, `fixedscaleoffset`, `quantize`,
+//! `bitround`, `astype`, `packbits`, `categorize`, `shuffle`, `crc32`, `adler32`, `crc32c`,
+//! `fletcher32`, `vlen-utf8` and `vlen-bytes`.
+
+mod codec;
+mod fill;
+mod folder;
+mod grid;
+mod metadata;
+mod options;
+mod pipeline;
+mod read;
+mod store;
+mod write;
+
+#[doc(hidden)]
+pub use codec::register_with;
+pub use codec::{Codec, codec_from_config, register};
+pub use options::Options;
+pub use pipeline::Pipeline;
+
+pub(super) use folder::write_folder;
+pub(super) use metadata::parse_json;
+pub(crate) use store::is_store;
+pub(super) use store::{find_over_http, find_root, open};
+pub(super) use write::write_zip;

@@ -1,0 +1,102 @@
+//! How arrays are written to a store.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::tensor::Order;
+
+/// The codecs and chunks of the arrays that are written.
+///
+/// Codecs are given by their JSON configs, as in `.zarray`. By default chunks hold about 1 MiB,
+/// span whole rows where they can, and are compressed with Blosc's LZ4.
+///
+/// ```
+/// use reelset::format::zarr::Options;
+/// use serde_json::json;
+///
+/// let options = Options::new()
+///     .with_filter(json!({"id": "delta", "dtype": "<i4"}))
+///     .with_compressor(json!({"id": "zstd", "level": 3}))
+///     .with_chunks([100, 7]);
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    #[serde(skip_serializing_if = "is_default_compressor")]
+    pub(super) compressor: Value,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) filters: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) chunks: Vec<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) order: Option<Order>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) dimension_separator: Option<char>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) fill_value: Option<Value>,
+}
+
+fn default_compressor() -> Value {
+    json!({"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1})
+}
+
+fn is_default_compressor(config: &Value) -> bool {
+    *config == default_compressor()
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            compressor: default_compressor(),
+            filters: Vec::new(),
+            chunks: Vec::new(),
+            order: None,
+            dimension_separator: None,
+            fill_value: None,
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the compressor; null for none.
+    #[must_use]
+    pub fn with_compressor(self, compressor: Value) -> Self {
+        Self { compressor, ..self }
+    }
+
+    /// Adds a filter, which runs after those added before it.
+    #[must_use]
+    pub fn with_filter(mut self, filter: Value) -> Self {
+        self.filters.push(filter);
+        self
+    }
+
+    /// Sets a chunk's length along the first axes. Along the others it spans the array.
+    #[must_use]
+    pub fn with_chunks(self, chunks: impl Into<Vec<usize>>) -> Self {
+        Self { chunks: chunks.into(), ..self }
+    }
+
+    /// Sets the order of the elements within a chunk.
+    #[must_use]
+    pub fn with_order(self, order: Order) -> Self {
+        Self { order: Some(order), ..self }
+    }
+
+    /// Sets what joins the indices in a chunk's key: `.`, or `/` for nested folders.
+    #[must_use]
+    pub fn with_dimension_separator(self, separator: char) -> Self {
+        Self { dimension_separator: Some(separator), ..self }
+    }
+
+    /// Sets the fill value as `.zarray` spells it, such as `"NaN"`. Chunks of it are left out.
+    #[must_use]
+    pub fn with_fill_value(self, fill_value: Value) -> Self {
+        Self { fill_value: Some(fill_value), ..self }
+    }
+}

@@ -1,0 +1,135 @@
+//! [`Pipeline`]: the codecs of one array, in order.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::codec::{Codec, wrong_size};
+use crate::error::{Error, Result};
+use crate::limits::{Limit, Limits};
+use crate::tensor::{DType, Order, Tensor, TensorInfo};
+
+/// Filters and a compressor, each optional. Encoding runs the filters in order and then the
+/// compressor; decoding runs them backwards.
+///
+/// ```
+/// use reelset::format::zarr::{Pipeline, codec_from_config};
+/// use reelset::{Limits, Tensor};
+/// use serde_json::json;
+///
+/// let pipeline = Pipeline::new()
+///     .with_filter(codec_from_config(&json!({"id": "delta", "dtype": "<i4", "astype": "|i1"}))?)
+///     .with_compressor(codec_from_config(&json!({"id": "zlib"}))?);
+/// let chunk = Tensor::from_vec([1000], (0..1000).collect())?;
+/// let stored = pipeline.encode(&chunk)?;
+/// assert!(stored.len() < 100);
+/// assert_eq!(pipeline.decode(stored, chunk.info(), &Limits::default())?, chunk);
+/// # Ok::<(), reelset::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Pipeline {
+    pub(super) filters: Vec<Arc<dyn Codec>>,
+    pub(super) compressor: Option<Arc<dyn Codec>>,
+}
+
+impl Pipeline {
+    /// A pipeline that stores chunks as they are.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a filter, which encodes after those added before it.
+    #[must_use]
+    pub fn with_filter(mut self, filter: Arc<dyn Codec>) -> Self {
+        self.filters.push(filter);
+        self
+    }
+
+    /// Sets the compressor.
+    #[must_use]
+    pub fn with_compressor(self, compressor: Arc<dyn Codec>) -> Self {
+        Self { compressor: Some(compressor), ..self }
+    }
+
+    fn codecs(&self) -> impl DoubleEndedIterator<Item = &Arc<dyn Codec>> {
+        self.filters.iter().chain(&self.compressor)
+    }
+
+    /// Variable strings need their object codec first, and no other type can have one.
+    pub(super) fn check(&self, dtype: &DType) -> Result<()> {
+        let mut codecs = self.codecs();
+        if dtype.is_variable()
+            && codecs.next().and_then(|c| c.object_type()).as_ref() != Some(dtype)
+        {
+            return Err(needs_object_codec());
+        }
+        match codecs.find(|codec| codec.object_type().is_some()) {
+            None => Ok(()),
+            Some(codec) => Err(Error::invalid(format!(
+                "the object codec {} must be the first filter of an object dtype; this is {dtype}",
+                codec.id()
+            ))),
+        }
+    }
+
+    /// The bytes to store for a chunk. Codecs see it flat, in C order.
+    pub fn encode(&self, chunk: &Tensor) -> Result<Bytes> {
+        self.check(chunk.dtype())?;
+        let encoded = self.codecs().try_fold(chunk.reshape([chunk.len()])?, |buffer, codec| {
+            codec.encode(buffer).map_err(|error| error.during(codec.id()))
+        })?;
+        Ok(encoded.bytes())
+    }
+
+    /// The chunk that `stored` holds, which must have exactly this type and shape.
+    pub fn decode(&self, stored: Bytes, chunk: &TensorInfo, limits: &Limits) -> Result<Tensor> {
+        self.check(chunk.dtype())?;
+        chunk.check(limits)?;
+        if !chunk.dtype().is_variable() {
+            return Tensor::build(chunk.clone(), Order::C, |out| {
+                self.decode_into(stored, out, limits)
+            });
+        }
+        let most = limits.get(Limit::InflatedBytes) as usize;
+        let strings = self.unwind(stored, 0, most, limits)?;
+        if strings.dtype() != chunk.dtype() || strings.len() != chunk.count() {
+            let why = format!("the chunk holds {}, but its shape is {chunk}", strings.info());
+            return Err(Error::corrupt(why));
+        }
+        strings.reshape(chunk.shape())
+    }
+
+    /// Decodes a chunk of fixed-size elements straight into its place.
+    pub(super) fn decode_into(&self, stored: Bytes, out: &mut [u8], limits: &Limits) -> Result<()> {
+        let buffer = self.unwind(stored, 1, out.len(), limits)?;
+        match self.codecs().next() {
+            Some(first) => first.decode_into(buffer, out).map_err(|e| e.during(first.id())),
+            None if buffer.len() == out.len() => {
+                out.copy_from_slice(buffer.data());
+                Ok(())
+            }
+            None => Err(wrong_size(buffer.len(), out.len())),
+        }
+    }
+
+    /// Undoes all but the first `kept` codecs. Each is told how much it may produce, which follows
+    /// from the chunk's size.
+    fn unwind(&self, stored: Bytes, kept: usize, size: usize, limits: &Limits) -> Result<Tensor> {
+        let limit = limits.get(Limit::InflatedBytes) as usize;
+        let (mut steps, mut most) = (Vec::new(), size);
+        for codec in self.codecs() {
+            steps.push((codec, most));
+            most = codec.max_encoded_size(most).min(limit);
+        }
+        steps.iter().skip(kept).rev().try_fold(stored.into(), |buffer, (codec, most)| {
+            codec.decode(buffer, *most).map_err(|error| error.during(codec.id()))
+        })
+    }
+}
+
+pub(super) fn needs_object_codec() -> Error {
+    Error::invalid(
+        "an object dtype needs an object codec as its first filter: vlen-utf8 for text, \
+         vlen-bytes for bytes",
+    )
+}

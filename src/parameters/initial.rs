@@ -1,0 +1,47 @@
+//! The values that a parameter starts with.
+
+use std::f64::consts::TAU;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::config::ParameterConfig;
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+use crate::tensor::{DType, Order, Tensor};
+
+/// Values drawn before they are cast, so that a large parameter is never held as `f64`.
+const BATCH: usize = 1 << 14;
+
+/// Draws floats as the config says, from the seed and the name alone. Other types start at zero.
+pub(super) fn draw(config: &ParameterConfig, seed: u64) -> Result<Tensor> {
+    let (info, dtype): (_, &DType) = (config.info().clone(), config.info().dtype());
+    info.check(&Limits::default())?;
+    if !dtype.is_float() {
+        return Tensor::zeros(info);
+    }
+    let number = |name: &str| {
+        let value = config.option(name)?.as_f64();
+        value.ok_or_else(|| Error::invalid(format!("the option {name} is not a finite number")))
+    };
+    let (mean, spread) = match config.option("initial_smart")? == true {
+        true => (0.0, (config.fan_in() as f64).sqrt().recip()),
+        false => (number("initial_mean")?, number("initial_std")?),
+    };
+    let standard: fn(&mut fastrand::Rng) -> f64 = match number("initial_strategy")? {
+        0.0 => |rng| (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos(),
+        1.0 => |rng| 2.0 * rng.f64() - 1.0,
+        other => {
+            let why = format!("initial_strategy is 0 (normal) or 1 (uniform), not {other}");
+            return Err(Error::invalid(why));
+        }
+    };
+    let mut rng = fastrand::Rng::with_seed(xxh3_64_with_seed(config.name().as_bytes(), seed));
+    Tensor::build(info, Order::C, |out| {
+        out.chunks_mut(BATCH * dtype.size()).try_for_each(|batch| {
+            let count = batch.len() / dtype.size();
+            let values = (0..count).map(|_| mean + spread * standard(&mut rng)).collect();
+            batch.copy_from_slice(Tensor::from_vec([count], values)?.cast(dtype)?.data());
+            Ok(())
+        })
+    })
+}

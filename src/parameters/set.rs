@@ -1,0 +1,226 @@
+//! [`ParameterSet`].
+
+use std::fmt;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::config::ParameterConfig;
+use super::initial;
+use super::model::{self, Model, Update};
+use crate::error::{Error, Result};
+use crate::tensor::{Tensor, shape_text};
+
+/// Gives a parameter's value, from memory or from its bytes in a file.
+type Supply = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
+
+/// Named tensors in order, each with its config, that can follow live [`Model`]s.
+///
+/// A set that was opened from a file reads each tensor when it is asked for. Clones share the
+/// attached models.
+///
+/// ```
+/// use reelset::{DType, ParameterConfig, ParameterSet, Tensor};
+///
+/// let configs = [ParameterConfig::new("w", [2, 2])?, ParameterConfig::new("b", [2])?];
+/// let mut set = ParameterSet::from_configs(configs, 7)?;
+/// set.set("b", Tensor::from_vec([2], vec![1i64, 2])?)?;
+/// assert_eq!(set.get("b")?.to_vec::<f32>()?, [1.0, 2.0]);
+/// assert_eq!(set.names().collect::<Vec<_>>(), ["w", "b"]);
+/// # Ok::<(), reelset::Error>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct ParameterSet {
+    parameters: IndexMap<String, Parameter>,
+    models: Vec<Arc<dyn Model>>,
+}
+
+#[derive(Clone)]
+struct Parameter {
+    config: ParameterConfig,
+    /// The value for as long as no model has the name.
+    pending: Supply,
+}
+
+fn supply(value: Tensor) -> Supply {
+    Arc::new(move || Ok(value.clone()))
+}
+
+impl ParameterSet {
+    /// A set with no parameters.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Draws each float parameter as its config's `initial_*` options say; others start at zero.
+    /// The values depend on the seed and the name alone.
+    pub fn from_configs(
+        configs: impl IntoIterator<Item = ParameterConfig>,
+        seed: u64,
+    ) -> Result<Self> {
+        let mut set = Self::new();
+        for config in configs {
+            let value = initial::draw(&config, seed).map_err(about(config.name()))?;
+            set.insert(config, value)?;
+        }
+        Ok(set)
+    }
+
+    /// [`from_configs`](Self::from_configs) for the parameters of Paddle's `ModelConfig` message.
+    pub fn from_model_config(message: &[u8], seed: u64) -> Result<Self> {
+        Self::from_configs(ParameterConfig::from_model_protobuf(message)?, seed)
+    }
+
+    /// Declares each parameter with the type and shape of its tensor.
+    pub fn from_tensors(
+        tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
+    ) -> Result<Self> {
+        let mut set = Self::new();
+        for (name, value) in tensors {
+            let config = ParameterConfig::of(name.into(), value.info().clone());
+            set.insert(config.with_dtype(value.dtype().to_standard())?, value)?;
+        }
+        Ok(set)
+    }
+
+    /// Adds a parameter, as [`set`](Self::set) would store it. A duplicate name is an error.
+    pub fn insert(&mut self, config: ParameterConfig, value: Tensor) -> Result<()> {
+        self.refuse_duplicate(config.name())?;
+        let value = self.spread(&config, value)?;
+        self.insert_unread(config, supply(value))
+    }
+
+    pub(crate) fn insert_unread(&mut self, config: ParameterConfig, pending: Supply) -> Result<()> {
+        self.refuse_duplicate(config.name())?;
+        self.parameters.insert(config.name().to_owned(), Parameter { config, pending });
+        Ok(())
+    }
+
+    fn refuse_duplicate(&self, name: &str) -> Result<()> {
+        match self.contains(name) {
+            true => Err(Error::invalid(format!("duplicate parameter name {name:?}"))),
+            false => Ok(()),
+        }
+    }
+
+    /// The number of parameters.
+    pub fn len(&self) -> usize {
+        self.parameters.len()
+    }
+
+    /// Whether there are no parameters.
+    pub fn is_empty(&self) -> bool {
+        self.parameters.is_empty()
+    }
+
+    /// The names, in order.
+    pub fn names(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.parameters.keys().map(String::as_str)
+    }
+
+    /// Whether there is a parameter of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.parameters.contains_key(name)
+    }
+
+    /// The configs, in order.
+    pub fn configs(&self) -> impl ExactSizeIterator<Item = &ParameterConfig> {
+        self.parameters.values().map(|parameter| &parameter.config)
+    }
+
+    /// One parameter's config.
+    pub fn config(&self, name: &str) -> Result<&ParameterConfig> {
+        Ok(&self.find(name)?.config)
+    }
+
+    /// One parameter's shape.
+    pub fn shape(&self, name: &str) -> Result<&[usize]> {
+        Ok(self.config(name)?.shape())
+    }
+
+    /// Each name with its value, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<(&str, Tensor)>> {
+        self.names().map(|name| Ok((name, self.get(name)?)))
+    }
+
+    /// The value in the declared type: a copy from the first model that has the name, if any does.
+    pub fn get(&self, name: &str) -> Result<Tensor> {
+        let Parameter { config, pending } = self.find(name)?;
+        for model in &self.models {
+            if model::holds(&**model, name, config.shape())? {
+                return conform(config, model.read(name)?);
+            }
+        }
+        conform(config, pending()?)
+    }
+
+    /// Casts `value` to the declared type and stores it: in every model that has the name, or,
+    /// if one of them fails, in none.
+    pub fn set(&mut self, name: &str, value: Tensor) -> Result<()> {
+        let value = self.spread(self.config(name)?, value)?;
+        self.parameters[name].pending = supply(value);
+        Ok(())
+    }
+
+    /// Copies the present values into `model`, which `get` and `set` reach from then on, and
+    /// returns the names that it lacks. After a failure the model is as it was, and not attached.
+    pub fn attach(&mut self, model: Arc<dyn Model>) -> Result<Vec<String>> {
+        let (mut updates, mut skipped) = (Vec::new(), Vec::new());
+        for (name, parameter) in &self.parameters {
+            match model::holds(&*model, name, parameter.config.shape())? {
+                true => updates.push(Update { model: &*model, name, value: self.get(name)? }),
+                false => skipped.push(name.clone()),
+            }
+        }
+        model::apply(&updates)?;
+        drop(updates);
+        self.models.push(model);
+        Ok(skipped)
+    }
+
+    /// The present values in memory, tied to no model and no file.
+    pub fn snapshot(&self) -> Result<Self> {
+        let mut copy = Self::new();
+        for config in self.configs() {
+            copy.insert(config.clone(), self.get(config.name())?)?;
+        }
+        Ok(copy)
+    }
+
+    fn find(&self, name: &str) -> Result<&Parameter> {
+        let missing = || Error::not_found(format!("there is no parameter {name:?}"));
+        self.parameters.get(name).ok_or_else(missing)
+    }
+
+    /// Writes a value to the models that have its name, and gives it back in the declared type.
+    fn spread(&self, config: &ParameterConfig, value: Tensor) -> Result<Tensor> {
+        let (name, value) = (config.name(), conform(config, value)?);
+        let mut updates = Vec::new();
+        for model in &self.models {
+            if model::holds(&**model, name, config.shape())? {
+                updates.push(Update { model: &**model, name, value: value.clone() });
+            }
+        }
+        model::apply(&updates).map(|()| value)
+    }
+}
+
+fn conform(config: &ParameterConfig, value: Tensor) -> Result<Tensor> {
+    if value.shape() != config.shape() {
+        let (declared, given) = (shape_text(config.shape()), shape_text(value.shape()));
+        let why = format!("its shape is {declared}, but the value's is {given}");
+        return Err(about(config.name())(Error::invalid(why)));
+    }
+    value.cast(config.info().dtype()).map_err(about(config.name()))
+}
+
+fn about(name: &str) -> impl Fn(Error) -> Error {
+    move |error| error.during(format_args!("parameter {name:?}"))
+}
+
+impl fmt::Debug for ParameterSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let entries = self.configs().map(|config| (config.name(), config.info().to_string()));
+        f.debug_map().entries(entries).finish()
+    }
+}

@@ -1,1 +1,102 @@
-__all__: list[str] = []
+"""Opening and writing datasets."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ._reelset import Dataset, concat_datasets, open_dataset, write_splits
+
+__all__ = ["Dataset", "concat", "open", "write"]
+
+Location = str | os.PathLike[str]
+Token = str | bool | None
+
+
+def open(
+    src: Location,
+    *,
+    split: str | None = None,
+    name: str | None = None,
+    revision: str | None = None,
+    token: Token = None,
+    token_per_repo_id: Mapping[str, Token] | None = None,
+    allow: Location | Iterable[Location] = (),
+) -> Dataset:
+    """Open one split of a dataset. No cell is read until it is used.
+
+    Args:
+        src: A folder, a file, a glob or a URL: what reelset wrote, any other Parquet or Arrow
+            files, a folder from `save_to_disk`, or a folder of videos.
+        split: By default `train`, or the only split.
+        name: The config, for a card that has several.
+        revision: A branch, tag or commit of a Hub repo. The dataset stays at that commit.
+        token: For the Hub: the token, `True` for the stored one, or `False` for none. A token
+            given here is part of the dataset's pickle.
+        token_per_repo_id: Tokens for single repos, which go before `token`.
+        allow: Paths or URLs outside the dataset from under which its links may be copied.
+    """
+    access = _access(token, token_per_repo_id, allow)
+    return open_dataset(src, (split, name, revision), access, None)
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The rows of each dataset in turn. They must have the same columns."""
+    return concat_datasets(list(datasets))
+
+
+def write(
+    out: Location,
+    data: Any,
+    *,
+    features: Any = None,
+    split: str = "train",
+    shard_size: int | str = "500MB",
+    link: bool = False,
+    overwrite: bool = False,
+    token: Token = None,
+    token_per_repo_id: Mapping[str, Token] | None = None,
+    allow: Location | Iterable[Location] = (),
+) -> None:
+    """Write a dataset that `reelset.open` and `datasets.load_dataset` read.
+
+    Rows are streamed, and nothing appears in `out` until all is written. A new split can be
+    added to a dataset that has the same columns.
+
+    Args:
+        out: A folder, or the URL of one in an object store.
+        data: An iterable of dicts, an Arrow table or stream, a dataset of reelset or of
+            `datasets`, or a dict that has one of these for each split.
+        features: Types for some or all columns, such as `{"video": Video()}`. The others get
+            the type of their first values. A cell is what the feature's `encode_example` takes.
+        split: The split's name, unless `data` has several.
+        shard_size: The size past which a new shard begins.
+        link: Store paths as links, relative to the dataset, instead of embedding their files.
+        overwrite: Replace the splits of the same names. Other splits stay, unless the columns
+            differ.
+        token: For the Hub, if cells link to it.
+        token_per_repo_id: Tokens for single repos, which go before `token`.
+        allow: Where the links of a `Dataset` may be copied from, outside that dataset.
+    """
+    splits = data.items() if isinstance(data, Mapping) else [(split, data)]
+    splits = [(str(name), _undecoded(rows)) for name, rows in splits]
+    access = _access(token, token_per_repo_id, allow)
+    write_splits(out, splits, features, (str(shard_size), link, overwrite), access)
+
+
+def _access(
+    token: Token, tokens: Mapping[str, Token] | None, allow: Location | Iterable[Location] | None
+) -> tuple[Token, dict[str, Token], list[str]]:
+    places = [allow] if isinstance(allow, str | os.PathLike) else allow or ()
+    return token, dict(tokens or {}), [os.fspath(place) for place in places]
+
+
+def _undecoded(data: Any) -> Any:
+    """A dataset of `datasets` as Arrow, since its rows would be decoded."""
+    if not type(data).__module__.startswith("datasets.") or data.features is None:
+        return data
+    import pyarrow
+
+    tables = data.with_format("arrow").iter(batch_size=64)
+    schema = data.features.arrow_schema
+    batches = (batch for table in tables for batch in table.cast(schema).to_batches())
+    return pyarrow.RecordBatchReader.from_batches(schema, batches)

@@ -1,10 +1,66 @@
 //! `reelset cast`
 
-use super::Outcome;
+use serde_json::json;
+
+use super::options::Source;
+use super::{Outcome, terminal};
+use crate::blob::redacted;
+use crate::dataset::WriteOptions;
+use crate::feature::FeatureType;
+use crate::limits::parse_size;
+
+const KINDS: [&str; 4] = ["Video", "Image", "Array", "Parameters"];
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(
+    after_help = "Example:\n  reelset cast labels.parquet kitchen --column clip=video --allow /data/clips"
+)]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+    /// The folder or URL to write the dataset to
+    out: String,
+
+    /// A column and its new type: video, image, array or parameters; can be repeated
+    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
+    columns: Vec<(String, FeatureType)>,
+
+    /// Keep links as links instead of embedding their files
+    #[arg(long)]
+    link: bool,
+
+    /// The size past which a new shard begins
+    #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_size)]
+    shard_size: u64,
+
+    /// Replace the dataset that reelset wrote to OUT, once the new one is whole
+    #[arg(long)]
+    overwrite: bool,
+}
+
+fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
+    let refusal = || "expected NAME=video, NAME=image, NAME=array or NAME=parameters".to_owned();
+    let (name, kind) = text.rsplit_once('=').ok_or_else(refusal)?;
+    let kind = KINDS.iter().find(|known| known.eq_ignore_ascii_case(kind)).ok_or_else(refusal)?;
+    let feature =
+        FeatureType::from_json(&json!({"_type": kind})).map_err(|error| error.to_string())?;
+    Ok((name.to_owned(), feature))
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let cancel = terminal::cancel_on_ctrl_c();
+    let splits = args.source.open_splits(cancel.clone())?;
+    let options = WriteOptions::new()
+        .with_link(args.link)
+        .with_shard_size(args.shard_size)
+        .with_overwrite(args.overwrite)
+        .with_context(args.source.context().with_cancel(cancel));
+    let features = crate::ops::cast(&splits, &args.columns, &args.out, &options)?;
+    let rows: usize = splits.iter().map(|(_, dataset)| dataset.len()).sum();
+    terminal::message(terminal::plain(format_args!(
+        "Wrote {rows} rows of {features} to {}",
+        redacted(&args.out)
+    )));
+    Ok(())
 }

@@ -1,10 +1,26 @@
 //! `reelset export`
 
-use super::Outcome;
+use std::path::PathBuf;
+
+use super::options::Source;
+use super::{Outcome, terminal};
+use crate::limits::format_size;
+use crate::ops::{Exported, export};
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  reelset export kitchen files --split test")]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+    /// A new or empty folder for the files and their metadata.jsonl
+    out: PathBuf,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let splits = args.source.open_splits(terminal::cancel_on_ctrl_c())?;
+    let Exported { rows, files, bytes } = export(&splits, &args.out)?;
+    let (size, out) = (format_size(bytes), args.out.display());
+    terminal::message(format_args!("Wrote {files} files ({size}) of {rows} rows to {out}"));
+    Ok(())
 }

@@ -1,10 +1,146 @@
 //! `reelset info`
 
-use super::Outcome;
+use serde_json::{Map, Value as Json, json};
+
+use super::head::{print_json, print_table};
+use super::options::Source;
+use super::{Outcome, terminal};
+use crate::blob::{Blob, Context, Found, looks_like_archive};
+use crate::dataset::{Dataset, is_glob, is_table_file};
+use crate::error::Result;
+use crate::feature::FeatureType;
+use crate::format::{ArrayFile, Description, Format, zarr};
+use crate::limits::format_size;
+use crate::parallel::Cancel;
+
+const MOST_CLASSES_SHOWN: usize = 8;
+/// How far to look for a cell that is not null.
+const ROWS_TRIED: usize = 20;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  reelset info hf://datasets/acme/kitchen --json")]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let (source, context) = (&args.source, args.source.context());
+    let found =
+        (!is_glob(&source.src)).then(|| context.find_at(&source.src, source.revision.as_deref()));
+    match found.transpose()? {
+        Some(Found::Folder(folder)) if zarr::is_store(&folder)? => {
+            arrays(&ArrayFile::from_folder(&folder, &context)?, args.json)
+        }
+        Some(Found::File { blob, name, .. }) if !is_table_file(&name, &blob)? => {
+            file(blob, &name, &context, &args)
+        }
+        _ => dataset(&args),
+    }
+}
+
+fn file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
+    if Format::from_path(name).is_some() || Format::detect(&blob)?.is_some() {
+        let shown = ArrayFile::from_blob(blob.clone(), context)
+            .map_err(Into::into)
+            .and_then(|file| arrays(&file, args.json));
+        // A zip or a tar may hold videos instead.
+        return match shown {
+            Err(_)
+                if looks_like_archive(&blob.head(512)?)
+                    && args.source.open_splits(Cancel::new()).is_ok() =>
+            {
+                dataset(args)
+            }
+            shown => shown,
+        };
+    }
+    if looks_like_archive(&blob.head(512)?) { dataset(args) } else { video(blob, args.json) }
+}
+
+fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
+    let description = file.describe()?;
+    if as_json {
+        return print_json(format_args!("{:#}", json!(description)));
+    }
+    description.to_string().lines().try_for_each(|line| terminal::print(terminal::plain(line)))
+}
+
+fn video(blob: Blob, as_json: bool) -> Outcome {
+    let _ = as_json;
+    Err(blob.blame(crate::Error::unsupported("this is not a dataset or an array file")).into())
+}
+
+fn dataset(args: &Args) -> Outcome {
+    let splits = args.source.open_splits(Cancel::new())?;
+    let (mut listed, mut table) =
+        (Map::new(), vec![["split", "rows", "shards", "size"].map(str::to_owned).to_vec()]);
+    for (name, split) in &splits {
+        let (shards, size) = split.storage()?.unzip();
+        listed.insert(name.clone(), json!({"rows": split.len(), "shards": shards, "size": size}));
+        let storage = [shards.map(|count| count.to_string()), size.map(format_size)];
+        table.push(
+            [name.clone(), split.len().to_string()]
+                .into_iter()
+                .chain(storage.map(|text| text.unwrap_or("-".into())))
+                .collect(),
+        );
+    }
+    let Some((_, first)) = splits.iter().find(|(_, split)| !split.is_empty()).or(splits.first())
+    else {
+        return Err(crate::Error::not_found("the dataset has no splits").into());
+    };
+    let columns = first
+        .features()
+        .iter()
+        .map(|(name, feature)| (name, feature, first_arrays(first, name, feature)));
+    if args.json {
+        let columns = columns.map(|(name, feature, arrays)| {
+            let mut column = json!({"name": name, "type": feature.to_string()});
+            arrays.into_iter().for_each(|description| column["arrays"] = json!(description.arrays));
+            column
+        });
+        let rows: usize = splits.iter().map(|(_, split)| split.len()).sum();
+        let (columns, features): (Json, _) = (columns.collect(), first.features().to_json());
+        return print_json(format_args!(
+            "{:#}",
+            json!({"rows": rows, "splits": listed, "columns": columns, "features": features})
+        ));
+    }
+    print_table(&table)?;
+    terminal::print("")?;
+    let mut table = vec![vec!["column".to_owned(), "type".to_owned()]];
+    for (name, feature, arrays) in columns {
+        table.push(vec![name.to_owned(), feature.to_string(), class_names(feature)]);
+        let arrays = arrays.into_iter().flat_map(|description| description.arrays);
+        table.extend(arrays.map(|array| vec![format!("  {}", array.name), array.info.to_string()]));
+    }
+    print_table(&table)
+}
+
+fn class_names(feature: &FeatureType) -> String {
+    let FeatureType::ClassLabel(label) = feature else { return String::new() };
+    let more = (label.names().len() > MOST_CLASSES_SHOWN).then_some("...");
+    label.names().take(MOST_CLASSES_SHOWN).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+/// What the first cell of an `Array` or `Parameters` column holds. `verify` reports a bad one.
+fn first_arrays(dataset: &Dataset, column: &str, feature: &FeatureType) -> Option<Description> {
+    if let FeatureType::List(list) = feature {
+        return first_arrays(dataset, column, list.item());
+    }
+    feature.as_file().filter(|file| matches!(file.name(), "Array" | "Parameters"))?;
+    let describe = |row| -> Result<Option<Description>> {
+        let (value, context) = (dataset.value(row, column)?, dataset.context_at(row));
+        value
+            .cells()
+            .first()
+            .map(|cell| ArrayFile::from_blob(cell.open(context)?, context)?.describe())
+            .transpose()
+    };
+    (0..dataset.len().min(ROWS_TRIED)).find_map(|row| describe(row).transpose())?.ok()
 }

@@ -36,12 +36,7 @@ impl Piece {
     pub(super) fn size(&self) -> u64 {
         match self {
             Self::Arrow(array) => used_bytes(array) as u64,
-            Self::Values(values) => values
-                .iter()
-                .flat_map(Value::cells)
-                .filter_map(|cell| cell.bytes())
-                .map(|blob| blob.len())
-                .sum(),
+            Self::Values(values) => values.iter().map(Value::size).sum(),
         }
     }
 

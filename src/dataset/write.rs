@@ -12,7 +12,7 @@ use super::manifest::{
 };
 use super::open::{OpenOptions, location};
 use super::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
-use super::piece::Piece;
+use super::piece::{Piece, join};
 use super::rows::Dataset;
 use super::table::check_agreement;
 use super::value::{Value, has_cells};
@@ -21,6 +21,7 @@ use crate::blob::{Blob, Context, Destination, Output, is_url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::storage::{file_name, renumber};
 use crate::feature::{Cell, FeatureType, Features};
+use crate::parallel::Cancel;
 
 /// Each row adds a checksum to the footer, which a reader fetches whole.
 const MOST_SHARD_ROWS: u64 = 1 << 20;
@@ -64,6 +65,12 @@ impl WriteOptions {
     pub fn with_shard_size(mut self, bytes: u64) -> Self {
         self.shard_size = bytes;
         self
+    }
+
+    /// As [`with_shard_size`](Self::with_shard_size), from text such as `500MB`.
+    #[doc(hidden)]
+    pub fn with_shard_size_text(self, size: &str) -> Result<Self> {
+        crate::limits::parse_size(size).map(|bytes| self.with_shard_size(bytes))
     }
 
     /// Lets the splits that are written replace those of the same names.
@@ -256,6 +263,17 @@ impl DatasetWriter {
     /// Its cells are checked against their checksums, and its links are somebody else's word: one
     /// that leads out of that dataset needs [`WriteOptions::allow`].
     pub fn write_dataset(&mut self, split: &str, dataset: &Dataset) -> Result<()> {
+        self.write_dataset_until(split, dataset, &Cancel::new())
+    }
+
+    /// As [`write_dataset`](Self::write_dataset), with one more flag that stops it.
+    #[doc(hidden)]
+    pub fn write_dataset_until(
+        &mut self,
+        split: &str,
+        dataset: &Dataset,
+        cancel: &Cancel,
+    ) -> Result<()> {
         self.add_split(split)?;
         dataset.features.iter().try_for_each(|(name, _)| self.features.find(name).map(drop))?;
         let chosen = dataset.select_columns(self.features.iter().map(|(name, _)| name))?;
@@ -273,6 +291,7 @@ impl DatasetWriter {
             for (values, row) in
                 dataset.rows(start..dataset.len.min(start + COPIED_ROWS))?.into_iter().zip(start..)
             {
+                cancel.check()?;
                 checked.iter().try_for_each(|column| dataset.verify_checksum(row, column))?;
                 self.push(split, values, Some(dataset.context_at(row))).map_err(
                     |error| match error.column() {
@@ -432,27 +451,17 @@ impl SplitWriter {
 
 /// Turns what stands for a value of this feature, such as a class's name, into the value.
 fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
-    Ok(match (value, feature) {
-        (Value::Arrow(array), _) if array.len() == 1 => {
-            let cast = feature.cast(&Field::new("", array.data_type().clone(), true), &array)?;
-            Value::Arrow(super::piece::join(
-                cast.into_iter().map(Piece::Arrow).collect(),
-                &feature.data_type(),
-            )?)
-        }
-        (Value::Text(name), FeatureType::ClassLabel(label)) => label.index(&name)?.into(),
-        (Value::Int(index), FeatureType::ClassLabel(label)) => label.check(index)?.into(),
-        (Value::List(items), FeatureType::List(list)) => Value::List(
-            items.into_iter().map(|item| encode(item, list.item())).collect::<Result<_>>()?,
-        ),
-        (Value::Struct(values), FeatureType::Struct(fields)) => {
-            let values = values.into_iter().map(|(name, value)| match fields.get(&name) {
-                Some(field) => encode(value, field).map(|value| (name, value)),
-                None => Ok((name, value)),
-            });
-            Value::Struct(values.collect::<Result<_>>()?)
-        }
-        (value, _) => value,
+    if let Value::Arrow(array) = &value
+        && array.len() == 1
+    {
+        let cast = feature.cast(&Field::new("", array.data_type().clone(), true), array)?;
+        return join(cast.into_iter().map(Piece::Arrow).collect(), &feature.data_type())
+            .map(Value::Arrow);
+    }
+    value.map_classes(feature, &|value, classes| match value {
+        Value::Text(name) => classes.index(&name).map(Value::Int),
+        Value::Int(index) => classes.check(index).map(Value::Int),
+        other => Ok(other),
     })
 }
 

@@ -1,1 +1,258 @@
-//! The `export` job.
+//! A dataset's cells as files again, with a `metadata.jsonl` that `build` and `datasets` read.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use base64::Engine;
+use serde_json::{Map, Value as Json};
+
+use crate::blob::{Blob, Context, is_url};
+use crate::dataset::{Dataset, Value, splits};
+use crate::error::{Error, ErrorKind, Result};
+use crate::feature::storage::{file_name, is_cells};
+use crate::feature::{Cell, FeatureType, Features};
+
+const METADATA: &str = "metadata.jsonl";
+/// File systems allow 255 bytes, and a name may need a number added.
+const LONGEST_PART: usize = 200;
+const MOST_PARTS: usize = 12;
+
+/// What an export wrote.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Exported {
+    pub(crate) rows: usize,
+    pub(crate) files: usize,
+    pub(crate) bytes: u64,
+}
+
+/// Writes into `out`, which must be new or empty. A lone `train` split lies in it directly; any
+/// others get a folder each. After a failure nothing is left.
+pub(crate) fn export(splits: &[(String, Dataset)], out: &Path) -> Result<Exported> {
+    let in_out = |error: io::Error| Error::from(error).in_file(out.display());
+    if out.to_str().is_some_and(is_url) {
+        return Err(Error::unsupported("files are exported to a local folder only"));
+    }
+    let is_new = !out.exists();
+    fs::create_dir_all(out).map_err(in_out)?;
+    if out.read_dir().map_err(in_out)?.next().is_some() {
+        return Err(Error::new(ErrorKind::AlreadyExists, "it is not empty; choose a new folder")
+            .in_file(out.display()));
+    }
+    let write = || {
+        let waiting =
+            tempfile::Builder::new().prefix(".reelset-").tempdir_in(out).map_err(in_out)?;
+        let (mut total, mut folders) = (Exported::default(), Names::default());
+        for (split, dataset) in splits {
+            let is_alone = splits.len() == 1 && split == splits::TRAIN;
+            let folder = if is_alone { String::new() } else { folders.claim(&safe_part(split)) };
+            let names = Names::default();
+            let folder = &waiting.path().join(folder);
+            SplitExport {
+                dataset,
+                split,
+                folder,
+                names,
+                linked: HashMap::new(),
+                total: &mut total,
+            }
+            .write()?;
+        }
+        let mut made = waiting
+            .path()
+            .read_dir()?
+            .map(|entry| Ok(entry?.file_name()))
+            .collect::<io::Result<Vec<_>>>()?;
+        made.sort_by_key(|name| name == METADATA);
+        made.iter()
+            .try_for_each(|name| fs::rename(waiting.path().join(name), out.join(name)))
+            .map_err(in_out)?;
+        Ok(total)
+    };
+    write().inspect_err(|_| _ = is_new && fs::remove_dir(out).is_ok())
+}
+
+struct SplitExport<'a> {
+    dataset: &'a Dataset,
+    split: &'a str,
+    folder: &'a Path,
+    names: Names,
+    /// The name of each linked file, which is written once however many rows share it.
+    linked: HashMap<String, String>,
+    total: &'a mut Exported,
+}
+
+impl SplitExport<'_> {
+    fn write(&mut self) -> Result<()> {
+        let dataset = self.dataset;
+        let keys = keys(dataset.features())?;
+        fs::create_dir_all(self.folder)?;
+        let mut metadata = BufWriter::new(File::create_new(self.folder.join(METADATA))?);
+        for row in 0..dataset.len() {
+            let context = dataset.context_at(row);
+            context.cancel().check()?;
+            let mut record = Map::new();
+            for ((value, (column, feature)), key) in
+                dataset.stored_row(row)?.into_iter().zip(dataset.features().iter()).zip(&keys)
+            {
+                if !value.cells().is_empty() {
+                    dataset.verify_checksum(row, column)?;
+                }
+                let json = value.with_class_names(feature)?.into_json(&mut |value| match value {
+                    Value::Cell(cell) => self.write_cell(&cell, row, context).map(Json::from),
+                    Value::Bytes(bytes) => {
+                        Ok(base64::engine::general_purpose::STANDARD.encode(bytes).into())
+                    }
+                    _ => Ok(Json::Null),
+                });
+                record
+                    .insert(key.clone(), json.map_err(|error| dataset.blame(error, row, column))?);
+            }
+            writeln!(metadata, "{}", Json::Object(record))?;
+        }
+        self.total.rows += dataset.len();
+        Ok(metadata.flush()?)
+    }
+
+    /// Gives the file's name in the folder.
+    fn write_cell(&mut self, cell: &Cell, row: usize, context: &Context) -> Result<String> {
+        let link = cell.path().filter(|_| cell.bytes().is_none());
+        if let Some(name) = link.and_then(|link| self.linked.get(link)) {
+            return Ok(name.clone());
+        }
+        let blob = cell.embedded(context)?.open(context)?;
+        let mut wanted = cell.path().map(|path| safe_name(path, self.split)).unwrap_or_default();
+        if wanted.is_empty() {
+            wanted = format!("{row:06}");
+        }
+        if !file_name(&wanted).contains('.') {
+            wanted = format!("{wanted}.{}", extension(&blob)?);
+        }
+        let name = self.names.claim(&wanted);
+        let path = self.folder.join(&name);
+        let copy = || {
+            fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
+            io::copy(
+                &mut BufReader::with_capacity(blob.len().clamp(1, 1 << 20) as usize, blob.reader()),
+                &mut File::create_new(&path)?,
+            )
+        };
+        self.total.bytes += copy().map_err(|error| Error::from(error).in_file(&name))?;
+        self.total.files += 1;
+        self.linked.extend(link.map(|link| (link.to_owned(), name.clone())));
+        Ok(name)
+    }
+}
+
+/// Each column's key in the metadata, by the convention of the `videofolder` loader.
+fn keys(features: &Features) -> Result<Vec<String>> {
+    let is_file = |feature: &FeatureType| is_cells(&feature.data_type());
+    let keys = features.iter().map(|(name, feature)| match feature {
+        _ if is_file(feature) && name == "video" => "file_name".to_owned(),
+        _ if is_file(feature) => format!("{name}_file_name"),
+        FeatureType::List(list) if is_file(list.item()) => format!("{name}_file_names"),
+        // It would be taken to name a file of the folder.
+        _ if name.ends_with("file_name") || name.ends_with("file_names") => {
+            format!("{name}_original")
+        }
+        _ => name.to_owned(),
+    });
+    let (keys, mut seen): (Vec<_>, _) = (keys.collect(), HashSet::new());
+    match keys.iter().find(|key| !seen.insert(*key)) {
+        Some(key) => {
+            Err(Error::invalid(format!("two columns would both be {key:?} in {METADATA}")))
+        }
+        None => Ok(keys.clone()),
+    }
+}
+
+/// One part of a path that is visible, short enough and means nothing to any file system.
+fn safe_part(part: &str) -> String {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '/' | '\\' | ':');
+    let part = part.replace(is_unsafe, "_");
+    let part = &part[part.ceil_char_boundary(part.len().saturating_sub(LONGEST_PART))..];
+    let is_skipped = part.is_empty() || part.starts_with('.') || part.starts_with("__");
+    if is_skipped { format!("x{part}") } else { part.to_owned() }
+}
+
+/// A relative path keeps its folders, but for its split's. Any other gives only its last part.
+fn safe_name(path: &str, split: &str) -> String {
+    let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_relative =
+        !path.starts_with(['/', '\\']) && !path.contains(':') && !parts.contains(&"..");
+    let parts = match &parts[..] {
+        _ if !is_relative || parts.len() > MOST_PARTS => &[file_name(path)][..],
+        [first, rest @ ..] if *first == split && !rest.is_empty() => rest,
+        all => all,
+    };
+    parts
+        .iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| safe_part(part))
+        .collect::<Vec<_>>()
+        .join("/")
+}
+
+/// For a cell that has no name.
+fn extension(blob: &Blob) -> Result<&'static str> {
+    const SIGNATURES: [(usize, &[u8], &str); 15] = [
+        (4, b"ftypqt", "mov"),
+        (4, b"ftyp", "mp4"),
+        (0, b"\x1a\x45\xdf\xa3", "mkv"),
+        (8, b"AVI ", "avi"),
+        (0, b"\0\0\x01\xba", "mpeg"),
+        (0, b"GIF8", "gif"),
+        (0, b"\x89PNG", "png"),
+        (0, b"\xff\xd8\xff", "jpg"),
+        (8, b"WEBP", "webp"),
+        (0, b"II*\0", "tiff"),
+        (8, b"WAVE", "wav"),
+        (0, b"\x93NUMPY", "npy"),
+        (0, b"PK\x03\x04", "zip"),
+        (8, b"{\"", "safetensors"),
+        (0, b"G@", "ts"),
+    ];
+    let head = blob.head(16)?;
+    let fits =
+        |at: usize, signature| head.get(at..).is_some_and(|rest| rest.starts_with(signature));
+    Ok(SIGNATURES
+        .iter()
+        .find(|(at, signature, _)| fits(*at, signature))
+        .map_or("bin", |(.., extension)| extension))
+}
+
+/// The names in use, in lower case because some file systems ignore case.
+#[derive(Default)]
+struct Names {
+    files: HashSet<String>,
+    folders: HashSet<String>,
+}
+
+impl Names {
+    /// `wanted` if it is free, else its last part with a number.
+    fn claim(&mut self, wanted: &str) -> String {
+        let last = wanted.rsplit('/').next().unwrap_or(wanted);
+        let numbered = (self.files.len()..).map(|number| format!("{number}-{last}"));
+        let name = std::iter::once(wanted.to_owned())
+            .chain(numbered)
+            .find(|name| self.is_free(&name.to_lowercase()));
+        let name = name.unwrap_or_default();
+        let lower = name.to_lowercase();
+        self.folders.extend(lower.match_indices('/').map(|(end, _)| lower[..end].to_owned()));
+        self.files.insert(lower);
+        name
+    }
+
+    fn is_free(&self, name: &str) -> bool {
+        // These would be read as describing the folder.
+        let is_reserved = |part: &str| {
+            part.starts_with("metadata.")
+                || ["readme.md", "reelset.json", "state.json"].contains(&part)
+        };
+        !name.split('/').any(is_reserved)
+            && !self.files.contains(name)
+            && !self.folders.contains(name)
+            && name.match_indices('/').all(|(end, _)| !self.files.contains(&name[..end]))
+    }
+}

@@ -1,7 +1,30 @@
-//! Bindings.
+//! Datasets: opening, reading, deriving and writing.
+
+mod file;
+mod from_python;
+mod pickle;
+mod rows;
+mod to_python;
+mod write;
 
 use pyo3::prelude::*;
 
-pub(crate) fn register(_module: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+pub(crate) use rows::PyDataset;
+
+use crate::common::{RepoTokens, TokenArgument};
+
+/// The `token`, `token_per_repo_id` and `allow` arguments.
+type Access = (Option<TokenArgument>, Option<RepoTokens>, Vec<String>);
+
+fn helpers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+    py.import("reelset._values")
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyDataset>()?;
+    module.add_class::<file::NativeFile>()?;
+    module.add_function(wrap_pyfunction!(rows::open_dataset, module)?)?;
+    module.add_function(wrap_pyfunction!(rows::concat_datasets, module)?)?;
+    module.add_function(wrap_pyfunction!(pickle::restore_column, module)?)?;
+    module.add_function(wrap_pyfunction!(write::write_splits, module)?)
 }

@@ -1,6 +1,8 @@
 //! One row of one column, with its cells still unread.
 
 mod from_arrow;
+mod infer;
+mod json;
 mod to_arrow;
 
 use arrow::array::ArrayRef;
@@ -13,7 +15,7 @@ pub(crate) use to_arrow::to_array;
 
 use crate::blob::Blob;
 use crate::error::{Error, Result};
-use crate::feature::Cell;
+use crate::feature::{Cell, ClassLabel, FeatureType};
 
 /// The values of one row, by column name.
 pub type Row = IndexMap<String, Value>;
@@ -100,30 +102,60 @@ impl Value {
         }
     }
 
+    /// About how many bytes the value holds, those of embedded files among them.
+    #[doc(hidden)]
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Text(text) => text.len() as u64,
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Cell(cell) => cell.bytes().map_or(0, Blob::len),
+            Self::List(items) => items.iter().map(Self::size).sum(),
+            Self::Struct(fields) => fields.iter().map(|(_, value)| value.size()).sum(),
+            Self::Arrow(array) => used_bytes(array) as u64,
+            _ => 8,
+        }
+    }
+
     /// This value with each of its cells replaced, in order.
     pub(crate) fn try_map_cells(
         mut self,
         mut change: impl FnMut(Cell) -> Result<Cell>,
     ) -> Result<Self> {
-        self.replace_cells(&mut |cell| change(cell).map(Self::Cell))?;
-        Ok(self)
+        self.replace_cells(&mut change).map(|()| self)
     }
 
-    pub(crate) fn replace_cells(
-        &mut self,
-        change: &mut dyn FnMut(Cell) -> Result<Self>,
-    ) -> Result<()> {
+    fn replace_cells(&mut self, change: &mut dyn FnMut(Cell) -> Result<Cell>) -> Result<()> {
         match self {
-            Self::Cell(cell) => *self = change(cell.clone())?,
-            Self::List(items) => {
-                items.iter_mut().try_for_each(|item| item.replace_cells(change))?
-            }
+            Self::Cell(cell) => change(cell.clone()).map(|changed| *cell = changed),
+            Self::List(items) => items.iter_mut().try_for_each(|item| item.replace_cells(change)),
             Self::Struct(fields) => {
-                fields.iter_mut().try_for_each(|(_, value)| value.replace_cells(change))?;
+                fields.iter_mut().try_for_each(|(_, value)| value.replace_cells(change))
             }
-            _ => {}
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    /// This value of `feature` with each of its class labels replaced.
+    pub(crate) fn map_classes(
+        self,
+        feature: &FeatureType,
+        change: &dyn Fn(Self, &ClassLabel) -> Result<Self>,
+    ) -> Result<Self> {
+        Ok(match (self, feature) {
+            (value, FeatureType::ClassLabel(classes)) => change(value.expanded()?, classes)?,
+            (Self::List(items), FeatureType::List(list)) => {
+                let items = items.into_iter().map(|item| item.map_classes(list.item(), change));
+                Self::List(items.collect::<Result<_>>()?)
+            }
+            (Self::Struct(values), FeatureType::Struct(fields)) => {
+                let values = values.into_iter().map(|(name, value)| match fields.get(&name) {
+                    Some(field) => value.map_classes(field, change).map(|value| (name, value)),
+                    None => Ok((name, value)),
+                });
+                Self::Struct(values.collect::<Result<_>>()?)
+            }
+            (value, _) => value,
+        })
     }
 
     /// Gives a value the shape of `data_type` wherever that type has cells: a path, bytes or a

@@ -1,0 +1,43 @@
+//! A cell's bytes, for the file object that `Dataset.open_file` gives.
+
+use std::io::{Read, Seek, SeekFrom};
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use reelset::{Blob, BlobReader, Error};
+
+use crate::common::OrRaise;
+
+/// Reads by position.
+#[pyclass(module = "reelset._reelset", frozen)]
+pub(super) struct NativeFile {
+    reader: Mutex<BlobReader>,
+    #[pyo3(get)]
+    size: u64,
+}
+
+impl NativeFile {
+    pub(super) fn new(blob: &Blob) -> Self {
+        Self { reader: Mutex::new(blob.reader()), size: blob.len() }
+    }
+}
+
+#[pymethods]
+impl NativeFile {
+    fn read_at<'py>(
+        &self,
+        py: Python<'py>,
+        offset: u64,
+        most: u64,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        PyBytes::new_with(py, most.min(self.size.saturating_sub(offset)) as usize, |buffer| {
+            let read = py.detach(|| {
+                let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+                reader.seek(SeekFrom::Start(offset))?;
+                reader.read_exact(buffer)
+            });
+            read.map_err(Error::from).or_raise()
+        })
+    }
+}

@@ -139,7 +139,7 @@ impl PageWriter {
     ) -> Result<()> {
         let size = row.size();
         let waiting = self.shared.values.len() + self.shared.levels.definitions.len() / 4;
-        if waiting as u64 + size > SHARED_PAGE_BYTES {
+        if waiting as u64 + size >= SHARED_PAGE_BYTES {
             self.flush(out)?;
         }
         if size >= SHARED_PAGE_BYTES {

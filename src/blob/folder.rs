@@ -202,6 +202,19 @@ impl Folder {
         Self { asked: self.asked.clone(), ..inner }
     }
 
+    /// The folder around this one, at the same revision. A repo, bucket or archive has none.
+    pub(crate) fn parent(&self) -> Option<Self> {
+        let (place, _) = self.place.split().ok().filter(|(place, _)| *place != *self.place)?;
+        let outer = match (&self.tree, &place) {
+            (Tree::Remote(tree), _) => Self::remote(place, None, &tree.context),
+            (tree, Location::Member { name, .. }) if !name.is_empty() => {
+                Self { prefix: format!("{name}/"), ..Self::new(place, tree.clone()) }
+            }
+            (tree, _) => Self::new(place, tree.clone()),
+        };
+        Some(Self { asked: self.asked.clone(), ..outer })
+    }
+
     /// Every file at any depth, sorted by name. A server is asked once.
     pub(crate) fn list(&self) -> Result<Vec<Entry>> {
         match &self.tree {

@@ -96,6 +96,8 @@ fn an_archive_keeps_its_order_and_its_folders() {
         assert_eq!(names(top.list_in_stored_order()), ["z", "d/b", "d/a", "dd"]);
         assert_eq!(names(top.subfolder("d").list()), ["a", "b"]);
         assert_eq!(top.subfolder("d").try_read("b").unwrap().unwrap(), "2");
+        assert_eq!(top.subfolder("d/e").parent().unwrap().try_read("b").unwrap().unwrap(), "2");
+        assert!(top.subfolder("d").parent().unwrap().parent().is_none());
         assert!(top.try_open("missing").unwrap().is_none());
     }
 }
@@ -255,6 +257,12 @@ fn a_remote_root_never_gives_a_local_file() {
         assert_eq!(
             context.resolve_link("zip://a::./b.zip").unwrap(),
             format!("zip://a::{}", root.location_of("b.zip").unwrap())
+        );
+        assert!(
+            context
+                .resolve_link("http://[::1]:9/a")
+                .and(context.resolve_link("http://h:9/a"))
+                .is_ok()
         );
         assert!(context.allow("s3://other").resolve_link("s3://other/clip.mp4").is_ok());
     }

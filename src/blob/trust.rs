@@ -210,11 +210,8 @@ fn is_member_of(root: &Folder, link: &str) -> bool {
 
 /// fsspec, and so `datasets`, would take what follows `::` for another link of a chain.
 fn hides_a_chain(location: &Location) -> bool {
-    let host = match location {
-        Location::Http(url) => url.host_str().unwrap_or_default(),
-        _ => "",
-    };
-    location.text().replacen(&format!("//{host}"), "", 1).contains("::")
+    let in_host = matches!(location, Location::Http(url) if url.host_str().is_some_and(|host| host.contains("::")));
+    location.text().matches("::").count() > usize::from(in_host)
 }
 
 /// A snapshot that `huggingface_hub` downloaded, into any cache, is links to its repo's `blobs`.

@@ -194,8 +194,9 @@ impl Hub {
     fn look_up(&self, path: &str) -> Result<(Option<String>, Option<Object>)> {
         let name = path.to_owned();
         let (commit, object) = self.run(|hub, web| async move {
-            let slot =
-                is_commit(&hub.repo.revision).then(|| hub.address(&name)).unwrap_or_default();
+            // What a branch holds may change, so only a commit's answer is looked for.
+            let is_pinned = is_commit(&hub.repo.revision);
+            let slot = if is_pinned { hub.address(&name) } else { Arc::default() };
             let mut slot = slot.lock().await;
             if let Some(known) = &*slot {
                 return Ok((Some(known.commit.clone()), Some(known.object.clone())));

@@ -285,6 +285,17 @@ impl Folder {
         }
     }
 
+    /// Starts to fetch small files that are about to be tried one by one, side by side.
+    pub(crate) fn look_ahead(&self, names: &[&str]) {
+        if let Tree::Remote(tree) = &self.tree
+            && tree.listing.get().is_none()
+        {
+            for place in names.iter().filter_map(|name| self.place_of(name).ok()) {
+                remote::look_ahead(place, &tree.context);
+            }
+        }
+    }
+
     /// `None` if there is no such file.
     pub(crate) fn try_open(&self, name: &str) -> Result<Option<Blob>> {
         match self.open(name) {

@@ -248,7 +248,12 @@ fn a_remote_root_never_gives_a_local_file() {
         "s3://other/clip.mp4",
         "zip://a::gs://data/a.zip",
     ];
-    for root in ["hf://datasets/a/b/c", "s3://data/set", "http://127.0.0.1:9/set/"] {
+    for root in [
+        "hf://datasets/a/b/c",
+        "s3://data/set",
+        "http://127.0.0.1:9/set/",
+        "zip://c::s3://data/a.zip",
+    ] {
         let root = Folder::remote(location::Location::parse(root).unwrap(), None, &Context::new());
         let context = Context::new().allow("/").allow("s3://oth").rooted(root.clone());
         for link in links {

@@ -97,7 +97,7 @@ impl Context {
     fn locate(&self, link: &str) -> Result<Location> {
         let mut location = Location::parse(link)?;
         self.place_outer(location.outer_mut()).map_err(|error| error.in_file(redacted(link)))?;
-        if self.root().is_some_and(Folder::is_remote) && hides_a_chain(location.outer()) {
+        if self.root().is_some_and(Folder::is_remote) && hides_a_chain(&location) {
             let why = "a remote dataset's links may chain only zip:// and tar://";
             return Err(Error::denied(why).in_file(redacted(link)));
         }
@@ -208,10 +208,17 @@ fn is_member_of(root: &Folder, link: &str) -> bool {
     matches!(*root.place, Location::Member { .. }) && !is_url(link) && root.place_of(link).is_ok()
 }
 
-/// fsspec, and so `datasets`, would take what follows `::` for another link of a chain.
+/// Whether a name holds `::`. Once the link is text again, what follows would be opened instead.
 fn hides_a_chain(location: &Location) -> bool {
-    let in_host = matches!(location, Location::Http(url) if url.host_str().is_some_and(|host| host.contains("::")));
-    location.text().matches("::").count() > usize::from(in_host)
+    match location {
+        Location::Member { name, archive, .. } => {
+            name.contains("::") || name.ends_with(':') || hides_a_chain(archive)
+        }
+        Location::Http(url) if url.host_str().is_some_and(|host| host.contains("::")) => {
+            url.as_str().matches("::").count() > 1
+        }
+        _ => location.text().contains("::"),
+    }
 }
 
 /// A snapshot that `huggingface_hub` downloaded, into any cache, is links to its repo's `blobs`.

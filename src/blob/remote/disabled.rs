@@ -18,6 +18,8 @@ pub(super) fn open_in_folder(location: &Location, _: Option<&Entry>, _: &Context
     refuse(location)
 }
 
+pub(super) fn look_ahead(_: Location, _: &Context) {}
+
 pub(super) fn find(location: &Location, _: &Context) -> Result<(Location, Served)> {
     refuse(location)
 }

@@ -71,6 +71,13 @@ pub(super) fn open_in_folder(
     Ok(blob.with_name(location.to_string()))
 }
 
+/// A hint that a small file is about to be read, if it is there.
+pub(super) fn look_ahead(location: Location, context: &Context) {
+    if let Location::Hub { repo, path } = location {
+        let _ = Hub::new(&repo, context).and_then(|hub| hub.look_ahead(path));
+    }
+}
+
 /// What lies at a location, and the location with its revision pinned.
 pub(super) fn find(location: &Location, context: &Context) -> Result<(Location, Served)> {
     let (place, served) = at(location, || match location {

@@ -1,6 +1,7 @@
 //! The three questions that the Hub is asked, and what its refusals mean.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use reqwest::{Method, Response, StatusCode, header};
 use serde::Deserialize;
@@ -16,8 +17,14 @@ use crate::limits::Limit;
 
 const LOG_IN: &str = "run `hf auth login` or set HF_TOKEN";
 
-/// Where a file's bytes are served.
+/// What the Hub says of a path.
 #[derive(Clone)]
+pub(super) enum Answer {
+    Found(Arc<Resolved>),
+    Missing { commit: Option<String> },
+}
+
+/// Where a file's bytes are served.
 pub(super) struct Resolved {
     pub(super) commit: String,
     pub(super) object: Object,
@@ -148,15 +155,13 @@ impl Hub {
         Ok(Some((serde_json::from_slice(&json).map_err(|_| not_a_hub())?, next)))
     }
 
-    /// Where a file is served; or, if there is none, the commit that lacks it.
-    ///
     /// What a listing has `told` saves following a small file's redirect only to learn its size.
     pub(super) async fn resolve(
         &self,
         web: &Web,
         path: &str,
         told: Option<&Object>,
-    ) -> Attempt<Result<Resolved, Option<String>>> {
+    ) -> Attempt<Answer> {
         let asked = self.file_target(path);
         let mut commit = Some(self.repo.revision.clone()).filter(|revision| is_commit(revision));
         let (mut hash, mut size) = (None, None);
@@ -174,7 +179,7 @@ impl Hub {
         };
         let (mut target, response) = web.fetch_until(Method::HEAD, &asked, None, note).await?;
         if is_missing_entry(&response) {
-            return Ok(Err(commit));
+            return Ok(Answer::Missing { commit });
         }
         if response.status().is_client_error() || response.status().is_server_error() {
             return Err(self.explain(&response).into());
@@ -187,7 +192,7 @@ impl Hub {
         if response.status().is_success() && !target.url.path().contains(&commit) {
             target = self.at(&commit).file_target(path);
         }
-        Ok(Ok(Resolved { commit, object: Object { hash, size }, target }))
+        Ok(Answer::Found(Arc::new(Resolved { commit, object: Object { hash, size }, target })))
     }
 
     /// Says what a refusal means and what to do about it.

@@ -1,25 +1,25 @@
 //! The Hugging Face Hub: revisions, listings and files, online or from what the cache noted.
 
 mod api;
+mod file;
 mod token;
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use reqwest::header::HeaderValue;
-use reqwest::{Method, Response};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use url::Url;
 
-use self::api::{Resolved, is_hash};
-use super::download::{Address, Download};
+use self::api::{Answer, is_hash};
+use self::file::HubFile;
+use super::download::Download;
 use super::file::Content;
-use super::retry::{Attempt, Setback};
-use super::runtime::{Memo, Stop};
+use super::network_error;
+use super::retry::Attempt;
+use super::runtime::{Memo, Pending, Stop};
 use super::settings::{Settings, flag};
-use super::web::{Web, refusal};
-use super::{changed, network_error};
+use super::web::Web;
 use crate::blob::context::Context;
 use crate::blob::environment::hub_endpoint;
 use crate::blob::folder::{Entry, Served};
@@ -29,8 +29,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
 use crate::parallel::Cancel;
 
+const SMALL_FILE: u64 = 256 << 10;
+
 /// Each file's signed address, kept until it is refused, since the Hub limits requests.
-static ADDRESSES: Memo<Arc<Mutex<Option<Resolved>>>> = Memo::new(65_536);
+static ADDRESSES: Memo<Arc<Mutex<Option<Answer>>>> = Memo::new(65_536);
 /// Repos that anybody may list, but not read.
 static GATED: Memo<()> = Memo::new(1024);
 
@@ -100,7 +102,7 @@ impl Hub {
         fingerprint((self.endpoint.as_str(), &self.repo.id))
     }
 
-    fn address(&self, path: &str) -> Arc<Mutex<Option<Resolved>>> {
+    fn address(&self, path: &str) -> Arc<Mutex<Option<Answer>>> {
         let token = self.token.as_ref().map(HeaderValue::as_bytes);
         ADDRESSES.get_or(
             fingerprint((self.key("address", path), token, &self.settings.cache)),
@@ -191,24 +193,43 @@ impl Hub {
         self.open(path).map_err(gone)?.1.ok_or_else(no_such_file)
     }
 
+    /// Starts to look up small files of a commit, and to fetch those that are there.
+    pub(super) fn look_ahead(&self, path: String) -> Result<()> {
+        let (hub, web) = (self.clone(), Web::new(&self.settings)?);
+        let work = async move {
+            if let Ok((_, Some(object))) = hub.ask_once(&web, &path).await {
+                hub.blob(&path, object).prefetch(&[0..SMALL_FILE]);
+            }
+            Ok(())
+        };
+        if self.is_offline { Ok(()) } else { Pending::start(work).map(drop) }
+    }
+
+    /// What a commit holds is remembered; what a branch holds may change.
+    async fn ask_once(&self, web: &Web, path: &str) -> Attempt<(Option<String>, Option<Object>)> {
+        let is_pinned = is_commit(&self.repo.revision);
+        let slot = if is_pinned { self.address(path) } else { Arc::default() };
+        let mut slot = slot.lock().await;
+        let answer = match &*slot {
+            Some(known) => known.clone(),
+            None => slot.insert(self.resolve(web, path, None).await?).clone(),
+        };
+        drop(slot);
+        let resolved = match answer {
+            Answer::Found(resolved) => resolved,
+            Answer::Missing { commit } => return Ok((commit, None)),
+        };
+        if !is_pinned {
+            *self.at(&resolved.commit).address(path).lock().await =
+                Some(Answer::Found(resolved.clone()));
+        }
+        Ok((Some(resolved.commit.clone()), Some(resolved.object.clone())))
+    }
+
     fn look_up(&self, path: &str) -> Result<(Option<String>, Option<Object>)> {
         let name = path.to_owned();
-        let (commit, object) = self.run(|hub, web| async move {
-            // What a branch holds may change, so only a commit's answer is looked for.
-            let is_pinned = is_commit(&hub.repo.revision);
-            let slot = if is_pinned { hub.address(&name) } else { Arc::default() };
-            let mut slot = slot.lock().await;
-            if let Some(known) = &*slot {
-                return Ok((Some(known.commit.clone()), Some(known.object.clone())));
-            }
-            let resolved = match web.tries().run(|| hub.resolve(&web, &name, None)).await? {
-                Ok(resolved) => slot.insert(resolved).clone(),
-                Err(missing_at) => return Ok((missing_at, None)),
-            };
-            drop(slot);
-            *hub.at(&resolved.commit).address(&name).lock().await = Some(resolved.clone());
-            Ok((Some(resolved.commit), Some(resolved.object)))
-        })?;
+        let (commit, object) = self
+            .run(|hub, web| async move { web.tries().run(|| hub.ask_once(&web, &name)).await })?;
         if let Some(commit) = &commit {
             self.settings.cache.store_note(self.at(commit).key("file", path), &object);
             if *commit != self.repo.revision {
@@ -258,53 +279,5 @@ fn gone(error: Error) -> Error {
             network_error(format!("the repo changed since it was opened: {}", error.reason()))
         }
         _ => error,
-    }
-}
-
-struct HubFile {
-    /// At a commit.
-    hub: Hub,
-    path: String,
-    object: Object,
-}
-
-impl Address for HubFile {
-    async fn request(&self, web: &Web, range: &Range<u64>) -> Attempt<Response> {
-        if self.hub.is_offline {
-            return Err(not_cached().into());
-        }
-        let slot = self.hub.address(&self.path);
-        let mut is_renewed = false;
-        loop {
-            let mut known = slot.lock().await;
-            is_renewed |= known.is_none();
-            let target = match &*known {
-                Some(known) => known.target.clone(),
-                None => known.insert(self.resolve(web).await?).target.clone(),
-            };
-            drop(known);
-            let (_, response) = web.fetch(Method::GET, &target, Some(range)).await?;
-            if response.status().is_success() {
-                return Ok(response);
-            }
-            slot.lock().await.take_if(|known| known.target == target);
-            // An old address has expired, as they all do. A new one that fails is a fault.
-            if std::mem::replace(&mut is_renewed, true) {
-                let why =
-                    format!("the file's address does not work: {}", refusal(response.status()));
-                return Err(Setback::Passing(network_error(why), None));
-            }
-        }
-    }
-}
-
-impl HubFile {
-    async fn resolve(&self, web: &Web) -> Attempt<Resolved> {
-        match self.hub.resolve(web, &self.path, Some(&self.object)).await {
-            Ok(Ok(resolved)) if resolved.object == self.object => Ok(resolved),
-            Ok(_) => Err(changed().into()),
-            Err(Setback::Final(error)) => Err(gone(error).into()),
-            Err(passing) => Err(passing),
-        }
     }
 }

@@ -1,6 +1,6 @@
 """Servers on loopback: a stand-in for the Hub, a real S3 server, and a plain web server.
 
-Import a fixture into a test module to use it: `from servers import hub, s3  # noqa: F401`.
+`conftest.py` makes the fixtures `hub`, `s3` and `site` known to every test.
 """
 
 import contextlib
@@ -175,6 +175,9 @@ def serve_s3(folder):
                         raise
                     time.sleep(0.3)
         yield server
+    for own_port in (port, *spare_ports):
+        for leftover in Path("/tmp").glob(f"seaweedfs-*-{own_port}.sock"):
+            leftover.unlink()
 
 
 _S3 = pytest.StashKey[S3]()
@@ -200,7 +203,11 @@ class Site(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), SiteHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.redirects, self.habits, self.log = {}, {}, set(), []
-        self.bytes_sent = 0
+        self.bytes_sent, self.tls = 0, None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, True) if self.tls else connection, address
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):

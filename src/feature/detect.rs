@@ -17,7 +17,7 @@ impl FeatureType {
         } else if head.get(4..8) == Some(b"ftyp") {
             Some(Video::new().into())
         } else {
-            None
+            super::array::detect(file)?
         })
     }
 }

@@ -9,14 +9,19 @@ use arrow::datatypes::Field;
 use serde_json::Value as Json;
 
 use super::json::Options;
-use super::{Feature, Image, Video, storage};
+use super::{Feature, Image, Parameters, Video, storage};
 use crate::blob::Context;
 use crate::error::{Error, Result};
 
 type Parser = fn(&Options) -> Result<FileFeature>;
 
 /// The features that a schema is read into without being asked.
-const BUILT_IN: &[(&str, Parser)] = &[(Video::NAME, parse::<Video>), (Image::NAME, parse::<Image>)];
+const BUILT_IN: &[(&str, Parser)] = &[
+    (Video::NAME, parse::<Video>),
+    (Image::NAME, parse::<Image>),
+    (super::Array::NAME, parse::<super::Array>),
+    (Parameters::NAME, parse::<Parameters>),
+];
 
 /// The key for a serde form that cannot stand beside the type's name as it is.
 const WRAPPED: &str = "options";

@@ -4,6 +4,7 @@
 //! [`FeatureType`] describes any column, and [`Features`] is a dataset's schema, which reads and
 //! writes the spellings of Hugging Face `datasets`.
 
+mod array;
 mod card;
 mod cast;
 mod cell;
@@ -16,6 +17,7 @@ mod image;
 mod json;
 mod kind;
 mod layout;
+mod parameters;
 mod pixels;
 mod schema;
 pub(crate) mod storage;
@@ -23,12 +25,14 @@ mod video;
 mod yaml;
 
 pub use self::image::Image;
+pub use array::Array;
 pub use cell::Cell;
 pub use class_label::ClassLabel;
 pub use definition::{Example, Feature};
 pub use file::FileFeature;
 pub(crate) use file::is_on;
 pub use kind::{FeatureType, Foreign, List, Value};
+pub use parameters::Parameters;
 pub use schema::Features;
 #[doc(hidden)]
 pub use storage::renumber;
@@ -36,6 +40,8 @@ pub use video::Video;
 pub(crate) use yaml::parse_yaml;
 
 pub(crate) mod root {
-    pub use super::{Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Video};
+    pub use super::{
+        Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Parameters, Video,
+    };
     pub use crate::format::image::Pixels;
 }

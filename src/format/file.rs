@@ -12,6 +12,7 @@ use super::kind::{Format, Signature, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::blob::{Blob, Context, Folder, Found};
 use crate::error::{Error, Result};
+use crate::parallel::Cancel;
 use crate::parameters::ParameterSet;
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -114,6 +115,13 @@ impl ArrayFile {
 
     fn of(contents: Contents) -> Self {
         Self { contents, format: None }
+    }
+
+    /// Sets the flag that stops reading and saving.
+    #[must_use]
+    pub fn with_cancel(mut self, cancel: Cancel) -> Self {
+        self.contents.context = self.contents.context.with_cancel(cancel);
+        self
     }
 
     /// The format that it was read from; `None` for arrays in memory.

@@ -140,10 +140,11 @@ pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
     }
     let (mut contents, mut others) = (Contents::new(context), Vec::new());
     for entry in zip.list_in_stored_order()? {
-        let name = match entry.name.strip_suffix(".npy") {
+        let stored = zip.stored_name(&entry.name);
+        let name = match stored.strip_suffix(".npy") {
             _ if entry.name.starts_with("__MACOSX/") => continue,
             Some(name) => name.to_owned(),
-            None if zip.open(&entry.name)?.head(6)? == npy::MAGIC[..] => entry.name.clone(),
+            None if zip.open(&entry.name)?.head(6)? == npy::MAGIC[..] => stored.to_owned(),
             None => {
                 others.push(entry.name);
                 continue;

@@ -66,15 +66,7 @@ impl Tensor {
     /// A tensor over `data`, which is not copied and need not be aligned.
     pub fn from_bytes(info: TensorInfo, order: Order, data: impl Into<Bytes>) -> Result<Self> {
         let data = data.into();
-        if info.dtype().is_variable() {
-            return Err(Error::invalid(
-                "strings of variable length cannot be made from one buffer",
-            ));
-        }
-        if data.len() != info.byte_len() {
-            let (needed, given) = (info.byte_len(), data.len());
-            return Err(Error::invalid(format!("{info} needs {needed} bytes, not {given}")));
-        }
+        check_buffer(&info, &data)?;
         Ok(Self::assemble(info, order, Storage::Lent(data)))
     }
 
@@ -87,9 +79,15 @@ impl Tensor {
         Self::build(info, Order::C, |_| Ok(()))
     }
 
-    /// A tensor of fixed-size elements, which `fill` writes into zeroed and aligned memory.
+    /// [`from_bytes`](Self::from_bytes) over an aligned copy.
     #[doc(hidden)]
-    pub fn build(
+    pub fn copy_of(info: TensorInfo, order: Order, data: &[u8]) -> Result<Self> {
+        check_buffer(&info, data)?;
+        Ok(Self::from_buffer(info, order, Buffer::copy_of(data)?))
+    }
+
+    /// A tensor of fixed-size elements, which `fill` writes into zeroed and aligned memory.
+    pub(crate) fn build(
         info: TensorInfo,
         order: Order,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
@@ -99,7 +97,7 @@ impl Tensor {
         Ok(Self::from_buffer(info, order, buffer))
     }
 
-    pub(crate) fn from_buffer(info: TensorInfo, order: Order, buffer: Buffer) -> Self {
+    fn from_buffer(info: TensorInfo, order: Order, buffer: Buffer) -> Self {
         debug_assert!(buffer.len() == info.byte_len() && !info.dtype().is_variable());
         Self::assemble(info, order, Storage::Owned(buffer.into()))
     }
@@ -192,6 +190,14 @@ impl Tensor {
         Ok(Self { info, ..self.to_order(Order::C)? })
     }
 
+    /// The same memory under another type of the same size.
+    #[doc(hidden)]
+    pub fn with_bits_as(self, dtype: DType) -> Result<Self> {
+        let info = TensorInfo::new(dtype, self.shape())?;
+        check_buffer(&info, self.data())?;
+        Ok(Self { info, ..self })
+    }
+
     /// The same memory as a flat run of another type of fixed size.
     pub(crate) fn reinterpret(&self, dtype: &DType) -> Result<Self> {
         let (len, size) = (self.data().len(), dtype.size());
@@ -202,6 +208,17 @@ impl Tensor {
         let info = TensorInfo::new(dtype.clone(), [len / size])?;
         Ok(Self { info, order: Order::C, storage: self.storage.clone() })
     }
+}
+
+fn check_buffer(info: &TensorInfo, data: &[u8]) -> Result<()> {
+    if info.dtype().is_variable() {
+        return Err(Error::invalid("strings of variable length cannot be made from one buffer"));
+    }
+    if data.len() != info.byte_len() {
+        let (needed, given) = (info.byte_len(), data.len());
+        return Err(Error::invalid(format!("{info} needs {needed} bytes, not {given}")));
+    }
+    Ok(())
 }
 
 impl From<Bytes> for Tensor {

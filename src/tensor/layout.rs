@@ -48,7 +48,7 @@ impl Tensor {
         if order == self.order {
             return Ok(self.clone());
         }
-        self.gather(self.info.clone(), order, 0)
+        self.gather(self.info.clone(), order, 0, strides(self.shape(), self.order))
     }
 
     /// The same values in C order, little-endian and without padding, shared if they already are.
@@ -59,13 +59,25 @@ impl Tensor {
     /// A part of the first axis. In C order it shares this tensor's memory.
     pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
         let info = self.info.rows(&rows)?;
-        let first = rows.start * strides(self.shape(), self.order)[0];
+        let steps = strides(self.shape(), self.order);
+        let first = rows.start * steps[0];
         if self.order == Order::Fortran || self.dtype().is_variable() {
-            return self.gather(info, Order::C, first);
+            return self.gather(info, Order::C, first, steps);
         }
         let start = first * self.dtype().size();
         let data = self.bytes().slice(start..start + info.byte_len());
         Ok(Self::assemble(info, Order::C, Storage::Lent(data)))
+    }
+
+    /// A copy whose axis `i` is this tensor's axis `axes[i]`.
+    pub(crate) fn transpose(&self, axes: &[usize]) -> Result<Self> {
+        let count = self.shape().len();
+        if axes.len() != count || !(0..count).all(|axis| axes.contains(&axis)) {
+            return Err(Error::invalid(format!("{axes:?} is no order of {count} axes")));
+        }
+        let reorder = |values: &[usize]| axes.iter().map(|axis| values[*axis]).collect::<Vec<_>>();
+        let info = TensorInfo::new(self.dtype().clone(), reorder(self.shape()))?;
+        self.gather(info, Order::C, 0, reorder(&strides(self.shape(), self.order)))
     }
 
     /// Joins tensors of one type and shape along a new first axis.
@@ -120,9 +132,15 @@ impl Tensor {
         })
     }
 
-    /// Copies the elements of `info`'s shape that start at element `first`, into `order`.
-    fn gather(&self, info: TensorInfo, order: Order, first: usize) -> Result<Self> {
-        let (mut shape, mut steps) = (info.shape().to_vec(), strides(self.shape(), self.order));
+    /// Copies the elements of `info`'s shape that start at `first` and lie `steps` apart.
+    fn gather(
+        &self,
+        info: TensorInfo,
+        order: Order,
+        first: usize,
+        mut steps: Vec<usize>,
+    ) -> Result<Self> {
+        let mut shape = info.shape().to_vec();
         if order == Order::Fortran {
             shape.reverse();
             steps.reverse();

@@ -11,7 +11,6 @@ mod strings;
 mod view;
 
 pub use array::{Order, Tensor};
-pub(crate) use buffer::Buffer;
 pub(crate) use cast::round_to;
 pub(crate) use descr::pickle_refusal;
 pub use dtype::{DType, DTypeKind, Record, RecordField, TimeUnit};

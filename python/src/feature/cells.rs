@@ -16,7 +16,7 @@ use crate::common::{self, OrRaise, invalid};
 /// A pair keeps its bytes here, even if its path names the same file.
 pub(crate) fn encode_cell(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Cell> {
     if let Some(cell) = existing_file(value)? {
-        return Ok(cell);
+        return crate::arrays::check_cell(value.py(), feature, &cell).map(|()| cell);
     }
     let py = value.py();
     let file = if let Some(video) = feature.downcast::<Video>() {
@@ -37,6 +37,9 @@ pub(crate) fn encode_cell(feature: &FileFeature, value: &Bound<'_, PyAny>) -> Py
 }
 
 fn other_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Bytes> {
+    if let Some(file) = crate::arrays::to_file(feature, value)? {
+        return Ok(file);
+    }
     let (name, given) = (feature.name(), value.get_type().name()?);
     Err(PyTypeError::new_err(format!("a cell of {name} is a path, bytes or a pair, not {given}")))
 }
@@ -65,7 +68,8 @@ pub(crate) fn decode_cell<'py>(
             _ => return Err(invalid("the image has samples of an unknown type")),
         });
     }
-    Err(invalid(format!("{} cannot be decoded in Python", feature.name())))
+    crate::arrays::decode(py, feature, &cell, context, blame)?
+        .ok_or_else(|| invalid(format!("{} cannot be decoded in Python", feature.name())))
 }
 
 /// `decode_example`: a pair, a path or bytes, opened at once.

@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::limits::{Limit, Limits};
 use crate::tensor::{DType, Order, Tensor, TensorInfo, shape_text, sizes_from_json};
 
-pub(super) const MAGIC: &[u8; 6] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const ALIGNMENT: usize = 64;
 /// Enough for nearly every header, so that it takes one read.
 const FIRST_READ: u64 = 512;

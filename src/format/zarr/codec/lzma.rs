@@ -69,7 +69,9 @@ impl Lzma {
                 }
                 Some(4) if filter["start_offset"].as_u64().unwrap_or(0) == 0 => chain.x86(),
                 _ => {
-                    return Err(Error::unsupported(format!("the filter {filter} is not supported")));
+                    return Err(Error::unsupported(format!(
+                        "the filter {filter} is not supported"
+                    )));
                 }
             };
         }

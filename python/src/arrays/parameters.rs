@@ -1,0 +1,171 @@
+//! The Rust half of `reelset.ParameterSet`.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use reelset::feature::Array;
+use reelset::format::{ArrayFile, paddle};
+use reelset::{Context, Feature, Limits, Model, ParameterConfig, ParameterSet, Result, Tensor};
+
+use super::file::NativeArrayFile;
+use super::tensor::{Exporter, tensor_from_py};
+use super::{as_invalid, from_callback, from_json};
+use crate::common::{self, OrRaise};
+
+/// The lock is taken only without the GIL, since a model's methods need the GIL under it.
+#[pyclass(frozen, module = "reelset._reelset")]
+pub(super) struct NativeParameterSet(Mutex<ParameterSet>);
+
+impl From<ParameterSet> for NativeParameterSet {
+    fn from(set: ParameterSet) -> Self {
+        Self(Mutex::new(set))
+    }
+}
+
+impl NativeParameterSet {
+    pub(super) fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut ParameterSet) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))).or_raise()
+    }
+}
+
+#[pymethods]
+impl NativeParameterSet {
+    /// From the state that `__getnewargs__` gives: each config, with its value as a file.
+    #[new]
+    fn new(py: Python<'_>, state: Vec<(String, Bound<'_, PyBytes>)>) -> PyResult<Self> {
+        let mut set = ParameterSet::new();
+        for (config, file) in state {
+            let (config, file) = (from_json(&config)?, common::source(&file, &Context::new())?);
+            py.detach(|| set.insert(config, Array::new().open_file(file, &Context::new())?))
+                .or_raise()?;
+        }
+        Ok(set.into())
+    }
+
+    #[expect(clippy::type_complexity, reason = "it is the tuple that pickle asks for")]
+    fn __getnewargs__<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Vec<(String, Bound<'py, PyBytes>)>,)> {
+        let set = self.with(py, |set| Ok(set.clone()))?;
+        let entry = |config: &ParameterConfig| {
+            let file = py.detach(|| Array::new().to_file(set.get(config.name())?)).or_raise()?;
+            Ok((serde_json::to_string(config).map_err(as_invalid)?, PyBytes::new(py, &file)))
+        };
+        Ok((set.configs().map(entry).collect::<PyResult<_>>()?,))
+    }
+
+    #[staticmethod]
+    fn from_configs(py: Python<'_>, configs: &str, seed: u64) -> PyResult<Self> {
+        let configs: Vec<ParameterConfig> = from_json(configs)?;
+        py.detach(|| ParameterSet::from_configs(configs, seed)).map(Self::from).or_raise()
+    }
+
+    #[staticmethod]
+    fn from_model_config(py: Python<'_>, message: &[u8], seed: u64) -> PyResult<Self> {
+        py.detach(|| ParameterSet::from_model_config(message, seed)).map(Self::from).or_raise()
+    }
+
+    #[staticmethod]
+    fn from_arrays(py: Python<'_>, arrays: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
+        let tensors = arrays.into_iter().map(|(name, value)| Ok((name, tensor_from_py(&value)?)));
+        let tensors = tensors.collect::<PyResult<Vec<_>>>()?;
+        py.detach(|| ParameterSet::from_tensors(tensors)).map(Self::from).or_raise()
+    }
+
+    /// The JSON of one of Paddle's `ParameterConfig` messages.
+    #[staticmethod]
+    fn parse_config(message: &[u8]) -> PyResult<String> {
+        serde_json::to_string(&ParameterConfig::from_protobuf(message).or_raise()?)
+            .map_err(as_invalid)
+    }
+
+    fn names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        self.with(py, |set| Ok(set.names().map(str::to_owned).collect()))
+    }
+
+    fn contains(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
+        self.with(py, |set| Ok(set.contains(name)))
+    }
+
+    fn config(&self, py: Python<'_>, name: &str) -> PyResult<String> {
+        serde_json::to_string(&self.with(py, |set| set.config(name).cloned())?).map_err(as_invalid)
+    }
+
+    fn shape(&self, py: Python<'_>, name: &str) -> PyResult<Vec<usize>> {
+        self.with(py, |set| set.shape(name).map(Vec::from))
+    }
+
+    fn get<'py>(&self, py: Python<'py>, name: &str, library: &str) -> PyResult<Bound<'py, PyAny>> {
+        Exporter::new(py, Some(library)).export(self.with(py, |set| set.get(name))?)
+    }
+
+    fn set(&self, name: &str, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let tensor = tensor_from_py(value)?;
+        self.with(value.py(), |set| set.set(name, tensor))
+    }
+
+    fn attach(&self, model: Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+        let (py, model) = (model.py(), Arc::new(PythonModel(model.unbind())));
+        self.with(py, |set| set.attach(model))
+    }
+
+    fn equals(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
+        let other = other.with(py, |set| Ok(set.clone()))?;
+        self.with(py, |set| {
+            let is_equal =
+                |same: Result<bool>, name| Ok(same? && set.get(name)? == other.get(name)?);
+            set.names().fold(Ok(set.configs().eq(other.configs())), is_equal)
+        })
+    }
+
+    fn to_file(&self, py: Python<'_>) -> PyResult<NativeArrayFile> {
+        self.with(py, |set| ArrayFile::from_parameters(set)).map(NativeArrayFile)
+    }
+
+    fn serialize<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyBytes>> {
+        let mut file = Vec::new();
+        self.with(py, |set| paddle::write_parameter(&mut file, &set.get(name)?))?;
+        Ok(PyBytes::new(py, &file))
+    }
+
+    fn deserialize(&self, name: &str, source: &Bound<'_, PyAny>) -> PyResult<()> {
+        let file = common::source(source, &Context::new())?;
+        self.with(source.py(), |set| {
+            let value =
+                paddle::read_parameter(&file, &Limits::default())?.reshape(set.shape(name)?)?;
+            set.set(name, value)
+        })
+    }
+}
+
+/// An object with `shape`, `read` and `write`, and the name of the library whose arrays it takes.
+struct PythonModel(Py<PyAny>);
+
+impl Model for PythonModel {
+    fn shape(&self, name: &str) -> Result<Option<Vec<usize>>> {
+        Python::attach(|py| self.0.bind(py).call_method1("shape", (name,))?.extract())
+            .map_err(from_callback)
+    }
+
+    fn read(&self, name: &str) -> Result<Tensor> {
+        Python::attach(|py| tensor_from_py(&self.0.bind(py).call_method1("read", (name,))?))
+            .map_err(from_callback)
+    }
+
+    fn write(&self, name: &str, value: &Tensor) -> Result<()> {
+        let write = |py: Python<'_>| {
+            let model = self.0.bind(py);
+            let library: Option<String> =
+                model.getattr_opt("library")?.map(|l| l.extract()).transpose()?;
+            let value = Exporter::new(py, library.as_deref()).export(value.clone())?;
+            model.call_method1("write", (name, value)).map(drop)
+        };
+        Python::attach(write).map_err(from_callback)
+    }
+}

@@ -1,0 +1,83 @@
+//! Python's arrays into tensors, and tensors into Python's arrays.
+
+use numpy::{PyArrayDescr, PyReadonlyArray1};
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::{PyBytes, PyList};
+use reelset::{DType, Order, Tensor, TensorInfo};
+
+use super::memory::to_ndarray;
+use crate::common::OrRaise;
+
+pub(super) fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
+    static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
+    Ok(MODULE.get_or_try_init(py, || py.import("reelset._tensors").map(Bound::unbind))?.bind(py))
+}
+
+/// A copy on the host of anything with DLPack or the array interface, or of nested lists.
+pub(crate) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+    let taken = helpers(value.py())?.call_method1("take_apart", (value,))?;
+    let (dtype, shape, is_fortran, data): (String, Vec<usize>, bool, Bound<'_, PyAny>) =
+        taken.extract()?;
+    let dtype: DType = dtype.parse().or_raise()?;
+    if dtype == DType::TEXT {
+        return Tensor::from_strings(shape, data.extract::<Vec<String>>()?).or_raise();
+    }
+    if dtype == DType::BYTES {
+        let items: Vec<Bound<'_, PyBytes>> = data.extract()?;
+        let items = items.iter().map(|item| item.as_bytes().to_vec());
+        return Tensor::from_byte_strings(shape, items).or_raise();
+    }
+    let bytes: PyReadonlyArray1<'_, u8> = data.extract()?;
+    let bytes = bytes.as_slice()?;
+    let order = if is_fortran { Order::Fortran } else { Order::C };
+    TensorInfo::new(dtype, shape).and_then(|info| Tensor::copy_of(info, order, bytes)).or_raise()
+}
+
+/// A writable NumPy array, uncopied if the tensor had its memory to itself.
+pub(crate) fn tensor_to_py(py: Python<'_>, tensor: Tensor) -> PyResult<Bound<'_, PyAny>> {
+    Exporter::new(py, None).export(tensor)
+}
+
+/// Makes the arrays of one library, and remembers the last type for the next array.
+pub(super) struct Exporter<'a, 'py> {
+    pub(super) py: Python<'py>,
+    /// `None` for NumPy.
+    library: Option<&'a str>,
+    last: Option<(DType, Bound<'py, PyArrayDescr>)>,
+}
+
+impl<'a, 'py> Exporter<'a, 'py> {
+    pub(super) fn new(py: Python<'py>, library: Option<&'a str>) -> Self {
+        Self { py, library: library.filter(|name| *name != "numpy"), last: None }
+    }
+
+    pub(super) fn export(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
+        let Some(library) = self.library else { return self.ndarray(tensor) };
+        let mut tensor = self.py.detach(move || tensor.to_standard()).or_raise()?;
+        // torch needs no other package for bf16, so it gets the bits.
+        let as_bits = library == "torch" && *tensor.dtype() == DType::BF16;
+        if as_bits {
+            tensor = tensor.with_bits_as(DType::I16).or_raise()?;
+        }
+        helpers(self.py)?.call_method1("hand_over", (self.ndarray(tensor)?, library, as_bits))
+    }
+
+    fn ndarray(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
+        let py = self.py;
+        let objects = |items| helpers(py)?.call_method1("object_array", (items, tensor.shape()));
+        if *tensor.dtype() == DType::TEXT {
+            return objects(PyList::new(py, tensor.to_strings().or_raise()?)?);
+        }
+        if *tensor.dtype() == DType::BYTES {
+            let items = tensor.to_byte_strings().or_raise()?;
+            return objects(PyList::new(py, items.iter().map(|item| PyBytes::new(py, item)))?);
+        }
+        if let Some((_, descr)) = self.last.as_ref().filter(|(dtype, _)| dtype == tensor.dtype()) {
+            return to_ndarray(tensor, descr);
+        }
+        let descr = helpers(py)?.call_method1("numpy_dtype", (tensor.dtype().to_string(),))?;
+        let (_, descr) = self.last.insert((tensor.dtype().clone(), descr.cast_into()?));
+        to_ndarray(tensor, descr)
+    }
+}

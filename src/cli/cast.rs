@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::options::Source;
+use super::options::{Source, with_progress};
 use super::{Outcome, terminal};
 use crate::blob::redacted;
 use crate::dataset::WriteOptions;
@@ -56,7 +56,9 @@ pub(super) fn run(args: Args) -> Outcome {
         .with_shard_size(args.shard_size)
         .with_overwrite(args.overwrite)
         .with_context(args.source.context().with_cancel(cancel));
-    let features = crate::ops::cast(&splits, &args.columns, &args.out, &options)?;
+    let features = with_progress(&splits, |on_row| {
+        crate::ops::cast(&splits, &args.columns, &args.out, &options, on_row)
+    })?;
     let rows: usize = splits.iter().map(|(_, dataset)| dataset.len()).sum();
     terminal::message(terminal::plain(format_args!(
         "Wrote {rows} rows of {features} to {}",

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::options::Source;
+use super::options::{Source, with_progress};
 use super::{Outcome, terminal};
 use crate::limits::format_size;
 use crate::ops::{Exported, export};
@@ -19,7 +19,8 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args) -> Outcome {
     let splits = args.source.open_splits(terminal::cancel_on_ctrl_c())?;
-    let Exported { rows, files, bytes } = export(&splits, &args.out)?;
+    let Exported { rows, files, bytes } =
+        with_progress(&splits, |on_row| export(&splits, &args.out, on_row))?;
     let (size, out) = (format_size(bytes), args.out.display());
     terminal::message(format_args!("Wrote {files} files ({size}) of {rows} rows to {out}"));
     Ok(())

@@ -1,5 +1,7 @@
 //! Arguments that several commands share.
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 use crate::blob::Context;
 use crate::dataset::{Dataset, OpenOptions};
 use crate::error::Result;
@@ -62,4 +64,18 @@ impl Source {
     pub(super) fn open_splits(&self, cancel: Cancel) -> Result<Vec<(String, Dataset)>> {
         Dataset::open_splits(&self.src, &self.options(cancel))
     }
+}
+
+/// Shows on a terminal how many rows of these splits `work` has reported.
+pub(super) fn with_progress<T>(
+    splits: &[(String, Dataset)],
+    work: impl FnOnce(&dyn Fn()) -> T,
+) -> T {
+    let rows = splits.iter().map(|(_, split)| split.len() as u64).sum();
+    let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len} rows, {eta} left");
+    let bar =
+        ProgressBar::new(rows).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let outcome = work(&|| bar.inc(1));
+    bar.finish_and_clear();
+    outcome
 }

@@ -16,6 +16,10 @@ use crate::blob::{Context, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::{Cell, ClassLabel, Features, Video};
 
+/// What `save_to_disk` writes for several splits, and for each.
+const SAVED_SPLITS: &str = "dataset_dict.json";
+const SAVED_STATE: &str = "state.json";
+
 pub(super) enum Split {
     Shards { files: Vec<ShardFile>, declared: Option<Features> },
     Rows { features: Features, rows: Vec<Vec<Value>> },
@@ -42,7 +46,7 @@ pub(super) fn check_finished(root: &Folder) -> Result<()> {
     .in_file(root))
 }
 
-pub(super) fn read_card(root: &Folder, context: &Context) -> Result<Card> {
+fn read_card(root: &Folder, context: &Context) -> Result<Card> {
     let readme = read_small(root, CARD, context)?.unwrap_or_default();
     Card::parse(&String::from_utf8_lossy(&readme))
         .map_err(|error| error.in_file(path_in(root, CARD)))
@@ -50,17 +54,12 @@ pub(super) fn read_card(root: &Folder, context: &Context) -> Result<Card> {
 
 /// The splits of one config of the dataset in `root`.
 pub(super) fn of_folder(root: &Folder, config: Option<&str>, context: &Context) -> Result<Splits> {
+    root.look_ahead(&[UNFINISHED, MANIFEST, CARD]);
     check_finished(root)?;
     let manifest = match Manifest::read(root, context) {
         Err(error) if error.kind() == ErrorKind::Corrupt => None,
         manifest => manifest?,
     };
-    if manifest.is_none()
-        && config.is_none()
-        && let Some(splits) = saved_to_disk(root, context)?
-    {
-        return Ok(splits);
-    }
     let card = read_card(root, context)?;
     let in_card = |error: Error| error.in_file(path_in(root, CARD));
     let config = card.config(config).map_err(in_card)?;
@@ -87,7 +86,15 @@ pub(super) fn of_folder(root: &Folder, config: Option<&str>, context: &Context) 
             return Ok(splits);
         }
     } else {
-        let files = lister.matches(&joined(&config.data_dir, "**"))?;
+        let files = lister.matches(&joined(&config.data_dir, "**"));
+        let is_saved =
+            |file: &Listed| [SAVED_SPLITS, SAVED_STATE].contains(&file.entry.name.as_str());
+        let may_be_saved =
+            files.as_ref().map_or(!root.can_list(), |files| files.iter().any(is_saved));
+        if may_be_saved && let Some(splits) = saved_to_disk(root, context)? {
+            return Ok(splits);
+        }
+        let files = files?;
         let tables = tables_among(&files);
         if tables.is_empty() {
             return media(root, &files, context);
@@ -198,7 +205,7 @@ fn read_json(folder: &Folder, name: &str, context: &Context) -> Result<Option<Js
 /// What `Dataset.save_to_disk` or `DatasetDict.save_to_disk` wrote, if this is that.
 fn saved_to_disk(root: &Folder, context: &Context) -> Result<Option<Splits>> {
     if let Some(Json::Array(names)) =
-        read_json(root, "dataset_dict.json", context)?.map(|json| json["splits"].clone())
+        read_json(root, SAVED_SPLITS, context)?.map(|json| json["splits"].clone())
     {
         let splits = names.iter().filter_map(Json::as_str).map(|name| {
             let folder = root.subfolder(name);
@@ -214,7 +221,7 @@ fn saved_to_disk(root: &Folder, context: &Context) -> Result<Option<Splits>> {
 
 fn saved_split(folder: &Folder, context: &Context) -> Result<Option<(String, Split)>> {
     const INFO: &str = "dataset_info.json";
-    let state = read_json(folder, "state.json", context)?.unwrap_or_default();
+    let state = read_json(folder, SAVED_STATE, context)?.unwrap_or_default();
     let Some(files) = state["_data_files"].as_array() else { return Ok(None) };
     let files = files.iter().map(|file| {
         let name = file["filename"]

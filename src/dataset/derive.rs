@@ -9,10 +9,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::piece::starts;
 use super::rows::Dataset;
 use super::table::check_agreement;
-use super::value::is_cell;
 use super::view::{Selection, View, hash};
 use crate::error::{Error, Result};
-use crate::feature::{FeatureType, Features};
+use crate::feature::storage::is_cells;
+use crate::feature::{FeatureType, Features, Video};
 
 impl Dataset {
     fn derived(&self, view: View, len: usize, fingerprint: u64) -> Self {
@@ -149,8 +149,10 @@ impl Dataset {
     pub fn detected(&self) -> Result<Self> {
         self.features.iter().try_fold(self.clone(), |dataset, (name, feature)| {
             let item = innermost(feature);
-            let is_bare = matches!(item, FeatureType::Struct(_)) && is_cell(&item.data_type());
-            match is_bare.then(|| self.detect(name)).flatten() {
+            let is_bare = matches!(item, FeatureType::Struct(_)) && is_cells(&item.data_type());
+            let as_files =
+                || self.cast_column(name, feature.map_leaves(&|_| Video::new().into())).ok();
+            match is_bare.then(|| as_files()?.detect(name)).flatten() {
                 Some(found) => dataset.cast_column(name, feature.map_leaves(&|_| found.clone())),
                 None => Ok(dataset),
             }
@@ -169,7 +171,8 @@ impl Dataset {
         };
         let is_kind =
             |feature: &FeatureType| feature.as_file().is_some_and(|file| file.name() == kind);
-        let is_bare = |feature: &FeatureType| !feature.has_cells() && is_cell(&feature.data_type());
+        let is_bare =
+            |feature: &FeatureType| !feature.has_cells() && is_cells(&feature.data_type());
         let mut found = named(self, &is_kind);
         if found.is_empty() {
             let detected = self.detected()?;

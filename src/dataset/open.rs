@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::catalog::{self, Split, Splits};
 use super::ipc::looks_like_ipc;
-use super::manifest::{MANIFEST, UNFINISHED};
+use super::manifest::MANIFEST;
 use super::patterns::{has_wildcards, split_pattern};
 use super::rows::Dataset;
 use super::table::{Format, ShardFile, Table};
@@ -167,13 +167,21 @@ pub(crate) fn is_glob(source: &str) -> bool {
 
 /// The dataset's own folder, for shards that were named inside its `data` folder.
 fn root_above(folder: &Folder) -> Result<Folder> {
-    let above = folder.local_path().filter(|path| path.ends_with("data")).and_then(Path::parent);
-    match above.filter(|above| above.join(MANIFEST).exists() || above.join(UNFINISHED).exists()) {
-        Some(above) => {
-            Folder::local(above).and_then(|root| catalog::check_finished(&root).map(|()| root))
-        }
-        None => Ok(folder.clone()),
+    let location = folder.location();
+    let is_data = location.trim_end_matches('/').ends_with("/data");
+    let Some(above) = folder.parent().filter(|_| is_data) else { return Ok(folder.clone()) };
+    // A repo is one dataset, which saves asking the server.
+    if location.starts_with("hf://") {
+        return Ok(above);
     }
+    if above.local_path().is_some() {
+        catalog::check_finished(&above)?;
+    }
+    Ok(if above.try_open(MANIFEST).is_ok_and(|found| found.is_some()) {
+        above
+    } else {
+        folder.clone()
+    })
 }
 
 impl Source {

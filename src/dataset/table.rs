@@ -111,12 +111,18 @@ impl Table {
             Self { shards, starts: Vec::new(), features, fingerprint: 0, context, caches };
         let listed: Option<Vec<_>> =
             table.shards.iter().map(|(file, _)| file.listed.as_ref()).collect();
-        let (summaries, features): (Vec<_>, _) = match (listed, declared) {
-            (Some(listed), Some(declared)) => {
+        let (summaries, features): (Vec<_>, _) = match listed {
+            Some(listed) if !listed.is_empty() => {
                 let summary = |entry: &ShardEntry| {
                     (entry.rows as usize, xxhash_rust::xxh3::xxh3_64(entry.checksum.as_bytes()))
                 };
-                (listed.into_iter().map(summary).collect(), declared.clone())
+                let features = match declared
+                    .filter(|card| card.iter().all(|(_, feature)| is_spelled_out(feature)))
+                {
+                    Some(declared) => declared.clone(),
+                    None => table.in_shard(0, |index| features_of(index.schema(), declared))?,
+                };
+                (listed.into_iter().map(summary).collect(), features)
             }
             _ => table.read_indexes(declared)?,
         };
@@ -135,12 +141,9 @@ impl Table {
             self.context.cancel().check()?;
             self.in_shard(shard, |index| Ok((index.rows_and_hash(), index.schema().clone())))
         })?;
-        let features_of = |shard: usize| {
-            let stored = Features::from_arrow_schema(&read[shard].1);
-            let features = stored.and_then(|stored| {
-                declared.map_or(Ok(stored.clone()), |card| stored.with_card(card))
-            });
-            features.map_err(|error| error.in_shard(self.shards[shard].0.shown()))
+        let features_at = |shard: usize| {
+            features_of(&read[shard].1, declared)
+                .map_err(|error| error.in_shard(self.shards[shard].0.shown()))
         };
         // A column that is all null in one shard has no type there.
         let untyped = |schema: &Schema| {
@@ -149,10 +152,10 @@ impl Table {
         let Some(model) = (0..read.len()).min_by_key(|shard| untyped(&read[*shard].1)) else {
             return Ok((Vec::new(), declared.cloned().unwrap_or_default()));
         };
-        let features = features_of(model)?;
+        let features = features_at(model)?;
         for shard in (0..read.len()).filter(|shard| read[*shard].1 != read[model].1) {
             let other = self.shards[model].0.shown();
-            check_agreement(&features_of(shard)?, &features, &other)
+            check_agreement(&features_at(shard)?, &features, &other)
                 .map_err(|error| error.in_shard(self.shards[shard].0.shown()))?;
         }
         Ok((read.into_iter().map(|(summary, _)| summary).collect(), features))
@@ -299,6 +302,22 @@ impl Table {
             }
             Index::Ipc(_) => Ok(()),
         })
+    }
+}
+
+fn features_of(schema: &Schema, declared: Option<&Features>) -> Result<Features> {
+    let stored = Features::from_arrow_schema(schema)?;
+    declared.map_or(Ok(stored.clone()), |card| stored.with_card(card))
+}
+
+/// Whether a card alone tells how a feature is stored, which it cannot for a type unknown to us.
+fn is_spelled_out(feature: &FeatureType) -> bool {
+    match feature {
+        FeatureType::Value(_) | FeatureType::ClassLabel(_) => true,
+        FeatureType::List(list) => is_spelled_out(list.item()),
+        FeatureType::Struct(fields) => fields.iter().all(|(_, field)| is_spelled_out(field)),
+        FeatureType::File(file) => file.with_decode(true).decodes(),
+        FeatureType::Foreign(_) => false,
     }
 }
 

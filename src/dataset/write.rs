@@ -21,7 +21,6 @@ use crate::blob::{Blob, Context, Destination, Output, is_url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::storage::{file_name, renumber};
 use crate::feature::{Cell, FeatureType, Features};
-use crate::parallel::Cancel;
 
 /// Each row adds a checksum to the footer, which a reader fetches whole.
 const MOST_SHARD_ROWS: u64 = 1 << 20;
@@ -263,16 +262,16 @@ impl DatasetWriter {
     /// Its cells are checked against their checksums, and its links are somebody else's word: one
     /// that leads out of that dataset needs [`WriteOptions::allow`].
     pub fn write_dataset(&mut self, split: &str, dataset: &Dataset) -> Result<()> {
-        self.write_dataset_until(split, dataset, &Cancel::new())
+        self.write_dataset_with(split, dataset, &|| Ok(()))
     }
 
-    /// As [`write_dataset`](Self::write_dataset), with one more flag that stops it.
+    /// As [`write_dataset`](Self::write_dataset), with a call before each row, which can stop it.
     #[doc(hidden)]
-    pub fn write_dataset_until(
+    pub fn write_dataset_with(
         &mut self,
         split: &str,
         dataset: &Dataset,
-        cancel: &Cancel,
+        before_row: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         self.add_split(split)?;
         dataset.features.iter().try_for_each(|(name, _)| self.features.find(name).map(drop))?;
@@ -291,7 +290,7 @@ impl DatasetWriter {
             for (values, row) in
                 dataset.rows(start..dataset.len.min(start + COPIED_ROWS))?.into_iter().zip(start..)
             {
-                cancel.check()?;
+                before_row()?;
                 checked.iter().try_for_each(|column| dataset.verify_checksum(row, column))?;
                 self.push(split, values, Some(dataset.context_at(row))).map_err(
                     |error| match error.column() {

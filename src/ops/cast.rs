@@ -21,6 +21,7 @@ pub(crate) fn cast(
     columns: &[(String, FeatureType)],
     out: &str,
     options: &WriteOptions,
+    on_row: &dyn Fn(),
 ) -> Result<Features> {
     let (_, first) = splits.first().ok_or_else(|| Error::not_found("the dataset has no splits"))?;
     let mut features = first.features().clone();
@@ -34,6 +35,11 @@ pub(crate) fn cast(
         }
     }
     let mut writer = DatasetWriter::create(out, &features, &options.clone().whole())?;
-    splits.iter().try_for_each(|(split, dataset)| writer.write_dataset(split, dataset))?;
+    for (split, dataset) in splits {
+        writer.write_dataset_with(split, dataset, &|| {
+            on_row();
+            Ok(())
+        })?;
+    }
     writer.finish().map(|()| features)
 }

@@ -29,7 +29,11 @@ pub(crate) struct Exported {
 
 /// Writes into `out`, which must be new or empty. A lone `train` split lies in it directly; any
 /// others get a folder each. After a failure nothing is left.
-pub(crate) fn export(splits: &[(String, Dataset)], out: &Path) -> Result<Exported> {
+pub(crate) fn export(
+    splits: &[(String, Dataset)],
+    out: &Path,
+    on_row: &dyn Fn(),
+) -> Result<Exported> {
     let in_out = |error: io::Error| Error::from(error).in_file(out.display());
     if out.to_str().is_some_and(is_url) {
         return Err(Error::unsupported("files are exported to a local folder only"));
@@ -57,7 +61,7 @@ pub(crate) fn export(splits: &[(String, Dataset)], out: &Path) -> Result<Exporte
                 linked: HashMap::new(),
                 total: &mut total,
             }
-            .write()?;
+            .write(on_row)?;
         }
         let mut made = waiting
             .path()
@@ -84,7 +88,7 @@ struct SplitExport<'a> {
 }
 
 impl SplitExport<'_> {
-    fn write(&mut self) -> Result<()> {
+    fn write(&mut self, on_row: &dyn Fn()) -> Result<()> {
         let dataset = self.dataset;
         let keys = keys(dataset.features())?;
         fs::create_dir_all(self.folder)?;
@@ -92,6 +96,7 @@ impl SplitExport<'_> {
         for row in 0..dataset.len() {
             let context = dataset.context_at(row);
             context.cancel().check()?;
+            on_row();
             let mut record = Map::new();
             for ((value, (column, feature)), key) in
                 dataset.stored_row(row)?.into_iter().zip(dataset.features().iter()).zip(&keys)

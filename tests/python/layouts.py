@@ -100,6 +100,9 @@ WRITERS = {
             "files.list.element.bytes": "DELTA_BYTE_ARRAY",
         },
     ),
+    "delta-prefix.parquet": _pyarrow(
+        use_dictionary=False, column_encoding={"file.bytes": "DELTA_BYTE_ARRAY"}
+    ),
     "spark.parquet": _pyarrow(flavor="spark", store_schema=False, version="1.0"),
     "polars.parquet": lambda table, path: polars.from_arrow(table).write_parquet(path),
     "polars-plain.parquet": lambda table, path: polars.from_arrow(table).write_parquet(

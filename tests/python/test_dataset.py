@@ -174,11 +174,23 @@ def test_python_values_come_back(tmp_path):
         "price": decimal.Decimal("1.10"),
     }
     more = {"grid": np.eye(2, dtype=">f4"), "small": np.int8(3), "where": Path("a"), "kind": "b"}
-    features = {"price": pa.decimal128(5, 2), "kind": reelset.ClassLabel(["a", "b"]), "mixed": "float32"}
+    features = {
+        "price": pa.decimal128(5, 2),
+        "kind": reelset.ClassLabel(["a", "b"]),
+        "mixed": "float32",
+    }
     rows = [{**row, **more, "widened": 1}, {"widened": 0.5, "mixed": 2}]
     reelset.write(tmp_path, rows, features=features)
     first, second = reelset.open(tmp_path)
-    assert first == {**row, "grid": [[1, 0], [0, 1]], "small": 3, "where": "a", "kind": 1, "widened": 1.0, "mixed": None}
+    assert first == {
+        **row,
+        "grid": [[1, 0], [0, 1]],
+        "small": 3,
+        "where": "a",
+        "kind": 1,
+        "widened": 1.0,
+        "mixed": None,
+    }
     assert {name for name, value in second.items() if value is not None} == {"widened", "mixed"}
     table = pq.read_table(tmp_path / "data")
     assert table.to_pylist() == [first, second]
@@ -220,7 +232,9 @@ def test_a_bad_row_leaves_nothing(tmp_path, bad, message):
 
 
 def snapshot(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def test_splits_are_added_and_replaced_only_when_asked(tmp_path):
@@ -243,7 +257,10 @@ def test_splits_are_added_and_replaced_only_when_asked(tmp_path):
         reelset.write(tmp_path, interrupted(), overwrite=True, shard_size=100)
     assert snapshot(tmp_path) == before
     reelset.write(tmp_path, reelset.open(tmp_path).select([0, 0]), overwrite=True)
-    assert (reelset.open(tmp_path)["id"], reelset.open(tmp_path, split="test")["id"]) == ([1, 1], [2])
+    assert (reelset.open(tmp_path)["id"], reelset.open(tmp_path, split="test")["id"]) == (
+        [1, 1],
+        [2],
+    )
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
@@ -279,7 +296,10 @@ def test_links_move_with_the_folder_and_are_copied_only_if_allowed(tmp_path):
     with pytest.raises(PermissionError, match="--allow"):
         reelset.write(tmp_path / "copy", dataset)
     reelset.write(tmp_path / "copy", dataset, allow=new / "clips")
-    assert reelset.open(tmp_path / "copy")[0]["video"] == {"bytes": BARS.read_bytes(), "path": "bars.mp4"}
+    assert reelset.open(tmp_path / "copy")[0]["video"] == {
+        "bytes": BARS.read_bytes(),
+        "path": "bars.mp4",
+    }
     (new / "clips/bars.mp4").unlink()
     with pytest.raises(FileNotFoundError, match=r'\.parquet, row 0, column "video", .*bars\.mp4'):
         dataset.open_file(0)

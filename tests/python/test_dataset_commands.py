@@ -33,7 +33,10 @@ def json_lines(text):
 
 def test_info_describes_a_dataset(kitchen):
     info = json.loads(cli("info", kitchen, "--json").stdout)
-    assert {name: split["rows"] for name, split in info["splits"].items()} == {"train": 2, "test": 1}
+    assert {name: split["rows"] for name, split in info["splits"].items()} == {
+        "train": 2,
+        "test": 1,
+    }
     assert info["splits"]["test"]["size"] == next(kitchen.glob("data/test-*")).stat().st_size
     assert info["features"]["video"] == {"_type": "Video"}
     lines = [line.split() for line in cli("info", kitchen).stdout.splitlines()]
@@ -81,7 +84,10 @@ def test_cast_embeds_paths_within_the_trust_rules(tmp_path):
     loaded = datasets.load_dataset(str(out), split="train", cache_dir=str(tmp_path / "cache"))
     assert loaded.features["clip"] == datasets.Video()
     assert loaded.features["views"] == datasets.List(datasets.Image())
-    assert loaded.data["clip"].to_pylist() == [{"bytes": BARS.read_bytes(), "path": "bars.mp4"}, None]
+    assert loaded.data["clip"].to_pylist() == [
+        {"bytes": BARS.read_bytes(), "path": "bars.mp4"},
+        None,
+    ]
     assert "--overwrite" in cli("cast", source, out, *casts, "--link", status=1).stderr
     cli("cast", source, out, *casts, "--link", "--overwrite")
     assert pq.read_table(out / "data")["clip"][0]["bytes"].as_py() is None
@@ -90,7 +96,9 @@ def test_cast_embeds_paths_within_the_trust_rules(tmp_path):
 
 @pytest.mark.parametrize("command", ["cast", "export"])
 def test_damaged_bytes_are_not_passed_on(tmp_path, command):
-    reelset.write(tmp_path / "set", [{"video": b"sound"}, {"video": b"12345"}], features={"video": "video"})
+    reelset.write(
+        tmp_path / "set", [{"video": b"sound"}, {"video": b"12345"}], features={"video": "video"}
+    )
     (shard,) = tmp_path.glob("set/data/*")
     shard.write_bytes(shard.read_bytes().replace(b"12345", b"12346"))
     failed = cli(command, tmp_path / "set", tmp_path / "out", status=1)
@@ -108,7 +116,10 @@ def test_export_gives_a_folder_that_loads_again(kitchen, tmp_path):
     assert "not empty" in cli("export", kitchen, out, status=1).stderr
     cli("export", kitchen, tmp_path / "train", "--split", "train")
     options = {"data_dir": str(tmp_path / "train"), "cache_dir": str(tmp_path / "cache")}
-    assert datasets.load_dataset("videofolder", split="train", **options)["label"][:] == ["soup", "bread"]
+    assert datasets.load_dataset("videofolder", split="train", **options)["label"][:] == [
+        "soup",
+        "bread",
+    ]
 
 
 def test_export_stays_in_its_folder_and_loses_no_file(tmp_path):
@@ -129,4 +140,7 @@ def test_export_writes_a_shared_link_once_if_allowed(tmp_path):
     reelset.write(tmp_path / "set", rows, features={"video": "video"}, link=True)
     assert "--allow" in cli("export", tmp_path / "set", tmp_path / "out", status=1).stderr
     cli("export", tmp_path / "set", tmp_path / "out", "--allow", CLIPS)
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["bars.mp4", "metadata.jsonl"]
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+        "bars.mp4",
+        "metadata.jsonl",
+    ]

@@ -32,7 +32,12 @@ def linked(file):
 def rows(link=linked):
     plain = {"about": {"sound": None, "tags": ["x"]}, "grid": [[1, 2], [3, 4]], "pair": [0.5, 1]}
     return [
-        {"video": embedded(FILES[0]), "views": [embedded(FILES[1]), link(FILES[2])], "label": 1, **plain},
+        {
+            "video": embedded(FILES[0]),
+            "views": [embedded(FILES[1]), link(FILES[2])],
+            "label": 1,
+            **plain,
+        },
         {"video": link(FILES[3]), "views": [], "label": 0, **plain},
         {"video": None, "views": None, "label": None, **plain},
     ]
@@ -83,7 +88,7 @@ def test_they_read_what_we_write(tmp_path, source):
 def test_they_follow_our_links_from_the_datasets_folder(tmp_path, monkeypatch):
     reelset.write(tmp_path / "out", rows(), features=FEATURES, link=True)
     monkeypatch.chdir(tmp_path / "out")
-    loaded = datasets.load_dataset(".", split="train", cache_dir=str(tmp_path / "cache"))
+    loaded = datasets.load_dataset("../out", split="train", cache_dir=str(tmp_path / "cache"))
     assert loaded.data["video"][1]["path"].as_py().startswith("../")
     assert loaded[1]["video"][0].shape[0] == 3
 

@@ -41,7 +41,9 @@ def test_another_programs_file_gives_the_same_rows(tmp_path, name):
             assert dataset.open_file(row, "file").read() == rows[row]["file"]["bytes"]
 
 
-@pytest.mark.parametrize("name", ["pyarrow.parquet", "polars.parquet", "duckdb.parquet"])
+@pytest.mark.parametrize(
+    "name", ["pyarrow.parquet", "polars.parquet", "duckdb-v2.parquet", "delta-prefix.parquet"]
+)
 def test_many_small_rows_come_back_from_any_block(tmp_path, name):
     count = 150_000
     names = pa.array([f"{row * 7919:x}" for row in range(count)])
@@ -72,7 +74,9 @@ def test_our_shards_open_in_other_tools(tmp_path, first):
 
 def test_the_footer_has_the_version_and_a_checksum_for_each_row(tmp_path):
     contents = [b"one", None, bytes(70_000)]
-    reelset.write(tmp_path, [{"video": content} for content in contents], features={"video": "video"})
+    reelset.write(
+        tmp_path, [{"video": content} for content in contents], features={"video": "video"}
+    )
     (shard,) = tmp_path.glob("data/*")
     metadata = pq.read_metadata(shard)
     stamp = json.loads(metadata.metadata[b"reelset"])
@@ -139,7 +143,11 @@ dataset_info:
 ---
 """
     (tmp_path / "README.md").write_text("\ufeff" + card.replace("\n", "\r\n"))
-    assert (ids(tmp_path), ids(tmp_path, split="test"), ids(tmp_path, name="2024")) == ([2], [3], [4])
+    assert (ids(tmp_path), ids(tmp_path, split="test"), ids(tmp_path, name="2024")) == (
+        [2],
+        [3],
+        [4],
+    )
     assert reelset.open(tmp_path).features["id"].names == ["a", "b", "no", "007"]
     assert ids(tmp_path, name="en", split="large") == [1, 0]
     with pytest.raises(reelset.InvalidError, match=r"choose a split.*small, large"):
@@ -174,9 +182,26 @@ def test_shards_may_differ_in_spelling_only(tmp_path):
         reelset.open(tmp_path)
 
 
+def test_cells_whose_half_is_always_null(tmp_path):
+    bars = CLIPS / "pattern/bars.mp4"
+    cells = {"links": {"bytes": None, "path": str(bars)}, "embedded": {"path": None, "bytes": b"x"}}
+    pq.write_table(pa.Table.from_pylist([cells, {}]), tmp_path / "a.parquet")
+    dataset = reelset.open(tmp_path)
+    assert list(dataset) == [cells, {"links": None, "embedded": None}]
+    assert dataset.open_file(0).read() == bars.read_bytes()
+
+
+def test_a_feature_unknown_to_us_survives_a_copy(tmp_path):
+    declared = {"info": {"features": {"id": {"_type": "Novel", "level": 2}}}}
+    table = pa.table({"id": [1]}, metadata={"huggingface": json.dumps(declared)})
+    reelset.write(tmp_path, table)
+    assert reelset.open(tmp_path).features.to_dict() == declared["info"]["features"]
+    assert ids(tmp_path) == [1]
+
+
 def test_folders_and_archives_of_videos_open(tmp_path):
     folder = shutil.copytree(CLIPS, tmp_path / "clips")
-    shutil.copy(folder / "pattern/bars.mp4", folder / "pattern/crash_test_1.MP4")
+    shutil.copy(folder / "pattern/bars.mp4", folder / "pattern/crash_test_1 a::b%20#?.MP4")
     (folder / "pattern/._bars.mp4").write_bytes(b"litter")
     with zipfile.ZipFile(tmp_path / "clips.zip", "w") as archive:
         for file in folder.glob("*/*"):
@@ -186,6 +211,7 @@ def test_folders_and_archives_of_videos_open(tmp_path):
         assert dataset.features["label"].names == ["fractal", "pattern"]
         assert dataset["label"] == [0, 0, 0, 1, 1, 1, 1]
         assert dataset.open_file(2).read() == (CLIPS / "fractal/valley.webm").read_bytes()
+        assert dataset.open_file(5).read() == dataset.open_file(3).read()
     (folder / "metadata.csv").write_text("file_name,code\npattern/bars.mp4,007\n")
     dataset = reelset.open(folder)
     assert dataset["code"] == ["007"]
@@ -212,7 +238,9 @@ def test_the_manifest_spares_footers_and_gives_way_to_them(tmp_path, stored):
     stored[0].write_bytes(bytes(stored[0].stat().st_size))
     dataset = reelset.open(tmp_path)
     assert (len(dataset), dataset[5]["id"]) == (6, 5)
-    with pytest.raises(reelset.CorruptError, match=r'00000-of-00003\.parquet, row 1, column "video"'):
+    with pytest.raises(
+        reelset.CorruptError, match=r'00000-of-00003\.parquet, row 1, column "video"'
+    ):
         dataset[1]
     pq.write_table(pq.read_table(stored[2]).slice(1), stored[0])
     assert ids(tmp_path) == [5, 2, 3, 4, 5]
@@ -245,7 +273,7 @@ def test_a_missing_shard_is_named(tmp_path, stored, manifest):
         (lambda content: b"", "is empty"),
         (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda content: b"<!DOCTYPE html><html></html>", "web page"),
-        (lambda content: content[:-8] + b"\xff\xff\xff\x7fPAR1", "damaged"),
+        (lambda content: content[:-9] + b"\xff\xff\xff\x7fPAR1", "damaged"),
     ],
 )
 def test_a_bad_shard_is_named(tmp_path, stored, change, message):
@@ -299,7 +327,10 @@ def test_one_damaged_page_leaves_the_other_rows(tmp_path):
         dataset["file"]
 
 
-@pytest.mark.parametrize("name", ["ours", "pyarrow.parquet", "plain-v2.parquet", "file.arrow", "stream.arrow"])
+@pytest.mark.parametrize(
+    "name",
+    ["ours", "pyarrow.parquet", "plain-v2.parquet", "delta.parquet", "file.arrow", "stream.arrow"],
+)
 def test_damage_gives_rows_or_an_error(tmp_path, capfd, name):
     table = pa.Table.from_pylist(random_rows(2, 8, [0, 9, 40]), SCHEMA)
     path = tmp_path / name

@@ -183,6 +183,10 @@ impl PyDataset {
         format!("{:?}", self.inner)
     }
 
+    fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("reelset._preview")?.call_method1("notebook_html", (this,))
+    }
+
     fn __reduce__(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<pyo3::types::PyTuple>)> {
         self.recipe.reduce(py)
     }

@@ -1,14 +1,14 @@
 //! `reelset.write`
 
-use std::collections::BTreeSet;
-
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping};
 use pyo3_arrow::input::AnyRecordBatch;
 use reelset::arrow::array::RecordBatchReader;
 use reelset::arrow::datatypes::DataType;
-use reelset::{Dataset, DatasetWriter, Error, FeatureType, Features, Value, WriteOptions};
+use reelset::{
+    Dataset, DatasetWriter, Error, ErrorKind, FeatureType, Features, Value, WriteOptions,
+};
 
 use super::{Access, PyDataset, from_python};
 use crate::common::{self, OrRaise, interruptible, invalid};
@@ -44,11 +44,11 @@ impl<'py> Input<'py> {
     }
 
     /// The declared features, and those that the data has or implies for its other columns.
-    fn features(&mut self, declared: &Features) -> PyResult<Features> {
+    fn features(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
         let own = match self {
             Self::Dataset(dataset) => dataset.features().clone(),
             Self::Arrow(reader) => Features::from_arrow_schema(&reader.schema()).or_raise()?,
-            Self::Rows(rows) => rows.sample(declared)?,
+            Self::Rows(rows) => rows.sample(declared, keeps_links)?,
         };
         let is_all_declared = own.iter().all(|(name, _)| declared.get(name).is_some());
         let first = if is_all_declared { Features::new() } else { own };
@@ -63,9 +63,12 @@ impl<'py> Input<'py> {
         features: &Features,
     ) -> PyResult<()> {
         match self {
-            Self::Dataset(dataset) => {
-                interruptible(py, |cancel| writer.write_dataset_until(split, &dataset, &cancel))
-            }
+            Self::Dataset(dataset) => interruptible(py, |cancel| {
+                let interrupted = || Err(Error::new(ErrorKind::Cancelled, "interrupted"));
+                writer.write_dataset_with(split, &dataset, &|| {
+                    if cancel.is_cancelled() { interrupted() } else { Ok(()) }
+                })
+            }),
             Self::Arrow(mut reader) => {
                 while let Some(batch) = py.detach(|| reader.next()) {
                     let batch = batch.map_err(Error::from).or_raise()?;
@@ -111,10 +114,10 @@ impl Rows<'_> {
         values.collect::<PyResult<_>>().map(Some)
     }
 
-    fn sample(&mut self, declared: &Features) -> PyResult<Features> {
-        let (mut types, mut untyped, mut size) = (Features::new(), BTreeSet::new(), 0);
+    fn sample(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
+        let (mut types, mut size) = (Features::new(), 0);
         while self.sampled.len() < SAMPLED_ROWS && size < SAMPLED_BYTES {
-            let Some(row) = self.next(declared)? else { break };
+            let Some(mut row) = self.next(declared)? else { break };
             for (name, value) in &row {
                 let known = types.get(name).map_or(DataType::Null, FeatureType::data_type);
                 let wider =
@@ -122,28 +125,19 @@ impl Rows<'_> {
                 let wider = wider
                     .or_raise()
                     .map_err(|error| placed(self.iterator.py(), error, self.taken - 1, name))?;
-                match declared.get(name).is_none() && wider.is_null() {
-                    true => untyped.insert(name.clone()),
-                    false => untyped.remove(name),
-                };
                 types.insert(name, wider);
             }
-            let cells: Vec<_> = row.iter().flat_map(|(_, value)| value.cells()).collect();
-            size += row.iter().map(|(_, value)| value.size()).sum::<u64>();
-            // A generator may write its next file over this one, unless it is a list that exists already.
-            let must_write = untyped.is_empty()
-                && cells.iter().any(|cell| cell.bytes().is_none())
-                && !self.is_list()?;
-            self.sampled.push(row);
-            if must_write {
-                break;
+            for (_, value) in &mut row {
+                // A generator may write its next file over this one.
+                if !keeps_links {
+                    let room = SAMPLED_BYTES.saturating_sub(size);
+                    *value = self.iterator.py().detach(|| value.clone().with_files_held(room));
+                }
+                size += value.size();
             }
+            self.sampled.push(row);
         }
         Ok(types)
-    }
-
-    fn is_list(&self) -> PyResult<bool> {
-        self.iterator.hasattr("__length_hint__")
     }
 }
 
@@ -177,7 +171,7 @@ pub(super) fn write_splits<'py>(
     let features = inputs
         .first_mut()
         .ok_or_else(|| invalid("there is no split to write"))?
-        .features(&declared)?;
+        .features(&declared, link)?;
     let mut writer = py.detach(|| DatasetWriter::create(&out, &features, &options)).or_raise()?;
     splits.iter().try_for_each(|(split, _)| writer.add_split(split)).or_raise()?;
     for (input, (split, _)) in inputs.into_iter().zip(&splits) {

@@ -4,17 +4,15 @@
 //! 2. A few large values in such a page are found by reading their lengths.
 //! 3. Any other page is read, inflated and decoded whole.
 
-use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{Page, PageMetadata, PageReader};
-use parquet::column::reader::ColumnReaderImpl;
-use parquet::data_type::{ByteArray, ByteArrayType};
-use parquet::errors::ParquetError;
+use parquet::column::page::Page;
 
 use super::chunk::{Chunk, SMALL_BYTES, bad_page, read_header};
+use super::encodings::{self, Decoded};
 use super::leaves::BlobLeaf;
 use super::thrift::{PLAIN, PageKind, RLE};
 use super::{damaged, levels};
@@ -32,7 +30,7 @@ const WALKED_VALUE_BYTES: u64 = 32 << 10;
 enum Stored {
     /// A range of the chunk.
     Range(Range<u64>),
-    Inflated(ByteArray),
+    Inflated(Bytes),
 }
 
 /// The cells of one span of a chunk. A null cell has no entry, and a link has `None`.
@@ -42,9 +40,6 @@ struct Cells {
     row_starts: Vec<u32>,
     weight: usize,
 }
-
-/// Repetition levels, definition levels and values.
-type Decoded = (Vec<i16>, Vec<i16>, Vec<Stored>);
 
 impl Chunk<'_> {
     /// The bytes of each cell in `row` that is not null.
@@ -67,9 +62,9 @@ impl Chunk<'_> {
             Stored::Range(range) => self.slice(range.clone()),
             // An open video must not keep a far larger page alive.
             Stored::Inflated(value) if size > (4 * value.len() as u64).max(1 << 20) => {
-                Ok(Bytes::copy_from_slice(value.data()).into())
+                Ok(Bytes::copy_from_slice(value).into())
             }
-            Stored::Inflated(value) => Ok(Bytes::from_owner(value.clone()).into()),
+            Stored::Inflated(value) => Ok(value.clone().into()),
         };
         cells.iter().map(|cell| cell.as_ref().map(open).transpose()).collect()
     }
@@ -121,7 +116,7 @@ impl Chunk<'_> {
     }
 
     /// Finds values by their lengths, if they are stored as they are and large enough.
-    fn walk(&self, page: usize, rows: usize) -> Result<Option<Decoded>> {
+    fn walk(&self, page: usize, rows: usize) -> Result<Option<Decoded<Stored>>> {
         let span = &self.pages.spans[page];
         let (bytes, descriptor) = (self.slice(span.clone())?, self.metadata.column_descr());
         let is_worth = |count: usize| bytes.len() / count.max(1) as u64 >= WALKED_VALUE_BYTES;
@@ -164,51 +159,57 @@ impl Chunk<'_> {
         }
     }
 
-    fn inflate(&self, span: Range<u64>) -> Result<VecDeque<Page>> {
+    fn inflate(&self, span: Range<u64>) -> Result<Vec<Page>> {
         self.page_reader(self.bytes()?.slice(span)?, None)?
             .collect::<Result<_, _>>()
             .map_err(damaged)
     }
 
-    fn decode(&self, page: usize) -> Result<Decoded> {
-        let mut pages = self.inflate(self.pages.spans[page].clone())?;
+    fn decode(&self, page: usize) -> Result<Decoded<Stored>> {
+        let (limits, mut pages) =
+            (self.reader.limits, self.inflate(self.pages.spans[page].clone())?);
         let entries: u64 = pages
             .iter()
             .filter(|page| page.is_data_page())
             .map(|page| u64::from(page.num_values()))
             .sum();
-        let needed = entries * size_of::<Stored>() as u64;
-        self.reader.limits.check(Limit::InflatedBytes, needed, "the size of a decoded page")?;
-        let is_keyed = |page: &Page| {
-            matches!(page.encoding(), Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY)
-        };
-        if self.pages.is_exact && pages.iter().any(is_keyed) {
+        if entries > self.metadata.num_values() as u64 {
+            return Err(bad_page());
+        }
+        limits.check(
+            Limit::InflatedBytes,
+            entries * size_of::<Stored>() as u64,
+            "the size of a decoded page",
+        )?;
+        let values_of =
+            |page: Option<&Page>| page.and_then(encodings::dictionary).ok_or_else(bad_page);
+        let dictionary = if pages.first().is_some_and(Page::is_dictionary_page) {
+            values_of(Some(&pages.remove(0)))?.into()
+        } else if pages.iter().any(encodings::uses_dictionary) {
             let end = self.pages.spans[0].start;
             let size = self.inflated(end)?;
             let key = self.reader.key(Kind::Dictionary { leaf: self.leaf }, self.group, 0);
-            let dictionary = self
-                .reader
+            self.reader
                 .caches
                 .for_size(size)
-                .get(key, || Ok((self.inflate(0..end)?, size as usize)))?;
-            pages.push_front(dictionary.front().cloned().ok_or_else(bad_page)?);
+                .get(key, || Ok((values_of(self.inflate(0..end)?.first())?, size as usize)))?
+        } else {
+            Arc::default()
+        };
+        let mut all = Decoded::default();
+        for page in &pages {
+            let decoded = encodings::data_page(
+                page,
+                self.metadata.column_descr(),
+                &dictionary,
+                limits.get(Limit::InflatedBytes),
+            );
+            let (repetitions, definitions, values) = decoded.ok_or_else(bad_page)?;
+            all.0.extend(repetitions);
+            all.1.extend(definitions);
+            all.2.extend(values.into_iter().map(Stored::Inflated));
         }
-        let descriptor = self.metadata.column_descr_ptr();
-        let mut reader =
-            ColumnReaderImpl::<ByteArrayType>::new(descriptor, Box::new(InMemory(pages)));
-        let (mut repetitions, mut definitions, mut values) = (Vec::new(), Vec::new(), Vec::new());
-        let (.., count) = reader
-            .read_records(
-                entries as usize,
-                Some(&mut definitions),
-                Some(&mut repetitions),
-                &mut values,
-            )
-            .map_err(damaged)?;
-        // Levels that can only be 0 are not stored.
-        repetitions.resize(count, 0);
-        definitions.resize(count, 0);
-        Ok((repetitions, definitions, values.into_iter().map(Stored::Inflated).collect()))
+        Ok(all)
     }
 }
 
@@ -234,34 +235,5 @@ impl Cursor<'_> {
 
     fn length(&mut self) -> Result<u64> {
         Ok(bytes::Buf::get_u32_le(&mut self.take(4)?).into())
-    }
-}
-
-/// Pages that are inflated already.
-struct InMemory(VecDeque<Page>);
-
-impl Iterator for InMemory {
-    type Item = Result<Page, ParquetError>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.0.pop_front().map(Ok)
-    }
-}
-
-impl PageReader for InMemory {
-    fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
-        self.next().transpose()
-    }
-
-    fn peek_next_page(&mut self) -> Result<Option<PageMetadata>, ParquetError> {
-        Ok(self.0.front().map(|page| PageMetadata {
-            num_rows: None,
-            num_levels: Some(page.num_values() as usize),
-            is_dict: page.is_dictionary_page(),
-        }))
-    }
-
-    fn skip_next_page(&mut self) -> Result<(), ParquetError> {
-        self.get_next_page().map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::BufReader;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parquet::errors::ParquetError;
@@ -46,6 +46,8 @@ pub(super) struct Chunk<'a> {
     pub(super) leaf: usize,
     pub(super) metadata: &'a ColumnChunkMetaData,
     pub(super) pages: Arc<Pages>,
+    /// Why a read failed, which Arrow's reader would only pass on as text.
+    pub(super) failure: Arc<OnceLock<Error>>,
     range: Range<u64>,
 }
 
@@ -77,7 +79,15 @@ impl<'a> Chunk<'a> {
         let found = metadata.and_then(|chunk| Some((chunk, range_of(chunk, reader.file.len())?)));
         let (metadata, range) =
             found.ok_or_else(|| Error::corrupt("the file is damaged: a column lies outside it"))?;
-        let mut chunk = Self { reader, group, leaf, metadata, pages: Arc::default(), range };
+        let mut chunk = Self {
+            reader,
+            group,
+            leaf,
+            metadata,
+            pages: Arc::default(),
+            failure: Arc::default(),
+            range,
+        };
         chunk.pages =
             reader.caches.indexes.get(reader.key(Kind::Pages { leaf }, group, 0), || {
                 let pages = chunk.indexed_pages()?.map_or_else(|| chunk.walked_pages(), Ok)?;
@@ -197,8 +207,13 @@ impl<'a> Chunk<'a> {
             .set_dictionary_page_offset(None)
             .set_data_page_offset(0);
         let moved = moved.set_total_compressed_size(bytes.len() as i64).build().map_err(damaged)?;
-        SerializedPageReader::new(Arc::new(Pageable(bytes)), &moved, self.rows(), locations)
-            .map_err(damaged)
+        SerializedPageReader::new(
+            Arc::new(Pageable(bytes, self.failure.clone())),
+            &moved,
+            self.rows(),
+            locations,
+        )
+        .map_err(damaged)
     }
 
     pub(super) fn locations(&self) -> Option<Vec<PageLocation>> {
@@ -219,7 +234,7 @@ pub(super) fn range_of(chunk: &ColumnChunkMetaData, file_len: u64) -> Option<Ran
 }
 
 /// A blob as `parquet` reads it.
-pub(super) struct Pageable(Blob);
+pub(super) struct Pageable(Blob, Arc<OnceLock<Error>>);
 
 impl Length for Pageable {
     fn len(&self) -> u64 {
@@ -237,6 +252,7 @@ impl ChunkReader for Pageable {
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
         let part = self.0.slice(start..start.saturating_add(length as u64)).map_err(|_| bad_page());
-        part.and_then(|part| part.read_all()).map_err(external)
+        let read = part.and_then(|part| part.read_all());
+        read.map_err(|error| external(self.1.get_or_init(|| error).clone()))
     }
 }

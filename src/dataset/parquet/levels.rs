@@ -21,29 +21,45 @@ pub(super) fn encode(out: &mut Vec<u8>, levels: &[i16], max_level: i16) {
 }
 
 /// The first `count` levels of `input`, or `None` if it does not hold that many sound ones.
-pub(super) fn decode(mut input: &[u8], count: usize, max_level: i16) -> Option<Vec<i16>> {
+pub(super) fn decode(input: &[u8], count: usize, max_level: i16) -> Option<Vec<i16>> {
     if max_level == 0 {
         return Some(vec![0; count]);
     }
-    let width = bit_width(max_level);
-    let mut levels = Vec::new();
-    while levels.len() < count {
+    let levels = hybrid(input, count, bit_width(max_level))?.into_iter();
+    levels.map(|level| (level <= max_level as u32).then_some(level as i16)).collect()
+}
+
+/// The first `count` numbers of `width` bits. A dictionary's keys are stored this way too.
+pub(super) fn hybrid(mut input: &[u8], count: usize, width: usize) -> Option<Vec<u32>> {
+    let mut numbers = Vec::new();
+    while numbers.len() < count {
         let header = take_varint(&mut input)?;
-        let (len, wanted) = ((header >> 1) as usize, count - levels.len());
+        let (len, wanted) = ((header >> 1) as usize, count - numbers.len());
         if header & 1 == 0 {
-            let bytes = input.split_off(..width.div_ceil(8))?;
-            let level = bytes.iter().rev().fold(0, |level, byte| level << 8 | i16::from(*byte));
-            levels.extend(std::iter::repeat_n(level, len.min(wanted)));
+            let number = unpack(input.split_off(..width.div_ceil(8))?, 1, width)?.next()?;
+            numbers.extend(std::iter::repeat_n(number, len.min(wanted)));
         } else {
             // Some writers leave out the padding of the last group of eight.
             let len = len.saturating_mul(8).min(wanted);
-            let packed = input.split_off(..(len * width).div_ceil(8))?;
-            let bit = |place: usize| i16::from(packed[place / 8] >> (place % 8) & 1);
-            levels
-                .extend((0..len).map(|i| (0..width).map(|b| bit(i * width + b) << b).sum::<i16>()));
+            numbers.extend(unpack(input.split_off(..(len * width).div_ceil(8))?, len, width)?);
         }
     }
-    levels.iter().all(|level| (0..=max_level).contains(level)).then_some(levels)
+    Some(numbers)
+}
+
+/// `count` numbers of `width` bits each, lowest bits first.
+pub(super) fn unpack(
+    packed: &[u8],
+    count: usize,
+    width: usize,
+) -> Option<impl Iterator<Item = u32>> {
+    let number = move |place: usize| {
+        let bytes = packed.iter().skip(place * width / 8).take(5).rev();
+        let bits =
+            bytes.fold(0u64, |bits, byte| bits << 8 | u64::from(*byte)) >> (place * width % 8);
+        (bits & ((1 << width) - 1)) as u32
+    };
+    (width <= 32 && count * width <= packed.len() * 8).then(|| (0..count).map(number))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod cells;
 mod chunk;
+mod encodings;
 mod footer;
 mod leaves;
 mod levels;

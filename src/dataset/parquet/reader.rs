@@ -161,9 +161,11 @@ impl Reader<'_> {
             Some(Ok(batch)) if batch.num_rows() == rows.len() && batch.num_columns() == 1 => {
                 Ok(batch.column(0).clone())
             }
-            // Arrow's reader has turned the cause into text, so a failed read must be made to show.
-            Some(Err(error)) => Err(read_failure(chunks, rows)
-                .unwrap_or_else(|| Error::corrupt(format!("the file is damaged: {error}")))),
+            Some(Err(error)) => {
+                let failure = chunks.iter().find_map(|chunk| chunk.failure.get().cloned());
+                Err(failure
+                    .unwrap_or_else(|| Error::corrupt(format!("the file is damaged: {error}"))))
+            }
             _ => Err(bad_page()),
         }
     }
@@ -211,16 +213,6 @@ impl Reader<'_> {
             ))),
         }
     }
-}
-
-/// The error, if any, of reading the pages that hold these rows.
-fn read_failure(chunks: &[Chunk], rows: Range<usize>) -> Option<Error> {
-    chunks.iter().find_map(|chunk| {
-        let mut pages = spans(&chunk.pages.row_starts, rows.clone());
-        pages.find_map(|(page, _)| {
-            chunk.slice(chunk.pages.spans[page].clone()).and_then(|page| page.read_all()).err()
-        })
-    })
 }
 
 /// Turns each `struct<path>` at the end of `route` into a cell with the next of `blobs`.

@@ -147,7 +147,7 @@ impl PageHeader {
 /// Sees each number and flag of a struct, with the field ids that lead to it.
 type Visitor<'a> = dyn FnMut(&[i64], i64) -> Option<()> + 'a;
 
-fn take_signed(input: &mut &[u8]) -> Option<i64> {
+pub(super) fn take_signed(input: &mut &[u8]) -> Option<i64> {
     take_varint(input).map(|zigzag| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 

@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 pub(crate) use from_arrow::used_bytes;
 pub(crate) use to_arrow::to_array;
 
-use crate::blob::Blob;
+use crate::blob::{Blob, Context, is_url};
 use crate::error::{Error, Result};
 use crate::feature::{Cell, ClassLabel, FeatureType};
 
@@ -114,6 +114,21 @@ impl Value {
             Self::Arrow(array) => used_bytes(array) as u64,
             _ => 8,
         }
+    }
+
+    /// This value with its linked local files embedded, so that it no longer depends on them. Up to
+    /// `room` bytes are read now. A link that cannot be opened stays, and fails when it is written.
+    #[doc(hidden)]
+    pub fn with_files_held(self, mut room: u64) -> Self {
+        let mut hold = |cell: &Cell| {
+            let link = cell.path().filter(|link| cell.bytes().is_none() && !is_url(link))?;
+            let file = Cell::link(link).embedded(&Context::new()).ok()?;
+            let Some(left) = room.checked_sub(file.bytes()?.len()) else { return Some(file) };
+            room = left;
+            let content = file.bytes()?.read_all().ok()?;
+            Some(Cell::from_parts(Some(content.into()), file.path().map(str::to_owned)))
+        };
+        self.try_map_cells(|cell| Ok(hold(&cell).unwrap_or(cell))).unwrap_or_default()
     }
 
     /// This value with each of its cells replaced, in order.

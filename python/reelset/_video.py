@@ -1,1 +1,57 @@
-__all__: list[str] = []
+"""Reading and writing single videos."""
+
+import json
+from dataclasses import dataclass
+
+from ._reelset import VideoReader, VideoWriter
+
+__all__ = ["StreamInfo", "VideoMetadata", "VideoReader", "VideoWriter"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamInfo:
+    """One stream of a container."""
+
+    index: int
+    kind: str
+    """`video`, `cover`, `audio`, `subtitle`, `attachment` or `data`."""
+    codec: str
+    default: bool
+    width: int | None
+    height: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class VideoMetadata:
+    """What a video is, apart from its pictures. Names of codecs and colour tags are FFmpeg's."""
+
+    width: int
+    """Of the first frame as a player shows it, after rotation. Likewise `height`."""
+    height: int
+    frame_rate: float
+    """The mean number of frames a second."""
+    duration: float
+    start_time: float
+    """The container's time of the first frame, from which all other times count."""
+    codec: str
+    container: str
+    pixel_format: str
+    rotation: int
+    """Degrees clockwise by which frames are turned, after any mirroring left to right."""
+    mirrored: bool
+    sample_aspect_ratio: float
+    """Not applied to frames; nor are `interlaced`, `color_transfer` and `color_primaries`."""
+    interlaced: bool
+    color_matrix: str | None
+    full_range: bool
+    color_transfer: str | None
+    color_primaries: str | None
+    stream: int
+    """The index of the stream that is read."""
+    streams: tuple[StreamInfo, ...]
+
+
+def parse_metadata(text: str) -> VideoMetadata:
+    facts = json.loads(text)
+    facts["streams"] = tuple(StreamInfo(**stream) for stream in facts["streams"])
+    return VideoMetadata(**facts)

@@ -1,5 +1,6 @@
 //! What every binding needs: errors, sources, tokens and Ctrl-C.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -27,7 +28,24 @@ impl<T> OrRaise<T> for reelset::Result<T> {
     }
 }
 
+thread_local! {
+    /// What a signal handler raised while this thread was waiting for the network.
+    static INTERRUPT: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Lets Ctrl-C end the calling thread's network waits, which can last minutes.
+pub(crate) fn watch_for_ctrl_c() {
+    reelset::interrupt_waits_when(|| {
+        Python::attach(|py| py.check_signals())
+            .map_err(|raised| INTERRUPT.set(Some(raised)))
+            .is_err()
+    });
+}
+
 pub(crate) fn exception(error: &Error) -> PyErr {
+    if let Some(raised) = INTERRUPT.take() {
+        return raised;
+    }
     Python::attach(|py| {
         let arguments = (
             format!("{:?}", error.kind()),

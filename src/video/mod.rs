@@ -1,1 +1,52 @@
-//! Decoding and encoding video.
+//! Decoding and encoding video. Nothing here knows of Arrow.
+
+// Without FFmpeg the options still exist, so that schemas and plans read the same, but few are used.
+#![cfg_attr(not(feature = "video"), allow(dead_code))]
+
+mod encode_options;
+mod metadata;
+mod options;
+mod sniff;
+
+pub use encode_options::{EncodeOptions, TrainPreset};
+pub(crate) use metadata::VideoSummary;
+pub use metadata::{StreamInfo, VideoMetadata};
+pub use options::{PixelFormat, Sample, Size, VideoOptions};
+pub(crate) use sniff::looks_like_video;
+
+cfg_select! {
+    feature = "video" => {
+        mod bitstream;
+        mod container;
+        mod convert;
+        mod decode;
+        mod ffmpeg;
+        mod index;
+        mod inspect;
+        mod mp4;
+        mod pool;
+        mod reader;
+        mod sheet;
+        mod transcode;
+        mod writer;
+
+        pub(crate) use convert::{Crop, View};
+        pub(crate) use decode::{Access, Engine};
+        pub(crate) use inspect::{check, decode_all};
+        #[doc(hidden)]
+        pub use pool::FrameBuffer;
+        #[doc(hidden)]
+        pub use reader::Selection;
+        pub use reader::VideoReader;
+        pub(crate) use sheet::contact_sheet;
+        pub(crate) use transcode::transcode;
+        pub use writer::VideoWriter;
+        pub(crate) use writer::encode_frames;
+    }
+    _ => {
+        mod absent;
+
+        pub use absent::VideoReader;
+        pub(crate) use absent::{check, decode_all, encode_frames, transcode};
+    }
+}

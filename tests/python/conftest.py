@@ -28,3 +28,5 @@ os.environ.update(
     RAY_USAGE_STATS_ENABLED="0",
     DO_NOT_TRACK="1",
 )
+
+from servers import hub, s3, site  # noqa: E402, F401

@@ -1,0 +1,61 @@
+import os
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+from typing import IO, Any, Literal, SupportsFloat, SupportsIndex, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._video import VideoMetadata
+
+@final
+class VideoReader:
+    def __new__(
+        cls,
+        source: str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | VideoReader,
+        *,
+        size: tuple[int, int] | int | None = None,
+        threads: int = 1,
+        stream: int | None = None,
+        pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",
+        output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
+        token: str | bool | None = None,
+    ) -> VideoReader: ...
+    @property
+    def timestamps(self) -> NDArray[np.float64]: ...
+    @property
+    def key_frames(self) -> NDArray[np.int64]: ...
+    @property
+    def metadata(self) -> VideoMetadata: ...
+    def get_batch(self, indices: Iterable[SupportsIndex]) -> Any: ...
+    def get_at_seconds(
+        self, seconds: Iterable[SupportsFloat] | SupportsFloat, *, tolerance: float | None = None
+    ) -> Any: ...
+    def segment(self, start: float, end: float | None = None) -> VideoReader: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: SupportsIndex | slice | Iterable[SupportsIndex], /) -> Any: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def __next__(self) -> Any: ...
+
+@final
+class VideoWriter:
+    def __new__(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        frame_rate: float | None = None,
+        codec: str | None = None,
+        quality: int | None = None,
+        key_frame_interval: int | None = None,
+        lossless: bool = False,
+    ) -> VideoWriter: ...
+    def write(self, frame: Any) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> VideoWriter: ...
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+        /,
+    ) -> None: ...

@@ -1,0 +1,112 @@
+//! `reelset.VideoWriter`.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use numpy::PyReadonlyArrayDyn;
+use pyo3::prelude::*;
+use reelset::ndarray::{Axis, Ix3};
+use reelset::{EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
+
+use crate::common::{OrRaise, invalid};
+
+/// Encodes frames one by one. The file appears when the writer is closed, and not after an error.
+///
+/// Args:
+///     path: A local file ending in `.mp4`, `.mov`, `.mkv` or `.webm`.
+///     frame_rate: Frames a second; 30 by default.
+///     codec: `"h264"` (the default), `"hevc"`, `"vp9"`, `"av1"`, `"vp8"`, `"mpeg4"` or `"mjpeg"`.
+///     quality: The codec's constant rate factor. Lower is better and larger.
+///     key_frame_interval: The most frames from one key frame to the next; 30 by default.
+///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv`.
+#[pyclass(name = "VideoWriter", module = "reelset", frozen)]
+pub(super) struct PyVideoWriter {
+    writer: Mutex<Option<VideoWriter>>,
+    path: PathBuf,
+}
+
+impl PyVideoWriter {
+    fn take(&self, py: Python<'_>) -> Option<VideoWriter> {
+        py.detach(|| self.writer.lock().unwrap_or_else(PoisonError::into_inner).take())
+    }
+
+    fn write_samples<T: Sample + numpy::Element>(
+        &self,
+        frame: PyReadonlyArrayDyn<'_, T>,
+    ) -> PyResult<()> {
+        // A copy, since other threads may change the array once the GIL is released.
+        let mut samples = frame.as_array().to_owned();
+        if samples.ndim() == 2 {
+            samples.insert_axis_inplace(Axis(2));
+        }
+        let refusal =
+            invalid(format!("a frame must be (height, width, 3 or 1), not {:?}", samples.shape()));
+        let samples = samples.into_dimensionality::<Ix3>().map_err(|_| refusal)?;
+        let write = || match &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(writer) => writer.write(samples.view()),
+            None => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
+        };
+        frame.py().detach(write).or_raise()
+    }
+}
+
+#[pymethods]
+impl PyVideoWriter {
+    #[new]
+    #[pyo3(signature = (path, *, frame_rate=None, codec=None, quality=None, key_frame_interval=None, lossless=false))]
+    fn new(
+        path: PathBuf,
+        frame_rate: Option<f64>,
+        codec: Option<String>,
+        quality: Option<u32>,
+        key_frame_interval: Option<u32>,
+        lossless: bool,
+    ) -> PyResult<Self> {
+        let mut options = EncodeOptions::new().with_lossless(lossless);
+        options = frame_rate.into_iter().fold(options, EncodeOptions::with_frame_rate);
+        options = codec.into_iter().fold(options, EncodeOptions::with_codec);
+        options = quality.into_iter().fold(options, EncodeOptions::with_quality);
+        options =
+            key_frame_interval.into_iter().fold(options, EncodeOptions::with_key_frame_interval);
+        Ok(Self {
+            writer: Mutex::new(Some(VideoWriter::create(&path, &options).or_raise()?)),
+            path,
+        })
+    }
+
+    /// Adds a frame: uint8 or uint16 of (height, width, 3 or 1) or (height, width), or an image.
+    fn write(&self, frame: &Bound<'_, PyAny>) -> PyResult<()> {
+        let array =
+            frame.py().import("reelset._pixels")?.call_method1("to_pixels", (frame, "a frame"))?;
+        match array.extract::<PyReadonlyArrayDyn<u8>>() {
+            Ok(bytes) => self.write_samples(bytes),
+            Err(_) => self.write_samples::<u16>(array.extract()?),
+        }
+    }
+
+    /// Completes the file. Closing again does nothing.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let writer = self.take(py);
+        py.detach(|| writer.map(VideoWriter::finish).transpose()).map(drop).or_raise()
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __exit__(
+        &self,
+        kind: &Bound<'_, PyAny>,
+        _error: &Bound<'_, PyAny>,
+        _traceback: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        if !kind.is_none() {
+            self.take(kind.py());
+        }
+        self.close(kind.py())
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<reelset.VideoWriter {:?}>", self.path)
+    }
+}

@@ -1,0 +1,77 @@
+//! What stands in for FFmpeg in a build without the `video` feature: an error that says so.
+
+use std::fs::File;
+
+use bytes::Bytes;
+use ndarray::ArrayView4;
+
+use super::{EncodeOptions, Sample, TrainPreset, VideoMetadata, VideoOptions, VideoSummary};
+use crate::blob::{Blob, Context};
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+
+fn absent<T>() -> Result<T> {
+    Err(Error::unsupported(
+        "reelset was built without its `video` feature, so it cannot decode or encode video",
+    ))
+}
+
+/// A video that is open. None can be made without the `video` feature.
+#[derive(Debug)]
+pub struct VideoReader(std::convert::Infallible);
+
+impl VideoReader {
+    /// Always an error in this build.
+    pub fn from_blob(_blob: Blob, _options: &VideoOptions) -> Result<Self> {
+        absent()
+    }
+
+    /// Facts about the video.
+    pub fn metadata(&self) -> Result<VideoMetadata> {
+        match self.0 {}
+    }
+
+    /// The file.
+    pub fn blob(&self) -> &Blob {
+        match self.0 {}
+    }
+
+    #[doc(hidden)]
+    pub fn origin(&self) -> Option<&str> {
+        match self.0 {}
+    }
+
+    #[doc(hidden)]
+    pub fn with_origin(self, _origin: Option<String>) -> Self {
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn is_segment(&self) -> bool {
+        match self.0 {}
+    }
+}
+
+pub(crate) fn check(_blob: &Blob, _limits: &Limits) -> Result<VideoSummary> {
+    absent()
+}
+
+pub(crate) fn decode_all(_blob: &Blob, _options: &VideoOptions, _context: &Context) -> Result<()> {
+    absent()
+}
+
+pub(crate) fn encode_frames<T: Sample>(
+    _frames: ArrayView4<T>,
+    _options: &EncodeOptions,
+) -> Result<Bytes> {
+    absent()
+}
+
+pub(crate) fn transcode(
+    _blob: &Blob,
+    _preset: &TrainPreset,
+    _context: &Context,
+    _out: File,
+) -> Result<()> {
+    absent()
+}

@@ -1,0 +1,181 @@
+//! The arithmetic between stored samples and RGB.
+
+use super::Planes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::video) enum Matrix {
+    Bt601,
+    Bt709,
+    Bt2020,
+    Fcc,
+    Smpte240,
+    YCgCo,
+}
+
+type Rows = [[f64; 3]; 3];
+
+impl Matrix {
+    /// FFmpeg's name for each matrix that is written.
+    pub(in crate::video) const NAMES: [(Self, &str); 4] = [
+        (Self::Bt601, "smpte170m"),
+        (Self::Bt601, "bt470bg"),
+        (Self::Bt709, "bt709"),
+        (Self::Bt2020, "bt2020nc"),
+    ];
+
+    /// The shares of red, green and blue in luma.
+    fn weights(self) -> [f64; 3] {
+        let (red, blue) = match self {
+            Self::Bt601 => (0.299, 0.114),
+            Self::Bt709 => (0.2126, 0.0722),
+            Self::Bt2020 => (0.2627, 0.0593),
+            Self::Fcc => (0.30, 0.11),
+            Self::Smpte240 => (0.212, 0.087),
+            Self::YCgCo => (0.25, 0.25),
+        };
+        [red, 1.0 - red - blue, blue]
+    }
+
+    fn to_rgb(self) -> Rows {
+        if self == Self::YCgCo {
+            return [[1.0, -1.0, 1.0], [1.0, 1.0, 0.0], [1.0, -1.0, -1.0]];
+        }
+        let [red, green, blue] = self.weights();
+        let (to_red, to_blue) = (2.0 * (1.0 - red), 2.0 * (1.0 - blue));
+        [
+            [1.0, 0.0, to_red],
+            [1.0, -to_blue * blue / green, -to_red * red / green],
+            [1.0, to_blue, 0.0],
+        ]
+    }
+}
+
+/// What a picture's planes mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::video) enum Model {
+    Yuv {
+        matrix: Matrix,
+        full_range: bool,
+    },
+    Rgb,
+    /// Always over the whole range, as FFmpeg takes it.
+    Gray,
+}
+
+impl Model {
+    pub(in crate::video) fn planes(self) -> usize {
+        if self == Self::Gray { 1 } else { 3 }
+    }
+
+    /// The sample that stands for zero in a plane, and the distance from it to one.
+    fn range(self, plane: usize, depth: u32) -> (f64, f64) {
+        let whole = f64::from((1u32 << depth) - 1);
+        let unit = f64::from(1u32 << depth) / 256.0;
+        match (self, plane) {
+            (Self::Yuv { full_range: false, .. }, 0) => (16.0 * unit, 219.0 * unit),
+            (Self::Yuv { full_range: false, .. }, _) => (128.0 * unit, 224.0 * unit),
+            (Self::Yuv { .. }, 1..) => (128.0 * unit, whole),
+            _ => (0.0, whole),
+        }
+    }
+}
+
+/// Each output is a weighted sum of three inputs, plus a fourth, constant term.
+#[derive(Clone, Copy)]
+pub(in crate::video) struct Transform(pub(in crate::video) [[f32; 4]; 3]);
+
+impl Transform {
+    /// From the planes to `channels` values between 0 and `white`.
+    pub(super) fn decoding<T>(planes: &Planes<T>, channels: usize, white: f32) -> Self {
+        let rows = match (planes.model, channels) {
+            (Model::Rgb, 1) => [Matrix::Bt601.weights(); 3],
+            (Model::Rgb, _) => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
+            (Model::Yuv { matrix, .. }, 3) => matrix.to_rgb(),
+            _ => [[1.0, 0.0, 0.0]; 3],
+        };
+        Self(rows.map(|row| {
+            let mut terms = [0.0; 4];
+            for (place, plane) in planes.planes.iter().enumerate() {
+                let (zero, span) = planes.model.range(place, plane.depth);
+                terms[place] = row[place] * f64::from(white) / span;
+                terms[3] -= terms[place] * zero;
+            }
+            terms.map(|term| term as f32)
+        }))
+    }
+
+    /// From RGB between 0 and `white` to Y, U and V samples of `depth` bits.
+    pub(in crate::video) fn encoding(
+        matrix: Matrix,
+        full_range: bool,
+        depth: u32,
+        white: f32,
+    ) -> Self {
+        let luma = matrix.weights();
+        let difference = |own: usize| {
+            std::array::from_fn(|other| {
+                (f64::from(other == own) - luma[other]) / (2.0 * (1.0 - luma[own]))
+            })
+        };
+        let rows: Rows = [luma, difference(2), difference(0)];
+        Self(std::array::from_fn(|plane| {
+            let (zero, span) = Model::Yuv { matrix, full_range }.range(plane, depth);
+            let [red, green, blue] =
+                rows[plane].map(|weight| (weight * span / f64::from(white)) as f32);
+            [red, green, blue, zero as f32]
+        }))
+    }
+
+    #[inline(always)]
+    pub(in crate::video) fn apply(&self, output: usize, [a, b, c]: [f32; 3]) -> f32 {
+        let terms = &self.0[output];
+        terms[0] * a + terms[1] * b + terms[2] * c + terms[3]
+    }
+}
+
+/// 8-bit YUV to 8-bit RGB in 16-bit integers. Sums have six bits below the point.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Fixed {
+    pub(super) luma: i16,
+    /// Takes black off, and rounds.
+    pub(super) bias: i16,
+    pub(super) red_v: i16,
+    pub(super) green_u: i16,
+    pub(super) green_v: i16,
+    pub(super) blue_u: i16,
+}
+
+impl Fixed {
+    /// `None` for the layouts and matrices that it does not cover.
+    pub(super) fn new(planes: &Planes<u8>) -> Option<Self> {
+        let usual = matches!(planes.model, Model::Yuv { matrix, .. } if matrix != Matrix::YCgCo);
+        planes.planes.get(1).filter(|chroma| usual && chroma.shift.0 <= 1)?;
+        let Transform([red, green, blue]) = Transform::decoding(planes, 3, 255.0);
+        let chroma = |weight: f32| (weight * 8192.0).round() as i16;
+        let black = planes.model.range(0, 8).0 as f32 * red[0];
+        Some(Self {
+            luma: (red[0] * 16384.0).round() as i16,
+            bias: 32 - (black * 64.0).round() as i16,
+            red_v: chroma(red[2]),
+            green_u: chroma(green[1]),
+            green_v: chroma(green[2]),
+            blue_u: chroma(blue[1]),
+        })
+    }
+
+    /// The reference for the vector kernels, which give the same bits.
+    #[inline(always)]
+    pub(super) fn pixel(&self, y: u8, u: u8, v: u8) -> [u8; 3] {
+        let times = |value: i16, weight: i16| {
+            ((i32::from(value) * i32::from(weight) + (1 << 14)) >> 15) as i16
+        };
+        let luma = times(i16::from(y) << 7, self.luma) + self.bias;
+        let (u, v) = ((i16::from(u) - 128) << 8, (i16::from(v) - 128) << 8);
+        [
+            times(v, self.red_v),
+            times(u, self.green_u) + times(v, self.green_v),
+            times(u, self.blue_u),
+        ]
+        .map(|chroma| (luma.saturating_add(chroma) >> 6).clamp(0, 255) as u8)
+    }
+}

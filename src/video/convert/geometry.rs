@@ -1,0 +1,112 @@
+//! Cropping, turning and flipping.
+
+use super::View;
+use crate::video::Size;
+
+/// A part of a picture, in fractions of its width and height.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Crop {
+    pub(crate) left: f64,
+    pub(crate) top: f64,
+    pub(crate) width: f64,
+    pub(crate) height: f64,
+}
+
+impl Crop {
+    pub(crate) const WHOLE: Self = Self { left: 0.0, top: 0.0, width: 1.0, height: 1.0 };
+}
+
+/// How a stored picture is shown: first transposed, then flipped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::video) struct Orientation {
+    transpose: bool,
+    flip_x: bool,
+    flip_y: bool,
+}
+
+impl Orientation {
+    /// The nearest quarter turn to a display matrix.
+    pub(in crate::video) fn from_matrix([a, b, c, d]: [i32; 4]) -> Self {
+        let transpose = b.unsigned_abs() > a.unsigned_abs();
+        let (across, down) = if transpose { (c, b) } else { (a, d) };
+        Self { transpose, flip_x: across < 0, flip_y: down < 0 }
+    }
+
+    pub(in crate::video) fn is_mirrored(self) -> bool {
+        self.transpose ^ self.flip_x ^ self.flip_y
+    }
+
+    /// Degrees clockwise, after any mirroring left to right.
+    pub(in crate::video) fn rotation(self) -> u32 {
+        match (self.transpose, self.flip_x, self.flip_y) {
+            (false, _, false) => 0,
+            (true, true, _) => 90,
+            (false, _, true) => 180,
+            (true, false, _) => 270,
+        }
+    }
+
+    /// The shown size for a stored one, and the other way round.
+    pub(in crate::video) fn apply(self, size: Size) -> Size {
+        if self.transpose { Size { width: size.height, height: size.width } } else { size }
+    }
+
+    /// The part of the stored picture that is shown in `crop`.
+    pub(super) fn undo(self, crop: Crop) -> Crop {
+        let Crop { width, height, .. } = crop;
+        let left = if self.flip_x { 1.0 - crop.left - width } else { crop.left };
+        let top = if self.flip_y { 1.0 - crop.top - height } else { crop.top };
+        match self.transpose {
+            true => Crop { left: top, top: left, width: height, height: width },
+            false => Crop { left, top, width, height },
+        }
+    }
+
+    /// Writes interleaved pixels in stored orientation as the view's frame.
+    pub(super) fn rearrange<T: Copy>(self, stored: &[T], view: &View, out: &mut [T]) {
+        match view.format.channels() {
+            1 => self.turn::<T, 1>(stored.as_chunks().0, view.size, |at, pixel| out[at] = pixel[0]),
+            _ if !view.channels_first => {
+                let out = out.as_chunks_mut().0;
+                self.turn::<T, 3>(stored.as_chunks().0, view.size, |at, pixel| out[at] = pixel);
+            }
+            _ => {
+                let (red, rest) = out.split_at_mut(out.len() / 3);
+                let (green, blue) = rest.split_at_mut(red.len());
+                let pixels = stored.as_chunks::<3>().0;
+                if self != Self::default() {
+                    return self.turn(pixels, view.size, |at, pixel| {
+                        [red[at], green[at], blue[at]] = pixel
+                    });
+                }
+                for (((red, green), blue), pixel) in red.iter_mut().zip(green).zip(blue).zip(pixels)
+                {
+                    [*red, *green, *blue] = *pixel;
+                }
+            }
+        }
+    }
+
+    fn turn<T: Copy, const N: usize>(
+        self,
+        stored: &[[T; N]],
+        shown: Size,
+        mut put: impl FnMut(usize, [T; N]),
+    ) {
+        // Strips keep the columns that a transposition reads in the cache.
+        const STRIP: usize = 64;
+        let (width, height) = (shown.width as usize, shown.height as usize);
+        let (across, down) = if self.transpose { (height, 1) } else { (1, width) };
+        for strip in (0..width).step_by(STRIP) {
+            for y in 0..height {
+                let row = down * if self.flip_y { height - 1 - y } else { y };
+                for x in strip..width.min(strip + STRIP) {
+                    put(
+                        y * width + x,
+                        stored[row + across * if self.flip_x { width - 1 - x } else { x }],
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! FFmpeg's log: kept off stderr, and searched for damage that no return code reports.
+//!
+//! The callback is the process's, so messages from other users of FFmpeg pass on to its default.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, Once};
+
+use ffmpeg_next::ffi;
+
+/// Marks our codec contexts, whose threads log too. It also mutes them if the callback is replaced.
+pub(super) const OUR_LEVEL_OFFSET: c_int = 0x7265;
+
+/// What decoders say when they carry on with made-up pixels.
+const DAMAGE: [&[u8]; 7] = [
+    b"concealing ",
+    b"error while decoding MB",
+    b"decode_slice_header error",
+    b"Missing reference picture",
+    b"reference picture missing",
+    b"Could not find ref with POC",
+    b"slice CRC mismatch",
+];
+
+static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
+    std::env::var_os("REELSET_FFMPEG_LOG").is_some_and(|value| !value.is_empty() && value != "0")
+});
+
+thread_local! {
+    /// Inside [`watch`], whether an error has been logged.
+    static WATCHED: Cell<Option<bool>> = const { Cell::new(None) };
+}
+
+/// A `va_list` has another type on each platform, but is passed as one pointer on all of them.
+type Callback = unsafe extern "C" fn(*mut c_void, c_int, *const c_char, *mut c_void);
+
+/// Runs calls into FFmpeg with their messages muted. Also returns whether one was an error.
+pub(super) fn watch<T>(calls: impl FnOnce() -> T) -> (T, bool) {
+    static INSTALL: Once = Once::new();
+    // SAFETY: see `Callback`.
+    #[allow(clippy::missing_transmute_annotations)]
+    INSTALL.call_once(|| unsafe {
+        ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback)))
+    });
+    let outer = WATCHED.replace(Some(false));
+    let result = calls();
+    (result, WATCHED.replace(outer) == Some(true))
+}
+
+pub(super) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
+    watch(calls).0
+}
+
+unsafe extern "C" fn callback(
+    object: *mut c_void,
+    level: c_int,
+    format: *const c_char,
+    arguments: *mut c_void,
+) {
+    // SAFETY: a logging object starts with a pointer to its class, which tells a codec context.
+    let codec = unsafe {
+        let is_codec =
+            !object.is_null() && *object.cast::<*const ffi::AVClass>() == ffi::avcodec_get_class();
+        is_codec
+            .then(|| object.cast::<ffi::AVCodecContext>())
+            .filter(|c| (**c).log_level_offset == OUR_LEVEL_OFFSET)
+    };
+    let level = if level >= OUR_LEVEL_OFFSET { level - OUR_LEVEL_OFFSET } else { level };
+    if let Some(codec) = codec.filter(|_| level <= ffi::AV_LOG_INFO) {
+        // SAFETY: `format` is a C string. In our contexts `opaque` is null or a flag that outlives them.
+        let (format, flag) =
+            unsafe { (CStr::from_ptr(format), (*codec).opaque.cast::<AtomicBool>().as_ref()) };
+        if let Some(flag) =
+            flag.filter(|_| DAMAGE.iter().any(|start| format.to_bytes().starts_with(start)))
+        {
+            flag.store(true, Ordering::SeqCst);
+        }
+    }
+    let watched = WATCHED.get().is_some();
+    if watched && level <= ffi::AV_LOG_ERROR {
+        WATCHED.set(Some(true));
+    }
+    if !(watched || codec.is_some()) || *VERBOSE {
+        // SAFETY: see `Callback`; the arguments are passed on untouched.
+        unsafe {
+            let default: Callback = std::mem::transmute(ffi::av_log_default_callback as *const ());
+            default(object, level, format, arguments);
+        }
+    }
+}

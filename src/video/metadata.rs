@@ -1,0 +1,73 @@
+//! Facts about a video.
+
+use serde::{Deserialize, Serialize};
+
+/// What a video is, apart from its pictures.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct VideoMetadata {
+    /// The width of the first frame as a player shows it, after rotation.
+    pub width: u32,
+    /// The height of the first frame as a player shows it, after rotation.
+    pub height: u32,
+    /// The mean number of frames a second.
+    pub frame_rate: f64,
+    /// Seconds from the start of the first frame to the end of the last.
+    pub duration: f64,
+    /// The container's time of the first frame, from which all other times count.
+    pub start_time: f64,
+    /// FFmpeg's name for the codec, such as `h264`.
+    pub codec: String,
+    /// FFmpeg's name for the container, such as `matroska`.
+    pub container: String,
+    /// FFmpeg's name for the stored pixels, such as `yuv420p10le`.
+    pub pixel_format: String,
+    /// Degrees clockwise by which frames are turned: 0, 90, 180 or 270.
+    pub rotation: u32,
+    /// Whether frames are flipped left to right before they are turned.
+    pub mirrored: bool,
+    /// The width of a pixel over its height. It is not applied.
+    pub sample_aspect_ratio: f64,
+    /// Whether the first frame holds two fields. They are not separated.
+    pub interlaced: bool,
+    /// The tagged colour matrix, such as `bt709`.
+    pub color_matrix: Option<String>,
+    /// Whether stored values span their whole range.
+    pub full_range: bool,
+    /// The tagged transfer curve, such as `smpte2084`. It is not applied.
+    pub color_transfer: Option<String>,
+    /// The tagged primaries, such as `bt2020`. They are not applied.
+    pub color_primaries: Option<String>,
+    /// The index of the stream that is read.
+    pub stream: usize,
+    /// Every stream of the file.
+    pub streams: Vec<StreamInfo>,
+}
+
+/// One stream of a container.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct StreamInfo {
+    /// Its place among all streams.
+    pub index: usize,
+    /// `video`, `cover`, `audio`, `subtitle`, `attachment` or `data`.
+    pub kind: String,
+    /// FFmpeg's name for its codec.
+    pub codec: String,
+    /// Whether the container flags it as a default.
+    pub default: bool,
+    /// The stored width, where the container states one.
+    pub width: Option<u32>,
+    /// The stored height, where the container states one.
+    pub height: Option<u32>,
+}
+
+/// What a dataset builder wants to know of a video that passed its check.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct VideoSummary {
+    pub(crate) frames: usize,
+    pub(crate) duration: f64,
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+    pub(crate) codec: String,
+}

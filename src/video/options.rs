@@ -1,0 +1,174 @@
+//! What a reader is asked to produce.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::limits::Limits;
+
+/// A width and a height in pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Size {
+    /// Pixels in a row.
+    pub width: u32,
+    /// Rows.
+    pub height: u32,
+}
+
+impl Size {
+    pub(crate) fn pixels(self) -> u64 {
+        u64::from(self.width) * u64::from(self.height)
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.width, self.height)
+    }
+}
+
+impl FromStr for Size {
+    type Err = Error;
+
+    /// Reads `WIDTHxHEIGHT`.
+    fn from_str(text: &str) -> Result<Self> {
+        let side = |side: &str| side.trim().parse().ok().filter(|side| *side > 0);
+        text.split_once(['x', 'X', '×'])
+            .and_then(|(width, height)| Some(Self { width: side(width)?, height: side(height)? }))
+            .ok_or_else(|| Error::invalid(format!("{text:?} is not WIDTHxHEIGHT, such as 320x240")))
+    }
+}
+
+/// The channels and depth of decoded frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PixelFormat {
+    /// Three `u8` channels.
+    #[default]
+    Rgb24,
+    /// One `u8` channel.
+    Gray8,
+    /// One `u16` channel, which keeps the bits of depth video.
+    Gray16,
+    /// Three `u16` channels, which keep the bits of HDR video.
+    Rgb48,
+}
+
+impl PixelFormat {
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Rgb24, "rgb24"),
+        (Self::Gray8, "gray8"),
+        (Self::Gray16, "gray16"),
+        (Self::Rgb48, "rgb48"),
+    ];
+
+    /// Channels in a pixel.
+    pub fn channels(self) -> usize {
+        if matches!(self, Self::Rgb24 | Self::Rgb48) { 3 } else { 1 }
+    }
+
+    /// Bytes in one channel of a pixel.
+    pub fn sample_bytes(self) -> usize {
+        if matches!(self, Self::Rgb24 | Self::Gray8) { 1 } else { 2 }
+    }
+}
+
+impl fmt::Display for PixelFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for PixelFormat {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let found = Self::NAMES.iter().find(|(_, name)| *name == text);
+        found.map(|(format, _)| *format).ok_or_else(|| {
+            let names = Self::NAMES.map(|(_, name)| name).join(", ");
+            Error::invalid(format!("{text:?} is not a pixel format; choose from {names}"))
+        })
+    }
+}
+
+pub(super) mod sealed {
+    /// What conversion needs of a sample, kept out of the public trait.
+    pub trait Number: bytemuck::Pod + Default + Send + Sync + Into<f32> {
+        const MAX: f32;
+        fn from_low_bits(bits: u32) -> Self;
+    }
+}
+
+/// The type of one channel of a pixel: `u8` or `u16`.
+pub trait Sample: sealed::Number {}
+
+macro_rules! samples {
+    ($($type:ty),*) => {$(
+        impl Sample for $type {}
+
+        impl sealed::Number for $type {
+            const MAX: f32 = <$type>::MAX as f32;
+
+            #[inline(always)]
+            fn from_low_bits(bits: u32) -> Self {
+                bits as Self
+            }
+        }
+    )*};
+}
+samples!(u8, u16);
+
+/// How a [`VideoReader`](super::VideoReader) opens a video.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VideoOptions {
+    pub(crate) size: Option<Size>,
+    pub(crate) stream: Option<usize>,
+    pub(crate) threads: Option<usize>,
+    pub(crate) pixel_format: PixelFormat,
+    pub(crate) limits: Limits,
+}
+
+impl VideoOptions {
+    /// The default stream, at its own size, as RGB, on one thread.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Stretches frames to this size.
+    #[must_use]
+    pub fn with_size(mut self, size: Size) -> Self {
+        self.size = Some(size);
+        self
+    }
+
+    /// Reads the stream with this index in the container, counting streams of all kinds.
+    #[must_use]
+    pub fn with_stream(mut self, stream: usize) -> Self {
+        self.stream = Some(stream);
+        self
+    }
+
+    /// Decodes on up to this many threads. 0 means one for each core.
+    #[must_use]
+    pub fn with_threads(mut self, threads: usize) -> Self {
+        self.threads = Some(threads);
+        self
+    }
+
+    /// Sets the channels and depth of the frames.
+    #[must_use]
+    pub fn with_pixel_format(mut self, pixel_format: PixelFormat) -> Self {
+        self.pixel_format = pixel_format;
+        self
+    }
+
+    /// Sets the limits.
+    #[must_use]
+    pub fn with_limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+}

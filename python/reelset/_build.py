@@ -1,1 +1,138 @@
-__all__: list[str] = []
+"""Making a dataset from videos and their metadata."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Literal, NamedTuple
+
+from . import _reelset
+
+__all__ = ["BuildReport", "SkippedFile", "build"]
+
+Location = str | PathLike[str]
+_log = logging.getLogger("reelset")
+
+
+class SkippedFile(NamedTuple):
+    """A file that was left out, with its row if it had one."""
+
+    file: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class BuildReport:
+    """The outcome of a build, or of one part of it."""
+
+    splits: dict[str, int]
+    """The rows of each split. Empty after a part, which publishes nothing."""
+    shards: int
+    reused_shards: int
+    """How many shards an earlier run or another process had already written."""
+    bytes: int
+    """The size of the shards."""
+    skipped: list[SkippedFile]
+    """The rows and files that are not in the dataset."""
+    notes: list[str]
+    """Guesses about the metadata, links, files with no row. Each is also logged as a warning."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keyword arguments of `build`, in a form that can be sent to another process."""
+
+    link: bool = False
+    shard_size: int | str = "500MB"
+    max_cell_size: int | str | None = None
+    details: bool = False
+    on_error: str = "fail"
+    overwrite: bool = False
+    append: bool = False
+    split: str | None = None
+    name: str | None = None
+    columns: Mapping[str, str] | None = None
+    encoding: str | None = None
+    preset: str | None = None
+    short_side: int | None = None
+    quality: int | None = None
+    keep_audio: bool = False
+    part: tuple[int, int] | None = None
+    finish: bool = False
+    threads: int | None = None
+    token: str | bool | None = field(default=None, repr=False)
+    allow: Location | Sequence[Location] | None = None
+
+
+def report_from(text: str) -> BuildReport:
+    """Read the extension's report, and log its notes."""
+    fields = json.loads(text)
+    fields["splits"] = dict(fields["splits"])
+    fields["skipped"] = [SkippedFile(**skipped) for skipped in fields["skipped"]]
+    for note in fields["notes"]:
+        _log.warning("%s", note)
+    return BuildReport(**fields)
+
+
+def build(
+    src: Location,
+    out: Location,
+    *,
+    link: bool = False,
+    shard_size: int | str = "500MB",
+    max_cell_size: int | str | None = None,
+    details: bool = False,
+    on_error: Literal["fail", "skip"] = "fail",
+    overwrite: bool = False,
+    append: bool = False,
+    split: str | None = None,
+    name: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    preset: Literal["train"] | None = None,
+    short_side: int | None = None,
+    quality: int | None = None,
+    keep_audio: bool = False,
+    part: tuple[int, int] | None = None,
+    finish: bool = False,
+    threads: int | None = None,
+    token: str | bool | None = None,
+    allow: Location | Sequence[Location] | None = None,
+) -> BuildReport:
+    """Make a dataset from videos and their metadata.
+
+    The dataset appears only when it is whole. After any interruption the same call writes the
+    remaining shards, and gives the bytes that an unbroken run would have.
+
+    Args:
+        src: A folder, a metadata file, a zip or tar, a pattern such as `s-{000..099}.tar`, or
+            another dataset, as a path or a URL.
+        out: A folder, or a prefix in an object store.
+        link: Store each file's path, relative to `out`, in place of its bytes.
+        shard_size: How much of the source goes into one shard.
+        max_cell_size: Store larger files beside the shards. The default is nearly 2 GiB.
+        details: Add each video's duration, frames, width, height, codec and bytes as columns.
+        on_error: `"skip"` leaves out rows whose files are missing or broken, and lists them.
+        overwrite: Replace a dataset in `out`, once the new one is whole.
+        append: Add shards to a dataset in `out`.
+        split: Put every row in this split. Of a dataset, take this split alone.
+        name: The config of a source that is a dataset.
+        columns: Types for metadata columns, in place of inferred ones: `text`, `int`, `float`,
+            `bool`, `class`, `video`, `image`, `array` or `parameters`.
+        encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
+        preset: `"train"` re-encodes each video for fast random access. This is lossy.
+        short_side: With a preset, shrink larger videos to this short side. The default is 256.
+        quality: With a preset, x264's constant rate factor. The default is 23; lower is better.
+        keep_audio: With a preset, keep the sound.
+        part: `(i, n)` writes only the i-th of n shares of the shards, and publishes nothing.
+        finish: Only publish what the parts wrote, and fail if a shard is missing.
+        threads: How many threads to work on. They never change the result.
+        token: The token for the Hub; `True` for the stored one, `False` for none.
+        allow: Places outside the source whose files it may copy.
+    """
+    settings = {key: value for key, value in locals().items() if key not in ("src", "out")}
+    return report_from(_reelset.build_dataset(src, out, Settings(**settings)))
+
+
+BuildReport.__module__ = SkippedFile.__module__ = "reelset"

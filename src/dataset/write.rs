@@ -465,7 +465,7 @@ fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
 }
 
 /// The way from `root` to a local file, through their real folders.
-fn relative(file: &str, root: &Path) -> Option<String> {
+pub(crate) fn relative(file: &str, root: &Path) -> Option<String> {
     let file = Path::new(file);
     let (folder, root) = (file.parent()?.canonicalize().ok()?, root.canonicalize().ok()?);
     let shared = folder.components().zip(root.components()).take_while(|(a, b)| a == b).count();

@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 
 use super::infer::TextColumn;
 use super::json;
+use super::numbers::Marks;
 use super::options::ColumnType;
 use super::table::{Spelling, Table, narrow_text};
 use crate::error::{Error, Result};
@@ -23,7 +24,7 @@ pub(super) fn column(
 ) -> Result<(FeatureType, ArrayRef)> {
     // Tables of one format are typed together, so that `007` in one keeps `12` in another text.
     let alike = |a: &Table, b: &Table| match (&a.spelling, &b.spelling) {
-        (Spelling::Text { .. }, Spelling::Text { .. }) | (Spelling::Json, Spelling::Json) => true,
+        (Spelling::Text(_), Spelling::Text(_)) | (Spelling::Json, Spelling::Json) => true,
         _ => wanted.is_some(),
     };
     let mut pieces = Vec::new();
@@ -76,8 +77,8 @@ fn typed(
             .find(|table| row.checked_sub(table.lines.len()).inspect(|rest| row = *rest).is_none());
         table.map(|table| table.place(row)).unwrap_or_default()
     };
-    let decimal_comma = matches!(spelling, Spelling::Text { decimal_comma: true });
-    let column = TextColumn { name, values: texts, decimal_comma, place: &place };
+    let marks = if let Spelling::Text(marks) = spelling { *marks } else { Marks::Unknown };
+    let column = TextColumn { name, values: texts, marks, place: &place };
     let mut note = |doubt| notes.push(doubt);
     let values = match (wanted, spelling) {
         (Some(ColumnType::Class), _) => return classes(texts),

@@ -1,9 +1,10 @@
 //! CSV and TSV, with any separator and whatever stands above the header.
 
-use arrow::array::{Array, LargeStringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use csv::{ReaderBuilder, StringRecord};
 
 use super::header::{likelihood, no_file_column};
+use super::numbers::Marks;
 use super::options::MetadataOptions;
 use super::table::{Parsed, Spelling};
 use super::text::composed;
@@ -60,9 +61,12 @@ pub(super) fn parse(
     let columns = columns
         .filter(|(name, values)| !name.trim().is_empty() || values.null_count() < values.len())
         .map(|(name, values)| (name.to_owned(), std::sync::Arc::new(values) as _));
-    // Where the comma is the decimal mark, spreadsheets separate with semicolons.
-    let spelling = Spelling::Text { decimal_comma: separator == b';' };
-    Ok(Parsed { spelling, lines, columns: columns.collect() })
+    let columns: Vec<(String, ArrayRef)> = columns.collect();
+    let values = (0..lines.len()).flat_map(|row| {
+        columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row))
+    });
+    let spelling = Spelling::Text(Marks::of(values, separator == b';'));
+    Ok(Parsed { spelling, lines, columns })
 }
 
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {

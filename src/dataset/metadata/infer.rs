@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray};
 use regex::Regex;
 
-use super::numbers::{self, Decimal, Number};
+use super::numbers::{self, Decimal, Marks, Number};
 use super::options::ColumnType;
 use crate::error::{Error, Result};
 
@@ -15,8 +15,7 @@ const MISSING: [&str; 6] = ["na", "n/a", "#n/a", "null", "none", "-"];
 pub(super) struct TextColumn<'a> {
     pub(super) name: &'a str,
     pub(super) values: &'a LargeStringArray,
-    /// Whether the file's separator suggests that a comma in a number is the decimal mark.
-    pub(super) decimal_comma: bool,
+    pub(super) marks: Marks,
     /// Says where a row was read, such as `line 4`.
     pub(super) place: &'a dyn Fn(usize) -> String,
 }
@@ -24,7 +23,7 @@ pub(super) struct TextColumn<'a> {
 impl TextColumn<'_> {
     /// The values as the type that the user named, or an error at the first that does not fit.
     pub(super) fn convert(&self, wanted: ColumnType) -> Result<ArrayRef> {
-        let marks = if self.decimal_comma {
+        let marks = if matches!(self.marks, Marks::Commas | Marks::Semicolons) {
             [Decimal::Comma, Decimal::Point]
         } else {
             [Decimal::Point, Decimal::Comma]
@@ -66,26 +65,7 @@ impl TextColumn<'_> {
         let is_plain =
             |value: &str| !value.contains(char::is_alphabetic) || value.contains(['.', '-', '+']);
         self.filled().find(|(_, value)| is_plain(value) && !is_missing(value))?;
-        let with_comma = self.filled().find(|(_, value)| value.contains(','));
-        let numbers = match (self.numbers(Decimal::Point), with_comma) {
-            (point, None) => point.or_else(|_| self.numbers(Decimal::Comma)).ok()?,
-            (point, Some((row, _))) => match (point, self.numbers(Decimal::Comma)) {
-                (Ok(point), Err(_)) => point,
-                (_, Ok(comma)) if self.decimal_comma => {
-                    note(format!("{}; its comma is read as the decimal mark", self.show(row)));
-                    comma
-                }
-                (_, Ok(_)) => {
-                    note(format!(
-                        "{}, whose comma may mark decimals, thousands or a list; it stays text \
-                         unless you add --column {name}=float",
-                        self.show(row)
-                    ));
-                    return None;
-                }
-                (Err(_), Err(_)) => return None,
-            },
-        };
+        let numbers = self.settle_marks(note)?;
         let mut filled = numbers.iter().flatten();
         if filled.clone().all(|number| matches!(number, Number::Whole(_))) {
             return wholes(&numbers).ok();
@@ -94,6 +74,38 @@ impl TextColumn<'_> {
             note(whole_floats(name));
         }
         reals(&numbers).ok()
+    }
+
+    /// The numbers, if their points and commas can be told apart.
+    fn settle_marks(&self, note: &mut dyn FnMut(String)) -> Option<Vec<Option<Number>>> {
+        let point = self.numbers(Decimal::Point).ok();
+        let marked = |mark| self.filled().find(|(_, value)| value.contains(mark));
+        let Some((row, value)) = marked(',').or_else(|| marked('.')) else { return point };
+        let (has_comma, shown) = (value.contains(','), self.show(row));
+        match (point, self.numbers(Decimal::Comma).ok(), self.marks) {
+            (point, None, _) => point,
+            (point, _, Marks::Unknown | Marks::Points) if !has_comma => point,
+            (_, comma, Marks::Commas) => {
+                note(format!("{shown}; the file is read with the comma as its decimal mark"));
+                comma
+            }
+            (_, comma, Marks::Semicolons) if has_comma => {
+                note(format!("{shown}; its comma is read as the decimal mark"));
+                comma
+            }
+            (Some(point), _, Marks::Points | Marks::Semicolons) => {
+                note(format!("{shown}; the file is read with the point as its decimal mark"));
+                Some(point)
+            }
+            _ => {
+                note(format!(
+                    "{shown}, whose comma may mark decimals, thousands or a list; it stays text \
+                     unless you add --column {}=float",
+                    self.name
+                ));
+                None
+            }
+        }
     }
 
     /// Why a column that stays text may not be what its author meant.

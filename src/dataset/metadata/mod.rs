@@ -17,15 +17,15 @@ use indexmap::{IndexMap, IndexSet};
 
 pub(crate) use self::json::{Records, document as json_document};
 pub(crate) use self::kinds::{extension, file_feature, kind_by_name};
-pub(crate) use self::names::{find as find_entry, is_outside};
+pub(crate) use self::names::is_outside;
 pub use self::options::ColumnType;
 pub(crate) use self::options::MetadataOptions;
 pub(crate) use self::sheet::{Column, Sheet, Slot};
-pub(crate) use self::table::Table;
+pub(crate) use self::table::{Table, names_files};
 pub(crate) use self::text::{composed, decode as decode_text};
 
 use self::header::Role;
-use self::names::Finder;
+use self::names::{Finder, Listing};
 use super::{Value, loose, splits};
 use crate::blob::{Blob, Context, Entry, Folder, redacted};
 use crate::error::{Error, Result};
@@ -70,8 +70,7 @@ pub(crate) fn tables_in(entries: &[Entry]) -> Result<Vec<&str>> {
 pub(crate) struct Reader<'a> {
     /// Opens a file of the folder by name.
     pub(crate) open: &'a dyn Fn(&str) -> Result<Blob>,
-    /// The folder's files, where it can be listed.
-    pub(crate) entries: Option<&'a [Entry]>,
+    pub(crate) entries: Listing<'a>,
     pub(crate) options: &'a MetadataOptions,
     pub(crate) context: &'a Context,
     /// Whether a row whose file is missing stays, with a link that leads nowhere.
@@ -165,7 +164,7 @@ impl Reader<'_> {
     ) -> Result<Vec<Option<(Role, Vec<String>)>>> {
         let base = table.name.rsplit_once('/').map_or("", |(folder, _)| folder);
         let link = |written: &String| match finder.link(base, written) {
-            Err(_) if self.keep_bad_rows => Finder::new(None).link(base, written),
+            Err(_) if self.keep_bad_rows => Finder::new(&|| None).link(base, written),
             found => found.map_err(|error| error.in_file(redacted(written))),
         };
         let cell = |name: &str| {
@@ -201,7 +200,7 @@ pub(crate) fn rows(
     }
     let options = &MetadataOptions::default();
     let open = &|name: &str| folder.open(name);
-    let reader = Reader { open, entries: Some(entries), options, context, keep_bad_rows: true };
+    let reader = Reader { open, entries: &|| Some(entries), options, context, keep_bad_rows: true };
     let sheet = reader.read(&tables, &mut Findings::default())?;
     let mut splits = Vec::new();
     for (name, rows) in &sheet.splits {

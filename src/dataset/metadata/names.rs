@@ -7,16 +7,19 @@ use super::text::composed;
 use crate::blob::Entry;
 use crate::error::{Error, Result};
 
+/// Gives a folder's files, sorted by name, when a name needs them. Where it gives none, the folder
+/// cannot be listed and names are taken on trust.
+pub(crate) type Listing<'a> = &'a dyn Fn() -> Option<&'a [Entry]>;
+
 /// Finds names in a folder's listing.
 pub(super) struct Finder<'a> {
-    /// Sorted by name. `None` where the folder cannot be listed, and names are taken on trust.
-    entries: Option<&'a [Entry]>,
+    entries: Listing<'a>,
     /// Made at the first name that is not spelled exactly.
     by_loose_name: OnceCell<HashMap<String, Vec<&'a str>>>,
 }
 
 impl<'a> Finder<'a> {
-    pub(super) fn new(entries: Option<&'a [Entry]>) -> Self {
+    pub(super) fn new(entries: Listing<'a>) -> Self {
         Self { entries, by_loose_name: OnceCell::new() }
     }
 
@@ -27,10 +30,12 @@ impl<'a> Finder<'a> {
             return Ok(trimmed.to_owned());
         }
         let link = join(base, &trimmed.replace('\\', "/"));
-        let Some(entries) = self.entries.filter(|_| !is_outside(&link)) else { return Ok(link) };
+        let Some(entries) = (!is_outside(&link)).then(self.entries).flatten() else {
+            return Ok(link);
+        };
         // A backslash or an outer space can be part of a real name.
         for exact in [join(base, written), link.clone()] {
-            if find(entries, &exact).is_some() {
+            if entries.binary_search_by(|entry| entry.name.cmp(&exact)).is_ok() {
                 return Ok(exact);
             }
         }
@@ -55,13 +60,6 @@ impl<'a> Finder<'a> {
             ))),
         }
     }
-}
-
-pub(crate) fn find<'a>(entries: &'a [Entry], name: &str) -> Option<&'a Entry> {
-    entries
-        .binary_search_by(|entry| entry.name.as_str().cmp(name))
-        .ok()
-        .map(|place| &entries[place])
 }
 
 /// Whether a link is a URL, an absolute path, or leaves its folder.

@@ -41,6 +41,37 @@ pub(super) enum Decimal {
     Comma,
 }
 
+/// What a whole file tells of its decimal mark, for the values that read both ways, such as `1,200`.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Marks {
+    Unknown,
+    /// Its numbers that read one way only have decimal points.
+    Points,
+    /// It has semicolons, as spreadsheets write where the comma is the decimal mark.
+    Semicolons,
+    /// It has semicolons, and its numbers that read one way only have decimal commas.
+    Commas,
+}
+
+impl Marks {
+    pub(super) fn of<'a>(values: impl Iterator<Item = &'a str>, has_semicolons: bool) -> Self {
+        let (mut points, mut commas) = (false, false);
+        let is_candidate =
+            |value: &&str| value.ends_with(char::is_numeric) && value.contains(['.', ',']);
+        for value in values.filter(is_candidate).take(10_000) {
+            let [point, comma] = [Decimal::Point, Decimal::Comma].map(|mark| parse(value, mark));
+            points |= point.is_some() && comma.is_none();
+            commas |= comma.is_some() && point.is_none();
+        }
+        match (points, commas, has_semicolons) {
+            (true, false, _) => Self::Points,
+            (false, true, true) => Self::Commas,
+            (_, _, true) => Self::Semicolons,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 /// Digits with a zero in front are an id, and so is a run of them too long for an integer.
 pub(super) fn is_id(text: &str) -> bool {
     let digits = text.strip_prefix('+').unwrap_or(text);

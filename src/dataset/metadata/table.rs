@@ -3,14 +3,18 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{cast, concat_batches, filter};
 use arrow::datatypes::DataType;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use serde_json::Value;
 
 use super::header::{self, Heading, Role};
 use super::json::{self, Records};
+use super::numbers::Marks;
 use super::options::MetadataOptions;
 use super::{delimited, extension, text};
 use crate::blob::{Blob, Context};
+use crate::dataset::value::has_cells;
 use crate::error::{Error, Result};
 use crate::feature::Features;
 use crate::limits::Limit;
@@ -19,7 +23,7 @@ use crate::limits::Limit;
 #[derive(Clone, Debug)]
 pub(super) enum Spelling {
     /// As they were typed.
-    Text { decimal_comma: bool },
+    Text(Marks),
     /// As JSON text.
     Json,
     /// In their own Arrow types, with the features under the names that the file has.
@@ -119,10 +123,8 @@ impl Table {
             (Spelling::Json, _) => {
                 json_names(json::value(Some(values.as_string::<i64>().value(row))))
             }
-            (Spelling::Text { .. }, Role::Files) => {
-                listed_names(values.as_string::<i64>().value(row))
-            }
-            (Spelling::Text { .. }, _) => Some(vec![values.as_string::<i64>().value(row).into()]),
+            (Spelling::Text(_), Role::Files) => listed_names(values.as_string::<i64>().value(row)),
+            (Spelling::Text(_), _) => Some(vec![values.as_string::<i64>().value(row).into()]),
             (Spelling::Typed(_), _) => arrow_names(&values.slice(row, 1)),
         };
         match names {
@@ -169,6 +171,22 @@ fn arrow_names(one_row: &ArrayRef) -> Option<Vec<String>> {
     let list = cast(one_row, &DataType::new_list(DataType::Utf8, true)).ok()?;
     let names = list.as_list::<i32>().value(0);
     names.as_string::<i32>().iter().map(|name| name.map(str::to_owned)).collect()
+}
+
+/// Whether a Parquet file is a table that names files, and not a shard that holds them.
+pub(crate) fn names_files(file: &Blob, options: &MetadataOptions) -> bool {
+    let read = || {
+        let length = file.read(file.len().checked_sub(8)?..file.len() - 4).ok()?;
+        let length = u64::from(u32::from_le_bytes(length[..].try_into().ok()?));
+        let footer = file.read(file.len().checked_sub(length + 8)?..file.len()).ok()?;
+        ArrowReaderMetadata::load(&footer, ArrowReaderOptions::new()).ok()
+    };
+    // The dataset reader says best what is wrong with a damaged file.
+    let Some(footer) = read() else { return false };
+    let fields = footer.schema().fields();
+    let names = fields.iter().map(|field| field.name().as_str());
+    let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
+    !is_shard && header::likelihood(names, options) > 0
 }
 
 fn parquet(file: &Blob) -> Result<Parsed> {

@@ -60,7 +60,7 @@ impl Journal {
             }
         }
         if !waiting.is_empty() {
-            stage.destination.write(UNFINISHED, b"")?;
+            stage.mark_unfinished()?;
             // No reader, of ours or not, may find old shards beside new ones.
             let replaced = waiting.iter().map(|one| &one.target);
             let old = replaced.filter(|name| ![CARD, MANIFEST].contains(&name.as_str()));

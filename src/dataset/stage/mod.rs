@@ -20,7 +20,7 @@ pub(crate) use self::journal::Move;
 use self::journal::{JOURNAL, Journal, is_plain};
 use self::lock::Lock;
 use super::{CARD, MANIFEST, Manifest, UNFINISHED, card, loose, read_small};
-use crate::blob::{Context, Destination, Folder, Output};
+use crate::blob::{Context, Destination, Folder, Output, sync_folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::Features;
 
@@ -113,9 +113,20 @@ impl Stage {
             self.admit(existing)?;
         }
         if self.previous.is_none() {
-            self.destination.write(UNFINISHED, b"")?;
+            self.mark_unfinished()?;
         }
         Ok(())
+    }
+
+    fn mark_unfinished(&self) -> Result<()> {
+        let Some(root) = self.destination.local_path() else {
+            return self.destination.write(UNFINISHED, b"");
+        };
+        // It is empty, so it needs no temporary file, which a kill would leave in the dataset.
+        match fs::File::create_new(root.join(UNFINISHED)) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
+            _ => Ok(sync_folder(root)?),
+        }
     }
 
     fn admit(&self, existing: Existing) -> Result<()> {

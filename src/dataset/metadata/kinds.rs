@@ -32,6 +32,8 @@ pub(crate) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
     match kind {
         Some(ColumnType::Video) => FeatureType::of(feature::Video::default()),
         Some(ColumnType::Image) => FeatureType::of(feature::Image::default()),
+        Some(ColumnType::Array) => FeatureType::of(feature::Array::default()),
+        Some(ColumnType::Parameters) => FeatureType::of(feature::Parameters::default()),
         _ => storage::fields(),
     }
 }

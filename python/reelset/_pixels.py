@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidError
+from ._tensors import _on_host
 
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
@@ -29,12 +31,9 @@ def pillow_file(value: Any) -> bytes | None:
 def _to_array(value: Any) -> NDArray[Any]:
     if _is_pillow(value):
         return np.asarray(value if value.mode in ("L", "RGB", "I;16") else value.convert("RGB"))
-    if hasattr(value, "detach") and hasattr(value, "cpu"):
-        value = value.detach().cpu()
-    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-        return np.asarray(value)
-    if hasattr(value, "__dlpack__"):
-        return np.from_dlpack(value)
+    if any(hasattr(value, name) for name in _ARRAY_PROTOCOLS):
+        array, other_type = _on_host(value)
+        return array if other_type is None else array.astype(np.float32)
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         raise TypeError
     items = list(value)

@@ -1,10 +1,47 @@
 //! `reelset preview`
 
-use super::Outcome;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use super::options::Source;
+use super::{Failure, Outcome, terminal};
+use crate::ops::{Preview, PreviewOptions};
+use crate::parallel::Cancel;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  reelset preview kitchen -n 50 --spread -o kitchen.html")]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
+    /// A contact sheet (.png), or a web page (.html) with the other columns too
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// How many rows to show [default: 20]
+    #[arg(short = 'n', long, value_name = "N")]
+    rows: Option<NonZeroUsize>,
+    /// Take the rows evenly from the whole split, not from its start
+    #[arg(long)]
+    spread: bool,
+    /// Frames of each video [default: 4, or 16 for a single video]
+    #[arg(long, value_name = "N")]
+    frames: Option<NonZeroUsize>,
+    /// The height of a thumbnail [default: 120]
+    #[arg(long, value_name = "PIXELS", value_parser = clap::value_parser!(u32).range(8..=4096))]
+    height: Option<u32>,
+}
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+pub(super) fn run(args: Args) -> Outcome {
+    Preview::check_name(&args.output).map_err(|error| Failure::Usage(error.to_string()))?;
+    let options = PreviewOptions {
+        rows: args.rows.map(usize::from),
+        frames: args.frames.map(usize::from),
+        height: args.height,
+        ..PreviewOptions::new().with_spread(args.spread)
+    };
+    let source = &args.source;
+    let preview = Preview::open(&source.src, &source.options(Cancel::new()), &options)?;
+    for error in preview.errors() {
+        terminal::message(format_args!("warning: {}", terminal::plain(error)));
+    }
+    Ok(preview.save(&args.output)?)
 }

@@ -14,10 +14,16 @@ impl FeatureType {
         let head = file.head(HEAD_BYTES)?;
         Ok(if image::is_still_image(&head) {
             Some(Image::new().into())
-        } else if head.get(4..8) == Some(b"ftyp") {
+        } else if crate::video::looks_like_video(&head) {
             Some(Video::new().into())
         } else {
             super::array::detect(file)?
         })
+    }
+
+    /// This type if it is one of files; for a bare `struct<bytes, path>`, what the file is.
+    pub(crate) fn or_detected(&self, file: &Blob) -> Result<Self> {
+        let found = if self.as_file().is_some() { None } else { Self::detect(file)? };
+        Ok(found.unwrap_or_else(|| self.clone()))
     }
 }

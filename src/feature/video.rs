@@ -1,17 +1,20 @@
 //! The [`Video`] feature.
 
+use arrow::array::Array;
+use arrow::datatypes::Field;
 use bytes::Bytes;
 use ndarray::Ix4;
 use serde::{Deserialize, Serialize};
 
-use super::Feature;
 use super::file::is_on;
 use super::json::Options;
-use crate::blob::{Blob, Context};
-use crate::error::Result;
+use super::{Cell, Feature, pixels, storage};
+use crate::blob::{Blob, Context, is_url, redacted};
+use crate::error::{Error, Result};
 use crate::format::image::Pixels;
+use crate::video::{EncodeOptions, VideoOptions, VideoReader, encode_frames};
 
-/// A column of video files. A cell decodes to a reader.
+/// A column of video files. A cell decodes to a [`VideoReader`].
 ///
 /// Frames of shape (time, height, width, 3 or 1) encode to a video.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +27,7 @@ pub struct Video {
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    encoding: Option<serde_json::Value>,
+    encoding: Option<EncodeOptions>,
     #[serde(flatten)]
     unknown: Options,
 }
@@ -58,22 +61,86 @@ impl Video {
     pub fn with_stream_index(self, index: usize) -> Self {
         Self { stream_index: Some(index), ..self }
     }
+
+    /// How frames are encoded. Files that exist already are never re-encoded.
+    #[must_use]
+    pub fn with_encoding(self, options: EncodeOptions) -> Self {
+        Self { encoding: Some(options), ..self }
+    }
+
+    /// The options with which this column's cells open, to adjust and pass to [`open`](Self::open).
+    pub fn reader_options(&self, context: &Context) -> VideoOptions {
+        let options = VideoOptions::new().with_limits(*context.limits());
+        match self.stream_index {
+            Some(index) => options.with_stream(index),
+            None => options,
+        }
+    }
+
+    /// Opens a cell with a chosen size or pixel format, whether or not decoding is on.
+    pub fn open(cell: &Cell, options: &VideoOptions, context: &Context) -> Result<VideoReader> {
+        let origin = cell.resolved(context)?.path().map(str::to_owned);
+        Ok(VideoReader::from_blob(cell.open(context)?, options)?.with_origin(origin))
+    }
 }
 
 impl Feature for Video {
     const NAME: &'static str = "Video";
     type Input = Pixels<Ix4>;
-    type Output = Blob;
+    type Output = VideoReader;
 
-    fn to_file(&self, _frames: Pixels<Ix4>) -> Result<Bytes> {
-        Err(crate::Error::unsupported("encoding frames is not written yet"))
+    fn to_file(&self, frames: Pixels<Ix4>) -> Result<Bytes> {
+        let options = self.encoding.clone().unwrap_or_default();
+        match frames {
+            Pixels::U8(frames) => encode_frames(frames.view(), &options),
+            Pixels::U16(frames) => encode_frames(frames.view(), &options),
+        }
     }
 
-    fn open_file(&self, file: Blob, _context: &Context) -> Result<Blob> {
-        Ok(file)
+    fn open_file(&self, file: Blob, context: &Context) -> Result<VideoReader> {
+        VideoReader::from_blob(file, &self.reader_options(context))
     }
 
     fn decodes(&self) -> bool {
         self.decode
+    }
+
+    fn casts_from(&self, field: &Field) -> bool {
+        pixels::holds_pixels(field, [3, 4])
+    }
+
+    fn input_from_arrow(
+        &self,
+        field: &Field,
+        column: &dyn Array,
+        row: usize,
+    ) -> Result<Pixels<Ix4>> {
+        pixels::read(field, column, row)?.into_frames()
+    }
+
+    fn decode_example(&self, cell: &Cell, context: &Context) -> Result<VideoReader> {
+        storage::require_decoding(self)?;
+        Self::open(cell, &self.reader_options(context), context)
+    }
+}
+
+/// The cell that a reader came from, so that nothing is re-encoded. A segment has none.
+impl TryFrom<&VideoReader> for Cell {
+    type Error = Error;
+
+    fn try_from(reader: &VideoReader) -> Result<Self> {
+        let file = reader.blob();
+        if reader.is_segment() {
+            let why = "a segment is not a file; encode its frames, or store the whole video";
+            return Err(file.blame(Error::invalid(why)));
+        }
+        // An embedded file is never named by a location, whatever its cell's path says.
+        let is_link = |path: &str| {
+            (path.starts_with('/') || is_url(path)) && file.name() == Some(&redacted(path))
+        };
+        Ok(match reader.origin() {
+            Some(path) if is_link(path) => Self::link(path),
+            name => Self::from_parts(Some(file.clone()), name.map(str::to_owned)),
+        })
     }
 }

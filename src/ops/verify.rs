@@ -1,1 +1,185 @@
-//! The `verify` job.
+//! Checking that all of a dataset can be read and decoded.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::blob::{Context, cancellable};
+use crate::dataset::{Dataset, Value};
+use crate::error::{Error, ErrorKind, Result};
+use crate::feature::{Array, Cell, Feature, FeatureType, Image, Parameters, Video};
+use crate::parallel::{Cancel, cores, try_map};
+
+/// The most rows that a thread takes at once. Neighbours share pages of plain values.
+const BLOCK_ROWS: usize = 256;
+
+/// How [`verify`] runs.
+#[derive(Clone, Default)]
+pub struct VerifyOptions {
+    threads: Option<usize>,
+    cancel: Cancel,
+    progress: Option<Arc<dyn Fn(usize) + Send + Sync>>,
+}
+
+impl fmt::Debug for VerifyOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifyOptions").field("threads", &self.threads).finish_non_exhaustive()
+    }
+}
+
+impl VerifyOptions {
+    /// One thread a core.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// How many rows are checked at once.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// The flag that stops the check.
+    #[must_use]
+    pub fn with_cancel(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
+    }
+
+    /// Called, from any thread, with each row that has been checked.
+    #[must_use]
+    pub fn with_progress(self, progress: impl Fn(usize) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self }
+    }
+}
+
+/// What [`verify`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct VerifyReport {
+    /// The files that were met, bad ones included.
+    pub cells: usize,
+    /// The files that could be read, but that this library has no decoder for.
+    pub undecoded: usize,
+    /// One error for each bad value, in the order of the rows. Each knows its row and column.
+    pub errors: Vec<Error>,
+}
+
+/// Reads every value, compares the stored checksums, and decodes every frame, image and array.
+///
+/// Bad data goes into the report. The call itself fails only if the network does or it is
+/// cancelled, since neither says anything about the data.
+pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport> {
+    let dataset = dataset.detected()?;
+    let threads = options.threads.unwrap_or_else(cores);
+    let block = (dataset.len() / threads.saturating_mul(16).max(1)).clamp(1, BLOCK_ROWS);
+    let parts = try_map((0..dataset.len()).step_by(block), threads, |first| {
+        let rows = first..dataset.len().min(first + block);
+        cancellable(&options.cancel, || verify_rows(&dataset, rows, options))
+    })?;
+    Ok(parts.into_iter().fold(VerifyReport::default(), |mut all, part| {
+        all.cells += part.cells;
+        all.undecoded += part.undecoded;
+        all.errors.extend(part.errors);
+        all
+    }))
+}
+
+fn verify_rows(
+    dataset: &Dataset,
+    rows: Range<usize>,
+    options: &VerifyOptions,
+) -> Result<VerifyReport> {
+    let mut report = VerifyReport::default();
+    for row in rows {
+        let context = dataset.context_at(row).clone().with_cancel(options.cancel.clone());
+        for (column, feature) in dataset.features().iter() {
+            options.cancel.check()?;
+            let mut errors = Vec::new();
+            let checksum = dataset.verify_checksum(row, column);
+            match dataset.values(column, &[row]) {
+                Err(error) => errors.push(error),
+                Ok(values) => {
+                    let files = values.iter().flat_map(|value| files_in(feature, value));
+                    for (part, feature, cell) in files {
+                        report.cells += 1;
+                        match checksum.is_ok().then(|| decode(feature, cell, &context)) {
+                            Some(Ok(decoded)) => report.undecoded += usize::from(!decoded),
+                            Some(Err(error)) if part.is_empty() => errors.push(error),
+                            Some(Err(error)) => errors.push(error.during(format!("at {part}"))),
+                            None => {}
+                        }
+                    }
+                    errors.extend(checksum.err());
+                }
+            }
+            for error in errors {
+                report.errors.push(about_the_data(dataset.blame(error, row, column))?);
+            }
+        }
+        options.progress.iter().for_each(|progress| progress(row));
+    }
+    Ok(report)
+}
+
+/// Keeps an error as a finding, unless it is no fault of the data.
+pub(super) fn about_the_data(error: Error) -> Result<Error> {
+    if matches!(error.kind(), ErrorKind::Network | ErrorKind::Cancelled) {
+        Err(error)
+    } else {
+        Ok(error)
+    }
+}
+
+/// Each cell in a value, with its place, such as `[2].left`, and its type.
+pub(super) fn files_in<'a>(
+    feature: &'a FeatureType,
+    value: &'a Value,
+) -> Vec<(String, &'a FeatureType, &'a Cell)> {
+    let within = |step: String, feature, value| {
+        files_in(feature, value)
+            .into_iter()
+            .map(move |(rest, f, cell)| (format!("{step}{rest}"), f, cell))
+    };
+    match (feature, value) {
+        (_, Value::Cell(cell)) => vec![(String::new(), feature, cell)],
+        (FeatureType::List(list), Value::List(items)) => {
+            let items = items.iter().enumerate().filter(|(_, item)| !item.cells().is_empty());
+            items
+                .flat_map(|(index, item)| within(format!("[{index}]"), list.item(), item))
+                .collect()
+        }
+        (FeatureType::Struct(features), Value::Struct(fields)) => fields
+            .iter()
+            .filter_map(|(name, field)| {
+                Some(within(format!(".{name}"), features.get(name)?, field))
+            })
+            .flatten()
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whether there was a decoder for the file. One without is read to its end.
+fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool> {
+    let file = cell.open(context)?;
+    let feature = feature.or_detected(&file)?;
+    let run = || {
+        if let Some(video) = feature.downcast::<Video>().filter(|_| cfg!(feature = "video")) {
+            crate::video::decode_all(&file, &video.reader_options(context), context)?;
+        } else if let Some(image) = feature.downcast::<Image>() {
+            image.open_file(file.clone(), context)?;
+        } else if let Some(array) = feature.downcast::<Array>() {
+            array.open_file(file.clone(), context)?;
+        } else if let Some(parameters) = feature.downcast::<Parameters>() {
+            parameters
+                .open_file(file.clone(), context)?
+                .iter()
+                .try_for_each(|one| one.map(drop))?;
+        } else {
+            std::io::copy(&mut file.reader(), &mut std::io::sink())?;
+            return Ok(false);
+        }
+        Ok(true)
+    };
+    run().map_err(|error| file.blame(error))
+}

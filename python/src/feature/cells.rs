@@ -10,6 +10,7 @@ use reelset::ndarray::{Array3, Axis, IxDyn};
 use reelset::{Blob, Cell, Context, Error, Feature, Image, Pixels, Video};
 
 use crate::common::{self, OrRaise, invalid};
+use crate::video::PyVideoReader;
 
 /// A path, bytes, a pair, a file object, an open reader, or a value that the feature encodes.
 ///
@@ -60,6 +61,11 @@ pub(crate) fn decode_cell<'py>(
         };
         return pair(py, &py.detach(read).map_err(blame).or_raise()?);
     }
+    if let Some(video) = feature.downcast::<Video>() {
+        let context = context.clone();
+        let reader = PyVideoReader::lazy(move || video.decode_example(&cell, &context), blame);
+        return Ok(Bound::new(py, reader)?.into_any());
+    }
     if let Some(image) = feature.downcast::<Image>() {
         let pixels = py.detach(|| image.decode_example(&cell, context)).map_err(blame);
         return Ok(match pixels.or_raise()? {
@@ -84,7 +90,11 @@ pub(super) fn decode_now<'py>(
             "a cell is a pair, a path or bytes, not {given}"
         )));
     };
-    decode_cell(value.py(), feature, cell, context, |error| error)
+    let decoded = decode_cell(value.py(), feature, cell, context, |error| error)?;
+    if let Ok(reader) = decoded.cast::<PyVideoReader>() {
+        reader.get().with(value.py(), |_| Ok(()))?;
+    }
+    Ok(decoded)
 }
 
 pub(super) fn pair<'py>(py: Python<'py>, cell: &Cell) -> PyResult<Bound<'py, PyAny>> {
@@ -104,6 +114,9 @@ fn existing_file(value: &Bound<'_, PyAny>) -> PyResult<Option<Cell>> {
     }
     if let Some(bytes) = common::bytes(value)? {
         return Ok(Some(bytes.into()));
+    }
+    if let Ok(reader) = value.cast::<PyVideoReader>() {
+        return reader.get().with(value.py(), |reader| Cell::try_from(&*reader)).map(Some);
     }
     if let Ok(mapping) = value.cast::<PyMapping>() {
         return from_pair(mapping);

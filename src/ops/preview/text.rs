@@ -1,0 +1,74 @@
+//! Plain values as short text.
+
+use arrow::util::display::array_value_to_string;
+
+use crate::dataset::Value;
+use crate::feature::FeatureType;
+use crate::limits::format_size;
+
+const MOST_CHARACTERS: usize = 600;
+const MOST_ITEMS: usize = 12;
+
+pub(super) fn describe(feature: &FeatureType, value: &Value) -> String {
+    let whole = match value {
+        Value::Text(text) => text.chars().take(MOST_CHARACTERS + 1).collect(),
+        other => spell(Some(feature), other),
+    };
+    match whole.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &whole[..end]),
+        None => whole,
+    }
+}
+
+/// Whether a value that holds files holds something else that is worth showing.
+pub(super) fn has_more_than_files(value: &Value) -> bool {
+    match value {
+        Value::Cell(_) | Value::Null => false,
+        Value::List(items) => items.iter().any(has_more_than_files),
+        Value::Struct(fields) => fields.iter().any(|(_, field)| has_more_than_files(field)),
+        _ => true,
+    }
+}
+
+fn spell(feature: Option<&FeatureType>, value: &Value) -> String {
+    match value {
+        Value::Null => "null".into(),
+        Value::Bool(flag) => flag.to_string(),
+        Value::Int(number) => match feature {
+            Some(FeatureType::ClassLabel(label)) if let Some(name) = label.name(*number) => {
+                format!("{name} ({number})")
+            }
+            _ => number.to_string(),
+        },
+        Value::UInt(number) => number.to_string(),
+        // A widened float32 would show digits that it never had.
+        Value::Float(number) if f64::from(*number as f32) == *number && number.fract() != 0.0 => {
+            format!("{:?}", *number as f32)
+        }
+        Value::Float(number) => format!("{number:?}"),
+        Value::Text(text) => {
+            format!("\"{}\"", text.chars().take(MOST_CHARACTERS).collect::<String>())
+        }
+        Value::Bytes(bytes) => format!("{} of binary", format_size(bytes.len() as u64)),
+        Value::Cell(_) => "file".into(),
+        Value::List(items) => {
+            let item =
+                if let Some(FeatureType::List(list)) = feature { Some(list.item()) } else { None };
+            let mut shown: Vec<_> =
+                items.iter().take(MOST_ITEMS).map(|value| spell(item, value)).collect();
+            shown.extend((items.len() > MOST_ITEMS).then(|| format!("… {} in all", items.len())));
+            format!("[{}]", shown.join(", "))
+        }
+        Value::Struct(fields) => {
+            let part = |name| {
+                if let Some(FeatureType::Struct(all)) = feature { all.get(name) } else { None }
+            };
+            let shown =
+                fields.iter().map(|(name, value)| format!("{name}: {}", spell(part(name), value)));
+            format!("{{{}}}", shown.collect::<Vec<_>>().join(", "))
+        }
+        Value::Arrow(array) => {
+            array_value_to_string(array, 0).unwrap_or_else(|_| array.data_type().to_string())
+        }
+    }
+}

@@ -6,12 +6,13 @@ use super::head::{print_json, print_table};
 use super::options::Source;
 use super::{Outcome, terminal};
 use crate::blob::{Blob, Context, Found, looks_like_archive};
-use crate::dataset::{Dataset, is_glob, is_table_file};
+use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::feature::FeatureType;
 use crate::format::{ArrayFile, Description, Format, zarr};
 use crate::limits::format_size;
 use crate::parallel::Cancel;
+use crate::video::{self, VideoOptions, VideoReader};
 
 const MOST_CLASSES_SHOWN: usize = 8;
 /// How far to look for a cell that is not null.
@@ -29,16 +30,12 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let (source, context) = (&args.source, args.source.context());
-    let found =
-        (!is_glob(&source.src)).then(|| context.find_at(&source.src, source.revision.as_deref()));
-    match found.transpose()? {
+    let context = args.source.context();
+    match args.source.find()? {
         Some(Found::Folder(folder)) if zarr::is_store(&folder)? => {
             arrays(&ArrayFile::from_folder(&folder, &context)?, args.json)
         }
-        Some(Found::File { blob, name, .. }) if !is_table_file(&name, &blob)? => {
-            file(blob, &name, &context, &args)
-        }
+        Some(Found::File { blob, name, .. }) => file(blob, &name, &context, &args),
         _ => dataset(&args),
     }
 }
@@ -59,7 +56,11 @@ fn file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
             shown => shown,
         };
     }
-    if looks_like_archive(&blob.head(512)?) { dataset(args) } else { video(blob, args.json) }
+    if looks_like_archive(&blob.head(512)?) {
+        dataset(args)
+    } else {
+        video(blob, context, args.json)
+    }
 }
 
 fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
@@ -70,9 +71,39 @@ fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
     description.to_string().lines().try_for_each(|line| terminal::print(terminal::plain(line)))
 }
 
-fn video(blob: Blob, as_json: bool) -> Outcome {
-    let _ = as_json;
-    Err(blob.blame(crate::Error::unsupported("this is not a dataset or an array file")).into())
+fn video(blob: Blob, context: &Context, as_json: bool) -> Outcome {
+    let (frames, size) = (video::check(&blob, context.limits())?.frames, blob.len());
+    let about = VideoReader::from_blob(blob, &VideoOptions::new())?.metadata()?;
+    if as_json {
+        let mut all = json!(about);
+        (all["frames"], all["size"]) = (frames.into(), size.into());
+        return print_json(format_args!("{all:#}"));
+    }
+    let turn =
+        if about.rotation == 0 { String::new() } else { format!(", turned {}°", about.rotation) };
+    let facts = [
+        ("container", format!("{}, {}", about.container, format_size(size))),
+        ("picture", format!("{}x{}, {}{turn}", about.width, about.height, about.pixel_format)),
+        (
+            "frames",
+            format!("{frames} in {:.3} s, {:.3} a second", about.duration, about.frame_rate),
+        ),
+    ];
+    let streams = about.streams.iter().map(|stream| {
+        let size =
+            stream.width.zip(stream.height).map(|(width, height)| format!(", {width}x{height}"));
+        let chosen = if stream.index == about.stream { " (read by default)" } else { "" };
+        let words =
+            format!("{}, {}{}{chosen}", stream.kind, stream.codec, size.unwrap_or_default());
+        vec![format!("stream {}", stream.index), words]
+    });
+    print_table(
+        &facts
+            .map(|(name, fact)| vec![name.to_owned(), fact])
+            .into_iter()
+            .chain(streams)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn dataset(args: &Args) -> Outcome {

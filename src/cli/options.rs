@@ -2,8 +2,9 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::blob::Context;
-use crate::dataset::{Dataset, OpenOptions};
+use crate::blob::{Blob, Context, Found, looks_like_archive};
+use crate::dataset::loose::is_video_name;
+use crate::dataset::{Dataset, OpenOptions, is_glob, is_table_file};
 use crate::error::Result;
 use crate::parallel::Cancel;
 
@@ -53,6 +54,29 @@ impl Source {
         let options = self.split.iter().fold(options, OpenOptions::with_split);
         let options = self.name.iter().fold(options, OpenOptions::with_name);
         self.revision.iter().fold(options, OpenOptions::with_revision)
+    }
+
+    /// What lies at the source, unless it is a glob or a file of rows.
+    pub(super) fn find(&self) -> Result<Option<Found>> {
+        if is_glob(&self.src) {
+            return Ok(None);
+        }
+        Ok(match self.context().find_at(&self.src, self.revision.as_deref())? {
+            Found::File { blob, name, .. } if is_table_file(&name, &blob)? => None,
+            found => Some(found),
+        })
+    }
+
+    /// The source, if it is one file that is neither a table nor an archive.
+    pub(super) fn lone_file(&self) -> Result<Option<Blob>> {
+        match self.find()? {
+            Some(Found::File { blob, name, .. })
+                if is_video_name(&name) || !looks_like_archive(&blob.head(512)?) =>
+            {
+                Ok(Some(blob))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The chosen split, or the default one.

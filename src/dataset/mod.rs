@@ -32,7 +32,7 @@ pub use open::OpenOptions;
 pub(crate) use open::{is_glob, is_table_file};
 pub use rows::{Column, Dataset};
 pub(crate) use stage::{Existing, Move, Stage};
-pub(crate) use value::{to_array, used_bytes};
 pub use value::{Row, Value};
+pub(crate) use value::{to_array, used_bytes};
 pub(crate) use write::relative;
 pub use write::{DatasetWriter, WriteOptions};

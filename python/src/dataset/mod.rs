@@ -10,6 +10,7 @@ mod write;
 use pyo3::prelude::*;
 
 pub(crate) use rows::PyDataset;
+pub(crate) use to_python::Place;
 
 use crate::common::{RepoTokens, TokenArgument};
 

@@ -15,14 +15,14 @@ use crate::feature::decode_cell;
 
 /// Where a value lies.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
-    pub(super) dataset: &'a Dataset,
-    pub(super) row: usize,
-    pub(super) column: &'a str,
+pub(crate) struct Place<'a> {
+    pub(crate) dataset: &'a Dataset,
+    pub(crate) row: usize,
+    pub(crate) column: &'a str,
 }
 
 impl Place<'_> {
-    pub(super) fn convert<'py>(
+    pub(crate) fn convert<'py>(
         self,
         py: Python<'py>,
         value: Value,

@@ -122,6 +122,15 @@ def test_export_gives_a_folder_that_loads_again(kitchen, tmp_path):
     ]
 
 
+def test_export_and_build_give_the_same_rows(kitchen, tmp_path):
+    cli("export", kitchen, tmp_path / "files")
+    cli("build", tmp_path / "files", tmp_path / "again", "--column", "label=class")
+    for split in ("train", "test"):
+        old, new = (pa.table(reelset.open(at, split=split)) for at in (kitchen, tmp_path / "again"))
+        assert new.drop("video").to_pylist() == old.drop("video").to_pylist()
+        assert new.flatten()["video.bytes"] == old.flatten()["video.bytes"]
+
+
 def test_export_stays_in_its_folder_and_loses_no_file(tmp_path):
     paths = ["../up.mp4", str(tmp_path / "abs.mp4"), "a/../../b.mp4", "..", "c.mp4", "C.mp4"]
     paths += ["c.mp4/d.mp4", "metadata.jsonl", ".hidden.mp4", "é" * 400, "n\0l.mp4", "", None]

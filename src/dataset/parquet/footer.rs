@@ -28,6 +28,7 @@ pub(crate) struct Footer {
     pub(super) columns: Vec<ColumnLeaves>,
     pub(super) group_starts: Vec<usize>,
     pub(crate) hash: u64,
+    span: Range<u64>,
     /// What came with the footer from before it, and where that lies.
     before: (u64, Bytes),
 }
@@ -53,12 +54,7 @@ impl Footer {
             Some(at) => (&rest[..at as usize], rest[at as usize..].to_vec()),
             None => (&[][..], [&file.read(start..tail_start)?[..], rest].concat()),
         };
-        // Some writers keep whole videos as a column's least and greatest value.
-        let options = ParquetMetaDataOptions::new()
-            .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-        let metadata =
-            ParquetMetaDataReader::decode_metadata_with_options(&encoded, Some(&options))
-                .map_err(damaged)?;
+        let metadata = decode(&encoded)?;
         let about = metadata.file_metadata();
         stamp::check(about)?;
         let schema = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())
@@ -89,7 +85,18 @@ impl Footer {
         let before =
             (start - kept, Bytes::copy_from_slice(&before[before.len() - kept as usize..]));
         let hash = xxhash_rust::xxh3::xxh3_64(&encoded);
-        Ok(Self { metadata, schema: schema.into(), columns, group_starts, hash, before })
+        // The checksums can be most of a footer, and few readers want them.
+        let metadata = metadata.into_builder().set_key_value_metadata(None).build();
+        let span = start..start + len;
+        Ok(Self { metadata, schema: schema.into(), columns, group_starts, hash, span, before })
+    }
+
+    pub(super) fn checksums(&self, file: &Blob) -> Result<stamp::Checksums> {
+        let encoded = file.read(self.span.clone())?;
+        if xxhash_rust::xxh3::xxh3_64(&encoded) != self.hash {
+            return Err(Error::corrupt("the file changed while it was being read"));
+        }
+        stamp::checksums(decode(&encoded)?.file_metadata())
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -119,6 +126,13 @@ impl Footer {
         }
         file.read(range).map(Some)
     }
+}
+
+fn decode(encoded: &[u8]) -> Result<ParquetMetaData> {
+    // Some writers keep whole videos as a column's least and greatest value.
+    let options =
+        ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    ParquetMetaDataReader::decode_metadata_with_options(encoded, Some(&options)).map_err(damaged)
 }
 
 /// A declared offset and length as a range, if it ends by `end`.

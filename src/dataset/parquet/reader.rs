@@ -185,7 +185,7 @@ impl Reader<'_> {
     /// Compares a row's embedded bytes with the checksum in the footer, if there is one.
     pub(crate) fn verify(&self, column: usize, row: usize) -> Result<()> {
         let checksums = self.caches.indexes.get(self.key(Kind::Checksums, 0, 0), || {
-            let checksums = stamp::checksums(self.footer.metadata.file_metadata())?;
+            let checksums = self.footer.checksums(self.file)?;
             let weight = checksums.values().map(|sums| size_of_val(&sums[..])).sum::<usize>() + 256;
             Ok((checksums, weight))
         })?;

@@ -1,1 +1,249 @@
-__all__: list[str] = []
+"""Batches of clips for training."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+import numpy as np
+
+from ._errors import InvalidError
+from ._output import converter
+from ._reelset import Dataset, NativeBatches, NativeLoader
+
+__all__ = ["Batch", "ClipLoader"]
+
+Names = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Batch:
+    """The clips of some rows, and their other columns.
+
+    If the loader's `column` is a list, then `clips`, `frame_indices`, `timestamps` and `mask` are
+    dicts with an entry for each of those columns.
+    """
+
+    clips: Any
+    """(clips, frames, height, width, channels), or a list of clips if the loader has no size."""
+    rows: Any
+    frame_indices: Any
+    """(clips, frames): each frame's number in its whole video."""
+    timestamps: Any
+    """(clips, frames): each frame's time in its whole video, in seconds."""
+    mask: Any
+    """(clips, frames): false where a video was too short, and its last frame is repeated."""
+    columns: dict[str, Any]
+    """Numbers, and arrays and images of one shape, are stacked. Anything else is a list."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        shapes = _map_arrays(self.clips, lambda array: tuple(array.shape))
+        return f"<reelset.Batch of {len(self)}: clips {shapes}, columns {list(self.columns)}>"
+
+    def pin_memory(self) -> "Batch":
+        """What a torch `DataLoader` calls for `pin_memory=True`."""
+        return self._map(
+            lambda array: array.pin_memory() if hasattr(array, "pin_memory") else array
+        )
+
+    def _map(self, change: Callable[[Any], Any]) -> "Batch":
+        return Batch(**{f.name: _map_arrays(getattr(self, f.name), change) for f in fields(self)})
+
+
+def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_arrays(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_arrays(item, change) for item in value]
+    return change(value) if hasattr(value, "shape") else value
+
+
+class ClipLoader:
+    """Decodes batches of clips from a dataset on a pool of threads.
+
+    The batches depend on the data, the arguments and the epoch alone, never on threads or timing.
+    It needs no torch `DataLoader`, but works in one that has `batch_size=None`.
+
+    Args:
+        dataset: From `reelset.open`.
+        column: The video column, by default the only one. Of a list of cameras the first is
+            sampled, and the others show the same moments.
+        start: A column with the second at which each row's part of its video begins, or one such
+            column for each camera. Likewise `end`.
+        columns: The columns that come along. By default, all that hold no files.
+        frames: Frames in a clip. They are spread over the video, unless `stride` or `frame_rate`
+            asks for a window.
+        stride: A window of every this many frames.
+        frame_rate: A window of this many frames a second, whatever the video's own rate.
+        window: `"random"`, or `"center"` for evaluation.
+        clips_per_video: Clips from each row in an epoch.
+        pairs: `(row, frame numbers)` for each clip of an epoch, in place of sampling.
+        size: `(height, width)`. With `None`, each clip keeps its own size and comes in a list.
+        short_side: Scale each video to this short side, then crop it to `size`.
+        crop: `"center"` or `"random"`. Without this and `short_side`, frames are stretched.
+        pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
+        channels_first: Give (clips, frames, channels, height, width).
+        output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
+        batch_size: Clips in a batch. The last of an epoch may have fewer, unless `drop_last`.
+        shuffle: `True`, `False`, or `"shards"` for remote data: each rank goes through its own
+            run of the shards, and mixes `shuffle_window` clips at a time.
+        seed: Of the order, the windows and the crops. All ranks need the same.
+        rank: Which of `world_size` parts of each epoch this loader gives.
+        remainder: For clips that do not divide among the ranks: `"pad"` repeats a few, `"drop"`
+            leaves them out, and `"keep"` gives each exactly once, so ranks may differ.
+        on_error: `"raise"`, or `"skip"` to put another row in the place of a bad one.
+        threads: Threads that decode. By default, one for each core.
+        fetchers: Clips that are opened and fetched at once. By default 16 for remote data.
+        prefetch: Batches that are decoded ahead.
+        open_videos: Videos that are kept open for clips to come; 32 by default.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        *,
+        column: Names = None,
+        start: Names = None,
+        end: Names = None,
+        columns: Names = None,
+        frames: int = 8,
+        stride: int | None = None,
+        frame_rate: float | None = None,
+        window: Literal["random", "center"] = "random",
+        clips_per_video: int = 1,
+        pairs: Iterable[tuple[int, Iterable[int]]] | None = None,
+        size: tuple[int, int] | int | None = (224, 224),
+        short_side: int | None = None,
+        crop: Literal["center", "random"] | None = None,
+        pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",
+        channels_first: bool = False,
+        output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
+        batch_size: int = 8,
+        drop_last: bool = False,
+        shuffle: bool | Literal["shards"] = True,
+        shuffle_window: int = 1024,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        remainder: Literal["pad", "drop", "keep"] = "pad",
+        on_error: Literal["raise", "skip"] = "raise",
+        threads: int | None = None,
+        fetchers: int | None = None,
+        prefetch: int | None = None,
+        open_videos: int | None = None,
+    ) -> None:
+        options = {name: value for name, value in locals().items() if name != "self"}
+        if not isinstance(options.pop("dataset"), Dataset):
+            raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
+        if shuffle not in (True, False, "shards"):
+            raise InvalidError(f"shuffle is True, False or 'shards', not {shuffle!r}")
+        options["shuffle"] = {True: "rows", False: "off"}.get(shuffle, shuffle)  # type: ignore[arg-type]
+        options["cameras"] = _cameras(column, start, end)
+        options["columns"] = [columns] if isinstance(columns, str) else columns
+        if pairs is not None:
+            options["pairs"] = [(row, list(indices)) for row, indices in pairs]
+        self._open(dataset, options)
+
+    def _open(self, dataset: Dataset, options: dict[str, Any]) -> None:
+        self._dataset, self._options = dataset, options
+        self._convert = converter(options["output"])
+        self._native = NativeLoader(dataset, options)
+
+    def __len__(self) -> int:
+        """The number of batches that this rank gets in an epoch."""
+        return len(self._native)
+
+    def __iter__(self) -> Iterator[Batch]:
+        """The epoch's batches: all of them, or those that remain of a state that was just loaded."""
+        torch_data = sys.modules.get("torch.utils.data")
+        worker = torch_data.get_worker_info() if torch_data else None
+        share = (worker.id, worker.num_workers) if worker else (0, 1)
+        return self._wrap(self._native.batches(*share))
+
+    def _wrap(self, batches: NativeBatches) -> Iterator[Batch]:
+        try:
+            for parts in batches:
+                yield self._batch(*parts)
+        finally:
+            batches.close()
+
+    def _batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
+        names, *parts = zip(*cameras, strict=True)
+        is_one = isinstance(self._options["column"], str | None)
+        clips, indices, times, mask = (
+            part[0] if is_one else dict(zip(names, part, strict=True)) for part in parts
+        )
+        batch = Batch(
+            clips=clips,
+            rows=rows,
+            frame_indices=indices,
+            timestamps=times,
+            mask=mask,
+            columns=columns,
+        )
+        return batch if self._options["output"] == "numpy" else batch._map(self._to_framework)
+
+    def _to_framework(self, array: Any) -> Any:
+        is_numbers = isinstance(array, np.ndarray) and array.dtype.kind in "buifc"
+        return self._convert(array) if is_numbers else array
+
+    @property
+    def epoch(self) -> int:
+        """Changed only by `set_epoch` and `load_state_dict`."""
+        return self._native.epoch()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the order and the windows. Setting a loaded state's own epoch keeps its place."""
+        self._native.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where this rank's loader stands, by the batches handed out. It is plain JSON."""
+        return dict(json.loads(self._native.state()))
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next iteration give the batches that remained. Other data or settings raise."""
+        self._native.load_state(json.dumps(dict(state)))
+
+    @property
+    def skipped(self) -> list[int]:
+        """The rows that `on_error="skip"` has replaced in this process so far, in order of row."""
+        return list(self.skip_reasons)
+
+    @property
+    def skip_reasons(self) -> dict[int, str]:
+        """Why each row in `skipped` was replaced."""
+        return dict(self._native.skipped())
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._dataset, self._options, self.state_dict(), self._native.is_resuming()
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        dataset, options, state, is_resuming = pickled
+        self._open(dataset, options)
+        if is_resuming:
+            self.load_state_dict(state)
+        self.set_epoch(state["epoch"])
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        # A DataLoader asks whether this is an IterableDataset, and `isinstance` looks here first.
+        # Deriving from that class would import torch.
+        if torch_data := sys.modules.get("torch.utils.data"):
+            torch_data.IterableDataset.register(ClipLoader)
+        return type(self)
+
+    def __repr__(self) -> str:
+        size, rows = self._options["batch_size"], len(self._dataset)
+        return f"<reelset.ClipLoader: {len(self)} batches of {size} from {rows} rows, epoch {self.epoch}>"
+
+
+def _cameras(column: Names, start: Names, end: Names) -> list[tuple[str | None, ...]]:
+    columns = [column] if isinstance(column, str | None) else list(column)
+    bounds = [[n] * len(columns) if isinstance(n, str | None) else list(n) for n in (start, end)]
+    if any(len(names) != len(columns) for names in bounds):
+        raise InvalidError("start and end each name one column, or one for each camera")
+    return list(zip(columns, *bounds, strict=True))

@@ -19,7 +19,9 @@ def converter(output: str) -> Callable[[NDArray[Any]], Any]:
     if output == "jax":
         import jax
 
-        return lambda array: jax.dlpack.from_dlpack(array) if _lends(array) else jax.numpy.asarray(array)
+        return lambda array: (
+            jax.dlpack.from_dlpack(array) if _lends(array) else jax.numpy.asarray(array)
+        )
     if output == "tensorflow":
         import tensorflow as tf
 

@@ -1,10 +1,93 @@
 //! `reelset bench`
 
-use super::Outcome;
+use std::time::Duration;
+
+use super::options::Source;
+use super::{Outcome, terminal};
+use crate::loader::{Camera, LoaderOptions, OnError};
+use crate::ops::bench;
+use crate::video::Size;
 
 #[derive(Debug, clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Example:\n  reelset bench dataset --frames 16 --stride 4")]
+pub(super) struct Args {
+    #[command(flatten)]
+    source: Source,
 
-pub(super) fn run(_args: Args) -> Outcome {
-    Err(crate::Error::unsupported("this command is not written yet").into())
+    /// The column [default: the only one with videos]
+    #[arg(long)]
+    column: Option<String>,
+
+    /// Frames in a clip
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    frames: usize,
+
+    /// Take a random window of every N-th frame [default: spread the frames over the video]
+    #[arg(long, value_name = "N")]
+    stride: Option<usize>,
+
+    /// The size of the frames
+    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "224x224")]
+    size: Size,
+
+    /// Clips in a batch
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    batch_size: usize,
+
+    /// Threads that decode [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<usize>,
+
+    /// Clips fetched at once [default: 16 for remote data]
+    #[arg(long, value_name = "N")]
+    fetchers: Option<usize>,
+
+    /// Stop after this long, if the epoch has not ended
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    seconds: u64,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    let mut options = LoaderOptions::new()
+        .with_cameras([args.column.into_iter().fold(Camera::new(), Camera::with_column)])
+        .with_frames(args.frames)
+        .with_size(Some(args.size))
+        .with_batch_size(args.batch_size)
+        .with_on_error(OnError::Skip);
+    options = args.stride.into_iter().fold(options, LoaderOptions::with_stride);
+    options = args.threads.into_iter().fold(options, LoaderOptions::with_threads);
+    options = args.fetchers.into_iter().fold(options, LoaderOptions::with_fetchers);
+    let found = bench(&args.source.open()?, &options, Duration::from_secs(args.seconds))?;
+    if args.json {
+        return terminal::print(format_args!("{:#}", serde_json::json!(found)));
+    }
+    terminal::print(format_args!(
+        "{:.1} clips a second ({} clips of {} frames at {} in {:.2} s; the first batch after {:.2} s)",
+        found.clips_per_second,
+        found.clips,
+        args.frames,
+        args.size,
+        found.seconds,
+        found.first_batch_seconds,
+    ))?;
+    let advice = match found.limit {
+        "fetching" => "More --fetchers may help, and remote data is cached after one epoch.",
+        _ => "More cores help, and so does `reelset build --preset train`.",
+    };
+    let waiting = 100.0 * found.waiting_share;
+    terminal::print(format_args!(
+        "The limit is {}: the decoders waited for data {waiting:.0}% of the time. {advice}",
+        found.limit
+    ))?;
+    if found.skipped_rows > 0 {
+        terminal::message(format_args!(
+            "{} bad rows were skipped; `reelset verify` lists them",
+            found.skipped_rows
+        ));
+    }
+    Ok(())
 }

@@ -1,1 +1,57 @@
-//! The `bench` job.
+//! How fast a dataset loads, and what holds it back.
+
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use crate::dataset::Dataset;
+use crate::error::{Error, Result};
+use crate::loader::{ClipLoader, LoaderOptions};
+
+/// Decoders that wait for data more than this share of their time are held back by fetching.
+const STARVED_SHARE: f64 = 0.2;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Throughput {
+    pub(crate) clips: usize,
+    pub(crate) seconds: f64,
+    pub(crate) clips_per_second: f64,
+    pub(crate) first_batch_seconds: f64,
+    /// The share of the decoding threads' time in which they had nothing to decode.
+    pub(crate) waiting_share: f64,
+    /// `decoding` or `fetching`.
+    pub(crate) limit: &'static str,
+    pub(crate) skipped_rows: usize,
+}
+
+/// Loads one epoch, or as much of it as fits in `most`. A second would measure the caches.
+pub(crate) fn bench(
+    dataset: &Dataset,
+    options: &LoaderOptions,
+    most: Duration,
+) -> Result<Throughput> {
+    let loader = ClipLoader::new(dataset, options)?;
+    let began = Instant::now();
+    let mut batches = loader.iter();
+    let (mut clips, mut first_batch, mut timings) = (0, None, batches.timings());
+    while let Some(batch) = batches.next() {
+        clips += batch?.rows().len();
+        timings = batches.timings();
+        first_batch.get_or_insert(began.elapsed());
+        if began.elapsed() >= most {
+            break;
+        }
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    let first_batch = first_batch.ok_or_else(|| Error::invalid("the dataset has no rows"))?;
+    let waiting_share = timings.starved.div_duration_f64(timings.starved + timings.decoding);
+    Ok(Throughput {
+        clips,
+        seconds,
+        clips_per_second: clips as f64 / seconds,
+        first_batch_seconds: first_batch.as_secs_f64(),
+        waiting_share,
+        limit: if waiting_share > STARVED_SHARE { "fetching" } else { "decoding" },
+        skipped_rows: loader.skipped().len(),
+    })
+}

@@ -1,6 +1,6 @@
 //! Whole jobs, each behind one command.
 
-#[cfg(feature = "video")]
+#[cfg(all(feature = "video", feature = "cli"))]
 mod bench;
 mod cast;
 mod convert;
@@ -10,5 +10,7 @@ mod preview;
 mod verify;
 
 #[cfg(feature = "video")]
-pub use {bench::*, preview::*};
+pub use preview::*;
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use bench::bench;
 pub use {cast::*, convert::*, export::*, verify::*};

@@ -2,6 +2,9 @@
 
 use std::sync::Mutex;
 
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::Sample;
 use crate::error::Result;
 use crate::limits::zeroed;
 
@@ -11,52 +14,76 @@ const MOST_IDLE_BUFFERS: usize = 64;
 const ALIGNMENT: usize = 64;
 
 /// Only ever tried, never waited for: a forked child may have inherited it locked.
-static IDLE: Mutex<Vec<Vec<u64>>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Vec<BytesMut>> = Mutex::new(Vec::new());
 
-/// Bytes aligned for any sample type. They hold old content until they are written.
-#[derive(Debug)]
+/// Memory for frames. It holds old content until it is written.
+#[derive(Default)]
 pub struct FrameBuffer {
-    words: Vec<u64>,
-    len: usize,
+    bytes: BytesMut,
+    /// Parts of a split buffer are not kept, as each would hold on to the whole.
+    is_whole: bool,
+}
+
+impl std::fmt::Debug for FrameBuffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "FrameBuffer({} bytes)", self.bytes.len())
+    }
 }
 
 impl FrameBuffer {
     pub(crate) fn new(len: usize) -> Result<Self> {
-        let needed = len.saturating_add(ALIGNMENT).div_ceil(size_of::<u64>());
-        let fits = |words: &Vec<u64>| (needed..=needed + needed / 4).contains(&words.len());
+        let fits = |bytes: &BytesMut| (len..=len + len / 4 + ALIGNMENT).contains(&bytes.capacity());
         let reused = IDLE.try_lock().ok().and_then(|mut idle| {
             let place = idle.iter().rposition(fits)?;
             Some(idle.remove(place))
         });
-        Ok(Self { words: reused.map_or_else(|| zeroed(needed), Ok)?, len })
+        let mut bytes = match reused {
+            Some(bytes) => bytes,
+            None => {
+                let mut fresh =
+                    BytesMut::from(Bytes::from(zeroed::<u8>(len.saturating_add(ALIGNMENT))?));
+                fresh.advance(fresh.as_ptr().addr().wrapping_neg() % ALIGNMENT);
+                fresh
+            }
+        };
+        bytes.resize(len, 0);
+        Ok(Self { bytes, is_whole: true })
     }
 
-    fn start(&self) -> usize {
-        self.words.as_ptr().addr().wrapping_neg() % ALIGNMENT / size_of::<u64>()
+    /// Equal parts that different threads can own and write.
+    pub(crate) fn split(mut self, parts: usize) -> Vec<Self> {
+        let mut rest = std::mem::take(&mut self.bytes);
+        let size = rest.len() / parts;
+        let firsts: Vec<_> = (1..parts).map(|_| rest.split_to(size)).collect();
+        firsts.into_iter().chain([rest]).map(|bytes| Self { bytes, is_whole: false }).collect()
+    }
+
+    /// Undoes [`split`](Self::split) without a copy.
+    pub(crate) fn join(parts: impl Iterator<Item = Self>) -> Self {
+        let mut bytes = BytesMut::new();
+        parts.for_each(|mut part| bytes.unsplit(std::mem::take(&mut part.bytes)));
+        Self { bytes, is_whole: true }
     }
 
     /// The content as `u8` or `u16`.
-    pub fn samples<T: super::Sample>(&self) -> &[T] {
-        &bytemuck::cast_slice(&self.words[self.start()..])[..self.len / size_of::<T>()]
+    pub fn samples<T: Sample>(&self) -> &[T] {
+        bytemuck::cast_slice(&self.bytes)
     }
 
-    /// The content as `u8` or `u16`, to write.
-    pub fn samples_mut<T: super::Sample>(&mut self) -> &mut [T] {
-        let start = self.start();
-        &mut bytemuck::cast_slice_mut(&mut self.words[start..])[..self.len / size_of::<T>()]
+    pub(crate) fn samples_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
     }
 }
 
 impl Drop for FrameBuffer {
     fn drop(&mut self) {
-        let bytes = |words: &Vec<u64>| size_of_val(words.as_slice());
-        if bytes(&self.words) > MOST_IDLE_BYTES {
+        if !self.is_whole || !(1..=MOST_IDLE_BYTES).contains(&self.bytes.len()) {
             return;
         }
         let Ok(mut idle) = IDLE.try_lock() else { return };
-        idle.push(std::mem::take(&mut self.words));
+        idle.push(std::mem::take(&mut self.bytes));
         while idle.len() > MOST_IDLE_BUFFERS
-            || idle.iter().map(bytes).sum::<usize>() > MOST_IDLE_BYTES
+            || idle.iter().map(BytesMut::capacity).sum::<usize>() > MOST_IDLE_BYTES
         {
             idle.remove(0);
         }

@@ -301,6 +301,10 @@ impl PyVideoReader {
             .unwrap_or_else(|error| format!("<reelset.VideoReader: {}>", error.value(py)))
     }
 
+    fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("reelset._preview")?.call_method1("notebook_html", (this,))
+    }
+
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let ((size, stream, threads, format), frames, origin, blob) = self.with(py, |reader| {
             Ok((

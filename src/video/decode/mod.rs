@@ -13,7 +13,7 @@ use super::container::Container;
 use super::convert::{Converter, View};
 use super::index::{Preloaded, Track};
 use crate::error::{Error, Result};
-use crate::parallel::{lock, try_map};
+use crate::parallel::{Cancel, lock, try_map};
 
 /// A frame, and each place in the output where it was asked for.
 pub(super) struct Target<'a> {
@@ -56,6 +56,7 @@ pub(super) enum Verdict {
 pub(crate) struct Engine {
     main: Worker,
     spare: Mutex<Vec<Worker>>,
+    cancel: Cancel,
 }
 
 #[derive(Default)]
@@ -78,6 +79,10 @@ fn preload_runs(container: &Container, track: &Track, runs: &[Run]) -> Result<Pr
 }
 
 impl Engine {
+    pub(crate) fn stopped_by(cancel: Cancel) -> Self {
+        Self { cancel, ..Self::default() }
+    }
+
     /// `targets` are sorted by frame, without repeats.
     pub(super) fn decode(
         &mut self,
@@ -93,7 +98,7 @@ impl Engine {
         if preloaded.is_empty() {
             preloaded = preload_runs(container, track, &runs[usize::from(resumes)..])?;
         }
-        let input = Input { container, track, preloaded: &preloaded };
+        let input = Input { container, track, preloaded: &preloaded, cancel: &self.cancel };
         let mut share = |run: &Run| targets.split_off_mut(..run.packets.len()).unwrap_or_default();
         let jobs = runs.iter().map(|run| (run, share(run))).collect::<Vec<_>>();
 

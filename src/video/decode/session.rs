@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::plan::{Ending, Run};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limit;
+use crate::parallel::Cancel;
 use crate::video::bitstream::{Codec, Entry, Inspector, Traits, inspector};
 use crate::video::container::Container;
 use crate::video::ffmpeg::{Decoder, Picture};
@@ -17,6 +18,7 @@ pub(super) struct Input<'a> {
     pub(super) container: &'a Arc<Container>,
     pub(super) track: &'a Arc<Track>,
     pub(super) preloaded: &'a Preloaded,
+    pub(super) cancel: &'a Cancel,
 }
 
 #[derive(Clone, Copy)]
@@ -241,7 +243,7 @@ impl Work<'_> {
     }
 
     fn fetch(&mut self) -> Result<()> {
-        let Input { container, track, preloaded } = self.input;
+        let Input { container, track, preloaded, .. } = self.input;
         let session = &mut *self.session;
         let ahead = if let Ending::KeepPlace { ahead } = self.ending { ahead } else { 0 };
         let range =
@@ -263,6 +265,7 @@ impl Work<'_> {
     }
 
     fn send_next(&mut self) -> Step {
+        self.input.cancel.check().map_err(Fault::Fatal)?;
         if self.session.queue.is_empty() {
             self.fetch().map_err(Fault::Fatal)?;
         }

@@ -19,7 +19,7 @@ use crate::parallel::lock;
 use crate::video::metadata::StreamInfo;
 
 /// Containers that hold their own media. FFmpeg has hundreds more, and some open other files.
-const CONTAINERS: [&str; 28] = [
+const CONTAINERS: [&str; 17] = [
     "mov",
     "matroska",
     "avi",
@@ -37,18 +37,9 @@ const CONTAINERS: [&str; 28] = [
     "gif",
     "apng",
     "yuv4mpegpipe",
-    "h264",
-    "hevc",
-    "vvc",
-    "obu",
-    "av1",
-    "mpegvideo",
-    "m4v",
-    "h263",
-    "vc1",
-    "mjpeg",
-    "jpeg_pipe",
 ];
+const BITSTREAMS: [&str; 11] =
+    ["h264", "hevc", "vvc", "obu", "av1", "mpegvideo", "m4v", "h263", "vc1", "mjpeg", "jpeg_pipe"];
 const PLAYLISTS: [&str; 5] = ["hls", "concat", "dash", "imf", "sdp"];
 const SOUND: [&str; 9] = ["wav", "mp3", "flac", "aac", "aiff", "ac3", "eac3", "amr", "caf"];
 const PROBE_BYTES: u32 = 1 << 20;
@@ -213,19 +204,15 @@ impl Demuxer {
         &self.container
     }
 
-    fn has_flag(&self, flag: c_int) -> bool {
-        // SAFETY: an open context has an input format.
-        unsafe { (*(*self.input.as_ptr()).iformat).flags & flag != 0 }
-    }
-
     /// Whether the clock may wrap or jump, as in MPEG-TS.
     pub(in crate::video) fn clock_may_jump(&self) -> bool {
-        self.has_flag(ffi::AVFMT_TS_DISCONT)
+        // SAFETY: an open context has an input format.
+        unsafe { (*(*self.input.as_ptr()).iformat).flags & ffi::AVFMT_TS_DISCONT != 0 }
     }
 
     /// Whether this is a bare bitstream, with no times at all.
     pub(in crate::video) fn is_raw(&self) -> bool {
-        self.has_flag(ffi::AVFMT_NOTIMESTAMPS)
+        BITSTREAMS.contains(&self.container())
     }
 
     /// The seconds that the header states, over all streams.
@@ -392,7 +379,7 @@ fn open_input(mut io: StreamIo, is_mp4: bool, complete: bool) -> Result<(Input, 
 
 fn refuse_container(name: &str) -> Result<()> {
     Err(match name {
-        _ if CONTAINERS.contains(&name) => return Ok(()),
+        _ if CONTAINERS.contains(&name) || BITSTREAMS.contains(&name) => return Ok(()),
         _ if PLAYLISTS.contains(&name) => crate::video::container::playlist(),
         _ if SOUND.contains(&name) => crate::video::container::only_sound(),
         _ if name.ends_with("_pipe") => {

@@ -145,20 +145,13 @@ impl VideoReader {
 
     /// When each frame begins, in seconds from the first.
     pub fn timestamps(&self) -> Result<Vec<f64>> {
-        self.timestamps_of(0..self.len()?)
+        (0..self.len()?).map(|frame| self.time_of(frame)).collect()
     }
 
-    /// `frames` are in range.
-    pub(crate) fn timestamps_of(&self, frames: impl Iterator<Item = usize>) -> Result<Vec<f64>> {
+    pub(crate) fn time_of(&self, frame: usize) -> Result<f64> {
         let (track, span) = self.span()?;
         let timeline = &track.timeline;
-        Ok(frames
-            .map(|frame| {
-                timeline
-                    .clock
-                    .seconds(timeline.tick(span.start + frame) - timeline.tick(span.start))
-            })
-            .collect())
+        Ok(timeline.clock.seconds(timeline.tick(span.start + frame) - timeline.tick(span.start)))
     }
 
     /// The frames that are decoded with no other.

@@ -277,6 +277,8 @@ class NpzWriter:
                 with open(self._scratch, "rb") as scratch:
                     while block := scratch.read(1 << 20):
                         _write_all(self._target, block)
+        except OSError as error:
+            raise StorageError(f"{self._target}: {error.strerror or error}") from error
         finally:
             self._discard()
 

@@ -92,6 +92,12 @@ impl Signature {
             // PNG's first byte would pass for a map of nine.
             [0x89, b'P', b'N', b'G', ..] => return Ok(None),
             [first, ..] if is_msgpack(first) => Format::Msgpack,
+            // The length of a header, with something else than JSON after it.
+            [low, high, 0, 0, 0, 0, 0, 0, ..]
+                if (1..=file.len() - 8).contains(&u16::from_le_bytes([low, high]).into()) =>
+            {
+                Format::Safetensors
+            }
             _ => return Ok(None),
         };
         Ok(Some(Self::Of(format)))

@@ -35,6 +35,9 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 
+/// A member of this size is read in a moment.
+const QUICK_TO_CHECK: u64 = 256 << 20;
+
 /// Writes an NPZ one array at a time, holding none of them.
 pub struct Writer<W: Write + Seek> {
     zip: ZipWriter<W>,
@@ -118,7 +121,8 @@ impl Zipped {
         npy::open(&file, &self.limits).map_err(|error| {
             // A header that makes no sense may be damage, which only the checksum can tell.
             let pass = || io::copy(&mut self.zip.open(&self.name)?.reader(), &mut io::sink());
-            let damage = (error.kind() == ErrorKind::Corrupt).then(pass).and_then(Result::err);
+            let is_worth_it = error.kind() == ErrorKind::Corrupt && file.len() <= QUICK_TO_CHECK;
+            let damage = is_worth_it.then(pass).and_then(Result::err);
             damage.map_or(error, Error::from)
         })
     }

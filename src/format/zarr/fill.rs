@@ -59,7 +59,7 @@ fn float(value: &Value) -> Option<f64> {
         Some("NaN") => Some(f64::NAN),
         Some("Infinity") => Some(f64::INFINITY),
         Some("-Infinity") => Some(f64::NEG_INFINITY),
-        _ => value.as_f64(),
+        _ => value.as_f64().or(value.as_bool().map(f64::from)),
     }
 }
 

@@ -99,6 +99,12 @@ impl Pipeline {
         strings.reshape(chunk.shape())
     }
 
+    /// A size that no stored chunk comes near, however wasteful its writer.
+    pub(super) fn max_stored_size(&self, chunk: &TensorInfo) -> u64 {
+        let most = self.codecs().fold(chunk.byte_len(), |size, codec| codec.max_encoded_size(size));
+        (most as u64).saturating_mul(2).saturating_add(1 << 20)
+    }
+
     /// Decodes a chunk of fixed-size elements straight into its place.
     pub(super) fn decode_into(&self, stored: Bytes, out: &mut [u8], limits: &Limits) -> Result<()> {
         let buffer = self.unwind(stored, 1, out.len(), limits)?;

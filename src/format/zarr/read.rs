@@ -3,13 +3,11 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use bytes::Bytes;
-
 use super::fill;
 use super::grid::{Grid, Overlap};
 use super::metadata::Metadata;
-use crate::blob::{Context, Folder};
-use crate::error::Result;
+use crate::blob::{Blob, Context, Folder};
+use crate::error::{Error, Result};
 use crate::format::contents::Member;
 use crate::limits::Limit;
 use crate::parallel::{cores, lock, try_map};
@@ -46,12 +44,19 @@ impl Member for Array {
         chunk.check(limits).map_err(|error| error.during("one chunk"))?;
         let (fill, grid) =
             (fill::parse(fill_value, info.dtype())?, Grid::new(&self.metadata, rows));
-        let decode = |stored: Bytes| pipeline.decode(stored, chunk, limits);
+        let most = pipeline.max_stored_size(chunk).min(limits.get(Limit::InflatedBytes));
+        let read = |file: Blob| match file.len() {
+            len if len <= most => file.read_all(),
+            len => {
+                Err(Error::corrupt(format!("its size, {len} bytes, exceeds the limit for {chunk}")))
+            }
+        };
+        let decode = |file: Blob| pipeline.decode(read(file)?, chunk, limits);
 
         if info.dtype().is_variable() {
             let mut items = repeat_item(fill, info.count())?;
-            self.fill_in(&grid, &mut items, 1, context, |stored, overlap, place| {
-                let chunk = decode(stored)?;
+            self.fill_in(&grid, &mut items, 1, context, |file, overlap, place| {
+                let chunk = decode(file)?;
                 place(&mut |out| copy(chunk.items(), overlap, 1, out))
             })?;
             return Ok(Tensor::from_items(info, *order, items));
@@ -62,14 +67,14 @@ impl Member for Array {
                 out[..fill.len()].copy_from_slice(&fill);
                 repeat_start(out, width);
             }
-            self.fill_in(&grid, out, width, context, |stored, overlap, place| {
+            self.fill_in(&grid, out, width, context, |file, overlap, place| {
                 if overlap.is_one_run() {
-                    let len = chunk.byte_len();
+                    let (stored, len) = (read(file)?, chunk.byte_len());
                     return place(&mut |out| {
                         pipeline.decode_into(stored.clone(), &mut out[..len], limits)
                     });
                 }
-                let chunk = decode(stored)?;
+                let chunk = decode(file)?;
                 place(&mut |out| copy(chunk.data(), overlap, width, out))
             })
         })
@@ -87,7 +92,7 @@ impl Array {
         mut out: &mut [T],
         width: usize,
         context: &Context,
-        put: impl Fn(Bytes, &Overlap<'_>, Place<'_, T>) -> Result<()> + Sync,
+        put: impl Fn(Blob, &Overlap<'_>, Place<'_, T>) -> Result<()> + Sync,
     ) -> Result<()> {
         let threads = match self.folder.is_remote() {
             true => REMOTE_THREADS,
@@ -106,11 +111,10 @@ impl Array {
             context.cancel().check()?;
             let key = grid.key(&index);
             let Some(file) = self.folder.try_open(&key)? else { return Ok(()) };
-            context.limits().check(Limit::InflatedBytes, file.len(), "a stored chunk's size")?;
             let overlap = grid.overlap(&index);
             let band = starts.partition_point(|start| *start <= overlap.in_region) - 1;
             let offset = (overlap.in_region - starts[band]) * width;
-            put(file.read_all()?, &overlap, &|step| step(&mut lock(&bands[band])[offset..]))
+            put(file, &overlap, &|step| step(&mut lock(&bands[band])[offset..]))
                 .map_err(|error| error.during(format_args!("chunk {key}")))
         };
         if grid.count() > MOST_PROBED && self.folder.can_list() {

@@ -46,19 +46,10 @@ impl Lzma {
         Ok(XzDecoder::new_stream(data, stream.map_err(Error::invalid)?))
     }
 
-    fn preset(&self) -> Result<LzmaOptions> {
-        LzmaOptions::new_preset(self.preset.unwrap_or(DEFAULT_PRESET)).map_err(Error::invalid)
-    }
-
     fn chain(&self) -> Result<Filters> {
         let mut chain = Filters::new();
-        let Some(filters) = &self.filters else {
-            if self.format == RAW {
-                return Err(Error::invalid("the raw format needs filters"));
-            }
-            chain.lzma2(&self.preset()?);
-            return Ok(chain);
-        };
+        let filters = self.filters.as_ref();
+        let filters = filters.ok_or_else(|| Error::invalid("the raw format needs filters"))?;
         for filter in filters {
             match filter["id"].as_u64() {
                 Some(LZMA1) => chain.lzma1(&options(filter)?),
@@ -113,11 +104,15 @@ impl Codec for Lzma {
             10 => Check::Sha256,
             other => return Err(Error::invalid(format!("there is no check {other}"))),
         };
-        let stream = match (in_range("format", self.format, XZ..=RAW)?, self.filters.as_deref()) {
-            (ALONE, Some([filter])) => Stream::new_lzma_encoder(&options(filter)?),
-            (ALONE, _) => Stream::new_lzma_encoder(&self.preset()?),
-            (RAW, _) => Stream::new_raw_encoder(&self.chain()?),
-            _ => Stream::new_stream_encoder(&self.chain()?, check),
+        let preset = self.preset.unwrap_or(DEFAULT_PRESET);
+        let stream = match in_range("format", self.format, XZ..=RAW)? {
+            RAW => Stream::new_raw_encoder(&self.chain()?),
+            // numcodecs would write such a chunk, but could not read it.
+            _ if self.filters.is_some() => {
+                return Err(Error::invalid("filters go only with the raw format, 3"));
+            }
+            ALONE => LzmaOptions::new_preset(preset).and_then(|o| Stream::new_lzma_encoder(&o)),
+            _ => Stream::new_easy_encoder(preset, check),
         };
         read_all(XzEncoder::new_stream(buffer.data(), stream.map_err(Error::invalid)?))
     }

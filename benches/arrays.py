@@ -19,10 +19,9 @@ import msgpack_numpy
 import numcodecs
 import numpy as np
 import pyarrow as pa
+import reelset
 import safetensors.numpy
 import zarr
-
-import reelset
 
 SHAPE = (25_000, 1000)
 CELLS = 100_000
@@ -116,7 +115,9 @@ def main():
     # A random walk in steps of 1/64, which compresses about as well as sensor readings do.
     steps = np.random.default_rng(0).integers(-8, 9, SHAPE, "i1")
     array = steps.cumsum(axis=1, dtype="f4") / 64
-    print(f"{'100 MB of float32':20} {'ours ms':>8} {'peer ms':>8} {'gain':>6} {'peak / array':>12}")
+    print(
+        f"{'100 MB of float32':20} {'ours ms':>8} {'peer ms':>8} {'gain':>6} {'peak / array':>12}"
+    )
     met = []
     for name, (write, read) in FORMATS.items():
         with tempfile.TemporaryDirectory() as folder:

@@ -24,6 +24,7 @@ class ParameterSet:
     """
 
     __module__ = "reelset"
+    _native: NativeParameterSet
 
     def __init__(self, source: Any = (), *, seed: int = 0) -> None:
         if isinstance(source, ParameterSet):

@@ -11,6 +11,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from ._errors import InvalidError, UnsupportedError
+from ._output import converter
 
 Library = Literal["numpy", "torch", "jax", "tensorflow"]
 _DLPACK_CPU = 1
@@ -102,7 +103,9 @@ def _is_in_order(dtype: np.dtype[Any]) -> bool:
 def _packed(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.subdtype:
         return np.dtype((_packed(dtype.base), dtype.shape))
-    return np.dtype([(name, _packed(dtype[name])) for name in dtype.names]) if dtype.names else dtype
+    return (
+        np.dtype([(name, _packed(dtype[name])) for name in dtype.names]) if dtype.names else dtype
+    )
 
 
 def dtype_name(dtype: Any) -> str:
@@ -132,16 +135,16 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type for a name that Rust gave."""
     if name == "bfloat16":
         try:
-            return np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+            importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
         except ImportError:
             raise UnsupportedError(
                 'NumPy has no bfloat16 (bf16); install ml_dtypes, or ask for output="torch"'
             ) from None
     if name in ("string", "binary"):
         return np.dtype(object)
-    descr = _fields(json.loads(name)) if name.startswith("[") else name
-    dtype: np.dtype[Any] = npy_format.descr_to_dtype(descr)
-    return dtype
+    if name.startswith("["):
+        return npy_format.descr_to_dtype(_fields(json.loads(name)))
+    return np.dtype(name)
 
 
 def _fields(descr: Any) -> Any:
@@ -157,15 +160,10 @@ def object_array(items: list[Any], shape: list[int]) -> NDArray[Any]:
 
 def hand_over(array: NDArray[Any], library: str, is_bfloat16: bool) -> Any:
     """The same memory as another library's array."""
-    if library not in ("torch", "jax", "tensorflow"):
-        raise InvalidError(f"output is numpy, torch, jax or tensorflow, not {library!r}")
+    convert = converter(library)
     if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise UnsupportedError(f"{library} has no type for {array.dtype}")
-    module = importlib.import_module(library)
-    if library == "torch":
-        tensor = module.from_numpy(array)
-        return tensor.view(module.bfloat16) if is_bfloat16 else tensor
-    return module.numpy.asarray(array) if library == "jax" else module.convert_to_tensor(array)
+    return convert(array).view(sys.modules["torch"].bfloat16) if is_bfloat16 else convert(array)
 
 
 def make_codec(codec_class: Any, config: str) -> tuple[Any, str]:

@@ -1,7 +1,5 @@
 //! `reelset convert`
 
-use serde_json::Value;
-
 use super::{Failure, Outcome, terminal};
 use crate::blob::Context;
 use crate::format::{ArrayFile, Format, SaveOptions, zarr};
@@ -15,11 +13,11 @@ pub(super) struct Args {
     /// Ends in .npy, .npz, .msgpack, .zarr, .zarr.zip, .safetensors, .tar or .tar.gz (Paddle)
     out: String,
     /// Zarr's compressor as numcodecs spells it, or null [default: Blosc with LZ4]
-    #[arg(long, value_name = "JSON", value_parser = json)]
-    compressor: Option<Value>,
+    #[arg(long, value_name = "JSON")]
+    compressor: Option<String>,
     /// A Zarr filter; repeat it for several, which run in the order given
-    #[arg(long, value_name = "JSON", value_parser = json)]
-    filter: Vec<Value>,
+    #[arg(long, value_name = "JSON")]
+    filter: Vec<String>,
     /// A Zarr chunk's length along the first axes [default: about 1 MiB of rows]
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     chunks: Vec<usize>,
@@ -37,20 +35,21 @@ pub(super) struct Args {
     overwrite: bool,
 }
 
-fn json(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text)
-}
-
 pub(super) fn run(args: Args) -> Outcome {
+    let misuse = |error: crate::Error| Failure::Usage(error.to_string());
     let mut codecs = zarr::Options::new().with_chunks(args.chunks);
-    codecs = args.compressor.into_iter().fold(codecs, zarr::Options::with_compressor);
-    codecs = args.filter.into_iter().fold(codecs, zarr::Options::with_filter);
+    if let Some(config) = &args.compressor {
+        codecs = codecs.with_compressor(config).map_err(misuse)?;
+    }
+    for config in &args.filter {
+        codecs = codecs.with_filter(config).map_err(misuse)?;
+    }
     let options = SaveOptions::new()
         .with_zarr(codecs)
         .with_compress(args.compress)
         .with_overwrite(args.overwrite);
     let options = args.format.into_iter().fold(options, SaveOptions::with_format);
-    options.format_for(&args.out).map_err(|error| Failure::Usage(error.to_string()))?;
+    options.format_for(&args.out).map_err(misuse)?;
 
     let context = Context::new().with_cancel(terminal::cancel_on_ctrl_c());
     let notes = match &args.only {

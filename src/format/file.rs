@@ -182,12 +182,20 @@ impl ArrayFile {
         self.contents.load(name, Some(rows))
     }
 
-    /// One array alone and without its name, as `.npy` holds it.
+    /// One array without its name, as `.npy` holds it, but with its config or attributes.
     pub fn pick(&self, name: &str) -> Result<Self> {
         let member = self.contents.member(name)?.clone();
         let source = self.contents.source.clone();
         let mut contents = Contents { source, ..Contents::new(&self.contents.context) };
         contents.insert(LONE.to_owned(), member)?;
+        if let Some(config) = self.contents.configs.get(name) {
+            contents.configs.insert(LONE.to_owned(), config.clone().with_name(LONE));
+        }
+        if let Extras::Attributes(all) = &self.contents.extras {
+            let path = if self.contents.is_lone() { "" } else { name };
+            let own = all.get(path).map(|text| (String::new(), text.clone()));
+            contents.extras = Extras::Attributes(own.into_iter().collect());
+        }
         Ok(Self { contents, format: self.format })
     }
 
@@ -200,10 +208,10 @@ impl ArrayFile {
         })
     }
 
-    /// Zarr's attributes by path (`""` is the top), or the `__metadata__` of safetensors.
+    /// As JSON, Zarr's attributes by path (`""` is the top), or safetensors' `__metadata__`.
     /// The other formats hold no metadata, which is an error.
-    pub fn metadata(&self) -> Result<Value> {
-        self.contents.in_source(match &self.contents.extras {
+    pub fn metadata(&self) -> Result<String> {
+        let metadata: Result<Value> = match &self.contents.extras {
             Extras::Metadata(metadata) => Ok(metadata.clone().into()),
             Extras::Attributes(attributes) => (attributes.iter())
                 .map(|(path, json)| Ok((path, zarr::parse_json(json, "the attributes")?)))
@@ -212,7 +220,8 @@ impl ArrayFile {
                 Some(format) => format!("the {format} format holds no metadata"),
                 None => "arrays in memory hold no metadata".to_owned(),
             })),
-        })
+        };
+        self.contents.in_source(metadata).map(|json| json.to_string())
     }
 
     /// The arrays as parameters, with the configs that the file has. None is read yet.

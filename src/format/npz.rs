@@ -23,13 +23,11 @@ use std::io::{self, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use zip::ZipWriter;
-
 use super::contents::{Contents, Extras, Member, duplicate};
 use super::npy;
 use super::save::Output;
 use super::stored::Stored;
-use super::zip::{add_member, failure};
+use super::zip::Zip;
 use crate::blob::{Context, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
@@ -38,9 +36,9 @@ use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 /// A member of this size is read in a moment.
 const QUICK_TO_CHECK: u64 = 256 << 20;
 
-/// Writes an NPZ one array at a time, holding none of them.
+/// Writes an NPZ one array at a time, holding none of them. Only `finish` makes it readable.
 pub struct Writer<W: Write + Seek> {
-    zip: ZipWriter<W>,
+    zip: Zip<W>,
     names: HashSet<String>,
     compress: bool,
 }
@@ -48,7 +46,7 @@ pub struct Writer<W: Write + Seek> {
 impl<W: Write + Seek> Writer<W> {
     /// A writer that deflates its members.
     pub fn new(out: W) -> Self {
-        Self { zip: ZipWriter::new(out), names: HashSet::new(), compress: true }
+        Self { zip: Zip::new(out), names: HashSet::new(), compress: true }
     }
 
     /// Whether the members that follow are deflated, or stored.
@@ -78,19 +76,14 @@ impl<W: Write + Seek> Writer<W> {
             return Err(Error::invalid(duplicate(name)));
         }
         let header = npy::header(tensor.info(), tensor.order())?;
-        add_member(
-            &mut self.zip,
-            &format!("{name}.npy"),
-            &[&header, tensor.data()],
-            self.compress,
-        )?;
+        self.zip.add(&format!("{name}.npy"), &[&header, tensor.data()], self.compress)?;
         self.names.insert(name.to_owned());
         Ok(())
     }
 
     /// Completes the zip and gives the stream back.
     pub fn finish(self) -> Result<W> {
-        self.zip.finish().map_err(failure)
+        self.zip.finish()
     }
 }
 

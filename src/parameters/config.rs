@@ -1,6 +1,7 @@
 //! [`ParameterConfig`], as a protobuf message and as JSON.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -93,13 +94,13 @@ impl Kind {
 /// use reelset::ParameterConfig;
 ///
 /// let config = ParameterConfig::new("fc.w", [13, 1])?.with_option("initial_std", 0.5)?;
-/// assert_eq!(config.option("initial_std")?, 0.5);
-/// assert_eq!(config.option("learning_rate")?, 1.0);
+/// assert_eq!(config.option::<f64>("initial_std")?, 0.5);
+/// assert_eq!(config.option::<f64>("learning_rate")?, 1.0);
 /// assert_eq!(ParameterConfig::from_protobuf(&config.to_protobuf())?, config);
 /// # Ok::<(), reelset::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Map<String, Value>", into = "Map<String, Value>")]
+#[serde(try_from = "Form", into = "Form")]
 pub struct ParameterConfig {
     name: String,
     info: TensorInfo,
@@ -125,13 +126,18 @@ impl ParameterConfig {
         Ok(self.with_info(info))
     }
 
+    pub(crate) fn with_name(self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..self }
+    }
+
     pub(crate) fn with_info(self, info: TensorInfo) -> Self {
         Self { has_dims: self.has_dims || info.shape() != self.shape(), info, ..self }
     }
 
     /// Sets an option by its name in Paddle, such as `learning_rate` or `initial_std`.
-    pub fn with_option(mut self, name: &str, value: impl Into<Value>) -> Result<Self> {
-        let ((number, kind), value) = (find_option(name)?, value.into());
+    pub fn with_option(mut self, name: &str, value: impl Serialize) -> Result<Self> {
+        let (number, kind) = find_option(name)?;
+        let value = serde_json::to_value(value).map_err(Error::invalid)?;
         let refusal = || Error::invalid(format!("the option {name} cannot be {value}"));
         self.fields.retain(|(other, _)| *other != number);
         self.add([(number, kind.write(&value).ok_or_else(refusal)?)]);
@@ -160,10 +166,11 @@ impl ParameterConfig {
     }
 
     /// The value of an option, or its default.
-    pub fn option(&self, name: &str) -> Result<Value> {
+    pub fn option<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
         let (number, kind) = find_option(name)?;
         let set = self.fields.iter().rfind(|(other, _)| *other == number);
-        Ok(set.map_or(kind.default(), |(_, wire)| kind.read(wire).unwrap_or_default()))
+        let value = set.map_or(kind.default(), |(_, wire)| kind.read(wire).unwrap_or_default());
+        T::deserialize(value).map_err(|why| Error::invalid(format!("the option {name}: {why}")))
     }
 
     /// The number of inputs, by which `initial_smart` scales.
@@ -240,7 +247,12 @@ fn find_option(name: &str) -> Result<(u32, Kind)> {
     })
 }
 
-impl From<ParameterConfig> for Map<String, Value> {
+/// The serde form.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Form(Map<String, Value>);
+
+impl From<ParameterConfig> for Form {
     fn from(config: ParameterConfig) -> Self {
         let extent = match config.has_dims {
             true => ("shape", config.shape().into()),
@@ -248,7 +260,7 @@ impl From<ParameterConfig> for Map<String, Value> {
         };
         let dtype = config.info.dtype().to_string();
         let basics = [("name", config.name.into()), extent, ("dtype", dtype.into())];
-        let mut map: Self =
+        let mut map: Map<_, _> =
             basics.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         let mut others = Vec::new();
         for (number, wire) in config.fields {
@@ -261,18 +273,15 @@ impl From<ParameterConfig> for Map<String, Value> {
         if !others.is_empty() {
             map.insert(OTHER_FIELDS.into(), BASE64_STANDARD.encode(wire::encode(others)).into());
         }
-        map
+        Self(map)
     }
 }
 
-impl TryFrom<Map<String, Value>> for ParameterConfig {
+impl TryFrom<Form> for ParameterConfig {
     type Error = Error;
 
-    fn try_from(mut map: Map<String, Value>) -> Result<Self> {
-        fn take<T: for<'a> Deserialize<'a>>(
-            map: &mut Map<String, Value>,
-            key: &str,
-        ) -> Result<Option<T>> {
+    fn try_from(Form(mut map): Form) -> Result<Self> {
+        fn take<T: DeserializeOwned>(map: &mut Map<String, Value>, key: &str) -> Result<Option<T>> {
             let value = map.remove(key).map(serde_json::from_value).transpose();
             value.map_err(|why| Error::invalid(format!("a config's {key} is not valid: {why}")))
         }

@@ -19,17 +19,13 @@ pub(super) fn draw(config: &ParameterConfig, seed: u64) -> Result<Tensor> {
     if !dtype.is_float() {
         return Tensor::zeros(info);
     }
-    let number = |name: &str| {
-        let value = config.option(name)?.as_f64();
-        value.ok_or_else(|| Error::invalid(format!("the option {name} is not a finite number")))
-    };
-    let (mean, spread) = match config.option("initial_smart")? == true {
+    let (mean, spread) = match config.option::<bool>("initial_smart")? {
         true => (0.0, (config.fan_in() as f64).sqrt().recip()),
-        false => (number("initial_mean")?, number("initial_std")?),
+        false => (config.option("initial_mean")?, config.option("initial_std")?),
     };
-    let standard: fn(&mut fastrand::Rng) -> f64 = match number("initial_strategy")? {
-        0.0 => |rng| (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos(),
-        1.0 => |rng| 2.0 * rng.f64() - 1.0,
+    let standard: fn(&mut fastrand::Rng) -> f64 = match config.option::<i32>("initial_strategy")? {
+        0 => |rng| (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos(),
+        1 => |rng| 2.0 * rng.f64() - 1.0,
         other => {
             let why = format!("initial_strategy is 0 (normal) or 1 (uniform), not {other}");
             return Err(Error::invalid(why));

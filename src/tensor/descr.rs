@@ -69,8 +69,7 @@ impl DType {
     }
 
     /// The form that [`from_descr`](Self::from_descr) reads, or an error if NumPy lacks the type.
-    #[doc(hidden)]
-    pub fn to_descr(&self) -> Result<Value> {
+    pub(crate) fn to_descr(&self) -> Result<Value> {
         match self.kind() {
             DTypeKind::BFloat16 => Err(Error::unsupported(
                 "NumPy's formats have no type for bfloat16 (bf16); safetensors has",

@@ -8,7 +8,7 @@ use reelset::bytes::Bytes;
 use reelset::feature::Array;
 use reelset::format::msgpack::{self, Layout, Value};
 use reelset::format::zarr::{self, Codec, Pipeline, codec_from_config};
-use reelset::format::{ArrayFile, Format, SaveOptions, npy};
+use reelset::format::{ArrayFile, Format, SaveOptions, npy, npz};
 use reelset::ndarray::{Array2, ShapeBuilder, array, s};
 use reelset::{
     Blob, Context, DType, ErrorKind, Example, Feature, FeatureType, Limit, Limits, Order,
@@ -169,11 +169,12 @@ impl Codec for Stamp {
         "stamp"
     }
 
-    fn config(&self) -> serde_json::Value {
-        json!({"id": "stamp", "byte": self.0})
+    fn config(&self) -> String {
+        json!({"id": "stamp", "byte": self.0}).to_string()
     }
 
-    fn from_config(config: &serde_json::Value) -> Result<Self> {
+    fn from_config(config: &str) -> Result<Self> {
+        let config: serde_json::Value = serde_json::from_str(config).unwrap();
         Ok(Self(config["byte"].as_u64().unwrap() as u8))
     }
 
@@ -203,7 +204,8 @@ fn filters_run_in_order_and_then_the_compressor() {
     }
 
     zarr::register::<Stamp>("stamp").unwrap();
-    let feature = Array::new().with_zarr(zarr::Options::new().with_filter(Stamp(7).config()));
+    let feature =
+        Array::new().with_zarr(zarr::Options::new().with_filter(&Stamp(7).config()).unwrap());
     let cell = feature.encode_example(Example::Value(words.clone())).unwrap();
     assert_eq!(Array::new().decode_example(&cell, &Context::new()).unwrap(), words);
 }
@@ -213,7 +215,7 @@ fn every_decoder_keeps_to_the_size_that_it_may_produce() {
     let compressors = ["blosc", "zstd", "zlib", "gzip", "bz2", "lz4", "lzma", "packbits"];
     let narrow = json!({"id": "delta", "dtype": "<i8", "astype": "|i1"});
     for config in compressors.map(|id| json!({"id": id})).into_iter().chain([narrow]) {
-        let codec = codec_from_config(&config).unwrap();
+        let codec = codec_from_config(&config.to_string()).unwrap();
         assert_eq!(codec_from_config(&codec.config()).unwrap().config(), codec.config());
         let encoded = codec.encode(Bytes::from(vec![0; 4096]).into()).unwrap();
         assert_eq!(codec.decode(encoded.clone(), 4096).unwrap().data(), [0; 4096]);
@@ -248,6 +250,14 @@ fn a_config_reads_packed_dims_and_keeps_what_it_does_not_know() {
     assert_eq!((config.name(), config.shape()), ("w", &[2, 3][..]));
     let config: ParameterConfig = serde_json::from_value(json!(config)).unwrap();
     assert_eq!(config.to_protobuf(), b"\x0a\x01w\x10\x06\x48\x02\x48\x03\xf8\x07\x05");
+}
+
+#[test]
+fn an_npz_that_was_not_finished_does_not_look_whole() {
+    let mut out = Cursor::new(Vec::new());
+    npz::Writer::new(&mut out).append(&Tensor::scalar(1u8)).unwrap();
+    let error = ArrayFile::from_blob(out.into_inner().into(), &Context::new()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Corrupt);
 }
 
 #[test]

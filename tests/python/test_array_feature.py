@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import reelset
 import zarr
 from arrays_support import REALS, assert_same, every_array, written
+from reelset import Array
 from servers import hub  # noqa: F401
 from support import cli
-
-import reelset
-from reelset import Array
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 CUBES = np.arange(48, dtype="i2").reshape(2, 2, 3, 4)

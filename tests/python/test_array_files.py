@@ -17,6 +17,7 @@ import msgpack
 import msgpack_numpy
 import numpy as np
 import pytest
+import reelset
 import safetensors.numpy
 from arrays_support import (
     DTYPES,
@@ -29,8 +30,6 @@ from arrays_support import (
     written,
 )
 from support import BINARY, SHARED, cli
-
-import reelset
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 

@@ -8,14 +8,13 @@ import tarfile
 
 import numpy as np
 import pytest
+import reelset
 import safetensors.torch
 import torch
 from arrays_support import CountingFile, assert_same, written
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from support import cli
-
-import reelset
 from reelset import ParameterSet
+from support import cli
 
 W = np.arange(6, dtype="f4").reshape(2, 3)
 
@@ -73,6 +72,8 @@ def test_paddle_configs_survive_a_trip_through_safetensors(tmp_path):
         assert [(member.name, tar.extractfile(member).read()) for member in tar] == MEMBERS
     assert ParameterSet.load(tmp_path / "a").config("z/w")["learning_rate"] == 0.5
     assert "dropped the configs" in cli("convert", tmp_path / "a", tmp_path / "d.npz").stderr
+    picked = cli("convert", tmp_path / "a", tmp_path / "f.npy", "--only", "b")
+    assert "dropped the configs" in picked.stderr
     with pytest.warns(UserWarning, match="float32"):
         reelset.save(tmp_path / "e.tar", {"w": W.astype("i8")})
 
@@ -194,7 +195,8 @@ def test_a_cell_is_safetensors_in_order():
         assert tensor.equal(state[name]) and decoded.get(name, output="torch").equal(tensor)
 
     cell = reelset.Parameters(format="paddle", compress=True).encode_example({"w": W})
-    assert tarfile.open(fileobj=io.BytesIO(cell["bytes"]), mode="r:gz").getnames()[0] == "w"
+    with tarfile.open(fileobj=io.BytesIO(cell["bytes"]), mode="r:gz") as tar:
+        assert tar.getnames() == ["w", "w.protobuf"]
     assert_same(feature.decode_example(cell)["w"], W)
 
 

@@ -10,12 +10,11 @@ import shutil
 import numcodecs as nc
 import numpy as np
 import pytest
+import reelset
 import zarr
 from arrays_support import DTYPES, RECORDS, assert_same, random_array
 from servers import hub, s3, site  # noqa: F401
 from support import cli
-
-import reelset
 
 RAMP = (np.arange(23 * 17).reshape(23, 17) // 3 % 90).astype("<i4")
 WAVE = 280 + 20 * np.sin(np.arange(391.0) / 7).reshape(23, 17)

@@ -5,28 +5,26 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use reelset::format::zarr::{self, Codec};
 use reelset::{Error, ErrorKind, Result, Tensor};
-use serde_json::Value;
 
+use super::from_callback;
 use super::tensor::{helpers, tensor_from_py, tensor_to_py};
-use super::{from_callback, from_json};
 use crate::common::OrRaise;
 
 #[derive(Debug)]
 struct PythonCodec {
     id: String,
-    config: Value,
+    config: String,
     object: Py<PyAny>,
 }
 
 #[pyfunction]
 pub(super) fn register_codec_class(id: String, codec_class: Py<PyAny>) -> PyResult<()> {
     let key = id.clone();
-    let make = move |config: &Value| {
+    let make = move |config: &str| {
         let made = Python::attach(|py| {
-            let made =
-                helpers(py)?.call_method1("make_codec", (&codec_class, config.to_string()))?;
+            let made = helpers(py)?.call_method1("make_codec", (&codec_class, config))?;
             let (object, config): (Py<PyAny>, String) = made.extract()?;
-            Ok(PythonCodec { id: id.clone(), config: from_json(&config)?, object })
+            Ok(PythonCodec { id: id.clone(), config, object })
         });
         made.map(|codec| Arc::new(codec) as _).map_err(from_callback)
     };
@@ -48,11 +46,11 @@ impl Codec for PythonCodec {
         &self.id
     }
 
-    fn config(&self) -> Value {
+    fn config(&self) -> String {
         self.config.clone()
     }
 
-    fn from_config(_: &Value) -> Result<Self> {
+    fn from_config(_: &str) -> Result<Self> {
         Err(Error::new(ErrorKind::Unsupported, "a Python codec is made by its own class"))
     }
 

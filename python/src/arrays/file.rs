@@ -123,7 +123,7 @@ impl NativeArrayFile {
     }
 
     fn metadata(&self) -> PyResult<String> {
-        Ok(self.0.metadata().or_raise()?.to_string())
+        self.0.metadata().or_raise()
     }
 
     fn to_parameters(&self, py: Python<'_>) -> PyResult<NativeParameterSet> {

@@ -1,11 +1,12 @@
 //! `.zarray`: what an array is, and how its chunks are stored.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use regex::bytes::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::codec::codec_from_config;
+use super::codec::{Codec, find_codec, parse_config};
 use super::pipeline::{Pipeline, needs_object_codec};
 use crate::error::{Error, Result};
 use crate::limits::Limits;
@@ -63,7 +64,7 @@ impl Metadata {
         };
         let dtype = match &json["dtype"] {
             object if object == "|O" || object == "O" => {
-                let first = filters.first().map(codec_from_config).transpose()?;
+                let first = filters.first().map(find_codec).transpose()?;
                 first.and_then(|codec| codec.object_type()).ok_or_else(needs_object_codec)?
             }
             descr => DType::from_descr(descr, limits)?,
@@ -86,8 +87,8 @@ impl Metadata {
     pub(super) fn pipeline(&self) -> Result<Pipeline> {
         let compressor = Some(&self.compressor).filter(|config| !config.is_null());
         let pipeline = Pipeline {
-            filters: self.filters.iter().map(codec_from_config).collect::<Result<_>>()?,
-            compressor: compressor.map(codec_from_config).transpose()?,
+            filters: self.filters.iter().map(find_codec).collect::<Result<_>>()?,
+            compressor: compressor.map(find_codec).transpose()?,
         };
         pipeline.check(self.array.dtype()).map(|()| pipeline)
     }
@@ -95,7 +96,8 @@ impl Metadata {
     /// The text of `.zarray`, in which each codec spells out its own options.
     pub(super) fn to_json(&self, pipeline: &Pipeline) -> Result<String> {
         let dtype = self.array.dtype();
-        let filters: Vec<_> = pipeline.filters.iter().map(|codec| codec.config()).collect();
+        let config = |codec: &Arc<dyn Codec>| parse_config(&codec.config());
+        let filters: Vec<_> = pipeline.filters.iter().map(config).collect::<Result<_>>()?;
         let mut json = json!({
             "zarr_format": 2,
             "shape": self.array.shape(),
@@ -104,7 +106,7 @@ impl Metadata {
             "order": self.order,
             "fill_value": self.fill_value,
             "filters": Some(filters).filter(|filters| !filters.is_empty()),
-            "compressor": pipeline.compressor.as_ref().map(|codec| codec.config()),
+            "compressor": pipeline.compressor.as_ref().map(config).transpose()?,
         });
         if self.separator != '.' {
             json["dimension_separator"] = json!(self.separator);

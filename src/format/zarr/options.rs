@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::codec::parse_config;
+use crate::error::Result;
 use crate::tensor::Order;
 
 /// The codecs and chunks of the arrays that are written.
@@ -12,12 +14,12 @@ use crate::tensor::Order;
 ///
 /// ```
 /// use reelset::format::zarr::Options;
-/// use serde_json::json;
 ///
 /// let options = Options::new()
-///     .with_filter(json!({"id": "delta", "dtype": "<i4"}))
-///     .with_compressor(json!({"id": "zstd", "level": 3}))
+///     .with_filter(r#"{"id": "delta", "dtype": "<i4"}"#)?
+///     .with_compressor(r#"{"id": "zstd", "level": 3}"#)?
 ///     .with_chunks([100, 7]);
+/// # Ok::<(), reelset::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -63,17 +65,15 @@ impl Options {
         Self::default()
     }
 
-    /// Sets the compressor; null for none.
-    #[must_use]
-    pub fn with_compressor(self, compressor: Value) -> Self {
-        Self { compressor, ..self }
+    /// Sets the compressor; `null` for none.
+    pub fn with_compressor(self, config: &str) -> Result<Self> {
+        Ok(Self { compressor: parse_config(config)?, ..self })
     }
 
     /// Adds a filter, which runs after those added before it.
-    #[must_use]
-    pub fn with_filter(mut self, filter: Value) -> Self {
-        self.filters.push(filter);
-        self
+    pub fn with_filter(mut self, config: &str) -> Result<Self> {
+        self.filters.push(parse_config(config)?);
+        Ok(self)
     }
 
     /// Sets a chunk's length along the first axes. Along the others it spans the array.
@@ -94,9 +94,8 @@ impl Options {
         Self { dimension_separator: Some(separator), ..self }
     }
 
-    /// Sets the fill value as `.zarray` spells it, such as `"NaN"`. Chunks of it are left out.
-    #[must_use]
-    pub fn with_fill_value(self, fill_value: Value) -> Self {
-        Self { fill_value: Some(fill_value), ..self }
+    /// Sets the fill value by its JSON, such as `-1` or `"NaN"`. Chunks of it are left out.
+    pub fn with_fill_value(self, json: &str) -> Result<Self> {
+        Ok(Self { fill_value: Some(parse_config(json)?), ..self })
     }
 }

@@ -15,11 +15,10 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 /// ```
 /// use reelset::format::zarr::{Pipeline, codec_from_config};
 /// use reelset::{Limits, Tensor};
-/// use serde_json::json;
 ///
 /// let pipeline = Pipeline::new()
-///     .with_filter(codec_from_config(&json!({"id": "delta", "dtype": "<i4", "astype": "|i1"}))?)
-///     .with_compressor(codec_from_config(&json!({"id": "zlib"}))?);
+///     .with_filter(codec_from_config(r#"{"id": "delta", "dtype": "<i4", "astype": "|i1"}"#)?)
+///     .with_compressor(codec_from_config(r#"{"id": "zlib"}"#)?);
 /// let chunk = Tensor::from_vec([1000], (0..1000).collect())?;
 /// let stored = pipeline.encode(&chunk)?;
 /// assert!(stored.len() < 100);

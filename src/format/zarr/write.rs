@@ -6,9 +6,8 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use zip::ZipWriter;
 
-use super::codec::{check_options, codec_from_config};
+use super::codec::{check_options, find_codec};
 use super::fill;
 use super::grid::{Grid, Overlap};
 use super::metadata::{ARRAY, ATTRIBUTES, GROUP, Metadata};
@@ -19,7 +18,7 @@ use crate::blob::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::contents::{Contents, Extras, LONE, check_path_name};
 use crate::format::save::Output;
-use crate::format::zip::{add_member, failure};
+use crate::format::zip::Zip;
 use crate::parallel::{cores, lock, try_map};
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 
@@ -35,12 +34,12 @@ pub(crate) fn write_zip(
     out: &mut dyn Output,
     options: &Options,
 ) -> Result<()> {
-    let zip = Mutex::new(ZipWriter::new(out));
+    let zip = Mutex::new(Zip::new(out));
     write_store(contents, options, &|keys| {
-        keys.iter().try_for_each(|(key, bytes)| add_member(&mut lock(&zip), key, &[bytes], false))
+        keys.iter().try_for_each(|(key, bytes)| lock(&zip).add(key, &[bytes], false))
     })?;
     let zip = zip.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
-    zip.finish().map(drop).map_err(failure)
+    zip.finish().map(drop)
 }
 
 pub(super) fn write_store(contents: &Contents, options: &Options, put: Put<'_>) -> Result<()> {
@@ -130,7 +129,7 @@ fn plan(tensor: &Tensor, options: &Options) -> Result<Metadata> {
             false => tensor.dtype().to_standard(),
         };
     let mut filters = options.filters.clone();
-    let first = filters.first().map(codec_from_config).transpose()?;
+    let first = filters.first().map(find_codec).transpose()?;
     if dtype.is_variable() && first.is_none_or(|codec| codec.object_type().is_none()) {
         let id = if *dtype.kind() == DTypeKind::Text { "vlen-utf8" } else { "vlen-bytes" };
         filters.insert(0, json!({"id": id}));

@@ -14,12 +14,12 @@ macro_rules! described_as {
             $id
         }
 
-        fn config(&self) -> serde_json::Value {
+        fn config(&self) -> String {
             super::config_of(self.id(), self)
         }
 
-        fn from_config(config: &serde_json::Value) -> crate::error::Result<Self> {
-            serde::Deserialize::deserialize(config).map_err(crate::error::Error::invalid)
+        fn from_config(config: &str) -> crate::error::Result<Self> {
+            serde_json::from_str(config).map_err(crate::error::Error::invalid)
         }
     };
 }
@@ -41,7 +41,7 @@ use std::fmt::Debug;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(super) use registry::check_options;
+pub(super) use registry::{check_options, find_codec, parse_config};
 pub use registry::{codec_from_config, register, register_with};
 
 use crate::error::{Error, Result};
@@ -56,7 +56,6 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 /// ```
 /// use reelset::format::zarr::{self, Codec};
 /// use reelset::{Error, ErrorKind, Result, Tensor, bytes::Bytes};
-/// use serde_json::{Value, json};
 ///
 /// #[derive(Debug)]
 /// struct Xor(u8);
@@ -66,11 +65,12 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 ///         "xor"
 ///     }
 ///
-///     fn config(&self) -> Value {
-///         json!({"id": "xor", "key": self.0})
+///     fn config(&self) -> String {
+///         format!(r#"{{"id": "xor", "key": {}}}"#, self.0)
 ///     }
 ///
-///     fn from_config(config: &Value) -> Result<Self> {
+///     fn from_config(config: &str) -> Result<Self> {
+///         let config: serde_json::Value = serde_json::from_str(config).unwrap_or_default();
 ///         let key = config["key"].as_u64().and_then(|key| key.try_into().ok());
 ///         key.map(Self).ok_or_else(|| Error::new(ErrorKind::Invalid, "key must be a byte"))
 ///     }
@@ -85,22 +85,22 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 /// }
 ///
 /// zarr::register::<Xor>("xor")?;
-/// let codec = zarr::codec_from_config(&json!({"id": "xor", "key": 1}))?;
+/// let codec = zarr::codec_from_config(r#"{"id": "xor", "key": 1}"#)?;
 /// let mut out = [0; 2];
 /// codec.decode_into(Bytes::from_static(&[2, 3]).into(), &mut out)?;
 /// assert_eq!(out, [3, 2]);
-/// assert!(zarr::codec_from_config(&json!({"id": "xor", "key": 256})).is_err());
+/// assert!(zarr::codec_from_config(r#"{"id": "xor", "key": 256}"#).is_err());
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Codec: Debug + Send + Sync {
     /// The `id` in its config.
     fn id(&self) -> &str;
 
-    /// Its config for `.zarray`: an object with `id` and its options.
-    fn config(&self) -> Value;
+    /// Its config for `.zarray`: a JSON object with `id` and its options.
+    fn config(&self) -> String;
 
-    /// The codec that a config describes.
-    fn from_config(config: &Value) -> Result<Self>
+    /// The codec that a JSON config describes.
+    fn from_config(config: &str) -> Result<Self>
     where
         Self: Sized;
 
@@ -131,12 +131,12 @@ pub trait Codec: Debug + Send + Sync {
     }
 }
 
-fn config_of(id: &str, options: &impl Serialize) -> Value {
+fn config_of(id: &str, options: &impl Serialize) -> String {
     let mut config = json!({"id": id});
     if let (Some(config), Value::Object(options)) = (config.as_object_mut(), json!(options)) {
         config.extend(options);
     }
-    config
+    config.to_string()
 }
 
 /// The error for data that decodes to another size than it must.

@@ -11,15 +11,15 @@ use crate::parallel::lock;
 use crate::tensor::pickle_refusal;
 
 type Made = Result<Arc<dyn Codec>>;
-type Factory = Arc<dyn Fn(&Value) -> Made + Send + Sync>;
+type Factory = Arc<dyn Fn(&str) -> Made + Send + Sync>;
 
 static ADDED: Mutex<BTreeMap<String, Factory>> = Mutex::new(BTreeMap::new());
 
-fn make<C: Codec + 'static>(config: &Value) -> Made {
+fn make<C: Codec + 'static>(config: &str) -> Made {
     Ok(Arc::new(C::from_config(config)?))
 }
 
-fn built_in(id: &str) -> Option<fn(&Value) -> Made> {
+fn built_in(id: &str) -> Option<fn(&str) -> Made> {
     Some(match id {
         "blosc" => make::<blosc::Blosc>,
         "zstd" => make::<stream::Zstd>,
@@ -48,10 +48,7 @@ pub fn register<C: Codec + 'static>(id: &str) -> Result<()> {
 }
 
 /// [`register`] for codecs that have no Rust type of their own.
-pub fn register_with(
-    id: &str,
-    make: impl Fn(&Value) -> Made + Send + Sync + 'static,
-) -> Result<()> {
+pub fn register_with(id: &str, make: impl Fn(&str) -> Made + Send + Sync + 'static) -> Result<()> {
     if id == "pickle" {
         return Err(Error::denied(
             "the pickle codec cannot be registered: it would run a file's code",
@@ -64,14 +61,22 @@ pub fn register_with(
 }
 
 /// The codec that a config such as `{"id": "zstd", "level": 3}` describes.
-pub fn codec_from_config(config: &Value) -> Result<Arc<dyn Codec>> {
+pub fn codec_from_config(config: &str) -> Result<Arc<dyn Codec>> {
+    find_codec(&parse_config(config)?)
+}
+
+pub(crate) fn parse_config(text: &str) -> Result<Value> {
+    serde_json::from_str(text).map_err(|why| Error::invalid(format!("{text:?} is not JSON: {why}")))
+}
+
+pub(crate) fn find_codec(config: &Value) -> Made {
     let id = config["id"].as_str();
     let id =
         id.ok_or_else(|| Error::invalid(format!("the codec config {config} has no \"id\"")))?;
     let added = lock(&ADDED).get(id).cloned();
     let made = match (added, built_in(id)) {
-        (Some(make), _) => make(config),
-        (None, Some(make)) => make(config),
+        (Some(make), _) => make(&config.to_string()),
+        (None, Some(make)) => make(&config.to_string()),
         _ if id == "pickle" => return Err(pickle_refusal()),
         _ => return Err(Error::unsupported(format!("the codec {id:?} is unknown"))),
     };
@@ -80,11 +85,11 @@ pub fn codec_from_config(config: &Value) -> Result<Arc<dyn Codec>> {
 
 /// Refuses a misspelt option. Reading lets it pass, as it may come from a newer writer.
 pub(crate) fn check_options(config: &Value) -> Result<()> {
-    let codec = codec_from_config(config)?;
+    let codec = find_codec(config)?;
     if lock(&ADDED).contains_key(codec.id()) {
         return Ok(());
     }
-    let known = codec.config();
+    let known = parse_config(&codec.config())?;
     let mut given = config.as_object().into_iter().flatten();
     match given.find(|(key, value)| known.get(key).is_none() && !value.is_null()) {
         Some((key, _)) => {

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 import reelset
-from support import CLIPS
+from support import CLIPS, cli
 from urls import copy_npy, fetch, links, noise, npy, open_url, read_at
 
 CONTENT = noise(3_000_000)
@@ -102,3 +102,15 @@ def test_https_checks_the_certificate(site, tmp_path):
     assert "certificate" in copy_npy(url, tmp_path, status=1)
     trusting = {**os.environ, "SSL_CERT_FILE": str(certificate)}
     assert copy_npy(url, tmp_path, env=trusting) == npy(1000)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.parquet", "a.zip", "a.npy", "a.csv", "link.parquet"])
+def test_no_command_shows_the_signature_of_a_bad_file(site, tmp_path, name):
+    site.files[f"/{name}"] = site.files["/bad.mp4"] = noise(5000)
+    site.files["/link.parquet"] = links(f"{site.url}/bad.mp4?signature=secret")
+    commands = [["verify"], ["convert", "a.npz"], ["build", "out"]]
+    commands += [["frames", "--indices", 0, "-o", "a.npy", "--row", row] for row in (0, 1)]
+    for command, *options in commands:
+        url = f"{site.url}/{name}?signature=secret"
+        done = cli(command, url, *options, status=1, cwd=tmp_path)
+        assert "secret" not in done.stdout + done.stderr, command

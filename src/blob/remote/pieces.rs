@@ -79,23 +79,13 @@ impl<T> Pieces<T> {
                     }
                     _ => {
                         let padded = position.saturating_add(SHORTEST_REQUEST).clamp(end, hole_end);
-                        requests.push((self.reach_back(position, padded, len)..padded, hole_end));
+                        requests.push((position..padded, hole_end));
                     }
                 }
                 position = end;
             }
         }
         requests.into_iter().flat_map(|(range, _)| split(range)).collect()
-    }
-
-    /// A short read at the end of a file grows backwards instead, where its footer lies.
-    fn reach_back(&self, start: u64, end: u64, len: u64) -> u64 {
-        let hole_start = self.0.range(..start).next_back().map_or(0, |(_, (end, _))| *end);
-        if end == len {
-            end.saturating_sub(SHORTEST_REQUEST).clamp(hole_start, start)
-        } else {
-            start
-        }
     }
 }
 
@@ -117,7 +107,7 @@ mod tests {
     fn near_ranges_merge_and_far_ones_do_not() {
         let wanted = [1_000_000..1_050_000, 100..200, 1_060_000..1_100_000, 9_999_992..10_000_000];
         let requests = Pieces::<()>::default().requests(&wanted, 10_000_000);
-        let tail = 10_000_000 - SHORTEST_REQUEST..10_000_000;
+        let tail = 9_999_992..10_000_000;
         assert_eq!(requests, [100..100 + SHORTEST_REQUEST, 1_000_000..1_100_000, tail]);
     }
 

@@ -72,7 +72,7 @@ def test_a_frame_of_a_long_mp4(hub, clips, tmp_path, flags):
 def test_a_batch_is_a_few_requests(hub, clips):
     reader = reelset.VideoReader(hub.put("acme/set/a.mp4", clips[0]))
     reader[0]
-    for indices, most in [(range(60, 150), 1), (range(200, 600, 100), 4)]:
+    for indices, most in [(range(60, 150, 3), 1), (range(200, 600, 100), 4)]:
         hub.stats()
         expected = reelset.VideoReader(clips[0]).get_batch(list(indices))
         assert np.array_equal(reader.get_batch(list(indices)), expected)

@@ -21,6 +21,7 @@ mod table;
 mod value;
 mod view;
 mod write;
+mod write_options;
 
 pub(crate) use self::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
 pub use batches::Batches;
@@ -34,5 +35,6 @@ pub use rows::{Column, Dataset};
 pub(crate) use stage::{Existing, Move, Stage};
 pub use value::{Row, Value};
 pub(crate) use value::{to_array, used_bytes};
+pub use write::DatasetWriter;
 pub(crate) use write::relative;
-pub use write::{DatasetWriter, WriteOptions};
+pub use write_options::WriteOptions;

@@ -7,15 +7,14 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
-use super::manifest::{
-    DEFAULT_SHARD_SIZE, MANIFEST, Manifest, ShardEntry, check_split_name, shard_name,
-};
+use super::manifest::{MANIFEST, Manifest, ShardEntry, check_split_name, shard_name};
 use super::open::{OpenOptions, location};
 use super::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
 use super::piece::{Piece, join};
 use super::rows::Dataset;
 use super::table::check_agreement;
 use super::value::{Value, has_cells};
+use super::write_options::WriteOptions;
 use super::{Existing, Move, Stage, splits};
 use crate::blob::{Blob, Context, Destination, Output, is_url};
 use crate::error::{Error, ErrorKind, Result};
@@ -27,87 +26,6 @@ const MOST_SHARD_ROWS: u64 = 1 << 20;
 /// How many rows of another dataset are read at a time.
 const COPIED_ROWS: usize = 16;
 const STAGED_PREFIX: &str = "rows-";
-
-/// How a [`DatasetWriter`] writes.
-#[derive(Clone, Debug)]
-pub struct WriteOptions {
-    shard_size: u64,
-    overwrite: bool,
-    keeps_other_splits: bool,
-    link: bool,
-    allowed: Vec<String>,
-    context: Context,
-}
-
-impl Default for WriteOptions {
-    fn default() -> Self {
-        let (allowed, context) = (Vec::new(), Context::new());
-        Self {
-            shard_size: DEFAULT_SHARD_SIZE,
-            overwrite: false,
-            keeps_other_splits: true,
-            link: false,
-            allowed,
-            context,
-        }
-    }
-}
-
-impl WriteOptions {
-    /// Files are embedded, in shards of 500 MB, and nothing is replaced.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets the size in bytes past which a new shard begins.
-    #[must_use]
-    pub fn with_shard_size(mut self, bytes: u64) -> Self {
-        self.shard_size = bytes;
-        self
-    }
-
-    /// As [`with_shard_size`](Self::with_shard_size), from text such as `500MB`.
-    #[doc(hidden)]
-    pub fn with_shard_size_text(self, size: &str) -> Result<Self> {
-        crate::limits::parse_size(size).map(|bytes| self.with_shard_size(bytes))
-    }
-
-    /// Lets the splits that are written replace those of the same names.
-    ///
-    /// The folder's other splits stay if they have the same columns, and go if they do not.
-    #[must_use]
-    pub fn with_overwrite(mut self, overwrite: bool) -> Self {
-        self.overwrite = overwrite;
-        self
-    }
-
-    /// Keeps links as links, relative to the dataset, instead of embedding their files.
-    #[must_use]
-    pub fn with_link(mut self, link: bool) -> Self {
-        self.link = link;
-        self
-    }
-
-    /// Sets the tokens, limits and flag for cancelling.
-    #[must_use]
-    pub fn with_context(mut self, context: Context) -> Self {
-        self.context = context;
-        self
-    }
-
-    /// Lets [`DatasetWriter::write_dataset`] copy linked files from under this path or URL.
-    #[must_use]
-    pub fn allow(mut self, prefix: impl Into<String>) -> Self {
-        self.allowed.push(prefix.into());
-        self
-    }
-
-    /// The output is a whole dataset, and takes no splits over from the one that is there.
-    pub(crate) fn whole(mut self) -> Self {
-        self.keeps_other_splits = false;
-        self
-    }
-}
 
 /// Writes a dataset of any number of splits, to a folder or an object store.
 ///

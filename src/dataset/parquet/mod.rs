@@ -4,6 +4,7 @@ mod cells;
 mod chunk;
 mod encodings;
 mod footer;
+mod group;
 mod leaves;
 mod levels;
 mod page_writer;

@@ -10,19 +10,15 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
-use arrow::compute::concat;
+use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, SchemaRef};
 use bytes::Bytes;
-use parquet::arrow::{
-    ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, ArrowWriter, encode_arrow_schema,
-};
-use parquet::basic::Compression;
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
 use parquet::file::metadata::*;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::SchemaDescPtr;
 
+use super::group::Group;
 use super::leaves::{self, BlobLeaf};
 use super::page_writer::{Copier, Entries, PageWriter};
 use super::stamp::{self, Checksums};
@@ -36,10 +32,6 @@ use crate::feature::{Cell, Features};
 const GROUP_BYTES: u64 = 100_000_000;
 /// The part of a row group that is held in memory.
 const GROUP_PLAIN_BYTES: u64 = 32_000_000;
-/// Reading one row of a plain column decodes a page and its dictionary, so both are small.
-const PLAIN_PAGE_BYTES: usize = 128 << 10;
-const BATCH_ROWS: usize = 1024;
-const BATCH_BYTES: u64 = 1 << 20;
 
 /// What a finished shard holds.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -77,17 +69,6 @@ struct LeafWriter {
     leaf: BlobLeaf,
     pages: PageWriter,
     scratch: Option<File>,
-}
-
-#[derive(Default)]
-struct Group {
-    /// Rows not yet encoded, as an array for each column.
-    waiting: Vec<Vec<ArrayRef>>,
-    waiting_bytes: u64,
-    encoder: Option<ArrowWriter<Vec<u8>>>,
-    rows: u64,
-    bytes: u64,
-    plain_bytes: u64,
 }
 
 struct FinishedGroup {
@@ -237,18 +218,9 @@ impl<W: Write> ShardWriter<W> {
             }
             checksums.push(std::mem::take(&mut self.copier.checksum).finalize());
         }
-        let group = &mut self.group;
-        group.waiting.push(arrays);
-        group.waiting_bytes += plain_bytes;
-        group.plain_bytes += plain_bytes;
-        group.bytes += bytes;
-        group.rows += 1;
         self.size += bytes;
         self.rows += 1;
-        if group.waiting.len() >= BATCH_ROWS || group.waiting_bytes >= BATCH_BYTES {
-            group.encode_waiting(&self.schema)?;
-        }
-        Ok(())
+        self.group.push(arrays, plain_bytes, bytes, &self.schema)
     }
 
     fn finish_group(&mut self) -> Result<()> {
@@ -341,37 +313,6 @@ impl<W: Write> ShardWriter<W> {
                 tail: tail.len() as u64,
             },
         ))
-    }
-}
-
-impl Group {
-    fn encode_waiting(&mut self, schema: &SchemaRef) -> Result<()> {
-        if self.waiting.is_empty() {
-            return Ok(());
-        }
-        let columns = (0..schema.fields().len()).map(|column| {
-            concat(&self.waiting.iter().map(|row| row[column].as_ref()).collect::<Vec<_>>())
-        });
-        let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_, _>>()?)?;
-        self.waiting.clear();
-        self.waiting_bytes = 0;
-        let encoder = match &mut self.encoder {
-            Some(encoder) => encoder,
-            none => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .set_statistics_enabled(EnabledStatistics::Chunk)
-                    .set_data_page_size_limit(PLAIN_PAGE_BYTES)
-                    .set_dictionary_page_size_limit(PLAIN_PAGE_BYTES)
-                    .set_max_row_group_row_count(None)
-                    .build();
-                none.insert(
-                    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))
-                        .map_err(refused)?,
-                )
-            }
-        };
-        encoder.write(&batch).map_err(refused)
     }
 }
 

@@ -8,6 +8,8 @@ use crate::feature::{Features, parse_yaml};
 
 const DEFAULT_CONFIG: &str = "default";
 
+type SplitPatterns = Vec<(String, Vec<String>)>;
+
 /// What a card says about a dataset's files and features.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Card(Map<String, Json>);
@@ -19,7 +21,7 @@ pub(super) struct Config {
     /// The folder that patterns start from; empty for the dataset's own.
     pub(super) data_dir: String,
     /// Each split's patterns. Without them, splits come from the names of the files.
-    pub(super) data_files: Option<Vec<(String, Vec<String>)>>,
+    pub(super) data_files: Option<SplitPatterns>,
 }
 
 /// The YAML and the prose of a README.
@@ -125,9 +127,7 @@ impl Card {
         let info =
             items(self.0.get("dataset_info")).iter().find(|info| config_name(info) == config);
         let declared = info.map(|info| &info["features"]).filter(|features| !features.is_null());
-        declared
-            .map(|features| Features::from_card(features).map_err(|error| malformed(error)))
-            .transpose()
+        declared.map(|features| Features::from_card(features).map_err(malformed)).transpose()
     }
 
     /// Puts `entry` in place of the default config's, keeping those of other configs.
@@ -141,7 +141,7 @@ impl Card {
     }
 }
 
-fn data_files(declared: &Json) -> Result<Option<Vec<(String, Vec<String>)>>> {
+fn data_files(declared: &Json) -> Result<Option<SplitPatterns>> {
     let wrong =
         || malformed("data_files must be a pattern, a list of them, or a list of {split, path}");
     let patterns = |value: &Json| {

@@ -27,7 +27,7 @@ pub(crate) use self::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
 pub use batches::Batches;
 pub(crate) use manifest::{
     CARD, DEFAULT_SHARD_SIZE, MANIFEST, Manifest, ShardEntry, UNFINISHED, check_split_name,
-    path_in, read_small, shard_name,
+    read_small, shard_name,
 };
 pub use open::OpenOptions;
 pub(crate) use open::{is_glob, is_table_file};

@@ -273,6 +273,10 @@ impl DatasetWriter {
         let cell = match (cell.bytes(), cell.path()) {
             (None, Some(link)) if self.options.link => {
                 let link = context.resolve_link(link)?;
+                if self.stage.folder().is_remote() && !is_url(&link) {
+                    let why = "a remote dataset cannot link to a local file; embed it instead";
+                    return Err(Error::invalid(why).in_file(link));
+                }
                 let relative = self
                     .stage
                     .folder()
@@ -290,11 +294,12 @@ impl DatasetWriter {
             return Ok(cell);
         };
         let staged = self.staged_name();
-        let target = format!(
-            "files/{:016x}-{}",
-            fastrand::u64(..),
-            file_name(cell.path().unwrap_or("cell"))
-        );
+        let (name, taken) = (file_name(cell.path().unwrap_or("cell")), self.stage.present());
+        let names = (self.staged_count..).map(|number| format!("files/{number:05}-{name}"));
+        let is_free = |name: &String| {
+            !taken.contains(name) && self.beside.iter().all(|file| file.target != *name)
+        };
+        let target = names.into_iter().find(is_free).unwrap_or_default();
         let mut out = self.stage.create(&staged)?;
         std::io::copy(&mut std::io::BufReader::with_capacity(1 << 20, blob.reader()), &mut out)?;
         out.commit()?;

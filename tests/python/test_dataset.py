@@ -148,6 +148,15 @@ def test_threads_share_it_within_a_bound_on_descriptors(dataset):
     assert len(os.listdir("/dev/fd")) - before <= 64
 
 
+def test_a_bad_video_leaves_its_row_readable(tmp_path):
+    rows = [{"video": BARS, "id": 0}, {"video": b"<html>", "id": 1}]
+    reelset.write(tmp_path, rows, features={"video": "video"})
+    good, bad = reelset.open(tmp_path)
+    assert np.array_equal(good["video"][9], reelset.VideoReader(BARS)[9]) and bad["id"] == 1
+    with pytest.raises(reelset.Error, match=r'\.parquet, row 1, column "video"'):
+        len(bad["video"])
+
+
 def test_a_cell_is_a_file_for_other_decoders(tmp_path):
     reelset.write(tmp_path, [{"video": BARS}, {"video": None}], features={"video": "video"})
     dataset = reelset.open(tmp_path)
@@ -262,6 +271,16 @@ def test_splits_are_added_and_replaced_only_when_asked(tmp_path):
         [2],
     )
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_an_object_store_takes_a_dataset(s3):
+    out = "s3://data/written-by-rows"
+    with pytest.raises(ValueError, match="cannot link to a local file"):
+        reelset.write(out, [{"video": BARS}], features={"video": "video"}, link=True)
+    for split in ("train", "test"):
+        reelset.write(out, [{"video": BARS}], features={"video": "video"}, split=split)
+    assert len(s3.files(out)) == 4
+    assert reelset.open(out, split="test").open_file(0).read() == BARS.read_bytes()
 
 
 def test_a_split_may_be_empty(tmp_path):

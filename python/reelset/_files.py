@@ -125,6 +125,8 @@ def read_rows(file: NativeArrayFile, name: str, rows: slice | None, output: Libr
     picked = range(*rows.indices(next(iter(file.info(name)[1]), 0)))
     first, last = sorted((picked[0], picked[-1])) if picked else (0, -1)
     span = file.get(name, (first, last + 1), output)
+    if picked.step < 0 and output == "torch":
+        return span.flip(0)[:: -picked.step]
     return span if picked.step == 1 else span[:: picked.step]
 
 
@@ -191,7 +193,7 @@ def save(
     chunks: int | Sequence[int] | None = None,
     **zarr: Any,
 ) -> None:
-    """Write an array, a dict of them (nested or not), a `ParameterSet` or an `ArrayFile`.
+    """Write an array, a dict of them (nested or not), a `ParameterSet`, a module or an `ArrayFile`.
 
     A path appears whole or not at all. Losing an array's value, name, shape or type is an error;
     Paddle's cast to float32 and dropped configs or attributes are warnings.
@@ -213,6 +215,8 @@ def save(
     name = getattr(target, "name", "") if location is None else location
     kind = format or NativeArrayFile.format_of(str(name))
     options = zarr_options(compressor, filters, chunks, **zarr)
+    if hasattr(value, "state_dict"):
+        value = value.state_dict()
     if isinstance(value, ArrayFile):
         file, fitting = value._native, value.format
     elif hasattr(value, "_to_file"):

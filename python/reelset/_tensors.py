@@ -123,7 +123,7 @@ def dtype_name(dtype: Any) -> str:
     except TypeError as error:
         raise InvalidError(f"{dtype!r} is not a dtype") from error
     if dtype.names is not None:
-        return json.dumps(dtype.descr)
+        return json.dumps(_fields(dtype.descr))
     if dtype.kind == "T":
         return "string"
     # The types of ml_dtypes have codes like those of plain bytes.
@@ -148,6 +148,9 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def _fields(descr: Any) -> Any:
+    """A list of fields as tuples, without the metadata that h5py pairs a type with."""
+    if isinstance(descr, tuple):
+        return _fields(descr[0])
     if isinstance(descr, str):
         return descr
     return [(name, _fields(dtype), *map(tuple, shape)) for name, dtype, *shape in descr]

@@ -45,6 +45,8 @@ def test_npy_versions_are_read(version):
 
 def test_numpy_reads_our_npy():
     wide = np.zeros(2, [(f"field_{number}", "u1") for number in range(4000)])
+    tagged = np.dtype([("a", np.dtype("u1", metadata={"enum": {}}))])
+    assert reelset.load(written(reelset.save, np.ones(1, tagged)))["a"] == 1
     for array in [*every_array(2).values(), wide, GRID[::2, ::-1]]:
         file = written(reelset.save, array)
         assert (len(file) - array.nbytes) % 64 == 0
@@ -193,6 +195,10 @@ def test_any_array_goes_in_and_writable_ones_come_out():
         file = written(reelset.save, value, format="safetensors")
         assert reelset.load(file).dtype == ml_dtypes.bfloat16
         assert reelset.load(file, output="torch").equal(halves)
+
+    backwards = reelset.load(written(np.save, GRID), rows=np.s_[::-2], output="torch")
+    assert_same(backwards, GRID[::-2])
+    assert list(reelset.load(written(reelset.save, torch.nn.Linear(1, 1)))) == ["weight", "bias"]
 
     file = written(np.save, np.zeros(10_000))
     array = reelset.load(file)

@@ -44,7 +44,7 @@ impl<'a> Intake<'a> {
             address => self.opener.open(address)?,
         };
         if file.len() != input.size {
-            let why = "the file changed during the build; run the command again";
+            let why = "the file changed during the build";
             return Err(file.blame(Error::new(ErrorKind::Io, why)));
         }
         // A zip member's checksum fails at its last byte, which is too late to leave the row out.

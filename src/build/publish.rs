@@ -103,6 +103,6 @@ pub(super) fn nothing_left(skipped: &[SkippedFile]) -> Error {
         Some(SkippedFile { file, reason }) => {
             Error::invalid(format!("every row was left out, the first for {file}: {reason}"))
         }
-        None => Error::not_found("it holds no videos and no rows of metadata"),
+        None => Error::not_found("it gives no rows: it has no videos, or metadata that lists none"),
     }
 }

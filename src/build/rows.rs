@@ -200,9 +200,7 @@ impl<'a> ShardRows<'a> {
         {
             Some(FileReceipt::Stored { size, details }) => Ok((details, Some((id, size)))),
             Some(FileReceipt::Bad { reason }) => Err(Error::corrupt(reason)),
-            None => {
-                Err(Error::new(ErrorKind::Io, "its staged copy is gone; run the command again"))
-            }
+            None => Err(Error::new(ErrorKind::Io, "its staged copy is gone")),
         }
     }
 }

@@ -170,14 +170,10 @@ pub(super) fn run(args: Args) -> Outcome {
         build(&args.source, &args.output, &options.with_progress(move |now| draw(&shown, now)));
     bar.finish_and_clear();
     let report = built.map_err(|error| match error.kind() {
-        ErrorKind::Cancelled | ErrorKind::Io | ErrorKind::Network
-            if !error.reason().contains("again") =>
-        {
-            Error::new(
-                error.kind(),
-                format!("{error}; the same command carries on from the finished shards"),
-            )
-        }
+        ErrorKind::Cancelled | ErrorKind::Io | ErrorKind::Network => Error::new(
+            error.kind(),
+            format!("{error}; the same command carries on from the finished shards"),
+        ),
         _ => error,
     })?;
     for skipped in report.skipped.iter().take(SKIPPED_SHOWN) {

@@ -47,7 +47,8 @@ fn any_text_survives_any_separator() {
     let mut random = fastrand::Rng::with_seed(5);
     let pieces = ["a", "é", "字", ",", ";", "\t", "|", "\"", "\n", " ", "'", "\\", "7"];
     for separator in [",", ";", "\t", "|"].repeat(3) {
-        let mut caption = || (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect::<String>();
+        let mut caption =
+            || (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect::<String>();
         let captions: Vec<String> = (0..20).map(|_| format!("<{}>", caption())).collect();
         let mut content = format!("caption{separator}file_name\r\n");
         for caption in &captions {

@@ -192,7 +192,6 @@ impl Discovery<'_> {
         let (media, others) = unused(&tree, &used);
         let strays =
             media.iter().map(|name| SkippedFile::new(name, "no row names this file")).collect();
-        note_unused("no row names", &media, &mut findings);
         note_unused("the dataset has no use for", &others, &mut findings);
         Ok(Source { strays, ..self.source(sheet, tree, false, findings)? })
     }

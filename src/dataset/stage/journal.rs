@@ -1,14 +1,20 @@
 //! The last step of a write, recorded first so that whoever comes next can complete it.
 
 use std::collections::{HashMap, HashSet};
+use std::io::{self, BufReader};
 
 use serde::{Deserialize, Serialize};
 
 use super::{FOLDER, Stage, staged};
 use crate::dataset::{CARD, MANIFEST, UNFINISHED};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
+use crate::parallel::try_map;
 
 pub(super) const JOURNAL: &str = "journal.json";
+/// A store renames by copying, which takes a while, so it is given several files at once.
+const COPIES: usize = 16;
+/// S3 copies no larger object by itself.
+const LARGEST_COPY: u64 = 5_000_000_000;
 
 /// A staged file and the name that it takes in the dataset.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,12 +24,40 @@ pub(crate) struct Move {
     pub(crate) size: u64,
 }
 
+impl Move {
+    fn perform(&self, stage: &Stage) -> Result<()> {
+        let from = staged(&self.staged);
+        let carry = || {
+            let mut copy = stage.destination.create(&self.target)?;
+            let file = stage.folder().open(&from)?;
+            io::copy(&mut BufReader::with_capacity(1 << 20, file.reader()), &mut copy)?;
+            copy.commit()?;
+            stage.destination.remove(&from)
+        };
+        let is_too_large = stage.folder().is_remote() && self.size > LARGEST_COPY;
+        match if is_too_large { carry() } else { stage.destination.rename(&from, &self.target) } {
+            Err(error) if error.kind() == ErrorKind::NotFound => self.check_arrived(stage),
+            other => other,
+        }
+    }
+
+    fn check_arrived(&self, stage: &Stage) -> Result<()> {
+        let Self { target, size, .. } = self;
+        if stage.folder().try_open(target)?.is_some_and(|file| file.len() == *size) {
+            return Ok(());
+        }
+        Err(Error::corrupt(format!(
+            "{target} was lost before it was published; remove {FOLDER} and build again"
+        )))
+    }
+}
+
 /// Renames and removals only, so it needs no free space, and can be replayed any number of times.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Journal {
     /// Names the command, so that a rerun can tell that its work is done.
     pub(super) job: Option<String>,
-    /// The manifest comes last.
+    /// The card comes first, and the manifest last.
     pub(super) moves: Vec<Move>,
     /// Files of the old dataset that the new one has no use for.
     pub(super) removals: Vec<String>,
@@ -52,23 +86,20 @@ impl Journal {
         let present = stage.staged_sizes()?;
         let (waiting, moved): (Vec<&Move>, Vec<&Move>) =
             self.moves.iter().partition(|one| present.contains_key(&one.staged));
-        for Move { target, size, .. } in moved {
-            if stage.folder().try_open(target)?.is_none_or(|file| file.len() != *size) {
-                return Err(Error::corrupt(format!(
-                    "{target} was lost before it was published; remove {FOLDER} and build again"
-                )));
-            }
-        }
-        if !waiting.is_empty() {
+        moved.into_iter().try_for_each(|one| one.check_arrived(stage))?;
+        if let Some((last, others)) = waiting.split_last() {
             stage.mark_unfinished()?;
-            // No reader, of ours or not, may find old shards beside new ones.
-            let replaced = waiting.iter().map(|one| &one.target);
+            // Old shards go before new ones come, so that no reader finds both. With no lock that
+            // is too risky: another process may be replaying too, and its new shard would go.
+            let replaced = waiting.iter().map(|one| &one.target).filter(|_| stage.is_locked());
             let old = replaced.filter(|name| ![CARD, MANIFEST].contains(&name.as_str()));
             for (place, name) in old.chain(&self.removals).enumerate() {
                 stage.set_aside(name, place)?;
             }
-            for one in waiting {
-                stage.destination.rename(&staged(&one.staged), &one.target)?;
+            let (card, files) = others.split_at(others.len().min(1));
+            let threads = if stage.folder().is_remote() { COPIES } else { 1 };
+            for step in [card, files, &[*last]] {
+                try_map(step, threads, |one| one.perform(stage))?;
             }
         }
         stage.destination.remove(UNFINISHED)?;

@@ -8,7 +8,11 @@ use std::path::Path;
 use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
-pub(super) struct Lock(File);
+pub(super) struct Lock {
+    file: File,
+    /// Some cluster file systems have no locks. The journal still admits one publisher.
+    pub(super) is_held: bool,
+}
 
 impl Lock {
     /// Makes the file and its folders. Any number of `shared` locks can be held together.
@@ -22,14 +26,13 @@ impl Lock {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 opened => opened?,
             };
-            match if shared { file.try_lock_shared() } else { file.try_lock() } {
+            let is_held = match if shared { file.try_lock_shared() } else { file.try_lock() } {
                 Err(TryLockError::WouldBlock) => break,
-                // Some cluster file systems have no locks. The journal still admits one publisher.
-                Ok(()) | Err(TryLockError::Error(_)) => {}
-            }
+                taken => taken.is_ok(),
+            };
             let held = file.metadata()?.ino();
             if path.metadata().is_ok_and(|named| named.ino() == held) {
-                return Ok(Self(file));
+                return Ok(Self { file, is_held });
             }
         }
         Err(busy())
@@ -39,7 +42,7 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough once a forked child has a copy of the descriptor.
-        let _ = self.0.unlock();
+        let _ = self.file.unlock();
     }
 }
 

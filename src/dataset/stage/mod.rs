@@ -118,6 +118,10 @@ impl Stage {
         Ok(())
     }
 
+    fn is_locked(&self) -> bool {
+        self.lock.as_ref().is_some_and(|lock| lock.is_held)
+    }
+
     fn mark_unfinished(&self) -> Result<()> {
         let Some(root) = self.destination.local_path() else {
             return self.destination.write(UNFINISHED, b"");
@@ -249,10 +253,11 @@ impl Stage {
         manifest: &Manifest,
     ) -> Result<()> {
         let ours = self.previous_files();
-        let mut targets = files.iter().map(|file| file.target.as_str());
-        if let Some(name) =
-            targets.find(|name| self.present.contains(*name) && !ours.contains(name))
-        {
+        let needed = files.iter().flat_map(|Move { target, .. }| {
+            target.match_indices('/').map(|(slash, _)| &target[..slash]).chain([target.as_str()])
+        });
+        let is_foreign = |name: &&str| self.present.contains(*name) && !ours.contains(name);
+        if let Some(name) = needed.filter(is_foreign).min() {
             let why = format!("{name} is in the way, and reelset did not write it");
             return Err(Error::new(ErrorKind::AlreadyExists, why));
         }

@@ -1,0 +1,149 @@
+"""Building and reading on many machines, with Ray. Importing this module imports Ray.
+
+Every node needs reelset, and must see the source and the output at the same path or URL.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import ray
+import ray.data
+
+import reelset
+
+from . import _reelset
+from ._build import BuildReport, Location, Settings, report_from
+
+__all__ = ["build", "read"]
+
+_log = logging.getLogger("reelset")
+
+# Tasks hold their rows' metadata, so only this many are made ahead of the cluster.
+_TASKS_AHEAD = 2048
+
+
+def _run(task: bytes, settings: Settings) -> reelset.Error | None:
+    # Returned, because Ray would wrap a raised error in a type and a message of its own.
+    try:
+        _reelset.run_build_task(task, settings)
+    except reelset.NetworkError:
+        raise
+    except reelset.Error as error:
+        return error
+    return None
+
+
+def build(
+    src: Location, out: Location, *, ray_options: Mapping[str, Any] | None = None, **options: Any
+) -> BuildReport:
+    """As `reelset.build`, with each shard written by a Ray task. The bytes are the same.
+
+    This process makes the plan and publishes the result. Ray runs again the tasks of a lost worker,
+    and after a lost driver the same call writes only the remaining shards.
+
+    Args:
+        src: As in `reelset.build`.
+        out: A folder that all nodes share, or a prefix in an object store.
+        ray_options: Options for each task, such as `num_cpus`, `resources` or `max_retries`.
+        **options: Those of `reelset.build`. `threads` is for each task, and 1 by default.
+    """
+    settings = Settings(**options)
+    defaults = {"num_cpus": settings.threads or 1, "retry_exceptions": [reelset.NetworkError]}
+    run = ray.remote(_run).options(**{**defaults, **(ray_options or {})})
+    planned = _reelset.PlannedBuild(src, out, settings)
+    running: list[Any] = []
+
+    def wait_until(most: int) -> None:
+        while len(running) > most:
+            done, running[:] = ray.wait(running)
+            if error := ray.get(done[0]):
+                raise error
+
+    try:
+        first = 0
+        for count in [] if settings.finish else planned.rounds():
+            for index in range(first, first + count):
+                running.append(run.remote(planned.task(index), settings))
+                wait_until(_TASKS_AHEAD)
+            wait_until(0)
+            first += count
+        return report_from(planned.finish())
+    finally:
+        for task in running:
+            ray.cancel(task)
+        planned.close()
+
+
+def _clips_of(
+    item: Mapping[str, Any], dataset: reelset.Dataset, skip: bool, options: Mapping[str, Any]
+) -> Iterator[dict[str, Any]]:
+    row = int(item["id"])
+    # A seed for each row makes its random window independent of how Ray cuts the work.
+    seed = (options["seed"] * 0x9E3779B97F4A7C15 + row) % 2**63
+    one_row = dataset.select([row])
+    loader = reelset.ClipLoader(one_row, shuffle=False, **{"threads": 1, **options, "seed": seed})
+    try:
+        batches = list(loader)
+    except reelset.Error as error:
+        if not skip or isinstance(error, reelset.NetworkError):
+            raise
+        _log.warning("left out row %d: %s", row, error)
+        return
+    for batch in batches:
+        fields: dict[str, Any] = {
+            "clip": batch.clips,
+            "frame_indices": batch.frame_indices,
+            "timestamps": batch.timestamps,
+            "mask": batch.mask,
+        }
+        columns = dict(batch.columns)
+        for field, values in fields.items():
+            if isinstance(values, Mapping):
+                columns |= {f"{camera}_{field}": own for camera, own in values.items()}
+            else:
+                columns[field] = values
+        for place in range(len(batch.rows)):
+            yield {name: values[place] for name, values in columns.items()} | {"row": row}
+
+
+def read(
+    src: Location | reelset.Dataset,
+    *,
+    split: str | None = None,
+    name: str | None = None,
+    revision: str | None = None,
+    token: str | bool | None = None,
+    seed: int = 0,
+    on_error: Literal["raise", "skip"] = "raise",
+    rows_per_task: int = 64,
+    ray_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Any:
+    """A lazy `ray.data.Dataset` with one row for each clip. Ray's tasks fetch and decode them.
+
+    Its columns are `clip`, `frame_indices`, `timestamps`, `mask`, `row` (the row of `src`), and
+    those that `columns=` names. With several cameras, the first four get each camera's name
+    before them, as in `left_clip`.
+
+    Args:
+        src: A dataset, or its path or URL.
+        split: As in `reelset.open`, and so are `name`, `revision` and `token`.
+        seed: Decides the random windows and crops, together with each row's number.
+        on_error: `"skip"` leaves out the rows that cannot be decoded, and logs each on its worker.
+        rows_per_task: How many rows one task decodes.
+        ray_options: Further arguments of Ray's `flat_map`, such as `num_cpus`.
+        **options: How `reelset.ClipLoader` should sample, such as `frames`, `stride`, `size`,
+            `column` and `columns`. Order, batches and ranks are left to Ray.
+    """
+    if on_error not in ("raise", "skip") or rows_per_task < 1:
+        raise reelset.InvalidError('on_error is "raise" or "skip", and rows_per_task at least 1')
+    if misplaced := options.keys() & {"shuffle", "batch_size", "rank", "world_size", "output"}:
+        raise reelset.InvalidError(f"{min(misplaced)} is left to Ray Data, so read has none")
+    if not isinstance(src, reelset.Dataset):
+        src = reelset.open(src, split=split, name=name, revision=revision, token=token)
+    # A mistake in the options shows here, and not as a bad row on every worker.
+    reelset.ClipLoader(src, **options)
+    arguments = {"dataset": src, "skip": on_error == "skip", "options": {**options, "seed": seed}}
+    rows = ray.data.range(len(src), override_num_blocks=max(1, -(-len(src) // rows_per_task)))
+    return rows.flat_map(_clips_of, fn_kwargs=arguments, **(ray_options or {}))

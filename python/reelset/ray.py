@@ -21,6 +21,7 @@ _log = logging.getLogger("reelset")
 
 # Tasks hold their rows' metadata, so only this many are made ahead of the cluster.
 _TASKS_AHEAD = 2048
+_LEFT_TO_RAY = {"shuffle", "batch_size", "drop_last", "rank", "world_size", "output", "pairs"}
 
 
 def _run(task: bytes, settings: Settings) -> reelset.Error | None:
@@ -82,7 +83,9 @@ def _clips_of(
     # A seed for each row makes its random window independent of how Ray cuts the work.
     seed = (options["seed"] * 0x9E3779B97F4A7C15 + row) % 2**63
     one_row = dataset.select([row])
-    loader = reelset.ClipLoader(one_row, shuffle=False, **{"threads": 1, **options, "seed": seed})
+    loader = reelset.ClipLoader(
+        one_row, shuffle=False, **{"threads": 1, "fetchers": 1, **options, "seed": seed}
+    )
     try:
         batches = list(loader)
     except reelset.Error as error:
@@ -138,8 +141,8 @@ def read(
     """
     if on_error not in ("raise", "skip") or rows_per_task < 1:
         raise reelset.InvalidError('on_error is "raise" or "skip", and rows_per_task at least 1')
-    if misplaced := options.keys() & {"shuffle", "batch_size", "rank", "world_size", "output"}:
-        raise reelset.InvalidError(f"{min(misplaced)} is left to Ray Data, so read has none")
+    if misplaced := options.keys() & _LEFT_TO_RAY:
+        raise reelset.InvalidError(f"read takes no {min(misplaced)}: Ray Data orders and batches")
     if not isinstance(src, reelset.Dataset):
         src = reelset.open(src, split=split, name=name, revision=revision, token=token)
     # A mistake in the options shows here, and not as a bad row on every worker.

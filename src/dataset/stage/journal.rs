@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FOLDER, Stage, staged};
 use crate::dataset::{CARD, MANIFEST, UNFINISHED};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::parallel::try_map;
 
 pub(super) const JOURNAL: &str = "journal.json";
@@ -36,7 +36,10 @@ impl Move {
         };
         let is_too_large = stage.folder().is_remote() && self.size > LARGEST_COPY;
         match if is_too_large { carry() } else { stage.destination.rename(&from, &self.target) } {
-            Err(error) if error.kind() == ErrorKind::NotFound => self.check_arrived(stage),
+            // Another process that replays the journal may have come first.
+            Err(_) if matches!(stage.staged_size(&self.staged), Ok(None)) => {
+                self.check_arrived(stage)
+            }
             other => other,
         }
     }

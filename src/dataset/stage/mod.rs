@@ -10,6 +10,7 @@ mod lock;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 use bytes::Bytes;
@@ -48,6 +49,7 @@ pub(crate) struct Stage {
     made_folder: bool,
     job: Option<String>,
     is_published: bool,
+    has_marked: AtomicBool,
     previous: Option<Manifest>,
     /// Everything visible in the folder when it was opened.
     present: HashSet<String>,
@@ -86,6 +88,7 @@ impl Stage {
             made_folder: is_new,
             job: None,
             is_published: false,
+            has_marked: AtomicBool::new(false),
             previous: None,
             present: HashSet::new(),
         })
@@ -123,6 +126,7 @@ impl Stage {
     }
 
     fn mark_unfinished(&self) -> Result<()> {
+        self.has_marked.store(true, Ordering::Relaxed);
         let Some(root) = self.destination.local_path() else {
             return self.destination.write(UNFINISHED, b"");
         };
@@ -323,6 +327,14 @@ impl Stage {
 impl Drop for Stage {
     /// Leaves no trace, unless staged files are waiting for another run.
     fn drop(&mut self) {
+        // With no lock, another writer may have published just before this one's mark arrived.
+        if *self.has_marked.get_mut()
+            && !self.is_locked()
+            && matches!(self.read_published(MANIFEST), Ok(Some(_)))
+            && matches!(self.read(JOURNAL), Ok(None))
+        {
+            let _ = self.destination.remove(UNFINISHED);
+        }
         if !self.is_sole
             || !self.staged_sizes().is_ok_and(|files| files.keys().all(|name| name == LOCK))
         {

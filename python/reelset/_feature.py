@@ -155,9 +155,9 @@ class ClassLabel(Feature):
     def int2str(self, indices: Iterable[int]) -> list[str]: ...
     def int2str(self, indices: Any) -> str | list[str]:
         """The name of an index, or of each of several."""
-        if isinstance(indices, Iterable) and getattr(indices, "ndim", 1):
+        if isinstance(indices, Iterable) and getattr(indices, "ndim", None) != 0:
             return [*map(self._native.class_name, indices)]
-        return self._native.class_name(operator.index(indices))  # type: ignore[arg-type]
+        return self._native.class_name(operator.index(indices))
 
     def encode_example(self, value: int | str) -> int:
         """The index for a name or an index."""

@@ -80,7 +80,7 @@ def verify(
 ) -> VerifyReport:
     """Read every value, compare the stored checksums, and decode every frame, image and array.
 
-    Bad data goes into the report. A network failure is raised, since it says nothing about the data.
+    Bad data goes into the report. A network failure says nothing about the data, so it is raised.
 
     Args:
         source: A dataset, or the path or URL of one. Without `split`, all its splits are checked.

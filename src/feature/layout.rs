@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::limits::format_size;
 
 /// The most that one `binary` or `string` array holds.
-pub(super) const CHUNK_BYTES: usize = i32::MAX as usize;
+const CHUNK_BYTES: usize = i32::MAX as usize;
 
 pub(super) fn is_text(data_type: &DataType) -> bool {
     match data_type {
@@ -34,7 +34,7 @@ pub(super) fn strict_cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef>
     Ok(cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
-pub(super) fn too_big(size: u64) -> Error {
+fn too_big(size: u64) -> Error {
     let size = format_size(size);
     let why = format!("an Arrow cell holds under 2 GiB, and this is {size}; link it by its path");
     Error::new(ErrorKind::Limit, why)
@@ -91,7 +91,8 @@ fn cut_points(column: &dyn Array) -> Result<Vec<usize>> {
     }
 }
 
-fn fill_chunks(sizes: impl Iterator<Item = usize>) -> Result<Vec<usize>> {
+/// The rows at which a new chunk must start.
+pub(super) fn fill_chunks(sizes: impl Iterator<Item = usize>) -> Result<Vec<usize>> {
     let (mut cuts, mut filled) = (Vec::new(), 0);
     for (row, size) in sizes.enumerate() {
         if size > CHUNK_BYTES {

@@ -17,6 +17,7 @@ mod image;
 mod json;
 mod kind;
 mod layout;
+mod pack;
 mod parameters;
 mod pixels;
 mod schema;

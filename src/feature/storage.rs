@@ -2,30 +2,20 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryArray, NullArray, NullBufferBuilder, StringArray,
-    StringBuilder, StructArray,
-};
-use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::array::{Array, AsArray, NullArray, StringArray, StringBuilder, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
 
 pub(crate) use super::cell::file_name;
-use super::layout::{self, CHUNK_BYTES, is_binary, is_text};
+use super::layout::{self, is_binary, is_text};
+use super::pack::{FETCHES, pack_rows};
 pub(crate) use super::pixels::nested_values;
 use super::{Cell, Feature, FeatureType, Features, dtype};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::{cores, try_map};
+use crate::blob::Context;
+use crate::error::{Error, Result};
+use crate::parallel::{Cancel, cores};
 
-/// How many linked files are open at once.
-const OPEN_FILES: usize = 64;
-/// How many remote files are fetched at once. They wait on the network, not on a core.
-const FETCHES: usize = 16;
-/// The size of one read, which bounds what a source holds beside the column.
-const PIECE_BYTES: usize = 8 << 20;
-
-static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
+pub(super) static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     let bytes = Field::new("bytes", DataType::Binary, true);
     Fields::from(vec![bytes, Field::new("path", DataType::Utf8, true)])
 });
@@ -126,7 +116,7 @@ pub(super) fn encode_rows(
     to_file: impl Fn(usize) -> Result<Bytes> + Sync,
 ) -> Result<Vec<StructArray>> {
     let nulls = column.logical_nulls();
-    pack_rows(column.len(), cores(), |row| {
+    pack_rows(column.len(), cores(), &Cancel::new(), |row| {
         let is_valid = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         is_valid.then(|| to_file(row).map(Cell::from)).transpose()
     })
@@ -142,8 +132,7 @@ pub(crate) fn embed(cells: &StructArray, context: &Context) -> Result<Vec<Struct
             return Ok(vec![with_paths(cells, names)?]);
         }
         let threads = if links().any(|link| link.contains("://")) { FETCHES } else { cores() };
-        pack_rows(cells.len(), threads, |row| {
-            context.cancel().check()?;
+        pack_rows(cells.len(), threads, context.cancel(), |row| {
             let Some(cell) = Cell::at(cells, row) else { return Ok(None) };
             let name = cell.path().map(|path| file_name(path).to_owned());
             Ok(Some(Cell::from_parts(cell.embedded(context)?.bytes().cloned(), name)))
@@ -167,7 +156,7 @@ pub(crate) fn resolve_links(cells: &StructArray, context: &Context) -> Result<Ve
 
 /// Reads cells into Arrow arrays.
 pub(crate) fn pack(cells: &[Option<Cell>]) -> Result<Vec<StructArray>> {
-    pack_rows(cells.len(), 1, |row| Ok(cells[row].clone()))
+    pack_rows(cells.len(), 1, &Cancel::new(), |row| Ok(cells[row].clone()))
 }
 
 fn each_chunk(
@@ -191,99 +180,4 @@ fn link_at(cells: &StructArray, row: usize) -> Option<&str> {
 fn with_paths(cells: &StructArray, paths: StringArray) -> Result<StructArray> {
     let parts = vec![cells.column(0).clone(), Arc::new(paths)];
     Ok(StructArray::try_new(FIELDS.clone(), parts, cells.nulls().cloned())?)
-}
-
-fn pack_rows(
-    rows: usize,
-    threads: usize,
-    cell_at: impl Fn(usize) -> Result<Option<Cell>> + Sync,
-) -> Result<Vec<StructArray>> {
-    let (mut chunks, mut chunk) = (Vec::new(), Chunk::new());
-    for first in (0..rows).step_by(OPEN_FILES) {
-        let window = first..rows.min(first + OPEN_FILES);
-        let cells = try_map(window, threads, |row| cell_at(row).map_err(|e| e.at_row(row as u64)))?;
-        for (row, cell) in (first as u64..).zip(cells) {
-            let size = cell.as_ref().and_then(Cell::bytes).map_or(0, Blob::len);
-            if size > CHUNK_BYTES as u64 {
-                return Err(layout::too_big(size).at_row(row));
-            }
-            if chunk.size() + size as usize > CHUNK_BYTES {
-                chunks.push(std::mem::replace(&mut chunk, Chunk::new()).finish()?);
-            }
-            chunk.push(row, cell);
-        }
-        chunk.read_pending()?;
-    }
-    chunks.push(chunk.finish()?);
-    Ok(chunks)
-}
-
-/// An array of cells in the making. Files are read straight into its buffer.
-struct Chunk {
-    values: Vec<u8>,
-    offsets: Vec<i32>,
-    has_bytes: NullBufferBuilder,
-    paths: StringBuilder,
-    has_cell: NullBufferBuilder,
-    /// The rows and files that `offsets` counts and `values` does not hold yet.
-    pending: Vec<(u64, Blob)>,
-}
-
-impl Chunk {
-    fn new() -> Self {
-        Self {
-            values: Vec::new(),
-            offsets: vec![0],
-            has_bytes: NullBufferBuilder::new(0),
-            paths: StringBuilder::new(),
-            has_cell: NullBufferBuilder::new(0),
-            pending: Vec::new(),
-        }
-    }
-
-    fn size(&self) -> usize {
-        self.offsets[self.offsets.len() - 1] as usize
-    }
-
-    fn push(&mut self, row: u64, cell: Option<Cell>) {
-        let bytes = cell.as_ref().and_then(Cell::bytes);
-        self.offsets.push((self.size() as u64 + bytes.map_or(0, Blob::len)) as i32);
-        self.has_bytes.append(bytes.is_some());
-        self.paths.append_option(cell.as_ref().and_then(Cell::path));
-        self.has_cell.append(cell.is_some());
-        self.pending.extend(bytes.map(|bytes| (row, bytes.clone())));
-    }
-
-    fn read_pending(&mut self) -> Result<()> {
-        let (filled, size) = (self.values.len(), self.size());
-        self.values.try_reserve(size - filled).map_err(|why| Error::new(ErrorKind::Limit, why))?;
-        self.values.resize(size, 0);
-        let pending = std::mem::take(&mut self.pending);
-        let (mut pieces, mut rest) = (Vec::new(), &mut self.values[filled..]);
-        for (row, file) in &pending {
-            let (target, after) = rest.split_at_mut(file.len() as usize);
-            rest = after;
-            let starts = (0u64..).step_by(PIECE_BYTES);
-            pieces.extend(target.chunks_mut(PIECE_BYTES).zip(starts).map(|p| (*row, file, p)));
-        }
-        let threads = if pending.iter().any(|(_, file)| file.is_remote()) {
-            FETCHES
-        } else {
-            ((size - filled) >> 20).min(cores())
-        };
-        try_map(pieces, threads, |(row, file, (piece, start))| {
-            file.read_into(start, piece).map_err(|error| error.at_row(row))
-        })?;
-        Ok(())
-    }
-
-    fn finish(mut self) -> Result<StructArray> {
-        self.read_pending()?;
-        self.values.shrink_to_fit();
-        let (offsets, values) =
-            (OffsetBuffer::new(self.offsets.into()), Buffer::from_vec(self.values));
-        let bytes = BinaryArray::try_new(offsets, values, self.has_bytes.finish())?;
-        let parts: Vec<ArrayRef> = vec![Arc::new(bytes), Arc::new(self.paths.finish())];
-        Ok(StructArray::try_new(FIELDS.clone(), parts, self.has_cell.finish())?)
-    }
 }

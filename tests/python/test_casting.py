@@ -1,6 +1,8 @@
 """`cast_storage` and `embed_storage`, beside those of `datasets`."""
 
 import random
+import resource
+import zipfile
 
 import datasets
 import numpy as np
@@ -151,7 +153,7 @@ def test_nested_lists_of_pixels_become_videos():
     assert null is None
     np.testing.assert_array_equal(VIDEO.decode_example(cell)[:], frames)
 
-    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(coded_frames(4)[None])
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.stack([coded_frames(4)] * 2))
     assert read_codes(VIDEO.decode_example(VIDEO.cast_storage(tensors)[0].as_py())[:]) == [
         0,
         1,
@@ -180,6 +182,23 @@ def test_embedding_equals_that_of_datasets(tmp_path):
         cells.append(maybe(rng, dict(zip(("bytes", "path"), rng.choice(pairs), strict=True))))
     for column in [pa.array(cells, STORAGE)[7:], pa.array([{"bytes": b"x", "path": "/a/b"}])]:
         assert VIDEO.embed_storage(column).equals(datasets.Video().embed_storage(column))
+
+
+def test_embedding_holds_few_files_open(tmp_path):
+    contents = [f"file {row}".encode() * 50 for row in range(400)]
+    with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for row, content in enumerate(contents):
+            archive.writestr(f"in/{row}.mp4", content)
+            (tmp_path / f"{row}.mp4").write_bytes(content)
+    cells = [{"bytes": content, "path": f"{row}.mp4"} for row, content in enumerate(contents)]
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        for link in [f"{tmp_path}/{{}}.mp4", f"zip://in/{{}}.mp4::{tmp_path}/all.zip"]:
+            links = pa.array(link.format(row) for row in range(len(cells)))
+            assert VIDEO.embed_storage(links).to_pylist() == cells
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_a_missing_link_names_its_row_and_file(tmp_path):

@@ -12,11 +12,10 @@ import reelset
 import yaml
 from reelset import ClassLabel, Features, Image, List, Value, Video
 
-DTYPES = [
-    *["null", "bool", "int8", "uint64", "float16", "float32", "float64", "date32", "date64", "string", "large_string"],
-    *["string_view", "binary", "large_binary", "time32[ms]", "time64[ns]", "duration[s]", "timestamp[us]"],
-    *["timestamp[ns, tz=Europe/Paris]", "decimal128(10, 2)", "decimal256(40, -3)"],
-]
+DTYPES = ["null", "bool", "int8", "uint64", "float16", "float32", "float64", "date32", "date64"]
+DTYPES += ["string", "large_string", "string_view", "binary", "large_binary", "time32[ms]"]
+DTYPES += ["time64[ns]", "duration[s]", "timestamp[us]", "timestamp[ns, tz=Europe/Paris]"]
+DTYPES += ["decimal128(10, 2)", "decimal256(40, -3)"]
 NAMES = ["no", "007", "1_000", "a: b", "1e3", "12:30", "2020-01-01", "~", "", " é ", "x\ny", "#"]
 NAMES += ["08", "0o7", "1e999", "1.5e3", "nULL", "y", "inf", "=", "<<", "- a", "9" * 30, "a " * 60]
 LEAVES = [

@@ -8,6 +8,7 @@ import sys
 import datasets
 import numpy as np
 import PIL.Image
+import pyarrow as pa
 import pytest
 import reelset
 import reelset.datasets
@@ -100,6 +101,15 @@ def test_a_reader_gives_back_the_cell_that_it_came_from(clips):
         VIDEO.encode_example(opened.segment(0, 0.05))
 
 
+def test_a_url_decodes_embeds_and_stays_a_link(clips, hub):
+    cell = {"bytes": None, "path": hub.put("acme/clips/a.mp4", clips[1])}
+    reader = VIDEO.decode_example(cell)
+    assert first_code(reader) == 100
+    assert VIDEO.encode_example(reader) == cell
+    embedded = VIDEO.embed_storage(pa.array([cell["path"]]))
+    assert embedded.to_pylist() == [{"bytes": clips[1].read_bytes(), "path": "a.mp4"}]
+
+
 def test_a_stored_stream_index_is_honoured(clips, tmp_path):
     both = tmp_path / "both.mkv"
     ffmpeg("-i", clips[0], "-i", clips[1], "-map", 0, "-map", 1, "-c", "copy", both)
@@ -126,6 +136,15 @@ def test_frames_in_any_form_become_a_video_that_others_open():
     theirs = datasets.Video().decode_example(reelset.Video(frame_rate=5).encode_example(frames))
     assert theirs.metadata.average_fps == 5
     assert read_codes(theirs[:].permute(0, 2, 3, 1)) == [0, 1, 2, 3]
+
+
+def test_the_codec_and_key_frames_are_chosen_by_the_feature():
+    frames = coded_frames(9)
+    cell = reelset.Video(codec="vp9", key_frame_interval=4).encode_example(frames)
+    reader = VIDEO.decode_example(cell)
+    assert (reader.metadata.codec, reader.key_frames.tolist()) == ("vp9", [0, 4, 8])
+    with pytest.raises(reelset.Error, match="ffv1"):
+        reelset.Video(codec="unheard-of").encode_example(frames)
 
 
 def test_depth_frames_keep_their_16_bits():

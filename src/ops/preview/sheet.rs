@@ -10,7 +10,7 @@ use crate::format::image::encode_png;
 use crate::limits::{Limit, Limits, zeroed};
 use crate::video::contact_sheet;
 
-/// Short strips share a line until the sheet is about this many tiles wide.
+/// How many rows share a line when each has one tile.
 const TILES_ACROSS: usize = 8;
 const ERROR_GROUND: [u8; 3] = [72, 16, 16];
 const ERROR_CROSS: [u8; 3] = [240, 80, 80];
@@ -21,19 +21,23 @@ pub(super) fn draw(preview: &Preview) -> Result<Bytes> {
     let height = pictures().map(|size| size.0).max().unwrap_or(preview.height as usize);
     let width = pictures().map(|size| size.1).max().unwrap_or(height);
     let cross = cross(height, width);
-    let strip = |item| tiles(item, &cross);
 
     let (strips, columns) = match &preview.content {
         Content::Video(item) => {
-            (vec![strip(item)], (item.pictures.len() as f64).sqrt().ceil() as usize)
+            let strip = tiles(std::slice::from_ref(item), &cross);
+            (vec![strip], (item.pictures.len() as f64).sqrt().ceil() as usize)
         }
-        Content::Table { rows, .. } => {
-            let of_row = |row: &(_, Vec<Vec<_>>)| {
-                row.1.iter().flatten().any(|item| !tiles(item, &cross).is_empty())
-            };
-            let rows = rows.iter().filter(|row| of_row(row));
-            let strips: Vec<Vec<_>> =
-                rows.map(|row| row.1.iter().flatten().flat_map(strip).collect()).collect();
+        Content::Table { features, rows, .. } => {
+            let mut strips = vec![Vec::new(); rows.len()];
+            for column in 0..features.len() {
+                // Each column starts at the same tile in every row.
+                let start = strips.iter().map(Vec::len).max().unwrap_or(0);
+                for (strip, (_, items)) in strips.iter_mut().zip(rows) {
+                    strip.resize(start, None);
+                    strip.extend(tiles(&items[column], &cross));
+                }
+            }
+            strips.retain(|strip| strip.iter().any(Option::is_some));
             let longest = strips.iter().map(Vec::len).max().unwrap_or(1);
             (strips, if longest == 1 { TILES_ACROSS } else { longest })
         }
@@ -52,6 +56,7 @@ pub(super) fn draw(preview: &Preview) -> Result<Bytes> {
         Array4::from_shape_vec(shape, zeroed(pixels as usize * 3)?).map_err(Error::invalid)?;
     for (first, strip) in (0..).step_by(stride).zip(&strips) {
         for (place, tile) in (first..).zip(strip) {
+            let Some(tile) = tile else { continue };
             let (rows, across, _) = tile.dim();
             let (top, left) = ((height - rows) / 2, (width - across) / 2);
             grid.slice_mut(s![place, top..top + rows, left..left + across, ..]).assign(*tile);
@@ -60,12 +65,11 @@ pub(super) fn draw(preview: &Preview) -> Result<Bytes> {
     encode_png(&contact_sheet(grid.view(), columns).into())
 }
 
-fn tiles<'a>(item: &'a Item, cross: &'a Array3<u8>) -> Vec<&'a Array3<u8>> {
-    item.pictures
-        .iter()
-        .map(|(pixels, _)| pixels)
-        .chain(item.error.as_ref().map(|_| cross))
-        .collect()
+fn tiles<'a>(items: &'a [Item], cross: &'a Array3<u8>) -> Vec<Option<&'a Array3<u8>>> {
+    let of_item = |item: &'a Item| {
+        item.pictures.iter().map(|(pixels, _)| pixels).chain(item.error.as_ref().map(|_| cross))
+    };
+    items.iter().flat_map(of_item).map(Some).collect()
 }
 
 fn cross(height: usize, width: usize) -> Array3<u8> {

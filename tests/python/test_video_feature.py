@@ -102,7 +102,8 @@ def test_a_reader_gives_back_the_cell_that_it_came_from(clips):
 
 
 def test_a_url_decodes_embeds_and_stays_a_link(clips, hub):
-    cell = {"bytes": None, "path": hub.put("acme/clips/a.mp4", clips[1])}
+    hub.put("acme/clips/a.mp4", clips[1])
+    cell = {"bytes": None, "path": "hf://datasets/acme/clips@main/a.mp4"}
     reader = VIDEO.decode_example(cell)
     assert first_code(reader) == 100
     assert VIDEO.encode_example(reader) == cell

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Field};
 
 use super::kind::{ListLayout, list_parts};
 use super::layout::{self, is_binary, is_text, strict_cast};
-use super::storage::{self, in_field, renumber};
+use super::storage::{in_field, renumber};
 use super::{FeatureType, Features, FileFeature, List, dtype};
 use crate::blob::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -123,15 +123,6 @@ impl Features {
     /// Casts a batch, and reads each linked file in it into its cell.
     pub fn embed_batch(&self, batch: &RecordBatch, context: &Context) -> Result<Vec<RecordBatch>> {
         self.convert_batch(batch, &|file, cells| file.embed(&cells, context))
-    }
-
-    /// Casts a batch that leaves its dataset: each link is checked and made absolute.
-    pub(crate) fn resolve_links(
-        &self,
-        batch: &RecordBatch,
-        context: &Context,
-    ) -> Result<Vec<RecordBatch>> {
-        self.convert_batch(batch, &|_, cells| storage::resolve_links(&cells, context))
     }
 
     fn convert_batch(&self, batch: &RecordBatch, finish: Finish) -> Result<Vec<RecordBatch>> {

@@ -2,14 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{Array, AsArray, NullArray, StringArray, StringBuilder, StructArray};
+use arrow::array::{Array, AsArray, NullArray, StringArray, StructArray};
 use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
 
 pub(crate) use super::cell::file_name;
 use super::layout::{self, is_binary, is_text};
 use super::pack::{FETCHES, pack_rows};
-pub(crate) use super::pixels::nested_values;
 use super::{Cell, Feature, FeatureType, Features, dtype};
 use crate::blob::Context;
 use crate::error::{Error, Result};
@@ -138,25 +137,6 @@ pub(crate) fn embed(cells: &StructArray, context: &Context) -> Result<Vec<Struct
             Ok(Some(Cell::from_parts(cell.embedded(context)?.bytes().cloned(), name)))
         })
     })
-}
-
-/// Checks each link and makes it absolute.
-pub(crate) fn resolve_links(cells: &StructArray, context: &Context) -> Result<Vec<StructArray>> {
-    each_chunk(cells, |cells| {
-        let mut paths = StringBuilder::new();
-        for (row, path) in cells.column(1).as_string::<i32>().iter().enumerate() {
-            match link_at(cells, row).map(|link| context.resolve_link(link)) {
-                Some(link) => paths.append_value(link.map_err(|e| e.at_row(row as u64))?),
-                None => paths.append_option(path),
-            }
-        }
-        Ok(vec![with_paths(cells, paths.finish())?])
-    })
-}
-
-/// Reads cells into Arrow arrays.
-pub(crate) fn pack(cells: &[Option<Cell>]) -> Result<Vec<StructArray>> {
-    pack_rows(cells.len(), 1, &Cancel::new(), |row| Ok(cells[row].clone()))
 }
 
 fn each_chunk(

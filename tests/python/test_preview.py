@@ -80,7 +80,7 @@ def test_the_sheet_has_a_strip_for_each_row(folder, tmp_path):
     assert red > 3 * green
 
     spread = reelset.preview(folder / "out", rows=3, spread=True, frames=1, height=64)
-    assert read_codes(tiles(io.BytesIO(spread.to_png()), 64, 128)[0]) == [0, 100, 200]
+    assert read_codes(tiles(io.BytesIO(spread.to_png()), 64, 128)[0]) == [15, 115, 215]
 
 
 def test_a_single_video_and_a_reader_draw_their_frames(folder, tmp_path):

@@ -17,7 +17,7 @@ use reelset::{ClassLabel, Error, FeatureType, Features};
 use super::cells;
 use crate::common::{OrRaise, RepoTokens, context, interruptible, invalid};
 
-#[pyclass(frozen, eq, skip_from_py_object, module = "reelset._reelset")]
+#[pyclass(frozen, eq, module = "reelset._reelset")]
 #[derive(PartialEq)]
 pub(super) struct NativeFeature(pub(super) FeatureType);
 
@@ -112,7 +112,7 @@ impl NativeFeature {
             FeatureType::Struct(features) => {
                 to_schema_pycapsule(py, features.arrow_schema().as_ref())
             }
-            other => to_schema_pycapsule(py, &other.field("")),
+            other => to_schema_pycapsule(py, other.field("")),
         }?)
     }
 

@@ -2,12 +2,12 @@
 
 use ndarray::{Array3, Axis};
 
-use super::spread;
 use crate::blob::Context;
 use crate::error::{Error, Result};
 use crate::feature::{Array, Cell, FeatureType, Image, Parameters, Video};
 use crate::format::{ArrayFile, image};
 use crate::limits::format_size;
+use crate::loader::spread;
 use crate::video::{Size, VideoOptions, VideoReader};
 
 /// How many arrays of one file are listed.
@@ -79,7 +79,7 @@ impl Item {
         let side = |pixels: f64| (pixels.round() as u32).max(1);
         let size = Size { width: side(fitted * shape), height: side(fitted) };
 
-        let indices = spread(frames, len);
+        let indices: Vec<_> = spread(len, frames.clamp(1, len)).collect();
         let batch =
             reader.with_options(&VideoOptions::new().with_size(size))?.get_batch(&indices)?;
         let times = reader.timestamps()?;

@@ -15,6 +15,7 @@ use crate::dataset::{Dataset, OpenOptions};
 use crate::error::{Error, Result};
 use crate::feature::storage::file_name;
 use crate::feature::{FeatureType, Features, Video};
+use crate::loader::spread;
 use crate::parallel::{Cancel, cores, try_map};
 use crate::video::VideoReader;
 use item::Item;
@@ -121,7 +122,8 @@ impl Preview {
     pub fn of_dataset(dataset: &Dataset, options: &PreviewOptions) -> Result<Self> {
         let (dataset, len) = (dataset.detected()?, dataset.len());
         let count = options.rows.unwrap_or(DEFAULT_ROWS).min(len);
-        let rows = if options.spread { spread(count, len) } else { (0..count).collect() };
+        let rows =
+            if options.spread { spread(len, count).collect() } else { Vec::from_iter(0..count) };
         let rows = try_map(rows, cores(), |row| {
             let columns = dataset.features().iter().map(|(name, feature)| {
                 options.cancel.check()?;
@@ -186,13 +188,6 @@ impl Preview {
             Content::Table { rows, .. } => Box::new(rows.iter().flat_map(|row| &row.1).flatten()),
         }
     }
-}
-
-/// `count` of the numbers under `len`, evenly from the first to the last.
-fn spread(count: usize, len: usize) -> Vec<usize> {
-    let count = count.min(len);
-    let place = |index: usize| index as u128 * (len as u128 - 1) / (count as u128 - 1).max(1);
-    (0..count).map(|index| place(index) as usize).collect()
 }
 
 /// What is shown of one column in one row.

@@ -238,18 +238,18 @@ impl Maker {
         for (number, (camera, column)) in options.settings.cameras.iter().zip(videos).enumerate() {
             let mut open_clip = || {
                 let mut video = self.open_video(row, number, camera)?;
-                let span =
-                    match (self.seconds(row, &camera.start)?, self.seconds(row, &camera.end)?) {
+                let start = self.seconds(row, &camera.start)?;
+                let span = match (start, self.seconds(row, &camera.end)?) {
                         (None, None) => 0..video.len()?,
                         (start, end) => video
                             .frames_between(start.unwrap_or(0.0), end.unwrap_or(f64::INFINITY))?,
                     };
-                let origin = video.time_of(span.start)?;
+                let (origin, earliest) = (start.unwrap_or(0.0), video.time_of(span.start)?);
                 let mut frames = match (&moments, given) {
                     (Some(moments), _) => sampling::at_times(
                         &video,
                         &span,
-                        moments.iter().map(|moment| origin + moment),
+                        moments.iter().map(|moment| (origin + moment).max(earliest)),
                     ),
                     (None, Some(given)) => match given.iter().find(|frame| **frame >= span.len()) {
                         Some(frame) => return Err(video.out_of_range(frame, span.len())),

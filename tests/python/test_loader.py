@@ -11,6 +11,8 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import ROOT, cli, make_video, read_codes
 
@@ -123,10 +125,8 @@ def test_batches_depend_on_seed_and_epoch_alone(dataset):
 
 
 def test_the_order_is_pinned(dataset):
-    assert rows_of(reelset.ClipLoader(dataset, frames=1, seed=3, **SMALL)) == PINNED_ORDER
-
-
-PINNED_ORDER = []
+    order = rows_of(reelset.ClipLoader(dataset, frames=1, seed=3, **SMALL))
+    assert order == [0, 1, 3, 10, 5, 4, 6, 2, 8, 7, 9]
 
 
 @pytest.mark.parametrize("shuffle", [False, True, "shards"])
@@ -149,14 +149,10 @@ def test_ranks_split_an_epoch(dataset, shuffle, ranks):
 
 
 def test_shuffling_by_shards_gives_ranks_their_own(files, tmp_path):
-    reelset.write(
-        tmp_path,
-        [{"video": files[0]}] * 24,
-        features={"video": "video"},
-        shard_size=4 * files[0].stat().st_size - 100,
-    )
-    dataset, shards = reelset.open(tmp_path), len(list((tmp_path / "data").iterdir()))
-    assert shards == 6
+    for shard in range(6):
+        cells = [{"bytes": files[0].read_bytes(), "path": None}] * 4
+        pq.write_table(pa.table({"video": cells}), tmp_path / f"{shard}.parquet")
+    dataset = reelset.open(tmp_path)
     options = {"shuffle": "shards", "world_size": 3, "frames": 1, **SMALL}
     seen = [
         {row // 4 for row in rows_of(reelset.ClipLoader(dataset, rank=r, **options))}
@@ -307,6 +303,7 @@ def test_ctrl_c_ends_a_wait_and_no_framework_is_imported(folder):
     script = f"""
 import os, signal, sys, threading, reelset
 loader = reelset.ClipLoader(reelset.open({str(folder)!r}), size=4, batch_size=10**6, clips_per_video=10**6, frames=1)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     next(iter(loader))

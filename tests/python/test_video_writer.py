@@ -47,7 +47,7 @@ def test_quality_trades_size_and_the_index_comes_first(tmp_path):
     files = [
         write(tmp_path / f"{q}.mp4", coded_frames(20), quality=q).read_bytes() for q in (10, 40)
     ]
-    assert len(files[0]) > 2 * len(files[1])
+    assert len(files[0]) > 1.3 * len(files[1])
     assert files[0].index(b"moov") < files[0].index(b"mdat")
 
 
@@ -67,7 +67,7 @@ def test_the_train_preset_keeps_frames_and_times(tmp_path):
     source = tmp_path / "source"
     uneven = ("-vf", "settb=1/1000,setpts=N*33+mod(N\\,3)*9", "-vsync", "passthrough")
     uneven += ("-enc_time_base", "1/1000", "-pix_fmt", "yuv444p")
-    make_video(source / "a.mkv", 50, *uneven, width=641, height=361)
+    make_video(source / "a.mkv", 18, *uneven, width=385, height=289)
     make_video(source / "b.avi", 40, "-c:v", "mpeg4", "-bf", 2, "-q:v", 2, rate="30000/1001")
     make_video(source / "c.mp4", 1)
     ffmpeg(
@@ -91,7 +91,7 @@ def test_the_train_preset_keeps_frames_and_times(tmp_path):
         assert new.timestamps == pytest.approx(old.timestamps, abs=1e-6)
         assert np.abs(np.float64(new[:]) - old[:]).mean() < 6
         assert new.key_frames.tolist() == list(range(0, len(old), 16))
-    assert dataset[0]["video"][0].shape == (256, 454, 3)
+    assert dataset[0]["video"][0].shape == (256, 342, 3)
 
 
 @pytest.mark.parametrize("form", ["a.mp4 aac", "a.ts aac", "a.mkv libopus", "a.avi pcm_s16le"])

@@ -44,6 +44,7 @@ impl Mpeg {
 impl Inspector for Mpeg {
     fn inspect(&mut self, packet: &[u8]) -> Traits {
         let mut traits = Traits::default();
+        let is_placeholder = self.part_2 && packet.len() <= MOST_PLACEHOLDER_BYTES;
         let (mut pictures, mut closed, mut in_headers) = (0, false, false);
         for (start, unit) in after_start_codes(packet) {
             let part = self.classify(unit);
@@ -57,7 +58,7 @@ impl Inspector for Mpeg {
                 Part::Picture { intra, bidirectional } if pictures == 0 => {
                     pictures = 1;
                     traits.disposable = bidirectional;
-                    if intra {
+                    if intra && !is_placeholder {
                         traits.entry = if closed { Entry::Clean } else { Entry::Open };
                     }
                 }
@@ -70,7 +71,7 @@ impl Inspector for Mpeg {
             }
         }
         // DivX packs a B picture behind its anchor, and sends a placeholder in its place.
-        traits.irregular = self.part_2 && (pictures > 1 || packet.len() <= MOST_PLACEHOLDER_BYTES);
+        traits.irregular = is_placeholder || (self.part_2 && pictures > 1);
         traits.damaged = pictures == 0 && !traits.irregular;
         if traits.disposable {
             self.since_anchor += 1;

@@ -1,5 +1,7 @@
 //! A picture as borrowed planes.
 
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
 use super::Model;
 
 pub(in crate::video) struct Plane<'a, T> {
@@ -24,6 +26,13 @@ impl<'a, T> Plane<'a, T> {
 pub(in crate::video) struct Planes<'a, T> {
     pub(in crate::video) model: Model,
     pub(in crate::video) planes: Vec<Plane<'a, T>>,
+}
+
+impl<T: bytemuck::Pod> Planes<'_, T> {
+    pub(in crate::video) fn fingerprint(&self) -> u64 {
+        let rows = self.planes.iter().flat_map(|plane| plane.data.chunks(plane.stride).map(|row| &row[..plane.width]));
+        rows.fold(0, |hash, row| xxh3_64_with_seed(bytemuck::cast_slice(row), hash))
+    }
 }
 
 pub(in crate::video) enum Pixels<'a> {

@@ -32,7 +32,7 @@ pub(super) struct Start {
 pub(super) enum Fault {
     /// No other way of decoding can help.
     Fatal(Error),
-    /// The container calls a packet a key frame, and its bitstream does not.
+    /// Decoding cannot begin where the index says it can.
     FalseEntry,
     Damage {
         packet: usize,
@@ -167,6 +167,9 @@ impl Work<'_> {
                     limits
                         .check(Limit::FramePixels, picture.size().pixels(), what)
                         .map_err(Fault::Fatal)?;
+                    if track.fingerprints.get(packet).is_some_and(|known| *known != picture.fingerprint()) {
+                        return Err(Fault::FalseEntry);
+                    }
                     deliver(done, &picture).map_err(Fault::Fatal)?;
                     done += 1;
                 } else if track.rank(packet) > track.rank(awaited) {

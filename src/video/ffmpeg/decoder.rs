@@ -152,11 +152,16 @@ impl Decoder {
             context.log_level_offset = OUR_LEVEL_OFFSET;
             context.thread_count = threads.min(MOST_THREADS) as c_int;
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
+            // FFmpeg 5 would hand each call from a frame thread over to the main thread.
+            if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9) {
+                context.get_buffer2 = Some(super::memory::get_buffer);
+            }
             // Decoders compare their padded size with this; pictures are held to the limit itself.
             context.max_pixels =
                 limits.get(Limit::FramePixels).saturating_mul(2).clamp(1 << 16, 1 << 31) as i64 - 1;
-            // A strict H.264 decoder also rejects the harmless leftovers of starting at an open GOP.
-            if parameters.codec() != Codec::H264 {
+            // Only these two hide damage unless they are strict. Others say so in the log, and strictness
+            // makes H.264 reject open GOPs, and MPEG-4 on several threads abort the process.
+            if matches!(codec.id, ffi::AVCodecID::AV_CODEC_ID_HEVC | ffi::AVCodecID::AV_CODEC_ID_MJPEG) {
                 context.err_recognition |= ffi::AV_EF_EXPLODE;
             }
             check(ffi::avcodec_open2(context, codec, ptr::null_mut()))

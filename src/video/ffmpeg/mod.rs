@@ -6,6 +6,7 @@ mod decoder;
 mod demuxer;
 mod encoder;
 mod log;
+mod memory;
 mod picture;
 
 use std::ffi::{CStr, c_char, c_int};

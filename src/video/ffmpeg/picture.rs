@@ -134,6 +134,14 @@ impl Picture {
         lent.unwrap_or_else(|| Pixels::Wide(self.unpack(scratch)))
     }
 
+    /// A hash of the samples.
+    pub(in crate::video) fn fingerprint(&self) -> u64 {
+        match self.pixels(&mut Vec::new()) {
+            Pixels::Narrow(planes) => planes.fingerprint(),
+            Pixels::Wide(planes) => planes.fingerprint(),
+        }
+    }
+
     /// Describes the planes, which `data` supplies by component and size, each with its stride.
     fn planes<'a, T>(
         &self,

@@ -38,6 +38,8 @@ pub(super) struct Track {
     pub(super) broken: BTreeSet<usize>,
     /// If the frames were counted by decoding, the first packet that gave a picture.
     pub(super) replayed_from: Option<usize>,
+    /// If so, what each packet's picture was. No header vouches for such a stream's entries.
+    pub(super) fingerprints: Vec<u64>,
     /// How many packets a picture may come after its turn.
     pub(super) reordering: u32,
 }
@@ -86,7 +88,7 @@ impl Track {
             frames,
             entries,
             broken: BTreeSet::new(),
-            replayed_from: None,
+            replayed_from: None, fingerprints: Vec::new(),
             reordering,
         }
     }

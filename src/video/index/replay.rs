@@ -80,18 +80,17 @@ pub(in crate::video) fn first_picture(
     Ok(first)
 }
 
-/// The pictures of a plain decode from start to end.
+/// The pictures of a plain decode from start to end, and the fingerprint of each by its packet.
 pub(super) fn replay(
     container: &Container,
     packets: &Packets,
-    scanned: &[Scanned],
-) -> Result<Order> {
+    scanned: &[Scanned]) -> Result<(Order, Vec<u64>)> {
     let is_entry = |packet: &Scanned| packet.traits.is_entry();
     let start = scanned.iter().position(|packet| packet.key || is_entry(packet)).unwrap_or(0);
     let (mut pictures, mut rejected) = (Vec::<u32>::new(), Vec::new());
     // For each packet that has given a picture, whether that was a key frame.
     let mut outcomes: Vec<Option<bool>> = vec![None; scanned.len()];
-    let mut paired = true;
+    let (mut paired, mut fingerprints) = (true, vec![0; scanned.len()]);
     play(container, packets, start, DEEPEST_REORDERING, |event| {
         match event {
             Event::Rejected(packet) => rejected.push(packet as u32),
@@ -100,6 +99,7 @@ pub(super) fn replay(
                     Some(outcome @ None) => {
                         *outcome = Some(picture.is_key());
                         pictures.push(picture.tag() as u32);
+fingerprints[picture.tag() as usize] = picture.fingerprint();
                     }
                     _ => paired = false,
                 }
@@ -130,7 +130,7 @@ pub(super) fn replay(
         let vouched = packet.traits.entry == Entry::Unknown && packet.key && outcome == Some(true);
         *number == start || vouched || (is_entry(packet) && outcome.is_some())
     };
-    Ok(Order {
+    let order = Order {
         frames: merged
             .iter()
             .copied()
@@ -138,5 +138,6 @@ pub(super) fn replay(
             .collect(),
         entries: (start..scanned.len()).filter(begins).map(|packet| packet as u32).collect(),
         pictures: merged,
-    })
+    };
+    Ok((order, fingerprints))
 }

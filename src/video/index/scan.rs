@@ -174,8 +174,10 @@ pub(super) fn index(
         times.mend_jumps(&mut scan.scanned);
     }
     let proven = if by_decoding { None } else { scan.order(false) };
-    let replayed = proven.is_none();
-    let mut order = proven.map_or_else(|| replay(container, &packets, &scan.scanned), Ok)?;
+    let (mut order, fingerprints) = match proven {
+        Some(order) => (order, Vec::new()),
+        None => replay(container, &packets, &scan.scanned)?,
+    };
     let Some(&first_picture) = order.pictures.iter().min().filter(|_| !order.frames.is_empty())
     else {
         return Err(Error::corrupt("the video stream holds no picture that can be decoded"));
@@ -183,7 +185,8 @@ pub(super) fn index(
     let timeline = times.assign(&scan.scanned, &mut order.frames, lost_until);
     let mut track = Track::new(packets, &order.pictures, order.frames, order.entries, timeline);
     track.broken = broken_packets(&scan.scanned, clock_may_jump);
-    track.replayed_from = replayed.then_some(first_picture as usize);
+    track.replayed_from = (!fingerprints.is_empty()).then_some(first_picture as usize);
+    track.fingerprints = fingerprints;
     Ok(track)
 }
 

@@ -11,8 +11,6 @@ use crate::limits::{Limit, Limits};
 pub(super) type Kind = [u8; 4];
 
 const LONGEST_HEADER: u64 = 16;
-const SAMPLE_TABLES: [&Kind; 8] =
-    [b"stts", b"ctts", b"stss", b"stsc", b"stsz", b"stz2", b"stco", b"co64"];
 
 /// A box's type, header length and whole length. `rest` is the length from its start to the end.
 fn read_header(data: &[u8], rest: u64) -> Option<(Kind, u64, u64)> {
@@ -30,7 +28,6 @@ fn read_header(data: &[u8], rest: u64) -> Option<(Kind, u64, u64)> {
 pub(super) struct Node<'a> {
     moov: &'a [u8],
     pub(super) kind: Kind,
-    start: usize,
     pub(super) body: Range<usize>,
 }
 
@@ -45,13 +42,35 @@ impl<'a> Node<'a> {
             let (kind, header, size) = read_header(&moov[rest.clone()], rest.len() as u64)?;
             let (start, end) = (rest.start, rest.start + size.min(rest.len() as u64) as usize);
             rest.start = end;
-            Some(Node { moov, kind, start, body: start + header as usize..end })
+            Some(Node { moov, kind, body: start + header as usize..end })
         })
     }
 
     pub(super) fn find(&self, path: &[&Kind]) -> Option<Self> {
         path.iter()
             .try_fold(self.clone(), |node, kind| node.children().find(|child| child.kind == **kind))
+    }
+
+    /// Writes the box with only those children that say what the streams are.
+    fn write_outline(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.extend([[0; 4], self.kind].as_flattened());
+        let children = self.children().filter(|child| match (&self.kind, &child.kind) {
+            (b"moov", b"mvhd" | b"trak" | b"cmov")
+            | (b"trak", b"tkhd" | b"tref" | b"mdia" | b"uuid")
+            | (b"mdia", b"mdhd" | b"hdlr" | b"minf")
+            | (b"minf", b"stbl")
+            | (b"stbl", b"stsd") => true,
+            // Cover art counts as a stream.
+            (_, b"udta" | b"meta") => memchr::memmem::find(child.data(), b"covr").is_some(),
+            _ => false,
+        });
+        match &self.kind {
+            b"moov" | b"trak" | b"mdia" | b"minf" | b"stbl" => children.for_each(|child| child.write_outline(out)),
+            _ => out.extend(self.data()),
+        }
+        let size = (out.len() - start) as u32;
+        out[start..start + 4].copy_from_slice(&size.to_be_bytes());
     }
 
     pub(super) fn sample_table(&self) -> Option<Self> {
@@ -123,7 +142,7 @@ impl Movie {
         let len = self.moov.len();
         let header =
             read_header(&self.moov, len as u64).map_or(len, |(_, header, _)| header as usize);
-        Node { moov: &self.moov, kind: *b"moov", start: 0, body: header..len }
+        Node { moov: &self.moov, kind: *b"moov", body: header..len }
     }
 
     pub(super) fn tracks(&self) -> impl Iterator<Item = Node<'_>> {
@@ -136,16 +155,8 @@ impl Movie {
 
     /// A file with the same streams and no samples, which FFmpeg opens in constant time.
     pub(in crate::video) fn outline(&self) -> Vec<u8> {
-        let mut outline = [&self.brands[..], &self.moov].concat();
-        for track in self.tracks() {
-            let tables = track.sample_table().into_iter().flat_map(|table| table.children());
-            for node in tables
-                .filter(|node| SAMPLE_TABLES.contains(&&node.kind))
-                .chain(track.find(&[b"edts"]))
-            {
-                outline[self.brands.len() + node.start + 4..][..4].copy_from_slice(b"free");
-            }
-        }
+        let mut outline = self.brands.to_vec();
+        self.root().write_outline(&mut outline);
         outline
     }
 }

@@ -122,8 +122,9 @@ pub(super) fn settings(
         pixel_format: "",
         ticks_per_second,
         frame_rate,
-        transfer: None,
-        primaries: None,
+        // Frames are taken for ordinary screen colours. MP4 stores the tags only if all are given.
+        transfer: Some("bt709".into()),
+        primaries: Some("bt709".into()),
         sample_aspect_ratio: 1.0,
         options: list,
     }

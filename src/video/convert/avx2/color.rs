@@ -1,33 +1,16 @@
-//! The AVX2 kernel for 8-bit YUV to RGB, chosen at run time.
-
-#![allow(unsafe_code)]
+//! YUV to RGB, 32 pixels at a time.
 
 use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use super::color::Fixed;
-use super::rows::fixed_row;
+use crate::video::convert::color::Fixed;
+use crate::video::convert::rows::fixed_row;
 
 const BLOCK: usize = 32;
 
-/// Runs `work`, compiled for AVX2 if the processor has it.
-#[inline(always)]
-pub(super) fn enabled(work: impl FnOnce()) {
-    #[target_feature(enable = "avx2")]
-    fn with_avx2(work: impl FnOnce()) {
-        work();
-    }
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2.
-        unsafe { with_avx2(work) }
-    } else {
-        work();
-    }
-}
-
 /// Returns false, having done nothing, without AVX2 or for a row under one block.
-pub(super) fn convert_row(
+pub(in crate::video::convert) fn convert_row(
     fixed: &Fixed,
     row: [&[u8]; 3],
     halved: bool,
@@ -124,8 +107,8 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Matrix, Model, Plane, Planes, Transform};
     use super::*;
+    use crate::video::convert::{Matrix, Model, Plane, Planes, Transform, rows};
 
     #[test]
     fn the_kernel_equals_the_scalar_reference_and_both_round_the_exact_value() {
@@ -152,7 +135,7 @@ mod tests {
             let (fixed, exact) =
                 (Fixed::new(&planes).unwrap(), Transform::decoding(&planes, 3, 255.0));
             let mut out = vec![[0; 3]; width];
-            super::super::rows::fixed(&planes, &fixed, out.as_flattened_mut());
+            rows::fixed(&planes, &fixed, out.as_flattened_mut());
             for (x, pixel) in out.iter().enumerate() {
                 let [y, u, v] =
                     [0, 1, 2].map(|place| data[place][x >> planes.planes[place].shift.0]);

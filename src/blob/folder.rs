@@ -277,14 +277,6 @@ impl Folder {
         }
     }
 
-    /// As [`open`](Self::open), but a local file holds no descriptor between reads.
-    pub(crate) fn open_closed(&self, name: &str) -> Result<Blob> {
-        match &self.tree {
-            Tree::Local => Blob::from_closed_file(Path::new(&self.place_of(name)?.text())),
-            _ => self.open(name),
-        }
-    }
-
     /// Starts to fetch small files that are about to be tried one by one, side by side.
     pub(crate) fn look_ahead(&self, names: &[&str]) {
         if let Tree::Remote(tree) = &self.tree

@@ -72,11 +72,11 @@ def test_an_address_is_kept_until_it_expires(tmp_path, monkeypatch):
         monkeypatch.setenv("HF_ENDPOINT", hub.endpoint)
         content = noise(2_000_000)
         file = open_url(hub.put("acme/set/a.mp4", content))
-        for start in (0, 500_000, 1_000_000):
+        for start in range(0, 1_000_000, 100_000):
             assert read_at(file, start, 10) == content[start : start + 10]
         stats = hub.stats()
-        assert (stats["resolve_requests"], stats["cdn_requests"]) == (1, 3)
-        assert stats["connections"] == 2
+        assert (stats["resolve_requests"], stats["cdn_requests"]) == (1, 10)
+        assert stats["connections"] <= 5
         time.sleep(3.6)
         assert read_at(file, 1_500_000, 10) == content[1_500_000:1_500_010]
         assert hub.stats()["resolve_requests"] == 1

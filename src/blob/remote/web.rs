@@ -100,7 +100,15 @@ impl Web {
                 request.header(header::RANGE, format!("bytes={}-{}", range.start, range.end - 1));
         }
         let origin = target.origin();
-        let response = match timeout(self.settings.timeout, request.send()).await {
+        let again = request.try_clone();
+        let sent = async {
+            match (request.send().await, again) {
+                // The server may have closed a kept connection just as it was used.
+                (Err(error), Some(again)) if !error.is_connect() => again.send().await,
+                (result, _) => result,
+            }
+        };
+        let response = match timeout(self.settings.timeout, sent).await {
             Err(_) => return Err(self.stalled()),
             Ok(Err(error)) => {
                 // A host that has never answered is more likely misspelled than restarting.

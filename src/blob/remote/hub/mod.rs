@@ -198,7 +198,8 @@ impl Hub {
         let (hub, web) = (self.clone(), Web::new(&self.settings)?);
         let work = async move {
             if let Ok((_, Some(object))) = hub.ask_once(&web, &path).await {
-                hub.blob(&path, object).prefetch(&[0..SMALL_FILE]);
+                let start = 0..SMALL_FILE;
+                hub.blob(&path, object).prefetch(&[start]);
             }
             Ok(())
         };

@@ -61,7 +61,7 @@ impl Build {
         let Self { options, stage, notes, .. } = self;
         let existing = (options.append && stage.previous().is_some()).then(|| {
             let open = OpenOptions::new().with_context(options.context.clone());
-            let splits = Dataset::open_splits(&stage.location(), &open)?;
+            let splits = Dataset::open_splits(stage.location(), &open)?;
             Ok::<_, Error>(splits.first().map(|(_, split)| split.features().clone()))
         });
         let existing = existing.transpose()?.flatten();

@@ -165,7 +165,7 @@ impl Discovery<'_> {
         let has_table = !metadata::tables_in(&tree.entries)?.is_empty();
         // A table beside nothing but archives names their members.
         let has_videos = || tree.entries.iter().any(|entry| loose::is_video_name(&entry.name));
-        if !tree.is_archive() && !(has_table && has_videos()) {
+        if !(tree.is_archive() || has_table && has_videos()) {
             tree.open_archives(has_table, context, &mut findings)?;
         }
         let tables = metadata::tables_in(&tree.entries)?;

@@ -66,6 +66,9 @@ pub(crate) fn tables_in(entries: &[Entry]) -> Result<Vec<&str>> {
     Ok(by_folder.into_values().collect())
 }
 
+/// What one cell of a column of files names.
+type Links = (Role, Vec<String>);
+
 /// Reads the tables of one folder into a [`Sheet`].
 pub(crate) struct Reader<'a> {
     /// Opens a file of the folder by name.
@@ -161,7 +164,7 @@ impl Reader<'_> {
         row: usize,
         columns: impl Iterator<Item = &'a str>,
         finder: &Finder,
-    ) -> Result<Vec<Option<(Role, Vec<String>)>>> {
+    ) -> Result<Vec<Option<Links>>> {
         let base = table.name.rsplit_once('/').map_or("", |(folder, _)| folder);
         let link = |written: &String| match finder.link(base, written) {
             Err(_) if self.keep_bad_rows => Finder::new(&|| None).link(base, written),

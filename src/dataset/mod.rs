@@ -5,6 +5,7 @@ mod cache;
 pub(crate) mod card;
 mod catalog;
 mod derive;
+mod guard;
 mod ipc;
 pub(crate) mod loose;
 mod manifest;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 
 use super::cache::{Caches, Key, Kind, LOCAL_FILE, REMOTE_FILE};
+use super::guard::guarded;
 use super::ipc::IpcIndex;
 use super::manifest::{ShardEntry, path_in};
 use super::mapped;
@@ -86,12 +86,6 @@ pub(super) struct Table {
     pub(super) fingerprint: u64,
     pub(super) context: Context,
     caches: Caches,
-}
-
-/// A damaged file can trip an assertion inside Arrow's readers.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::corrupt("the file is damaged")))
 }
 
 impl Table {

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::card::Card;
 use super::loose::{self, has_extension};
 use super::manifest::{CARD, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
-use super::patterns::{Listed, Lister, joined};
+use super::patterns::{Listed, Lister, has_wildcards, joined};
 use super::table::{Format, ShardFile};
 use super::value::Value;
 use super::{metadata, splits};
@@ -73,17 +73,23 @@ pub(super) fn of_folder(root: &Folder, config: Option<&str>, context: &Context) 
     });
     let mut lister = Lister::new(root, manifest.as_ref());
     let mut by_split: IndexMap<String, Vec<Listed>> = IndexMap::new();
+    let mut absent = Vec::new();
     if let Some(patterns) = config.data_files.or(own_patterns) {
         for (split, patterns) in patterns {
-            let files = by_split.entry(split).or_default();
+            let files = by_split.entry(split.clone()).or_default();
             for pattern in patterns {
-                files.extend(lister.matches(&joined(&config.data_dir, &pattern)).map_err(in_card)?);
+                let path = joined(&config.data_dir, &pattern);
+                let found = lister.matches(&path).map_err(in_card)?;
+                if found.is_empty() && !has_wildcards(&pattern) {
+                    absent.push((split.clone(), path_in(root, &path)));
+                }
+                files.extend(found);
             }
             let mut seen = HashSet::new();
             files.retain(|file| seen.insert(file.entry.name.clone()));
         }
         if let Some(splits) = declared_media(root, &by_split, context)? {
-            return Ok(splits);
+            return Ok(refusing_partial(splits, absent));
         }
     } else {
         let files = lister.matches(&joined(&config.data_dir, "**"));
@@ -119,7 +125,19 @@ pub(super) fn of_folder(root: &Folder, config: Option<&str>, context: &Context) 
         }
         Ok(Split::Shards { files, declared: declared.clone() })
     };
-    Ok(by_split.iter().map(|(split, files)| (split.clone(), open(split, files))).collect())
+    let splits = by_split.iter().map(|(split, files)| (split.clone(), open(split, files)));
+    Ok(refusing_partial(splits.collect(), absent))
+}
+
+/// A split that lacks a file which the card names would look whole. `absent` has splits and paths.
+fn refusing_partial(mut splits: Splits, absent: Vec<(String, String)>) -> Splits {
+    for (split, path) in absent {
+        if !matches!(splits.get(&split), Some(Err(_))) {
+            let why = format!("this file is missing; the card lists it for the split {split:?}");
+            splits.insert(split, Err(Error::not_found(why).in_shard(path)));
+        }
+    }
+    splits
 }
 
 /// The files that a pattern of the caller's matches, as one split.

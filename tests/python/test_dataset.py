@@ -324,3 +324,17 @@ def test_links_move_with_the_folder_and_are_copied_only_if_allowed(tmp_path):
         dataset.open_file(0)
     (shard,) = new.glob("set/data/*")
     assert reelset.open(shard).open_file(1).read() == (new / "clips/counter.mp4").read_bytes()
+
+
+def test_a_reader_of_the_callers_own_file_needs_no_allow(tmp_path):
+    video = reelset.Video()
+    readers = [reelset.VideoReader(BARS), video.decode_example(str(BARS))]
+    reelset.write(tmp_path, [{"video": one} for one in readers], features={"video": video})
+    cell = {"bytes": BARS.read_bytes(), "path": BARS.name}
+    assert pa.table(reelset.open(tmp_path))["video"].to_pylist() == [cell, cell]
+
+
+@pytest.mark.parametrize("wrap", [list, pa.Table.from_pylist])
+def test_a_misspelt_column_is_pointed_out(tmp_path, wrap):
+    with pytest.warns(UserWarning, match=r'"video".*"clip"'):
+        reelset.write(tmp_path, wrap([{"clip": str(BARS)}]), features={"video": "video"})

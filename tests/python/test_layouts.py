@@ -351,3 +351,33 @@ def test_damage_gives_rows_or_an_error(tmp_path, capfd, name):
             refused -= 1
     assert 0 < refused < 400
     assert "panicked" not in capfd.readouterr().err
+
+
+def test_a_decoder_that_gives_up_prints_nothing(tmp_path, capfd):
+    path = tmp_path / "ids.parquet"
+    pq.write_table(pa.table({"id": list(range(200))}), path, compression="none")
+    chunk = pq.read_metadata(path).row_group(0).column(0)
+    end = chunk.dictionary_page_offset + chunk.total_compressed_size
+    content = bytearray(path.read_bytes())
+    # The page ends with a run's header and 200 indices; now that header's number never ends.
+    content[end - 201 : end] = b"\xff" * 201
+    path.write_bytes(content)
+    with pytest.raises(reelset.CorruptError, match=r'ids\.parquet, row 0, column "id"'):
+        reelset.open(path)[0]
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("kind", ["parquet", "mp4"])
+def test_a_file_that_the_card_lists_must_be_there(tmp_path, kind):
+    write_ids(tmp_path / "a.parquet", [1])
+    shutil.copy(CLIPS / "pattern/bars.mp4", tmp_path / "a.mp4")
+    (tmp_path / "README.md").write_text(f"""---
+configs:
+- data_files:
+  - {{split: train, path: [a.{kind}, b.{kind}]}}
+  - {{split: test, path: [a.{kind}, more/*]}}
+---
+""")
+    with pytest.raises(reelset.NotFoundError, match=rf"b\.{kind}: this file is missing"):
+        reelset.open(tmp_path)
+    assert len(reelset.open(tmp_path, split="test")) == 1

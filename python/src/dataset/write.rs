@@ -44,13 +44,30 @@ impl<'py> Input<'py> {
     }
 
     /// The declared features, and those that the data has or implies for its other columns.
-    fn features(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
+    fn features(
+        &mut self,
+        py: Python<'_>,
+        declared: &Features,
+        keeps_links: bool,
+    ) -> PyResult<Features> {
         let own = match self {
             Self::Dataset(dataset) => dataset.features().clone(),
             Self::Arrow(reader) => Features::from_arrow_schema(&reader.schema()).or_raise()?,
             Self::Rows(rows) => rows.sample(declared, keeps_links)?,
         };
         let is_all_declared = own.iter().all(|(name, _)| declared.get(name).is_some());
+        let absent = declared.iter().find(|(name, _)| own.get(name).is_none());
+        // Most likely a misspelt name, which would leave the real column's files out.
+        if let Some((name, _)) = absent
+            && !is_all_declared
+            && !matches!(self, Self::Dataset(_))
+        {
+            let columns: Vec<_> = own.iter().map(|(name, _)| name).collect();
+            let why = format!(
+                "features= declares the column {name:?}, but the data starts with only {columns:?}; rows that lack it hold null"
+            );
+            py.import("warnings")?.call_method1("warn", (why, py.None(), 2))?;
+        }
         let first = if is_all_declared { Features::new() } else { own };
         Ok(declared.iter().fold(first, |all, (name, feature)| all.with(name, feature.clone())))
     }
@@ -171,7 +188,7 @@ pub(super) fn write_splits<'py>(
     let features = inputs
         .first_mut()
         .ok_or_else(|| invalid("there is no split to write"))?
-        .features(&declared, link)?;
+        .features(py, &declared, link)?;
     let mut writer = py.detach(|| DatasetWriter::create(&out, &features, &options)).or_raise()?;
     splits.iter().try_for_each(|(split, _)| writer.add_split(split)).or_raise()?;
     for (input, (split, _)) in inputs.into_iter().zip(&splits) {

@@ -37,6 +37,7 @@ FILTERS = [
     (RAMP.astype(">i4"), nc.Delta(">i4", ">i2")),
     ((RAMP * 50).astype("u1"), nc.Delta("u1")),
     (WAVE.astype("f4"), nc.Delta("<f4")),
+    (np.sin(RAMP * 7, dtype="f4") * RAMP.astype("f4"), nc.Delta("<f4", "<f8")),
     (WAVE, nc.FixedScaleOffset(280, 100, "<f8", "<i2"), nc.Delta("<i2")),
     (WAVE.astype("f4"), nc.FixedScaleOffset(255.1, 3.3, "<f4", "u1")),
     (WAVE.astype("f4"), nc.FixedScaleOffset(0.1, 7.7, "<f4")),
@@ -130,6 +131,25 @@ def test_only_chunks_with_the_bits_of_the_fill_value_are_left_out(tmp_path):
         reelset.save(tmp_path / name, array, chunks=2, fill_value=fill)
         assert sorted(os.listdir(tmp_path / name)) == [".zarray", *keys]
         assert_same(read(tmp_path / name), array)
+
+
+def test_a_lossy_filter_reaches_chunks_of_the_fill_value(tmp_path):
+    array, codec = np.zeros(5), nc.FixedScaleOffset(0.3, 1, "<f8", "<i2")
+    reelset.save(tmp_path / "a.zarr", array, filters=[codec])
+    assert_same(read(tmp_path / "a.zarr"), codec.decode(codec.encode(array)))
+
+
+@pytest.mark.parametrize(
+    ("array", "codec"),
+    [
+        (np.arange(300_000, dtype="<i4"), nc.Delta("<i4", "i1")),
+        (np.ones(1_100_004, "u1"), nc.Shuffle(4)),
+    ],
+    ids=["delta", "shuffle"],
+)
+def test_default_chunks_are_no_cause_for_a_refusal(array, codec, tmp_path):
+    reelset.save(tmp_path / "a.zarr", array, filters=[codec])
+    assert_same(read(tmp_path / "a.zarr"), array)
 
 
 def test_a_sparse_array_of_many_chunks_is_read_by_listing(tmp_path):

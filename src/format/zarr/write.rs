@@ -19,10 +19,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::contents::{Contents, Extras, LONE, check_path_name};
 use crate::format::save::Output;
 use crate::format::zip::Zip;
+use crate::limits::Limits;
 use crate::parallel::{cores, lock, try_map};
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 
 const CHUNK_BYTES: usize = 1 << 20;
+/// The largest array that becomes one chunk for the sake of its filters.
+const MOST_UNCUT: usize = 256 << 20;
 /// Chunks that each thread encodes before they are stored, which bounds the memory held.
 const CHUNKS_A_ROUND: usize = 8;
 
@@ -96,12 +99,15 @@ fn write_array(
     context: &Context,
     put: Put<'_>,
 ) -> Result<()> {
-    let metadata = plan(tensor, options)?;
+    let mut metadata = plan(tensor, options)?;
     metadata.chunk.check(context.limits()).map_err(|error| error.during("one chunk"))?;
     let pipeline = metadata.pipeline()?;
-    let description = metadata.to_json(&pipeline)?;
     let tensor = tensor.cast(metadata.array.dtype())?.to_order(metadata.order)?;
     let fill = fill::parse(&metadata.fill_value, tensor.dtype())?;
+    if options.chunks.is_empty() && cuts_upset_filters(&metadata, &tensor, &fill)? {
+        metadata.chunk = metadata.array.clone();
+    }
+    let description = metadata.to_json(&pipeline)?;
     if metadata.array.byte_len() > 0 {
         let grid = Grid::new(&metadata, None);
         let encoder = Encoder { tensor, chunk: metadata.chunk, pipeline, fill };
@@ -118,6 +124,21 @@ fn write_array(
         }
     }
     put(vec![(format!("{prefix}{ARRAY}"), description.into())])
+}
+
+/// Whether the filters refuse chunks of our own choosing: a narrow `delta` must fit the first value
+/// of each, and `shuffle` needs whole elements.
+fn cuts_upset_filters(metadata: &Metadata, tensor: &Tensor, fill: &Bytes) -> Result<bool> {
+    let minds = |f: &Value| f["id"] == "shuffle" || f["id"] == "delta" && !f["astype"].is_null();
+    let is_small = (1..=MOST_UNCUT).contains(&metadata.array.byte_len());
+    if !is_small || metadata.chunk == metadata.array || !metadata.filters.iter().any(minds) {
+        return Ok(false);
+    }
+    let pipeline = Pipeline { compressor: None, ..metadata.pipeline()? };
+    let (tensor, chunk, fill) = (tensor.clone(), metadata.chunk.clone(), fill.clone());
+    let (encoder, grid) = (Encoder { tensor, chunk, pipeline, fill }, Grid::new(metadata, None));
+    let encode = |place: usize| encoder.encode(&grid.overlap(&grid.index(place))).map(drop);
+    Ok(try_map(0..grid.count(), cores(), encode).is_err())
 }
 
 fn plan(tensor: &Tensor, options: &Options) -> Result<Metadata> {
@@ -181,7 +202,7 @@ impl Encoder {
     /// `None` for a chunk that can be left out.
     fn encode(&self, overlap: &Overlap<'_>) -> Result<Option<Bytes>> {
         let chunk = self.cut(overlap, false)?;
-        if self.is_all_fill(&chunk) {
+        if self.is_all_fill(&chunk) && !self.is_changed_by_filters(&chunk) {
             return Ok(None);
         }
         match self.pipeline.encode(&chunk) {
@@ -191,6 +212,13 @@ impl Encoder {
             }
             encoded => encoded.map(Some),
         }
+    }
+
+    /// A lossy filter applies to the fill value as it does to any other.
+    fn is_changed_by_filters(&self, chunk: &Tensor) -> bool {
+        let pipeline = &self.pipeline;
+        let back = || pipeline.decode(pipeline.encode(chunk)?, chunk.info(), &Limits::default());
+        !pipeline.filters.is_empty() && back().is_ok_and(|back| back.data() != chunk.data())
     }
 
     /// Compares bits, since -0.0 is not 0. Python fills strings with other things than we do.

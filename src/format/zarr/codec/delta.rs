@@ -42,7 +42,12 @@ impl Codec for Delta {
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
         let cast = self.types.cast();
-        scan(&cast.stored_values(&buffer, max_size)?.cast(cast.values)?, Step::Add)
+        // NumPy sums floats in the wider of the two types.
+        let is_wider = cast.values.is_float()
+            && cast.stored.is_float()
+            && cast.stored.size() > cast.values.size();
+        let sums = if is_wider { cast.stored } else { cast.values };
+        scan(&cast.stored_values(&buffer, max_size)?.cast(sums)?, Step::Add)?.cast(cast.values)
     }
 
     fn max_encoded_size(&self, size: usize) -> usize {

@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::contents::{Contents, Extras, LONE, Member};
-use super::kind::{Format, Signature, unknown_format};
+use super::kind::{Format, Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::blob::{Blob, Context, Folder, Found};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Cancel;
 use crate::parameters::ParameterSet;
 use crate::tensor::{Tensor, TensorInfo};
@@ -268,7 +268,7 @@ fn read(file: &Blob, context: &Context) -> Result<(Format, Contents)> {
             let zip = archive()?;
             return match zarr::find_root(&zip)? {
                 Some(root) => Ok((Format::Zarr, zarr::open(&root, context)?)),
-                None => Ok((Format::Npz, npz::open(&zip, context)?)),
+                None => Ok((Format::Npz, npz::open(file, &zip, context)?)),
             };
         }
     };
@@ -277,7 +277,12 @@ fn read(file: &Blob, context: &Context) -> Result<(Format, Contents)> {
         Format::PaddleParameter => Contents::lone(paddle::open_parameter(file, None)?, context),
         Format::Paddle => paddle::open(&archive()?, context)?,
         Format::Safetensors => safetensors::open(file, context)?,
-        _ => msgpack::open(file, context)?,
+        _ => match msgpack::open(file, context) {
+            Err(error) if error.kind() == ErrorKind::Corrupt && may_be_safetensors(file)? => {
+                safetensors::open(file, context)?
+            }
+            opened => opened?,
+        },
     };
     Ok((format, contents))
 }

@@ -83,7 +83,9 @@ impl Signature {
         let format = match *head {
             _ if head.starts_with(npy::MAGIC) => Format::Npy,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Ok(Some(Self::Zip)),
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Format::Safetensors,
+            [_, _, _, _, 0, 0, 0, 0, ref json @ ..] if json.trim_ascii().starts_with(b"{") => {
+                Format::Safetensors
+            }
             [0x1f, 0x8b, 8, ..] => Format::Paddle,
             _ if looks_like_archive(&head) => Format::Paddle,
             _ if paddle::starts_parameter(&head, file.len()) => Format::PaddleParameter,
@@ -107,6 +109,15 @@ impl Signature {
 /// Whether a byte starts a map or a list.
 fn is_msgpack(first: u8) -> bool {
     matches!(first, 0x80..=0x9f | 0xdc..=0xdf)
+}
+
+/// The length that starts safetensors can pass for msgpack once the file is cut or damaged.
+pub(super) fn may_be_safetensors(file: &Blob) -> Result<bool> {
+    Ok(match *file.head(10)? {
+        [_, _, _, _, _, _, _, _, b'{', b'"'] => true,
+        [_, _, ref rest @ ..] => matches!(rest.len(), 1..=6) && rest.iter().all(|byte| *byte == 0),
+        _ => false,
+    })
 }
 
 fn is_pickle(head: &[u8]) -> bool {

@@ -27,8 +27,8 @@ use super::contents::{Contents, Extras, Member, duplicate};
 use super::npy;
 use super::save::Output;
 use super::stored::Stored;
-use super::zip::Zip;
-use crate::blob::{Context, Folder};
+use super::zip::{Zip, repeated_name};
+use crate::blob::{Blob, Context, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
@@ -131,12 +131,14 @@ impl Member for Zipped {
     }
 }
 
-pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
-    if let Some(name) = zip.repeated_names().first() {
+pub(super) fn open(file: &Blob, zip: &Folder, context: &Context) -> Result<Contents> {
+    let entries = zip.list_in_stored_order()?;
+    let hidden = repeated_name(file, entries.len())?;
+    if let Some(name) = zip.repeated_names().first().or(hidden.as_ref()) {
         return Err(duplicate(name));
     }
     let (mut contents, mut others) = (Contents::new(context), Vec::new());
-    for entry in zip.list_in_stored_order()? {
+    for entry in entries {
         let stored = zip.stored_name(&entry.name);
         let name = match stored.strip_suffix(".npy") {
             _ if entry.name.starts_with("__MACOSX/") => continue,

@@ -29,6 +29,8 @@ use crate::parameters::ParameterConfig;
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
 pub(super) const CONFIG_SUFFIX: &str = ".protobuf";
+/// Starts the `._` member that the tar of macOS adds beside each file.
+const APPLE_DOUBLE: &[u8] = &[0, 5, 0x16, 7];
 const HEADER_LEN: u64 = 16;
 const VALUE_SIZE: u32 = 4;
 
@@ -101,15 +103,23 @@ pub(super) fn open(tar: &Folder, context: &Context) -> Result<Contents> {
     if let Some(name) = tar.repeated_names().first() {
         return Err(duplicate(name));
     }
-    let mut names: Vec<String> = tar.list_in_stored_order()?.into_iter().map(|e| e.name).collect();
-    // The tar of macOS adds a member like these beside each file.
-    names.retain(|name| !name.rsplit('/').next().is_some_and(|last| last.starts_with("._")));
+    let mut names = Vec::new();
+    for entry in tar.list_in_stored_order()? {
+        let is_hidden = entry.name.rsplit('/').next().is_some_and(|last| last.starts_with("._"));
+        if !is_hidden || tar.open(&entry.name)?.head(4)? != APPLE_DOUBLE {
+            names.push(entry.name);
+        }
+    }
     let half_a_pair = |missing: String| {
         Error::corrupt(format!("the tar is incomplete or cut short: {missing:?} is missing"))
     };
     let (mut contents, mut paired) = (Contents::new(context), HashSet::new());
     for member in &names {
         let Some(stem) = member.strip_suffix(CONFIG_SUFFIX) else { continue };
+        // A parameter's own name may end like a config's.
+        if tar.try_open(&format!("{member}{CONFIG_SUFFIX}"))?.is_some() {
+            continue;
+        }
         let message = tar.open(member)?;
         context.limits().check(Limit::HeaderBytes, message.len(), "a config's size")?;
         let config = ParameterConfig::from_protobuf(&message.read_all()?);

@@ -75,6 +75,9 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
 }
 
 fn read_header(file: &Blob, context: &Context) -> Result<(Vec<(String, Value)>, Blob)> {
+    if file.len() < 8 {
+        return Err(cut_short("the header's length", 8, file.len()));
+    }
     let len = file.read(0..8)?.iter().rfold(0, |len, byte| len << 8 | u64::from(*byte));
     if len > file.len() - 8 {
         return Err(cut_short("the header", len, file.len() - 8));
@@ -88,7 +91,9 @@ fn read_header(file: &Blob, context: &Context) -> Result<(Vec<(String, Value)>, 
     let entries =
         parser.deserialize_map(Entries).and_then(|entries| parser.end().map(|()| entries));
     let entries = entries.map_err(|why| {
-        Error::corrupt(format!("the header, of length {len}, is not valid JSON: {why}"))
+        Error::corrupt(format!(
+            "the header, of length {len}, is cut short or not valid JSON: {why}"
+        ))
     })?;
     Ok((entries, file.slice(8 + len..file.len())?))
 }

@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import imageio.v2 as imageio
@@ -223,7 +224,8 @@ def tensors(data, *entries):
 
 def zipped(*members):
     def write(file):
-        with zipfile.ZipFile(file, "w") as archive:
+        with zipfile.ZipFile(file, "w") as archive, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Duplicate name")
             for name, content in members:
                 archive.writestr(name, content)
 
@@ -249,6 +251,7 @@ BAD = {
     "long double": (shaped((1,), bytes(16), "'<f16'"), "<f16"),
     "a flipped header": (written(np.savez, GRID).replace(b"descr", b"dascr"), "checksum"),
     "one name twice": (zipped(("a.npy", shaped((0,))), ("a", shaped((0,)))), "duplicate"),
+    "one member twice": (zipped(*[("a.npy", shaped((0,)))] * 2), "duplicate"),
     "surplus msgpack": (msgpack.packb({**PACKED, b"data": bytes(8)}), "too long"),
     "deep msgpack": (b"\x91" * 100_000, "depth"),
     "a long list": (b"\xdd\xff\xff\xff\xff\1", "cut short"),
@@ -257,10 +260,24 @@ BAD = {
     "a tensor twice": (tensors(b"", *[("a", "U8", [0], [0, 0])] * 2), "duplicate"),
     "8-bit floats": (tensors(b"1", ("a", "F8_E4M3", [1], [0, 1])), "F8_E4M3"),
     "an endless header": (struct.pack("<Q", 2**63) + b'{"a"', "exceeds"),
+    "a cut length like a map's": (struct.pack("<Q", 0x88)[:4], "cut short"),
+    "an endless length like a map's": (struct.pack("<Q", 2**40 + 0x81) + b'{"a"', "exceeds"),
     "a header of words": (struct.pack("<Q", 5) + b"hello", "not valid JSON"),
     "a pointer": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "text": (b"just some words", "format is unknown"),
 }
+
+
+def test_folders_in_an_npz_are_no_duplicates():
+    file = zipped(("d/", b""), ("d/a.npy", written(np.save, GRID)))
+    assert_same(reelset.load(file), {"d/a": GRID})
+
+
+@pytest.mark.parametrize("length", [0x80, 0x280])
+def test_a_safetensors_header_may_start_with_spaces(length):
+    header = json.dumps({"a": {"dtype": "F32", "shape": [3, 4], "data_offsets": [0, 48]}})
+    file = struct.pack("<Q", length) + header.center(length).encode() + GRID.tobytes()
+    assert_same(reelset.load(file), safetensors.numpy.load(file))
 
 
 @pytest.mark.parametrize("case", BAD)

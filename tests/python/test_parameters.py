@@ -91,12 +91,21 @@ def test_paddle_configs_survive_a_trip_through_safetensors(tmp_path):
         (paddle_tar([MEMBERS[2], ("b.protobuf", b"\n\5b")]), "protobuf"),
         (gzip.compress(paddle_tar(MEMBERS))[:-8] + bytes(8), "checksum"),
         (VALUES[:-1], "cut short"),
+        (paddle_tar(MEMBERS[2:])[:300], "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_paddle_file_is_refused(file, words):
     with pytest.raises(reelset.Error, match=words):
         reelset.load(file)
+
+
+@pytest.mark.parametrize("name", ["._w", "w.protobuf"])
+def test_a_parameter_with_an_odd_name_is_read(name):
+    config = Config(name=name, size=6, dims=[2, 3]).SerializeToString()
+    from_macos = ("._b", b"\0\5\x16\7" + bytes(22))
+    file = paddle_tar([from_macos, (name, VALUES), (f"{name}.protobuf", config)])
+    assert_same(reelset.load(file), {name: W})
 
 
 def test_a_single_parameter_both_ways():

@@ -20,18 +20,17 @@ os.environ.update(HF_ENDPOINT="http://127.0.0.1:9", HF_HUB_DISABLE_TELEMETRY="1"
 
 import clips
 import datasets
+import reelset
 import torch
 from torchcodec.decoders import VideoDecoder
 from torchcodec.transforms import Resize
-
-import reelset
 
 SIZE, BATCH = (224, 224), 8
 TASKS = {"8 spread": {"frames": 8}, "16 at stride 4": {"frames": 16, "stride": 4}}
 
 
 class Peer(torch.utils.data.Dataset):
-    """Memory-mapped rows, no scan on opening, one FFmpeg thread a worker, resizing in the decoder."""
+    """Mapped rows, no scan on opening, one FFmpeg thread a worker, resizing in the decoder."""
 
     def __init__(self, folder: Path, cache: Path, frames: int, stride: int | None = None) -> None:
         rows = datasets.load_dataset(str(folder), split="train", cache_dir=str(cache))
@@ -122,9 +121,7 @@ def main(scratch: Path) -> None:
     decibels = ", ".join(f"{psnr(*pair):.1f}" for pair in zip(originals, copies, strict=True))
     print(f"preset: {sizes[0] / sizes[1]:.2f} times the size; PSNR {decibels} dB")
 
-    print(
-        f"{'files':<10}{'task':<16}{'peer':>8}{'reelset':>9}{'1 thread':>10}  ours/peer  ours/peer on originals"
-    )
+    print("files     task                peer  reelset  1 thread  ours/peer  on originals")
     baseline: dict[str, float] = {}
     for files, videos in (("original", originals), ("preset", copies)):
         write_dataset(scratch / files, videos, args.rows)

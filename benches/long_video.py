@@ -1,4 +1,4 @@
-"""Time, bytes and memory to open a one-hour video and get a frame; and a sparse batch by threads."""
+"""Time, bytes and memory for one frame of a one-hour video, and a sparse batch by threads."""
 
 import io
 import os
@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import clips
-
 import reelset
 
 

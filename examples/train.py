@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
-
 import reelset
+import torch
 
 DIRECTIONS = {"right": (0, 1), "left": (0, -1), "down": (1, 0), "up": (-1, 0)}
 SIDE = 64
@@ -32,6 +31,7 @@ def train(folder: str) -> None:
         reelset.open(folder), frames=4, stride=4, size=16, channels_first=True, output="torch"
     )
 
+    torch.set_num_threads(1)  # The model is too small to share out.
     torch.manual_seed(0)
     model = torch.nn.Sequential(
         torch.nn.Conv3d(3, 16, 3),

@@ -1,4 +1,19 @@
 //! Videos, arrays and model parameters as columns of Arrow and Parquet datasets.
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Read frames of one video, or write one | [`VideoReader`], `VideoWriter` |
+//! | Read or write a dataset, here or behind a URL | [`Dataset`], [`DatasetWriter`] |
+//! | Make a dataset from a folder of videos | [`build()`] |
+//! | Load batches of clips for training | `ClipLoader` |
+//! | Encode, decode and cast columns, or define a type of your own | [`Feature`] |
+//! | Read and write arrays and parameters | [`format::ArrayFile`], [`Tensor`], [`ParameterSet`] |
+//! | Set tokens, allowed places and limits | [`Context`] |
+//!
+//! Every call blocks, and may be made from inside an async runtime or after `fork`. Every failure is
+//! an [`Error`] that names the file, row and column as far as they are known.
+//!
+//! The cargo features `video` (FFmpeg), `remote` (URLs) and `cli` (the binary) are on by default.
 
 #![deny(unsafe_code)]
 
@@ -22,16 +37,39 @@ mod video;
 
 pub use {arrow, bytes, ndarray, serde};
 
-pub use blob::*;
-pub use build::*;
-pub use dataset::*;
+pub use blob::{Blob, BlobReader, Context, Token};
+pub use build::{BuildOptions, BuildProgress, BuildReport, ColumnType, SkippedFile, build};
+pub use dataset::{Batches, Column, Dataset, DatasetWriter, OpenOptions, Row, Value, WriteOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use feature::root::*;
 pub use limits::{Limit, Limits};
 #[cfg(feature = "video")]
-pub use loader::*;
-pub use ops::*;
+pub use loader::{
+    Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState, OnError,
+    Placement, Remainder, Shuffle,
+};
+#[cfg(feature = "video")]
+pub use ops::{Preview, PreviewOptions};
+pub use ops::{VerifyOptions, VerifyReport, convert, verify};
 pub use parallel::Cancel;
-pub use parameters::*;
-pub use tensor::*;
-pub use video::*;
+pub use parameters::{Model, ParameterConfig, ParameterSet};
+pub use tensor::{
+    DType, DTypeKind, Element, Order, Record, RecordField, Tensor, TensorInfo, TimeUnit,
+};
+#[cfg(feature = "video")]
+pub use video::VideoWriter;
+pub use video::{
+    EncodeOptions, PixelFormat, Sample, Size, StreamInfo, TrainPreset, VideoMetadata, VideoOptions,
+    VideoReader,
+};
+
+// For the Python package alone.
+#[cfg(feature = "video")]
+#[doc(hidden)]
+pub use video::{FrameBuffer, Selection};
+#[doc(hidden)]
+pub use {blob::Source, blob::interrupt_waits_when, build::Build};
+
+#[cfg(all(doctest, feature = "video"))]
+#[doc = include_str!("../README.md")]
+struct Manual;

@@ -158,7 +158,7 @@ class ClipLoader:
         return len(self._native)
 
     def __iter__(self) -> Iterator[Batch]:
-        """The epoch's batches: all of them, or those that remain of a state that was just loaded."""
+        """All of the epoch's batches, or those that remain of a state that was just loaded."""
         torch_data = sys.modules.get("torch.utils.data")
         worker = torch_data.get_worker_info() if torch_data else None
         share = (worker.id, worker.num_workers) if worker else (0, 1)
@@ -229,7 +229,7 @@ class ClipLoader:
         self.set_epoch(state["epoch"])
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         # A DataLoader asks whether this is an IterableDataset, and `isinstance` looks here first.
         # Deriving from that class would import torch.
         if torch_data := sys.modules.get("torch.utils.data"):
@@ -238,7 +238,8 @@ class ClipLoader:
 
     def __repr__(self) -> str:
         size, rows = self._options["batch_size"], len(self._dataset)
-        return f"<reelset.ClipLoader: {len(self)} batches of {size} from {rows} rows, epoch {self.epoch}>"
+        batches = f"{len(self)} batches of {size} from {rows} rows"
+        return f"<reelset.ClipLoader: {batches}, epoch {self.epoch}>"
 
 
 def _cameras(column: Names, start: Names, end: Names) -> list[tuple[str | None, ...]]:

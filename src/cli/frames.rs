@@ -90,7 +90,7 @@ pub(super) fn run(args: Args) -> Outcome {
         }
         Some(_) => {
             return Err(Error::out_of_range("a single video has only row 0")
-                .in_file(&args.source.src)
+                .in_file(crate::blob::redacted(&args.source.src))
                 .into());
         }
         None => {

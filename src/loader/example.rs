@@ -240,10 +240,11 @@ impl Maker {
                 let mut video = self.open_video(row, number, camera)?;
                 let start = self.seconds(row, &camera.start)?;
                 let span = match (start, self.seconds(row, &camera.end)?) {
-                        (None, None) => 0..video.len()?,
-                        (start, end) => video
-                            .frames_between(start.unwrap_or(0.0), end.unwrap_or(f64::INFINITY))?,
-                    };
+                    (None, None) => 0..video.len()?,
+                    (start, end) => {
+                        video.frames_between(start.unwrap_or(0.0), end.unwrap_or(f64::INFINITY))?
+                    }
+                };
                 let (origin, earliest) = (start.unwrap_or(0.0), video.time_of(span.start)?);
                 let mut frames = match (&moments, given) {
                     (Some(moments), _) => sampling::at_times(

@@ -2,15 +2,20 @@
 
 #[cfg(all(feature = "video", feature = "cli"))]
 mod bench;
+#[cfg(feature = "cli")]
 mod cast;
 mod convert;
+#[cfg(feature = "cli")]
 mod export;
 #[cfg(feature = "video")]
 mod preview;
 mod verify;
 
-#[cfg(feature = "video")]
-pub use preview::*;
 #[cfg(all(feature = "video", feature = "cli"))]
 pub(crate) use bench::bench;
-pub use {cast::*, convert::*, export::*, verify::*};
+pub use convert::convert;
+#[cfg(feature = "video")]
+pub use preview::{Preview, PreviewOptions};
+pub use verify::{VerifyOptions, VerifyReport, verify};
+#[cfg(feature = "cli")]
+pub(crate) use {cast::cast, export::Exported, export::export};

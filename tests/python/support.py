@@ -1,4 +1,4 @@
-"""Helpers for tests: the binary, the shared corpora and videos that show their own frame numbers."""
+"""Helpers for tests: the binary, the corpora, and videos that show their own frame numbers."""
 
 import os
 import subprocess

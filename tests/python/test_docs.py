@@ -16,7 +16,7 @@ def examples(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, hub, tmp_path):
     folder = tmp_path / "work"
     shutil.copytree(CLIPS, folder / ("data/clips" if page.parent == ROOT else "clips"))

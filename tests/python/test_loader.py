@@ -14,9 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import ROOT, cli, make_video, read_codes
-
 import reelset
+from support import ROOT, cli, make_video, read_codes
 
 LENGTHS = [40, 33, 5, 60, 24, 1, 48, 36, 29, 52, 45]
 ROWS = len(LENGTHS)
@@ -302,13 +301,14 @@ def eventually(condition):
 def test_ctrl_c_ends_a_wait_and_no_framework_is_imported(folder):
     script = f"""
 import os, signal, sys, threading, reelset
-loader = reelset.ClipLoader(reelset.open({str(folder)!r}), size=4, batch_size=10**6, clips_per_video=10**6, frames=1)
+dataset = reelset.open({str(folder)!r})
+loader = reelset.ClipLoader(dataset, size=4, batch_size=10**6, clips_per_video=10**6, frames=1)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 try:
     next(iter(loader))
 except KeyboardInterrupt:
-    print([name for name in ("torch", "jax", "tensorflow", "datasets", "pyarrow") if name in sys.modules])
+    print([*sys.modules.keys() & ["torch", "jax", "tensorflow", "datasets", "pyarrow"]])
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "[]\n"
 

@@ -6,9 +6,8 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import cli, ffmpeg, make_video
-
 import reelset
+from support import cli, ffmpeg, make_video
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
 
@@ -85,7 +84,7 @@ def test_a_blanked_packet_fails_its_gop_and_no_other(codec, part, threads, tmp_p
     expected, data = reelset.VideoReader(path)[:], bytearray(path.read_bytes())
     key = [packet for packet in packets(path) if "K" in packet["flags"]][1]
     start, size = int(key["pos"]), int(key["size"])
-    # Zeros are valid in the middle of a VP9 or AV1 frame, so the decoder does not notice them there.
+    # Zeros are valid in the middle of a VP9 or AV1 frame, so they go unnoticed there.
     if part == "middle" and codec not in ("vp9", "av1"):
         start, size = start + size // 2, size // 4
     data[start : start + size] = bytes(size)

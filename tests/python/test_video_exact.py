@@ -7,9 +7,8 @@ import sys
 
 import numpy as np
 import pytest
-from support import SHARED, ffmpeg, make_video, read_codes
-
 import reelset
+from support import SHARED, ffmpeg, make_video, read_codes
 
 X264 = "-c:v libx264 -preset veryfast"
 X265 = "-c:v libx265 -preset veryfast -x265-params log-level=none"
@@ -48,7 +47,7 @@ ENCODINGS = {
     "mpeg4.avi": "-c:v mpeg4 -g 12 -q:v 3",
     "raw.m4v": "-c:v mpeg4 -bf 2 -g 12 -q:v 3 -f m4v",
     "packed_xvid.avi": "-c:v libxvid -bf 2 -g 12 -q:v 3",
-    "msmpeg4.avi": "-c:v msmpeg4v2 -g 12 -q:v 3",
+    "msmpeg4.avi": "-c:v msmpeg4v2 -g 12 -q:v 10",
     "wmv2.wmv": "-c:v wmv2 -g 12 -q:v 3",
     "theora.ogv": "-c:v libtheora -g 12 -q:v 8",
     "mjpeg.avi": "-c:v mjpeg -q:v 3 -pix_fmt yuvj422p",
@@ -72,7 +71,7 @@ FRAMES = 75
 
 
 def plain_decode(path, **options):
-    """Decoded by the `ffmpeg` program, and only converted by us, from a copy with no dependencies."""
+    """Decoded by the `ffmpeg` program into lone pictures, which we only convert."""
     copy = path.with_name(path.name + ".nut")
     ffmpeg("-i", path, "-an", "-vf", "setpts=N/30/TB", "-vsync", "passthrough", "-enc_time_base",
            "1/30", "-c:v", "ffv1", "-g", 1, "-pix_fmt", stored_format(path), copy)  # fmt: skip

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import CLIPS, cli, coded_frames, ffmpeg, make_video, read_codes
-
 import reelset
+from support import CLIPS, cli, coded_frames, ffmpeg, make_video, read_codes
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +18,7 @@ def path(tmp_path_factory):
 
 
 def psnr(a, b):
-    return 10 * np.log10(255**2 / np.mean((np.float64(a) - np.float64(b)) ** 2))
+    return 10 * np.log10(255**2 / max(np.mean((np.float64(a) - np.float64(b)) ** 2), 1e-9))
 
 
 class CountingFile(io.BytesIO):

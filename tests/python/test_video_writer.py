@@ -3,9 +3,8 @@
 import av
 import numpy as np
 import pytest
-from support import cli, coded_frames, ffmpeg, make_video, read_codes
-
 import reelset
+from support import cli, coded_frames, ffmpeg, make_video, read_codes
 
 
 def write(path, frames, **options):

@@ -30,7 +30,10 @@ pub(in crate::video) struct Planes<'a, T> {
 
 impl<T: bytemuck::Pod> Planes<'_, T> {
     pub(in crate::video) fn fingerprint(&self) -> u64 {
-        let rows = self.planes.iter().flat_map(|plane| plane.data.chunks(plane.stride).map(|row| &row[..plane.width]));
+        let rows = self
+            .planes
+            .iter()
+            .flat_map(|plane| plane.data.chunks(plane.stride).map(|row| &row[..plane.width]));
         rows.fold(0, |hash, row| xxh3_64_with_seed(bytemuck::cast_slice(row), hash))
     }
 }

@@ -22,9 +22,16 @@ impl Axis {
     fn new(part: (f64, f64), pixels: usize, shift: u32, target: u32) -> Self {
         // A grid takes out the noise of the fractions, so that whole pixels stay whole.
         const GRID: f64 = 65536.0;
-        let place = |fraction: f64| (fraction.clamp(0.0, 1.0) * pixels as f64 * GRID).round() / GRID / f64::from(1 << shift);
+        let place = |fraction: f64| {
+            (fraction.clamp(0.0, 1.0) * pixels as f64 * GRID).round() / GRID / f64::from(1 << shift)
+        };
         let start = place(part.0);
-        Self { source: pixels.div_ceil(1 << shift), start, length: place(part.0 + part.1) - start, target: target as usize }
+        Self {
+            source: pixels.div_ceil(1 << shift),
+            start,
+            length: place(part.0 + part.1) - start,
+            target: target as usize,
+        }
     }
 }
 
@@ -41,7 +48,12 @@ impl Resizable for u8 {
     type Pixel = U8;
 
     #[cfg(target_arch = "x86_64")]
-    fn resize_specially(kernels: &mut Kernels, plane: &Plane<u8>, axes: [Axis; 2], out: &mut [u8]) -> bool {
+    fn resize_specially(
+        kernels: &mut Kernels,
+        plane: &Plane<u8>,
+        axes: [Axis; 2],
+        out: &mut [u8],
+    ) -> bool {
         kernels.avx2.resize(plane, axes, out)
     }
 }
@@ -59,7 +71,12 @@ pub(super) struct Kernels {
 }
 
 impl Kernels {
-    fn resize<T: Resizable>(&mut self, plane: &Plane<T>, axes: [Axis; 2], out: &mut [T]) -> Result<(), Box<dyn std::error::Error>> {
+    fn resize<T: Resizable>(
+        &mut self,
+        plane: &Plane<T>,
+        axes: [Axis; 2],
+        out: &mut [T],
+    ) -> Result<(), Box<dyn std::error::Error>> {
         if T::resize_specially(self, plane, axes, out) {
             return Ok(());
         }
@@ -68,9 +85,18 @@ impl Kernels {
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
             .crop(across.start, down.start, across.length, down.length);
         let (data, stride) = whole_rows(plane, &mut self.compacted);
-        let padded = TypedImageRef::<T::Pixel>::from_buffer(stride as u32, plane.height as u32, bytemuck::cast_slice(data))?;
-        let image = TypedCroppedImage::from_ref(&padded, 0, 0, plane.width as u32, plane.height as u32)?;
-        let mut out = TypedImage::from_buffer(across.target as u32, down.target as u32, bytemuck::cast_slice_mut(out))?;
+        let padded = TypedImageRef::<T::Pixel>::from_buffer(
+            stride as u32,
+            plane.height as u32,
+            bytemuck::cast_slice(data),
+        )?;
+        let image =
+            TypedCroppedImage::from_ref(&padded, 0, 0, plane.width as u32, plane.height as u32)?;
+        let mut out = TypedImage::from_buffer(
+            across.target as u32,
+            down.target as u32,
+            bytemuck::cast_slice_mut(out),
+        )?;
         Ok(self.general.resize_typed(&image, &mut out, &options)?)
     }
 }
@@ -83,19 +109,44 @@ pub(super) struct Resizer {
 
 impl Resizer {
     /// Every plane at the full output size.
-    pub(super) fn resize<T: Resizable>(&mut self, source: &Planes<T>, crop: Crop, size: Size) -> Result<Planes<'_, T>> {
+    pub(super) fn resize<T: Resizable>(
+        &mut self,
+        source: &Planes<T>,
+        crop: Crop,
+        size: Size,
+    ) -> Result<Planes<'_, T>> {
         let (width, height) = (size.width as usize, size.height as usize);
         self.resized.resize((source.planes.len() * width * height * size_of::<T>()).div_ceil(2), 0);
-        let outputs = bytemuck::cast_slice_mut::<u16, T>(&mut self.resized).chunks_exact_mut(width * height);
+        let outputs =
+            bytemuck::cast_slice_mut::<u16, T>(&mut self.resized).chunks_exact_mut(width * height);
         let mut planes = Vec::with_capacity(source.planes.len());
         for (plane, out) in source.planes.iter().zip(outputs) {
             let axes = [
-                Axis::new((crop.left, crop.width), source.planes[0].width, plane.shift.0, size.width),
-                Axis::new((crop.top, crop.height), source.planes[0].height, plane.shift.1, size.height),
+                Axis::new(
+                    (crop.left, crop.width),
+                    source.planes[0].width,
+                    plane.shift.0,
+                    size.width,
+                ),
+                Axis::new(
+                    (crop.top, crop.height),
+                    source.planes[0].height,
+                    plane.shift.1,
+                    size.height,
+                ),
             ];
             let resized = self.kernels.resize(plane, axes, out);
-            resized.map_err(|error| Error::invalid(format!("cannot resize a frame to {size}: {error}")))?;
-            planes.push(Plane { data: out, stride: width, width, height, shift: (0, 0), depth: plane.depth });
+            resized.map_err(|error| {
+                Error::invalid(format!("cannot resize a frame to {size}: {error}"))
+            })?;
+            planes.push(Plane {
+                data: out,
+                stride: width,
+                width,
+                height,
+                shift: (0, 0),
+                depth: plane.depth,
+            });
         }
         Ok(Planes { model: source.model, planes })
     }

@@ -167,7 +167,11 @@ impl Work<'_> {
                     limits
                         .check(Limit::FramePixels, picture.size().pixels(), what)
                         .map_err(Fault::Fatal)?;
-                    if track.fingerprints.get(packet).is_some_and(|known| *known != picture.fingerprint()) {
+                    if track
+                        .fingerprints
+                        .get(packet)
+                        .is_some_and(|known| *known != picture.fingerprint())
+                    {
                         return Err(Fault::FalseEntry);
                     }
                     deliver(done, &picture).map_err(Fault::Fatal)?;

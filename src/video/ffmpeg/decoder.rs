@@ -153,7 +153,8 @@ impl Decoder {
             context.thread_count = threads.min(MOST_THREADS) as c_int;
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             // FFmpeg 5 would hand each call from a frame thread over to the main thread.
-            if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9) {
+            if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)
+            {
                 context.get_buffer2 = Some(super::memory::get_buffer);
             }
             // Decoders compare their padded size with this; pictures are held to the limit itself.
@@ -161,7 +162,10 @@ impl Decoder {
                 limits.get(Limit::FramePixels).saturating_mul(2).clamp(1 << 16, 1 << 31) as i64 - 1;
             // Only these two hide damage unless they are strict. Others say so in the log, and strictness
             // makes H.264 reject open GOPs, and MPEG-4 on several threads abort the process.
-            if matches!(codec.id, ffi::AVCodecID::AV_CODEC_ID_HEVC | ffi::AVCodecID::AV_CODEC_ID_MJPEG) {
+            if matches!(
+                codec.id,
+                ffi::AVCodecID::AV_CODEC_ID_HEVC | ffi::AVCodecID::AV_CODEC_ID_MJPEG
+            ) {
                 context.err_recognition |= ffi::AV_EF_EXPLODE;
             }
             check(ffi::avcodec_open2(context, codec, ptr::null_mut()))

@@ -10,7 +10,11 @@ use crate::video::FrameBuffer;
 const ALIGNMENT: usize = 64;
 
 /// A `get_buffer2` that leaves all but the commonest layout to FFmpeg.
-pub(super) unsafe extern "C" fn get_buffer(context: *mut ffi::AVCodecContext, frame: *mut ffi::AVFrame, flags: c_int) -> c_int {
+pub(super) unsafe extern "C" fn get_buffer(
+    context: *mut ffi::AVCodecContext,
+    frame: *mut ffi::AVFrame,
+    flags: c_int,
+) -> c_int {
     let usual = [ffi::AVPixelFormat::AV_PIX_FMT_YUV420P, ffi::AVPixelFormat::AV_PIX_FMT_YUVJ420P];
     // SAFETY: libavcodec passes a live context and a frame with its size and format set. The planes lie
     // within the buffer, which the frame's reference owns until `release`.
@@ -22,7 +26,8 @@ pub(super) unsafe extern "C" fn get_buffer(context: *mut ffi::AVCodecContext, fr
         ffi::avcodec_align_dimensions2(context, &mut width, &mut height, alignments.as_mut_ptr());
         let stride = (width as usize).next_multiple_of(2 * ALIGNMENT);
         let planes = [(stride, height as usize), (stride / 2, (height as usize).div_ceil(2))];
-        let planes = [planes[0], planes[1], planes[1]].map(|(stride, rows)| (stride, stride * rows + ALIGNMENT));
+        let planes = [planes[0], planes[1], planes[1]]
+            .map(|(stride, rows)| (stride, stride * rows + ALIGNMENT));
         let Ok(buffer) = FrameBuffer::new(planes.iter().map(|(_, bytes)| bytes).sum()) else {
             return ffi::AVERROR(ffmpeg_next::error::ENOMEM);
         };

@@ -88,7 +88,8 @@ impl Track {
             frames,
             entries,
             broken: BTreeSet::new(),
-            replayed_from: None, fingerprints: Vec::new(),
+            replayed_from: None,
+            fingerprints: Vec::new(),
             reordering,
         }
     }

@@ -84,7 +84,8 @@ pub(in crate::video) fn first_picture(
 pub(super) fn replay(
     container: &Container,
     packets: &Packets,
-    scanned: &[Scanned]) -> Result<(Order, Vec<u64>)> {
+    scanned: &[Scanned],
+) -> Result<(Order, Vec<u64>)> {
     let is_entry = |packet: &Scanned| packet.traits.is_entry();
     let start = scanned.iter().position(|packet| packet.key || is_entry(packet)).unwrap_or(0);
     let (mut pictures, mut rejected) = (Vec::<u32>::new(), Vec::new());
@@ -99,7 +100,7 @@ pub(super) fn replay(
                     Some(outcome @ None) => {
                         *outcome = Some(picture.is_key());
                         pictures.push(picture.tag() as u32);
-fingerprints[picture.tag() as usize] = picture.fingerprint();
+                        fingerprints[picture.tag() as usize] = picture.fingerprint();
                     }
                     _ => paired = false,
                 }

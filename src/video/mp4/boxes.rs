@@ -66,7 +66,9 @@ impl<'a> Node<'a> {
             _ => false,
         });
         match &self.kind {
-            b"moov" | b"trak" | b"mdia" | b"minf" | b"stbl" => children.for_each(|child| child.write_outline(out)),
+            b"moov" | b"trak" | b"mdia" | b"minf" | b"stbl" => {
+                children.for_each(|child| child.write_outline(out))
+            }
             _ => out.extend(self.data()),
         }
         let size = (out.len() - start) as u32;

@@ -86,7 +86,7 @@ impl VideoReader {
         let allocate = |bytes| zeroed::<T>(bytes / size_of::<T>());
         let (samples, shape) =
             self.read(selection, allocate, |samples| bytemuck::cast_slice_mut(samples))?;
-        Array4::from_shape_vec(shape, samples).map_err(|error| Error::invalid(error))
+        Array4::from_shape_vec(shape, samples).map_err(Error::invalid)
     }
 
     /// Frames in memory that is reused once it is dropped, and their shape.

@@ -29,11 +29,14 @@ impl Taps {
         let step = axis.length / axis.target as f64;
         let reach = step.max(1.0);
         let pairs = reach.ceil() as usize;
-        let (mut starts, mut weights) = (Vec::with_capacity(axis.target), vec![[0; 2]; axis.target * pairs]);
+        let (mut starts, mut weights) =
+            (Vec::with_capacity(axis.target), vec![[0; 2]; axis.target * pairs]);
         for (place, weights) in weights.chunks_exact_mut(pairs).enumerate() {
             let centre = axis.start + (place as f64 + 0.5) * step - 0.5;
             let start = (((centre - reach).floor() + 1.0) as usize).min(axis.source - 1);
-            let height = |at: usize| if at < axis.source { (reach - (at as f64 - centre).abs()).max(0.0) } else { 0.0 };
+            let height = |at: usize| {
+                if at < axis.source { (reach - (at as f64 - centre).abs()).max(0.0) } else { 0.0 }
+            };
             let total: f64 = (start..start + 2 * pairs).map(height).sum();
             // Rounding the running sum makes the weights add up to exactly one.
             let (mut sum, mut given) = (0.0, 0);
@@ -79,15 +82,20 @@ impl Plan {
         let (mut groups, mut weights) = (Vec::new(), Vec::new());
         for group in 0..across.target.div_ceil(BLOCK) * 4 {
             let first = group / 4 * BLOCK + group % 4 * 4;
-            let outputs: [usize; 8] = std::array::from_fn(|lane| (first + lane / 4 * 16 + lane % 4).min(across.target - 1));
+            let outputs: [usize; 8] = std::array::from_fn(|lane| {
+                (first + lane / 4 * 16 + lane % 4).min(across.target - 1)
+            });
             let windows = [taps.starts[outputs[0]], taps.starts[outputs[4]]];
             let mut picks = [[128; 4]; 8];
             for (lane, pick) in picks.iter_mut().enumerate() {
-                let at = Some(taps.starts[outputs[lane]] - windows[lane / 4]).filter(|at| at + 1 < WINDOW)?;
+                let at = Some(taps.starts[outputs[lane]] - windows[lane / 4])
+                    .filter(|at| at + 1 < WINDOW)?;
                 (pick[0], pick[2]) = (at as u8, at as u8 + 1);
             }
             groups.push(Group { windows, picks: cast(picks) });
-            weights.extend((0..taps.pairs).map(|pair| outputs.map(|output| taps.weights(output)[pair])));
+            weights.extend(
+                (0..taps.pairs).map(|pair| outputs.map(|output| taps.weights(output)[pair])),
+            );
         }
         Some(Self { axes, down: Taps::new(down), groups, weights, pairs: taps.pairs })
     }
@@ -101,7 +109,12 @@ pub(in crate::video::convert) struct Resizer {
 
 impl Resizer {
     /// `axes` are across and down. Returns false, having done nothing, where this kernel does not apply.
-    pub(in crate::video::convert) fn resize(&mut self, plane: &Plane<u8>, axes: [Axis; 2], out: &mut [u8]) -> bool {
+    pub(in crate::video::convert) fn resize(
+        &mut self,
+        plane: &Plane<u8>,
+        axes: [Axis; 2],
+        out: &mut [u8],
+    ) -> bool {
         if !is_x86_feature_detected!("avx2") {
             return false;
         }
@@ -124,21 +137,35 @@ fn run(plan: &Plan, plane: &Plane<u8>, row: &mut [u8], out: &mut [u8]) {
     assert!(row.len() >= across.source + 2 * plan.pairs + WINDOW && plane.width == across.source);
     let half = _mm256_set1_epi32(1 << (BITS - 1));
     let narrow = |[a, b, c, d]: [__m256i; 4]| {
-        let pack = |low, high| _mm256_packs_epi32(_mm256_srai_epi32::<BITS>(low), _mm256_srai_epi32::<BITS>(high));
+        let pack = |low, high| {
+            _mm256_packs_epi32(_mm256_srai_epi32::<BITS>(low), _mm256_srai_epi32::<BITS>(high))
+        };
         cast::<_, [u8; BLOCK]>(_mm256_packus_epi16(pack(a, b), pack(c, d)))
     };
     let mut sources = Vec::with_capacity(plan.down.pairs);
     for (y, out) in out.chunks_exact_mut(across.target).enumerate() {
-        let source = |at: usize| &plane.data[(plan.down.starts[y] + at).min(plane.height - 1) * plane.stride..][..plane.width];
-        let pairs = plan.down.weights(y).iter().enumerate().filter(|(_, weights)| **weights != [0, 0]);
+        let source = |at: usize| {
+            &plane.data[(plan.down.starts[y] + at).min(plane.height - 1) * plane.stride..]
+                [..plane.width]
+        };
+        let pairs =
+            plan.down.weights(y).iter().enumerate().filter(|(_, weights)| **weights != [0, 0]);
         sources.clear();
-        sources.extend(pairs.map(|(pair, weights)| (source(2 * pair), source(2 * pair + 1), cast::<_, i32>(*weights))));
+        sources.extend(pairs.map(|(pair, weights)| {
+            (source(2 * pair), source(2 * pair + 1), cast::<_, i32>(*weights))
+        }));
         for x in (0..plane.width).step_by(BLOCK).map(|x| x.min(plane.width - BLOCK)) {
             let (mut sums, zero) = ([half; 4], _mm256_setzero_si256());
             for (upper, lower, weights) in &sources {
-                let (upper, lower) = (pod_read_unaligned(&upper[x..x + BLOCK]), pod_read_unaligned(&lower[x..x + BLOCK]));
-                let (low, high) = (_mm256_unpacklo_epi8(upper, lower), _mm256_unpackhi_epi8(upper, lower));
-                let add = |sum, samples| _mm256_add_epi32(sum, _mm256_madd_epi16(samples, _mm256_set1_epi32(*weights)));
+                let (upper, lower) = (
+                    pod_read_unaligned(&upper[x..x + BLOCK]),
+                    pod_read_unaligned(&lower[x..x + BLOCK]),
+                );
+                let (low, high) =
+                    (_mm256_unpacklo_epi8(upper, lower), _mm256_unpackhi_epi8(upper, lower));
+                let add = |sum, samples| {
+                    _mm256_add_epi32(sum, _mm256_madd_epi16(samples, _mm256_set1_epi32(*weights)))
+                };
                 sums = [
                     add(sums[0], _mm256_unpacklo_epi8(low, zero)),
                     add(sums[1], _mm256_unpackhi_epi8(low, zero)),
@@ -149,19 +176,28 @@ fn run(plan: &Plan, plane: &Plane<u8>, row: &mut [u8], out: &mut [u8]) {
             row[x..x + BLOCK].copy_from_slice(&narrow(sums));
         }
 
-        let blocks = plan.groups.as_chunks::<4>().0.iter().zip(plan.weights.chunks_exact(4 * plan.pairs));
+        let blocks =
+            plan.groups.as_chunks::<4>().0.iter().zip(plan.weights.chunks_exact(4 * plan.pairs));
         for ((groups, weights), out) in blocks.zip(out.chunks_mut(BLOCK)) {
             let sum = |place: usize| {
                 let Group { windows: [low, high], picks } = groups[place];
                 let mut sum = half;
-                for (pair, weights) in weights[place * plan.pairs..][..plan.pairs].iter().enumerate() {
+                for (pair, weights) in
+                    weights[place * plan.pairs..][..plan.pairs].iter().enumerate()
+                {
                     // SAFETY: a window starts within the source's width, and the row was checked above
                     // to reach past that by all pairs and a window.
                     let samples = unsafe {
                         let at = |window: usize| row.as_ptr().add(window + 2 * pair).cast();
                         _mm256_loadu2_m128i(at(high), at(low))
                     };
-                    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_shuffle_epi8(samples, cast(picks)), cast(*weights)));
+                    sum = _mm256_add_epi32(
+                        sum,
+                        _mm256_madd_epi16(
+                            _mm256_shuffle_epi8(samples, cast(picks)),
+                            cast(*weights),
+                        ),
+                    );
                 }
                 sum
             };
@@ -188,22 +224,35 @@ mod tests {
 
     #[test]
     fn the_kernel_equals_the_scalar_reference() {
-        let (mut random, mut resizer, mut applied) = (fastrand::Rng::with_seed(2), Resizer::default(), 0);
+        let (mut random, mut resizer, mut applied) =
+            (fastrand::Rng::with_seed(2), Resizer::default(), 0);
         for _ in 0..200 {
             let axes = [random.usize(20..150), random.usize(1..30)].map(|source| {
                 let start = if random.bool() { 0.0 } else { random.f64() * source as f64 / 2.0 };
-                Axis { source, start, length: source as f64 - start, target: random.usize(1..2 * source + 1) }
+                Axis {
+                    source,
+                    start,
+                    length: source as f64 - start,
+                    target: random.usize(1..2 * source + 1),
+                }
             });
             let [across, down] = axes;
             let (width, stride) = (across.source, across.source + 3);
             let data: Vec<u8> = (0..stride * down.source - 3).map(|_| random.u8(..)).collect();
-            let plane = Plane { data: &data, stride, width, height: down.source, shift: (0, 0), depth: 8 };
+            let plane =
+                Plane { data: &data, stride, width, height: down.source, shift: (0, 0), depth: 8 };
             let mut out = vec![0; across.target * down.target];
             if resizer.resize(&plane, axes, &mut out) {
                 applied += 1;
                 let taps = axes.map(Taps::new);
-                let pixel = |x, y| scalar(&taps[0], x, |column| scalar(&taps[1], y, |row| data[row * stride + column]));
-                let expected: Vec<u8> = (0..out.len()).map(|at| pixel(at % across.target, at / across.target)).collect();
+                let pixel = |x, y| {
+                    scalar(&taps[0], x, |column| {
+                        scalar(&taps[1], y, |row| data[row * stride + column])
+                    })
+                };
+                let expected: Vec<u8> = (0..out.len())
+                    .map(|at| pixel(at % across.target, at / across.target))
+                    .collect();
                 assert_eq!(out, expected, "{axes:?}");
             }
         }

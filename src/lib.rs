@@ -16,6 +16,8 @@
 //! The cargo features `video` (FFmpeg), `remote` (URLs) and `cli` (the binary) are on by default.
 
 #![deny(unsafe_code)]
+// Lower layers keep the few helpers that only commands or the loader call.
+#![cfg_attr(not(all(feature = "cli", feature = "video")), allow(dead_code, unused_imports))]
 
 mod blob;
 mod build;

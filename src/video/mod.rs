@@ -1,8 +1,5 @@
 //! Decoding and encoding video. Nothing here knows of Arrow.
 
-// Without FFmpeg the options still exist, so that schemas and plans read the same, but few are used.
-#![cfg_attr(not(feature = "video"), allow(dead_code))]
-
 mod encode_options;
 mod metadata;
 mod options;

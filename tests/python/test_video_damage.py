@@ -105,17 +105,20 @@ def test_damage_to_a_picture_that_nothing_refers_to_fails_it_alone(tmp_path):
     assert readable(reelset.VideoReader(data), expected) == [i for i in range(30) if i != 4]
 
 
-@pytest.mark.parametrize("container", ["mkv", "ts"])
-def test_frames_after_a_lost_stretch_keep_their_numbers(container, tmp_path):
+@pytest.mark.parametrize("into_packet", [0, 200])
+@pytest.mark.parametrize("form", ["mkv h264", "ts h264", "ts mpeg2", "avi mpeg4"])
+def test_frames_after_a_lost_stretch_keep_their_numbers(form, into_packet, tmp_path):
+    container, codec = form.split()
     path = tmp_path / f"a.{container}"
-    make_video(path, 200, *CODECS["h264"].split(), "-cluster_time_limit", 600)
+    options = CODECS.get(codec, "-c:v mpeg2video -g 20 -bf 2 -q:v 2 -sc_threshold 1000000000")
+    make_video(path, 200, *options.split(), "-cluster_time_limit", 600)
     expected, data = reelset.VideoReader(path)[:], bytearray(path.read_bytes())
-    start, end = (int(packets(path)[number]["pos"]) for number in (86, 93))
+    start, end = (int(packets(path)[number]["pos"]) + into_packet for number in (86, 93))
     data[start:end] = bytes(end - start)
     reader = reelset.VideoReader(data)
     good = readable(reader, expected)
     assert len(reader) == 200
-    assert {*range(80), *range(120, 200)} <= set(good) and 95 not in good
+    assert {*range(80), *range(125, 200)} <= set(good) and 95 not in good
 
 
 @pytest.mark.parametrize(

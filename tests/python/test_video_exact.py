@@ -56,6 +56,7 @@ ENCODINGS = {
     "prores.mov": "-c:v prores -pix_fmt yuv422p10le",
     "ffv1.mkv": "-c:v ffv1 -g 7 -pix_fmt bgr0",
     "ffv1.avi": "-c:v ffv1 -g 7 -pix_fmt yuv411p",
+    "png.mov": "-c:v png -pix_fmt rgb24",
     "palette.gif": "-c:v gif -pix_fmt rgb8",
 }
 # Past a few megabytes packets are no longer kept, but demuxed again after a seek.
@@ -160,6 +161,36 @@ def test_repeated_timestamps_keep_every_frame(tmp_path):
     reader = reelset.VideoReader(path)
     assert reader.timestamps[:4].tolist() == [0, 0, 0, 0.1]
     assert read_codes(reader.get_at_seconds([0, 0.15])) == [2, 5]
+
+
+@pytest.mark.parametrize("container", ["mp4", "mkv"])
+@pytest.mark.parametrize("structure", ["open-gop=1", "intra-refresh=1"])
+def test_a_short_cut_that_starts_without_an_idr_picture(structure, container, tmp_path):
+    parameters = f"keyint=12:min-keyint=12:scenecut=0:b-adapt=0:{structure}"
+    source = make_video(tmp_path / "a.mp4", FRAMES, *X264.split(), "-x264-params", parameters)
+    path = remux(source, f"b.{container}", "-t", 0.9, before=("-ss", 0.8))
+    expected = plain_decode(path)
+    assert len(expected) > 12 and len(reelset.VideoReader(path)) == len(expected)
+    check_random_batches(path, expected, 0)
+
+
+def test_joined_cuts_whose_times_overlap_read_the_same_in_any_order(tmp_path):
+    source = make_video(tmp_path / "a.mp4", FRAMES, *ENCODINGS["mpeg4.mp4"].split())
+    remux(source, "b.mp4", "-t", 0.9, before=("-ss", 0.5))
+    (tmp_path / "list.txt").write_text("file b.mp4\nfile b.mp4\n")
+    path = remux(tmp_path / "list.txt", "joined.mp4", before=("-f", "concat"))
+    in_order = list(reelset.VideoReader(path))
+    for index, frame in enumerate(in_order):
+        assert np.array_equal(reelset.VideoReader(path)[index], frame), index
+
+
+def test_the_last_frame_before_a_change_of_size_is_kept(tmp_path):
+    parts = [
+        make_video(tmp_path / f"{n}.ts", 15, "-c:v", "mpeg2video", "-q:v", 2, first_code=15 * n, width=width)
+        for n, width in enumerate([128, 192])
+    ]
+    reader = reelset.VideoReader(b"".join(part.read_bytes() for part in parts))
+    assert read_codes(list(reader)) == list(range(30))
 
 
 def test_an_edit_list_hides_frames_at_both_ends(tmp_path):

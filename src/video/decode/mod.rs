@@ -134,7 +134,7 @@ impl Worker {
         input: &Input,
         run: &Run,
         targets: &mut [Target],
-        ending: Ending,
+        mut ending: Ending,
         threads: usize,
     ) -> Result<Verdict> {
         let Self { session, converter } = self;
@@ -165,6 +165,10 @@ impl Worker {
             let Err(fault) = session.decode(input, run, ending, &mut deliver) else {
                 return Ok(verdict);
             };
+            // A decoder may drop the pictures that it holds when the stream's size changes.
+            if matches!(fault, Fault::Mismatch) {
+                ending = Ending::Drain;
+            }
             match (&fault, track.entry_before(start.entry)) {
                 (Fault::Fatal(_), _) => break fault,
                 (Fault::FalseEntry, Some(earlier)) => start.entry = earlier,

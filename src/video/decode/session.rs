@@ -85,7 +85,7 @@ impl Session {
             }
             None => Decoder::open(parameters, start.threads, &container.limits)?,
         };
-        decoder.expect_reordering(track.reordering);
+        decoder.expect_reordering(track.replayed_from.is_none().then_some(track.reordering));
         Ok(Self {
             decoder,
             track: Arc::downgrade(track),
@@ -261,7 +261,7 @@ impl Work<'_> {
             packets = track.packets.fetch(container, range.clone())?;
         }
         for (packet, data) in range.zip(packets) {
-            let headers = track.packets.context(packet, packet == session.start.entry).0;
+            let headers = track.packets.extras(packet, packet == session.start.entry).headers;
             if !headers.is_empty() {
                 session.inspector.inspect(headers);
             }
@@ -290,19 +290,25 @@ impl Work<'_> {
         let unneeded =
             traits.layer > needed_layer || (traits.disposable && traits.layer == needed_layer);
         let unneeded = unneeded && !traits.damaged && !first && !self.is_wanted(packet);
-        if traits.damaged || traits.after_loss || track.broken.contains(&packet) {
+        // What was lost beside a packet may have been a reference, whatever that packet is.
+        if track.broken.contains(&packet) {
+            self.session.damaged = true;
+            let fault = Fault::Damage { packet, why: "a packet is missing".into() };
+            return if packet > self.run.last { Ok(()) } else { Err(fault) };
+        }
+        if traits.damaged || traits.after_loss {
             self.note_damage(packet, "a packet is garbled or missing", false)?;
             if packet > self.run.last {
                 return Ok(());
             }
         }
 
-        let (headers, palette) = track.packets.context(packet, first);
+        let extras = track.packets.extras(packet, first);
         let awaited_later = self.ending != Ending::Drain
             && self.run.packets.last().is_some_and(|last| track.rank(packet) > track.rank(*last));
         let session = &mut *self.session;
         let keeps_all =
-            session.start.cautious || track.replayed_from.is_some() || !headers.is_empty();
+            session.start.cautious || track.replayed_from.is_some() || !extras.headers.is_empty();
         let mut data = &data[..];
         if unneeded && !awaited_later && !keeps_all {
             session.resumable &= needed_layer >= session.inspector.top_layer();
@@ -316,7 +322,7 @@ impl Work<'_> {
         let stripped = session.start.cautious.then(|| session.inspector.essentials(data)).flatten();
         let tag = i64::from(session.epoch) << 32 | packet as i64;
         let outcome =
-            session.decoder.send(headers, stripped.as_deref().unwrap_or(data), palette, tag);
+            session.decoder.send(stripped.as_deref().unwrap_or(data), extras, tag);
         self.judge(packet, outcome, unneeded)
     }
 

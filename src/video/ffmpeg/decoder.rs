@@ -113,6 +113,15 @@ impl Drop for Parameters {
     }
 }
 
+/// What goes to a decoder along with a packet's own bytes.
+#[derive(Clone, Copy)]
+pub(in crate::video) struct Extras<'a> {
+    pub(in crate::video) headers: &'a [u8],
+    pub(in crate::video) palette: Option<&'a [u8]>,
+    /// Without it, PNG and some screen codecs take a whole picture for a difference.
+    pub(in crate::video) is_key: bool,
+}
+
 pub(in crate::video) struct Decoder {
     context: NonNull<ffi::AVCodecContext>,
     /// Set from the log, on whichever thread decodes.
@@ -184,22 +193,30 @@ impl Decoder {
         self.threads > 1 && self.process != std::process::id()
     }
 
-    /// Tells H.264 how far pictures are reordered. It would learn that by dropping one.
-    pub(in crate::video) fn expect_reordering(&mut self, depth: u32) {
-        if self.parameters.codec() == Codec::H264 {
-            // SAFETY: the context is open and idle.
-            unsafe { self.context.as_mut().has_b_frames = depth.min(16) as c_int };
+    /// Tells H.264 how far pictures are reordered, which it would learn by dropping one.
+    ///
+    /// Without a depth it goes by the stream's headers, and gives only the pictures that a player
+    /// shows. With one it gives them all: FFmpeg 5 would hold back good ones when it is drained
+    /// soon after an open GOP's entry.
+    pub(in crate::video) fn expect_reordering(&mut self, depth: Option<u32>) {
+        if self.parameters.codec() != Codec::H264 {
+            return;
         }
+        // SAFETY: the context is open and idle.
+        let context = unsafe { self.context.as_mut() };
+        let all_pictures = ffi::AV_CODEC_FLAG_OUTPUT_CORRUPT as c_int;
+        context.has_b_frames = depth.unwrap_or(0).min(16) as c_int;
+        (context.strict_std_compliance, context.flags) = match depth {
+            Some(_) => (ffi::FF_COMPLIANCE_NORMAL, context.flags | all_pictures),
+            None => (ffi::FF_COMPLIANCE_STRICT, context.flags & !all_pictures),
+        };
     }
 
-    /// Sends a packet, after `headers` unless it starts with them. Its picture comes back with `tag`.
+    /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
     pub(in crate::video) fn send(
         &mut self,
-        headers: &[u8],
-        data: &[u8],
-        palette: Option<&[u8]>,
-        tag: i64,
-    ) -> Result<()> {
+        data: &[u8], extras: Extras, tag: i64) -> Result<()> {
+        let Extras { headers, palette, is_key } = extras;
         let headers = if data.starts_with(headers) { &[] } else { headers };
         let size = headers.len() + data.len();
         if !(1..1 << 30).contains(&size) {
@@ -213,6 +230,7 @@ impl Decoder {
             raw.data.copy_from(headers.as_ptr(), headers.len());
             raw.data.add(headers.len()).copy_from(data.as_ptr(), data.len());
             raw.pts = tag;
+            raw.flags = if is_key { ffi::AV_PKT_FLAG_KEY } else { 0 };
             if let Some(palette) = palette {
                 let kind = ffi::AVPacketSideDataType::AV_PKT_DATA_PALETTE;
                 let target =

@@ -146,6 +146,8 @@ pub(in crate::video) struct Demuxer {
     container: String,
     selected: usize,
     ended_early: bool,
+    /// In an AVI's index, the last packet that was read since a seek.
+    last_listed: Option<c_int>,
 }
 
 impl Demuxer {
@@ -167,7 +169,7 @@ impl Demuxer {
         let opened = quiet(|| open_input(io, is_mp4, complete));
         let (input, container) = lock(&failed).take().map_or(opened, Err)?;
         let mut demuxer =
-            Self { input, failure: failed, container, selected: 0, ended_early: false };
+            Self { input, failure: failed, container, selected: 0, ended_early: false, last_listed: None };
         if complete || demuxer.needs_probing() {
             demuxer.probe()?;
         }
@@ -292,10 +294,8 @@ impl Demuxer {
             after_loss |= complained;
             match result {
                 Ok(()) if inner.stream() == self.selected && inner.size() > 0 => {
-                    return Ok(Some(Packet {
-                        after_loss: after_loss || inner.is_corrupt(),
-                        inner,
-                    }));
+                    after_loss |= self.container == "avi" && self.skipped_listed_packets(&mut inner);
+                    return Ok(Some(Packet { after_loss: after_loss || inner.is_corrupt(), inner }));
                 }
                 Ok(()) => {}
                 Err(ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN })
@@ -309,6 +309,20 @@ impl Demuxer {
                 }
             }
         }
+    }
+
+    /// The AVI demuxer steps over damage without a word, and times packets by counting them.
+    /// The file's index knows better, so the packet gets its time from there.
+    fn skipped_listed_packets(&mut self, packet: &mut ffmpeg_next::Packet) -> bool {
+        const CHUNK_HEADER: i64 = 8;
+        let Some(mut stream) = self.input.stream_mut(self.selected) else { return false };
+        let position = packet.position() as i64 - CHUNK_HEADER;
+        // SAFETY: the stream is alive, and each entry is null or copied before the next call.
+        let entry = |place| unsafe { ffi::avformat_index_get_entry(stream.as_mut_ptr(), place).as_ref().map(|entry| (place, entry.pos, entry.timestamp)) };
+        let mut later = (self.last_listed.map_or(0, |last| last + 1)..).map_while(entry);
+        let Some((place, _, time)) = later.find(|(_, at, _)| *at >= position).filter(|(_, at, _)| *at == position) else { return false };
+        packet.set_dts(Some(time));
+        self.last_listed.replace(place).is_some_and(|last| place > last + 1)
     }
 
     /// Whether the last read gave up on damage, and did not reach a proper end.
@@ -327,6 +341,7 @@ impl Demuxer {
 
     fn seek(&mut self, target: i64, flags: c_int) -> Result<bool> {
         let stream = self.selected as c_int;
+        self.last_listed = None;
         // SAFETY: the context is open, and `select` has checked the stream.
         let code =
             quiet(|| unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) });

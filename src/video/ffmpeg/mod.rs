@@ -13,7 +13,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use ffmpeg_next::ffi;
 
-pub(super) use decoder::Decoder;
+pub(super) use decoder::{Decoder, Extras};
 pub(super) use demuxer::{Demuxer, Packet, Stream};
 pub(super) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
 pub(super) use picture::{Description, Picture};

@@ -24,6 +24,18 @@ use crate::error::Result;
 /// In place of a packet's number, for a frame whose packet is gone.
 const LOST: u32 = u32::MAX;
 
+/// Whether all that follows each entry is shown after all that precedes it, as in any one stream.
+/// Where cuts were joined, times can overlap, and then they do not give the order.
+fn gops_keep_apart(times: &[i64], entries: impl Iterator<Item = usize>) -> bool {
+    let (mut start, mut latest) = (0, None);
+    entries.chain([times.len()]).all(|end| {
+        let gop = &times[std::mem::replace(&mut start, end)..end];
+        let is_later = gop.iter().all(|time| Some(time) > latest);
+        latest = latest.max(gop.iter().max());
+        is_later
+    })
+}
+
 /// A stream's index. Packets are numbered in decoding order, and frames in display order.
 pub(super) struct Track {
     pub(super) packets: Packets,

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::{Error, Result};
 use crate::parallel::lock;
 use crate::video::container::Container;
-use crate::video::ffmpeg::{Demuxer, Packet};
+use crate::video::ffmpeg::{Demuxer, Extras, Packet};
 
 /// One fetch holds about this much, so that memory does not follow the length of a GOP.
 const FETCH_BYTES: u64 = 16 << 20;
@@ -66,6 +66,8 @@ pub(super) struct Notes {
     /// Where the container changes the headers, so that no packet carries them.
     pub(super) outside_headers: BTreeSet<usize>,
     pub(super) palettes: BTreeMap<usize, Vec<u8>>,
+    /// The container's key frame flags, if the packets were scanned.
+    pub(super) keys: Vec<bool>,
 }
 
 pub(in crate::video) struct Packets {
@@ -90,18 +92,19 @@ impl Packets {
         }
     }
 
-    /// The headers to put before a packet, and its palette. `first` says that decoding begins here.
-    pub(in crate::video) fn context(&self, packet: usize, first: bool) -> (&[u8], Option<&[u8]>) {
+    /// `first` says that decoding begins here.
+    pub(in crate::video) fn extras(&self, packet: usize, first: bool) -> Extras<'_> {
         fn latest(notes: &BTreeMap<usize, Vec<u8>>, packet: usize) -> Option<&[u8]> {
             notes.range(..=packet).next_back().map(|(_, bytes)| bytes.as_slice())
         }
-        let Notes { headers, outside_headers, palettes } = &self.notes;
-        (
-            latest(headers, packet)
+        let Notes { headers, outside_headers, palettes, keys } = &self.notes;
+        Extras {
+            headers: latest(headers, packet)
                 .filter(|_| first || outside_headers.contains(&packet))
                 .unwrap_or_default(),
-            latest(palettes, packet).filter(|_| first || palettes.contains_key(&packet)),
-        )
+            palette: latest(palettes, packet).filter(|_| first || palettes.contains_key(&packet)),
+            is_key: keys.get(packet).copied().unwrap_or(first),
+        }
     }
 
     /// The first packets of a range: at least one, and as many as fit in a fetch.

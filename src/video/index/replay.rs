@@ -8,9 +8,6 @@ use crate::video::bitstream::Entry;
 use crate::video::container::Container;
 use crate::video::ffmpeg::{Decoder, Description, Picture};
 
-/// The most that H.264 allows, for when the real depth is not known yet.
-const DEEPEST_REORDERING: u32 = 16;
-
 enum Event<'a> {
     Picture(&'a Picture, &'a Decoder),
     Rejected(usize),
@@ -21,11 +18,10 @@ fn play(
     container: &Container,
     packets: &Packets,
     start: usize,
-    reordering: u32,
     mut observe: impl FnMut(Event) -> bool,
 ) -> Result<()> {
     let mut decoder = Decoder::open(&container.stream.parameters, 1, &container.limits)?;
-    decoder.expect_reordering(reordering);
+    decoder.expect_reordering(None);
     let mut next = start;
     while next <= packets.len() {
         // Short fetches at first, since one picture is often all that is wanted.
@@ -33,9 +29,8 @@ fn play(
         let fetched =
             if next < ahead { packets.fetch(container, next..ahead)? } else { Vec::new() };
         for data in fetched.iter().map(Some).chain(fetched.is_empty().then_some(None)) {
-            let (headers, palette) = packets.context(next, next == start);
-            let mut outcome = match data {
-                Some(data) => decoder.send(headers, data, palette, next as i64),
+                        let mut outcome = match data {
+                Some(data) => decoder.send(data, packets.extras(next, next == start), next as i64),
                 None => decoder.drain(),
             };
             while outcome.is_ok() {
@@ -70,7 +65,7 @@ pub(in crate::video) fn first_picture(
     start: usize,
 ) -> Result<Option<FirstPicture>> {
     let mut first = None;
-    play(container, packets, start, 0, |event| {
+    play(container, packets, start, |event| {
         if let Event::Picture(picture, decoder) = event {
             let (size, description) = (picture.size(), picture.describe());
             first = Some(FirstPicture { size, description, frame_rate: decoder.frame_rate() });
@@ -92,7 +87,7 @@ pub(super) fn replay(
     // For each packet that has given a picture, whether that was a key frame.
     let mut outcomes: Vec<Option<bool>> = vec![None; scanned.len()];
     let (mut paired, mut fingerprints) = (true, vec![0; scanned.len()]);
-    play(container, packets, start, DEEPEST_REORDERING, |event| {
+    play(container, packets, start, |event| {
         match event {
             Event::Rejected(packet) => rejected.push(packet as u32),
             Event::Picture(picture, _) => {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::packets::{Cursor, Mark, Notes, Packets, Store};
 use super::replay::{first_picture, replay};
 use super::times::Times;
-use super::{Clock, Track};
+use super::{Clock, Track, gops_keep_apart};
 use crate::error::{Error, Result};
 use crate::limits::Limit;
 use crate::video::bitstream::{Entry, Inspector, Traits, inspector};
@@ -54,11 +54,16 @@ impl Scan {
             self.inspector.configure(extradata);
             self.notes.outside_headers.insert(number);
         }
-        let traits = self.inspector.inspect(packet.data());
+        let mut traits = self.inspector.inspect(packet.data());
         if traits.new_headers || extradata.is_some() {
             self.notes.headers.insert(number, self.inspector.headers());
         }
         self.notes.palettes.extend(packet.palette().map(|palette| (number, palette)));
+        // What a loss has garbled says nothing about the form of the stream.
+        if packet.after_loss || self.scanned.iter().rev().take(3).any(|earlier| earlier.after_loss) {
+            traits.damaged |= std::mem::take(&mut traits.irregular);
+        }
+        self.notes.keys.push(packet.is_key());
         self.may_reorder |= self.inspector.may_reorder();
         self.scanned.push(Scanned {
             pts: packet.pts(),
@@ -77,7 +82,7 @@ impl Scan {
         // A damaged key frame still counts, so that the frames after it keep their numbers.
         let is_entry =
             |packet: &Scanned| packet.traits.is_entry() || (packet.key && packet.traits.damaged);
-        let start = all.iter().position(is_entry)?;
+        let start = all.iter().position(is_entry).filter(|_| !all.iter().all(|p| p.traits.damaged))?;
         if all[..start].iter().any(|packet| packet.key)
             || all[start..].iter().any(|p| p.traits.irregular)
         {
@@ -97,7 +102,11 @@ impl Scan {
             all[start..].iter().all(|p| !(p.traits.damaged || p.traits.after_loss || p.after_loss));
         let coded =
             if self.may_reorder { sorted_by(|p| p.traits.order) } else { Some(pictures.clone()) };
-        let pictures = match (sorted_by(|packet| packet.pts), coded) {
+        let in_turn = || pictures.iter().map(|packet| &all[*packet as usize]);
+        let times: Vec<i64> = in_turn().filter_map(|packet| packet.pts).collect();
+        let entries = in_turn().enumerate().filter_map(|(place, packet)| is_entry(packet).then_some(place));
+        let stated = sorted_by(|packet| packet.pts).filter(|_| gops_keep_apart(&times, entries));
+        let pictures = match (stated, coded) {
             (Some(stated), Some(coded)) if stated == coded => stated,
             _ if by_times_only => return None,
             // Times that run in decoding order, against the bitstream, were made up by a muxer.
@@ -197,11 +206,12 @@ fn broken_packets(scanned: &[Scanned], is_transport_stream: bool) -> BTreeSet<us
         scanned.iter().enumerate().skip(1).filter(|(_, packet)| packet.after_loss)
     {
         if !is_transport_stream {
-            broken.insert(number - 1);
+            // Timed by their slots alone, the pictures before a loss may be shown after it.
+            broken.extend(number.saturating_sub(if packet.pts.is_some() { 1 } else { 4 })..number);
             broken.extend((!packet.traits.is_entry()).then_some(number));
         // Joined transport streams look like a loss, which is reported a packet or two early.
         } else if !scanned[number..].iter().take(3).any(|packet| packet.traits.is_entry()) {
-            broken.insert(number);
+            broken.extend(number - 1..=number + 1);
         }
     }
     broken

@@ -1,7 +1,7 @@
 //! An index from an MP4's sample tables, once a few packets have shown that they can be believed.
 
 use super::packets::{Notes, Packets, Store};
-use super::{Clock, Timeline, Track};
+use super::{Clock, Timeline, Track, gops_keep_apart};
 use crate::error::{Error, Result};
 use crate::video::bitstream::{Codec, Entry, Inspector, MOST_PLACEHOLDER_BYTES, Traits, inspector};
 use crate::video::container::{Container, cut_short};
@@ -32,6 +32,7 @@ pub(super) fn trust(container: &Container, tables: Tables) -> Result<Option<Trac
     if shortest == 0
         || container.stream.time_base != (1, tables.ticks_per_second)
         || !starts_at_key
+        || !gops_keep_apart(&tables.times, tables.keys.iter().flatten().map(|key| *key as usize))
         || matches!(codec, Codec::Other | Codec::Gif | Codec::Vp8)
         || tables.sizes.iter().any(|size| *size < least_size)
     {

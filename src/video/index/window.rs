@@ -44,7 +44,7 @@ impl Windows {
         if !self.demuxer.seek_time(ticks.start)? {
             return Ok(None);
         }
-        let headers = self.head.packets.context(self.head.start(), true).0;
+        let headers = self.head.packets.extras(self.head.start(), true).headers;
         let window = read(container, &mut self.demuxer, headers, Some(ticks.end))?;
         Ok(window.filter(|window| window.timeline.tick(0) <= ticks.start))
     }

@@ -186,7 +186,16 @@ def test_joined_cuts_whose_times_overlap_read_the_same_in_any_order(tmp_path):
 
 def test_the_last_frame_before_a_change_of_size_is_kept(tmp_path):
     parts = [
-        make_video(tmp_path / f"{n}.ts", 15, "-c:v", "mpeg2video", "-q:v", 2, first_code=15 * n, width=width)
+        make_video(
+            tmp_path / f"{n}.ts",
+            15,
+            "-c:v",
+            "mpeg2video",
+            "-q:v",
+            2,
+            first_code=15 * n,
+            width=width,
+        )
         for n, width in enumerate([128, 192])
     ]
     reader = reelset.VideoReader(b"".join(part.read_bytes() for part in parts))

@@ -45,12 +45,26 @@ pub(crate) fn is_url(text: &str) -> bool {
 
 /// A path or URL as a message may show it: with no password and no signature.
 pub(crate) fn redacted(text: &str) -> String {
+    if let Some((links, url)) = split_at_web_link(text) {
+        return format!("{links}{}", without_secrets(url));
+    }
     if let Some((link, rest)) = text.split_once("::").filter(|(link, _)| is_member(link)) {
         let (middle, outer) = rest.rsplit_once("::").filter(|_| is_member(rest)).unzip();
         let middle = middle.map_or(String::new(), |middle| format!("{middle}::"));
         return format!("{link}::{middle}{}", without_secrets(outer.unwrap_or(rest)));
     }
     without_secrets(text)
+}
+
+/// What comes before the first web address of a chain, of whatever links, and that address.
+fn split_at_web_link(text: &str) -> Option<(&str, &str)> {
+    let is_web = |link: &str| {
+        let starts =
+            |with: &str| link.get(..with.len()).is_some_and(|s| s.eq_ignore_ascii_case(with));
+        starts("http://") || starts("https://")
+    };
+    let mut starts = std::iter::once(0).chain(text.match_indices("::").map(|(at, _)| at + 2));
+    starts.find(|at| is_web(&text[*at..])).map(|at| text.split_at(at))
 }
 
 fn is_member(text: &str) -> bool {
@@ -116,7 +130,13 @@ impl Location {
         if text.is_empty() {
             return Err(Error::invalid("the path is empty"));
         }
-        let Some((scheme, rest)) = split_scheme(text) else { return Ok(Self::Local(text.into())) };
+        let Some((scheme, rest)) = split_scheme(text) else {
+            // Such as fsspec's `simplecache::URL`. As a path, its secrets would be shown.
+            if split_at_web_link(text).is_some() {
+                return Err(Error::unsupported("a chain's links can be only zip:// and tar://"));
+            }
+            return Ok(Self::Local(text.into()));
+        };
         let member = |scheme| {
             let form = || Error::invalid(format!("write it as {scheme}://MEMBER::ARCHIVE"));
             let (name, archive) = rest.split_once("::").ok_or_else(form)?;

@@ -100,3 +100,14 @@ def test_the_hubs_cache_counts_as_inside_but_its_token_does_not(hub, tmp_path, m
     (tmp_path / "home/token").write_text("hf_good")
     embed(f"{snapshot}/good.parquet", tmp_path / "good")
     assert "--allow" in embed(f"{snapshot}/bad.parquet", tmp_path / "bad", status=1).stderr
+
+
+@pytest.mark.parametrize("links_before", ["simplecache::", "gzip://a::", "zip://a::filecache::"])
+def test_an_unknown_chain_shows_no_secret(site, tmp_path, links_before):
+    link = links_before + site.url.replace("//", "//me:hidden@") + "/a.mp4?signature=hidden"
+    site.files["/train.parquet"] = links(link)
+    (tmp_path / "train.parquet").write_bytes(links(link))
+    for source in (f"{site.url}/train.parquet", tmp_path / "train.parquet"):
+        for done in (cli("head", source, "--json"), cli("verify", source, status=1)):
+            assert f"{site.url}/a.mp4" in done.stdout
+            assert "hidden" not in done.stdout + done.stderr

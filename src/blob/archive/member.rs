@@ -55,7 +55,9 @@ impl Compression {
 fn damage(error: io::Error) -> Error {
     let ours = error.downcast::<Error>();
     ours.unwrap_or_else(|error| {
-        Error::corrupt(format!("the compressed data is damaged or cut short: {error}"))
+        Error::corrupt(format!(
+            "the compressed data fails its checksum, or is damaged or cut short: {error}"
+        ))
     })
 }
 

@@ -397,3 +397,27 @@ def test_python_builds_the_same(tmp_path, src, out, caplog):
 def test_wrong_usage(out, options):
     cli("build", CLIPS, out, *options.split(), status=2)
     assert not out.exists()
+
+
+def test_videos_beside_a_dataset_are_reported(src, out):
+    cli("build", put(src, "a.mp4"), src, "--overwrite")
+    done = cli("build", put(src, "new.mp4"), out)
+    assert paths(out) == ["a.mp4"]
+    assert "holds a dataset" in done.stderr and "new.mp4" in done.stderr
+
+
+def test_a_video_that_costs_the_labels_is_named(src, out):
+    done = cli("build", put(src, "cat/1.mp4", "dog/2.mp4", "intro.mp4"), out)
+    assert table(out).column_names == ["video"]
+    assert "another depth: intro.mp4" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--link"]])
+def test_a_table_may_name_files_of_the_dataset_that_it_replaces(tmp_path, src, out, flags):
+    put(src, "long.mp4", "b.mp4")
+    (src / "metadata.csv").write_text("file_name\nlong.mp4\nlong.mp4\n")
+    cli("build", src, out)
+    (tmp_path / "new.csv").write_text("file_name\nout/files/long.mp4\nsrc/b.mp4\n")
+    cli("build", tmp_path / "new.csv", out, "--overwrite", "--on-error", "skip", *flags)
+    assert len(rows(out)) == 2
+    assert reelset.open(out).open_file(0, "video").read() == (src / "long.mp4").read_bytes()

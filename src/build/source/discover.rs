@@ -96,14 +96,27 @@ impl Discovery<'_> {
     }
 
     fn of_folder(&self, folder: Folder) -> Result<Source> {
-        if folder.try_open(MANIFEST)?.is_some() || !folder.can_list() {
-            return self.of_dataset(&folder.location());
+        let has_manifest = folder.try_open(MANIFEST)?.is_some();
+        let entries = match folder.can_list().then(|| self.list(&folder)) {
+            Some(Ok(entries)) => entries,
+            Some(Err(error)) if !has_manifest => return Err(error),
+            _ => return self.of_dataset(&folder.location()),
+        };
+        if !has_manifest && !is_dataset(&entries)? {
+            return self.of_tree(Tree::new(folder, entries, self.context()), Findings::default());
         }
-        let entries = self.list(&folder)?;
-        if is_dataset(&entries)? {
-            return self.of_dataset(&folder.location());
-        }
-        self.of_tree(Tree::new(folder, entries, self.context()), Findings::default())
+        let mut source = self.of_dataset(&folder.location())?;
+        // What lies in `files/` may belong to a split that was not asked for.
+        let is_passed_over = |name: &&str| {
+            loose::is_video_name(name)
+                && !(loose::is_junk(name) || has_manifest && name.starts_with("files/"))
+                && !source.sheet.files.contains(*name)
+        };
+        let videos: Vec<&str> =
+            entries.iter().map(|entry| entry.name.as_str()).filter(is_passed_over).collect();
+        let what = "the folder holds a dataset, so its rows are read, and not the loose videos";
+        note_unused(what, &videos, &mut source.findings);
+        Ok(source)
     }
 
     fn of_pattern(&self, folder: &str, pattern: Pattern) -> Result<Source> {
@@ -143,16 +156,21 @@ impl Discovery<'_> {
         self.of_tree(Tree::new(root, entries, context), Findings::default())
     }
 
-    /// A folder's files, but for the output's own.
-    fn list(&self, folder: &Folder) -> Result<Vec<Entry>> {
+    /// What the names of the output's files start with, if it lies in `folder`.
+    fn output_within(&self, folder: &Folder) -> Option<String> {
         let real = |folder: &Folder| {
             let local = folder.local_path().and_then(|path| path.canonicalize().ok());
             let location =
                 local.map_or_else(|| folder.location(), |path| path.to_string_lossy().into());
             format!("{}/", location.trim_end_matches('/'))
         };
+        real(self.output).strip_prefix(&real(folder)).map(str::to_owned)
+    }
+
+    /// A folder's files, but for the output's own.
+    fn list(&self, folder: &Folder) -> Result<Vec<Entry>> {
         let mut entries = folder.list()?;
-        match real(self.output).strip_prefix(&real(folder)) {
+        match self.output_within(folder).as_deref() {
             Some("") => entries.retain(|entry| entry.name != UNFINISHED),
             Some(inner) => entries.retain(|entry| !entry.name.starts_with(inner)),
             None => {}
@@ -200,12 +218,19 @@ impl Discovery<'_> {
     fn of_table(&self, folder: Folder, name: &str, table: &Blob) -> Result<Source> {
         let (listing, mut findings) = (OnceCell::new(), Findings::default());
         let open = &|file: &str| if file == name { Ok(table.clone()) } else { folder.open(file) };
-        let entries = &|| listing.get_or_init(|| self.list(&folder).ok()).as_deref();
+        // Its rows may name files in the output, which must not look missing.
+        let entries = &|| listing.get_or_init(|| folder.list().ok()).as_deref();
         let (options, context) = (self.metadata, self.context());
         let reader = metadata::Reader { open, entries, options, context, keep_bad_rows: false };
         let sheet = reader.read(&[name], &mut findings)?;
         let is_own = !folder.is_remote();
-        let tree = Tree::new(folder, listing.into_inner().flatten().unwrap_or_default(), context);
+        let mut listing = listing.into_inner().flatten().unwrap_or_default();
+        if let Some(inner) = self.output_within(&folder).filter(|inner| !inner.is_empty()) {
+            listing.retain(|entry| {
+                !entry.name.starts_with(&inner) || sheet.files.contains(&entry.name)
+            });
+        }
+        let tree = Tree::new(folder, listing, context);
         let used: Vec<bool> =
             tree.entries.iter().map(|entry| sheet.files.contains(&entry.name)).collect();
         note_unused("no row names", &unused(&tree, &used).0, &mut findings);

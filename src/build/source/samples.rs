@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::tree::Tree;
 use crate::blob::Context;
-use crate::build::report::is_skippable;
+use crate::build::report::{is_skippable, some_of};
 use crate::dataset::loose;
 use crate::dataset::metadata::{
     Column, ColumnType, Findings, MetadataOptions, Records, Sheet, Slot, Table, composed,
@@ -54,6 +54,9 @@ impl Samples<'_> {
             all.iter().map(|sample| composed(self.tree.own_name(first(sample)))).collect();
         let own_names: Vec<&str> = own_names.iter().map(AsRef::as_ref).collect();
         let labels = loose::arrange(&own_names).labels.or_else(|| self.forced_labels(&own_names));
+        if labels.is_none() {
+            findings.notes.extend(why_unlabelled(&own_names));
+        }
         let mut columns: IndexMap<&str, (Option<ColumnType>, Vec<Slot>)> = IndexMap::new();
         for (column, file) in all.iter().flat_map(|sample| &sample.files) {
             columns
@@ -218,6 +221,19 @@ impl Samples<'_> {
         }
         Ok(record)
     }
+}
+
+/// A note if the folders would be classes but for videos at another depth than most.
+fn why_unlabelled(names: &[&str]) -> Option<String> {
+    let mut by_depth = IndexMap::<usize, Vec<&str>>::new();
+    for name in names {
+        by_depth.entry(name.matches('/').count()).or_default().push(name);
+    }
+    let (depth, most) = by_depth.iter().max_by_key(|(depth, names)| (names.len(), **depth))?;
+    let (_, odd) = by_depth.iter().find(|(other, _)| *other != depth)?;
+    loose::arrange(most).labels?;
+    let odd = some_of(odd.iter().copied());
+    Some(format!("the folders give no `label`, because of videos at another depth: {odd}"))
 }
 
 /// `a.txt` is the caption, and a WebDataset's `a.summary.txt` is the column `summary`.

@@ -91,6 +91,12 @@ impl Error {
         unsupported => Unsupported,
     }
 
+    /// The error for a file that starts as a Git LFS pointer does.
+    pub(crate) fn if_lfs_pointer(head: &[u8]) -> Option<Self> {
+        let is_pointer = head.starts_with(b"version https://git-lfs");
+        is_pointer.then(|| Self::corrupt("the file is a Git LFS pointer; run git lfs pull"))
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind

@@ -47,8 +47,8 @@ pub use feature::root::*;
 pub use limits::{Limit, Limits};
 #[cfg(feature = "video")]
 pub use loader::{
-    Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState, OnError,
-    Placement, Remainder, Shuffle,
+    Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState,
+    OnError, Placement, Remainder, Shuffle,
 };
 #[cfg(feature = "video")]
 pub use ops::{Preview, PreviewOptions};

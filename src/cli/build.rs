@@ -205,8 +205,7 @@ fn draw(bar: &ProgressBar, now: BuildProgress) {
 
 fn summarize(args: &Args, report: &BuildReport) -> Outcome {
     let output = terminal::plain(redacted(&args.output));
-    let count =
-        |count: u64, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+    let count = terminal::count::<u64>;
     let mut shards =
         format!("{}, {}", count(report.shards as u64, "shard"), format_size(report.bytes));
     if report.reused_shards > 0 && !args.finish {

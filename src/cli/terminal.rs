@@ -20,6 +20,12 @@ pub(super) fn message(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// `1 row`, `2 rows`.
+pub(super) fn count<N: Display>(count: N, what: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {what}{}", if count == "1" { "" } else { "s" })
+}
+
 /// Text from a dataset as one line, with control and direction characters spelled out.
 pub(super) fn plain(text: impl Display) -> String {
     let mut line = String::new();

@@ -53,7 +53,8 @@ pub(super) fn run(args: Args) -> Outcome {
     } else if bad.is_empty() {
         let only_read = format!(" ({undecoded} only read, for lack of a decoder)");
         let note = if undecoded > 0 { &only_read } else { "" };
-        terminal::print(format_args!("ok: {rows} rows, {cells} files{note}"))
+        let (rows, files) = (terminal::count(rows, "row"), terminal::count(cells, "file"));
+        terminal::print(format_args!("ok: {rows}, {files}{note}"))
     } else {
         let line = |(split, error): &(_, Error)| terminal::plain(format_args!("{split}: {error}"));
         bad.iter().map(line).try_for_each(terminal::print)

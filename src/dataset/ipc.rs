@@ -99,13 +99,11 @@ fn check_buffers(batch: &arrow::ipc::RecordBatch, body: &[u8], limits: &Limits) 
 
 impl IpcIndex {
     pub(super) fn read(file: Blob, limits: &Limits) -> Result<Self> {
-        let head = file.head(8)?;
+        let head = file.head(64)?;
         let (schema, frames) = match &head[..] {
             [] => return Err(Error::corrupt("the file is empty")),
             head if head.starts_with(MAGIC) => frames_of_file(&file, limits)?,
-            head if head.starts_with(b"version ") => {
-                return Err(Error::corrupt("the file is a Git LFS pointer; run git lfs pull"));
-            }
+            head if let Some(pointer) = Error::if_lfs_pointer(head) => return Err(pointer),
             _ => frames_of_stream(&file, limits)?,
         };
         let (mut batches, mut lengths) = (Vec::new(), Vec::new());

@@ -139,9 +139,7 @@ fn read(bytes: &[u8], limits: &Limits) -> Result<DynamicImage> {
     let format = image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled);
     let format = format.ok_or_else(|| match bytes {
         [] => Error::corrupt("the file is empty"),
-        _ if bytes.starts_with(b"version https://git-lfs") => {
-            Error::corrupt("the file is a Git LFS pointer; run git lfs pull")
-        }
+        _ if let Some(pointer) = Error::if_lfs_pointer(bytes) => pointer,
         _ => Error::corrupt("the file is not a PNG, JPEG, WebP, GIF, TIFF or BMP image"),
     })?;
     if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {

@@ -129,8 +129,8 @@ pub(super) fn unknown_format(file: &Blob) -> Error {
     let head = file.head(64).unwrap_or_default();
     if is_pickle(&head) {
         crate::tensor::pickle_refusal()
-    } else if head.starts_with(b"version https://git-lfs") {
-        Error::corrupt("the file is a Git LFS pointer; run git lfs pull")
+    } else if let Some(pointer) = Error::if_lfs_pointer(&head) {
+        pointer
     } else if head.is_empty() {
         Error::corrupt("the file is empty, or was cut short")
     } else {

@@ -108,8 +108,8 @@ fn refuse_lookalike(head: &[u8]) -> Result<()> {
             text.get(..start.len()).is_some_and(|t| t.eq_ignore_ascii_case(start.as_bytes()))
         })
     };
-    if starts(&["version https://git-lfs"]) {
-        Err(Error::corrupt("the file is a Git LFS pointer; run git lfs pull"))
+    if let Some(pointer) = Error::if_lfs_pointer(text) {
+        Err(pointer)
     } else if starts(&["<!doctype html", "<html", "<head", "<body"]) {
         Err(Error::corrupt("the file is an HTML page, not a video; its download may have failed"))
     } else if starts(&["#extm3u", "ffconcat", "file '", "[playlist]", "<mpd"]) {

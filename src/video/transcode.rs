@@ -66,7 +66,7 @@ pub(crate) fn transcode(
             .chain([("crf", preset.quality.to_string())])
             .collect(),
     };
-        let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
+    let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
     // QuickTime's flavour of the format holds more kinds of sound, and uncompressed sound more reliably.
     let is_uncompressed = copies.iter().any(|copy| copy.parameters.codec_name().starts_with("pcm"));
     let containers = &["mp4", "mov"][usize::from(is_uncompressed)..];

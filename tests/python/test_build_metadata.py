@@ -128,6 +128,13 @@ def test_json_values_keep_their_shape(build, tmp_path):
     assert found["say"] == ["NaN // no", None]
 
 
+def test_json_ids_beyond_64_bits_keep_their_digits(build, tmp_path):
+    line = '{"file_name": "c.mp4", "id": 123456789012345678901234, "x": 0.12345678901234567890123}'
+    build(line, name="metadata.jsonl")
+    found = table(tmp_path / "out").to_pydict()
+    assert (found["id"], found["x"]) == (["123456789012345678901234"], [0.12345678901234568])
+
+
 def test_the_user_settles_types_and_the_encoding(build, tmp_path):
     text = "clip,id,n,kind\nc.mp4,1,2.0,собака\nclips/b.mp4,2,3.0,кошка\n".encode("cp1251")
     assert "--encoding" in build(text, status=1)

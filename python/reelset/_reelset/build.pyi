@@ -7,6 +7,7 @@ def build_dataset(
     source: str | PathLike[str], output: str | PathLike[str], settings: Settings
 ) -> str: ...
 def run_build_task(task: bytes, settings: Settings) -> None: ...
+
 @final
 class PlannedBuild:
     def __new__(

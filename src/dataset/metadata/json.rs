@@ -62,16 +62,35 @@ fn strict(text: &str) -> std::borrow::Cow<'_, str> {
     })
 }
 
+/// Whole numbers beyond 64 bits in quotes. They are ids, and as floats they would lose digits.
+fn with_long_numbers_quoted(text: &str) -> std::borrow::Cow<'_, str> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r"[0-9]{19}", r#""(?:[^"\\\n]|\\.)*"|-?[0-9]+([.eE][-+.eE0-9]*)?"#]
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    let [long, token] = &*PATTERNS;
+    if !long.is_match(text) {
+        return text.into();
+    }
+    token.replace_all(text, |token: &Captures| {
+        let fits = token[0].parse::<i64>().is_ok() || token[0].parse::<u64>().is_ok();
+        let is_whole = !token[0].starts_with('"') && token.get(1).is_none();
+        if is_whole && !fits { format!("\"{}\"", &token[0]) } else { token[0].to_owned() }
+    })
+}
+
 fn malformed(error: serde_json::Error) -> Error {
     Error::invalid(format!("this is not valid JSON: {error}"))
 }
 
 /// One JSON value, as a sidecar file holds.
 pub(crate) fn document(text: &str) -> Result<Value> {
+    let text = &*with_long_numbers_quoted(text);
     serde_json::from_str(text).or_else(|_| serde_json::from_str(&strict(text))).map_err(malformed)
 }
 
 pub(super) fn parse(text: &str) -> Result<Parsed> {
+    let text = &*with_long_numbers_quoted(text);
     records(text).or_else(|_| records(&strict(text)))
 }
 

@@ -19,8 +19,8 @@ pub(crate) fn decode(bytes: &[u8], encoding: Option<&str>) -> Result<Text> {
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return Err(Error::unsupported("this is a workbook or an archive; save it as CSV"));
     }
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(Error::corrupt("the file is a Git LFS pointer; run git lfs pull"));
+    if let Some(pointer) = Error::if_lfs_pointer(bytes) {
+        return Err(pointer);
     }
     if bytes.starts_with(b"\xff\xfe\0\0") || bytes.starts_with(b"\0\0\xfe\xff") {
         return Err(Error::unsupported("the text is UTF-32; save it as UTF-8"));

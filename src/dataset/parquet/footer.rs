@@ -151,9 +151,7 @@ fn not_parquet(file: &Blob, tail: &[u8]) -> Error {
         Ok(head) if head.starts_with(MAGIC) => {
             "the file is cut short: its Parquet footer is missing"
         }
-        Ok(head) if head.starts_with(b"version https://git-lfs") => {
-            "the file is a Git LFS pointer; run git lfs pull"
-        }
+        Ok(head) if let Some(pointer) = Error::if_lfs_pointer(&head) => return pointer,
         Ok(head) if head.trim_ascii_start().starts_with(b"<") => {
             "the file is a web page, not Parquet"
         }

@@ -321,8 +321,7 @@ impl Work<'_> {
         }
         let stripped = session.start.cautious.then(|| session.inspector.essentials(data)).flatten();
         let tag = i64::from(session.epoch) << 32 | packet as i64;
-        let outcome =
-            session.decoder.send(stripped.as_deref().unwrap_or(data), extras, tag);
+        let outcome = session.decoder.send(stripped.as_deref().unwrap_or(data), extras, tag);
         self.judge(packet, outcome, unneeded)
     }
 

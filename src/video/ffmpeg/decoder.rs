@@ -213,9 +213,7 @@ impl Decoder {
     }
 
     /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
-    pub(in crate::video) fn send(
-        &mut self,
-        data: &[u8], extras: Extras, tag: i64) -> Result<()> {
+    pub(in crate::video) fn send(&mut self, data: &[u8], extras: Extras, tag: i64) -> Result<()> {
         let Extras { headers, palette, is_key } = extras;
         let headers = if data.starts_with(headers) { &[] } else { headers };
         let size = headers.len() + data.len();

@@ -85,6 +85,8 @@ pub(in crate::video) struct Packet {
     pub(super) inner: ffmpeg_next::Packet,
     /// The demuxer skipped or doubted some data just before it.
     pub(in crate::video) after_loss: bool,
+    /// A transport stream's counter skipped within a few packets of it.
+    pub(in crate::video) near_skip: bool,
 }
 
 impl Packet {
@@ -168,8 +170,14 @@ impl Demuxer {
         let io = StreamIo::from_read_seek_with_capacity(tap, capacity).map_err(failure)?;
         let opened = quiet(|| open_input(io, is_mp4, complete));
         let (input, container) = lock(&failed).take().map_or(opened, Err)?;
-        let mut demuxer =
-            Self { input, failure: failed, container, selected: 0, ended_early: false, last_listed: None };
+        let mut demuxer = Self {
+            input,
+            failure: failed,
+            container,
+            selected: 0,
+            ended_early: false,
+            last_listed: None,
+        };
         if complete || demuxer.needs_probing() {
             demuxer.probe()?;
         }
@@ -286,16 +294,22 @@ impl Demuxer {
 
     /// The next packet that holds data, or `None` at the end.
     pub(in crate::video) fn read(&mut self) -> Result<Option<Packet>> {
-        let (mut after_loss, mut retries) = (false, 0);
+        let (mut after_loss, mut near_skip, mut retries) = (false, false, 0);
         loop {
             let mut inner = ffmpeg_next::Packet::empty();
-            let (result, complained) = watch(|| inner.read(&mut self.input));
+            let (result, complaints) = watch(|| inner.read(&mut self.input));
             self.read_failure()?;
-            after_loss |= complained;
+            after_loss |= complaints.error;
+            near_skip |= complaints.skipped_count;
             match result {
                 Ok(()) if inner.stream() == self.selected && inner.size() > 0 => {
-                    after_loss |= self.container == "avi" && self.skipped_listed_packets(&mut inner);
-                    return Ok(Some(Packet { after_loss: after_loss || inner.is_corrupt(), inner }));
+                    after_loss |=
+                        self.container == "avi" && self.skipped_listed_packets(&mut inner);
+                    return Ok(Some(Packet {
+                        after_loss: after_loss || inner.is_corrupt(),
+                        near_skip,
+                        inner,
+                    }));
                 }
                 Ok(()) => {}
                 Err(ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN })
@@ -318,9 +332,17 @@ impl Demuxer {
         let Some(mut stream) = self.input.stream_mut(self.selected) else { return false };
         let position = packet.position() as i64 - CHUNK_HEADER;
         // SAFETY: the stream is alive, and each entry is null or copied before the next call.
-        let entry = |place| unsafe { ffi::avformat_index_get_entry(stream.as_mut_ptr(), place).as_ref().map(|entry| (place, entry.pos, entry.timestamp)) };
+        let entry = |place| unsafe {
+            ffi::avformat_index_get_entry(stream.as_mut_ptr(), place)
+                .as_ref()
+                .map(|entry| (place, entry.pos, entry.timestamp))
+        };
         let mut later = (self.last_listed.map_or(0, |last| last + 1)..).map_while(entry);
-        let Some((place, _, time)) = later.find(|(_, at, _)| *at >= position).filter(|(_, at, _)| *at == position) else { return false };
+        let Some((place, _, time)) =
+            later.find(|(_, at, _)| *at >= position).filter(|(_, at, _)| *at == position)
+        else {
+            return false;
+        };
         packet.set_dts(Some(time));
         self.last_listed.replace(place).is_some_and(|last| place > last + 1)
     }

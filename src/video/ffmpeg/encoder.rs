@@ -153,7 +153,7 @@ impl Encoder {
                 inner.set_duration(
                     inner.pts().and_then(|start| self.durations.remove(&start)).unwrap_or(0),
                 );
-                Ok(Some(Packet { inner, after_loss: false }))
+                Ok(Some(Packet { inner, after_loss: false, near_skip: false }))
             }
         }
     }

@@ -28,24 +28,31 @@ static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
 });
 
 thread_local! {
-    /// Inside [`watch`], whether an error has been logged.
-    static WATCHED: Cell<Option<bool>> = const { Cell::new(None) };
+    /// Set inside [`watch`].
+    static WATCHED: Cell<Option<Complaints>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Complaints {
+    pub(super) error: bool,
+    /// A transport stream's packet counter skipped, which sloppy muxers cause as well as losses.
+    pub(super) skipped_count: bool,
 }
 
 /// A `va_list` has another type on each platform, but is passed as one pointer on all of them.
 type Callback = unsafe extern "C" fn(*mut c_void, c_int, *const c_char, *mut c_void);
 
-/// Runs calls into FFmpeg with their messages muted. Also returns whether one was an error.
-pub(super) fn watch<T>(calls: impl FnOnce() -> T) -> (T, bool) {
+/// Runs calls into FFmpeg with their messages muted. Also returns what they said.
+pub(super) fn watch<T>(calls: impl FnOnce() -> T) -> (T, Complaints) {
     static INSTALL: Once = Once::new();
     // SAFETY: see `Callback`.
     #[allow(clippy::missing_transmute_annotations)]
     INSTALL.call_once(|| unsafe {
         ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback)))
     });
-    let outer = WATCHED.replace(Some(false));
+    let outer = WATCHED.replace(Some(Complaints::default()));
     let result = calls();
-    (result, WATCHED.replace(outer) == Some(true))
+    (result, WATCHED.replace(outer).unwrap_or_default())
 }
 
 pub(super) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
@@ -67,19 +74,20 @@ unsafe extern "C" fn callback(
             .filter(|c| (**c).log_level_offset == OUR_LEVEL_OFFSET)
     };
     let level = if level >= OUR_LEVEL_OFFSET { level - OUR_LEVEL_OFFSET } else { level };
+    // SAFETY: `format` is a C string.
+    let says = |start: &[u8]| unsafe { CStr::from_ptr(format) }.to_bytes().starts_with(start);
     if let Some(codec) = codec.filter(|_| level <= ffi::AV_LOG_INFO) {
-        // SAFETY: `format` is a C string. In our contexts `opaque` is null or a flag that outlives them.
-        let (format, flag) =
-            unsafe { (CStr::from_ptr(format), (*codec).opaque.cast::<AtomicBool>().as_ref()) };
-        if let Some(flag) =
-            flag.filter(|_| DAMAGE.iter().any(|start| format.to_bytes().starts_with(start)))
-        {
+        // SAFETY: in our contexts `opaque` is null or a flag that outlives them.
+        let flag = unsafe { (*codec).opaque.cast::<AtomicBool>().as_ref() };
+        if let Some(flag) = flag.filter(|_| DAMAGE.iter().any(|start| says(start))) {
             flag.store(true, Ordering::SeqCst);
         }
     }
     let watched = WATCHED.get().is_some();
-    if watched && level <= ffi::AV_LOG_ERROR {
-        WATCHED.set(Some(true));
+    if let Some(mut complaints) = WATCHED.get().filter(|_| level <= ffi::AV_LOG_DEBUG) {
+        complaints.error |= level <= ffi::AV_LOG_ERROR;
+        complaints.skipped_count |= says(b"Continuity check failed");
+        WATCHED.set(Some(complaints));
     }
     if !(watched || codec.is_some()) || *VERBOSE {
         // SAFETY: see `Callback`; the arguments are passed on untouched.

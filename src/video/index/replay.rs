@@ -29,7 +29,7 @@ fn play(
         let fetched =
             if next < ahead { packets.fetch(container, next..ahead)? } else { Vec::new() };
         for data in fetched.iter().map(Some).chain(fetched.is_empty().then_some(None)) {
-                        let mut outcome = match data {
+            let mut outcome = match data {
                 Some(data) => decoder.send(data, packets.extras(next, next == start), next as i64),
                 None => decoder.drain(),
             };

@@ -27,6 +27,7 @@ pub(super) struct Scanned {
     pub(super) key: bool,
     pub(super) discarded: bool,
     pub(super) after_loss: bool,
+    pub(super) near_skip: bool,
     pub(super) traits: Traits,
 }
 
@@ -60,7 +61,8 @@ impl Scan {
         }
         self.notes.palettes.extend(packet.palette().map(|palette| (number, palette)));
         // What a loss has garbled says nothing about the form of the stream.
-        if packet.after_loss || self.scanned.iter().rev().take(3).any(|earlier| earlier.after_loss) {
+        if packet.after_loss || self.scanned.iter().rev().take(3).any(|earlier| earlier.after_loss)
+        {
             traits.damaged |= std::mem::take(&mut traits.irregular);
         }
         self.notes.keys.push(packet.is_key());
@@ -72,6 +74,7 @@ impl Scan {
             key: packet.is_key(),
             discarded: packet.is_discarded(),
             after_loss: packet.after_loss,
+            near_skip: packet.near_skip,
             traits,
         });
     }
@@ -82,7 +85,8 @@ impl Scan {
         // A damaged key frame still counts, so that the frames after it keep their numbers.
         let is_entry =
             |packet: &Scanned| packet.traits.is_entry() || (packet.key && packet.traits.damaged);
-        let start = all.iter().position(is_entry).filter(|_| !all.iter().all(|p| p.traits.damaged))?;
+        let start =
+            all.iter().position(is_entry).filter(|_| !all.iter().all(|p| p.traits.damaged))?;
         if all[..start].iter().any(|packet| packet.key)
             || all[start..].iter().any(|p| p.traits.irregular)
         {
@@ -104,7 +108,8 @@ impl Scan {
             if self.may_reorder { sorted_by(|p| p.traits.order) } else { Some(pictures.clone()) };
         let in_turn = || pictures.iter().map(|packet| &all[*packet as usize]);
         let times: Vec<i64> = in_turn().filter_map(|packet| packet.pts).collect();
-        let entries = in_turn().enumerate().filter_map(|(place, packet)| is_entry(packet).then_some(place));
+        let entries =
+            in_turn().enumerate().filter_map(|(place, packet)| is_entry(packet).then_some(place));
         let stated = sorted_by(|packet| packet.pts).filter(|_| gops_keep_apart(&times, entries));
         let pictures = match (stated, coded) {
             (Some(stated), Some(coded)) if stated == coded => stated,

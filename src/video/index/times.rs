@@ -34,6 +34,7 @@ impl Times {
     }
 
     /// Makes a clock that wraps, or starts over where streams were joined, run on.
+    /// A gap in it where the packet counter skipped too is a loss.
     pub(super) fn mend_jumps(&self, scanned: &mut [Scanned]) {
         let decoding: Vec<i64> =
             scanned.iter().filter_map(|packet| packet.dts.or(packet.pts)).collect();
@@ -42,13 +43,16 @@ impl Times {
         let nearest = |ticks: i64| (ticks + WRAP / 2).rem_euclid(WRAP) - WRAP / 2;
         // The last decoding time, as stored and as mended, and the latest time shown.
         let mut state: Option<(i64, i64, i64)> = None;
+        let mut since_skip = usize::MAX;
         for packet in scanned {
+            since_skip = if packet.near_skip { 0 } else { since_skip.saturating_add(1) };
             let Some(pts) = packet.pts else { continue };
             let stored = packet.dts.unwrap_or(pts);
             let delay = nearest(pts - stored);
             let (before, mended_before, latest) = state.unwrap_or((stored, stored, stored));
             let advance = nearest(stored - before);
             let runs_on = advance.abs() <= longest && (advance >= 0 || !packet.traits.is_entry());
+            packet.after_loss |= runs_on && since_skip <= 3 && advance > step + step / 2;
             let mended = if runs_on { mended_before + advance } else { latest + step - delay };
             (packet.dts, packet.pts) = (Some(mended), Some(mended + delay));
             state = Some((stored, mended, latest.max(mended + delay)));

@@ -35,6 +35,18 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+/// What a bad row does to a job that goes through many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OnError {
+    /// It ends the job with an error.
+    #[serde(alias = "fail")]
+    Raise,
+    /// It is listed, and the job goes on without it.
+    Skip,
+}
+
 /// A failure, with the file, row and column where they are known.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{place}{cause}")]

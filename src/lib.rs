@@ -42,13 +42,13 @@ pub use {arrow, bytes, ndarray, serde};
 pub use blob::{Blob, BlobReader, Context, Token};
 pub use build::{BuildOptions, BuildProgress, BuildReport, ColumnType, SkippedFile, build};
 pub use dataset::{Batches, Column, Dataset, DatasetWriter, OpenOptions, Row, Value, WriteOptions};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, OnError, Result};
 pub use feature::root::*;
 pub use limits::{Limit, Limits};
 #[cfg(feature = "video")]
 pub use loader::{
     Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState,
-    OnError, Placement, Remainder, Shuffle,
+    Placement, Remainder, Shuffle,
 };
 #[cfg(feature = "video")]
 pub use ops::{Preview, PreviewOptions};

@@ -16,12 +16,15 @@ mod source;
 mod task;
 mod worker;
 
+use std::path::Path;
+
 #[doc(hidden)]
 pub use self::job::Build;
 pub use self::options::BuildOptions;
 use self::options::Step;
 pub use self::progress::BuildProgress;
 pub use self::report::{BuildReport, SkippedFile};
+use crate::dataset::location;
 pub use crate::dataset::metadata::ColumnType;
 use crate::error::Result;
 
@@ -37,13 +40,16 @@ use crate::error::Result;
 /// use reelset::BuildOptions;
 ///
 /// let folder = tempfile::tempdir()?;
-/// let output = format!("{}/clips", folder.path().display());
-/// let report = reelset::build("data/clips", &output, &BuildOptions::new())?;
+/// let report = reelset::build("data/clips", folder.path().join("clips"), &BuildOptions::new())?;
 /// assert_eq!(report.splits, [("train".to_owned(), 6)]);
 /// # Ok::<(), reelset::Error>(())
 /// ```
-pub fn build(source: &str, output: &str, options: &BuildOptions) -> Result<BuildReport> {
-    let build = Build::start(source, output, options)?;
+pub fn build(
+    source: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &BuildOptions,
+) -> Result<BuildReport> {
+    let build = Build::start(location(source.as_ref())?, location(output.as_ref())?, options)?;
     if options.step != Step::Finish {
         build.write()?;
     }

@@ -7,7 +7,7 @@ use super::progress::{BuildProgress, Watcher};
 use crate::blob::Context;
 use crate::dataset::metadata::{ColumnType, MetadataOptions};
 use crate::dataset::{DEFAULT_SHARD_SIZE, Existing, MAX_CELL_BYTES, check_split_name};
-use crate::error::{Error, Result};
+use crate::error::{Error, OnError, Result};
 use crate::video::TrainPreset;
 
 /// Which share of the work one call does.
@@ -97,10 +97,10 @@ impl BuildOptions {
         Self { details, ..self }
     }
 
-    /// Leaves out rows whose files are missing or broken, and lists them in `skipped.jsonl`.
+    /// What a row with a missing or broken file does. Skipped ones are listed in `skipped.jsonl`.
     #[must_use]
-    pub fn with_skip_bad(self, skip_bad: bool) -> Self {
-        Self { skip_bad, ..self }
+    pub fn with_on_error(self, on_error: OnError) -> Self {
+        Self { skip_bad: on_error == OnError::Skip, ..self }
     }
 
     /// Replaces a dataset in the output folder, once the new one is whole.

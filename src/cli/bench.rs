@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::options::Source;
 use super::{Outcome, terminal};
-use crate::loader::{Camera, LoaderOptions, OnError};
+use crate::error::OnError;
+use crate::loader::{Camera, LoaderOptions};
 use crate::ops::bench;
 use crate::video::Size;
 

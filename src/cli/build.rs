@@ -134,7 +134,10 @@ impl Args {
             .with_link(self.link)
             .with_shard_size(self.shard_size)
             .with_details(self.details)
-            .with_skip_bad(self.on_error == OnError::Skip)
+            .with_on_error(match self.on_error {
+                OnError::Fail => crate::OnError::Raise,
+                OnError::Skip => crate::OnError::Skip,
+            })
             .with_overwrite(self.overwrite)
             .with_append(self.append);
         options = self.max_cell_size.into_iter().fold(options, BuildOptions::with_max_cell_size);

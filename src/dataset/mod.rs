@@ -31,7 +31,7 @@ pub(crate) use manifest::{
     read_small, shard_name,
 };
 pub use open::OpenOptions;
-pub(crate) use open::{is_glob, is_table_file};
+pub(crate) use open::{is_glob, is_table_file, location};
 pub use rows::{Column, Dataset};
 pub(crate) use stage::{Existing, Move, Stage};
 pub use value::{Row, Value};

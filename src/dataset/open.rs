@@ -131,7 +131,7 @@ impl Dataset {
     }
 }
 
-pub(super) fn location(path: &Path) -> Result<&str> {
+pub(crate) fn location(path: &Path) -> Result<&str> {
     path.to_str()
         .ok_or_else(|| Error::invalid("the path is not valid Unicode").in_file(path.display()))
 }

@@ -79,7 +79,8 @@ impl Dataset {
         let values = self.stored_row(row)?.into_iter().zip(self.features.iter());
         values
             .map(|(value, (name, _))| Ok((name.to_owned(), self.resolved(value, row, name)?)))
-            .collect()
+            .collect::<Result<_>>()
+            .map(Row)
     }
 
     /// One value, as [`row`](Self::row) gives it, without reading other columns.

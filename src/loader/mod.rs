@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub use batch::{Batch, BatchColumn, Clips};
 pub(crate) use example::stored_stream;
-pub use options::{Camera, LoaderOptions, OnError, Placement, Remainder, Shuffle};
+pub use options::{Camera, LoaderOptions, Placement, Remainder, Shuffle};
 pub(crate) use pipeline::Timings;
 pub(crate) use sampling::spread;
 pub use state::LoaderState;

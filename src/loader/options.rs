@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, OnError, Result};
 use crate::video::{PixelFormat, Size};
 
 /// Where a window of frames, or a crop, lies.
@@ -40,17 +40,6 @@ pub enum Remainder {
     Drop,
     /// Each comes exactly once, so ranks may differ.
     Keep,
-}
-
-/// What a bad row does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum OnError {
-    /// It ends the epoch with an error.
-    Raise,
-    /// Another row takes its place.
-    Skip,
 }
 
 /// A column of videos, and the columns of seconds that say which part of each belongs to its row.

@@ -1,6 +1,9 @@
 //! The `convert` job.
 
+use std::path::Path;
+
 use crate::blob::Context;
+use crate::dataset::location;
 use crate::error::Result;
 use crate::format::{ArrayFile, SaveOptions};
 
@@ -9,10 +12,10 @@ use crate::format::{ArrayFile, SaveOptions};
 /// The source's format is known by content. [`ArrayFile::save`] says which losses are refused, and
 /// which are told of in the notes that come back.
 pub fn convert(
-    source: &str,
-    out: &str,
+    source: impl AsRef<Path>,
+    out: impl AsRef<Path>,
     options: &SaveOptions,
     context: &Context,
 ) -> Result<Vec<String>> {
-    ArrayFile::open(source, context)?.save(out, options)
+    ArrayFile::open(location(source.as_ref())?, context)?.save(location(out.as_ref())?, options)
 }

@@ -5,7 +5,7 @@ use std::sync::{PoisonError, RwLock};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use reelset::{Build, BuildOptions, BuildReport, Context, TrainPreset};
+use reelset::{Build, BuildOptions, BuildReport, Context, OnError, TrainPreset};
 
 use crate::common::{self, OrRaise, TokenArgument, interruptible, invalid};
 
@@ -70,9 +70,9 @@ impl Settings<'_> {
     }
 
     fn options(self) -> PyResult<BuildOptions> {
-        let skip_bad = match self.on_error.as_str() {
-            "skip" => true,
-            "fail" | "raise" => false,
+        let on_error = match self.on_error.as_str() {
+            "skip" => OnError::Skip,
+            "fail" | "raise" => OnError::Raise,
             other => {
                 return Err(invalid(format!("on_error is \"fail\" or \"skip\", not {other:?}")));
             }
@@ -83,7 +83,7 @@ impl Settings<'_> {
             .with_link(self.link)
             .with_shard_size(self.shard_size.bytes()?)
             .with_details(self.details)
-            .with_skip_bad(skip_bad)
+            .with_on_error(on_error)
             .with_overwrite(self.overwrite)
             .with_append(self.append);
         if let Some(size) = self.max_cell_size {

@@ -3,22 +3,20 @@
 mod from_arrow;
 mod infer;
 mod json;
+mod row;
 mod to_arrow;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef};
 use bytes::Bytes;
-use indexmap::IndexMap;
 
 pub(crate) use from_arrow::used_bytes;
+pub use row::Row;
 pub(crate) use to_arrow::to_array;
 
 use crate::blob::{Blob, Context, is_url};
 use crate::error::{Error, Result};
 use crate::feature::{Cell, ClassLabel, FeatureType};
-
-/// The values of one row, by column name.
-pub type Row = IndexMap<String, Value>;
 
 /// What one column holds in one row.
 ///

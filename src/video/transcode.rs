@@ -67,10 +67,8 @@ pub(crate) fn transcode(
             .collect(),
     };
     let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
-    // QuickTime's flavour of the format holds more kinds of sound, and uncompressed sound more reliably.
-    let is_uncompressed = copies.iter().any(|copy| copy.parameters.codec_name().starts_with("pcm"));
-    let containers = &["mp4", "mov"][usize::from(is_uncompressed)..];
-    let mut sink = Sink::open(settings, &["yuv420p"], colors, containers, &copies)?;
+    // QuickTime's flavour of the format also holds uncompressed sound.
+    let mut sink = Sink::open(settings, &["yuv420p"], colors, &["mp4", "mov"], &copies)?;
 
     for (frame, shown) in ticks.windows(2).enumerate() {
         context.cancel().check()?;

@@ -129,7 +129,9 @@ fn build_dataset(
     output: &Bound<'_, PyAny>,
     settings: Settings<'_>,
 ) -> PyResult<String> {
-    Ok(to_json(&with_options(source, output, settings, reelset::build)?))
+    Ok(to_json(&with_options(source, output, settings, |source, out, options| {
+        reelset::build(source, out, options)
+    })?))
 }
 
 #[pyfunction]

@@ -329,7 +329,13 @@ impl Demuxer {
     /// The file's index knows better, so the packet gets its time from there.
     fn skipped_listed_packets(&mut self, packet: &mut ffmpeg_next::Packet) -> bool {
         const CHUNK_HEADER: i64 = 8;
-        let Some(mut stream) = self.input.stream_mut(self.selected) else { return false };
+        // Sound is listed by bytes, not by time.
+        let is_video = |stream: &ffmpeg_next::StreamMut| {
+            stream.parameters().medium() == ffmpeg_next::media::Type::Video
+        };
+        let Some(mut stream) = self.input.stream_mut(self.selected).filter(is_video) else {
+            return false;
+        };
         let position = packet.position() as i64 - CHUNK_HEADER;
         // SAFETY: the stream is alive, and each entry is null or copied before the next call.
         let entry = |place| unsafe {

@@ -5,12 +5,12 @@ from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 TASKS = {
-    "K.uniform": "8 frames over a 340x256 clip",
+    "K.uniform": "8 frames over a 256p clip",
     "K.clip": "16 frames at stride 4",
     "K.one": "One frame",
     "K.full": "Every frame",
     "H.uniform": "8 frames over a 720p clip",
-    "L.pair": "Two frames of robot footage",
+    "L.pair": "Two frames, with short GOPs",
 }
 # Each decoder's column in the table, and its colour.
 DECODERS = {

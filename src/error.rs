@@ -120,8 +120,8 @@ impl Error {
     }
 
     /// The dataset row at fault.
-    pub fn row(&self) -> Option<u64> {
-        self.place.row
+    pub fn row(&self) -> Option<usize> {
+        self.place.row.map(|row| row as usize)
     }
 
     /// The dataset column at fault.
@@ -155,9 +155,38 @@ impl Error {
         self
     }
 
+    /// Changes the row, for an error that counted within a part of the data.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn renumbered(mut self, change: impl FnOnce(u64) -> u64) -> Self {
+        self.place.row = self.place.row.map(change);
+        self
+    }
+
+    /// Blames this file alone, whatever the layers below have named.
+    pub(crate) fn only_in_file(self, file: impl fmt::Display) -> Self {
+        Self { place: Box::default(), ..self }.in_file(file)
+    }
+
     /// Puts `what` before the message, keeping the kind and the place.
     pub(crate) fn during(self, what: impl fmt::Display) -> Self {
         Self { place: self.place, ..Self::new(self.kind, format!("{what}: {}", self.cause)) }
+    }
+
+    /// Puts `more` after the message, keeping the kind and the place.
+    pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
+        Self { place: self.place, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
+    }
+
+    /// Whether the data itself is at fault, so that the error would come again. A full disk or a
+    /// dead network is not, and skipping a row for it would make the result depend on luck.
+    pub(crate) fn is_about_the_data(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Io | ErrorKind::Network | ErrorKind::Cancelled)
+    }
+
+    /// What a decoder reported as a failure of I/O: one of ours that crossed it, or else damage.
+    pub(crate) fn from_decoder(error: io::Error, damage: &str) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::corrupt(format!("{damage}: {error}")))
     }
 }
 
@@ -169,7 +198,8 @@ impl From<io::Error> for Error {
             Err(error) => error,
         };
         let kind = match error.kind() {
-            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
+            io::ErrorKind::IsADirectory | io::ErrorKind::InvalidFilename => ErrorKind::Invalid,
             io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,

@@ -31,9 +31,12 @@ pub mod format;
 mod limits;
 #[cfg(feature = "video")]
 mod loader;
+mod memory;
 mod ops;
 mod parallel;
 mod parameters;
+mod random;
+mod size;
 mod tensor;
 mod video;
 
@@ -52,7 +55,7 @@ pub use loader::{
 };
 #[cfg(feature = "video")]
 pub use ops::{Preview, PreviewOptions};
-pub use ops::{VerifyOptions, VerifyReport, convert, verify};
+pub use ops::{VerifyOptions, VerifyProgress, VerifyReport, convert, verify};
 pub use parallel::Cancel;
 pub use parameters::{Model, ParameterConfig, ParameterSet};
 pub use tensor::{
@@ -70,8 +73,24 @@ pub use video::{
 #[doc(hidden)]
 pub use video::{FrameBuffer, Selection};
 #[doc(hidden)]
-pub use {blob::Source, blob::interrupt_waits_when, build::Build};
+pub use {blob::Source, blob::interrupt_waits_when, build::Build, size::parse_size};
+
+/// The private parsers, for the targets in `fuzz/`.
+#[cfg(fuzzing)]
+pub mod fuzzing {
+    pub use crate::blob::fuzzing::*;
+    pub use crate::video::fuzzing::*;
+
+    /// Compares a value's bytes with their stored checksum, and follows no link.
+    pub fn checksum(dataset: &crate::Dataset, row: usize, column: &str) -> crate::Result<()> {
+        dataset.verify_checksum(row, column)
+    }
+}
 
 #[cfg(all(doctest, feature = "video"))]
 #[doc = include_str!("../README.md")]
+struct Readme;
+
+#[cfg(all(doctest, feature = "video"))]
+#[doc = include_str!("../docs/datasets.md")]
 struct Manual;

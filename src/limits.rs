@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::LazyLock;
 
 use crate::error::{Error, ErrorKind, Result};
+use crate::size::parse_size;
 
 /// One adjustable bound.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,19 +62,21 @@ impl Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits([u64; Limit::ALL.len()]);
 
+static FROM_ENVIRONMENT: LazyLock<Result<Limits>> = LazyLock::new(|| {
+    let mut limits = Limits([0; Limit::ALL.len()]);
+    for limit in Limit::ALL {
+        let (variable, default) = limit.setting();
+        let given = std::env::var(variable).ok().filter(|text| !text.is_empty());
+        let value = given.map_or(Ok(default), |text| parse_size(&text));
+        limits = limits.with(limit, value.map_err(|error| error.during(variable))?);
+    }
+    Ok(limits)
+});
+
 impl Default for Limits {
     /// The documented defaults, changed by the `REELSET_MAX_*` variables as they stood at first use.
     fn default() -> Self {
-        static FROM_ENVIRONMENT: LazyLock<Limits> = LazyLock::new(|| {
-            Limits(Limit::ALL.map(|limit| {
-                let (variable, default) = limit.setting();
-                std::env::var(variable)
-                    .ok()
-                    .and_then(|text| parse_size(&text).ok())
-                    .unwrap_or(default)
-            }))
-        });
-        *FROM_ENVIRONMENT
+        FROM_ENVIRONMENT.clone().unwrap_or(Self(Limit::ALL.map(|limit| limit.setting().1)))
     }
 }
 
@@ -92,6 +95,8 @@ impl Limits {
 
     /// Refuses a `value` past the limit. `what` completes "... is 12", such as "the header's size".
     pub(crate) fn check(&self, limit: Limit, value: u64, what: impl Display) -> Result<()> {
+        // A mistyped variable must not pass for a limit that is in force.
+        FROM_ENVIRONMENT.as_ref().map_err(Error::clone)?;
         let most = self.get(limit);
         if value <= most {
             return Ok(());
@@ -103,55 +108,9 @@ impl Limits {
     }
 }
 
-/// Reads a count or a size as people write it: `1000`, `500MB`, `1.5 GiB`.
-pub(crate) fn parse_size(text: &str) -> Result<u64> {
-    let refusal = || Error::invalid(format!("{text:?} is not a size, such as 1000, 500MB or 2GiB"));
-    let trimmed = text.trim();
-    let (number, unit) =
-        trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
-    let unit = unit.to_ascii_lowercase();
-    let unit = unit.strip_suffix('b').unwrap_or(&unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    let power =
-        ["", "k", "m", "g", "t", "p"].iter().position(|p| *p == prefix).ok_or_else(refusal)?;
-    let value = number.trim().parse::<f64>().map_err(|_| refusal())? * base.powi(power as i32);
-    if value >= 0.0 { Ok(value as u64) } else { Err(refusal()) }
-}
-
-/// A size for people to read: `812 B`, `5.2 MB`.
-pub(crate) fn format_size(bytes: u64) -> String {
-    match bytes.max(1).ilog10() / 3 {
-        0 => format!("{bytes} B"),
-        power => {
-            let unit = ["kB", "MB", "GB", "TB", "PB", "EB"][power as usize - 1];
-            format!("{:.1} {unit}", bytes as f64 / 1000f64.powi(power as i32))
-        }
-    }
-}
-
-/// Zeroed memory, or an error where `vec!` would abort the process.
-pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
-        let size = format_size((len as u64).saturating_mul(size_of::<T>() as u64));
-        Error::new(ErrorKind::Limit, format!("not enough memory for a buffer of size {size}"))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn sizes_parse_as_people_write_them() {
-        let cases =
-            [("7", 7), ("500MB", 500_000_000), (" 1.5 GiB", 3 << 29), ("2k", 2000), ("9B", 9)];
-        for (text, value) in cases {
-            assert_eq!(parse_size(text).unwrap(), value, "{text}");
-        }
-        for text in ["", "MB", "-1", "5 parsecs", "nan"] {
-            assert_eq!(parse_size(text).unwrap_err().kind(), ErrorKind::Invalid, "{text}");
-        }
-    }
 
     #[test]
     fn a_refusal_names_its_setting() {

@@ -2,10 +2,21 @@
 
 from ._arrays import *
 from ._build import *
+from ._codecs import *
 from ._dataset import *
 from ._errors import *
 from ._feature import *
+from ._files import *
 from ._loader import *
+from ._npz import *
+from ._parameters import *
 from ._preview import *
 from ._reelset import __version__ as __version__
+from ._tensors import *
+from ._verify import *
 from ._video import *
+
+# Pickles and tracebacks then name what is public, and the private modules are free to change.
+for _value in list(globals().values()):
+    if isinstance(_value, type) and _value.__module__.startswith("reelset._"):
+        _value.__module__ = __name__

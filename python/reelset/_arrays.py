@@ -5,33 +5,15 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from ._codecs import CodecSpec, zarr_options
 from ._errors import InvalidError
 from ._feature import FileFeature, Tokens, _as_dict, _call
-from ._files import (
-    ArrayFile,
-    CodecSpec,
-    NpzWriter,
-    load,
-    read_rows,
-    register_codec,
-    save,
-    zarr_options,
-)
+from ._files import read_rows
 from ._parameters import ParameterSet
 from ._reelset import decode_array_column, open_array_cell
-from ._tensors import Extension, Library, dtype_name
+from ._tensors import Library, dtype_name
 
-__all__ = [
-    "Array",
-    "ArrayFile",
-    "Extension",
-    "NpzWriter",
-    "ParameterSet",
-    "Parameters",
-    "load",
-    "register_codec",
-    "save",
-]
+__all__ = ["Array", "Parameters"]
 
 
 class Array(FileFeature):
@@ -51,7 +33,7 @@ class Array(FileFeature):
         compressor: Zarr's, as a config, an id or a numcodecs object; `None` for none.
         filters: Zarr's, in the order that they encode.
         chunks: A Zarr chunk's length along the first axes.
-        zarr: `order`, `dimension_separator` and `fill_value`, as in `.zarray`.
+        order, dimension_separator, fill_value: Zarr's, as in `.zarray`.
     """
 
     def __init__(
@@ -65,13 +47,18 @@ class Array(FileFeature):
         compressor: CodecSpec | None = "default",
         filters: Sequence[CodecSpec] = (),
         chunks: int | Sequence[int] | None = None,
-        **zarr: Any,
+        order: Literal["C", "F"] | None = None,
+        dimension_separator: Literal[".", "/"] | None = None,
+        fill_value: Any = None,
     ) -> None:
         options = {
             "dtype": None if dtype is None else dtype_name(dtype),
             "shape": None if shape is None else [*map(_axis, shape)],
             "format": format,
-            "zarr": zarr_options(compressor, filters, chunks, **zarr) or None,
+            "zarr": zarr_options(
+                compressor, filters, chunks, order, dimension_separator, fill_value
+            )
+            or None,
         }
         super().__init__("Array", {**options, "decode": decode, "id": id})
 

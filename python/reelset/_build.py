@@ -5,7 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from . import _reelset
 
@@ -15,14 +15,15 @@ Location = str | PathLike[str]
 _log = logging.getLogger("reelset")
 
 
-class SkippedFile(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class SkippedFile:
     """A file that was left out, with its row if it had one."""
 
     file: str
     reason: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class BuildReport:
     """The outcome of a build, or of one part of it."""
 
@@ -47,12 +48,12 @@ class Settings:
     shard_size: int | str = "500MB"
     max_cell_size: int | str | None = None
     details: bool = False
-    on_error: str = "fail"
+    on_error: str = "raise"
     overwrite: bool = False
     append: bool = False
     split: str | None = None
     name: str | None = None
-    columns: Mapping[str, str] | None = None
+    column_types: Mapping[str, str] | None = None
     encoding: str | None = None
     preset: str | None = None
     short_side: int | None = None
@@ -62,7 +63,7 @@ class Settings:
     finish: bool = False
     threads: int | None = None
     token: str | bool | None = field(default=None, repr=False)
-    allow: Location | Sequence[Location] | None = None
+    allow: Location | Sequence[Location] = ()
 
 
 def report_from(text: str) -> BuildReport:
@@ -83,12 +84,12 @@ def build(
     shard_size: int | str = "500MB",
     max_cell_size: int | str | None = None,
     details: bool = False,
-    on_error: Literal["fail", "skip"] = "fail",
+    on_error: Literal["raise", "skip"] = "raise",
     overwrite: bool = False,
     append: bool = False,
     split: str | None = None,
     name: str | None = None,
-    columns: Mapping[str, str] | None = None,
+    column_types: Mapping[str, str] | None = None,
     encoding: str | None = None,
     preset: Literal["train"] | None = None,
     short_side: int | None = None,
@@ -98,7 +99,7 @@ def build(
     finish: bool = False,
     threads: int | None = None,
     token: str | bool | None = None,
-    allow: Location | Sequence[Location] | None = None,
+    allow: Location | Sequence[Location] = (),
 ) -> BuildReport:
     """Make a dataset from videos and their metadata.
 
@@ -118,8 +119,8 @@ def build(
         append: Add shards to a dataset in `out`.
         split: Put every row in this split. Of a dataset, take this split alone.
         name: The config of a source that is a dataset.
-        columns: Types for metadata columns, in place of inferred ones: `text`, `int`, `float`,
-            `bool`, `class`, `video`, `image`, `array` or `parameters`.
+        column_types: Types for metadata columns, in place of inferred ones: `text`, `int`,
+            `float`, `bool`, `class`, `video`, `image`, `array` or `parameters`.
         encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
         preset: `"train"` re-encodes each video for fast random access. This is lossy.
         short_side: With a preset, shrink larger videos to this short side. The default is 256.
@@ -133,6 +134,3 @@ def build(
     """
     settings = {key: value for key, value in locals().items() if key not in ("src", "out")}
     return report_from(_reelset.build_dataset(src, out, Settings(**settings)))
-
-
-BuildReport.__module__ = SkippedFile.__module__ = "reelset"

@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ._errors import InvalidError
 from ._reelset import Dataset, concat_datasets, open_dataset, write_splits
 
 __all__ = ["Dataset", "concat", "open", "write"]
 
 Location = str | os.PathLike[str]
 Token = str | bool | None
+Access = tuple[Token, dict[str, Token], list[str]]
+Opening = tuple[tuple[str | None, str | None, str | None], Access]
 
 
 def open(
@@ -35,7 +38,7 @@ def open(
         token_per_repo_id: Tokens for single repos, which go before `token`.
         allow: Paths or URLs outside the dataset from under which its links may be copied.
     """
-    access = _access(token, token_per_repo_id, allow)
+    access = access_of(token, token_per_repo_id, allow)
     return open_dataset(src, (split, name, revision), access, None)
 
 
@@ -78,16 +81,39 @@ def write(
         allow: Where the links of a `Dataset` may be copied from, outside that dataset.
     """
     splits = data.items() if isinstance(data, Mapping) else [(split, data)]
+    if any(
+        isinstance(rows, list) and rows and not isinstance(rows[0], Mapping) for _, rows in splits
+    ):
+        raise TypeError(
+            "a row is a dict, and a dict of lists names splits; give columns as an Arrow table"
+        )
     splits = [(str(name), _undecoded(rows)) for name, rows in splits]
-    access = _access(token, token_per_repo_id, allow)
+    access = access_of(token, token_per_repo_id, allow)
     write_splits(out, splits, features, (str(shard_size), link, overwrite), access)
 
 
-def _access(
+def access_of(
     token: Token, tokens: Mapping[str, Token] | None, allow: Location | Iterable[Location] | None
-) -> tuple[Token, dict[str, Token], list[str]]:
+) -> Access:
+    """The arguments that say what may be reached, as the extension takes them."""
     places = [allow] if isinstance(allow, str | os.PathLike) else allow or ()
     return token, dict(tokens or {}), [os.fspath(place) for place in places]
+
+
+def opening_of(
+    src: object,
+    split: str | None,
+    name: str | None,
+    revision: str | None,
+    token: Token,
+    tokens: Mapping[str, Token] | None,
+    allow: Location | Iterable[Location],
+) -> Opening:
+    """The arguments of `open`, for a function that also takes what is open already."""
+    opening = (split, name, revision), access_of(token, tokens, allow)
+    if not isinstance(src, str | os.PathLike) and opening != ((None,) * 3, (None, {}, [])):
+        raise InvalidError("this is open already; give split, name, revision and tokens to open")
+    return opening
 
 
 def _undecoded(data: Any) -> Any:

@@ -21,6 +21,8 @@ class Error(Exception):
     file: str | None = None
     row: int | None = None
     column: str | None = None
+    split: str | None = None
+    """Set by `verify`, which goes through several."""
 
 
 class NotFoundError(Error, FileNotFoundError, LookupError):
@@ -75,9 +77,6 @@ _BY_KIND: dict[str, type[Error]] = {
     "Io": StorageError,
     "Network": NetworkError,
 }
-
-for _name in __all__:
-    globals()[_name].__module__ = "reelset"
 
 
 def make(kind: str, message: str, file: str | None, row: int | None, column: str | None) -> Error:

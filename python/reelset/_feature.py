@@ -14,7 +14,17 @@ from ._reelset import NativeFeature
 if TYPE_CHECKING:
     from ._video import VideoReader
 
-__all__ = ["ClassLabel", "Feature", "Features", "Image", "List", "Value", "Video"]
+__all__ = [
+    "ClassLabel",
+    "Feature",
+    "Features",
+    "FileFeature",
+    "Image",
+    "List",
+    "Pair",
+    "Value",
+    "Video",
+]
 
 Tokens = Mapping[str, str | bool | None]
 
@@ -35,7 +45,9 @@ class Feature:
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith("reelset._"):
             Feature._classes[cls.__name__] = cls
-            cls.__module__ = "reelset" if cls.__name__ != "FileFeature" else cls.__module__
+
+    def __init__(self) -> None:
+        raise TypeError("a column's type is one of the subclasses, such as Video()")
 
     def _declare(self, name: str, options: Mapping[str, Any]) -> None:
         given = {key: value for key, value in options.items() if value is not None}
@@ -193,7 +205,7 @@ class List(Feature):
 class FileFeature(Feature):
     """A column whose cells are files, stored as `struct<bytes: binary, path: string>`."""
 
-    def __init__(self, name: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, name: str, options: Mapping[str, Any], /) -> None:
         self._declare(name, options)
 
     @property
@@ -233,8 +245,8 @@ class Video(FileFeature):
         decode: `False` makes rows hold `{bytes, path}` pairs.
         id: A tag of your own, kept in the schema.
         stream_index: The stream to decode, counted among all the streams of a file.
-        encoding: How frames are encoded: the options of `VideoWriter`, such as `frame_rate=10`,
-            `codec="vp9"` or `lossless=True`.
+        frame_rate, codec, quality, key_frame_interval, lossless: How frames are encoded, as in
+            `VideoWriter`.
     """
 
     def __init__(
@@ -243,8 +255,20 @@ class Video(FileFeature):
         decode: bool = True,
         id: str | None = None,
         stream_index: int | None = None,
-        **encoding: Any,
+        frame_rate: float | None = None,
+        codec: str | None = None,
+        quality: int | None = None,
+        key_frame_interval: int | None = None,
+        lossless: bool = False,
     ) -> None:
+        given = {
+            "frame_rate": frame_rate,
+            "codec": codec,
+            "quality": quality,
+            "key_frame_interval": key_frame_interval,
+            "lossless": lossless or None,
+        }
+        encoding = {name: value for name, value in given.items() if value is not None}
         options = {"decode": decode, "id": id, "stream_index": stream_index}
         super().__init__("Video", {**options, "encoding": encoding or None})
 
@@ -300,8 +324,6 @@ class Features(dict[str, Any]):
     `"video"`, a dict for a struct, or `[type]` for a list. An Arrow schema may stand for it all.
     """
 
-    __module__ = "reelset"
-
     def __init__(self, columns: Any = (), /, **more: Any) -> None:
         if not isinstance(columns, Mapping) and hasattr(columns, "__arrow_c_schema__"):
             columns = from_native(NativeFeature.from_arrow_schema(columns))
@@ -354,9 +376,6 @@ class Features(dict[str, Any]):
     def copy(self) -> "Features":
         """Features that can be changed without changing these."""
         return Features(self)
-
-
-Feature.__module__ = "reelset"
 
 
 def to_native(feature: Any) -> NativeFeature:

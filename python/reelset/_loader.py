@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._errors import InvalidError
+from ._errors import Error, InvalidError
 from ._output import converter
 from ._reelset import Dataset, NativeBatches, NativeLoader
 
@@ -214,9 +214,9 @@ class ClipLoader:
         return list(self.skip_reasons)
 
     @property
-    def skip_reasons(self) -> dict[int, str]:
+    def skip_reasons(self) -> dict[int, Error]:
         """Why each row in `skipped` was replaced."""
-        return dict(self._native.skipped())
+        return {error.row or 0: error for error in self._native.skipped()}
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self._dataset, self._options, self.state_dict(), self._native.is_resuming()

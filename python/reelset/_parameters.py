@@ -8,6 +8,8 @@ from ._files import Source, listing
 from ._reelset import NativeArrayFile, NativeParameterSet
 from ._tensors import Library, dtype_name
 
+__all__ = ["ParameterSet"]
+
 
 class ParameterSet:
     """Named arrays in order, each with its config, that can follow live models.
@@ -23,7 +25,6 @@ class ParameterSet:
         seed: Decides the initial values that configs ask for.
     """
 
-    __module__ = "reelset"
     _native: NativeParameterSet
 
     def __init__(self, source: Any = (), *, seed: int = 0) -> None:
@@ -48,11 +49,14 @@ class ParameterSet:
         """Open a file of any format that `reelset.load` reads. `reelset.save` writes one."""
         return from_native(NativeArrayFile(source, token).to_parameters())
 
+    @property
     def names(self) -> list[str]:
         """The names, in order."""
         return self._native.names()
 
-    keys = names
+    def keys(self) -> list[str]:
+        """The names, so that `dict(parameters)` works."""
+        return self.names
 
     def values(self) -> Iterator[Any]:
         """Each array, in order."""
@@ -116,10 +120,10 @@ class ParameterSet:
         return isinstance(name, str) and self._native.contains(name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.names())
+        return iter(self.names)
 
     def __len__(self) -> int:
-        return len(self.names())
+        return len(self.names)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, ParameterSet):
@@ -127,7 +131,7 @@ class ParameterSet:
         return self._native.equals(other._native)
 
     def __repr__(self) -> str:
-        return f"<reelset.ParameterSet: {listing(self.names())}>"
+        return f"<reelset.ParameterSet: {listing(self.names)}>"
 
 
 class _TorchModel:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from ._errors import InvalidError, UnsupportedError
 from ._output import converter
 
+__all__ = ["Extension"]
+
 Library = Literal["numpy", "torch", "jax", "tensorflow"]
 _DLPACK_CPU = 1
 
@@ -22,9 +24,6 @@ class Extension(NamedTuple):
 
     code: int
     data: bytes
-
-
-Extension.__module__ = "reelset"
 
 
 def is_untyped(value: Any) -> bool:

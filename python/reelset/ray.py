@@ -4,7 +4,7 @@ Every node needs reelset, and must see the source and the output at the same pat
 """
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import ray
@@ -14,6 +14,7 @@ import reelset
 
 from . import _reelset
 from ._build import BuildReport, Location, Settings, report_from
+from ._dataset import Token, opening_of
 
 __all__ = ["build", "read"]
 
@@ -21,6 +22,7 @@ _log = logging.getLogger("reelset")
 
 # Tasks hold their rows' metadata, so only this many are made ahead of the cluster.
 _TASKS_AHEAD = 2048
+_OWN_COLUMNS = {"clip", "frame_indices", "timestamps", "mask", "row"}
 _LEFT_TO_RAY = {"shuffle", "batch_size", "drop_last", "rank", "world_size", "output", "pairs"}
 
 
@@ -76,6 +78,10 @@ def build(
         planned.close()
 
 
+def _free_name(column: str) -> str:
+    return f"{column}_original" if column in _OWN_COLUMNS else column
+
+
 def _clips_of(
     item: Mapping[str, Any], dataset: reelset.Dataset, skip: bool, options: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
@@ -89,6 +95,8 @@ def _clips_of(
     try:
         batches = list(loader)
     except reelset.Error as error:
+        # The loader counted within its one row.
+        error.args, error.row = (str(error).replace("row 0", f"row {row}", 1),), row
         if not skip or isinstance(error, reelset.NetworkError):
             raise
         _log.warning("left out row %d: %s", row, error)
@@ -100,7 +108,7 @@ def _clips_of(
             "timestamps": batch.timestamps,
             "mask": batch.mask,
         }
-        columns = dict(batch.columns)
+        columns = {_free_name(name): values for name, values in batch.columns.items()}
         for field, values in fields.items():
             if isinstance(values, Mapping):
                 columns |= {f"{camera}_{field}": own for camera, own in values.items()}
@@ -116,7 +124,9 @@ def read(
     split: str | None = None,
     name: str | None = None,
     revision: str | None = None,
-    token: str | bool | None = None,
+    token: Token = None,
+    token_per_repo_id: Mapping[str, Token] | None = None,
+    allow: Location | Iterable[Location] = (),
     seed: int = 0,
     on_error: Literal["raise", "skip"] = "raise",
     rows_per_task: int = 64,
@@ -127,11 +137,11 @@ def read(
 
     Its columns are `clip`, `frame_indices`, `timestamps`, `mask`, `row` (the row of `src`), and
     those that `columns=` names. With several cameras, the first four get each camera's name
-    before them, as in `left_clip`.
+    before them, as in `left_clip`. A column of `src` with one of these names gets `_original`.
 
     Args:
         src: A dataset, or its path or URL.
-        split: As in `reelset.open`, and so are `name`, `revision` and `token`.
+        split: As in `reelset.open`, and so are `name`, `revision`, the tokens and `allow`.
         seed: Decides the random windows and crops, together with each row's number.
         on_error: `"skip"` leaves out the rows that cannot be decoded, and logs each on its worker.
         rows_per_task: How many rows one task decodes.
@@ -143,8 +153,9 @@ def read(
         raise reelset.InvalidError('on_error is "raise" or "skip", and rows_per_task at least 1')
     if misplaced := options.keys() & _LEFT_TO_RAY:
         raise reelset.InvalidError(f"read takes no {min(misplaced)}: Ray Data orders and batches")
+    opening = opening_of(src, split, name, revision, token, token_per_repo_id, allow)
     if not isinstance(src, reelset.Dataset):
-        src = reelset.open(src, split=split, name=name, revision=revision, token=token)
+        src = _reelset.open_dataset(src, *opening, None)
     # A mistake in the options shows here, and not as a bad row on every worker.
     reelset.ClipLoader(src, **options)
     arguments = {"dataset": src, "skip": on_error == "skip", "options": {**options, "seed": seed}}

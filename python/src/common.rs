@@ -7,12 +7,12 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView};
 use reelset::bytes::Bytes;
-use reelset::{Blob, Cancel, Context, Error, ErrorKind, Source, Token};
+use reelset::{Blob, Cancel, Context, Error, ErrorKind, OpenOptions, Source, Token};
 
 /// How long Python may have to wait before it sees Ctrl-C.
 pub(crate) const SIGNAL_POLL: Duration = Duration::from_millis(50);
@@ -29,7 +29,7 @@ impl<T> OrRaise<T> for reelset::Result<T> {
 }
 
 thread_local! {
-    /// What a signal handler raised while this thread was waiting for the network.
+    /// What a signal handler raised while this thread was waiting for the network or a file object.
     static INTERRUPT: Cell<Option<PyErr>> = const { Cell::new(None) };
 }
 
@@ -92,8 +92,8 @@ pub(crate) fn source(value: &Bound<'_, PyAny>, context: &Context) -> PyResult<Bl
         return Ok(bytes.into());
     }
     if value.hasattr("read")? && value.hasattr("seek")? {
-        value.call_method1("seek", (0, 2))?;
-        let len = value.call_method0("tell")?.extract()?;
+        let end = value.call_method1("seek", (0, 2))?;
+        let len = if end.is_none() { value.call_method0("tell")? } else { end }.extract()?;
         let blob = Blob::from_source(FileObject(Mutex::new(value.clone().unbind())), len);
         let name = value.getattr("name").and_then(|name| name.extract::<String>());
         return Ok(name.map_or(blob.clone(), |name| blob.with_name(name)));
@@ -115,9 +115,15 @@ impl Source for FileObject {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> reelset::Result<Vec<Bytes>> {
         let file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         Python::attach(|py| {
-            ranges.iter().map(|range| read_range(file.bind(py), range)).collect::<PyResult<_>>()
+            let parts = ranges.iter().map(|range| read_range(file.bind(py), range));
+            parts.collect::<PyResult<_>>().map_err(|error| {
+                if error.is_instance_of::<PyException>(py) {
+                    return Error::new(ErrorKind::Io, format!("the file object failed: {error}"));
+                }
+                INTERRUPT.set(Some(error));
+                Error::new(ErrorKind::Cancelled, "interrupted")
+            })
         })
-        .map_err(|error| Error::new(ErrorKind::Io, format!("the file object failed: {error}")))
     }
 }
 
@@ -175,6 +181,25 @@ pub(crate) fn context(
         }
         None => Ok(context),
     }
+}
+
+/// `split`, `name` and `revision`.
+pub(crate) type Choice = (Option<String>, Option<String>, Option<String>);
+/// `token`, `token_per_repo_id` and `allow`.
+pub(crate) type Access = (Option<TokenArgument>, Option<RepoTokens>, Vec<String>);
+
+pub(crate) fn access_context((token, token_per_repo_id, allow): Access) -> PyResult<Context> {
+    Ok(allow.into_iter().fold(context(token, token_per_repo_id, None)?, Context::allow))
+}
+
+pub(crate) fn open_options(
+    (split, name, revision): Choice,
+    access: Access,
+) -> PyResult<OpenOptions> {
+    let options = OpenOptions::new().with_context(access_context(access)?);
+    let options = split.into_iter().fold(options, OpenOptions::with_split);
+    let options = name.into_iter().fold(options, OpenOptions::with_name);
+    Ok(revision.into_iter().fold(options, OpenOptions::with_revision))
 }
 
 /// Runs a long job without the GIL. Ctrl-C sets the job's flag, and is raised once it has stopped.

@@ -7,6 +7,7 @@ mod dataset;
 mod feature;
 mod loader;
 mod preview;
+mod verify;
 mod video;
 
 use pyo3::prelude::*;
@@ -28,5 +29,6 @@ fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
     feature::register(module)?;
     loader::register(module)?;
     preview::register(module)?;
+    verify::register(module)?;
     video::register(module)
 }

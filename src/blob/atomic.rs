@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::error::{Error, Result};
 
@@ -21,16 +21,7 @@ pub(crate) struct AtomicFile {
 
 impl AtomicFile {
     pub(crate) fn create(target: &Path) -> Result<Self> {
-        let file = tempfile::Builder::new()
-            .prefix(PREFIX)
-            .suffix(SUFFIX)
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(parent(target))
-            // The crate's own message would show the temporary name.
-            .map_err(|error| Error::from(io::Error::from(error.kind())))
-            .map_err(|error| {
-                error.during("cannot write in its folder").in_file(target.display())
-            })?;
+        let file = scratch_file(parent(target)).map_err(|error| error.in_file(target.display()))?;
         Ok(Self { file: BufWriter::new(file), target: target.to_owned() })
     }
 
@@ -87,6 +78,27 @@ impl Seek for AtomicFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.file.seek(to)
     }
+}
+
+/// A file that goes when it is dropped, named so that a later run knows it for a leftover.
+pub(crate) fn scratch_file(folder: &Path) -> Result<NamedTempFile> {
+    scratch().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).map_err(cannot_write)
+}
+
+/// As [`scratch_file`], for a folder.
+pub(crate) fn scratch_folder(folder: &Path) -> Result<TempDir> {
+    scratch().tempdir_in(folder).map_err(cannot_write)
+}
+
+fn scratch() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(PREFIX).suffix(SUFFIX);
+    builder
+}
+
+/// The crate's own message would show the temporary name.
+fn cannot_write(error: io::Error) -> Error {
+    Error::from(io::Error::from(error.kind())).during("cannot write in its folder")
 }
 
 /// Makes the renames in a folder durable.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::folder::{Folder, Found};
-use super::location::{Location, Repo, redacted};
+use super::location::{Location, Repo, location, redacted};
 use super::trust::Root;
 use super::window::Blob;
 use super::{archive, remote};
@@ -87,6 +88,11 @@ impl Context {
         self
     }
 
+    /// With the places that `other` allows, too.
+    pub(crate) fn allowing_as(&self, other: &Self) -> Self {
+        other.allowed.iter().fold(self.clone(), Self::allow)
+    }
+
     /// Sets the token for the Hub.
     #[must_use]
     pub fn with_token(mut self, token: Token) -> Self {
@@ -134,8 +140,8 @@ impl Context {
     /// Treats cells' links as those of the dataset in the folder `root`, a path or URL.
     ///
     /// Relative links resolve against it, and the rules for somebody else's data apply.
-    pub fn with_root(self, root: &str) -> Result<Self> {
-        match self.find(root)? {
+    pub fn with_root(self, root: impl AsRef<Path>) -> Result<Self> {
+        match self.find(location(root.as_ref())?)? {
             Found::Folder(folder) | Found::File { folder, .. } => Ok(self.rooted(folder)),
         }
     }
@@ -155,8 +161,9 @@ impl Context {
     }
 
     /// Opens a path or URL that the caller chose.
-    pub fn open(&self, location: &str) -> Result<Blob> {
-        self.open_location(&Location::parse(location)?, &|outer| self.open_outer(outer))
+    pub fn open(&self, source: impl AsRef<Path>) -> Result<Blob> {
+        let Some(text) = source.as_ref().to_str() else { return Blob::from_file(source) };
+        self.open_location(&Location::parse(text)?, &|outer| self.open_outer(outer))
     }
 
     /// Opens the last link of a chain with `open_outer`, and the members within it from there.

@@ -5,14 +5,14 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
 use super::walk::on_disk;
 use super::window::{Source, fingerprint};
 use crate::error::{Error, Result};
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 
 pub(super) struct Memory(pub(super) Bytes);
 
@@ -143,4 +143,14 @@ impl Source for ClosedFile {
     fn identity(&self) -> Option<u128> {
         Some(fingerprint(&self.stamp))
     }
+}
+
+/// The way from `root` to a local file, through their real folders.
+pub(crate) fn relative(file: &str, root: &Path) -> Option<String> {
+    let file = Path::new(file);
+    let (folder, root) = (file.parent()?.canonicalize().ok()?, root.canonicalize().ok()?);
+    let shared = folder.components().zip(root.components()).take_while(|(a, b)| a == b).count();
+    let up = root.components().skip(shared).map(|_| Component::ParentDir);
+    let way: PathBuf = up.chain(folder.components().skip(shared)).collect();
+    way.join(file.file_name()?).into_os_string().into_string().ok()
 }

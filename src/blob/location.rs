@@ -38,6 +38,12 @@ pub(super) struct Bucket {
     pub(super) name: String,
 }
 
+/// A path or URL as the text that is parsed.
+pub(crate) fn location(path: &Path) -> Result<&str> {
+    path.to_str()
+        .ok_or_else(|| Error::invalid("the path is not valid Unicode").in_file(path.display()))
+}
+
 /// Whether `text` starts with a scheme, and so is not a plain path.
 pub(crate) fn is_url(text: &str) -> bool {
     split_scheme(text).is_some()

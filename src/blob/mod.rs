@@ -6,6 +6,8 @@ mod context;
 mod destination;
 mod environment;
 mod folder;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
 mod local;
 mod location;
 mod process;
@@ -19,11 +21,12 @@ mod walk;
 mod window;
 
 pub(crate) use archive::looks_like_archive;
-pub(crate) use atomic::{AtomicFile, sync_folder};
+pub(crate) use atomic::{AtomicFile, scratch_file, scratch_folder, sync_folder};
 pub use context::{Context, Token};
 pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::{Entry, Folder, Found};
-pub(crate) use location::{is_url, redacted};
+pub(crate) use local::relative;
+pub(crate) use location::{is_url, location, redacted};
 pub use process::interrupt_waits_when;
 pub(crate) use process::{PerProcess, cancellable};
 pub use reader::BlobReader;

@@ -1,4 +1,4 @@
-//! Listing a folder on disk.
+//! Listing a folder on disk, with names that are not Unicode spelled so that they open again.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};

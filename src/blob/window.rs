@@ -1,6 +1,7 @@
 //! [`Blob`]: a window on a source of bytes.
 
 use std::fmt::Debug;
+use std::io::{Read, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::local::{ClosedFile, LocalFile, Memory};
 use super::reader::BlobReader;
 use crate::error::{Error, Result};
+use crate::parallel::Cancel;
 
 /// Where a blob's bytes come from.
 pub trait Source: Debug + Send + Sync {
@@ -123,7 +125,7 @@ impl Blob {
     /// Starts to fetch these ranges of a remote blob into the cache, and returns at once.
     ///
     /// It is only a hint: a failure shows when the bytes are read.
-    pub fn prefetch(&self, ranges: &[Range<u64>]) {
+    pub(crate) fn prefetch(&self, ranges: &[Range<u64>]) {
         let clipped = ranges.iter().map(|range| range.start..range.end.min(self.len));
         let located: Vec<_> = clipped.filter_map(|range| self.locate(&range).ok()).collect();
         self.source.prefetch(&located);
@@ -132,6 +134,31 @@ impl Blob {
     /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob, with read-ahead.
     pub fn reader(&self) -> BlobReader {
         BlobReader::new(self.clone())
+    }
+
+    /// Hands every byte to `take`, in pieces that fit `buffer`, which grows to suit the source.
+    pub(crate) fn stream(
+        &self,
+        buffer: &mut Vec<u8>,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        // A local piece stays in the processor's cache; a remote one is worth its round trip.
+        let piece = self.len.clamp(1, if self.is_remote() { 8 << 20 } else { 256 << 10 });
+        buffer.resize(buffer.len().max(piece as usize), 0);
+        let mut reader = self.reader();
+        (0..self.len).step_by(piece as usize).try_for_each(|offset| {
+            let piece = &mut buffer[..piece.min(self.len - offset) as usize];
+            reader.read_exact(piece)?;
+            take(piece)
+        })
+    }
+
+    /// Writes every byte to `out`, in bounded memory.
+    pub(crate) fn copy_to(&self, out: &mut dyn Write, cancel: &Cancel) -> Result<()> {
+        self.stream(&mut Vec::new(), |piece| {
+            cancel.check()?;
+            Ok(out.write_all(piece)?)
+        })
     }
 
     /// The first `most` bytes, or all of a shorter blob.

@@ -34,7 +34,7 @@ impl Details {
         if !cfg!(feature = "video") {
             return Ok(None);
         }
-        let summary = video::check(file, context.limits())?;
+        let summary = video::check(file, context)?;
         Ok(Some(Self {
             duration: summary.duration,
             frames: summary.frames as i64,

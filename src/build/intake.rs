@@ -1,6 +1,6 @@
 //! Takes one file in: opens it, checks it, and re-encodes it if asked.
 
-use std::io::{self, BufReader};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -8,11 +8,9 @@ use tempfile::TempPath;
 use super::details::Details;
 use super::source::{Address, Opener};
 use super::task::Input;
-use crate::blob::{Blob, Context, is_url};
+use crate::blob::{Blob, Context, is_url, scratch_file};
 use crate::error::{Error, ErrorKind, Result};
 use crate::video::{self, TrainPreset};
-
-pub(super) const COPY_BYTES: usize = 1 << 20;
 
 /// A file that is fit to be stored.
 pub(super) struct Checked {
@@ -50,7 +48,7 @@ impl<'a> Intake<'a> {
         // A zip member's checksum fails at its last byte, which is too late to leave the row out.
         let (Address::Plain(location) | Address::Member { archive: location, .. }) = &input.address;
         if self.is_thorough && location.starts_with("zip:") {
-            io::copy(&mut BufReader::with_capacity(COPY_BYTES, file.reader()), &mut io::sink())?;
+            file.copy_to(&mut io::sink(), self.context.cancel())?;
         }
         Ok(file)
     }
@@ -68,11 +66,10 @@ impl<'a> Intake<'a> {
         let Some(preset) = preset.filter(|_| is_video) else {
             return Ok(Checked { file, details, scratch: None });
         };
-        // Named so that the next run knows it for a leftover.
-        let mut scratch = tempfile::Builder::new();
-        let scratch = scratch.prefix(".reelset-").suffix(".partial").tempfile_in(&self.scratch);
-        let (output, scratch) =
-            scratch.map_err(|error| Error::new(ErrorKind::Io, error))?.into_parts();
+        // Whatever stops this is no fault of the video.
+        let scratch =
+            scratch_file(&self.scratch).map_err(|error| Error::new(ErrorKind::Io, error))?;
+        let (output, scratch) = scratch.into_parts();
         video::transcode(&file, preset, self.context, output).map_err(|error| file.blame(error))?;
         let encoded = Blob::from_closed_file(&scratch)?.with_name(file.name().unwrap_or_default());
         let details = Details::check(&encoded, self.context)?;

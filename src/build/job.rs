@@ -204,11 +204,6 @@ impl Build {
         }
     }
 
-    /// Reads a size such as `500MB`.
-    pub fn parse_size(text: &str) -> Result<u64> {
-        crate::limits::parse_size(text)
-    }
-
     /// Publishes the dataset, unless this run is only a part, and lets go of the folder.
     pub fn finish(mut self) -> Result<BuildReport> {
         let Some(plan) = &self.plan else {

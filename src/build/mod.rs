@@ -24,7 +24,7 @@ pub use self::options::BuildOptions;
 use self::options::Step;
 pub use self::progress::BuildProgress;
 pub use self::report::{BuildReport, SkippedFile};
-use crate::dataset::location;
+use crate::blob::location;
 pub use crate::dataset::metadata::ColumnType;
 use crate::error::Result;
 

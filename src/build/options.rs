@@ -129,7 +129,7 @@ impl BuildOptions {
 
     /// Gives a metadata column its type, in place of inferring one.
     #[must_use]
-    pub fn with_column(mut self, name: impl Into<String>, kind: ColumnType) -> Self {
+    pub fn with_column_type(mut self, name: impl Into<String>, kind: ColumnType) -> Self {
         self.metadata.columns.insert(name.into(), kind);
         self
     }
@@ -151,14 +151,19 @@ impl BuildOptions {
 
     /// Only publishes what the parts wrote, and fails if a shard is missing.
     #[must_use]
-    pub fn with_finish_only(self) -> Self {
-        Self { step: Step::Finish, ..self }
+    pub fn with_finish(self, finish: bool) -> Self {
+        let step = match self.step {
+            _ if finish => Step::Finish,
+            Step::Finish => Step::Whole,
+            other => other,
+        };
+        Self { step, ..self }
     }
 
-    /// Sets the number of threads, which never changes the result.
+    /// Sets the number of threads, which never changes the result. 0 leaves it to reelset.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self { threads: Some(threads).filter(|threads| *threads > 0), ..self }
     }
 
     /// Sets the tokens, allowed places, limits and the flag that stops the build.
@@ -177,7 +182,7 @@ impl BuildOptions {
         let why = match self.step {
             _ if self.overwrite && self.append => "choose overwrite or append, not both",
             _ if self.shard_size == 0 => "the shard size must be above 0",
-            _ if self.threads == Some(0) => "a build needs at least 1 thread",
+
             Step::Part { index, count } if count == 0 || index > count => {
                 "a part is I/N, with N above 0 and I at most N"
             }

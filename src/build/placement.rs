@@ -9,8 +9,9 @@ use super::report::some_of;
 use super::source::{Address, Source};
 use super::task::{Fate, FileTask, Input};
 use crate::blob::is_url;
+use crate::blob::relative;
 use crate::dataset::metadata::Column;
-use crate::dataset::{Stage, loose, relative};
+use crate::dataset::{Stage, loose};
 use crate::error::{Error, Result};
 use crate::feature::FeatureType;
 

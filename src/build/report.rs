@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::dataset::Manifest;
-use crate::error::{Error, ErrorKind};
+use crate::error::Error;
 use crate::video::TrainPreset;
 
 /// The outcome of a build, or of one part of it.
@@ -63,12 +63,6 @@ impl SkippedFile {
     }
 }
 
-/// Whether an error is the file's own, and would come again. A full disk or a dead network is not,
-/// and skipping for it would make the dataset depend on luck.
-pub(super) fn is_skippable(error: &Error) -> bool {
-    !matches!(error.kind(), ErrorKind::Io | ErrorKind::Network | ErrorKind::Cancelled)
-}
-
 /// The error that ends a build at a bad row, with the way around it.
 pub(super) fn with_advice(fault: Error, others: usize) -> Error {
     let count = match others {
@@ -76,10 +70,7 @@ pub(super) fn with_advice(fault: Error, others: usize) -> Error {
         1 => "; 1 more row is bad".to_owned(),
         _ => format!("; {others} more rows are bad"),
     };
-    let why = format!("{}{count}; --on-error skip leaves out bad rows", fault.reason());
-    let advised = fault.file().into_iter().fold(Error::new(fault.kind(), why), Error::in_file);
-    let advised = fault.row().into_iter().fold(advised, Error::at_row);
-    fault.column().into_iter().fold(advised, Error::in_column)
+    fault.followed_by(format_args!("{count}; --on-error skip leaves out bad rows"))
 }
 
 /// What re-encoding costs, which the user must hear.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Int64Type};
 use indexmap::IndexSet;
 
@@ -13,7 +12,7 @@ use super::options::BuildOptions;
 use super::source::Source;
 use crate::dataset::metadata::{Column, ColumnType, MetadataOptions};
 use crate::error::{Error, Result};
-use crate::feature::{ClassLabel, FeatureType, Features};
+use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
 
 pub(super) struct Schema {
     pub(super) features: Features,
@@ -127,11 +126,8 @@ fn extended(
                 Some(Column::Values(values)),
             ) => {
                 // A cast is taken only if it can be undone, so that it loses nothing.
-                let exact = CastOptions { safe: false, ..CastOptions::default() };
-                let cast =
-                    cast_with_options(values, &old.data_type(), &exact).map_err(|_| misfit())?;
-                let undone =
-                    cast_with_options(&cast, values.data_type(), &exact).map_err(|_| misfit())?;
+                let cast = strict_cast(values, &old.data_type()).map_err(|_| misfit())?;
+                let undone = strict_cast(&cast, values.data_type()).map_err(|_| misfit())?;
                 if undone.as_ref() != values.as_ref() {
                     return Err(misfit());
                 }

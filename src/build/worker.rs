@@ -1,12 +1,12 @@
 //! Runs tasks: streams a shard or a file into the stage, and leaves a receipt for it.
 
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::intake::{COPY_BYTES, Checked, Intake};
+use super::intake::{Checked, Intake};
 use super::progress::Meter;
-use super::report::{SkippedFile, is_skippable, with_advice};
+use super::report::{SkippedFile, with_advice};
 use super::rows::{Fault, ShardRows};
 use super::task::{FileReceipt, FileTask, Receipt, ShardReceipt, ShardTask, id_of};
 use crate::blob::Context;
@@ -58,15 +58,14 @@ impl<'a> Worker<'a> {
         let receipt =
             match file.and_then(|file| intake.check(file, task.is_video, task.preset.as_ref())) {
                 Ok(Checked { file, details, scratch: _kept }) => {
-                    let (mut from, mut to) = (file.reader(), self.stage.create(&id)?);
-                    let mut buffer = vec![0; COPY_BYTES];
-                    while let count @ 1.. = from.read(&mut buffer)? {
+                    let mut to = self.stage.create(&id)?;
+                    file.stream(&mut Vec::new(), |piece| {
                         self.context.cancel().check()?;
-                        to.write_all(&buffer[..count])?;
-                        let step = (count as u64).min(task.input.size - counted);
+                        let step = (piece.len() as u64).min(task.input.size - counted);
                         self.meter.add(0, step);
                         counted += step;
-                    }
+                        Ok(to.write_all(piece)?)
+                    })?;
                     to.commit()?;
                     FileReceipt::Stored { size: file.len(), details }
                 }
@@ -130,7 +129,7 @@ impl<'a> Worker<'a> {
 
     /// The reason for a fault that the build may pass over. Any other is an error.
     fn excuse(&self, fault: Error) -> Result<String> {
-        match (is_skippable(&fault), self.skip_bad) {
+        match (fault.is_about_the_data(), self.skip_bad) {
             (true, true) => Ok(fault.reason()),
             (true, false) => Err(with_advice(fault, 0)),
             (false, _) => Err(fault),

@@ -45,7 +45,7 @@ pub(super) struct Args {
 
     /// Stop after this long, if the epoch has not ended
     #[arg(long, value_name = "N", default_value_t = 10)]
-    seconds: u64,
+    duration: u64,
 
     /// Print JSON
     #[arg(long)]
@@ -62,7 +62,7 @@ pub(super) fn run(args: Args) -> Outcome {
     options = args.stride.into_iter().fold(options, LoaderOptions::with_stride);
     options = args.threads.into_iter().fold(options, LoaderOptions::with_threads);
     options = args.fetchers.into_iter().fold(options, LoaderOptions::with_fetchers);
-    let found = bench(&args.source.open()?, &options, Duration::from_secs(args.seconds))?;
+    let found = bench(&args.source.open()?, &options, Duration::from_secs(args.duration))?;
     if args.json {
         return terminal::print(format_args!("{:#}", serde_json::json!(found)));
     }

@@ -10,7 +10,7 @@ use super::{Failure, Outcome, terminal};
 use crate::blob::{is_url, redacted};
 use crate::build::{BuildOptions, BuildProgress, BuildReport, ColumnType, build};
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{format_size, parse_size};
+use crate::size::{format_size, parse_size};
 use crate::video::TrainPreset;
 
 /// How many skipped files are named on the terminal. The dataset has the whole list.
@@ -59,7 +59,7 @@ pub(super) struct Args {
     #[arg(long)]
     encoding: Option<String>,
     /// Threads to work on; they never change the result
-    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long)]
     threads: Option<u16>,
     #[command(flatten)]
     access: Access,
@@ -150,10 +150,10 @@ impl Args {
         options = self
             .columns
             .iter()
-            .fold(options, |options, (name, kind)| options.with_column(name, *kind));
+            .fold(options, |options, (name, kind)| options.with_column_type(name, *kind));
         match self.part {
             Some((index, count)) => options.with_part(index, count),
-            None if self.finish => options.with_finish_only(),
+            None if self.finish => options.with_finish(true),
             None => options,
         }
     }

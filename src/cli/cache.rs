@@ -2,7 +2,7 @@
 
 use super::{Outcome, terminal};
 use crate::blob::Cache;
-use crate::limits::format_size;
+use crate::size::format_size;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -7,7 +7,7 @@ use super::{Outcome, terminal};
 use crate::blob::redacted;
 use crate::dataset::WriteOptions;
 use crate::feature::FeatureType;
-use crate::limits::parse_size;
+use crate::size::parse_size;
 
 const KINDS: [&str; 4] = ["Video", "Image", "Array", "Parameters"];
 

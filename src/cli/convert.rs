@@ -52,13 +52,14 @@ pub(super) fn run(args: Args) -> Outcome {
     options.format_for(&args.out).map_err(misuse)?;
 
     let context = Context::new().with_cancel(terminal::cancel_on_ctrl_c());
-    let notes = match &args.only {
+    let report = match &args.only {
         Some(name) => {
             ArrayFile::open(&args.src, &context)?.pick(name)?.save(&args.out, &options)?
         }
         None => crate::convert(&args.src, &args.out, &options, &context)?,
     };
-    notes
+    report
+        .notes
         .iter()
         .for_each(|note| terminal::message(format_args!("note: {}", terminal::plain(note))));
     Ok(())

@@ -1,6 +1,5 @@
 //! `reelset frames`
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use clap::ArgGroup;
@@ -8,14 +7,10 @@ use ndarray::Array4;
 
 use super::options::Source;
 use super::{Failure, Outcome};
-use crate::blob::AtomicFile;
 use crate::error::{Error, Result};
 use crate::feature::{Feature, Video};
-use crate::format::image::{Pixels, encode_png};
-use crate::format::npy;
-use crate::loader::spread;
-use crate::tensor::Tensor;
-use crate::video::{EncodeOptions, Size, VideoOptions, VideoReader, VideoWriter, contact_sheet};
+use crate::video::spread;
+use crate::video::{Size, VideoOptions, VideoReader};
 
 #[derive(Debug, clap::Args)]
 #[command(group(ArgGroup::new("which").required(true)))]
@@ -97,7 +92,7 @@ pub(super) fn run(args: Args) -> Outcome {
             let dataset = args.source.open()?;
             let column =
                 args.column.clone().map_or_else(|| dataset.only_column(Video::NAME), Ok)?;
-            let stream = args.stream.or(crate::loader::stored_stream(&dataset, &column));
+            let stream = args.stream.or(dataset.stream_of(&column));
             let options = stream.into_iter().fold(options, VideoOptions::with_stream);
             let file = dataset.blob(args.row, &column, args.item)?;
             let open = || {
@@ -109,7 +104,7 @@ pub(super) fn run(args: Args) -> Outcome {
             read(&open).map_err(|error| dataset.blame(error, args.row, &column))?
         }
     };
-    Ok(write(&args.output, &ending, frames, frame_rate)
+    Ok(crate::ops::write_frames(&args.output, &ending, frames, frame_rate)
         .map_err(|error| error.in_file(args.output.display()))?)
 }
 
@@ -129,23 +124,4 @@ fn select(args: &Args, reader: &mut VideoReader) -> Result<Array4<u8>> {
     };
     let frames = args.indices.iter().map(number).collect::<Result<Vec<_>>>()?;
     reader.get_batch(&frames)
-}
-
-fn write(path: &std::path::Path, ending: &str, frames: Array4<u8>, frame_rate: f64) -> Result<()> {
-    if ending == "mp4" {
-        let options = EncodeOptions::new().with_frame_rate(frame_rate.clamp(1.0, 1000.0));
-        let mut writer = VideoWriter::create(path, &options)?;
-        frames.outer_iter().try_for_each(|frame| writer.write(frame))?;
-        return writer.finish().map(drop);
-    }
-    let mut file = AtomicFile::create(path)?;
-    if ending == "npy" {
-        npy::write(&mut file, &Tensor::try_from(frames)?)?;
-    } else {
-        let count = frames.dim().0;
-        let columns =
-            if count <= 4 { count } else { (count as f64).sqrt().ceil().max(4.0) as usize };
-        file.write_all(&encode_png(&Pixels::U8(contact_sheet(frames.view(), columns)))?)?;
-    }
-    file.commit()
 }

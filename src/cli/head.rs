@@ -7,7 +7,7 @@ use super::{Outcome, terminal};
 use crate::blob::{Context, redacted};
 use crate::dataset::{Dataset, Value};
 use crate::error::Result;
-use crate::limits::format_size;
+use crate::size::format_size;
 
 const WIDEST_CELL: usize = 60;
 
@@ -30,7 +30,8 @@ pub(super) fn run(args: Args) -> Outcome {
     let dataset = args.source.open()?;
     let mut rows = 0..args.count.min(dataset.len());
     if args.json {
-        return rows.try_for_each(|row| print_json(Json::Object(record(&dataset, row, false)?)));
+        return rows
+            .try_for_each(|row| terminal::print_json(Json::Object(record(&dataset, row, false)?)));
     }
     let header = ["row"].into_iter().chain(dataset.features().iter().map(|(name, _)| name));
     let mut table = vec![header.map(str::to_owned).collect::<Vec<_>>()];
@@ -38,7 +39,7 @@ pub(super) fn run(args: Args) -> Outcome {
         let values = record(&dataset, row, true)?.into_values().map(shorten);
         table.push([row.to_string()].into_iter().chain(values).collect());
     }
-    print_table(&table)
+    terminal::print_table(&table)
 }
 
 /// For people, classes have their names and files are a few words.
@@ -77,34 +78,4 @@ fn shorten(json: Json) -> String {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text,
     }
-}
-
-/// Prints JSON in which no character can steer a terminal.
-pub(super) fn print_json(json: impl std::fmt::Display) -> Outcome {
-    let mut text = String::new();
-    for c in json.to_string().chars() {
-        match c == '\n' || c.is_ascii_graphic() || terminal::plain(c).chars().eq([c]) {
-            true => text.push(c),
-            false => text.push_str(&format!("\\u{:04x}", u32::from(c))),
-        }
-    }
-    terminal::print(text)
-}
-
-/// Prints rows of text in aligned columns.
-pub(super) fn print_table(rows: &[Vec<String>]) -> Outcome {
-    let rows: Vec<Vec<_>> =
-        rows.iter().map(|row| row.iter().map(terminal::plain).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|text| text.chars().count()).max()
-    };
-    let widths: Vec<_> = (0..).map_while(width).collect();
-    rows.iter().try_for_each(|row| {
-        let padded: Vec<_> = row
-            .iter()
-            .zip(&widths)
-            .map(|(text, width)| format!("{text}{}", " ".repeat(width - text.chars().count())))
-            .collect();
-        terminal::print(padded.join("  ").trim_end())
-    })
 }

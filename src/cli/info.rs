@@ -2,7 +2,6 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::head::{print_json, print_table};
 use super::options::Source;
 use super::{Outcome, terminal};
 use crate::blob::{Blob, Context, Found, looks_like_archive};
@@ -10,8 +9,8 @@ use crate::dataset::Dataset;
 use crate::error::Result;
 use crate::feature::FeatureType;
 use crate::format::{ArrayFile, Description, Format, zarr};
-use crate::limits::format_size;
 use crate::parallel::Cancel;
+use crate::size::format_size;
 use crate::video::{self, VideoOptions, VideoReader};
 
 const MOST_CLASSES_SHOWN: usize = 8;
@@ -41,7 +40,8 @@ pub(super) fn run(args: Args) -> Outcome {
 }
 
 fn file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
-    if Format::from_path(name).is_some() || Format::detect(&blob)?.is_some() {
+    if Format::from_path(name).is_some() || Format::detect(&blob, &args.source.context())?.is_some()
+    {
         let shown = ArrayFile::from_blob(blob.clone(), context)
             .map_err(Into::into)
             .and_then(|file| arrays(&file, args.json));
@@ -66,18 +66,18 @@ fn file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
 fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
     let description = file.describe()?;
     if as_json {
-        return print_json(format_args!("{:#}", json!(description)));
+        return terminal::print_json(format_args!("{:#}", json!(description)));
     }
     description.to_string().lines().try_for_each(|line| terminal::print(terminal::plain(line)))
 }
 
 fn video(blob: Blob, context: &Context, as_json: bool) -> Outcome {
-    let (frames, size) = (video::check(&blob, context.limits())?.frames, blob.len());
+    let (frames, size) = (video::check(&blob, context)?.frames, blob.len());
     let about = VideoReader::from_blob(blob, &VideoOptions::new())?.metadata()?;
     if as_json {
         let mut all = json!(about);
         (all["frames"], all["size"]) = (frames.into(), size.into());
-        return print_json(format_args!("{all:#}"));
+        return terminal::print_json(format_args!("{all:#}"));
     }
     let turn =
         if about.rotation == 0 { String::new() } else { format!(", turned {}°", about.rotation) };
@@ -97,7 +97,7 @@ fn video(blob: Blob, context: &Context, as_json: bool) -> Outcome {
             format!("{}, {}{}{chosen}", stream.kind, stream.codec, size.unwrap_or_default());
         vec![format!("stream {}", stream.index), words]
     });
-    print_table(
+    terminal::print_table(
         &facts
             .map(|(name, fact)| vec![name.to_owned(), fact])
             .into_iter()
@@ -137,12 +137,12 @@ fn dataset(args: &Args) -> Outcome {
         });
         let rows: usize = splits.iter().map(|(_, split)| split.len()).sum();
         let (columns, features): (Json, _) = (columns.collect(), first.features().to_json());
-        return print_json(format_args!(
+        return terminal::print_json(format_args!(
             "{:#}",
             json!({"rows": rows, "splits": listed, "columns": columns, "features": features})
         ));
     }
-    print_table(&table)?;
+    terminal::print_table(&table)?;
     terminal::print("")?;
     let mut table = vec![vec!["column".to_owned(), "type".to_owned()]];
     for (name, feature, arrays) in columns {
@@ -150,7 +150,7 @@ fn dataset(args: &Args) -> Outcome {
         let arrays = arrays.into_iter().flat_map(|description| description.arrays);
         table.extend(arrays.map(|array| vec![format!("  {}", array.name), array.info.to_string()]));
     }
-    print_table(&table)
+    terminal::print_table(&table)
 }
 
 fn class_names(feature: &FeatureType) -> String {

@@ -52,3 +52,32 @@ pub(super) fn cancel_on_ctrl_c() -> Cancel {
     });
     cancel
 }
+
+/// Prints JSON in which no character can steer a terminal.
+pub(super) fn print_json(json: impl std::fmt::Display) -> Outcome {
+    let mut text = String::new();
+    for c in json.to_string().chars() {
+        match c == '\n' || c.is_ascii_graphic() || plain(c).chars().eq([c]) {
+            true => text.push(c),
+            false => text.push_str(&format!("\\u{:04x}", u32::from(c))),
+        }
+    }
+    print(text)
+}
+
+/// Prints rows of text in aligned columns.
+pub(super) fn print_table(rows: &[Vec<String>]) -> Outcome {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(plain).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|text| text.chars().count()).max()
+    };
+    let widths: Vec<_> = (0..).map_while(width).collect();
+    rows.iter().try_for_each(|row| {
+        let padded: Vec<_> = row
+            .iter()
+            .zip(&widths)
+            .map(|(text, width)| format!("{text}{}", " ".repeat(width - text.chars().count())))
+            .collect();
+        print(padded.join("  ").trim_end())
+    })
+}

@@ -19,7 +19,7 @@ pub(super) struct Args {
     json: bool,
     /// How many rows to check at once [default: one a core]
     #[arg(long, value_name = "N")]
-    threads: Option<std::num::NonZeroUsize>,
+    threads: Option<usize>,
 }
 
 pub(super) fn run(args: Args) -> Outcome {
@@ -31,7 +31,7 @@ pub(super) fn run(args: Args) -> Outcome {
     let progress = bar.clone();
     let mut options = VerifyOptions::new().with_progress(move |_| progress.inc(1));
     if let Some(threads) = args.threads {
-        options = options.with_threads(threads.get());
+        options = options.with_threads(threads);
     }
 
     let (mut cells, mut undecoded, mut bad) = (0, 0, Vec::new());
@@ -39,7 +39,7 @@ pub(super) fn run(args: Args) -> Outcome {
         let report = verify(dataset, &options)?;
         cells += report.cells;
         undecoded += report.undecoded;
-        bad.extend(report.errors.into_iter().map(|error| (split, error)));
+        bad.extend(report.bad.into_iter().map(|error| (split, error)));
     }
     bar.finish_and_clear();
 
@@ -49,7 +49,9 @@ pub(super) fn run(args: Args) -> Outcome {
                    "file": error.file(), "error": error.reason()})
         });
         let bad: Vec<_> = listed.collect();
-        terminal::print(json!({"rows": rows, "cells": cells, "undecoded": undecoded, "bad": bad}))
+        terminal::print_json(
+            json!({"rows": rows, "cells": cells, "undecoded": undecoded, "bad": bad}),
+        )
     } else if bad.is_empty() {
         let only_read = format!(" ({undecoded} only read, for lack of a decoder)");
         let note = if undecoded > 0 { &only_read } else { "" };

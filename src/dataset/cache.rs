@@ -1,4 +1,6 @@
 //! What has been read from shards, kept within a budget and shared by threads.
+//!
+//! Built on `lru` and plain locks, so that a forked child can leave the inherited ones untouched.
 
 use std::any::Any;
 use std::collections::HashMap;

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray};
-use arrow::datatypes::Field;
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::piece::starts;
+use super::piece::{hash, starts};
 use super::rows::Dataset;
 use super::table::check_agreement;
-use super::view::{Selection, View, hash};
+use super::view::{Selection, View};
 use crate::error::{Error, Result};
-use crate::feature::storage::is_cells;
-use crate::feature::{FeatureType, Features, Video};
+use crate::feature::{FeatureType, Features};
 
 impl Dataset {
     fn derived(&self, view: View, len: usize, fingerprint: u64) -> Self {
@@ -95,10 +95,9 @@ impl Dataset {
             .collect::<Result<Vec<_>>>()?
             .concat();
         let starts = starts(chunks.iter().map(|chunk| chunk.len()))?;
+        let fingerprint = hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&chunks)]);
         let view = View::Added { inner: self.view.clone(), name: name.clone(), chunks, starts };
-        Ok(self
-            .derived(view, self.len, hash(self.fingerprint, [xxh3_64(name.as_bytes())]))
-            .with_feature(name, feature))
+        Ok(self.derived(view, self.len, fingerprint).with_feature(name, feature))
     }
 
     /// With a column as another type. Only the types are checked now; rows are cast as they are read.
@@ -143,58 +142,13 @@ impl Dataset {
         }
         Err(Error::invalid(format!("{what} has {len} rows, and the dataset has {}", self.len)))
     }
-
-    /// With each bare `struct<bytes, path>`, or list of them, cast to what its files turn out to be.
-    #[doc(hidden)]
-    pub fn detected(&self) -> Result<Self> {
-        self.features.iter().try_fold(self.clone(), |dataset, (name, feature)| {
-            let item = innermost(feature);
-            let is_bare = matches!(item, FeatureType::Struct(_)) && is_cells(&item.data_type());
-            let as_files =
-                || self.cast_column(name, feature.map_leaves(&|_| Video::new().into())).ok();
-            match is_bare.then(|| as_files()?.detect(name)).flatten() {
-                Some(found) => dataset.cast_column(name, feature.map_leaves(&|_| found.clone())),
-                None => Ok(dataset),
-            }
-        })
-    }
-
-    /// The name of the only column of a feature such as `Video`, or of lists of it.
-    ///
-    /// If none is declared so, bare structs are judged by their content. A lone one that is nothing
-    /// else is taken, so that opening its file says what is wrong.
-    #[doc(hidden)]
-    pub fn only_column(&self, kind: &str) -> Result<String> {
-        let named = |dataset: &Self, fits: &dyn Fn(&FeatureType) -> bool| {
-            let columns = dataset.features.iter().filter(|(_, feature)| fits(innermost(feature)));
-            columns.map(|(name, _)| name.to_owned()).collect::<Vec<_>>()
-        };
-        let is_kind =
-            |feature: &FeatureType| feature.as_file().is_some_and(|file| file.name() == kind);
-        let is_bare =
-            |feature: &FeatureType| !feature.has_cells() && is_cells(&feature.data_type());
-        let mut found = named(self, &is_kind);
-        if found.is_empty() {
-            let detected = self.detected()?;
-            found = named(&detected, &is_kind);
-            if found.is_empty() {
-                found = named(&detected, &is_bare);
-            }
-        }
-        match &found[..] {
-            [only] => Ok(only.clone()),
-            [] => Err(Error::not_found(format!(
-                "there is no {kind} column among {}; name one with --column or column=",
-                self.features
-            ))),
-            _ => Err(Error::invalid(format!(
-                "choose a {kind} column with --column or column=: {}",
-                found.join(", ")
-            ))),
-        }
-    }
 }
 
-fn innermost(feature: &FeatureType) -> &FeatureType {
-    if let FeatureType::List(list) = feature { innermost(list.item()) } else { feature }
+/// Numbers can decide which frames a loader takes. Other columns are too costly to hash.
+fn hash_numbers(chunks: &[ArrayRef]) -> u64 {
+    let numbers = chunks.iter().filter(|chunk| chunk.data_type().is_numeric());
+    let floats =
+        numbers.filter_map(|chunk| cast(chunk, &DataType::Float64).ok()).collect::<Vec<_>>();
+    let values = floats.iter().flat_map(|chunk| chunk.as_primitive::<Float64Type>());
+    hash(0, values.map(|value| value.map_or(u64::MAX, f64::to_bits)))
 }

@@ -5,6 +5,7 @@ mod cache;
 pub(crate) mod card;
 mod catalog;
 mod derive;
+mod detect;
 mod guard;
 mod ipc;
 pub(crate) mod loose;
@@ -31,11 +32,11 @@ pub(crate) use manifest::{
     read_small, shard_name,
 };
 pub use open::OpenOptions;
-pub(crate) use open::{is_glob, is_table_file, location};
+pub(crate) use open::{is_glob, is_table_file};
 pub use rows::{Column, Dataset};
 pub(crate) use stage::{Existing, Move, Stage};
 pub use value::{Row, Value};
 pub(crate) use value::{to_array, used_bytes};
 pub use write::DatasetWriter;
-pub(crate) use write::relative;
+
 pub use write_options::WriteOptions;

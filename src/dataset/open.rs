@@ -10,12 +10,13 @@ use super::catalog::{self, Split, Splits};
 use super::ipc::looks_like_ipc;
 use super::manifest::MANIFEST;
 use super::patterns::{has_wildcards, split_pattern};
-use super::rows::Dataset;
+use super::piece::hash;
+use super::rows::{Dataset, Origin};
 use super::table::{Format, ShardFile, Table};
 use super::value::Value;
-use super::view::{View, hash};
+use super::view::View;
 use super::{loose, parquet, splits};
-use crate::blob::{Blob, Context, Folder, Found, is_url, looks_like_archive, redacted};
+use crate::blob::{Blob, Context, Folder, Found, is_url, location, looks_like_archive, redacted};
 use crate::error::{Error, Result};
 use crate::feature::{FeatureType, Features, Video};
 
@@ -61,13 +62,6 @@ impl OpenOptions {
         self.context = context;
         self
     }
-}
-
-/// Where a dataset was opened.
-pub(super) struct Origin {
-    /// Absolute, and pinned to a commit on the Hub.
-    location: String,
-    split: String,
 }
 
 /// A source's splits, and the folder that its links start from.
@@ -129,11 +123,6 @@ impl Dataset {
     pub fn origin(&self) -> Option<(&str, &str)> {
         self.origin.as_ref().map(|origin| (origin.location.as_str(), origin.split.as_str()))
     }
-}
-
-pub(crate) fn location(path: &Path) -> Result<&str> {
-    path.to_str()
-        .ok_or_else(|| Error::invalid("the path is not valid Unicode").in_file(path.display()))
 }
 
 /// The kind of table that a file is, by its name or else its first bytes.
@@ -248,7 +237,10 @@ impl Source {
                     root,
                 });
             }
-            if FeatureType::detect(&blob)?.and_then(|found| found.downcast::<Video>()).is_none() {
+            if FeatureType::detect(&blob, context)?
+                .and_then(|found| found.downcast::<Video>())
+                .is_none()
+            {
                 return Err(blob.blame(Error::unsupported(
                     "this is not a dataset: it is no Parquet, Arrow or video file",
                 )));

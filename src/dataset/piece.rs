@@ -144,3 +144,9 @@ pub(super) fn starts(lengths: impl IntoIterator<Item = usize>) -> Result<Vec<usi
     }
     Ok(starts)
 }
+
+pub(super) fn hash(seed: u64, numbers: impl IntoIterator<Item = u64>) -> u64 {
+    let mut hash = xxhash_rust::xxh3::Xxh3::with_seed(seed);
+    numbers.into_iter().for_each(|number| hash.update(&number.to_le_bytes()));
+    hash.digest()
+}

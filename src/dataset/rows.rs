@@ -4,14 +4,12 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::open::Origin;
 use super::piece::{Names, Piece};
 use super::value::{Row, Value};
 use super::view::{View, runs};
 use crate::blob::{Blob, Context};
 use crate::error::{Error, Result};
-use crate::feature::storage::renumber;
-use crate::feature::{Cell, Feature, FeatureType, Features};
+use crate::feature::{Cell, Feature, Features};
 
 /// The rows of one split.
 ///
@@ -36,6 +34,13 @@ pub struct Dataset {
     pub(super) len: usize,
     pub(super) fingerprint: u64,
     pub(super) origin: Option<Arc<Origin>>,
+}
+
+/// Where a dataset was opened.
+pub(super) struct Origin {
+    /// Absolute, and pinned to a commit on the Hub.
+    pub(super) location: String,
+    pub(super) split: String,
 }
 
 impl fmt::Debug for Dataset {
@@ -176,7 +181,7 @@ impl Dataset {
     pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
         self.check_row(row)?;
         match self.view.origin(row) {
-            (View::Stored(table), stored_row) if table.features.get(column).is_some() => {
+            (View::Stored(table), stored_row) if !self.view.is_added(column, row) => {
                 table.verify(column, stored_row).map_err(|error| self.blame(error, row, column))
             }
             _ => Ok(()),
@@ -230,17 +235,15 @@ impl Dataset {
         let kept = out.len();
         let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
         out.truncate(kept);
-        let is_in_the_data =
-            !matches!(error.kind(), crate::ErrorKind::Network | crate::ErrorKind::Cancelled);
-        if rows.len() == 1 || !is_in_the_data {
-            return Err(self.blame(renumber(error, |_| rows.start as u64), rows.start, column));
+        if rows.len() == 1 || !error.is_about_the_data() {
+            return Err(self.blame(error.renumbered(|_| rows.start as u64), rows.start, column));
         }
         let middle = rows.start.midpoint(rows.end);
         self.read(column, rows.start..middle, names, out)?;
         self.read(column, middle..rows.end, names, out)
     }
 
-    fn stored(&self, row: usize, column: &str, names: Names) -> Result<Value> {
+    pub(super) fn stored(&self, row: usize, column: &str, names: Names) -> Result<Value> {
         self.features.find(column)?;
         self.check_row(row)?;
         let mut pieces = Vec::new();
@@ -256,19 +259,6 @@ impl Dataset {
         value
             .try_map_cells(|cell| cell.resolved(self.context_at(row)))
             .map_err(|error| self.blame(error, row, column))
-    }
-
-    /// The first file in a column that can be opened, among its first rows.
-    pub(super) fn detect(&self, column: &str) -> Option<FeatureType> {
-        const ROWS_TRIED: usize = 100;
-        const FILES_TRIED: usize = 5;
-        let cells = (0..self.len.min(ROWS_TRIED)).filter_map(|row| {
-            let value = self.stored(row, column, Names::Optional).ok()?;
-            Some((row, value.cells().first().copied()?.clone()))
-        });
-        cells.take(FILES_TRIED).find_map(|(row, cell)| {
-            FeatureType::detect(&cell.open(self.context_at(row)).ok()?).ok()?
-        })
     }
 }
 

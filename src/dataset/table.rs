@@ -12,7 +12,7 @@ use super::ipc::IpcIndex;
 use super::manifest::{ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{Footer, Reader};
-use super::piece::{Names, Piece, keeps_values, part_of, spans, starts};
+use super::piece::{Names, Piece, hash, keeps_values, part_of, spans, starts};
 use crate::blob::{Blob, Context, Folder};
 use crate::error::{Error, Result};
 use crate::feature::{FeatureType, Features};
@@ -122,7 +122,7 @@ impl Table {
         };
         table.starts = starts(summaries.iter().map(|(rows, _)| *rows))?;
         table.fingerprint =
-            super::view::hash(0, summaries.iter().flat_map(|(rows, hash)| [*rows as u64, *hash]));
+            hash(0, summaries.iter().flat_map(|(rows, hash)| [*rows as u64, *hash]));
         table.features = features;
         Ok(table)
     }

@@ -62,12 +62,6 @@ pub(super) fn runs(rows: &[usize]) -> impl Iterator<Item = Range<usize>> {
     rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len())
 }
 
-pub(super) fn hash(seed: u64, numbers: impl IntoIterator<Item = u64>) -> u64 {
-    let mut hash = xxhash_rust::xxh3::Xxh3::with_seed(seed);
-    numbers.into_iter().for_each(|number| hash.update(&number.to_le_bytes()));
-    hash.digest()
-}
-
 impl View {
     /// Appends rows of a column, which the caller has checked to exist.
     pub(super) fn read(
@@ -118,6 +112,20 @@ impl View {
                 parts[part].origin(row - starts[part])
             }
             Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.origin(row),
+        }
+    }
+
+    /// Whether a row's value in this column was put there by `with_column`.
+    pub(super) fn is_added(&self, column: &str, row: usize) -> bool {
+        match self {
+            Self::Stored(_) | Self::Listed { .. } => false,
+            Self::Added { name, .. } if name == column => true,
+            Self::Selected { inner, rows } => inner.is_added(column, rows.get(row)),
+            Self::Joined { parts, starts } => {
+                let part = part_of(starts, row);
+                parts[part].is_added(column, row - starts[part])
+            }
+            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.is_added(column, row),
         }
     }
 

@@ -1,14 +1,14 @@
 //! [`DatasetWriter`]: rows in, a dataset in the stored format out.
 
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
 use super::manifest::{MANIFEST, Manifest, ShardEntry, check_split_name, shard_name};
-use super::open::{OpenOptions, location};
+use super::open::OpenOptions;
 use super::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
 use super::piece::{Piece, join};
 use super::rows::Dataset;
@@ -16,9 +16,9 @@ use super::table::check_agreement;
 use super::value::{Value, has_cells};
 use super::write_options::WriteOptions;
 use super::{Existing, Move, Stage, splits};
-use crate::blob::{Blob, Context, Destination, Output, is_url};
+use crate::blob::{Blob, Context, Destination, Output, is_url, location, relative};
 use crate::error::{Error, ErrorKind, Result};
-use crate::feature::storage::{file_name, renumber};
+use crate::feature::storage::file_name;
 use crate::feature::{Cell, FeatureType, Features};
 
 /// Each row adds a checksum to the footer, which a reader fetches whole.
@@ -52,6 +52,8 @@ pub struct DatasetWriter {
     /// Files too large for a cell, which go beside the shards.
     beside: Vec<Move>,
     features: Features,
+    /// Those of the dataset that is there, which stand for as long as one of its splits stays.
+    old: Option<Features>,
     fields: Vec<Field>,
     options: WriteOptions,
     /// Starts the names of this writer's staged files.
@@ -84,26 +86,31 @@ impl DatasetWriter {
         options: &WriteOptions,
     ) -> Result<Self> {
         let (out, mut options) = (location(out.as_ref())?, options.clone());
+        if options.shard_size == 0 {
+            return Err(Error::invalid("the shard size must be above 0"));
+        }
         let may_extend = options.keeps_other_splits
             && Destination::new(out, &options.context)?.read(MANIFEST)?.is_some();
         let existing =
             if options.overwrite || may_extend { Existing::Replace } else { Existing::Refuse };
         let stage = Stage::open(out, existing, &options.context)?;
-        if may_extend {
-            let old = Dataset::open_splits(
-                out,
-                &OpenOptions::new().with_context(options.context.clone()),
-            );
-            let fits = old.and_then(|old| {
-                old.iter().try_for_each(|(_, old)| {
-                    check_agreement(features, &old.features, "the dataset")
-                })
-            });
-            options.keeps_other_splits = fits.is_ok();
-            fits.or_else(|error| {
-                let why = format!("it holds another dataset ({error}); add --overwrite or overwrite=True to replace it");
-                if options.overwrite { Ok(()) } else { Err(Error::new(ErrorKind::AlreadyExists, why).in_file(out)) }
-            })?;
+        let old = if may_extend { features_in(out, &stage, &options.context)? } else { None };
+        let mut features = features.clone();
+        match old.as_ref().map(|old| check_agreement(&features, old, "the dataset")) {
+            Some(Err(_)) if options.overwrite => options.keeps_other_splits = false,
+            Some(Err(error)) => {
+                let why = format!(
+                    "it holds another dataset ({error}); add --overwrite or overwrite=True to replace it"
+                );
+                return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(out));
+            }
+            _ => {}
+        }
+        // New rows must fit the splits that stay. Files keep the caller's ways of encoding.
+        for (name, feature) in old.iter().filter(|_| !options.overwrite).flat_map(Features::iter) {
+            if features.get(name).is_some_and(|new| !new.has_cells()) {
+                features.insert(name, feature.clone());
+            }
         }
         if stage.folder().local_path().is_some() {
             stage.discard(|name| name.starts_with(STAGED_PREFIX))?;
@@ -111,8 +118,9 @@ impl DatasetWriter {
         Ok(Self {
             splits: IndexMap::new(),
             beside: Vec::new(),
-            features: features.clone(),
             fields: features.iter().map(|(name, feature)| feature.field(name)).collect(),
+            features,
+            old,
             options,
             prefix: format!("{STAGED_PREFIX}{:x}-{:016x}", std::process::id(), fastrand::u64(..)),
             staged_count: 0,
@@ -152,7 +160,7 @@ impl DatasetWriter {
             let (place, feature) =
                 self.features.find(name.as_ref()).map_err(|error| error.at_row(number))?;
             values[place] = encode(value, feature).map_err(|error| {
-                renumber(error, |_| number).at_row(number).in_column(name.as_ref())
+                error.renumbered(|_| number).at_row(number).in_column(name.as_ref())
             })?;
         }
         self.push(split, values, None).map_err(|error| error.at_row(number))
@@ -163,7 +171,7 @@ impl DatasetWriter {
         self.add_split(split)?;
         let first = self.splits[split].rows;
         for batch in
-            self.features.cast_batch(batch).map_err(|error| renumber(error, |row| first + row))?
+            self.features.cast_batch(batch).map_err(|error| error.renumbered(|row| first + row))?
         {
             for row in 0..batch.num_rows() {
                 let number = self.splits[split].rows;
@@ -178,7 +186,7 @@ impl DatasetWriter {
     /// Adds the rows of a dataset, whose columns are cast to the features by name.
     ///
     /// Its cells are checked against their checksums, and its links are somebody else's word: one
-    /// that leads out of that dataset needs [`WriteOptions::allow`].
+    /// that leads out of that dataset needs [`Context::allow`].
     pub fn write_dataset(&mut self, split: &str, dataset: &Dataset) -> Result<()> {
         self.write_dataset_with(split, dataset, &|| Ok(()))
     }
@@ -285,9 +293,7 @@ impl DatasetWriter {
                     .and_then(|root| relative(&link, root));
                 return Ok(Cell::link(relative.unwrap_or(link)));
             }
-            (None, Some(_)) => {
-                cell.embedded(&self.options.allowed.iter().fold(context.clone(), Context::allow))?
-            }
+            (None, Some(_)) => cell.embedded(&context.allowing_as(&self.options.context))?,
             _ => cell.embedded(context)?,
         };
         let Some(blob) = cell.bytes().filter(|blob| blob.len() > MAX_CELL_BYTES) else {
@@ -301,7 +307,7 @@ impl DatasetWriter {
         };
         let target = names.into_iter().find(is_free).unwrap_or_default();
         let mut out = self.stage.create(&staged)?;
-        std::io::copy(&mut std::io::BufReader::with_capacity(1 << 20, blob.reader()), &mut out)?;
+        blob.copy_to(&mut out, self.options.context.cancel())?;
         out.commit()?;
         self.beside.push(Move { staged, target: target.clone(), size: blob.len() });
         Ok(Cell::link(target))
@@ -317,6 +323,7 @@ impl DatasetWriter {
             self.options.keeps_other_splits && !self.splits.contains_key(&shard.split)
         };
         let mut manifest = Manifest::new(old.shards.into_iter().filter(is_kept).collect());
+        let old_features = self.old.take().filter(|_| !manifest.shards.is_empty());
         // Rows that stay, and new links, may lead to the files that were there.
         if self.options.link || !manifest.shards.is_empty() {
             manifest.files = old.files;
@@ -339,7 +346,8 @@ impl DatasetWriter {
         manifest.shards.sort_by_key(|shard| splits::rank(&shard.split).0);
         // From here an interrupted step is completed by the next writer, which needs the files.
         let prefix = std::mem::take(&mut self.prefix);
-        self.stage.publish(moves, &self.features, &manifest).inspect_err(|error| {
+        let features = old_features.as_ref().unwrap_or(&self.features);
+        self.stage.publish(moves, features, &manifest).inspect_err(|error| {
             if matches!(
                 error.kind(),
                 ErrorKind::AlreadyExists | ErrorKind::Cancelled | ErrorKind::Invalid
@@ -371,6 +379,19 @@ impl SplitWriter {
     }
 }
 
+/// The features of the dataset in `out`, from any split that opens. A damaged one stays as it is.
+fn features_in(out: &str, stage: &Stage, context: &Context) -> Result<Option<Features>> {
+    for split in stage.previous().map(Manifest::splits).unwrap_or_default() {
+        let options = OpenOptions::new().with_context(context.clone()).with_split(split);
+        match Dataset::open_with(out, &options) {
+            Ok(dataset) => return Ok(Some(dataset.features().clone())),
+            Err(error) if error.is_about_the_data() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(None)
+}
+
 /// Turns what stands for a value of this feature, such as a class's name, into the value.
 fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
     if let Value::Arrow(array) = &value
@@ -385,14 +406,4 @@ fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
         Value::Int(index) => classes.check(index).map(Value::Int),
         other => Ok(other),
     })
-}
-
-/// The way from `root` to a local file, through their real folders.
-pub(crate) fn relative(file: &str, root: &Path) -> Option<String> {
-    let file = Path::new(file);
-    let (folder, root) = (file.parent()?.canonicalize().ok()?, root.canonicalize().ok()?);
-    let shared = folder.components().zip(root.components()).take_while(|(a, b)| a == b).count();
-    let up = root.components().skip(shared).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(folder.components().skip(shared)).collect();
-    way.join(file.file_name()?).into_os_string().into_string().ok()
 }

@@ -2,8 +2,6 @@
 
 use super::manifest::DEFAULT_SHARD_SIZE;
 use crate::blob::Context;
-use crate::error::Result;
-use crate::limits::parse_size;
 
 /// How a [`DatasetWriter`](super::DatasetWriter) writes.
 #[derive(Clone, Debug)]
@@ -12,20 +10,18 @@ pub struct WriteOptions {
     pub(super) overwrite: bool,
     pub(super) keeps_other_splits: bool,
     pub(super) link: bool,
-    pub(super) allowed: Vec<String>,
+
     pub(super) context: Context,
 }
 
 impl Default for WriteOptions {
     fn default() -> Self {
-        let (allowed, context) = (Vec::new(), Context::new());
         Self {
             shard_size: DEFAULT_SHARD_SIZE,
             overwrite: false,
             keeps_other_splits: true,
             link: false,
-            allowed,
-            context,
+            context: Context::new(),
         }
     }
 }
@@ -41,12 +37,6 @@ impl WriteOptions {
     pub fn with_shard_size(mut self, bytes: u64) -> Self {
         self.shard_size = bytes;
         self
-    }
-
-    /// As [`with_shard_size`](Self::with_shard_size), from text such as `500MB`.
-    #[doc(hidden)]
-    pub fn with_shard_size_text(self, size: &str) -> Result<Self> {
-        parse_size(size).map(|bytes| self.with_shard_size(bytes))
     }
 
     /// Lets the splits that are written replace those of the same names.
@@ -65,17 +55,11 @@ impl WriteOptions {
         self
     }
 
-    /// Sets the tokens, limits and flag for cancelling.
+    /// Sets the tokens, the limits, the flag for cancelling, and the places outside a dataset
+    /// from which [`write_dataset`](super::DatasetWriter::write_dataset) may copy.
     #[must_use]
     pub fn with_context(mut self, context: Context) -> Self {
         self.context = context;
-        self
-    }
-
-    /// Lets [`write_dataset`](super::DatasetWriter::write_dataset) copy linked files from under this path or URL.
-    #[must_use]
-    pub fn allow(mut self, prefix: impl Into<String>) -> Self {
-        self.allowed.push(prefix.into());
         self
     }
 

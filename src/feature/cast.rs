@@ -7,12 +7,14 @@ use arrow::array::{
     RecordBatchOptions, StructArray, new_empty_array, new_null_array,
 };
 use arrow::buffer::OffsetBuffer;
+use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{can_cast_types, take};
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Float64Type};
+use arrow::util::display::array_value_to_string;
 
 use super::kind::{ListLayout, list_parts};
 use super::layout::{self, is_binary, is_text, strict_cast};
-use super::storage::{in_field, renumber};
+use super::storage::in_field;
 use super::{FeatureType, Features, FileFeature, List, dtype};
 use crate::blob::Context;
 use crate::error::{Error, ErrorKind, Result};
@@ -58,7 +60,7 @@ impl FeatureType {
                 for cells in file.cast(&field.clone().with_name(""), column)? {
                     let rows = cells.len() as u64;
                     let done =
-                        finish(file, cells).map_err(|e| renumber(e, |row| first_row + row))?;
+                        finish(file, cells).map_err(|e| e.renumbered(|row| first_row + row))?;
                     chunks.extend(done.into_iter().map(|cells| Arc::new(cells) as ArrayRef));
                     first_row += rows;
                 }
@@ -95,21 +97,36 @@ impl FeatureType {
     }
 }
 
-/// Arrow's cast, but for the fractions that it would drop in silence.
+/// Arrow's cast, but for the changes of value that it would make in silence. Floats may round.
 pub(super) fn cast_values(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    let cast = strict_cast(column, to)?;
-    let from = column.data_type();
-    if from.is_floating() && to.is_integer() {
-        let [before, after] = [column, &cast].map(|c| strict_cast(c, &DataType::Float64));
-        let (before, after) = (before?, after?);
-        let [before, after] =
-            [&before, &after].map(|c| c.as_primitive::<arrow::datatypes::Float64Type>());
-        if let Some(row) = before.iter().zip(after).position(|(before, after)| before != after) {
-            let why = format!("{} is not a whole number", before.value(row));
-            return Err(Error::invalid(why).at_row(row as u64));
-        }
+    let (from, cast) = (column.data_type(), strict_cast(column, to)?);
+    let may_change = match from {
+        _ if from.is_floating() => to.is_integer(),
+        _ if from.is_integer() => to.is_floating(),
+        _ => from.is_temporal() && to.is_temporal() && can_cast_types(to, from),
+    };
+    if !may_change {
+        return Ok(cast);
     }
-    Ok(cast)
+    // Adding 0 makes -0.0 equal to the 0 that it comes back as.
+    let column = match from.is_floating() {
+        true => Arc::new(
+            strict_cast(column, &DataType::Float64)?
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(|value| value + 0.0),
+        ),
+        false => column.slice(0, column.len()),
+    };
+    let undone = arrow::compute::cast(&cast, column.data_type())?;
+    let Some(row) = distinct(&column, &undone)?.values().set_indices().next() else {
+        return Ok(cast);
+    };
+    let value = array_value_to_string(&column, row).unwrap_or_else(|_| "the value".into());
+    let why = match from.is_floating() {
+        true => format!("{value} is not a whole number"),
+        false => format!("{value} would change as {}", dtype::describe(to)),
+    };
+    Err(Error::invalid(why).at_row(row as u64))
 }
 
 impl Features {
@@ -181,7 +198,8 @@ impl List {
     fn convert(&self, item: &Field, column: &dyn Array, finish: Finish) -> Result<Vec<ArrayRef>> {
         let (offsets, items) = self.items(item, column)?;
         let holder = |item: u64| offsets.partition_point(|start| *start as u64 <= item) as u64 - 1;
-        let mut items = self.item.convert(item, &items, finish).map_err(|e| renumber(e, holder))?;
+        let mut items =
+            self.item.convert(item, &items, finish).map_err(|e| e.renumbered(holder))?;
         let fits = self.layout != ListLayout::Plain || i32::try_from(offsets[column.len()]).is_ok();
         let Some(values) = items.pop().filter(|_| items.is_empty() && fits) else {
             return self.convert_halves(item, column, finish);
@@ -217,7 +235,7 @@ impl List {
         }
         let mut chunks = self.convert(item, &column.slice(0, half), finish)?;
         let rest = self.convert(item, &column.slice(half, column.len() - half), finish);
-        chunks.extend(rest.map_err(|error| renumber(error, |row| half as u64 + row))?);
+        chunks.extend(rest.map_err(|error| error.renumbered(|row| half as u64 + row))?);
         Ok(chunks)
     }
 

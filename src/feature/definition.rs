@@ -66,7 +66,8 @@ impl<T> From<Cell> for Example<T> {
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Feature: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// The type's name in the schema.
+    /// The type's name in the schema. Give your own a prefix, as in `acme.Text`, since `datasets`
+    /// and later releases may take any plain one.
     const NAME: &'static str;
     /// What a file is made from.
     type Input;
@@ -100,7 +101,7 @@ pub trait Feature: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 
         Err(storage::cannot_cast(field.data_type(), Self::NAME))
     }
 
-    /// The Arrow type of the column.
+    /// The Arrow type of the column. It is the same for every feature, so do not override it.
     fn storage_type(&self) -> DataType {
         storage::data_type()
     }
@@ -147,7 +148,8 @@ pub trait Feature: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 
         storage::embed(cells, context)
     }
 
-    /// The feature itself when it decodes, else its `bytes` and `path` fields.
+    /// The feature itself when it decodes, else its `bytes` and `path` fields. It follows from
+    /// [`decodes`](Self::decodes), so do not override it.
     fn flatten(&self) -> FeatureType {
         if self.decodes() { FeatureType::of(self.clone()) } else { storage::fields() }
     }

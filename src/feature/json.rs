@@ -18,7 +18,9 @@ const DECLARATION: &str = "reelset:";
 const ARRAY_EXTENSION: (&str, &str) = ("datasets.features.features.", "ExtensionType");
 const JSON_EXTENSION: &str = "arrow.json";
 /// A bound for `num_classes`, whose names are made up rather than read.
-const MOST_UNNAMED_CLASSES: u64 = 1 << 24;
+const MOST_UNNAMED_CLASSES: u64 = 1 << 20;
+/// A bound for the length of a fixed list, which even a null row takes room for.
+const LONGEST_FIXED_LIST: i64 = 1 << 26;
 
 impl FeatureType {
     pub(crate) fn to_json(&self) -> Json {
@@ -163,9 +165,8 @@ fn read(json: &Json, depth: u64) -> Result<FeatureType> {
             let layout = match (name, json["length"].as_i64().filter(|len| *len >= 0)) {
                 ("LargeList", _) => ListLayout::Large,
                 (_, None) => ListLayout::Plain,
-                (_, Some(len)) => ListLayout::Fixed(
-                    len.try_into().map_err(|_| malformed("a list's length", &json["length"]))?,
-                ),
+                (_, Some(len @ ..=LONGEST_FIXED_LIST)) => ListLayout::Fixed(len as i32),
+                _ => return Err(malformed("a list's length of at most 2^26", &json["length"])),
             };
             let list = |item| {
                 let options = options(&["feature", "length"]);

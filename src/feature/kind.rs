@@ -88,7 +88,7 @@ impl FeatureType {
     }
 
     /// A column with no feature, of this Arrow type.
-    pub fn value(data_type: DataType) -> Self {
+    pub(crate) fn value(data_type: DataType) -> Self {
         Self::infer(&Field::new("", data_type, true))
     }
 
@@ -132,6 +132,7 @@ impl FeatureType {
     }
 
     /// Whether files lie in this column, at any depth.
+    #[doc(hidden)]
     pub fn has_cells(&self) -> bool {
         match self {
             Self::File(_) => true,

@@ -9,7 +9,7 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType;
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::format_size;
+use crate::size::format_size;
 
 /// The most that one `binary` or `string` array holds.
 const CHUNK_BYTES: usize = i32::MAX as usize;
@@ -30,7 +30,7 @@ pub(super) fn is_binary(data_type: &DataType) -> bool {
 }
 
 /// A cast that fails where a value does not fit, instead of making it null.
-pub(super) fn strict_cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn strict_cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 

@@ -33,10 +33,10 @@ pub use definition::{Example, Feature};
 pub use file::FileFeature;
 pub(crate) use file::is_on;
 pub use kind::{FeatureType, Foreign, List, Value};
+pub(crate) use layout::strict_cast;
 pub use parameters::Parameters;
 pub use schema::Features;
-#[doc(hidden)]
-pub use storage::renumber;
+
 pub use video::Video;
 pub(crate) use yaml::parse_yaml;
 

@@ -8,10 +8,10 @@ use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 
 use super::Cell;
 use super::layout::{between, fill_chunks};
-use super::storage::{FIELDS, renumber};
+use super::storage::FIELDS;
 use crate::blob::Blob;
 use crate::error::{Error, Result};
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 use crate::parallel::{Cancel, cores, try_map};
 
 /// How many remote files are fetched at once. They wait on the network, not on a core.
@@ -32,7 +32,7 @@ pub(super) fn pack_rows(
     })?;
     let chunks = between(fill_chunks(cells.iter().map(size))?, rows).into_iter().map(|rows| {
         let first_row = rows.start as u64;
-        read(&cells[rows], cancel).map_err(|error| renumber(error, |row| first_row + row))
+        read(&cells[rows], cancel).map_err(|error| error.renumbered(|row| first_row + row))
     });
     chunks.collect()
 }

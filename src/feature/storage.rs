@@ -73,19 +73,6 @@ pub(super) fn in_field(error: Error, field: &Field) -> Error {
     if field.name().is_empty() { error } else { error.in_column(field.name()) }
 }
 
-/// Changes the row of an error from this module, which counts within the array that it was given.
-pub fn renumber(error: Error, change: impl FnOnce(u64) -> u64) -> Error {
-    let Some(row) = error.row() else { return error };
-    let mut moved = Error::new(error.kind(), error.reason()).at_row(change(row));
-    if let Some(file) = error.file() {
-        moved = moved.in_file(file);
-    }
-    match error.column() {
-        Some(column) => moved.in_column(column),
-        None => moved,
-    }
-}
-
 /// Casts what [`casts_from`] accepts, sharing its buffers where the layout allows.
 pub(crate) fn cast(column: &dyn Array, to: &str) -> Result<Vec<StructArray>> {
     if !casts_from(column.data_type()) {
@@ -145,7 +132,7 @@ fn each_chunk(
 ) -> Result<Vec<StructArray>> {
     let (mut changed, mut first_row) = (Vec::new(), 0);
     for chunk in cast(cells, "cells")? {
-        changed.extend(change(&chunk).map_err(|error| renumber(error, |row| first_row + row))?);
+        changed.extend(change(&chunk).map_err(|error| error.renumbered(|row| first_row + row))?);
         first_row += chunk.len() as u64;
     }
     Ok(changed)

@@ -64,13 +64,13 @@ impl Video {
 
     /// How frames are encoded. Files that exist already are never re-encoded.
     #[must_use]
-    pub fn with_encoding(self, options: EncodeOptions) -> Self {
+    pub fn with_encode_options(self, options: EncodeOptions) -> Self {
         Self { encoding: Some(options), ..self }
     }
 
     /// The options with which this column's cells open, to adjust and pass to [`open`](Self::open).
     pub fn reader_options(&self, context: &Context) -> VideoOptions {
-        let options = VideoOptions::new().with_limits(*context.limits());
+        let options = VideoOptions::new().with_context(context.clone());
         match self.stream_index {
             Some(index) => options.with_stream(index),
             None => options,
@@ -78,7 +78,8 @@ impl Video {
     }
 
     /// Opens a cell with a chosen size or pixel format, whether or not decoding is on.
-    pub fn open(cell: &Cell, options: &VideoOptions, context: &Context) -> Result<VideoReader> {
+    pub fn open(cell: &Cell, options: &VideoOptions) -> Result<VideoReader> {
+        let context = &options.context;
         let origin = cell.resolved(context)?.path().map(str::to_owned);
         Ok(VideoReader::from_blob(cell.open(context)?, options)?.with_origin(origin))
     }
@@ -120,7 +121,7 @@ impl Feature for Video {
 
     fn decode_example(&self, cell: &Cell, context: &Context) -> Result<VideoReader> {
         storage::require_decoding(self)?;
-        Self::open(cell, &self.reader_options(context), context)
+        Self::open(cell, &self.reader_options(context))
     }
 }
 

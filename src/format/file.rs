@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -10,7 +11,7 @@ use serde_json::Value;
 use super::contents::{Contents, Extras, LONE, Member};
 use super::kind::{Format, Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
-use crate::blob::{Blob, Context, Folder, Found};
+use crate::blob::{Blob, Context, Folder, Found, location};
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Cancel;
 use crate::parameters::ParameterSet;
@@ -64,7 +65,8 @@ pub struct NamedInfo {
 
 impl ArrayFile {
     /// Opens a file or a Zarr folder, by path or URL. The format is known by content.
-    pub fn open(location: &str, context: &Context) -> Result<Self> {
+    pub fn open(source: impl AsRef<Path>, context: &Context) -> Result<Self> {
+        let location = location(source.as_ref())?;
         let opened = context.find(location).and_then(|found| match found {
             Found::File { blob, .. } => Self::from_blob(blob, context),
             Found::Folder(folder) => Self::from_folder(&folder, context),
@@ -118,6 +120,7 @@ impl ArrayFile {
     }
 
     /// Sets the flag that stops reading and saving.
+    #[doc(hidden)]
     #[must_use]
     pub fn with_cancel(mut self, cancel: Cancel) -> Self {
         self.contents.context = self.contents.context.with_cancel(cancel);
@@ -145,6 +148,7 @@ impl ArrayFile {
     }
 
     /// The name at a place in that order.
+    #[doc(hidden)]
     pub fn name_at(&self, index: usize) -> Result<&str> {
         let found = self.contents.members.get_index(index).map(|(name, _)| name.as_str());
         self.contents.in_source(found.ok_or_else(|| {
@@ -153,6 +157,7 @@ impl ArrayFile {
     }
 
     /// The name of the file's only array, or an error that says how many there are.
+    #[doc(hidden)]
     pub fn only_name(&self) -> Result<&str> {
         match self.len() {
             1 => self.name_at(0),
@@ -200,6 +205,7 @@ impl ArrayFile {
     }
 
     /// The name, type and shape of every array.
+    #[doc(hidden)]
     pub fn describe(&self) -> Result<Description> {
         let line = |name: &str| Ok(NamedInfo { name: name.to_owned(), info: self.info(name)? });
         Ok(Description {
@@ -268,7 +274,7 @@ fn read(file: &Blob, context: &Context) -> Result<(Format, Contents)> {
             let zip = archive()?;
             return match zarr::find_root(&zip)? {
                 Some(root) => Ok((Format::Zarr, zarr::open(&root, context)?)),
-                None => Ok((Format::Npz, npz::open(file, &zip, context)?)),
+                None => Ok((Format::Npz, npz::open(&zip, context)?)),
             };
         }
     };

@@ -1,6 +1,7 @@
 //! [`Format`]: telling the formats apart, by name and by content.
 
 use std::fmt;
+use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -49,18 +50,18 @@ pub(super) enum Signature {
 
 impl Format {
     /// The format that a file of this name is written in.
-    pub fn from_path(path: &str) -> Option<Self> {
-        let path = path.trim_end_matches('/').to_ascii_lowercase();
+    pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
+        let path = path.as_ref().to_string_lossy().trim_end_matches('/').to_ascii_lowercase();
         let found = NAMES.iter().find(|(.., ends)| ends.iter().any(|end| path.ends_with(end)));
         found.map(|(format, ..)| *format)
     }
 
     /// The format that a file seems to have, by its content. It may still be damaged.
-    pub fn detect(file: &Blob) -> Result<Option<Self>> {
+    pub fn detect(file: &Blob, context: &Context) -> Result<Option<Self>> {
         let is_any = |folder: &Folder, suffix: &str| {
             Ok::<_, Error>(folder.list()?.iter().any(|entry| entry.name.ends_with(suffix)))
         };
-        let archive = || Folder::archive(file.clone(), &Context::new());
+        let archive = || Folder::archive(file.clone(), context);
         Ok(match Signature::of(file)? {
             None => None,
             Some(Signature::Zip) => match archive()? {

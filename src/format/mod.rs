@@ -16,6 +16,8 @@ mod stored;
 pub mod zarr;
 mod zip;
 
-pub use file::{ArrayFile, Description, NamedInfo};
+pub use file::ArrayFile;
+#[doc(hidden)]
+pub use file::{Description, NamedInfo};
 pub use kind::Format;
-pub use save::SaveOptions;
+pub use save::{SaveOptions, SaveReport};

@@ -25,14 +25,16 @@ use std::sync::Arc;
 
 use super::contents::{Contents, Extras, Member, duplicate};
 use super::npy;
-use super::save::Output;
+
 use super::stored::Stored;
-use super::zip::{Zip, repeated_name};
-use crate::blob::{Blob, Context, Folder};
+use super::zip::{Output, Zip};
+use crate::blob::{Context, Folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::limits::Limits;
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 
+/// What the zip tool of macOS adds, which reading passes over.
+const MACOS_FOLDER: &str = "__MACOSX/";
 /// A member of this size is read in a moment.
 const QUICK_TO_CHECK: u64 = 256 << 20;
 
@@ -74,6 +76,11 @@ impl<W: Write + Seek> Writer<W> {
     pub fn insert(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
         if self.names.contains(name) {
             return Err(Error::invalid(duplicate(name)));
+        }
+        if name.starts_with(MACOS_FOLDER) {
+            return Err(Error::invalid(format!(
+                "the name {name:?} would be taken for a file of macOS"
+            )));
         }
         let header = npy::header(tensor.info(), tensor.order())?;
         self.zip.add(&format!("{name}.npy"), &[&header, tensor.data()], self.compress)?;
@@ -131,17 +138,16 @@ impl Member for Zipped {
     }
 }
 
-pub(super) fn open(file: &Blob, zip: &Folder, context: &Context) -> Result<Contents> {
+pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
     let entries = zip.list_in_stored_order()?;
-    let hidden = repeated_name(file, entries.len())?;
-    if let Some(name) = zip.repeated_names().first().or(hidden.as_ref()) {
+    if let Some(name) = zip.repeated_names().first() {
         return Err(duplicate(name));
     }
     let (mut contents, mut others) = (Contents::new(context), Vec::new());
     for entry in entries {
         let stored = zip.stored_name(&entry.name);
         let name = match stored.strip_suffix(".npy") {
-            _ if entry.name.starts_with("__MACOSX/") => continue,
+            _ if entry.name.starts_with(MACOS_FOLDER) => continue,
             Some(name) => name.to_owned(),
             None if zip.open(&entry.name)?.head(6)? == npy::MAGIC[..] => stored.to_owned(),
             None => {

@@ -1,4 +1,7 @@
 //! safetensors: a JSON header, then the bytes of every tensor.
+//!
+//! The crate of that name wants the whole file in memory and sorts what it writes; here a tensor is
+//! read by its byte range, and the order is kept.
 
 use std::cmp::Reverse;
 use std::fmt;

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::contents::{Contents, Extras, LONE};
 use super::file::ArrayFile;
 use super::kind::Format;
+use super::zip::Output;
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
-use crate::blob::{AtomicFile, Context, Destination, is_url, redacted};
+use crate::blob::{AtomicFile, Context, Destination, is_url, location, redacted};
 use crate::error::{Error, Result};
 use crate::tensor::{DType, TensorInfo};
 
@@ -73,17 +74,25 @@ impl SaveOptions {
     }
 }
 
+/// What saving has to tell.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SaveReport {
+    /// Paddle's cast to float32, strings that got a fixed width, dropped configs and attributes.
+    pub notes: Vec<String>,
+}
+
 impl ArrayFile {
     /// Writes the arrays to a path or an object store, whole or not at all.
     ///
     /// Losing an array's value, name, shape or type is an error, apart from a lossy filter that
-    /// was asked for and Paddle's cast to float32. The notes that come back tell of that cast, of
-    /// strings that got a fixed width, and of configs and attributes that were dropped.
-    pub fn save(&self, location: &str, options: &SaveOptions) -> Result<Vec<String>> {
+    /// was asked for and Paddle's cast to float32. The report tells of lesser losses.
+    pub fn save(&self, out: impl AsRef<Path>, options: &SaveOptions) -> Result<SaveReport> {
+        let location = location(out.as_ref())?;
         self.save_to(location, options).map_err(|error| error.in_file(redacted(location)))
     }
 
-    fn save_to(&self, location: &str, options: &SaveOptions) -> Result<Vec<String>> {
+    fn save_to(&self, location: &str, options: &SaveOptions) -> Result<SaveReport> {
         let format = options.format_for(location)?;
         let ends_in = |end: &str| location.to_ascii_lowercase().ends_with(end);
         let is_gzipped = format == Format::Paddle && (ends_in(".gz") || ends_in(".tgz"));
@@ -95,13 +104,13 @@ impl ArrayFile {
         }
         if is_url(location) {
             let mut staged = tempfile::tempfile()?;
-            let notes = self.write(&mut staged, format, options)?;
+            let report = self.write(&mut staged, format, options)?;
             staged.rewind()?;
-            return upload(&mut staged, location, &self.contents.context).map(|()| notes);
+            return upload(&mut staged, location, &self.contents.context).map(|()| report);
         }
         let mut file = AtomicFile::create(Path::new(location))?;
-        let notes = self.write(&mut file, format, options)?;
-        file.commit().map(|()| notes)
+        let report = self.write(&mut file, format, options)?;
+        file.commit().map(|()| report)
     }
 
     /// As [`save`](Self::save), to a stream. A Zarr store is zipped.
@@ -110,17 +119,12 @@ impl ArrayFile {
         mut out: impl Write + Seek + Send,
         format: Format,
         options: &SaveOptions,
-    ) -> Result<Vec<String>> {
+    ) -> Result<SaveReport> {
         options.check(format)?;
         write(&self.contents, &mut out, format, options)?;
         notes(&self.contents, format)
     }
 }
-
-/// One type for every stream, so that the writers are compiled once.
-pub(super) trait Output: Write + Seek + Send {}
-
-impl<T: Write + Seek + Send> Output for T {}
 
 fn write(
     contents: &Contents,
@@ -157,7 +161,7 @@ fn require_lone(contents: &Contents, format: Format) -> Result<()> {
         count => format!("not {count}"),
     };
     Err(Error::invalid(format!(
-        "{format} holds a single array with no name, {loss}; pick one with --only NAME"
+        "{format} holds a single array with no name, {loss}; pick one, as --only NAME or load(name=) does"
     )))
 }
 
@@ -168,7 +172,7 @@ fn upload(file: &mut std::fs::File, location: &str, context: &Context) -> Result
     output.commit()
 }
 
-fn notes(contents: &Contents, format: Format) -> Result<Vec<String>> {
+fn notes(contents: &Contents, format: Format) -> Result<SaveReport> {
     let infos: Vec<TensorInfo> =
         contents.names().map(|name| contents.info(name)).collect::<Result<_>>()?;
     let named = |is_changed: fn(&DType) -> bool| -> Vec<&str> {
@@ -216,5 +220,5 @@ fn notes(contents: &Contents, format: Format) -> Result<Vec<String>> {
             note("dropped members that are not arrays", names.iter().map(String::as_str).collect());
         }
     }
-    Ok(notes)
+    Ok(SaveReport { notes })
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::contents::Member;
 use crate::blob::{Blob, Context};
 use crate::error::{Error, Result};
-use crate::limits::{Limits, zeroed};
+use crate::limits::Limits;
+use crate::memory::zeroed;
 use crate::tensor::{Order, Tensor, TensorInfo};
 
 /// Below this, reading the gaps between a slice's runs is cheaper than skipping them.

@@ -1,49 +1,21 @@
-//! The zips that NPZ files and Zarr stores are.
+//! Writing the zips that NPZ files and Zarr stores are.
 
-use std::collections::HashSet;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 
 use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
+use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use crate::blob::Blob;
 use crate::error::{Error, ErrorKind, Result};
 use crate::parallel::Cancel;
 
 /// Deflate can grow its input a little, so the 64-bit sizes start somewhat below 4 GiB.
 const LARGE_FROM: u64 = 0xF000_0000;
-const END_RECORD: u64 = 22;
-const DIRECTORY_ENTRY: usize = 46;
 
-/// A name that the zip holds twice. The crate lists only the last member of each name.
-pub(super) fn repeated_name(file: &Blob, listed: usize) -> Result<Option<String>> {
-    let number = |bytes: &[u8], at: usize| u16::from_le_bytes([bytes[at], bytes[at + 1]]);
-    let end = file.read(file.len().saturating_sub(END_RECORD)..file.len())?;
-    let is_counted = end.len() as u64 == END_RECORD && end.starts_with(b"PK\x05\x06");
-    if is_counted && usize::from(number(&end, 10)) == listed {
-        return Ok(None);
-    }
-    let archive = ZipArchive::new(BufReader::new(file.reader())).map_err(failure)?;
-    let directory = file.slice(archive.central_directory_start()..file.len())?;
-    let (mut input, mut left) = (BufReader::new(directory.reader()), directory.len());
-    let (mut names, mut entry) = (HashSet::new(), [0; DIRECTORY_ENTRY]);
-    while left >= DIRECTORY_ENTRY as u64 {
-        input.read_exact(&mut entry)?;
-        if !entry.starts_with(b"PK\x01\x02") {
-            break;
-        }
-        let mut name = vec![0; number(&entry, 28).into()];
-        input.read_exact(&mut name)?;
-        let rest = u64::from(number(&entry, 30)) + u64::from(number(&entry, 32));
-        io::copy(&mut input.by_ref().take(rest), &mut io::sink())?;
-        left = left.saturating_sub((DIRECTORY_ENTRY + name.len()) as u64 + rest);
-        if let Some(name) = names.replace(name).filter(|name| !name.ends_with(b"/")) {
-            return Ok(Some(String::from_utf8_lossy(&name).into_owned()));
-        }
-    }
-    Ok(None)
-}
+/// One type for every stream, so that the writers are compiled once.
+pub(super) trait Output: Write + Seek + Send {}
+
+impl<T: Write + Seek + Send> Output for T {}
 
 /// A zip that is completed only by [`finish`](Self::finish).
 ///

@@ -1,135 +1,23 @@
 //! From a place in an epoch to its decoded clips, with another row in the place of a bad one.
 
 use std::num::NonZeroUsize;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 
-use super::columns::{Companion, Entry};
-use super::options::{Camera, LoaderOptions, Shuffle};
+use super::columns::Entry;
+use super::options::Camera;
 use super::order::{Epoch, Key, Purpose};
+use super::recipe::Recipe;
 use super::sampling::{self, Draw};
-use crate::dataset::{Dataset, Value};
-use crate::error::{Error, ErrorKind, Result};
-use crate::feature::{Feature, Video};
+use crate::dataset::Value;
+use crate::error::{Error, Result};
 use crate::parallel::lock;
 use crate::video::{Access, Engine, FrameBuffer, VideoOptions, VideoReader, View};
 
 /// So many in a row are a fault of the whole dataset, or of the options.
 pub(super) const MOST_BAD_ROWS: usize = 100;
 const USUAL_OPEN_VIDEOS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
-
-/// A dataset with options that have been checked against it and completed.
-#[derive(Debug)]
-pub(super) struct Recipe {
-    pub(super) dataset: Dataset,
-    pub(super) options: LoaderOptions,
-    /// Each camera's column.
-    pub(super) videos: Vec<String>,
-    pub(super) companions: Vec<(String, Companion)>,
-    /// The items of each shard, if the order goes by shards.
-    pub(super) shards: Vec<Range<usize>>,
-    fingerprint: OnceLock<String>,
-}
-
-pub(crate) fn stored_stream(dataset: &Dataset, column: &str) -> Option<usize> {
-    dataset.features().get(column)?.downcast::<Video>()?.reader_options(dataset.context()).stream
-}
-
-impl Recipe {
-    pub(super) fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        options.check()?;
-        let (mut options, mut videos) = (options.clone(), Vec::new());
-        let settings = &mut options.settings;
-        for camera in &mut settings.cameras {
-            let column =
-                camera.column.take().map_or_else(|| dataset.only_column(Video::NAME), Ok)?;
-            dataset.column::<Video>(&column)?;
-            camera
-                .start
-                .iter()
-                .chain(&camera.end)
-                .try_for_each(|name| dataset.features().find(name).map(drop))?;
-            videos.push(camera.column.insert(column).clone());
-        }
-        let plain = dataset.features().iter().filter(|(name, feature)| {
-            !feature.has_cells() && !videos.iter().any(|video| video == name)
-        });
-        let names = settings
-            .columns
-            .get_or_insert_with(|| plain.map(|(name, _)| name.to_owned()).collect());
-        let companions = names
-            .iter()
-            .map(|name| Ok((name.clone(), Companion::new(dataset, name)?)))
-            .collect::<Result<_>>()?;
-
-        let clips = settings.clips_per_video;
-        let mut shards: Vec<_> = dataset
-            .shard_ranges()
-            .into_iter()
-            .map(|rows| rows.start * clips..rows.end * clips)
-            .collect();
-        if let Some(pairs) = &mut options.pairs {
-            if let Some((row, _)) = pairs.iter().find(|(row, _)| *row >= dataset.len()) {
-                return Err(Error::out_of_range(format!(
-                    "a pair names row {row} of a dataset of {} rows",
-                    dataset.len()
-                )));
-            }
-            settings.frames = pairs.iter().map(|(_, frames)| frames.len()).max().unwrap_or(1);
-            if settings.shuffle == Shuffle::Shards {
-                pairs.sort_by_key(|(row, _)| *row);
-                let first_from = |from: usize| pairs.partition_point(|(row, _)| *row < from);
-                shards
-                    .iter_mut()
-                    .for_each(|shard| *shard = first_from(shard.start)..first_from(shard.end));
-            }
-        }
-        shards.retain(|shard| settings.shuffle == Shuffle::Shards && !shard.is_empty());
-        Ok(Self {
-            dataset: dataset.clone(),
-            options,
-            videos,
-            companions,
-            shards,
-            fingerprint: OnceLock::new(),
-        })
-    }
-
-    /// What there is to draw from: pairs, or rows.
-    fn sources(&self) -> usize {
-        self.options.pairs.as_ref().map_or(self.dataset.len(), Vec::len)
-    }
-
-    pub(super) fn items(&self) -> usize {
-        self.sources() * self.options.settings.clips_per_video
-    }
-
-    pub(super) fn fingerprint(&self) -> &str {
-        self.fingerprint.get_or_init(|| match &self.options.pairs {
-            None => self.dataset.fingerprint(),
-            Some(pairs) => {
-                let numbers = pairs.iter().flat_map(|(row, frames)| {
-                    [*row, frames.len()].into_iter().chain(frames.iter().copied())
-                });
-                let key = numbers.fold(Key::new(0, 0, Purpose::Order), Key::and);
-                format!("{}-{:x}", self.dataset.fingerprint(), key.below(usize::MAX))
-            }
-        })
-    }
-
-    /// Whether cells are likely to lie behind a network.
-    pub(super) fn is_remote(&self) -> bool {
-        let links_to_url = || {
-            let cell = self.dataset.cell(0, &self.videos[0], None).ok().flatten();
-            cell.is_some_and(|cell| {
-                cell.bytes().is_none() && cell.path().is_some_and(crate::blob::is_url)
-            })
-        };
-        self.dataset.context().root().is_some_and(|root| root.is_remote()) || links_to_url()
-    }
-}
 
 /// One camera's clip of one example.
 pub(super) struct Clip {
@@ -223,8 +111,7 @@ impl Maker {
     }
 
     fn tolerate(&self, error: Error) -> Result<Error> {
-        let is_the_row = !matches!(error.kind(), ErrorKind::Network | ErrorKind::Cancelled);
-        if self.recipe.options.skips && is_the_row { Ok(error) } else { Err(error) }
+        if self.recipe.options.skips && error.is_about_the_data() { Ok(error) } else { Err(error) }
     }
 
     fn open_row(
@@ -314,8 +201,8 @@ impl Maker {
                     .blob(row, column, None)?
                     .ok_or_else(|| Error::not_found("the cell is null"))?;
                 let options = VideoOptions {
-                    stream: stored_stream(dataset, column),
-                    limits: *dataset.context().limits(),
+                    stream: dataset.stream_of(column),
+                    context: dataset.context().clone(),
                     ..VideoOptions::new()
                 };
                 closed.insert(VideoReader::from_blob(file, &options)?)

@@ -3,12 +3,14 @@
 //! What a batch holds is a pure function of the data, the options and the epoch ([`order`],
 //! [`sampling`]). Threads only decide when it is ready ([`pipeline`]).
 
+mod assembly;
 mod batch;
 mod columns;
 mod example;
 mod options;
 mod order;
 mod pipeline;
+mod recipe;
 mod sampling;
 mod state;
 
@@ -17,18 +19,19 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 pub use batch::{Batch, BatchColumn, Clips};
-pub(crate) use example::stored_stream;
+
 pub use options::{Camera, LoaderOptions, Placement, Remainder, Shuffle};
 pub(crate) use pipeline::Timings;
-pub(crate) use sampling::spread;
+
 pub use state::LoaderState;
 
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::parallel::lock;
-use example::{MOST_BAD_ROWS, Recipe};
+use example::MOST_BAD_ROWS;
 use order::Epoch;
 use pipeline::Pipeline;
+use recipe::Recipe;
 use state::{Position, Share};
 
 /// Decodes batches of clips from a dataset on a pool of threads.
@@ -141,9 +144,11 @@ impl ClipLoader {
         lock(&self.progress).resumes
     }
 
-    /// The rows that were replaced in batches handed out so far, each with the reason.
-    pub fn skipped(&self) -> Vec<(usize, Error)> {
-        lock(&self.progress).skipped.iter().map(|(row, error)| (*row, error.clone())).collect()
+    /// For each row that was replaced in the batches handed out so far, the error, which has its row.
+    pub fn skipped(&self) -> Vec<Error> {
+        let with_row =
+            |(row, error): (&usize, &Error)| error.clone().at_row(0).renumbered(|_| *row as u64);
+        lock(&self.progress).skipped.iter().map(with_row).collect()
     }
 }
 

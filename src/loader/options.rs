@@ -84,7 +84,7 @@ impl Camera {
 
 /// The options that decide what the batches hold. A saved state must have the same.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct Settings {
     pub(super) cameras: Vec<Camera>,
     pub(super) columns: Option<Vec<String>>,
@@ -232,7 +232,7 @@ impl LoaderOptions {
             ("batch_size", Some(settings.batch_size)),
             ("shuffle_window", Some(settings.shuffle_window)),
             ("world_size", Some(settings.world_size)),
-            ("threads", self.threads),
+            ("threads", self.threads.filter(|threads| *threads > 0)),
             ("fetchers", self.fetchers),
             ("prefetch", self.prefetch),
             ("open_videos", self.open_videos),

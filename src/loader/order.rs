@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
-use super::example::Recipe;
 use super::options::{Remainder, Shuffle};
+use super::recipe::Recipe;
+use crate::random::mix;
 
 /// What a number is drawn for, so that no two uses share one.
 #[derive(Clone, Copy)]
@@ -16,14 +17,6 @@ pub(super) enum Purpose {
     Window = 4,
     Crop = 5,
     Replacement = 6,
-}
-
-/// One step of SplitMix64.
-fn mix(state: u64) -> u64 {
-    let z = state.wrapping_add(0x9E37_79B9_7F4A_7C15);
-    let z = (z ^ z >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-    let z = (z ^ z >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
-    z ^ z >> 31
 }
 
 /// A random number that depends only on the values that were folded into it.

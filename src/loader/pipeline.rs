@@ -5,16 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use ndarray::Array2;
-
-use super::batch::{Batch, Clips};
-use super::example::{Example, Maker, Recipe};
+use super::assembly::{Assembly, Replaced};
+use super::batch::Batch;
+use super::example::{Example, Maker};
+use super::recipe::Recipe;
 use super::state::Position;
 use crate::blob::cancellable;
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::Limit;
 use crate::parallel::{Cancel, cores, lock};
-use crate::video::{Engine, FrameBuffer, View};
+use crate::video::Engine;
 
 const REMOTE_FETCHERS: usize = 16;
 /// How long dropping waits for the threads. One that is indexing a long video ends a little later.
@@ -30,16 +29,6 @@ pub(crate) struct Timings {
 
 /// A batch by its turn in this pass, and a clip's place in it.
 type Slot = (usize, usize);
-
-/// For each clip of a batch, the rows that failed in its place.
-pub(super) type Replaced = Vec<Vec<(usize, Error)>>;
-
-/// A batch that is being decoded.
-struct Assembly {
-    /// For each clip, its part of each camera's block.
-    parts: Vec<Vec<FrameBuffer>>,
-    examples: Vec<Option<Result<Example>>>,
-}
 
 #[derive(Default)]
 struct State {
@@ -72,7 +61,11 @@ impl Pipeline {
     pub(super) fn start(recipe: &Arc<Recipe>, from: Position) -> Result<Self> {
         let (options, maker) = (&recipe.options, Maker::new(recipe, from.epoch));
         let clips = recipe.items().max(1);
-        let threads = options.threads.unwrap_or(cores().div_ceil(from.share.count)).min(clips);
+        let threads = options
+            .threads
+            .filter(|threads| *threads > 0)
+            .unwrap_or(cores().div_ceil(from.share.count))
+            .min(clips);
         let fetchers = options.fetchers.unwrap_or_else(|| {
             if recipe.is_remote() { REMOTE_FETCHERS.max(threads) } else { threads }
         });
@@ -132,7 +125,7 @@ impl Pipeline {
         state.handed_out += 1;
         drop(state);
         self.shared.changed.notify_all();
-        self.shared.assemble(assembly).map(Some)
+        assembly.finish(&self.shared.maker.recipe).map(Some)
     }
 
     pub(super) fn timings(&self) -> Timings {
@@ -220,7 +213,10 @@ impl Shared {
             state.timings.starved += began.elapsed();
             let began = Instant::now();
             let len = self.places(turn).len();
-            let assembly = state.assemblies.entry(turn).or_insert_with(|| self.allocate(len));
+            let assembly = state
+                .assemblies
+                .entry(turn)
+                .or_insert_with(|| Assembly::new(&self.maker.recipe, len));
             let mut parts = std::mem::take(&mut assembly.parts[clip]);
             let refused = assembly.examples[clip].take();
             drop(state);
@@ -235,90 +231,5 @@ impl Shared {
             }
             self.changed.notify_all();
         }
-    }
-
-    /// The layout of stacked frames, if the loader has a size.
-    fn stacked_view(&self) -> Option<View> {
-        let settings = &self.maker.recipe.options.settings;
-        Some(View {
-            channels_first: settings.channels_first,
-            ..View::whole(settings.size?, settings.pixel_format)
-        })
-    }
-
-    /// Without the memory for it, every clip of the batch has failed.
-    fn allocate(&self, len: usize) -> Assembly {
-        let recipe = &self.maker.recipe;
-        let mut parts: Vec<Vec<FrameBuffer>> = (0..len).map(|_| Vec::new()).collect();
-        let mut add_block = |view: View| {
-            let bytes =
-                view.frame_bytes().saturating_mul((recipe.options.settings.frames * len) as u64);
-            recipe.dataset.context().limits().check(
-                Limit::BatchBytes,
-                bytes,
-                "the size of a batch",
-            )?;
-            parts
-                .iter_mut()
-                .zip(FrameBuffer::new(bytes as usize)?.split(len))
-                .for_each(|(parts, part)| parts.push(part));
-            Ok(())
-        };
-        let outcome: Result<()> =
-            recipe.videos.iter().filter_map(|_| self.stacked_view()).try_for_each(&mut add_block);
-        Assembly { parts, examples: (0..len).map(|_| outcome.clone().err().map(Err)).collect() }
-    }
-
-    fn assemble(&self, Assembly { parts, examples }: Assembly) -> Result<(Batch, Replaced)> {
-        let Recipe { options, videos, companions, .. } = &*self.maker.recipe;
-        let mut examples = examples.into_iter().flatten().collect::<Result<Vec<_>>>()?;
-        let (len, frames) = (examples.len(), options.settings.frames);
-        let shape = |clips: usize, view: View| {
-            let (height, width, channels) =
-                (view.size.height as usize, view.size.width as usize, view.format.channels());
-            if view.channels_first {
-                [clips, frames, channels, height, width]
-            } else {
-                [clips, frames, height, width, channels]
-            }
-        };
-        let mut parts: Vec<_> = parts.into_iter().map(Vec::into_iter).collect();
-        let camera = |(camera, column): (usize, &String)| {
-            let own = examples.iter_mut().filter_map(|example| example.clips[camera].own.take());
-            let blocks = match self.stacked_view() {
-                Some(view) => vec![(
-                    FrameBuffer::join(parts.iter_mut().filter_map(Iterator::next)),
-                    shape(len, view),
-                )],
-                None => own.map(|(buffer, view)| (buffer, shape(1, view))).collect(),
-            };
-            let clip = |clip: usize| &examples[clip].clips[camera];
-            Clips {
-                column: column.clone(),
-                format: options.settings.pixel_format,
-                blocks,
-                is_stacked: options.settings.size.is_some(),
-                frame_indices: Array2::from_shape_fn((len, frames), |(at, frame)| {
-                    clip(at).frames[frame]
-                }),
-                timestamps: Array2::from_shape_fn((len, frames), |(at, frame)| {
-                    clip(at).timestamps[frame]
-                }),
-                mask: Array2::from_shape_fn((len, frames), |(at, frame)| frame < clip(at).real),
-            }
-        };
-        let cameras = videos.iter().enumerate().map(camera).collect();
-        let rows = examples.iter().map(|example| example.row).collect();
-        let (mut entries, replaced): (Vec<_>, _) = examples
-            .into_iter()
-            .map(|example| (example.entries.into_iter(), example.failures))
-            .unzip();
-        let columns = companions.iter().map(|(name, companion)| {
-            Ok((
-                name.clone(),
-                companion.collect(entries.iter_mut().filter_map(Iterator::next).collect())?,
-            ))
-        });
-        Ok((Batch { rows, cameras, columns: columns.collect::<Result<_>>()? }, replaced))
     }
 }

@@ -5,12 +5,7 @@ use std::ops::Range;
 use super::options::{Placement, Settings};
 use super::order::Key;
 use crate::error::Result;
-use crate::video::{Crop, Size, VideoReader, View};
-
-/// `count` frames from the first to the last of `len`; a single one is the middle.
-pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
-    (0..count).map(move |place| (place * (len - 1)).checked_div(count - 1).unwrap_or((len - 1) / 2))
-}
+use crate::video::{Crop, Size, VideoReader, View, spread};
 
 /// One of a video's clips, and the randomness that is its own.
 #[derive(Clone, Copy)]
@@ -58,8 +53,9 @@ pub(super) fn at_times(
     span: &Range<usize>,
     times: impl IntoIterator<Item = f64>,
 ) -> Vec<usize> {
-    let frame =
-        |time| Some(video.frames_at(&[time], None).ok()?[0]).filter(|frame| span.contains(frame));
+    let frame = |time| {
+        Some(video.indices_at_seconds(&[time], None).ok()?[0]).filter(|frame| span.contains(frame))
+    };
     times.into_iter().map_while(frame).collect()
 }
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::example::Recipe;
 use super::options::Settings;
+use super::recipe::Recipe;
 use crate::error::{Error, Result};
 
 const VERSION: u32 = 1;

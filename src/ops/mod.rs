@@ -7,15 +7,17 @@ mod cast;
 mod convert;
 #[cfg(feature = "cli")]
 mod export;
+#[cfg(all(feature = "video", feature = "cli"))]
+mod frames;
 #[cfg(feature = "video")]
 mod preview;
 mod verify;
 
-#[cfg(all(feature = "video", feature = "cli"))]
-pub(crate) use bench::bench;
 pub use convert::convert;
 #[cfg(feature = "video")]
 pub use preview::{Preview, PreviewOptions};
-pub use verify::{VerifyOptions, VerifyReport, verify};
+pub use verify::{VerifyOptions, VerifyProgress, VerifyReport, verify};
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use {bench::bench, frames::write_frames};
 #[cfg(feature = "cli")]
 pub(crate) use {cast::cast, export::Exported, export::export};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::blob::{Context, cancellable};
 use crate::dataset::{Dataset, Value};
@@ -18,7 +19,7 @@ const BLOCK_ROWS: usize = 256;
 pub struct VerifyOptions {
     threads: Option<usize>,
     cancel: Cancel,
-    progress: Option<Arc<dyn Fn(usize) + Send + Sync>>,
+    progress: Option<Arc<dyn Fn(VerifyProgress) + Send + Sync>>,
 }
 
 impl fmt::Debug for VerifyOptions {
@@ -33,10 +34,10 @@ impl VerifyOptions {
         Self::default()
     }
 
-    /// How many rows are checked at once.
+    /// How many rows are checked at once. 0 means one for each core.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self { threads: Some(threads).filter(|threads| *threads > 0), ..self }
     }
 
     /// The flag that stops the check.
@@ -45,23 +46,35 @@ impl VerifyOptions {
         Self { cancel, ..self }
     }
 
-    /// Called, from any thread, with each row that has been checked.
+    /// Called, from any thread, after each row.
     #[must_use]
-    pub fn with_progress(self, progress: impl Fn(usize) + Send + Sync + 'static) -> Self {
+    pub fn with_progress(self, progress: impl Fn(VerifyProgress) + Send + Sync + 'static) -> Self {
         Self { progress: Some(Arc::new(progress)), ..self }
     }
+}
+
+/// How far [`verify`] has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VerifyProgress {
+    /// The rows that have been checked.
+    pub rows: usize,
+    /// The rows of the dataset.
+    pub total_rows: usize,
 }
 
 /// What [`verify`] found.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct VerifyReport {
+    /// The rows that were checked.
+    pub rows: usize,
     /// The files that were met, bad ones included.
     pub cells: usize,
     /// The files that could be read, but that this library has no decoder for.
     pub undecoded: usize,
     /// One error for each bad value, in the order of the rows. Each knows its row and column.
-    pub errors: Vec<Error>,
+    pub bad: Vec<Error>,
 }
 
 /// Reads every value, compares the stored checksums, and decodes every frame, image and array.
@@ -72,14 +85,20 @@ pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport
     let dataset = dataset.detected()?;
     let threads = options.threads.unwrap_or_else(cores);
     let block = (dataset.len() / threads.saturating_mul(16).max(1)).clamp(1, BLOCK_ROWS);
+    let done = AtomicUsize::new(0);
+    let after_row = || {
+        let (rows, total_rows) = (done.fetch_add(1, Ordering::Relaxed) + 1, dataset.len());
+        options.progress.iter().for_each(|progress| progress(VerifyProgress { rows, total_rows }));
+    };
     let parts = try_map((0..dataset.len()).step_by(block), threads, |first| {
         let rows = first..dataset.len().min(first + block);
-        cancellable(&options.cancel, || verify_rows(&dataset, rows, options))
+        cancellable(&options.cancel, || verify_rows(&dataset, rows, &options.cancel, &after_row))
     })?;
     Ok(parts.into_iter().fold(VerifyReport::default(), |mut all, part| {
         all.cells += part.cells;
         all.undecoded += part.undecoded;
-        all.errors.extend(part.errors);
+        all.rows += part.rows;
+        all.bad.extend(part.bad);
         all
     }))
 }
@@ -87,13 +106,14 @@ pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport
 fn verify_rows(
     dataset: &Dataset,
     rows: Range<usize>,
-    options: &VerifyOptions,
+    cancel: &Cancel,
+    after_row: &dyn Fn(),
 ) -> Result<VerifyReport> {
-    let mut report = VerifyReport::default();
+    let mut report = VerifyReport { rows: rows.len(), ..VerifyReport::default() };
     for row in rows {
-        let context = dataset.context_at(row).clone().with_cancel(options.cancel.clone());
+        let context = dataset.context_at(row).clone().with_cancel(cancel.clone());
         for (column, feature) in dataset.features().iter() {
-            options.cancel.check()?;
+            cancel.check()?;
             let mut errors = Vec::new();
             let checksum = dataset.verify_checksum(row, column);
             match dataset.values(column, &[row]) {
@@ -113,21 +133,17 @@ fn verify_rows(
                 }
             }
             for error in errors {
-                report.errors.push(about_the_data(dataset.blame(error, row, column))?);
+                report.bad.push(about_the_data(dataset.blame(error, row, column))?);
             }
         }
-        options.progress.iter().for_each(|progress| progress(row));
+        after_row();
     }
     Ok(report)
 }
 
-/// Keeps an error as a finding, unless it is no fault of the data.
+/// Keeps an error as a finding. A disk that fails at one file is worth knowing of too.
 pub(super) fn about_the_data(error: Error) -> Result<Error> {
-    if matches!(error.kind(), ErrorKind::Network | ErrorKind::Cancelled) {
-        Err(error)
-    } else {
-        Ok(error)
-    }
+    if error.is_about_the_data() || error.kind() == ErrorKind::Io { Ok(error) } else { Err(error) }
 }
 
 /// Each cell in a value, with its place, such as `[2].left`, and its type.
@@ -162,10 +178,10 @@ pub(super) fn files_in<'a>(
 /// Whether there was a decoder for the file. One without is read to its end.
 fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool> {
     let file = cell.open(context)?;
-    let feature = feature.or_detected(&file)?;
+    let feature = feature.or_detected(&file, context)?;
     let run = || {
         if let Some(video) = feature.downcast::<Video>().filter(|_| cfg!(feature = "video")) {
-            crate::video::decode_all(&file, &video.reader_options(context), context)?;
+            crate::video::decode_all(&file, &video.reader_options(context))?;
         } else if let Some(image) = feature.downcast::<Image>() {
             image.open_file(file.clone(), context)?;
         } else if let Some(array) = feature.downcast::<Array>() {
@@ -176,7 +192,7 @@ fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool>
                 .iter()
                 .try_for_each(|one| one.map(drop))?;
         } else {
-            std::io::copy(&mut file.reader(), &mut std::io::sink())?;
+            file.copy_to(&mut std::io::sink(), context.cancel())?;
             return Ok(false);
         }
         Ok(true)

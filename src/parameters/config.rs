@@ -219,6 +219,7 @@ impl ParameterConfig {
     }
 
     /// The configs that Paddle's `ModelConfig` message lists.
+    #[doc(hidden)]
     pub fn from_model_protobuf(message: &[u8]) -> Result<Vec<Self>> {
         let config = |field: Field| match field {
             (MODEL_PARAMETERS, Wire::Bytes(message)) => Some(Self::from_protobuf(&message)),

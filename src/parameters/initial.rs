@@ -7,6 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::config::ParameterConfig;
 use crate::error::{Error, Result};
 use crate::limits::Limits;
+use crate::random::Stream;
 use crate::tensor::{DType, Order, Tensor};
 
 /// Values drawn before they are cast, so that a large parameter is never held as `f64`.
@@ -23,15 +24,15 @@ pub(super) fn draw(config: &ParameterConfig, seed: u64) -> Result<Tensor> {
         true => (0.0, (config.fan_in() as f64).sqrt().recip()),
         false => (config.option("initial_mean")?, config.option("initial_std")?),
     };
-    let standard: fn(&mut fastrand::Rng) -> f64 = match config.option::<i32>("initial_strategy")? {
-        0 => |rng| (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (TAU * rng.f64()).cos(),
-        1 => |rng| 2.0 * rng.f64() - 1.0,
+    let standard: fn(&mut Stream) -> f64 = match config.option::<i32>("initial_strategy")? {
+        0 => |rng| (-2.0 * (1.0 - rng.fraction()).ln()).sqrt() * (TAU * rng.fraction()).cos(),
+        1 => |rng| 2.0 * rng.fraction() - 1.0,
         other => {
             let why = format!("initial_strategy is 0 (normal) or 1 (uniform), not {other}");
             return Err(Error::invalid(why));
         }
     };
-    let mut rng = fastrand::Rng::with_seed(xxh3_64_with_seed(config.name().as_bytes(), seed));
+    let mut rng = Stream(xxh3_64_with_seed(config.name().as_bytes(), seed));
     Tensor::build(info, Order::C, |out| {
         out.chunks_mut(BATCH * dtype.size()).try_for_each(|batch| {
             let count = batch.len() / dtype.size();

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use memmap2::MmapMut;
 
 use crate::error::Result;
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 use crate::parallel::{cores, try_map};
 
 /// From this size on, huge pages save most of the time that touching fresh memory costs.

@@ -5,15 +5,13 @@ use bytes::Bytes;
 use super::array::{Order, Tensor};
 use super::dtype::{DType, DTypeKind};
 use super::info::TensorInfo;
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::Limits;
+use crate::error::{Error, Result};
+use crate::limits::{Limit, Limits};
+use crate::memory::with_room;
 
 /// `vec![item; count]`, with an error where that would abort.
 pub(crate) fn repeat_item(item: Bytes, count: usize) -> Result<Vec<Bytes>> {
-    let mut items = Vec::new();
-    items.try_reserve_exact(count).map_err(|_| {
-        Error::new(ErrorKind::Limit, format!("{count} strings exceed the memory that is free"))
-    })?;
+    let mut items = with_room(count)?;
     items.resize(count, item);
     Ok(items)
 }
@@ -61,8 +59,8 @@ impl Tensor {
         let elements = (0..self.len()).map(|index| data.slice(index * size..(index + 1) * size));
         match self.dtype().kind() {
             DTypeKind::Text | DTypeKind::Bytes => Ok(tensor.items().to_vec()),
-            DTypeKind::FixedBytes(_) => Ok(elements.map(without_padding).collect()),
-            DTypeKind::FixedText(_) => elements.map(|units| utf8_of(&units)).collect(),
+            DTypeKind::FixedBytes(_) => gather(elements.map(|bytes| Ok(without_padding(bytes)))),
+            DTypeKind::FixedText(_) => gather(elements.map(|units| utf8_of(&units))),
             _ => Err(Error::invalid(format!("the elements are {}, not strings", self.dtype()))),
         }
     }
@@ -110,6 +108,17 @@ impl Tensor {
             Ok(())
         })
     }
+}
+
+/// Strings of no width take no bytes in a file, so a tiny one can hold billions.
+fn gather(strings: impl ExactSizeIterator<Item = Result<Bytes>>) -> Result<Vec<Bytes>> {
+    let size = (strings.len() as u64).saturating_mul(size_of::<Bytes>() as u64);
+    Limits::default().check(Limit::InflatedBytes, size, "the size of the list of strings")?;
+    let mut items = with_room(strings.len())?;
+    for string in strings {
+        items.push(string?);
+    }
+    Ok(items)
 }
 
 fn without_padding(bytes: Bytes) -> Bytes {

@@ -8,7 +8,6 @@ use ndarray::ArrayView4;
 use super::{EncodeOptions, Sample, TrainPreset, VideoMetadata, VideoOptions, VideoSummary};
 use crate::blob::{Blob, Context};
 use crate::error::{Error, Result};
-use crate::limits::Limits;
 
 fn absent<T>() -> Result<T> {
     Err(Error::unsupported(
@@ -52,11 +51,11 @@ impl VideoReader {
     }
 }
 
-pub(crate) fn check(_blob: &Blob, _limits: &Limits) -> Result<VideoSummary> {
+pub(crate) fn check(_blob: &Blob, _context: &Context) -> Result<VideoSummary> {
     absent()
 }
 
-pub(crate) fn decode_all(_blob: &Blob, _options: &VideoOptions, _context: &Context) -> Result<()> {
+pub(crate) fn decode_all(_blob: &Blob, _options: &VideoOptions) -> Result<()> {
     absent()
 }
 

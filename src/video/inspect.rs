@@ -3,14 +3,14 @@
 use super::{VideoOptions, VideoReader, VideoSummary};
 use crate::blob::{Blob, Context};
 use crate::error::Result;
-use crate::limits::Limits;
 
 /// Frames between looks at the cancel flag.
 const STRIDE: usize = 64;
 
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
-pub(crate) fn check(blob: &Blob, limits: &Limits) -> Result<VideoSummary> {
-    let reader = VideoReader::from_blob(blob.clone(), &VideoOptions::new().with_limits(*limits))?;
+pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
+    let reader =
+        VideoReader::from_blob(blob.clone(), &VideoOptions::new().with_context(context.clone()))?;
     let (frames, size) = (reader.len()?, reader.source_size()?);
     Ok(VideoSummary {
         frames,
@@ -21,11 +21,11 @@ pub(crate) fn check(blob: &Blob, limits: &Limits) -> Result<VideoSummary> {
     })
 }
 
-pub(crate) fn decode_all(blob: &Blob, options: &VideoOptions, context: &Context) -> Result<()> {
+pub(crate) fn decode_all(blob: &Blob, options: &VideoOptions) -> Result<()> {
     let mut reader = VideoReader::from_blob(blob.clone(), options)?;
     let mut done = 0;
     while done < reader.len()? {
-        context.cancel().check()?;
+        options.context.cancel().check()?;
         let end = reader.len()?.min(done + STRIDE);
         reader.decode_only(done..end)?;
         done = end;

@@ -18,11 +18,14 @@ cfg_select! {
         mod convert;
         mod decode;
         mod ffmpeg;
+        #[cfg(fuzzing)]
+        pub(crate) mod fuzzing;
         mod index;
         mod inspect;
         mod mp4;
         mod pool;
         mod reader;
+        mod refusal;
         mod sheet;
         mod transcode;
         mod writer;
@@ -35,7 +38,7 @@ cfg_select! {
         #[doc(hidden)]
         pub use reader::Selection;
         pub use reader::VideoReader;
-        pub(crate) use sheet::contact_sheet;
+        pub(crate) use sheet::{contact_sheet, spread};
         pub(crate) use transcode::transcode;
         pub use writer::VideoWriter;
         pub(crate) use writer::encode_frames;

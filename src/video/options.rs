@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::blob::Context;
 use crate::error::{Error, Result};
-use crate::limits::Limits;
+use crate::limits::{Limit, Limits};
 
 /// A width and a height in pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -20,6 +21,10 @@ pub struct Size {
 impl Size {
     pub(crate) fn pixels(self) -> u64 {
         u64::from(self.width) * u64::from(self.height)
+    }
+
+    pub(crate) fn check(self, limits: &Limits) -> Result<()> {
+        limits.check(Limit::FramePixels, self.pixels(), "the number of pixels in a frame")
     }
 }
 
@@ -122,13 +127,13 @@ macro_rules! samples {
 samples!(u8, u16);
 
 /// How a [`VideoReader`](super::VideoReader) opens a video.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct VideoOptions {
     pub(crate) size: Option<Size>,
     pub(crate) stream: Option<usize>,
     pub(crate) threads: Option<usize>,
     pub(crate) pixel_format: PixelFormat,
-    pub(crate) limits: Limits,
+    pub(crate) context: Context,
 }
 
 impl VideoOptions {
@@ -165,10 +170,10 @@ impl VideoOptions {
         self
     }
 
-    /// Sets the limits.
+    /// Sets the tokens, the limits, and the flag that stops the indexing of a long video.
     #[must_use]
-    pub fn with_limits(mut self, limits: Limits) -> Self {
-        self.limits = limits;
+    pub fn with_context(mut self, context: Context) -> Self {
+        self.context = context;
         self
     }
 }

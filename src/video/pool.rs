@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes, BytesMut};
 
 use super::Sample;
 use crate::error::Result;
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 
 const MOST_IDLE_BYTES: usize = 256 << 20;
 const MOST_IDLE_BUFFERS: usize = 64;

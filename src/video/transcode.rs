@@ -30,10 +30,11 @@ pub(crate) fn transcode(
             "the preset needs a quality from 1 to 51 and a short side of at least 2",
         ));
     }
-    let options = VideoOptions::new().with_limits(*context.limits());
-    let source = VideoReader::from_blob(blob.clone(), &options)?.metadata()?;
+    let options = VideoOptions::new().with_context(context.clone());
+    let original = VideoReader::from_blob(blob.clone(), &options)?;
+    let source = original.metadata()?;
     let size = shrunk(&source, preset.short_side);
-    let mut reader = VideoReader::from_blob(blob.clone(), &options.with_size(size))?;
+    let mut reader = original.with_options(&options.with_size(size))?;
     let (ticks, ticks_per_second) = retimed(&reader.ticks()?, reader.clock());
 
     let audio = source.streams.iter().filter(|stream| preset.keep_audio && stream.kind == "audio");
@@ -137,6 +138,9 @@ impl Sound {
             muxer.write(stream, packet, self.origin)?;
             self.waiting = self.demuxer.read()?;
         }
-        Ok(())
+        match self.waiting.is_none() && self.demuxer.ended_early() {
+            true => Err(Error::corrupt("the sound is damaged, and would be cut short")),
+            false => Ok(()),
+        }
     }
 }

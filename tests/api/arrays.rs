@@ -55,7 +55,7 @@ fn random_tensors_come_back_from_every_format_whole_and_in_slices() {
             let options = SaveOptions::new();
             let options = if format == Format::Zarr { options.with_zarr(grid) } else { options };
             let blob = written(&tensor.clone().into(), format, &options);
-            assert_eq!(Format::detect(&blob).unwrap(), Some(format));
+            assert_eq!(Format::detect(&blob, &Context::new()).unwrap(), Some(format));
             let file = ArrayFile::from_blob(blob, &Context::new()).unwrap();
             assert_eq!(file.get("arr_0").unwrap(), tensor, "{format}");
             if let Some(&len) = tensor.shape().first() {
@@ -203,7 +203,7 @@ fn filters_run_in_order_and_then_the_compressor() {
         assert!(error.to_string().contains("object codec"), "{error}");
     }
 
-    zarr::register::<Stamp>("stamp").unwrap();
+    zarr::register_codec::<Stamp>("stamp").unwrap();
     let feature =
         Array::new().with_zarr(zarr::Options::new().with_filter(&Stamp(7).config()).unwrap());
     let cell = feature.encode_example(Example::Value(words.clone())).unwrap();
@@ -264,7 +264,7 @@ fn an_npz_that_was_not_finished_does_not_look_whole() {
 fn a_bare_cell_is_known_by_content() {
     let tensor = Tensor::from_vec([1], vec![1f32]).unwrap();
     let named = ArrayFile::from_tensors([("w", tensor.clone())]).unwrap();
-    let detect = |blob: Blob| FeatureType::detect(&blob).unwrap();
+    let detect = |blob: Blob| FeatureType::detect(&blob, &Context::new()).unwrap();
     for format in [Format::Npz, Format::Msgpack, Format::Zarr, Format::Safetensors] {
         let kind = |file: &ArrayFile| detect(written(file, format, &SaveOptions::new()));
         assert_eq!(kind(&tensor.clone().into()), Some(Array::new().into()));

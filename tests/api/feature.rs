@@ -102,7 +102,7 @@ fn a_feature_that_does_not_decode_says_how_to_and_flattens() {
 
 #[test]
 fn a_file_is_known_by_its_content() {
-    let detect = |file: Blob| FeatureType::detect(&file).unwrap();
+    let detect = |file: Blob| FeatureType::detect(&file, &Context::new()).unwrap();
     assert_eq!(detect(Blob::from_file(CLIP).unwrap()), Some(Video::new().into()));
     assert_eq!(detect(png().into()), Some(Image::new().into()));
     assert_eq!(detect(b"a caption".to_vec().into()), None);

@@ -4,8 +4,8 @@
 
 use reelset::ndarray::{Array4, Axis, s};
 use reelset::{
-    Blob, EncodeOptions, ErrorKind, Limit, Limits, PixelFormat, Sample, Size, VideoOptions,
-    VideoReader, VideoWriter,
+    Blob, Context, EncodeOptions, ErrorKind, Limit, Limits, PixelFormat, Sample, Size,
+    VideoOptions, VideoReader, VideoWriter,
 };
 
 const CLIP: &str = "data/clips/pattern/bars.mp4";
@@ -47,7 +47,9 @@ fn sixteen_bits_need_their_own_sample_type() {
 #[test]
 fn a_batch_past_the_limit_is_refused() {
     let limits = Limits::default().with(Limit::BatchBytes, 600);
-    let options = VideoOptions::new().with_size(Size { width: 10, height: 10 }).with_limits(limits);
+    let options = VideoOptions::new()
+        .with_size(Size { width: 10, height: 10 })
+        .with_context(Context::new().with_limits(limits));
     let mut video = VideoReader::open_with(CLIP, &options).unwrap();
     assert_eq!(video.get_batch(&[0, 1]).unwrap().shape(), [2, 10, 10, 3]);
     assert_eq!(video.get_batch(&[0, 1, 2]).unwrap_err().kind(), ErrorKind::Limit);

@@ -66,14 +66,3 @@ def written(write, *arguments, **options):
     file = io.BytesIO()
     write(file, *arguments, **options)
     return file.getvalue()
-
-
-class CountingFile(io.BytesIO):
-    """Counts the bytes that are read from it."""
-
-    count = 0
-
-    def read(self, size=-1):
-        data = super().read(size)
-        self.count += len(data)
-        return data

@@ -1,5 +1,6 @@
 """Helpers for tests: the binary, the corpora, and videos that show their own frame numbers."""
 
+import io
 import os
 import subprocess
 from pathlib import Path
@@ -58,3 +59,14 @@ def read_codes(frames):
     bars = frames[:, height // 4, (2 * np.arange(BITS) + 1) * width // (2 * BITS), 0]
     bits = bars > np.iinfo(frames.dtype).max // 2
     return (bits @ (1 << np.arange(BITS)[::-1])).tolist()
+
+
+class CountingFile(io.BytesIO):
+    """Counts the bytes that are read from it."""
+
+    count = 0
+
+    def read(self, size=-1):
+        data = super().read(size)
+        self.count += len(data)
+        return data

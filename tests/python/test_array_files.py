@@ -9,6 +9,7 @@ import signal
 import struct
 import subprocess
 import sys
+import tarfile
 import warnings
 import zipfile
 
@@ -24,13 +25,12 @@ from arrays_support import (
     DTYPES,
     REALS,
     RECORDS,
-    CountingFile,
     assert_same,
     every_array,
     random_array,
     written,
 )
-from support import BINARY, SHARED, cli
+from support import BINARY, SHARED, CountingFile, cli
 
 GRID = np.arange(12, dtype="f4").reshape(3, 4)
 
@@ -362,3 +362,33 @@ def test_the_corpus_scores_in_full(argument, monkeypatch):
     command = [sys.executable, SHARED / "tools" / "score_arrays.py", argument]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_names_and_headers_count_against_their_limit(tmp_path, monkeypatch):
+    monkeypatch.setenv("REELSET_MAX_HEADER_BYTES", "100kB")
+    (tmp_path / "long-key").write_bytes(msgpack.packb({"k" * 10_000: [0] * 100}))
+    with tarfile.open(tmp_path / "long-name", "w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("n" * 200_000))
+    for name in ("long-key", "long-name"):
+        done = cli("convert", tmp_path / name, tmp_path / "a.npz", status=1)
+        assert "REELSET_MAX_HEADER_BYTES" in done.stderr
+
+
+def test_a_file_objects_name_implies_gzip(tmp_path):
+    with open(tmp_path / "a.tar.gz", "wb") as file:
+        reelset.save(file, {"w": GRID})
+    with tarfile.open(tmp_path / "a.tar.gz", "r:gz") as tar:
+        assert sorted(tar.getnames()) == ["w", "w.protobuf"]
+
+
+def test_a_pickled_file_opens_from_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("a.npy", GRID)
+    pickled = pickle.dumps(reelset.ArrayFile("a.npy"))
+    monkeypatch.chdir("/")
+    assert_same(pickle.loads(pickled).get(), GRID)
+
+
+def test_an_npz_takes_no_name_that_reading_would_pass_over(tmp_path):
+    with pytest.raises(reelset.InvalidError, match="macOS"):
+        reelset.save(tmp_path / "a.npz", {"__MACOSX/a": GRID})

@@ -3,7 +3,10 @@
 import json
 import unicodedata
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+import reelset
 from building import put, rows, skipped, table, tree
 from support import cli
 
@@ -174,3 +177,19 @@ def test_rows_with_no_file_and_files_with_no_row_are_reported(build, tmp_path):
     assert "clips/café.mp4: no row names this file" in build(text, "--on-error", "skip")
     assert list(skipped(tmp_path / "out")) == ["gone.mp4", "Total", "clips/café.mp4"]
     assert table(tmp_path / "out")["n"].to_pylist() == [2, 3]
+
+
+def test_appended_classes_go_by_their_names(tmp_path):
+    for names, options in ((["cat", "dog"], {}), (["emu", "dog"], {"append": True})):
+        source = put(tmp_path / names[0], f"{names[0]}.mp4", "b.mp4")
+        features = reelset.Features(file_name="string", label=reelset.ClassLabel(names))
+        columns = {"file_name": [f"{names[0]}.mp4", "b.mp4"], "label": [0, 1]}
+        pq.write_table(pa.table(columns, features.arrow_schema), source / "metadata.parquet")
+        reelset.build(source, tmp_path / "out", **options)
+    dataset = reelset.open(tmp_path / "out")
+    assert dataset.features["label"].int2str(dataset["label"]) == ["cat", "dog", "emu", "dog"]
+
+
+def test_keys_that_are_data_are_refused(build):
+    lines = (json.dumps({"file_name": "c.mp4", f"id{n}": 1}) for n in range(10_001))
+    assert "10000 different keys" in build("\n".join(lines), name="metadata.jsonl", status=1)

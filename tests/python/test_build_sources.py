@@ -421,3 +421,11 @@ def test_a_table_may_name_files_of_the_dataset_that_it_replaces(tmp_path, src, o
     cli("build", tmp_path / "new.csv", out, "--overwrite", "--on-error", "skip", *flags)
     assert len(rows(out)) == 2
     assert reelset.open(out).open_file(0, "video").read() == (src / "long.mp4").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_a_name_that_a_zip_holds_twice_is_told_of(tmp_path, out):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for sample in SAMPLES[:2]:
+            archive.write(sample, "a.mp4")
+    assert "holds a.mp4 more than once" in reelset.build(tmp_path / "a.zip", out).notes[0]

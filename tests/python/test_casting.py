@@ -238,3 +238,24 @@ def test_plain_values_and_labels_cast_without_loss():
     ]:
         with pytest.raises(reelset.InvalidError):
             feature.cast_storage(pa.array(values))
+
+
+@pytest.mark.parametrize(
+    ("values", "to", "fits"),
+    [
+        (pa.array([1, 2**53]), "float64", True),
+        (pa.array([1, 2**53 + 1]), "float64", False),
+        (pa.array([1, 2**63 - 1]), "float32", False),
+        (pa.array([-0.0, None]), "int8", True),
+        (pa.array([1.0, 1.5], pa.float32()), "int8", False),
+        (pa.array([0.1, 0.2]), "float32", True),
+        (pa.array([0, 10**9], pa.timestamp("ns")), "timestamp[s]", True),
+        (pa.array([0, 10**9 + 1], pa.timestamp("ns")), "timestamp[s]", False),
+    ],
+)
+def test_a_cast_changes_no_value_but_to_round_floats(values, to, fits):
+    if fits:
+        assert reelset.Value(to).cast_storage(values) == values.cast(reelset.Value(to).pa_type)
+    else:
+        with pytest.raises(reelset.InvalidError, match="row 1"):
+            reelset.Value(to).cast_storage(values)

@@ -338,3 +338,50 @@ def test_a_reader_of_the_callers_own_file_needs_no_allow(tmp_path):
 def test_a_misspelt_column_is_pointed_out(tmp_path, wrap):
     with pytest.warns(UserWarning, match=r'"video".*"clip"'):
         reelset.write(tmp_path, wrap([{"clip": str(BARS)}]), features={"video": "video"})
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("label", [None, 0])
+def test_a_new_split_leaves_the_types_of_the_old_ones(tmp_path, label, overwrite):
+    features = {"label": reelset.ClassLabel(["cat", "dog"])}
+    reelset.write(tmp_path, [{"label": "dog"}], features=features)
+    reelset.write(tmp_path, [{"label": label}], split="test", overwrite=overwrite)
+    for split, expected in (("train", 1), ("test", label)):
+        dataset = reelset.open(tmp_path, split=split)
+        assert (dict(dataset.features), dataset["label"]) == (features, [expected])
+
+
+def test_overwriting_a_damaged_split_leaves_the_others(tmp_path):
+    reelset.write(tmp_path, {"train": [{"n": 1}], "test": [{"n": 2}]})
+    next(tmp_path.glob("data/train-*")).unlink()
+    reelset.write(tmp_path, [{"n": 3}], overwrite=True)
+    assert [reelset.open(tmp_path, split=split)["n"] for split in ("train", "test")] == [[3], [2]]
+
+
+def test_a_damaged_column_can_be_replaced_and_written(tmp_path):
+    reelset.write(tmp_path / "a", [{"video": b"first"}], features={"video": UNDECODED})
+    shard = next(tmp_path.glob("a/data/*"))
+    shard.write_bytes(shard.read_bytes().replace(b"first", b"f1rst"))
+    damaged = reelset.open(tmp_path / "a")
+    with pytest.raises(reelset.CorruptError, match="checksum"):
+        reelset.write(tmp_path / "b", damaged)
+    mended = damaged.with_column("video", [b"second"]).cast_column("video", UNDECODED)
+    reelset.write(tmp_path / "b", mended)
+    assert reelset.open(tmp_path / "b")[0]["video"]["bytes"] == b"second"
+
+
+def test_the_fingerprint_follows_added_numbers():
+    dataset = reelset.open(CLIPS)
+    starts = [[0.5] * 6, [0.5] * 6, [0.5] * 5 + [1.0]]
+    first, same, other = (dataset.with_column("start", one).fingerprint for one in starts)
+    assert first == same != other
+
+
+def test_arguments_that_would_be_ignored_are_refused(tmp_path):
+    for function in (reelset.preview, reelset.verify):
+        with pytest.raises(reelset.InvalidError, match="open already"):
+            function(reelset.open(CLIPS), split="test")
+    with pytest.raises(reelset.InvalidError, match="shard size"):
+        reelset.write(tmp_path, [{"n": 1}], shard_size=0)
+    with pytest.raises(TypeError, match="give columns as an Arrow table"):
+        reelset.write(tmp_path, {"n": [1, 2]})

@@ -250,7 +250,7 @@ def test_bad_rows(files, tmp_path):
     assert content(batches) == content(loaders[1])
     assert len(rows_of(batches)) == 7 and set(rows_of(batches)) == {0, 2, 5, 6}
     assert all(batch.columns["label"].tolist() == batch.rows.tolist() for batch in batches)
-    assert loaders[0].skipped == [1, 3, 4] and "null" in loaders[0].skip_reasons[3]
+    assert loaders[0].skipped == [1, 3, 4] and "null" in str(loaders[0].skip_reasons[3])
     with pytest.raises(reelset.Error, match="every row is bad"):
         list(reelset.ClipLoader(dataset.select([1, 3]), on_error="skip"))
     for rows in ([1] * 150, [1] * 100 + [0] * 100):
@@ -342,3 +342,11 @@ def test_the_training_example_learns():
     losses = subprocess.check_output([sys.executable, ROOT / "examples/train.py"], text=True)
     first, *_, last = (float(line.split()[-1]) for line in losses.splitlines() if "loss" in line)
     assert last < first / 2
+
+
+def test_a_state_with_an_unknown_option_is_refused(dataset):
+    loader = reelset.ClipLoader(dataset, threads=0, **SMALL)
+    state = loader.state_dict()
+    state["settings"]["of_a_later_release"] = 1
+    with pytest.raises(reelset.InvalidError, match="of_a_later_release"):
+        loader.load_state_dict(state)

@@ -11,10 +11,10 @@ import pytest
 import reelset
 import safetensors.torch
 import torch
-from arrays_support import CountingFile, assert_same, written
+from arrays_support import assert_same, written
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from reelset import ParameterSet
-from support import cli
+from support import CountingFile, cli
 
 W = np.arange(6, dtype="f4").reshape(2, 3)
 
@@ -198,7 +198,7 @@ def test_a_cell_is_safetensors_in_order():
     feature = pickle.loads(pickle.dumps(reelset.Parameters()))
     cell = feature.encode_example(module)
     decoded, state = feature.decode_example(cell), module.state_dict()
-    assert decoded.names() == list(state)
+    assert decoded.names == list(state)
     assert pickle.loads(pickle.dumps(decoded)) == decoded == ParameterSet(module)
     for name, tensor in safetensors.torch.load(cell["bytes"]).items():
         assert tensor.equal(state[name]) and decoded.get(name, output="torch").equal(tensor)

@@ -1,6 +1,7 @@
 """What a release promises: its public surface stays, and what it stored still opens.
 
-After adding to the surface, run this with UPDATE_SURFACE=1. A line may be added, but never removed.
+After adding to the surface, run this with UPDATE_SURFACE=1. That never removes a line: where a
+signature has only grown, delete its old line by hand.
 """
 
 import html
@@ -8,26 +9,44 @@ import importlib
 import inspect
 import os
 import re
+import typing
 
 import numpy as np
 import pytest
 import reelset
+import tomllib
 from support import BINARY, ROOT, cli, read_codes
+
+UNPROMISED = re.compile(r"Freeze|Unpin|UnwindSafe|StructuralPartialEq|^!")
+PROTOCOLS = re.compile(
+    r"__(getitem|setitem|len|iter|next|contains|enter|exit|bool|arrow_c_\w+)__|_repr_html_"
+)
+
+
+def plain(markup):
+    text = re.sub(r"<summary.*?</summary>|<[^>]*>", "", markup.replace("<div", " <div"))
+    return " ".join(html.unescape(text).split())
 
 
 def rust_surface():
-    """Declarations and inherent methods, from the pages that `cargo doc` wrote."""
+    """Declarations, methods, trait impls and re-exports, from the pages that `cargo doc` wrote."""
     docs = BINARY.parents[1] / "doc/reelset"
     pages = re.findall(r'<li><a href="([^"#]+\.html)">([\w:]+)<', (docs / "all.html").read_text())
     for page, name in pages:
-        own = re.split(r'id="(?:trait-implementations|implementors)"', (docs / page).read_text())[0]
+        text = (docs / page).read_text().split('id="blanket-implementations"')[0]
+        own, *rest = re.split(r'id="(?:(?:trait|synthetic)-implementations|implementors)"', text)
         for part in re.findall(
             r'item-decl">(.*?)</pre>|<h4 class="code-header">(.*?)</h4>', own, re.S
         ):
-            text = re.sub(
-                r"<summary.*?</summary>|<[^>]*>", "", "".join(part).replace("<div", " <div")
-            )
-            yield f"{name}: {' '.join(html.unescape(text).split())}"
+            yield f"{name}: {plain(''.join(part))}"
+        impls = map(plain, re.findall(r'<h3 class="code-header">(.*?)</h3>', "".join(rest), re.S))
+        traits = {re.sub(rf"^impl | for {name.split(':')[-1]}$", "", one) for one in impls}
+        yield from (f"{name}: {trait}" for trait in traits if not UNPROMISED.search(trait))
+    yield from map(
+        plain, re.findall(r"<code>(pub use .*?)</code>", (docs / "index.html").read_text())
+    )
+    features = tomllib.loads((ROOT / "Cargo.toml").read_text())["features"]
+    yield from (f"feature {name}" for name in features)
 
 
 def describe(name, value):
@@ -35,7 +54,12 @@ def describe(name, value):
         parameters = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):
         return name
-    bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+    bare = [
+        one
+        if typing.get_origin(one.annotation) is typing.Literal
+        else one.replace(annotation=one.empty)
+        for one in parameters
+    ]
     return f"{name}{inspect.Signature(bare)}"
 
 
@@ -47,28 +71,46 @@ def python_surface():
         if inspect.ismodule(value):
             continue
         yield describe(name, value)
-        ours = [
-            base for base in getattr(value, "__mro__", ()) if base.__module__.startswith("reelset")
-        ]
-        for member in {member for base in ours for member in vars(base) if member[0] != "_"}:
-            yield describe(f"{name}.{member}", getattr(value, member))
+        for base in getattr(value, "__mro__", ()):
+            if base.__module__.startswith("reelset"):
+                for member in vars(base):
+                    if member[0] != "_":
+                        yield describe(f"{name}.{member}", getattr(value, member))
+                    elif PROTOCOLS.fullmatch(member):
+                        yield f"{name}.{member}"
+            elif base is not object:
+                yield f"{name} is a {base.__name__}"
 
 
 def command_surface():
+    """Arguments in their order, and flags with their defaults and possible values."""
     for command in set(re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.M)) - {"help"}:
-        for flag in re.findall(
-            r"^ {2,6}((?:-\w, )?--[\w-]+|[<\[][A-Z]+[>\]])", cli(command, "--help").stdout, re.M
+        text = cli(command, "-h").stdout
+        yield re.search(r"Usage: (.*)", text)[1]
+        for flag, rest in re.findall(
+            r"^ {2,6}((?:-\w, )?--[\w-]+|[<\[][A-Z]+[>\]])(.*(?:\n {8}.*)*)", text, re.M
         ):
-            yield f"reelset {command} {flag}"
+            facts = re.findall(r"\[(?:default: \S+|possible values: [^]]*)\]", rest)
+            yield " ".join(["reelset", command, flag, *facts])
+    for source in ROOT.glob("src/**/*.rs"):
+        yield from re.findall(r'"(REELSET_[A-Z_]+)"', source.read_text())
 
 
 @pytest.mark.parametrize("surface", [rust_surface, python_surface, command_surface])
 def test_the_public_surface_is_the_recorded_one(surface):
     record, lines = ROOT / f"tests/data/{surface.__name__}.txt", sorted(set(surface()))
+    recorded = record.read_text().splitlines()
     if os.environ.get("UPDATE_SURFACE"):
-        record.write_text("".join(f"{line}\n" for line in lines))
+        recorded = sorted({*recorded, *lines})
+        record.write_text("".join(f"{line}\n" for line in recorded))
     assert len(lines) > 50
-    assert lines == record.read_text().splitlines()
+    assert lines == recorded
+
+
+def test_the_stubs_match_the_extension():
+    stubs = "".join(path.read_text() for path in (ROOT / "python/reelset/_reelset").glob("*.pyi"))
+    declared = set(re.findall(r"^(?:class|def) (\w+)", stubs, re.M))
+    assert declared == {name for name in dir(reelset._reelset) if name[0] != "_"}
 
 
 def test_a_dataset_of_format_version_1_opens_whole():

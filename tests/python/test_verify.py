@@ -16,7 +16,7 @@ def clip(tmp_path_factory):
 
 
 def places(report):
-    return [(split, error.row, error.column) for split, error in report.bad]
+    return [(error.split, error.row, error.column) for error in report.bad]
 
 
 def test_a_sound_dataset_passes_with_every_kind_of_cell(clip, tmp_path):
@@ -30,7 +30,9 @@ def test_a_sound_dataset_passes_with_every_kind_of_cell(clip, tmp_path):
     }
     audio = reelset.Features.from_dict({"sound": {"_type": "Audio"}})
     reelset.write(tmp_path / "out", [row, dict.fromkeys(row)], features=features | audio)
-    assert reelset.verify(tmp_path / "out") == reelset.VerifyReport(2, 5, 1, [])
+    assert reelset.verify(tmp_path / "out") == reelset.VerifyReport(
+        rows=2, cells=5, undecoded=1, bad=[]
+    )
     assert cli("verify", tmp_path / "out").stdout.startswith("ok: 2 rows, 5 files (1 only read")
 
 
@@ -68,7 +70,7 @@ def test_a_flipped_bit_that_still_decodes_is_found_by_its_checksum(tmp_path):
     assert reelset.open(tmp_path / "out")[1]["a"][500] == 3
     report = reelset.verify(tmp_path / "out")
     assert places(report) == [("train", 1, "a")]
-    assert "checksum" in str(report.bad[0][1])
+    assert "checksum" in str(report.bad[0])
 
 
 def test_bare_structs_links_and_all_splits_are_checked(clip, tmp_path):

@@ -162,3 +162,9 @@ def test_a_limit_names_its_setting(limit, tmp_path, monkeypatch):
     monkeypatch.setenv(f"REELSET_MAX_{limit}", "20")
     done = cli("frames", path, "--uniform", 2, "-o", tmp_path / "a.npy", status=1)
     assert f"REELSET_MAX_{limit}" in done.stderr
+
+
+def test_a_mistyped_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("REELSET_MAX_INFLATED_BYTES", "1e9")
+    done = cli("info", make_video(tmp_path / "a.mp4", 2), status=1)
+    assert 'REELSET_MAX_INFLATED_BYTES: "1e9" is not a size' in done.stderr

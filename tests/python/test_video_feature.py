@@ -69,7 +69,7 @@ def test_what_is_no_video_is_refused():
     for frames in [np.zeros((2, 8, 8, 3)), np.zeros((2, 8, 8, 5), np.uint8), [], [[[1], [2, 3]]]]:
         with pytest.raises(reelset.InvalidError):
             VIDEO.encode_example(frames)
-    with pytest.raises(reelset.Error, match="frame_rat"):
+    with pytest.raises(TypeError, match="frame_rat"):
         reelset.Video(frame_rat=3)
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import reelset
-from support import CLIPS, cli, coded_frames, ffmpeg, make_video, read_codes
+from support import CLIPS, CountingFile, cli, coded_frames, ffmpeg, make_video, read_codes
 
 
 @pytest.fixture(scope="module")
@@ -19,15 +19,6 @@ def path(tmp_path_factory):
 
 def psnr(a, b):
     return 10 * np.log10(255**2 / max(np.mean((np.float64(a) - np.float64(b)) ** 2), 1e-9))
-
-
-class CountingFile(io.BytesIO):
-    count = 0
-
-    def read(self, size=-1):
-        data = super().read(size)
-        self.count += len(data)
-        return data
 
 
 def test_indices_slices_and_cursors(path):
@@ -241,3 +232,39 @@ def test_the_frames_command(path, tmp_path):
     assert 'row 0, column "video"' in done.stderr and "frame 72 is out of range" in done.stderr
     cli("frames", path, "--indices", 0, "-o", tmp_path / "b.gif", status=2)
     assert not list(tmp_path.glob("b.*"))
+
+
+def test_a_mask_is_not_taken_for_frames_0_and_1(path):
+    with pytest.raises(TypeError, match="mask"):
+        reelset.VideoReader(path)[np.arange(60) > 30]
+
+
+def test_a_source_needs_only_read_and_seek_and_may_be_interrupted(path):
+    class Bare:
+        def __init__(self, read=None):
+            file = io.BytesIO(path.read_bytes())
+            self.read, self.seek = read or file.read, file.seek
+
+    def interrupt(size):
+        raise KeyboardInterrupt
+
+    assert read_codes(reelset.VideoReader(Bare())[5:7]) == [5, 6]
+    with pytest.raises(KeyboardInterrupt):
+        reelset.VideoReader(Bare(interrupt))
+
+
+def test_readers_made_from_a_cell_still_name_its_row():
+    cell = reelset.open(CLIPS)[4]["video"]
+    for reader in (cell.segment(0.5), reelset.VideoReader(cell, size=(8, 8))):
+        with pytest.raises(reelset.OutOfRangeError, match='row 4, column "video"'):
+            reader[999]
+
+
+def test_colour_tags_with_no_meaning_count_as_absent(tmp_path):
+    tags = "matrix_coefficients=200:colour_primaries=15:transfer_characteristics=99"
+    plain = reelset.VideoReader(make_video(tmp_path / "a.ts", 3, "-c:v", "mpeg2video"))
+    ffmpeg(
+        "-i", tmp_path / "a.ts", "-c", "copy", "-bsf:v", f"mpeg2_metadata={tags}", tmp_path / "b.ts"
+    )
+    tagged = reelset.VideoReader(tmp_path / "b.ts")
+    assert tagged.metadata.color_matrix is None and np.array_equal(tagged[:], plain[:])

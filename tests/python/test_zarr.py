@@ -349,3 +349,9 @@ def test_an_object_store_is_written_and_read(s3):  # noqa: F811
         assert_same(reelset.load(url), {"obs/depth": RAMP})
     with pytest.raises(FileExistsError):
         reelset.save("s3://data/arrays/a.zarr", RAMP)
+
+
+def test_a_file_url_is_overwritten_as_a_path_is(tmp_path):
+    for array in (RAMP, WAVE):
+        reelset.save((tmp_path / "a.zarr").as_uri(), array, overwrite=True)
+    assert_same(read(tmp_path / "a.zarr"), WAVE)

@@ -3,9 +3,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, SupportsIndex, final, overload
 
+from .._dataset import Access
 from .._feature import Features
-
-_Access = tuple[str | bool | None, dict[str, str | bool | None], list[str]]
 
 @final
 class Dataset:
@@ -44,7 +43,7 @@ class NativeFile:
 def open_dataset(
     source: str | os.PathLike[str],
     choice: tuple[str | None, str | None, str | None],
-    access: _Access,
+    access: Access,
     fingerprint: str | None,
 ) -> Dataset: ...
 def concat_datasets(parts: list[Dataset]) -> Dataset: ...
@@ -54,5 +53,5 @@ def write_splits(
     splits: list[tuple[str, Any]],
     features: Any,
     options: tuple[str, bool, bool],
-    access: _Access,
+    access: Access,
 ) -> None: ...

@@ -1,13 +1,12 @@
 import os
 from typing import final
 
+from .._dataset import Opening
 from .._errors import Error
-
-_Opening = tuple[str | None, str | None, str | None, str | bool | None]
 
 @final
 class Preview:
-    def save(self, path: str | os.PathLike[str]) -> None: ...
+    def save(self, out: str | os.PathLike[str]) -> None: ...
     def to_png(self) -> bytes: ...
     def to_html(self) -> str: ...
     @property
@@ -15,8 +14,5 @@ class Preview:
     def _repr_html_(self) -> str: ...
 
 def make_preview(
-    source: object, opening: _Opening, rows: int, spread: bool, frames: int | None, height: int
+    source: object, opening: Opening, rows: int, spread: bool, frames: int | None, height: int
 ) -> Preview: ...
-def verify_splits(
-    source: object, opening: _Opening, threads: int | None
-) -> list[tuple[str | None, int, int, int, list[Error]]]: ...

@@ -41,7 +41,7 @@ class VideoReader:
 class VideoWriter:
     def __new__(
         cls,
-        path: str | os.PathLike[str],
+        out: str | os.PathLike[str],
         *,
         frame_rate: float | None = None,
         codec: str | None = None,
@@ -59,3 +59,11 @@ class VideoWriter:
         traceback: TracebackType | None,
         /,
     ) -> None: ...
+
+def restore_reader(
+    source: object,
+    options: dict[str, Any],
+    origin: str | None,
+    frames: tuple[int, int] | None,
+    cursor: int,
+) -> VideoReader: ...

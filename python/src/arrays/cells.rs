@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 use pyo3_arrow::input::AnyArray;
 use reelset::bytes::Bytes;
-use reelset::feature::{Array, FileFeature, renumber};
+use reelset::feature::{Array, FileFeature};
 use reelset::{Cell, Context, Error, ErrorKind, Feature, Parameters, Tensor};
 
 use super::file::NativeArrayFile;
@@ -85,8 +85,9 @@ pub(super) fn decode_array_column<'py>(
     let decode = || {
         chunks.iter().try_fold(Vec::new(), |mut tensors, chunk| {
             let first = tensors.len() as u64;
-            let mut more =
-                array.decode_column(chunk, &context).map_err(|e| renumber(e, |row| first + row))?;
+            let mut more = array
+                .decode_column(chunk, &context)
+                .map_err(|e| e.renumbered(|row| first + row))?;
             if tensors.is_empty() {
                 return Ok(more);
             }

@@ -145,14 +145,14 @@ impl NativeArrayFile {
         let format: Option<Format> = format.map(str::parse).transpose().or_raise()?;
         let options = format.into_iter().fold(options, SaveOptions::with_format);
         let mut bytes = Cursor::new(Vec::new());
-        let notes = interruptible(py, |cancel| {
+        let report = interruptible(py, |cancel| {
             let file = self.0.clone().with_cancel(cancel);
             match &location {
                 Some(location) => file.save(location, &options),
                 None => file.write(&mut bytes, options.format_for("")?, &options),
             }
         })?;
-        Ok((PyBytes::new(py, bytes.get_ref()), notes))
+        Ok((PyBytes::new(py, bytes.get_ref()), report.notes))
     }
 }
 

@@ -19,7 +19,7 @@ impl Size {
     fn bytes(self) -> PyResult<u64> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
-            Self::Text(text) => Build::parse_size(&text).or_raise(),
+            Self::Text(text) => reelset::parse_size(&text).or_raise(),
         }
     }
 }
@@ -36,7 +36,7 @@ struct Settings<'py> {
     append: bool,
     split: Option<String>,
     name: Option<String>,
-    columns: Option<BTreeMap<String, String>>,
+    column_types: Option<BTreeMap<String, String>>,
     encoding: Option<String>,
     preset: Option<String>,
     short_side: Option<u32>,
@@ -72,9 +72,9 @@ impl Settings<'_> {
     fn options(self) -> PyResult<BuildOptions> {
         let on_error = match self.on_error.as_str() {
             "skip" => OnError::Skip,
-            "fail" | "raise" => OnError::Raise,
+            "raise" | "fail" => OnError::Raise,
             other => {
-                return Err(invalid(format!("on_error is \"fail\" or \"skip\", not {other:?}")));
+                return Err(invalid(format!("on_error is \"raise\" or \"skip\", not {other:?}")));
             }
         };
         let mut options =
@@ -93,13 +93,13 @@ impl Settings<'_> {
         options = self.name.into_iter().fold(options, BuildOptions::with_name);
         options = self.encoding.into_iter().fold(options, BuildOptions::with_encoding);
         options = self.threads.into_iter().fold(options, BuildOptions::with_threads);
-        for (name, kind) in self.columns.into_iter().flatten() {
-            options = options.with_column(name, kind.parse().or_raise()?);
+        for (name, kind) in self.column_types.into_iter().flatten() {
+            options = options.with_column_type(name, kind.parse().or_raise()?);
         }
         match (self.part, self.finish) {
             (Some(_), true) => Err(invalid("choose part or finish, not both")),
             (Some((index, count)), _) => Ok(options.with_part(index, count)),
-            (None, true) => Ok(options.with_finish_only()),
+            (None, true) => Ok(options.with_finish(true)),
             (None, false) => Ok(options),
         }
     }

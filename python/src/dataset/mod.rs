@@ -12,10 +12,7 @@ use pyo3::prelude::*;
 pub(crate) use rows::PyDataset;
 pub(crate) use to_python::Place;
 
-use crate::common::{RepoTokens, TokenArgument};
-
-/// The `token`, `token_per_repo_id` and `allow` arguments.
-type Access = (Option<TokenArgument>, Option<RepoTokens>, Vec<String>);
+use crate::common::Access;
 
 fn helpers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("reelset._values")

@@ -8,7 +8,7 @@ use pyo3_arrow::input::AnyArray;
 use reelset::arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use reelset::arrow::datatypes::{Field, FieldRef};
 use reelset::arrow::ffi_stream::FFI_ArrowArrayStream;
-use reelset::{Context, Dataset, Error, ErrorKind, OpenOptions, Value};
+use reelset::{Dataset, Error, ErrorKind, Value};
 
 use super::file::NativeFile;
 use super::pickle::Recipe;
@@ -35,18 +35,12 @@ pub(crate) struct PyDataset {
 #[pyfunction]
 pub(super) fn open_dataset(
     source: &Bound<'_, PyAny>,
-    choice: (Option<String>, Option<String>, Option<String>),
+    choice: common::Choice,
     access: Access,
     fingerprint: Option<String>,
 ) -> PyResult<PyDataset> {
-    let ((split, name, revision), (token, token_per_repo_id, allow)) = (choice, access.clone());
     let (py, source) = (source.py(), common::location(source)?);
-    let context =
-        allow.iter().fold(common::context(token, token_per_repo_id, None)?, Context::allow);
-    let options = OpenOptions::new().with_context(context);
-    let options = split.iter().fold(options, OpenOptions::with_split);
-    let options = name.iter().fold(options, OpenOptions::with_name);
-    let options = revision.iter().fold(options, OpenOptions::with_revision);
+    let (name, options) = (choice.1.clone(), common::open_options(choice, access.clone())?);
     let inner = py.detach(|| Dataset::open_with(&source, &options)).or_raise()?;
     if fingerprint.is_some_and(|pickled| pickled != inner.fingerprint()) {
         return Err(invalid("the dataset's files have changed since it was pickled"));

@@ -173,15 +173,13 @@ pub(super) fn write_splits<'py>(
     options: (String, bool, bool),
     access: Access,
 ) -> PyResult<()> {
-    let ((shard_size, link, overwrite), (token, token_per_repo_id, allow)) = (options, access);
+    let (shard_size, link, overwrite) = options;
     let (py, out) = (out.py(), common::location(out)?);
     let options = WriteOptions::new()
-        .with_shard_size_text(&shard_size)
-        .or_raise()?
+        .with_shard_size(reelset::parse_size(&shard_size).or_raise()?)
         .with_link(link)
         .with_overwrite(overwrite)
-        .with_context(common::context(token, token_per_repo_id, None)?);
-    let options = allow.iter().fold(options, WriteOptions::allow);
+        .with_context(common::access_context(access)?);
     let mut inputs =
         splits.iter().map(|(_, data)| Input::new(data)).collect::<PyResult<Vec<_>>>()?;
     let declared = features.map(features_from_py).transpose()?.unwrap_or_default();

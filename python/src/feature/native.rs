@@ -11,7 +11,7 @@ use reelset::arrow::array::{Array, ArrayRef, new_empty_array};
 use reelset::arrow::datatypes::Field;
 use reelset::arrow::ipc::reader::StreamReader;
 use reelset::arrow::ipc::writer::StreamWriter;
-use reelset::feature::{FileFeature, renumber};
+use reelset::feature::FileFeature;
 use reelset::{ClassLabel, Error, FeatureType, Features};
 
 use super::cells;
@@ -220,7 +220,7 @@ impl Column {
         let (mut converted, mut first_row) = (Vec::new(), 0);
         for chunk in &self.chunks {
             let parts = convert(&self.field, chunk);
-            converted.extend(parts.map_err(|error| renumber(error, |row| first_row + row))?);
+            converted.extend(parts.map_err(|error| error.renumbered(|row| first_row + row))?);
             first_row += chunk.len() as u64;
         }
         Ok(converted)

@@ -61,8 +61,8 @@ impl NativeLoader {
         py.detach(|| self.loader.load_state(&state)).or_raise()
     }
 
-    fn skipped(&self) -> Vec<(usize, String)> {
-        self.loader.skipped().into_iter().map(|(row, error)| (row, error.to_string())).collect()
+    fn skipped(&self) -> Vec<PyErr> {
+        self.loader.skipped().iter().map(crate::common::exception).collect()
     }
 
     fn batches(&self, py: Python<'_>, worker: usize, workers: usize) -> NativeBatches {

@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PySlice, PyString};
+use pyo3::types::{PyBool, PyBytes, PyDict, PySlice, PyString};
 use reelset::{Error, ErrorKind, Selection, VideoOptions, VideoReader};
 
 use super::frames::{Output, size_from_py};
 use crate::common::{self, OrRaise, TokenArgument, invalid};
 
 type Opener = Box<dyn Fn() -> reelset::Result<VideoReader> + Send + Sync>;
-type Blame = Box<dyn Fn(Error) -> Error + Send + Sync>;
+type Blame = Arc<dyn Fn(Error) -> Error + Send + Sync>;
 
 /// Exact random access to the frames of a video.
 ///
@@ -61,7 +61,7 @@ impl PyVideoReader {
     ) -> Self {
         Self {
             opener: Some(Box::new(opener)),
-            blame: Some(Box::new(blame)),
+            blame: Some(Arc::new(blame)),
             ..Self::open(None, Output::numpy())
         }
     }
@@ -99,6 +99,11 @@ impl PyVideoReader {
 
     /// Counts negative numbers from the end.
     fn frame_number(&self, index: &Bound<'_, PyAny>) -> PyResult<usize> {
+        if index.is_instance_of::<PyBool>() {
+            return Err(PyTypeError::new_err(
+                "a mask cannot pick frames; give their numbers, as numpy.flatnonzero(mask) does",
+            ));
+        }
         let number = match index.extract::<i64>() {
             Ok(number) => number,
             Err(error) if error.is_instance_of::<PyOverflowError>(index.py()) => i64::MIN,
@@ -134,6 +139,7 @@ impl PyVideoReader {
     fn derive(&self, py: Python<'_>, reader: VideoReader) -> PyResult<Self> {
         Ok(Self {
             location: self.location.clone(),
+            blame: self.blame.clone(),
             ..Self::open(Some(reader), Output::new(py, &self.output.name)?)
         })
     }
@@ -169,6 +175,7 @@ impl PyVideoReader {
             let reader = other.get().with(py, |reader| reader.with_options(&options))?;
             return Ok(Self {
                 location: other.get().location.clone(),
+                blame: other.get().blame.clone(),
                 ..Self::open(Some(reader), output)
             });
         }

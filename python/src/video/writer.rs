@@ -13,7 +13,7 @@ use crate::common::{OrRaise, invalid};
 /// Encodes frames one by one. The file appears when the writer is closed, and not after an error.
 ///
 /// Args:
-///     path: A local file ending in `.mp4`, `.mov`, `.mkv` or `.webm`.
+///     out: A local file ending in `.mp4`, `.mov`, `.mkv` or `.webm`.
 ///     frame_rate: Frames a second; 30 by default.
 ///     codec: `"h264"` (the default), `"hevc"`, `"vp9"`, `"av1"`, `"vp8"`, `"mpeg4"` or `"mjpeg"`.
 ///     quality: The codec's constant rate factor. Lower is better and larger.
@@ -39,9 +39,10 @@ impl PyVideoWriter {
         if samples.ndim() == 2 {
             samples.insert_axis_inplace(Axis(2));
         }
-        let refusal =
-            invalid(format!("a frame must be (height, width, 3 or 1), not {:?}", samples.shape()));
-        let samples = samples.into_dimensionality::<Ix3>().map_err(|_| refusal)?;
+        let refusal = |_| {
+            invalid(format!("a frame must be (height, width, 3 or 1), not {:?}", samples.shape()))
+        };
+        let samples = samples.view().into_dimensionality::<Ix3>().map_err(refusal)?;
         let write = || match &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(writer) => writer.write(samples.view()),
             None => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
@@ -53,9 +54,9 @@ impl PyVideoWriter {
 #[pymethods]
 impl PyVideoWriter {
     #[new]
-    #[pyo3(signature = (path, *, frame_rate=None, codec=None, quality=None, key_frame_interval=None, lossless=false))]
+    #[pyo3(signature = (out, *, frame_rate=None, codec=None, quality=None, key_frame_interval=None, lossless=false))]
     fn new(
-        path: PathBuf,
+        out: PathBuf,
         frame_rate: Option<f64>,
         codec: Option<String>,
         quality: Option<u32>,
@@ -69,8 +70,8 @@ impl PyVideoWriter {
         options =
             key_frame_interval.into_iter().fold(options, EncodeOptions::with_key_frame_interval);
         Ok(Self {
-            writer: Mutex::new(Some(VideoWriter::create(&path, &options).or_raise()?)),
-            path,
+            writer: Mutex::new(Some(VideoWriter::create(&out, &options).or_raise()?)),
+            path: out,
         })
     }
 

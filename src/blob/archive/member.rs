@@ -53,12 +53,7 @@ impl Compression {
 
 /// A decoder's own errors mean damage; those of the blob under it pass through.
 fn damage(error: io::Error) -> Error {
-    let ours = error.downcast::<Error>();
-    ours.unwrap_or_else(|error| {
-        Error::corrupt(format!(
-            "the compressed data fails its checksum, or is damaged or cut short: {error}"
-        ))
-    })
+    Error::from_decoder(error, "the compressed data fails its checksum, or is damaged or cut short")
 }
 
 fn wrong_checksum() -> Error {

@@ -1,6 +1,7 @@
 //! Zip and tar archives, whose members are blobs.
 
 mod member;
+mod metered;
 mod tar;
 mod zip;
 

@@ -4,11 +4,12 @@ use std::io;
 
 use ::tar::{Archive, EntryType, Header};
 
+use super::metered::Metered;
 use super::{Content, Index, Member};
 use crate::blob::context::Context;
 use crate::blob::location::{join_names, member_name};
 use crate::blob::window::Blob;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// The oldest tars have no magic, so the header's checksum tells. An empty tar is all zeros.
 pub(super) fn starts(head: &[u8]) -> bool {
@@ -25,7 +26,8 @@ pub(super) fn starts(head: &[u8]) -> bool {
 pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
     let mut index = Index::default();
     let mut links = Vec::new();
-    let mut archive = Archive::new(blob.reader());
+    let mut archive =
+        Archive::new(Metered::new(blob, context.limits(), "the size of a member's header"));
     // Tars that were joined with `cat` have end blocks between their members.
     archive.set_ignore_zeros(true);
     for entry in archive.entries_with_seek().map_err(damage)? {
@@ -69,7 +71,5 @@ pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
 
 /// The crate reports a malformed header as a failure of I/O.
 fn damage(error: io::Error) -> Error {
-    error.downcast::<Error>().unwrap_or_else(|error| {
-        Error::new(ErrorKind::Corrupt, format!("the tar is damaged or cut short: {error}"))
-    })
+    Error::from_decoder(error, "the tar is damaged or cut short")
 }

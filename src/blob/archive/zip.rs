@@ -1,11 +1,13 @@
 //! A zip's index, from its central directory alone.
 
-use std::io::BufReader;
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Read};
 
 use ::zip::result::ZipError;
 use ::zip::{CompressionMethod, ZipArchive};
 
 use super::member::{Checked, Compression, Inflating};
+use super::metered::Metered;
 use super::{Content, Index, Member};
 use crate::blob::context::Context;
 use crate::blob::window::Blob;
@@ -14,9 +16,12 @@ use crate::limits::{Limit, Limits};
 
 const MEMBER_MAGIC: &[u8] = b"PK\x03\x04";
 const END_MAGIC: &[u8] = b"PK\x05\x06";
+const ENTRY_MAGIC: &[u8] = b"PK\x01\x02";
 const MEMBER_HEADER: u64 = 30;
+const DIRECTORY_ENTRY: usize = 46;
+const END_RECORD: usize = 22;
 /// The end record with the longest comment.
-const LONGEST_END: u64 = 22 + 0xFFFF;
+const LONGEST_END: u64 = END_RECORD as u64 + 0xFFFF;
 /// Deflate cannot shrink anything by more than this.
 const BEST_DEFLATE_RATIO: u64 = 1032;
 
@@ -43,8 +48,14 @@ pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
             "this is neither a zip nor a tar"
         }));
     }
-    let archive = ZipArchive::new(BufReader::new(blob.reader())).map_err(damage)?;
+    let reader = Metered::new(blob, context.limits(), "the size of the zip's directory");
+    let archive = ZipArchive::new(BufReader::new(reader)).map_err(damage)?;
     let mut index = Index { is_zip: true, ..Index::default() };
+    let end = tail.last_chunk::<END_RECORD>().filter(|end| end.starts_with(END_MAGIC));
+    if end.is_none_or(|end| number(end, 10) != archive.len()) {
+        index.repeated =
+            repeated_names(&blob.slice(archive.central_directory_start()..blob.len())?)?;
+    }
     for position in 0..archive.len() {
         let entry = archive.by_index_data(position).map_err(damage)?;
         // Many tools write UTF-8 without saying so.
@@ -77,6 +88,30 @@ pub(super) fn index(blob: &Blob, context: &Context) -> Result<Index> {
     Ok(index)
 }
 
+fn number(bytes: &[u8], at: usize) -> usize {
+    u16::from_le_bytes([bytes[at], bytes[at + 1]]).into()
+}
+
+/// The crate lists only the last member of each name, so the others are looked for here.
+fn repeated_names(directory: &Blob) -> Result<Vec<String>> {
+    let cut_short = |error| Error::from_decoder(error, "the zip is damaged");
+    let mut input = BufReader::new(directory.reader());
+    let (mut seen, mut repeated, mut entry) = (HashSet::new(), Vec::new(), [0; DIRECTORY_ENTRY]);
+    while input.fill_buf()?.starts_with(b"P") {
+        input.read_exact(&mut entry[..4]).map_err(cut_short)?;
+        if !entry.starts_with(ENTRY_MAGIC) {
+            break;
+        }
+        input.read_exact(&mut entry[4..]).map_err(cut_short)?;
+        let mut name = vec![0; number(&entry, 28) + number(&entry, 30) + number(&entry, 32)];
+        input.read_exact(&mut name).map_err(cut_short)?;
+        name.truncate(number(&entry, 28));
+        let earlier = seen.replace(name).filter(|name| !name.ends_with(b"/"));
+        repeated.extend(earlier.map(|name| String::from_utf8_lossy(&name).into_owned()));
+    }
+    Ok(repeated)
+}
+
 impl Zipped {
     pub(super) fn open(&self, archive: &Blob, size: u64, limits: &Limits) -> Result<Blob> {
         let part = |start: u64, len: u64| {
@@ -87,7 +122,7 @@ impl Zipped {
         if !header.starts_with(MEMBER_MAGIC) {
             return Err(Error::corrupt("the member's header is damaged"));
         }
-        let length_at = |at: usize| u64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+        let length_at = |at| number(&header, at) as u64;
         let stored =
             part(self.header + MEMBER_HEADER + length_at(26) + length_at(28), self.stored_size)?;
         let possible = match self.compression {
@@ -111,9 +146,7 @@ impl Zipped {
 
 fn damage(error: ZipError) -> Error {
     match error {
-        ZipError::Io(error) if error.get_ref().is_some_and(|cause| cause.is::<Error>()) => {
-            error.into()
-        }
+        ZipError::Io(error) => Error::from_decoder(error, "the zip is damaged"),
         other => Error::corrupt(format!("the zip is damaged: {other}")),
     }
 }

@@ -22,8 +22,8 @@ use super::settings::setting;
 use crate::blob::environment::{cache_home, path_variable};
 use crate::blob::process::PerProcess;
 use crate::error::Result;
-use crate::limits::parse_size;
 use crate::parallel::lock;
+use crate::size::parse_size;
 
 const DEFAULT_CAPACITY: u64 = 10_000_000_000;
 /// Everything lies in here, so that clearing cannot touch a file of the user's.

@@ -17,7 +17,7 @@ use super::settings::Settings;
 use crate::blob::process::PerProcess;
 use crate::blob::window::{Blob, Source, fingerprint};
 use crate::error::{ErrorKind, Result};
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 use crate::parallel::{Cancel, lock};
 
 const MEMORY_BYTES: u64 = 64 << 20;

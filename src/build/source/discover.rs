@@ -10,7 +10,7 @@ use crate::blob::{Blob, Context, Entry, Folder, Found, looks_like_archive, redac
 use crate::build::options::BuildOptions;
 use crate::build::report::{SkippedFile, some_of};
 use crate::dataset::metadata::{self, Findings, MetadataOptions, Sheet, extension, kind_by_name};
-use crate::dataset::{MANIFEST, UNFINISHED, loose};
+use crate::dataset::{MANIFEST, UNFINISHED, is_table_file, loose};
 use crate::error::{Error, Result};
 use crate::parallel::try_map;
 use crate::video;
@@ -61,8 +61,8 @@ impl Discovery<'_> {
         };
         let head = blob.head(512)?;
         let format = extension(&name);
-        if format == "arrow" || format == "parquet" && !metadata::names_files(&blob, self.metadata)
-        {
+        let names_files = || metadata::names_files(&blob, self.metadata, self.context().limits());
+        if is_table_file(&name, &blob)? && !(format == "parquet" && names_files()) {
             self.of_dataset(self.location)
         } else if metadata::is_table_name(&name) {
             self.of_table(folder, &name, &blob)

@@ -14,7 +14,7 @@ pub(super) use self::discover::Discovery;
 pub(super) use self::stored::Origin;
 use self::stored::Stored;
 use self::tree::Tree;
-use super::report::{SkippedFile, is_skippable};
+use super::report::SkippedFile;
 use crate::blob::{Blob, Context, Entry, redacted};
 use crate::dataset::metadata::{Findings, Sheet, Slot, composed, is_outside};
 use crate::error::{Error, Result};
@@ -68,10 +68,9 @@ impl Source {
                         blob.is_remote(),
                     ))
                 }
-                Err(error) if is_skippable(&error) => Ok((
-                    File::Bad(Error::new(error.kind(), error.reason()).in_file(redacted(link))),
-                    false,
-                )),
+                Err(error) if error.is_about_the_data() => {
+                    Ok((File::Bad(error.only_in_file(redacted(link))), false))
+                }
                 Err(error) => Err(error),
             }
         })?;

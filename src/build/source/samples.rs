@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::tree::Tree;
 use crate::blob::Context;
-use crate::build::report::{is_skippable, some_of};
+use crate::build::report::some_of;
 use crate::dataset::loose;
 use crate::dataset::metadata::{
     Column, ColumnType, Findings, MetadataOptions, Records, Sheet, Slot, Table, composed,
@@ -72,7 +72,7 @@ impl Samples<'_> {
             let read = try_map(window, if has_sidecars { self.threads } else { 1 }, |sample| {
                 self.context.cancel().check()?;
                 match self.record(sample, &taken) {
-                    Err(error) if !is_skippable(&error) => Err(error),
+                    Err(error) if !error.is_about_the_data() => Err(error),
                     record => Ok(record),
                 }
             })?;
@@ -80,7 +80,7 @@ impl Samples<'_> {
                 let Ok(record) = record.map_err(|fault| findings.faults.push(fault)) else {
                     continue;
                 };
-                records.push(record, kept.len() as u64 + 1);
+                records.push(record, kept.len() as u64 + 1)?;
                 kept.push(row);
                 for (column, (_, slots)) in &mut columns {
                     let file = sample.files.iter().find(|(name, _)| name == column);
@@ -208,8 +208,7 @@ impl Samples<'_> {
                     },
                 })
             };
-            let blame =
-                |error: Error| Error::new(error.kind(), error.reason()).in_file(&entry.name);
+            let blame = |error: Error| error.only_in_file(&entry.name);
             for (mut name, value) in read().map_err(blame)? {
                 while taken.contains(&name.as_str())
                     || record.get(&name).is_some_and(|old| *old != value)

@@ -8,8 +8,6 @@ use crate::dataset::metadata::Findings;
 use crate::error::{Error, Result};
 use crate::parallel::{cores, try_map};
 
-use crate::build::report::is_skippable;
-
 const ARCHIVE_ENDINGS: [&str; 7] =
     [".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"];
 
@@ -77,10 +75,8 @@ impl Tree {
                 )
             };
             match read() {
-                Err(error) if !is_skippable(&error) => Err(error),
-                read => Ok(read.map_err(|error| {
-                    Error::new(error.kind(), error.reason()).in_file(&entry.name)
-                })),
+                Err(error) if !error.is_about_the_data() => Err(error),
+                read => Ok(read.map_err(|error| error.only_in_file(&entry.name))),
             }
         })?;
         let mut mounts = Vec::new();

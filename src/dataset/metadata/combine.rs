@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeStringArray, new_null_array};
 use arrow::compute::{cast, concat};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Int64Type};
 
 use super::infer::TextColumn;
 use super::json;
@@ -68,7 +68,11 @@ fn typed(
     {
         return Ok((feature.clone(), values.clone()));
     }
-    let texts = tables.iter().map(|table| text_of(table, name, wanted.is_some()));
+    let text = |table| match wanted {
+        Some(ColumnType::Class) if let Some(names) = class_names(table, name) => Ok(names),
+        _ => text_of(table, name, wanted.is_some()),
+    };
+    let texts = tables.iter().map(text);
     let texts = joined(texts.collect::<Result<Vec<_>>>()?.into_iter())?;
     let texts = texts.as_string::<i64>();
     let place = |mut row: usize| {
@@ -91,6 +95,15 @@ fn typed(
     };
     let values = narrow_text(values)?;
     Ok((FeatureType::value(values.data_type().clone()), values))
+}
+
+/// The names of a column's classes, row by row, if the table declares them.
+fn class_names(table: &Table, name: &str) -> Option<ArrayRef> {
+    let Spelling::Typed(features) = &table.spelling else { return None };
+    let FeatureType::ClassLabel(classes) = features.get(name)? else { return None };
+    let labels = cast(table.column(name)?, &DataType::Int64).ok()?;
+    let names = labels.as_primitive::<Int64Type>().iter().map(|label| classes.name(label?));
+    Some(Arc::new(LargeStringArray::from_iter(names)))
 }
 
 /// A table's column as text. Without `unquote`, JSON stays JSON.

@@ -1,4 +1,6 @@
 //! The type of a column of text. A column becomes numbers only if nothing is lost by it.
+//!
+//! Arrow's CSV inference would make 7 of `007`, and knows no decimal comma.
 
 use std::sync::{Arc, LazyLock};
 

@@ -21,6 +21,9 @@ use crate::error::{Error, Result};
 /// JSON has no NaN or infinity, but Python writes them. They travel as text after this mark.
 const NOT_FINITE: char = '\0';
 
+/// Every column takes room in every row, so keys that are data would fill any memory.
+const MOST_COLUMNS: usize = 10_000;
+
 /// Gathers objects into columns. Each value waits as JSON text, which is small, for its type.
 #[derive(Default)]
 pub(crate) struct Records {
@@ -29,13 +32,19 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    pub(crate) fn push(&mut self, record: Map<String, Value>, line: u64) {
+    pub(crate) fn push(&mut self, record: Map<String, Value>, line: u64) -> Result<()> {
         for (name, value) in record {
+            if self.columns.len() == MOST_COLUMNS && !self.columns.contains_key(&name) {
+                return Err(Error::invalid(format!(
+                    "there are over {MOST_COLUMNS} different keys, such as {name:?}; each would be a column"
+                )));
+            }
             let column = self.columns.entry(name).or_default();
             column.append_nulls(self.lines.len() - column.len());
             column.append_option((!value.is_null()).then(|| value.to_string()));
         }
         self.lines.push(line);
+        Ok(())
     }
 
     pub(super) fn finish(self) -> Parsed {
@@ -110,7 +119,7 @@ fn records(text: &str) -> Result<Parsed> {
             let Value::Object(record) = item else {
                 return Err(Error::invalid(format!("record {line} is not a JSON object")));
             };
-            records.push(record, line);
+            records.push(record, line)?;
         }
     }
     if records.lines.is_empty() {

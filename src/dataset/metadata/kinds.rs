@@ -61,7 +61,7 @@ pub(super) fn of_column<'a, 'b>(
     let kind = declared.or(voted).or(by_column);
     let by_content = || {
         let first = files.into_iter().find(|file| !is_outside(file))?;
-        FeatureType::detect(&(reader.open)(first).ok()?).ok().flatten()
+        FeatureType::detect(&(reader.open)(first).ok()?, reader.context).ok().flatten()
     };
     Ok((name, kind.is_none().then(by_content).flatten().unwrap_or_else(|| file_feature(kind))))
 }

@@ -3,9 +3,7 @@
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{cast, concat_batches, filter};
 use arrow::datatypes::DataType;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 
 use super::header::{self, Heading, Role};
@@ -14,10 +12,12 @@ use super::numbers::Marks;
 use super::options::MetadataOptions;
 use super::{delimited, extension, text};
 use crate::blob::{Blob, Context};
+use crate::dataset::guard::guarded;
+use crate::dataset::parquet::Footer;
 use crate::dataset::value::has_cells;
 use crate::error::{Error, Result};
 use crate::feature::Features;
-use crate::limits::Limit;
+use crate::limits::{Limit, Limits};
 
 /// How a table's columns hold their values.
 #[derive(Clone, Debug)]
@@ -58,7 +58,7 @@ impl Table {
             context.limits().check(Limit::InflatedBytes, file.len(), "the table's size")?;
             let format = extension(name);
             let parsed = if format == "parquet" {
-                parquet(file)?
+                guarded(|| parquet(file, context.limits()))?
             } else {
                 let decoded = text::decode(&file.read_all()?, options.encoding.as_deref())?;
                 decoded.doubt.into_iter().for_each(&mut note);
@@ -108,9 +108,7 @@ impl Table {
 
     /// Says which row an error is about.
     pub(super) fn blame(&self, error: Error, row: usize) -> Error {
-        let placed = Error::new(error.kind(), format!("{} ({})", error.reason(), self.place(row)));
-        let placed = placed.in_file(error.file().unwrap_or(&self.name));
-        error.column().into_iter().fold(placed, Error::in_column)
+        error.followed_by(format_args!(" ({})", self.place(row))).in_file(&self.name)
     }
 
     /// The file names in one cell, or `None` for an empty one.
@@ -174,24 +172,24 @@ fn arrow_names(one_row: &ArrayRef) -> Option<Vec<String>> {
 }
 
 /// Whether a Parquet file is a table that names files, and not a shard that holds them.
-pub(crate) fn names_files(file: &Blob, options: &MetadataOptions) -> bool {
-    let read = || {
-        let length = file.read(file.len().checked_sub(8)?..file.len() - 4).ok()?;
-        let length = u64::from(u32::from_le_bytes(length[..].try_into().ok()?));
-        let footer = file.read(file.len().checked_sub(length + 8)?..file.len()).ok()?;
-        ArrowReaderMetadata::load(&footer, ArrowReaderOptions::new()).ok()
-    };
+pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limits) -> bool {
     // The dataset reader says best what is wrong with a damaged file.
-    let Some(footer) = read() else { return false };
-    let fields = footer.schema().fields();
+    let Ok(footer) = guarded(|| Footer::read(file, 0, limits)) else { return false };
+    let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
     !is_shard && header::likelihood(names, options) > 0
 }
 
-fn parquet(file: &Blob) -> Result<Parsed> {
+fn parquet(file: &Blob, limits: &Limits) -> Result<Parsed> {
     let damaged = |error| Error::corrupt(format!("this is not a whole Parquet file: {error}"));
     let builder = ParquetRecordBatchReaderBuilder::try_new(file.read_all()?).map_err(damaged)?;
+    let sizes = builder.metadata().row_groups().iter().map(|group| group.total_byte_size() as u64);
+    limits.check(
+        Limit::InflatedBytes,
+        sizes.fold(0, u64::saturating_add),
+        "the table's inflated size",
+    )?;
     let schema = builder.schema().clone();
     let batches = builder.with_batch_size(1 << 16).build().map_err(damaged)?;
     let batch = concat_batches(&schema, &batches.collect::<Result<Vec<_>, _>>()?)?;

@@ -20,7 +20,7 @@ use crate::blob::{Blob, BlobReader};
 use crate::dataset::cache::Kind;
 use crate::dataset::piece::starts;
 use crate::error::{Error, Result};
-use crate::limits::Limit;
+use crate::limits::{Limit, Limits};
 
 /// A chunk or page up to this size is read whole, since finding its parts would cost more.
 pub(super) const SMALL_BYTES: u64 = 128 << 10;
@@ -199,7 +199,11 @@ impl<'a> Chunk<'a> {
         bytes: Blob,
         locations: Option<Vec<PageLocation>>,
     ) -> Result<SerializedPageReader<Pageable>> {
-        let bytes = if locations.is_some() { bytes } else { bytes.read_all()?.into() };
+        let limits = *self.reader.limits;
+        let bytes = match locations {
+            Some(_) => bytes,
+            None => check_inflated(bytes.read_all()?, &limits)?.into(),
+        };
         let moved = self
             .metadata
             .clone()
@@ -208,7 +212,11 @@ impl<'a> Chunk<'a> {
             .set_data_page_offset(0);
         let moved = moved.set_total_compressed_size(bytes.len() as i64).build().map_err(damaged)?;
         SerializedPageReader::new(
-            Arc::new(Pageable(bytes, self.failure.clone())),
+            Arc::new(Pageable {
+                bytes,
+                failure: self.failure.clone(),
+                limits: locations.is_some().then_some(limits),
+            }),
             &moved,
             self.rows(),
             locations,
@@ -233,12 +241,27 @@ pub(super) fn range_of(chunk: &ColumnChunkMetaData, file_len: u64) -> Option<Ran
     within(dictionary.unwrap_or(chunk.data_page_offset()), chunk.compressed_size(), file_len)
 }
 
+/// Refuses pages that claim more than the limit, which `parquet` would allocate on their word.
+fn check_inflated(pages: Bytes, limits: &Limits) -> Result<Bytes> {
+    let (mut offset, mut total) = (0, 0u64);
+    while let Some(header) = pages.get(offset..).and_then(PageHeader::parse) {
+        total = total.saturating_add(header.inflated_size);
+        offset += (header.len + header.stored_size) as usize;
+    }
+    limits.check(Limit::InflatedBytes, total, "the size of a page").map(|()| pages)
+}
+
 /// A blob as `parquet` reads it.
-pub(super) struct Pageable(Blob, Arc<OnceLock<Error>>);
+pub(super) struct Pageable {
+    bytes: Blob,
+    failure: Arc<OnceLock<Error>>,
+    /// Set if each read is one page with its header, which has not been checked yet.
+    limits: Option<Limits>,
+}
 
 impl Length for Pageable {
     fn len(&self) -> u64 {
-        self.0.len()
+        self.bytes.len()
     }
 }
 
@@ -246,13 +269,15 @@ impl ChunkReader for Pageable {
     type T = BufReader<BlobReader>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        let rest = self.0.slice(start..self.0.len()).map_err(|_| external(bad_page()))?;
+        let rest = self.bytes.slice(start..self.bytes.len()).map_err(|_| external(bad_page()))?;
         Ok(BufReader::with_capacity(HEADER_GUESS as usize, rest.reader()))
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        let part = self.0.slice(start..start.saturating_add(length as u64)).map_err(|_| bad_page());
-        let read = part.and_then(|part| part.read_all());
-        read.map_err(|error| external(self.1.get_or_init(|| error).clone()))
+        let part =
+            self.bytes.slice(start..start.saturating_add(length as u64)).map_err(|_| bad_page());
+        let read =
+            part.and_then(|part| self.limits.iter().try_fold(part.read_all()?, check_inflated));
+        read.map_err(|error| external(self.failure.get_or_init(|| error).clone()))
     }
 }

@@ -20,7 +20,7 @@ pub(super) use reader::Reader;
 pub(crate) use writer::{ShardSummary, ShardWriter};
 
 use crate::error::{Error, ErrorKind};
-use crate::limits::format_size;
+use crate::size::format_size;
 
 pub(super) const MAGIC: &[u8; 4] = b"PAR1";
 

@@ -8,7 +8,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::page_index::offset_index::{OffsetIndexMetaData, PageLocation};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::{SHARED_PAGE_BYTES, damaged, levels, stamp, thrift};
+use super::{SHARED_PAGE_BYTES, damaged, levels, thrift};
 use crate::blob::Blob;
 use crate::dataset::value::{Value, list_item};
 use crate::error::Result;
@@ -86,7 +86,7 @@ impl Copier {
     fn copy(&mut self, blobs: &[Blob], out: &mut dyn Write) -> Result<()> {
         blobs.iter().try_for_each(|blob| {
             out.write_all(&(blob.len() as u32).to_le_bytes())?;
-            stamp::stream(blob, &mut self.buffer, |piece| {
+            blob.stream(&mut self.buffer, |piece| {
                 self.cancel.check()?;
                 self.checksum.update(piece);
                 Ok(out.write_all(piece)?)

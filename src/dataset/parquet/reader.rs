@@ -13,8 +13,8 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
 use super::chunk::{Chunk, SMALL_BYTES, bad_page, range_of};
+use super::damaged;
 use super::footer::Footer;
-use super::{damaged, stamp};
 use crate::blob::Blob;
 use crate::dataset::cache::{Caches, Key, Kind};
 use crate::dataset::piece::{Names, Piece, part_of, spans};
@@ -200,7 +200,7 @@ impl Reader<'_> {
             let blobs = Chunk::open(self, group, leaf.index)?
                 .cells(leaf, row - self.footer.group_starts[group])?;
             for blob in blobs.iter().flatten() {
-                stamp::stream(blob, &mut buffer, |piece| {
+                blob.stream(&mut buffer, |piece| {
                     hasher.update(piece);
                     Ok(())
                 })?;

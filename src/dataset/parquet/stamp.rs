@@ -55,20 +55,3 @@ pub(super) fn checksums(file: &FileMetaData) -> Result<Checksums> {
     };
     stamp.crc32.into_iter().map(decode).collect()
 }
-
-/// Hands a blob to `take` in pieces that fit `buffer`, which grows to suit the source.
-pub(super) fn stream(
-    blob: &crate::blob::Blob,
-    buffer: &mut Vec<u8>,
-    mut take: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    // A local piece stays in the processor's cache; a remote one is worth its round trip.
-    let piece = blob.len().clamp(1, if blob.is_remote() { 8 << 20 } else { 256 << 10 });
-    buffer.resize(buffer.len().max(piece as usize), 0);
-    let mut reader = blob.reader();
-    (0..blob.len()).step_by(piece as usize).try_for_each(|offset| {
-        let piece = &mut buffer[..piece.min(blob.len() - offset) as usize];
-        std::io::Read::read_exact(&mut reader, piece)?;
-        take(piece)
-    })
-}

@@ -1,14 +1,14 @@
 //! The last step of a write, recorded first so that whoever comes next can complete it.
 
 use std::collections::{HashMap, HashSet};
-use std::io::{self, BufReader};
 
 use serde::{Deserialize, Serialize};
 
 use super::{FOLDER, Stage, staged};
+use crate::dataset::manifest::check_version;
 use crate::dataset::{CARD, MANIFEST, UNFINISHED};
 use crate::error::{Error, Result};
-use crate::parallel::try_map;
+use crate::parallel::{Cancel, try_map};
 
 pub(super) const JOURNAL: &str = "journal.json";
 /// A store renames by copying, which takes a while, so it is given several files at once.
@@ -30,7 +30,8 @@ impl Move {
         let carry = || {
             let mut copy = stage.destination.create(&self.target)?;
             let file = stage.folder().open(&from)?;
-            io::copy(&mut BufReader::with_capacity(1 << 20, file.reader()), &mut copy)?;
+            // Once the journal is written, the step is seen through.
+            file.copy_to(&mut copy, &Cancel::new())?;
             copy.commit()?;
             stage.destination.remove(&from)
         };
@@ -58,6 +59,7 @@ impl Move {
 /// Renames and removals only, so it needs no free space, and can be replayed any number of times.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Journal {
+    pub(super) version: u32,
     /// Names the command, so that a rerun can tell that its work is done.
     pub(super) job: Option<String>,
     /// The card comes first, and the manifest last.
@@ -73,6 +75,7 @@ pub(super) fn is_plain(name: &str) -> bool {
 
 impl Journal {
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
+        check_version(content).map_err(|error| error.in_file(staged(JOURNAL)))?;
         let names_are_plain = |journal: &Self| {
             let moved = journal.moves.iter().flat_map(|one| [&one.staged, &one.target]);
             moved.chain(&journal.removals).all(|name| is_plain(name))

@@ -22,6 +22,7 @@ use self::journal::{JOURNAL, Journal, is_plain};
 use self::lock::Lock;
 use super::{CARD, MANIFEST, Manifest, UNFINISHED, card, loose, read_small};
 use crate::blob::{Context, Destination, Folder, Output, sync_folder};
+use crate::dataset::manifest::FORMAT_VERSION;
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::Features;
 
@@ -279,7 +280,7 @@ impl Stage {
         removals.retain(|name| ![CARD, MANIFEST].contains(&name.as_str()));
         removals.sort_unstable();
 
-        let journal = Journal { job: self.job.clone(), moves, removals };
+        let journal = Journal { version: FORMAT_VERSION, job: self.job.clone(), moves, removals };
         let still_holds = || {
             let now = Manifest::read(&self.folder(), &self.context)?;
             if now.map(|now| now.to_json()) != self.previous.as_ref().map(Manifest::to_json) {

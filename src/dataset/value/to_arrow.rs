@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::*;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{CastOptions, cast_with_options, concat};
+use arrow::compute::concat;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use super::{Value, check_fields, is_binary, is_cell, list_item};
 use crate::blob::Blob;
 use crate::error::{Error, ErrorKind, Result};
 use crate::feature::Cell;
-use crate::limits::{format_size, zeroed};
+use crate::memory::zeroed;
+use crate::size::format_size;
 
 const NULL: &Value = &Value::Null;
 
@@ -43,7 +44,7 @@ fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if array.data_type() == data_type {
         return Ok(array.clone());
     }
-    Ok(cast_with_options(array, data_type, &CastOptions { safe: false, ..CastOptions::default() })?)
+    crate::feature::strict_cast(array, data_type)
 }
 
 fn adapt(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {

@@ -202,11 +202,11 @@ impl Array {
 }
 
 /// `Array` for a file of one array with no name; `Parameters` for one of named arrays.
-pub(super) fn detect(file: &Blob) -> Result<Option<FeatureType>> {
-    let opened = || ArrayFile::from_blob(file.clone(), &Context::new());
+pub(super) fn detect(file: &Blob, context: &Context) -> Result<Option<FeatureType>> {
+    let opened = || ArrayFile::from_blob(file.clone(), context);
     let is_lone = |file: ArrayFile| file.names().eq(["arr_0"]);
     // A damaged file keeps its kind, so that decoding it says what is wrong.
-    let is_array = match Format::detect(file) {
+    let is_array = match Format::detect(file, context) {
         Ok(Some(Format::Npy)) => true,
         Ok(Some(Format::Npz | Format::Zarr)) => opened().map_or(true, is_lone),
         Ok(Some(Format::Safetensors | Format::Paddle)) => opened().is_ok_and(is_lone),

@@ -64,8 +64,11 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
 }
 
 pub(super) fn contents(document: Value<Arc<dyn Member>>, context: &Context) -> Result<Contents> {
-    let mut contents = Contents::new(context);
+    let (mut contents, mut name_bytes) = (Contents::new(context), 0);
     document.visit_leaves(&mut Vec::new(), &mut |path, leaf| {
+        // One long key is part of the name of every value below it.
+        name_bytes += path.iter().map(|part| part.len() as u64).sum::<u64>();
+        context.limits().check(Limit::HeaderBytes, name_bytes, "the length of all names")?;
         let member = match leaf {
             Value::Array(member) | Value::Scalar(member) => member.clone(),
             Value::Complex(re, im) => Arc::new(value::complex_tensor(*re, *im)),

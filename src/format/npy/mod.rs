@@ -1,5 +1,7 @@
 //! NumPy's `.npy`: one array after a short text header. Versions 1.0, 2.0 and 3.0 are read.
 //!
+//! The NPY crates read into a Rust type that is known when compiling; here the file decides.
+//!
 //! ```
 //! use reelset::format::npy;
 //! use reelset::{Limits, Tensor};

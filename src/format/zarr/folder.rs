@@ -2,13 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+
+use walkdir::WalkDir;
 
 use super::options::Options;
 use super::store::is_store;
 use super::write::write_store;
-use crate::blob::{Destination, Folder, is_url, sync_folder};
+use crate::blob::{Destination, Folder, scratch_folder, sync_folder};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::contents::Contents;
 use crate::parallel::{lock, try_map};
@@ -22,22 +24,25 @@ pub(crate) fn write_folder(
     options: &Options,
     overwrite: bool,
 ) -> Result<()> {
-    if is_url(location) {
-        return upload(contents, location, options);
-    }
-    let target = std::path::absolute(location.trim_end_matches('/'))?;
+    let destination = Destination::new(location, &contents.context)?;
+    let Some(target) = destination.local_path() else {
+        return upload(contents, &destination, options);
+    };
+    let target: PathBuf = std::path::absolute(target)?.components().collect();
     let parent = target.parent().unwrap_or(&target);
     let replaces = is_replaced(&target, overwrite)?;
-    let scratch =
-        tempfile::Builder::new().prefix(".reelset-").suffix(".partial").tempdir_in(parent);
-    // The crate's own message would show the temporary name.
-    let scratch = scratch.map_err(|error| {
-        Error::from(io::Error::from(error.kind())).during("cannot write in its folder")
-    })?;
+    let scratch = scratch_folder(parent)?;
     let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
     write_store(contents, options, &|keys| {
         try_map(keys, WRITERS, |(key, bytes)| Ok(write_file(&new.join(key), &bytes)?)).map(drop)
     })?;
+    // A chunk that a crash loses would read as the fill value, with no error.
+    for entry in WalkDir::new(&new) {
+        let entry = entry.map_err(io::Error::from)?;
+        if entry.file_type().is_dir() {
+            sync_folder(entry.path())?;
+        }
+    }
     if replaces {
         fs::rename(&target, &old)?;
     }
@@ -58,7 +63,7 @@ fn is_replaced(target: &Path, overwrite: bool) -> Result<bool> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
         Ok(false) if is_store(&Folder::local(target)?)? => match overwrite {
             true => return Ok(true),
-            false => "a Zarr store exists there; add --overwrite to replace it",
+            false => "a Zarr store exists there; add --overwrite or overwrite=True to replace it",
         },
         _ => "something that is not a Zarr store exists there",
     };
@@ -74,8 +79,7 @@ fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// An object store cannot rename, so the key that makes the store readable is written last.
-fn upload(contents: &Contents, location: &str, options: &Options) -> Result<()> {
-    let destination = Destination::new(location, &contents.context)?;
+fn upload(contents: &Contents, destination: &Destination, options: &Options) -> Result<()> {
     if !destination.list()?.is_empty() {
         let why = "there are files there already, and an object store cannot replace them at once";
         return Err(Error::new(ErrorKind::AlreadyExists, why));

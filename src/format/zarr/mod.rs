@@ -1,7 +1,9 @@
 //! Zarr v2 stores and their codecs.
 //!
+//! zarrs lacks records and several of numcodecs' codecs, so this is built on the codec crates.
+//!
 //! [`ArrayFile`](super::ArrayFile) reads and writes stores: folders, zips and URLs. [`Options`]
-//! chooses chunks and codecs, a [`Pipeline`] codes one chunk, and [`register`] adds a [`Codec`].
+//! chooses chunks and codecs, a [`Pipeline`] codes one chunk, and [`register_codec`] adds a [`Codec`].
 //!
 //! These codecs are built in, with the options and bytes that they have in numcodecs: `blosc`,
 //! `zstd`, `zlib`, `gzip`, `bz2`, `lz4`, `lzma`, `delta`, `fixedscaleoffset`, `quantize`,
@@ -21,7 +23,7 @@ mod write;
 
 #[doc(hidden)]
 pub use codec::register_with;
-pub use codec::{Codec, codec_from_config, register};
+pub use codec::{Codec, codec_from_config, register_codec};
 pub use options::Options;
 pub use pipeline::Pipeline;
 

@@ -17,7 +17,7 @@ use super::read::repeat_start;
 use crate::blob::Context;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::contents::{Contents, Extras, LONE, check_path_name};
-use crate::format::save::Output;
+use crate::format::zip::Output;
 use crate::format::zip::Zip;
 use crate::limits::Limits;
 use crate::parallel::{cores, lock, try_map};

@@ -6,8 +6,8 @@ use crate::blob::Context;
 use crate::error::{Error, Result};
 use crate::feature::{Array, Cell, FeatureType, Image, Parameters, Video};
 use crate::format::{ArrayFile, image};
-use crate::limits::format_size;
-use crate::loader::spread;
+use crate::size::format_size;
+use crate::video::spread;
 use crate::video::{Size, VideoOptions, VideoReader};
 
 /// How many arrays of one file are listed.
@@ -42,7 +42,7 @@ impl Item {
         height: u32,
     ) -> Result<Self> {
         let file = cell.open(context)?;
-        let feature = feature.or_detected(&file)?;
+        let feature = feature.or_detected(&file, context)?;
         let size = format_size(file.len());
         if let Some(video) = feature.downcast::<Video>() {
             Self::video(

@@ -15,9 +15,9 @@ use crate::dataset::{Dataset, OpenOptions};
 use crate::error::{Error, Result};
 use crate::feature::storage::file_name;
 use crate::feature::{FeatureType, Features, Video};
-use crate::loader::spread;
 use crate::parallel::{Cancel, cores, try_map};
 use crate::video::VideoReader;
+use crate::video::spread;
 use item::Item;
 
 const DEFAULT_ROWS: usize = 20;
@@ -99,7 +99,12 @@ enum Content {
 
 impl Preview {
     /// A preview of the dataset or the video file at a path or URL.
-    pub fn open(source: &str, open: &OpenOptions, options: &PreviewOptions) -> Result<Self> {
+    pub fn open(
+        source: impl AsRef<Path>,
+        open: &OpenOptions,
+        options: &PreviewOptions,
+    ) -> Result<Self> {
+        let source = crate::blob::location(source.as_ref())?;
         let dataset = Dataset::open_with(source, open)?;
         // A video file opens as a dataset whose only cell is that file.
         if let (1, [(column, feature)]) =
@@ -109,10 +114,7 @@ impl Preview {
             && cell.path().map(file_name) == Some(file_name(source))
         {
             let context = dataset.context_at(0);
-            return Self::of_video(
-                &Video::open(&cell, &video.reader_options(context), context)?,
-                options,
-            );
+            return Self::of_video(&Video::open(&cell, &video.reader_options(context))?, options);
         }
         let preview = Self::of_dataset(&dataset, options)?;
         Ok(Self { title: redacted(source).to_string(), ..preview })
@@ -166,6 +168,7 @@ impl Preview {
     }
 
     /// The body of the page with its styles, to put in a notebook or another page.
+    #[doc(hidden)]
     pub fn to_html_fragment(&self) -> Result<String> {
         html::fragment(self)
     }

@@ -7,7 +7,8 @@ use super::item::Item;
 use super::{Content, Preview};
 use crate::error::{Error, Result};
 use crate::format::image::encode_png;
-use crate::limits::{Limit, Limits, zeroed};
+use crate::limits::{Limit, Limits};
+use crate::memory::zeroed;
 use crate::video::contact_sheet;
 
 /// How many rows share a line when each has one tile.

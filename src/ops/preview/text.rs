@@ -4,7 +4,7 @@ use arrow::util::display::array_value_to_string;
 
 use crate::dataset::Value;
 use crate::feature::FeatureType;
-use crate::limits::format_size;
+use crate::size::format_size;
 
 const MOST_CHARACTERS: usize = 600;
 const MOST_ITEMS: usize = 12;

@@ -258,17 +258,16 @@ fn read_messages(unit: &[u8]) -> Messages {
         }
     }
     let mut bits = Bits::escaped(&unit[1..]);
-    let mut messages = Messages::default();
+    let (mut messages, mut has_user_data) = (Messages::default(), false);
     let mut read_one = || {
         let (kind, size) = (long_byte(&mut bits)?, long_byte(&mut bits)?.checked_mul(8)?);
-        if kind == SEI_USER_DATA && memchr::memmem::find(unit, b"x264 - core").is_some() {
-            messages.names_x264 = true;
-        }
+        has_user_data |= kind == SEI_USER_DATA;
         let lead = if kind == SEI_RECOVERY_POINT { 2 } else { 0 };
         // A count of 0 frames is one set bit, and the flag for an exact match is the next.
         messages.recovers_at_once |= bits.read(lead)? == 0b11;
         bits.skip(size.checked_sub(lead)?)
     };
     while read_one().is_some() {}
+    messages.names_x264 = has_user_data && memchr::memmem::find(unit, b"x264 - core").is_some();
     messages
 }

@@ -1,4 +1,6 @@
 //! The arithmetic between stored samples and RGB.
+//!
+//! swscale's results differ between FFmpeg versions and processors, and it is slow to set up.
 
 use super::Planes;
 

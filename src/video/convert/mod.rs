@@ -14,7 +14,6 @@ pub(super) use geometry::Orientation;
 pub(super) use planes::{Pixels, Plane, Planes};
 pub(super) use rows::round;
 
-use super::ffmpeg::Picture;
 use super::{PixelFormat, Sample, Size};
 use crate::error::Result;
 use resize::{Resizable, Resizer};
@@ -44,7 +43,7 @@ impl View {
 #[derive(Default)]
 pub(super) struct Converter {
     resizer: Resizer,
-    unpacked: Vec<u16>,
+
     unturned: Vec<u16>,
 }
 
@@ -52,12 +51,12 @@ impl Converter {
     /// `out` holds one frame, and is aligned for its samples.
     pub(super) fn convert(
         &mut self,
-        picture: &Picture,
+        pixels: Pixels,
         turn: Orientation,
         view: &View,
         out: &mut [u8],
     ) -> Result<()> {
-        let Self { resizer, unpacked, unturned } = self;
+        let Self { resizer, unturned } = self;
         let (size, crop) = (turn.apply(view.size), turn.undo(view.crop));
         let rearranges =
             turn != Orientation::default() || (view.channels_first && view.format.channels() > 1);
@@ -67,7 +66,7 @@ impl Converter {
         } else {
             &mut *out
         };
-        match picture.pixels(unpacked) {
+        match pixels {
             Pixels::Narrow(planes) => {
                 let planes = fit(planes, resizer, crop, size, view.format)?;
                 match color::Fixed::new(&planes).filter(|_| view.format == PixelFormat::Rgb24) {

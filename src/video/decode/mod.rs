@@ -63,6 +63,7 @@ pub(crate) struct Engine {
 struct Worker {
     session: Option<Session>,
     converter: Converter,
+    unpacked: Vec<u16>,
 }
 
 /// Fetches what these frames need in one round trip, if the file is remote. `frames` is sorted.
@@ -137,7 +138,7 @@ impl Worker {
         mut ending: Ending,
         threads: usize,
     ) -> Result<Verdict> {
-        let Self { session, converter } = self;
+        let Self { session, converter, unpacked } = self;
         let (container, track) = (request.container, request.track);
         let mut verdict = Verdict::Right;
         let mut deliver = |place: usize, picture: &super::ffmpeg::Picture| {
@@ -145,7 +146,12 @@ impl Worker {
                 verdict = Verdict::OtherSize;
             }
             if let Some((first, repeats)) = targets[place].slots.split_first_mut() {
-                converter.convert(picture, container.orientation, &request.view, first)?;
+                converter.convert(
+                    picture.pixels(unpacked),
+                    container.orientation,
+                    &request.view,
+                    first,
+                )?;
                 repeats.iter_mut().for_each(|slot| slot.copy_from_slice(first));
             }
             Ok(())

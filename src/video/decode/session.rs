@@ -7,7 +7,6 @@ use bytes::Bytes;
 
 use super::plan::{Ending, Run};
 use crate::error::{Error, ErrorKind, Result};
-use crate::limits::Limit;
 use crate::parallel::Cancel;
 use crate::video::bitstream::{Codec, Entry, Inspector, Traits, inspector};
 use crate::video::container::Container;
@@ -162,11 +161,7 @@ impl Work<'_> {
         while let Some(&awaited) = self.run.packets.get(done) {
             if let Some((packet, picture)) = self.receive(drained)? {
                 if packet == awaited {
-                    let what = "the number of pixels in a frame";
-                    let limits = &self.input.container.limits;
-                    limits
-                        .check(Limit::FramePixels, picture.size().pixels(), what)
-                        .map_err(Fault::Fatal)?;
+                    picture.size().check(&self.input.container.limits).map_err(Fault::Fatal)?;
                     if track
                         .fingerprints
                         .get(packet)

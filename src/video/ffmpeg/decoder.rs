@@ -35,7 +35,13 @@ impl Parameters {
         unsafe {
             let copy =
                 Self(NonNull::new(ffi::avcodec_parameters_alloc()).ok_or_else(out_of_memory)?);
-            check(ffi::avcodec_parameters_copy(copy.0.as_ptr(), source))?;
+            let raw = copy.0.as_ptr();
+            check(ffi::avcodec_parameters_copy(raw, source))?;
+            super::keep_known_colors(
+                &raw mut (*raw).color_space,
+                &raw mut (*raw).color_trc,
+                &raw mut (*raw).color_primaries,
+            );
             Ok(copy)
         }
     }

@@ -1,71 +1,26 @@
 //! libavformat over a blob.
 
 use std::ffi::c_int;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use ffmpeg_next::codec::packet::side_data::Type as SideData;
+use ffmpeg_next::ffi;
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::format::stream::Disposition;
-use ffmpeg_next::{Dictionary, ffi};
 
 use super::decoder::Parameters;
+use super::input::{BITSTREAMS, Tap, open_input};
 use super::log::{quiet, watch};
-use super::{check, failure, out_of_memory, ratio, text};
-use crate::blob::{Blob, BlobReader};
+use super::packet::Packet;
+use super::{failure, ratio, text};
+use crate::blob::Blob;
 use crate::error::{Error, Result};
 use crate::parallel::lock;
 use crate::video::metadata::StreamInfo;
 
-/// Containers that hold their own media. FFmpeg has hundreds more, and some open other files.
-const CONTAINERS: [&str; 17] = [
-    "mov",
-    "matroska",
-    "avi",
-    "mpegts",
-    "mpeg",
-    "flv",
-    "asf",
-    "ogg",
-    "mxf",
-    "nut",
-    "rm",
-    "dv",
-    "wtv",
-    "ivf",
-    "gif",
-    "apng",
-    "yuv4mpegpipe",
-];
-const BITSTREAMS: [&str; 11] =
-    ["h264", "hevc", "vvc", "obu", "av1", "mpegvideo", "m4v", "h263", "vc1", "mjpeg", "jpeg_pipe"];
-const PLAYLISTS: [&str; 5] = ["hls", "concat", "dash", "imf", "sdp"];
-const SOUND: [&str; 9] = ["wav", "mp3", "flac", "aac", "aiff", "ac3", "eac3", "amr", "caf"];
-const PROBE_BYTES: u32 = 1 << 20;
 /// Demuxers may ask to be called again without end on a damaged file.
 const MOST_RETRIES: usize = 1 << 16;
-
-/// Keeps a read's own error, which FFmpeg would boil down to a code or take for the end.
-struct Tap {
-    reader: BlobReader,
-    failure: Arc<Mutex<Option<Error>>>,
-}
-
-impl Read for Tap {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.read(buffer).map_err(|error| {
-            *lock(&self.failure) = Some(error.into());
-            io::ErrorKind::Other.into()
-        })
-    }
-}
-
-impl Seek for Tap {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.reader.seek(to)
-    }
-}
 
 /// One video stream, as its container describes it.
 pub(in crate::video) struct Stream {
@@ -79,67 +34,6 @@ pub(in crate::video) struct Stream {
     pub(in crate::video) sample_aspect_ratio: Option<f64>,
     /// The rotating part of the display matrix, row by row.
     pub(in crate::video) matrix: Option<[i32; 4]>,
-}
-
-pub(in crate::video) struct Packet {
-    pub(super) inner: ffmpeg_next::Packet,
-    /// The demuxer skipped or doubted some data just before it.
-    pub(in crate::video) after_loss: bool,
-    /// A transport stream's counter skipped within a few packets of it.
-    pub(in crate::video) near_skip: bool,
-}
-
-impl Packet {
-    pub(in crate::video) fn data(&self) -> &[u8] {
-        self.inner.data().unwrap_or_default()
-    }
-
-    pub(in crate::video) fn pts(&self) -> Option<i64> {
-        self.inner.pts().filter(plausible)
-    }
-
-    pub(in crate::video) fn dts(&self) -> Option<i64> {
-        self.inner.dts().filter(plausible)
-    }
-
-    pub(in crate::video) fn duration(&self) -> Option<i64> {
-        Some(self.inner.duration()).filter(|ticks| (1..1 << 34).contains(ticks))
-    }
-
-    pub(in crate::video) fn position(&self) -> Option<u64> {
-        self.inner.position().try_into().ok()
-    }
-
-    pub(in crate::video) fn is_key(&self) -> bool {
-        self.inner.is_key()
-    }
-
-    /// Whether an edit list hides its picture.
-    pub(in crate::video) fn is_discarded(&self) -> bool {
-        // SAFETY: the packet is alive.
-        unsafe {
-            (*ffmpeg_next::packet::Ref::as_ptr(&self.inner)).flags & ffi::AV_PKT_FLAG_DISCARD != 0
-        }
-    }
-
-    pub(in crate::video) fn palette(&self) -> Option<Vec<u8>> {
-        self.side_data(ffi::AVPacketSideDataType::AV_PKT_DATA_PALETTE)
-    }
-
-    pub(in crate::video) fn new_extradata(&self) -> Option<Vec<u8>> {
-        self.side_data(ffi::AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA)
-    }
-
-    fn side_data(&self, kind: ffi::AVPacketSideDataType) -> Option<Vec<u8>> {
-        // SAFETY: each item points into the live packet.
-        let found = self.inner.side_data().find(|item| unsafe { (*item.as_ptr()).type_ } == kind);
-        found.map(|item| item.data().to_vec())
-    }
-}
-
-/// Leaves room for sums and differences.
-fn plausible(ticks: &i64) -> bool {
-    ticks.unsigned_abs() < 1 << 60
 }
 
 pub(in crate::video) struct Demuxer {
@@ -375,61 +269,4 @@ impl Demuxer {
             quiet(|| unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) });
         self.read_failure().map(|()| code >= 0)
     }
-}
-
-fn open_input(mut io: StreamIo, is_mp4: bool, complete: bool) -> Result<(Input, String)> {
-    let mut format = ptr::null();
-    // SAFETY: `io` is alive, and the names are C strings. No file name means no guess from one.
-    let name = unsafe {
-        if is_mp4 {
-            format = ffi::av_find_input_format(c"mov".as_ptr());
-        } else {
-            ffi::av_probe_input_buffer2(
-                io.as_mut_ptr(),
-                &mut format,
-                c"".as_ptr(),
-                ptr::null_mut(),
-                0,
-                PROBE_BYTES,
-            );
-        }
-        format.as_ref().and_then(|format| text(format.name))
-    };
-    let name =
-        name.ok_or_else(|| Error::corrupt("the file is not a video in any known container"))?;
-    let name = name.split(',').next().unwrap_or_default();
-    refuse_container(name)?;
-
-    let mut options = Dictionary::new();
-    if !complete {
-        let whole_packets = matches!(name, "mov" | "matroska");
-        options.set("fflags", if whole_packets { "+nofillin+noparse" } else { "+nofillin" });
-        options.set("correct_ts_overflow", "0");
-    }
-    options.set("protocol_whitelist", "none");
-    // SAFETY: on failure FFmpeg frees the context, but never custom I/O. On success `Input` owns both.
-    unsafe {
-        let mut context = ffi::avformat_alloc_context();
-        context.as_mut().ok_or_else(out_of_memory)?.pb = io.as_mut_ptr();
-        let mut options = options.disown();
-        let code = ffi::avformat_open_input(&mut context, c"".as_ptr(), format, &mut options);
-        ffi::av_dict_free(&mut options);
-        check(code)
-            .map_err(|error| error.during(format!("the {name} header is damaged or truncated")))?;
-        Ok((Input::wrap_with_custom_io(context, io), name.to_owned()))
-    }
-}
-
-fn refuse_container(name: &str) -> Result<()> {
-    Err(match name {
-        _ if CONTAINERS.contains(&name) || BITSTREAMS.contains(&name) => return Ok(()),
-        _ if PLAYLISTS.contains(&name) => crate::video::container::playlist(),
-        _ if SOUND.contains(&name) => crate::video::container::only_sound(),
-        _ if name.ends_with("_pipe") => {
-            Error::unsupported("the file is a still image, not a video")
-        }
-        _ => Error::unsupported(format!(
-            "the file is not a video in a supported container; it looks like {name}"
-        )),
-    })
 }

@@ -8,8 +8,9 @@ use std::ptr;
 use ffmpeg_next::format::context::{Output, StreamIo};
 use ffmpeg_next::{Dictionary, Rational, codec, ffi, format, frame};
 
-use super::demuxer::{Packet, Stream};
+use super::demuxer::Stream;
 use super::log::{OUR_LEVEL_OFFSET, quiet};
+use super::packet::Packet;
 use super::{check, failure, out_of_memory, text};
 use crate::error::{Error, ErrorKind, Result};
 use crate::video::Size;

@@ -5,8 +5,10 @@
 mod decoder;
 mod demuxer;
 mod encoder;
+mod input;
 mod log;
 mod memory;
+mod packet;
 mod picture;
 
 use std::ffi::{CStr, c_char, c_int};
@@ -14,8 +16,9 @@ use std::ffi::{CStr, c_char, c_int};
 use ffmpeg_next::ffi;
 
 pub(super) use decoder::{Decoder, Extras};
-pub(super) use demuxer::{Demuxer, Packet, Stream};
+pub(super) use demuxer::{Demuxer, Stream};
 pub(super) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
+pub(super) use packet::Packet;
 pub(super) use picture::{Description, Picture};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -53,4 +56,34 @@ unsafe fn text(pointer: *const c_char) -> Option<String> {
 
 fn ratio(value: ffi::AVRational) -> Option<f64> {
     (value.num > 0 && value.den > 0).then(|| f64::from(value.num) / f64::from(value.den))
+}
+
+/// Sets the colour tags that FFmpeg has no name for to "unspecified". It passes on any number that a
+/// file holds, and the bindings' enums must never have a value that they do not list.
+///
+/// # Safety
+/// The pointers lead to fields of a live FFmpeg object that nothing else is using.
+unsafe fn keep_known_colors(
+    matrix: *mut ffi::AVColorSpace,
+    transfer: *mut ffi::AVColorTransferCharacteristic,
+    primaries: *mut ffi::AVColorPrimaries,
+) {
+    const UNSPECIFIED: u32 = 2;
+    const EBU_3213: u32 = 22;
+    type Test = fn(u32) -> bool;
+    let known: [(*mut u32, Test); 3] = [
+        (matrix.cast(), |tag| tag < ffi::AVColorSpace::AVCOL_SPC_NB as u32),
+        (transfer.cast(), |tag| tag < ffi::AVColorTransferCharacteristic::AVCOL_TRC_NB as u32),
+        (primaries.cast(), |tag| {
+            tag <= ffi::AVColorPrimaries::AVCOL_PRI_SMPTE432 as u32 || tag == EBU_3213
+        }),
+    ];
+    for (tag, is_known) in known {
+        // SAFETY: by the caller's promise, and C's enums are 32 bits wide.
+        unsafe {
+            if !is_known(*tag) {
+                *tag = UNSPECIFIED;
+            }
+        }
+    }
 }

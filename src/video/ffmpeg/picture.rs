@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use ffmpeg_next::{ffi, frame};
 
-use super::{ratio, text};
+use super::{keep_known_colors, ratio, text};
 use crate::error::{Error, Result};
 use crate::video::convert::{Matrix, Model, Pixels, Plane, Planes};
 use crate::video::{Sample, Size};
@@ -27,7 +27,16 @@ pub(in crate::video) struct Picture {
 }
 
 impl Picture {
-    pub(super) fn new(frame: frame::Video) -> Result<Self> {
+    pub(super) fn new(mut frame: frame::Video) -> Result<Self> {
+        // SAFETY: the frame is owned and alive.
+        unsafe {
+            let raw = frame.as_mut_ptr();
+            keep_known_colors(
+                &raw mut (*raw).colorspace,
+                &raw mut (*raw).color_trc,
+                &raw mut (*raw).color_primaries,
+            );
+        }
         // SAFETY: the formats below `NB` are numbered without gaps, and their descriptors are static.
         let layout = unsafe {
             let number = (*frame.as_ptr()).format;

@@ -3,6 +3,7 @@
 //! There are three sources, each used only when the one before cannot prove itself: an MP4's sample
 //! tables, a scan of the packets' headers, and the order in which a decoder gives the pictures out.
 
+mod order;
 mod packets;
 mod replay;
 mod scan;

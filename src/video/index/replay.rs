@@ -1,7 +1,7 @@
 //! Asking a decoder what no header can tell.
 
+use super::order::{Order, Scanned};
 use super::packets::Packets;
-use super::scan::{Order, Scanned};
 use crate::error::{Error, ErrorKind, Result};
 use crate::video::Size;
 use crate::video::bitstream::Entry;
@@ -24,6 +24,7 @@ fn play(
     decoder.expect_reordering(None);
     let mut next = start;
     while next <= packets.len() {
+        container.cancel.check()?;
         // Short fetches at first, since one picture is often all that is wanted.
         let ahead = packets.len().min(next + (next - start).clamp(1, 64));
         let fetched =

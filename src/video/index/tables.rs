@@ -4,8 +4,9 @@ use super::packets::{Notes, Packets, Store};
 use super::{Clock, Timeline, Track, gops_keep_apart};
 use crate::error::{Error, Result};
 use crate::video::bitstream::{Codec, Entry, Inspector, MOST_PLACEHOLDER_BYTES, Traits, inspector};
-use crate::video::container::{Container, cut_short};
+use crate::video::container::Container;
 use crate::video::mp4::Tables;
+use crate::video::refusal::cut_short;
 
 /// Enough of a packet for its headers and an encoder's banner.
 const HEAD_BYTES: u32 = 2048;

@@ -1,6 +1,6 @@
 //! From the times that scanned packets carry, or lack, to one time for each frame.
 
-use super::scan::Scanned;
+use super::order::Scanned;
 use super::{Clock, LOST, Timeline};
 
 /// MPEG clocks count in 33 bits.

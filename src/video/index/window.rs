@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::order::Scan;
 use super::packets::{Packets, Store};
-use super::scan::Scan;
 use super::times::Times;
 use super::{Clock, Track};
 use crate::error::Result;
@@ -73,7 +73,7 @@ fn read(
             return Ok(None);
         };
         past += usize::from(pts > *until.get_or_insert(pts));
-        scan.push(&packet);
+        scan.push(&packet, container)?;
         kept.push(Bytes::copy_from_slice(packet.data()));
     }
     let Some(mut order) =

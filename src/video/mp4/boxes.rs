@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::blob::Blob;
 use crate::error::{Error, Result};
 use crate::limits::{Limit, Limits};
+use crate::video::refusal::cut_short;
 
 pub(super) type Kind = [u8; 4];
 
@@ -104,10 +105,7 @@ impl Movie {
         {
             if size > blob.len() - at {
                 if matches!(&kind, b"moov" | b"moof" | b"mdat") {
-                    return Err(crate::video::container::cut_short(
-                        blob.len(),
-                        at.saturating_add(size),
-                    ));
+                    return Err(cut_short(blob.len(), at.saturating_add(size)));
                 }
                 break;
             }

@@ -1,11 +1,12 @@
 //! Putting the index of a finished MP4 before its media, so that one read opens it.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use super::boxes::Movie;
 use crate::blob::Blob;
 use crate::error::Result;
 use crate::limits::Limits;
+use crate::parallel::Cancel;
 
 /// Copies an MP4 that ends with its index. The order stays if an offset would outgrow its field.
 pub(in crate::video) fn move_index_first(file: &Blob, out: &mut impl Write) -> Result<()> {
@@ -16,10 +17,7 @@ pub(in crate::video) fn move_index_first(file: &Blob, out: &mut impl Write) -> R
         }
         _ => vec![file.clone()],
     };
-    for part in parts {
-        io::copy(&mut io::BufReader::with_capacity(1 << 18, part.reader()), out)?;
-    }
-    Ok(())
+    parts.iter().try_for_each(|part| part.copy_to(out, &Cancel::new()))
 }
 
 fn shifted_index(movie: &Movie) -> Option<Vec<u8>> {

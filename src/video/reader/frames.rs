@@ -7,7 +7,8 @@ use ndarray::{Array3, Array4, Axis};
 
 use super::VideoReader;
 use crate::error::{Error, Result};
-use crate::limits::{Limit, zeroed};
+use crate::limits::Limit;
+use crate::memory::zeroed;
 use crate::parallel::{cores, lock};
 use crate::video::decode::{self, Access, Engine, Request, Target, Verdict};
 use crate::video::index::{Track, Windows};
@@ -59,7 +60,7 @@ impl VideoReader {
         self.get_batch(&(start..end.min(len.max(start).saturating_add(1))).collect::<Vec<_>>())
     }
 
-    /// The frames at these times, by the rule of [`frames_at`](Self::frames_at).
+    /// The frames at these times, by the rule of [`indices_at_seconds`](Self::indices_at_seconds).
     pub fn get_at_seconds(
         &mut self,
         seconds: &[f64],
@@ -117,15 +118,19 @@ impl VideoReader {
                     if self.read_windows(seconds, tolerance, &view, bytes_of(&mut out))? {
                         (Vec::new(), Access::Once)
                     } else {
-                        let frames = self.frames_at(seconds, tolerance)?;
+                        let frames = self.indices_at_seconds(seconds, tolerance)?;
                         let access = self.guess_access(&frames);
                         (frames, access)
                     }
                 }
             };
-            let mut engine = std::mem::take(&mut *lock(&self.engine));
-            let outcome = self.decode_into(&mut engine, &frames, &view, access, bytes_of(&mut out));
-            *lock(&self.engine) = engine;
+            let by_time = matches!(selection, Selection::Seconds(..));
+            let index = self.track.get().cloned().filter(|_| by_time);
+            let outcome = self.decode_on_own_engine(&frames, &view, access, bytes_of(&mut out));
+            // The pictures refuted the index, so the times may now mean other frames.
+            if index.is_some_and(|index| self.has_replaced(&index)) {
+                continue;
+            }
             outcome?;
             if self.options.size.is_some() || self.source_size()? == size {
                 return Ok((
@@ -138,9 +143,9 @@ impl VideoReader {
 
     pub(crate) fn batch_bytes(&self, view: &View, frames: usize) -> Result<usize> {
         let (limits, bytes) =
-            (&self.options.limits, view.frame_bytes().saturating_mul(frames as u64));
-        limits
-            .check(Limit::FramePixels, view.size.pixels(), "the number of pixels in a frame")
+            (self.options.context.limits(), view.frame_bytes().saturating_mul(frames as u64));
+        view.size
+            .check(limits)
             .and_then(|()| {
                 limits.check(Limit::BatchBytes, bytes, format_args!("the size of {frames} frames"))
             })
@@ -215,19 +220,33 @@ impl VideoReader {
         Ok(())
     }
 
-    /// Decodes frames to see that they can be.
-    pub(in crate::video) fn decode_only(&mut self, frames: Range<usize>) -> Result<()> {
-        let view = View::whole(self.source_size()?, self.options.pixel_format);
+    fn decode_on_own_engine(
+        &mut self,
+        frames: &[usize],
+        view: &View,
+        access: Access,
+        out: &mut [u8],
+    ) -> Result<()> {
         let mut engine = std::mem::take(&mut *lock(&self.engine));
-        let outcome = self.decode_into(
-            &mut engine,
-            &frames.collect::<Vec<_>>(),
-            &view,
-            Access::Sequential,
-            &mut [],
-        );
+        let outcome = self.decode_into(&mut engine, frames, view, access, out);
         *lock(&self.engine) = engine;
         outcome
+    }
+
+    fn has_replaced(&self, index: &Arc<Track>) -> bool {
+        self.track.get().is_some_and(|track| !Arc::ptr_eq(track, index))
+    }
+
+    /// Decodes frames to see that they can be. Those that a corrected index lacks are left out.
+    pub(in crate::video) fn decode_only(&mut self, frames: Range<usize>) -> Result<()> {
+        let view = View::whole(self.source_size()?, self.options.pixel_format);
+        let (index, numbers) = (self.track()?.clone(), frames.clone().collect::<Vec<_>>());
+        match self.decode_on_own_engine(&numbers, &view, Access::Sequential, &mut []) {
+            Err(_) if self.has_replaced(&index) => {
+                self.decode_only(frames.start..frames.end.min(self.len()?))
+            }
+            outcome => outcome,
+        }
     }
 
     /// Fetches the packets for the next batch, so that decoding it does not wait for the network.

@@ -13,7 +13,7 @@ use super::container::{Container, Lead};
 use super::decode::Engine;
 use super::index::{FirstPicture, Preloaded, Track, Windows, first_picture};
 use super::{Size, VideoMetadata, VideoOptions};
-use crate::blob::{Blob, Context};
+use crate::blob::Blob;
 use crate::error::{Error, Result};
 use crate::parallel::lock;
 
@@ -64,14 +64,10 @@ impl VideoReader {
         Self::open_with(source, &VideoOptions::new())
     }
 
-    /// Opens a path or URL. To give it a token, open a blob with [`Context::open`].
+    /// Opens a path or URL.
     pub fn open_with(source: impl AsRef<Path>, options: &VideoOptions) -> Result<Self> {
-        let location = source.as_ref().to_str();
-        let blob = match location {
-            Some(location) => Context::new().with_limits(options.limits).open(location)?,
-            None => Blob::from_file(&source)?,
-        };
-        Ok(Self::from_blob(blob, options)?.with_origin(location.map(str::to_owned)))
+        let reader = Self::from_blob(options.context.open(&source)?, options)?;
+        Ok(reader.with_origin(source.as_ref().to_str().map(str::to_owned)))
     }
 
     /// Opens a video that is in memory, inside another file, or anywhere else that a blob can be.
@@ -83,7 +79,7 @@ impl VideoReader {
         if let Some(size) = options.size.filter(|size| size.pixels() == 0) {
             return Err(Error::invalid(format!("the size {size} has no pixels")));
         }
-        let (container, lead) = Container::open(blob, options.stream, options.limits)?;
+        let (container, lead) = Container::open(blob, options.stream, &options.context)?;
         let (mut windows, track) = (None, OnceLock::new());
         match lead {
             Lead::Demuxer(demuxer)
@@ -266,7 +262,11 @@ impl VideoReader {
     /// The frame on screen at each time. A time up to 1 ms before a frame counts as that frame.
     ///
     /// With a `tolerance` it is the nearest frame, and an error if that is further away.
-    pub fn frames_at(&self, seconds: &[f64], tolerance: Option<f64>) -> Result<Vec<usize>> {
+    pub fn indices_at_seconds(
+        &self,
+        seconds: &[f64],
+        tolerance: Option<f64>,
+    ) -> Result<Vec<usize>> {
         let (track, span) = self.span()?;
         let origin = track.timeline.tick(span.start);
         let find = |time: &f64| {

@@ -10,7 +10,7 @@ use tempfile::SpooledTempFile;
 use super::pack::{Colors, pack};
 use crate::blob::{Blob, Source};
 use crate::error::{Error, Result};
-use crate::limits::zeroed;
+use crate::memory::zeroed;
 use crate::parallel::lock;
 use crate::video::Sample;
 use crate::video::convert::Matrix;

@@ -42,7 +42,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(super) use registry::{check_options, find_codec, parse_config};
-pub use registry::{codec_from_config, register, register_with};
+pub use registry::{codec_from_config, register_codec, register_with};
 
 use crate::error::{Error, Result};
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
@@ -84,7 +84,7 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 ///     }
 /// }
 ///
-/// zarr::register::<Xor>("xor")?;
+/// zarr::register_codec::<Xor>("xor")?;
 /// let codec = zarr::codec_from_config(r#"{"id": "xor", "key": 1}"#)?;
 /// let mut out = [0; 2];
 /// codec.decode_into(Bytes::from_static(&[2, 3]).into(), &mut out)?;

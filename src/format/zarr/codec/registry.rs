@@ -43,11 +43,11 @@ fn built_in(id: &str) -> Option<fn(&str) -> Made> {
 /// Makes a codec known to the whole process under `id`, in place of any that had that id.
 ///
 /// The id `pickle` is refused: reading a file must never run it.
-pub fn register<C: Codec + 'static>(id: &str) -> Result<()> {
+pub fn register_codec<C: Codec + 'static>(id: &str) -> Result<()> {
     register_with(id, make::<C>)
 }
 
-/// [`register`] for codecs that have no Rust type of their own.
+/// [`register_codec`] for codecs that have no Rust type of their own.
 pub fn register_with(id: &str, make: impl Fn(&str) -> Made + Send + Sync + 'static) -> Result<()> {
     if id == "pickle" {
         return Err(Error::denied(

@@ -1,24 +1,25 @@
 //! What a folder holds: its splits, and the files or rows of each.
 
+mod media;
+mod saved;
+
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
-use serde_json::Value as Json;
 
+pub(super) use self::media::of_videos;
+use self::media::{declared_media, media};
+use self::saved::{SAVED_SPLITS, SAVED_STATE, saved_to_disk};
 use super::card::Card;
-use super::loose::{self, has_extension};
+use super::loose::has_extension;
 use super::manifest::{CARD, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
 use super::patterns::{Listed, Lister, has_wildcards, joined};
+use super::splits;
 use super::table::{Format, ShardFile};
 use super::value::Value;
-use super::{metadata, splits};
 use crate::blob::{Context, Folder};
 use crate::error::{Error, ErrorKind, Result};
-use crate::feature::{Cell, ClassLabel, Features, Video};
-
-/// What `save_to_disk` writes for several splits, and for each.
-const SAVED_SPLITS: &str = "dataset_dict.json";
-const SAVED_STATE: &str = "state.json";
+use crate::feature::Features;
 
 pub(super) enum Split {
     Shards { files: Vec<ShardFile>, declared: Option<Features> },
@@ -210,139 +211,4 @@ fn shards(
         blob: None,
     });
     Ok(shards.collect())
-}
-
-fn read_json(folder: &Folder, name: &str, context: &Context) -> Result<Option<Json>> {
-    let parse = |json: bytes::Bytes| {
-        serde_json::from_slice(&json)
-            .map_err(|error| Error::corrupt(error).in_file(path_in(folder, name)))
-    };
-    read_small(folder, name, context)?.map(parse).transpose()
-}
-
-/// What `Dataset.save_to_disk` or `DatasetDict.save_to_disk` wrote, if this is that.
-fn saved_to_disk(root: &Folder, context: &Context) -> Result<Option<Splits>> {
-    if let Some(Json::Array(names)) =
-        read_json(root, SAVED_SPLITS, context)?.map(|json| json["splits"].clone())
-    {
-        let splits = names.iter().filter_map(Json::as_str).map(|name| {
-            let folder = root.subfolder(name);
-            let missing =
-                || Error::not_found("this split's state.json is missing").in_file(&folder);
-            let split = saved_split(&folder, context).and_then(|split| split.ok_or_else(missing));
-            (name.to_owned(), split.map(|(_, split)| split))
-        });
-        return Ok(Some(splits.collect()));
-    }
-    Ok(saved_split(root, context)?.map(|(name, split)| [(name, Ok(split))].into()))
-}
-
-fn saved_split(folder: &Folder, context: &Context) -> Result<Option<(String, Split)>> {
-    const INFO: &str = "dataset_info.json";
-    let state = read_json(folder, SAVED_STATE, context)?.unwrap_or_default();
-    let Some(files) = state["_data_files"].as_array() else { return Ok(None) };
-    let files = files.iter().map(|file| {
-        let name = file["filename"]
-            .as_str()
-            .ok_or_else(|| Error::corrupt("state.json names no file").in_file(folder))?;
-        Ok(ShardFile {
-            folder: folder.clone(),
-            name: name.to_owned(),
-            format: Format::Ipc,
-            listed: None,
-            blob: None,
-        })
-    });
-    let info = read_json(folder, INFO, context)?.unwrap_or_default();
-    let declared = info["features"].is_object().then(|| Features::from_json(&info["features"]));
-    let declared = declared.transpose().map_err(|error| error.in_file(path_in(folder, INFO)))?;
-    // It may be an expression such as `train[:10%]`.
-    let name = state["_split"]
-        .as_str()
-        .filter(|name| super::check_split_name(name).is_ok())
-        .unwrap_or(splits::TRAIN);
-    Ok(Some((name.to_owned(), Split::Shards { files: files.collect::<Result<_>>()?, declared })))
-}
-
-/// Splits of plain files that a card sorts by its patterns, if that is what they match.
-fn declared_media(
-    root: &Folder,
-    by_split: &IndexMap<String, Vec<Listed>>,
-    context: &Context,
-) -> Result<Option<Splits>> {
-    let files: Vec<_> = by_split.values().flatten().cloned().collect();
-    if !tables_among(&files).is_empty()
-        || !files.iter().any(|file| loose::is_video_name(&file.name))
-    {
-        return Ok(None);
-    }
-    // Classes are numbered over all splits, unless each split has its own table.
-    let has_tables =
-        !metadata::tables_in(&files.iter().map(|file| file.entry.clone()).collect::<Vec<_>>())?
-            .is_empty();
-    let videos = by_split
-        .iter()
-        .flat_map(|(split, files)| files.iter().map(move |file| (split, file.entry.name.as_str())));
-    let (assigned, names): (Vec<_>, Vec<_>) =
-        videos.filter(|(_, name)| loose::is_video_name(name)).unzip();
-    if !has_tables {
-        return of_videos(&names, Some(assigned.into_iter().cloned().collect())).map(Some);
-    }
-    let split = |files: &[Listed]| {
-        let mut parts = media(root, files, context)?.into_values();
-        let mut all =
-            parts.next().unwrap_or_else(|| Err(Error::not_found("this split has no rows")))?;
-        for part in parts {
-            if let (Split::Rows { rows, .. }, Split::Rows { rows: more, .. }) = (&mut all, part?) {
-                rows.extend(more);
-            }
-        }
-        Ok(all)
-    };
-    Ok(Some(by_split.iter().map(|(name, files)| (name.clone(), split(files))).collect()))
-}
-
-/// Plain files, as their metadata tables or else their folders describe them.
-fn media(root: &Folder, files: &[Listed], context: &Context) -> Result<Splits> {
-    let entries: Vec<_> = files.iter().map(|file| file.entry.clone()).collect();
-    if let Some((features, splits)) = metadata::rows(root, &entries, context)? {
-        return Ok(splits
-            .into_iter()
-            .map(|(name, rows)| (name, Ok(Split::Rows { features: features.clone(), rows })))
-            .collect());
-    }
-    let names: Vec<_> = entries
-        .iter()
-        .map(|entry| entry.name.as_str())
-        .filter(|name| loose::is_video_name(name))
-        .collect();
-    if names.is_empty() {
-        return Err(Error::not_found("there is no dataset here: no Parquet, Arrow or video file")
-            .in_file(root));
-    }
-    of_videos(&names, None)
-}
-
-/// A row for each video, which links to it.
-pub(super) fn of_videos(names: &[&str], assigned: Option<Vec<String>>) -> Result<Splits> {
-    let arrangement = loose::arrange(names);
-    let mut features = Features::new().with("video", Video::new());
-    if let Some((classes, _)) = &arrangement.labels {
-        features.insert("label", ClassLabel::new(classes)?);
-    }
-    let mut by_split: IndexMap<String, Vec<Vec<Value>>> = IndexMap::new();
-    for (index, (name, split)) in
-        names.iter().zip(assigned.unwrap_or(arrangement.splits)).enumerate()
-    {
-        let label = arrangement.labels.as_ref().map(|(_, labels)| labels[index].into());
-        by_split
-            .entry(split)
-            .or_default()
-            .push([Cell::link(*name).into()].into_iter().chain(label).collect());
-    }
-    by_split.sort_by(|one, _, other, _| splits::rank(one).cmp(&splits::rank(other)));
-    Ok(by_split
-        .into_iter()
-        .map(|(name, rows)| (name, Ok(Split::Rows { features: features.clone(), rows })))
-        .collect())
 }

@@ -1,0 +1,76 @@
+//! Bindings for previews.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use reelset::{Preview, PreviewOptions};
+
+use crate::common::{Access, Choice, OrRaise, exception, interruptible, location, open_options};
+use crate::dataset::PyDataset;
+use crate::video::PyVideoReader;
+
+/// Thumbnails, values and errors of some rows, or frames of one video. It draws itself in a notebook.
+#[pyclass(frozen, name = "Preview", module = "reelset")]
+struct PyPreview(Preview);
+
+#[pymethods]
+impl PyPreview {
+    /// Write a contact sheet or a web page, as the name ends in `.png` or `.html`.
+    fn save(&self, py: Python<'_>, out: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(out)).or_raise()
+    }
+
+    /// A contact sheet, as a PNG file.
+    fn to_png<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &py.detach(|| self.0.to_png()).or_raise()?))
+    }
+
+    /// One web page, with no scripts and no outside resources.
+    fn to_html(&self, py: Python<'_>) -> PyResult<String> {
+        py.detach(|| self.0.to_html()).or_raise()
+    }
+
+    /// The errors of the cells that could not be shown.
+    #[getter]
+    fn errors(&self) -> Vec<PyErr> {
+        self.0.errors().map(exception).collect()
+    }
+
+    fn _repr_html_(&self, py: Python<'_>) -> PyResult<String> {
+        py.detach(|| self.0.to_html_fragment()).or_raise()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("<reelset.Preview with {} errors>", self.0.errors().count())
+    }
+}
+
+#[pyfunction]
+fn make_preview(
+    source: &Bound<'_, PyAny>,
+    opening: (Choice, Access),
+    rows: usize,
+    spread: bool,
+    frames: Option<usize>,
+    height: u32,
+) -> PyResult<PyPreview> {
+    let options = PreviewOptions::new().with_rows(rows).with_spread(spread).with_height(height);
+    let options = frames.into_iter().fold(options, PreviewOptions::with_frames);
+    let py = source.py();
+    if let Ok(dataset) = source.cast::<PyDataset>() {
+        let dataset = &dataset.get().inner;
+        interruptible(py, |cancel| Preview::of_dataset(dataset, &options.with_cancel(cancel)))
+    } else if let Ok(reader) = source.cast::<PyVideoReader>() {
+        reader.get().with(py, |reader| Preview::of_video(reader, &options))
+    } else {
+        let (source, open) = (location(source)?, open_options(opening.0, opening.1)?);
+        interruptible(py, |cancel| Preview::open(&source, &open, &options.with_cancel(cancel)))
+    }
+    .map(PyPreview)
+}
+
+pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<PyPreview>()?;
+    module.add_function(wrap_pyfunction!(make_preview, module)?)
+}

@@ -1,0 +1,32 @@
+//! Our own parsers of video, with no FFmpeg in front of them.
+
+use super::bitstream::{Codec, inspector};
+use super::mp4::{Movie, Tables, move_index_first};
+use crate::blob::Blob;
+use crate::limits::Limits;
+
+/// Reads the headers of packets, in the codec that `choice` picks.
+pub fn bitstream<'a>(choice: u8, extradata: &[u8], packets: impl Iterator<Item = &'a [u8]>) {
+    use Codec::{Av1, H264, Hevc, Mpeg2, Mpeg4, Vp8, Vp9};
+    let codecs = [H264, Hevc, Av1, Vp8, Vp9, Mpeg2, Mpeg4];
+    let mut inspector = inspector(codecs[usize::from(choice) % codecs.len()], extradata);
+    for packet in packets {
+        assert!(inspector.inspect(packet).needed_bytes <= packet.len());
+        inspector.essentials(packet);
+        inspector.headers();
+    }
+}
+
+/// Reads the boxes and sample tables of an MP4.
+pub fn mp4(file: &Blob, limits: &Limits) {
+    let head = file.head(4096).expect("bytes in memory");
+    let Ok(movie) = Movie::read(file, &head, limits) else { return };
+    movie.outline();
+    for track in 0..3 {
+        if let Ok(Some(tables)) = Tables::read(&movie, track, limits) {
+            assert!(tables.offsets.len() == tables.sizes.len());
+            assert!(tables.times.len() == tables.sizes.len());
+        }
+    }
+    let _ = move_index_first(file, &mut std::io::sink());
+}

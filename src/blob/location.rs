@@ -276,7 +276,9 @@ impl Location {
                 format!("{}://{}{}", bucket.scheme, bucket.name, slashed(key))
             }
             Self::Member { scheme, name, archive } => {
-                format!("{scheme}://{name}::{}", archive.text())
+                // A colon at the end would run into the two that follow.
+                let end = if name.ends_with(':') { "/" } else { "" };
+                format!("{scheme}://{name}{end}::{}", archive.text())
             }
         }
     }
@@ -355,6 +357,7 @@ mod tests {
             ("file:///tmp/a%20b", "/tmp/a b"),
             ("zip://./a.mp4::tar://v.zip::gcs://b/t.tar", "zip://a.mp4::tar://v.zip::gs://b/t.tar"),
             ("clips/a://b", "clips/a://b"),
+            ("zip://a:/.::s3://b/c.zip", "zip://a:/::s3://b/c.zip"),
         ];
         for (given, form) in cases {
             let location = Location::parse(given).unwrap();

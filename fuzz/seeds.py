@@ -138,6 +138,8 @@ def shards(scratch: Path) -> Seeds:
     for name, write in WRITERS.items():
         write(table, scratch / name)
         yield "parquet" if name.endswith(".parquet") else "ipc", (scratch / name).read_bytes()
+    metadata = pa.table({"file_name": ["a.mp4"], "scores": [[0.5, None]], "label": [1]})
+    yield "table", b"\x03" + written(lambda file: pq.write_table(metadata, file))
     # Values that are large enough to be found by their lengths.
     large = pa.table({"file": [{"bytes": bytes(40_000), "path": "a"}] * 2}, pa.schema([SCHEMA[1]]))
     plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}

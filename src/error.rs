@@ -4,6 +4,10 @@ use std::fmt;
 use std::io;
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
+use crate::text::plain;
+
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -48,8 +52,10 @@ pub enum OnError {
 }
 
 /// A failure, with the file, row and column where they are known.
+///
+/// It displays as one line in which no text of a dataset can steer a terminal.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}{cause}")]
+#[error("{}", plain(format_args!("{place}{cause}")))]
 pub struct Error {
     kind: ErrorKind,
     place: Box<Place>,
@@ -204,6 +210,7 @@ impl From<io::Error> for Error {
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
             io::ErrorKind::OutOfMemory => ErrorKind::Limit,
+            _ if Errno::from_io_error(&error) == Some(Errno::LOOP) => ErrorKind::Invalid,
             _ => ErrorKind::Io,
         };
         Self::new(kind, error)

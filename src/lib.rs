@@ -38,6 +38,7 @@ mod parameters;
 mod random;
 mod size;
 mod tensor;
+mod text;
 mod video;
 
 pub use {arrow, bytes, ndarray, serde};

@@ -67,7 +67,11 @@ static FROM_ENVIRONMENT: LazyLock<Result<Limits>> = LazyLock::new(|| {
     for limit in Limit::ALL {
         let (variable, default) = limit.setting();
         let given = std::env::var(variable).ok().filter(|text| !text.is_empty());
-        let value = given.map_or(Ok(default), |text| parse_size(&text));
+        // Pixels may be given as `3840x2160`.
+        let product = |text: String| {
+            text.split('x').try_fold(1u64, |all, part| Ok(all.saturating_mul(parse_size(part)?)))
+        };
+        let value: Result<u64> = given.map_or(Ok(default), product);
         limits = limits.with(limit, value.map_err(|error| error.during(variable))?);
     }
     Ok(limits)
@@ -93,10 +97,14 @@ impl Limits {
         self.0[limit as usize]
     }
 
+    /// A mistyped variable must not pass for a limit that is in force.
+    pub(crate) fn check_variables() -> Result<()> {
+        FROM_ENVIRONMENT.as_ref().map(drop).map_err(Error::clone)
+    }
+
     /// Refuses a `value` past the limit. `what` completes "... is 12", such as "the header's size".
     pub(crate) fn check(&self, limit: Limit, value: u64, what: impl Display) -> Result<()> {
-        // A mistyped variable must not pass for a limit that is in force.
-        FROM_ENVIRONMENT.as_ref().map_err(Error::clone)?;
+        Self::check_variables()?;
         let most = self.get(limit);
         if value <= most {
             return Ok(());

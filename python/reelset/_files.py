@@ -35,10 +35,10 @@ class ArrayFile:
     ) -> None:
         self._native, self._output = NativeArrayFile(source, token), output
         self._names = self._native.names()
-        is_path = isinstance(source, str | os.PathLike) and "://" not in os.fspath(source)
-        # So that a pickle still finds the file after a change of folder.
-        lasting = os.path.abspath(str(source)) if is_path else source
-        self._opened_with = lasting, {"output": output, "token": token}
+        if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
+            # So that a pickle still finds the file after a change of folder.
+            source = os.path.abspath(source)
+        self._opened_with = source, {"output": output, "token": token}
 
     def __getstate__(self) -> Any:
         return self._opened_with

@@ -90,6 +90,7 @@ pub(super) struct Args {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum OnError {
     /// Stop; the same command carries on once the file is mended
+    #[value(alias = "raise")]
     Fail,
     /// Leave the row out, and list it in OUT/skipped.jsonl
     Skip,

@@ -109,6 +109,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn dispatch(command: Command) -> Outcome {
+    crate::Limits::check_variables().map_err(|error| Failure::Usage(error.to_string()))?;
     match command {
         Command::Build(args) => build::run(args),
         Command::Info(args) => info::run(args),

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use super::{Failure, Outcome};
 use crate::error::Error;
 use crate::parallel::Cancel;
+pub(super) use crate::text::plain;
 
 /// Writes a line of results to stdout.
 pub(super) fn print(line: impl Display) -> Outcome {
@@ -24,19 +25,6 @@ pub(super) fn message(line: impl Display) {
 pub(super) fn count<N: Display>(count: N, what: &str) -> String {
     let count = count.to_string();
     format!("{count} {what}{}", if count == "1" { "" } else { "s" })
-}
-
-/// Text from a dataset as one line, with control and direction characters spelled out.
-pub(super) fn plain(text: impl Display) -> String {
-    let mut line = String::new();
-    for c in text.to_string().chars() {
-        if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            line.extend(c.escape_default());
-        } else {
-            line.push(c);
-        }
-    }
-    line
 }
 
 /// A flag that Ctrl-C sets, so that a command can tidy up. A second Ctrl-C ends the process.

@@ -67,6 +67,13 @@ pub(crate) fn assign(names: &[&str]) -> Vec<String> {
     by_files.unwrap_or_else(|| vec![TRAIN.to_owned(); names.len()])
 }
 
+/// The media files that join `train` only because no folder names their split, though others have one.
+pub(crate) fn unplaced<'a>(names: &[&'a str], assigned: &[String]) -> Vec<&'a str> {
+    let by_folders =
+        names.iter().zip(assigned).any(|(name, split)| split != TRAIN && by_folder(name).is_some());
+    names.iter().copied().filter(|name| by_folders && by_folder(name).is_none()).collect()
+}
+
 /// Whether the folder that holds this file is the one that names its split.
 pub(super) fn parent_names_split(name: &str, split: &str) -> bool {
     let first = folders(name).position(|folder| split_in(folder) == Some(split));

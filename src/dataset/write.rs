@@ -52,8 +52,8 @@ pub struct DatasetWriter {
     /// Files too large for a cell, which go beside the shards.
     beside: Vec<Move>,
     features: Features,
-    /// Those of the dataset that is there, which stand for as long as one of its splits stays.
-    old: Option<Features>,
+    /// The features of the dataset that is there, or why none of its splits opens. Taken at the first row.
+    old: Option<Result<Features>>,
     fields: Vec<Field>,
     options: WriteOptions,
     /// Starts the names of this writer's staged files.
@@ -94,22 +94,24 @@ impl DatasetWriter {
         let existing =
             if options.overwrite || may_extend { Existing::Replace } else { Existing::Refuse };
         let stage = Stage::open(out, existing, &options.context)?;
-        let old = if may_extend { features_in(out, &stage, &options.context)? } else { None };
-        let mut features = features.clone();
-        match old.as_ref().map(|old| check_agreement(&features, old, "the dataset")) {
-            Some(Err(_)) if options.overwrite => options.keeps_other_splits = false,
-            Some(Err(error)) => {
-                let why = format!(
-                    "it holds another dataset ({error}); add --overwrite or overwrite=True to replace it"
-                );
-                return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(out));
-            }
-            _ => {}
-        }
-        // New rows must fit the splits that stay. Files keep the caller's ways of encoding.
-        for (name, feature) in old.iter().filter(|_| !options.overwrite).flat_map(Features::iter) {
-            if features.get(name).is_some_and(|new| !new.has_cells()) {
-                features.insert(name, feature.clone());
+        let mut old = None;
+        if may_extend {
+            let found = features_in(out, &stage, &options.context)?;
+            let fits = found
+                .as_ref()
+                .map_err(Error::clone)
+                .and_then(|old| check_agreement(features, old, "the dataset"));
+            match fits {
+                Ok(()) => old = Some(found),
+                Err(error) if !options.overwrite => {
+                    let why = format!(
+                        "it holds another dataset ({error}); add --overwrite or overwrite=True to replace it"
+                    );
+                    return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(out));
+                }
+                // Damage is no reason to remove a split, as other columns are.
+                Err(_) if found.is_err() => old = Some(found),
+                Err(_) => options.keeps_other_splits = false,
             }
         }
         if stage.folder().local_path().is_some() {
@@ -119,7 +121,7 @@ impl DatasetWriter {
             splits: IndexMap::new(),
             beside: Vec::new(),
             fields: features.iter().map(|(name, feature)| feature.field(name)).collect(),
-            features,
+            features: features.clone(),
             old,
             options,
             prefix: format!("{STAGED_PREFIX}{:x}-{:016x}", std::process::id(), fastrand::u64(..)),
@@ -129,6 +131,9 @@ impl DatasetWriter {
     }
 
     /// Makes a split exist even if no row is written to it.
+    ///
+    /// Rows take the types of the dataset that is there, such as its class names, unless each of its
+    /// splits has been added here before the first row.
     pub fn add_split(&mut self, split: &str) -> Result<()> {
         if self.splits.contains_key(split) {
             return Ok(());
@@ -146,6 +151,35 @@ impl DatasetWriter {
         Ok(())
     }
 
+    /// Splits that stay are read by the card, so its features must remain theirs.
+    fn fit_old_splits(&mut self) -> Result<()> {
+        let old_splits =
+            self.old.as_ref().and(self.stage.previous()).map(Manifest::splits).unwrap_or_default();
+        let staying = old_splits.into_iter().find(|split| !self.splits.contains_key(*split));
+        if let Some((split, old)) = staying.zip(self.old.as_ref()) {
+            let old = old.as_ref().map_err(|error| {
+                error
+                    .clone()
+                    .followed_by(format_args!("; mend the split {split:?}, or write it too"))
+            })?;
+            // A column of files keeps the caller's way of encoding them.
+            let fitted = old.iter().map(|(name, feature)| {
+                (
+                    name,
+                    self.features
+                        .get(name)
+                        .filter(|new| new.has_cells())
+                        .unwrap_or(feature)
+                        .clone(),
+                )
+            });
+            self.features = fitted.collect();
+            self.fields = self.features.iter().map(|(name, feature)| feature.field(name)).collect();
+        }
+        self.old = None;
+        Ok(())
+    }
+
     /// Adds a row. A column that it lacks is null; a class may be given by its name, and a cell by
     /// its path or bytes. A row that does not fit is refused, and the writer can go on.
     pub fn write_row(
@@ -154,6 +188,7 @@ impl DatasetWriter {
         row: impl IntoIterator<Item = (impl AsRef<str>, Value)>,
     ) -> Result<()> {
         self.add_split(split)?;
+        self.fit_old_splits()?;
         let number = self.splits[split].rows;
         let mut values = vec![Value::Null; self.fields.len()];
         for (name, value) in row {
@@ -169,6 +204,7 @@ impl DatasetWriter {
     /// Adds the rows of a batch, whose columns are cast to the features by name.
     pub fn write_batch(&mut self, split: &str, batch: &RecordBatch) -> Result<()> {
         self.add_split(split)?;
+        self.fit_old_splits()?;
         let first = self.splits[split].rows;
         for batch in
             self.features.cast_batch(batch).map_err(|error| error.renumbered(|row| first + row))?
@@ -200,6 +236,7 @@ impl DatasetWriter {
         before_row: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
         self.add_split(split)?;
+        self.fit_old_splits()?;
         dataset.features.iter().try_for_each(|(name, _)| self.features.find(name).map(drop))?;
         let chosen = dataset.select_columns(self.features.iter().map(|(name, _)| name))?;
         let dataset = self
@@ -318,12 +355,13 @@ impl DatasetWriter {
         if self.splits.is_empty() {
             self.add_split(splits::TRAIN)?;
         }
+        self.fit_old_splits()?;
         let old = self.stage.previous().cloned().unwrap_or_else(|| Manifest::new(Vec::new()));
         let is_kept = |shard: &ShardEntry| {
             self.options.keeps_other_splits && !self.splits.contains_key(&shard.split)
         };
         let mut manifest = Manifest::new(old.shards.into_iter().filter(is_kept).collect());
-        let old_features = self.old.take().filter(|_| !manifest.shards.is_empty());
+
         // Rows that stay, and new links, may lead to the files that were there.
         if self.options.link || !manifest.shards.is_empty() {
             manifest.files = old.files;
@@ -346,8 +384,7 @@ impl DatasetWriter {
         manifest.shards.sort_by_key(|shard| splits::rank(&shard.split).0);
         // From here an interrupted step is completed by the next writer, which needs the files.
         let prefix = std::mem::take(&mut self.prefix);
-        let features = old_features.as_ref().unwrap_or(&self.features);
-        self.stage.publish(moves, features, &manifest).inspect_err(|error| {
+        self.stage.publish(moves, &self.features, &manifest).inspect_err(|error| {
             if matches!(
                 error.kind(),
                 ErrorKind::AlreadyExists | ErrorKind::Cancelled | ErrorKind::Invalid
@@ -379,17 +416,18 @@ impl SplitWriter {
     }
 }
 
-/// The features of the dataset in `out`, from any split that opens. A damaged one stays as it is.
-fn features_in(out: &str, stage: &Stage, context: &Context) -> Result<Option<Features>> {
+/// The features of the dataset in `out`, from any split that opens, or the damage that stops them all.
+fn features_in(out: &str, stage: &Stage, context: &Context) -> Result<Result<Features>> {
+    let mut damage = Error::corrupt("its manifest lists no split").in_file(out);
     for split in stage.previous().map(Manifest::splits).unwrap_or_default() {
         let options = OpenOptions::new().with_context(context.clone()).with_split(split);
         match Dataset::open_with(out, &options) {
-            Ok(dataset) => return Ok(Some(dataset.features().clone())),
-            Err(error) if error.is_about_the_data() => {}
+            Ok(dataset) => return Ok(Ok(dataset.features().clone())),
+            Err(error) if error.is_about_the_data() => damage = error,
             Err(error) => return Err(error),
         }
     }
-    Ok(None)
+    Ok(Err(damage))
 }
 
 /// Turns what stands for a value of this feature, such as a class's name, into the value.

@@ -100,10 +100,18 @@ impl FeatureType {
 /// Arrow's cast, but for the changes of value that it would make in silence. Floats may round.
 pub(super) fn cast_values(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let (from, cast) = (column.data_type(), strict_cast(column, to)?);
-    let may_change = match from {
+    let may_change = match (from, to) {
+        // Another zone is no loss, and has no one way back.
+        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, other)) if zone != other => {
+            return cast_values(column, &DataType::Timestamp(*unit, zone.clone())).map(|_| cast);
+        }
+        (DataType::Timestamp(..), DataType::Timestamp(..))
+        | (DataType::Duration(_), DataType::Duration(_))
+        | (DataType::Time32(_) | DataType::Time64(_), DataType::Time32(_) | DataType::Time64(_)) => {
+            true
+        }
         _ if from.is_floating() => to.is_integer(),
-        _ if from.is_integer() => to.is_floating(),
-        _ => from.is_temporal() && to.is_temporal() && can_cast_types(to, from),
+        _ => from.is_integer() && to.is_floating(),
     };
     if !may_change {
         return Ok(cast);

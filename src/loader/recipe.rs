@@ -8,7 +8,9 @@ use super::options::{LoaderOptions, Shuffle};
 use crate::dataset::Dataset;
 use crate::error::{Error, Result};
 use crate::feature::{Feature, Video};
+use crate::limits::Limit;
 use crate::random::mix;
+use crate::video::View;
 
 /// A dataset with options that have been checked against it and completed.
 #[derive(Debug)]
@@ -71,6 +73,24 @@ impl Recipe {
                     .iter_mut()
                     .for_each(|shard| *shard = first_from(shard.start)..first_from(shard.end));
             }
+        }
+        let limits = dataset.context().limits();
+        limits.check(
+            Limit::VideoFrames,
+            settings.frames as u64,
+            "the number of frames in a clip",
+        )?;
+        if let Some(size) = settings.size {
+            let sources = options.pairs.as_ref().map_or(dataset.len(), Vec::len);
+            let frames = settings.frames
+                * settings
+                    .batch_size
+                    .min(sources.saturating_mul(clips) / settings.world_size)
+                    .max(1);
+            let bytes = View::whole(size, settings.pixel_format)
+                .frame_bytes()
+                .saturating_mul(frames as u64);
+            limits.check(Limit::BatchBytes, bytes, "the size of a batch")?;
         }
         shards.retain(|shard| settings.shuffle == Shuffle::Shards && !shard.is_empty());
         Ok(Self {

@@ -38,7 +38,7 @@ cfg_select! {
         #[doc(hidden)]
         pub use reader::Selection;
         pub use reader::VideoReader;
-        pub(crate) use sheet::{contact_sheet, spread};
+        pub(crate) use sheet::{BACKGROUND, contact_sheet, spread};
         pub(crate) use transcode::transcode;
         pub use writer::VideoWriter;
         pub(crate) use writer::encode_frames;

@@ -3,7 +3,7 @@
 use ndarray::{Array3, ArrayView4, s};
 
 const GAP: usize = 4;
-const BACKGROUND: u8 = 24;
+pub(crate) const BACKGROUND: u8 = 24;
 
 /// Lays (N, H, W, C) frames out in rows of `columns`, as one (H, W, C) picture.
 pub(crate) fn contact_sheet(frames: ArrayView4<u8>, columns: usize) -> Array3<u8> {

@@ -193,3 +193,10 @@ def test_appended_classes_go_by_their_names(tmp_path):
 def test_keys_that_are_data_are_refused(build):
     lines = (json.dumps({"file_name": "c.mp4", f"id{n}": 1}) for n in range(10_001))
     assert "10000 different keys" in build("\n".join(lines), name="metadata.jsonl", status=1)
+
+
+def test_what_is_nested_very_deep_stays_json(build, tmp_path):
+    build('{"file_name": "c.mp4", "x": ' + "[" * 70 + "1" + "]" * 70 + "}", name="metadata.jsonl")
+    assert rows(tmp_path / "out")[0]["x"] == json.loads(
+        "[" * 24 + json.dumps("[" * 46 + "1" + "]" * 46) + "]" * 24
+    )

@@ -429,3 +429,9 @@ def test_a_name_that_a_zip_holds_twice_is_told_of(tmp_path, out):
         for sample in SAMPLES[:2]:
             archive.write(sample, "a.mp4")
     assert "holds a.mp4 more than once" in reelset.build(tmp_path / "a.zip", out).notes[0]
+
+
+def test_a_video_outside_the_split_folders_is_told_of(src, out):
+    report = reelset.build(put(src, "train/a.mp4", "test/b.mp4", "c.mp4"), out)
+    assert report.splits == {"train": 2, "test": 1}
+    assert "outside any split's folder, and so put in train: c.mp4" in report.notes

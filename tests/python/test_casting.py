@@ -251,6 +251,8 @@ def test_plain_values_and_labels_cast_without_loss():
         (pa.array([0.1, 0.2]), "float32", True),
         (pa.array([0, 10**9], pa.timestamp("ns")), "timestamp[s]", True),
         (pa.array([0, 10**9 + 1], pa.timestamp("ns")), "timestamp[s]", False),
+        (pa.array([0, 1], pa.timestamp("ns", "+09:00")), "timestamp[s]", False),
+        (pa.array([0, 10**9], pa.timestamp("ns", "+09:00")), "timestamp[s]", True),
     ],
 )
 def test_a_cast_changes_no_value_but_to_round_floats(values, to, fits):

@@ -385,3 +385,17 @@ def test_arguments_that_would_be_ignored_are_refused(tmp_path):
         reelset.write(tmp_path, [{"n": 1}], shard_size=0)
     with pytest.raises(TypeError, match="give columns as an Arrow table"):
         reelset.write(tmp_path, {"n": [1, 2]})
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_new_split_must_be_known_to_fit_the_old_ones(tmp_path, overwrite):
+    reelset.write(tmp_path, [{"label": 1}], features={"label": reelset.ClassLabel(["a", "b"])})
+    with pytest.raises(reelset.Error, match="7"):
+        reelset.write(tmp_path, pa.table({"label": [7]}), split="test", overwrite=overwrite)
+    next(tmp_path.glob("data/*")).unlink()
+    before = snapshot(tmp_path)
+    with pytest.raises(reelset.Error, match="train"):
+        reelset.write(tmp_path, [{"text": "a"}], split="test", overwrite=overwrite)
+    assert snapshot(tmp_path) == before
+    reelset.write(tmp_path, [{"label": 7}], overwrite=True)
+    assert reelset.open(tmp_path)["label"] == [7]

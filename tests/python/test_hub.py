@@ -175,7 +175,7 @@ def test_refusals_say_why(hub, path, token, kind, words):
         fetch(hub.put(f"acme/{repo}/a.mp4", b"a"), {f"acme/{repo}": "hf_good"})
     with pytest.raises(kind, match=words) as caught:
         reelset.open(f"hf://datasets/{path}", token=token).open_file(0, "video").read()
-    assert "hf_wrong" not in str(caught.value)
+    assert "hf_wrong" not in str(caught.value) and "unfinished" not in str(caught.value)
 
 
 FAULTS = [

@@ -350,3 +350,9 @@ def test_a_state_with_an_unknown_option_is_refused(dataset):
     state["settings"]["of_a_later_release"] = 1
     with pytest.raises(reelset.InvalidError, match="of_a_later_release"):
         loader.load_state_dict(state)
+
+
+@pytest.mark.parametrize("size", [None, (224, 224)])
+def test_clips_past_the_limits_are_refused_at_once(dataset, size):
+    with pytest.raises(reelset.LimitError, match="REELSET_MAX_"):
+        reelset.ClipLoader(dataset, frames=2_000_000_000 if size is None else 30_000_000, size=size)

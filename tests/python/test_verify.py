@@ -94,3 +94,9 @@ def test_the_stream_that_is_checked_is_the_stored_one(clip, tmp_path):
     rows = [{"video": tmp_path / name} for name in ["two.mkv", "a.mp4"]]
     reelset.write(tmp_path / "out", rows, features={"video": reelset.Video(stream_index=1)})
     assert places(reelset.verify(tmp_path / "out")) == [("train", 1, "video")]
+
+
+def test_an_error_cannot_steer_the_terminal(tmp_path):
+    (tmp_path / "a\x1b[2J.mp4").write_bytes(b"")
+    (error,) = reelset.verify(tmp_path).bad
+    assert "a\\u{1b}[2J.mp4" in str(error) and error.file.endswith("a\x1b[2J.mp4")

@@ -166,5 +166,8 @@ def test_a_limit_names_its_setting(limit, tmp_path, monkeypatch):
 
 def test_a_mistyped_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("REELSET_MAX_INFLATED_BYTES", "1e9")
-    done = cli("info", make_video(tmp_path / "a.mp4", 2), status=1)
+    done = cli("info", make_video(tmp_path / "a.mp4", 2), status=2)
     assert 'REELSET_MAX_INFLATED_BYTES: "1e9" is not a size' in done.stderr
+    monkeypatch.delenv("REELSET_MAX_INFLATED_BYTES")
+    monkeypatch.setenv("REELSET_MAX_FRAME_PIXELS", "100x50")
+    assert "limit of 5000" in cli("info", tmp_path / "a.mp4", status=1).stderr

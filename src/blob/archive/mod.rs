@@ -168,7 +168,7 @@ impl Index {
             self.repeated.push(name);
         }
         let count = self.members.len() + self.repeated.len();
-        limits.check(Limit::ArchiveMembers, count as u64, "the count of members")
+        limits.check(Limit::ArchiveMembers, count as u64, "the count of members so far")
     }
 
     fn weight(&self) -> u64 {

@@ -112,7 +112,15 @@ impl Samples<'_> {
         )?;
         let homes: Vec<&str> =
             kept.iter().map(|row| self.tree.entries[first(&all[*row])].name.as_str()).collect();
-        sheet.set_splits(splits::assign(&homes));
+        let assigned = splits::assign(&homes);
+        let unplaced = splits::unplaced(&homes, &assigned);
+        if !unplaced.is_empty() {
+            let names = some_of(unplaced.into_iter());
+            findings
+                .notes
+                .push(format!("outside any split's folder, and so put in train: {names}"));
+        }
+        sheet.set_splits(assigned);
         Ok(sheet)
     }
 

@@ -38,7 +38,8 @@ pub(super) fn format_of(name: &str) -> Option<Format> {
 }
 
 pub(super) fn check_finished(root: &Folder) -> Result<()> {
-    if root.try_open(UNFINISHED)?.is_none() {
+    // This is a dataset's first read, so a refusal is about all of it.
+    if root.try_open(UNFINISHED).map_err(|error| error.only_in_file(root))?.is_none() {
         return Ok(());
     }
     Err(Error::invalid(

@@ -23,6 +23,8 @@ const NOT_FINITE: char = '\0';
 
 /// Every column takes room in every row, so keys that are data would fill any memory.
 const MOST_COLUMNS: usize = 10_000;
+/// What is nested deeper stays JSON text. Readers of Arrow and Parquet give up at about twice this.
+const MOST_LEVELS: usize = 24;
 
 /// Gathers objects into columns. Each value waits as JSON text, which is small, for its type.
 #[derive(Default)]
@@ -161,6 +163,15 @@ pub(super) fn typed(
     values: &[&Value],
     note: &mut dyn FnMut(String),
 ) -> Result<ArrayRef> {
+    typed_within(MOST_LEVELS, name, values, note)
+}
+
+fn typed_within(
+    levels: usize,
+    name: &str,
+    values: &[&Value],
+    note: &mut dyn FnMut(String),
+) -> Result<ArrayRef> {
     let filled = || values.iter().copied().filter(|value| !value.is_null());
     let all = |fits: fn(&Value) -> bool| filled().next().is_some() && filled().all(fits);
     let nulls = Some(NullBuffer::from_iter(values.iter().map(|value| !value.is_null())));
@@ -177,10 +188,10 @@ pub(super) fn typed(
         let reals = values.iter().map(|value| number(value).and_then(Number::real));
         return Ok(Arc::new(Float64Array::from_iter(reals)));
     }
-    if all(Value::is_array) {
+    if levels > 0 && all(Value::is_array) {
         let lengths = values.iter().map(|value| value.as_array().map_or(0, Vec::len));
         let items: Vec<&Value> = filled().filter_map(Value::as_array).flatten().collect();
-        let items = typed(&format!("{name}[]"), &items, &mut |_| {})?;
+        let items = typed_within(levels - 1, &format!("{name}[]"), &items, &mut |_| {})?;
         let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
         return Ok(Arc::new(ListArray::try_new(
             field,
@@ -192,11 +203,11 @@ pub(super) fn typed(
     let keys: IndexSet<&String> =
         filled().filter_map(Value::as_object).flat_map(Map::keys).collect();
     // Objects whose keys are data, and not field names, would make a struct without end.
-    if all(Value::is_object) && (1..=1000).contains(&keys.len()) {
+    if levels > 0 && all(Value::is_object) && (1..=1000).contains(&keys.len()) {
         let (mut fields, mut members) = (Vec::new(), Vec::new());
         for key in keys {
             let member: Vec<&Value> = values.iter().map(|value| &value[key]).collect();
-            let member = typed(&format!("{name}.{key}"), &member, &mut |_| {})?;
+            let member = typed_within(levels - 1, &format!("{name}.{key}"), &member, &mut |_| {})?;
             fields.push(Field::new(key, member.data_type().clone(), true));
             members.push(member);
         }

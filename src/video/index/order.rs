@@ -76,7 +76,7 @@ impl Scan {
             near_skip: packet.near_skip,
             traits,
         });
-        container.limits.check(Limit::VideoFrames, number as u64 + 1, "the number of frames")
+        container.limits.check(Limit::VideoFrames, number as u64 + 1, "the number of frames so far")
     }
 
     /// The order that the headers prove. With `by_times_only`, only if the container's times agree.

@@ -84,7 +84,7 @@ fn stamp(mut tile: ArrayViewMut3<u8>, number: usize) {
     const DIGITS: [u16; 10] =
         [0o75557, 0o26227, 0o71747, 0o71717, 0o55711, 0o74717, 0o74757, 0o71111, 0o75757, 0o75717];
     let (digits, (height, width, _)) = (number.to_string().into_bytes(), tile.dim());
-    let dot = (height / 48).max(1);
+    let dot = (height / 36).max(1);
     let top = height.saturating_sub(7 * dot);
     let mut label = tile.slice_mut(s![top.., ..width.min((4 * digits.len() + 1) * dot), ..]);
     for ((y, x, _), sample) in label.indexed_iter_mut() {

@@ -1,6 +1,6 @@
 //! Takes one file in: opens it, checks it, and re-encodes it if asked.
 
-use std::io::{self};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;

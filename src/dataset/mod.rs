@@ -12,6 +12,7 @@ pub(crate) mod loose;
 mod manifest;
 mod mapped;
 pub(crate) mod metadata;
+mod old_splits;
 mod open;
 mod parquet;
 mod patterns;

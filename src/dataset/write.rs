@@ -8,11 +8,11 @@ use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
 use super::manifest::{MANIFEST, Manifest, ShardEntry, check_split_name, shard_name};
-use super::open::OpenOptions;
+use super::old_splits::OldSplits;
 use super::parquet::{MAX_CELL_BYTES, ShardSummary, ShardWriter};
 use super::piece::{Piece, join};
 use super::rows::Dataset;
-use super::table::check_agreement;
+
 use super::value::{Value, has_cells};
 use super::write_options::WriteOptions;
 use super::{Existing, Move, Stage, splits};
@@ -52,8 +52,8 @@ pub struct DatasetWriter {
     /// Files too large for a cell, which go beside the shards.
     beside: Vec<Move>,
     features: Features,
-    /// The features of the dataset that is there, or why none of its splits opens. Taken at the first row.
-    old: Option<Result<Features>>,
+    /// Taken at the first row.
+    old: Option<OldSplits>,
     fields: Vec<Field>,
     options: WriteOptions,
     /// Starts the names of this writer's staged files.
@@ -94,26 +94,11 @@ impl DatasetWriter {
         let existing =
             if options.overwrite || may_extend { Existing::Replace } else { Existing::Refuse };
         let stage = Stage::open(out, existing, &options.context)?;
-        let mut old = None;
-        if may_extend {
-            let found = features_in(out, &stage, &options.context)?;
-            let fits = found
-                .as_ref()
-                .map_err(Error::clone)
-                .and_then(|old| check_agreement(features, old, "the dataset"));
-            match fits {
-                Ok(()) => old = Some(found),
-                Err(error) if !options.overwrite => {
-                    let why = format!(
-                        "it holds another dataset ({error}); add --overwrite or overwrite=True to replace it"
-                    );
-                    return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(out));
-                }
-                // Damage is no reason to remove a split, as other columns are.
-                Err(_) if found.is_err() => old = Some(found),
-                Err(_) => options.keeps_other_splits = false,
-            }
-        }
+        let old = may_extend
+            .then(|| OldSplits::check(out, &stage, features, &options))
+            .transpose()?
+            .flatten();
+        options.keeps_other_splits = old.is_some();
         if stage.folder().local_path().is_some() {
             stage.discard(|name| name.starts_with(STAGED_PREFIX))?;
         }
@@ -151,32 +136,12 @@ impl DatasetWriter {
         Ok(())
     }
 
-    /// Splits that stay are read by the card, so its features must remain theirs.
     fn fit_old_splits(&mut self) -> Result<()> {
-        let old_splits =
-            self.old.as_ref().and(self.stage.previous()).map(Manifest::splits).unwrap_or_default();
-        let staying = old_splits.into_iter().find(|split| !self.splits.contains_key(*split));
-        if let Some((split, old)) = staying.zip(self.old.as_ref()) {
-            let old = old.as_ref().map_err(|error| {
-                error
-                    .clone()
-                    .followed_by(format_args!("; mend the split {split:?}, or write it too"))
-            })?;
-            // A column of files keeps the caller's way of encoding them.
-            let fitted = old.iter().map(|(name, feature)| {
-                (
-                    name,
-                    self.features
-                        .get(name)
-                        .filter(|new| new.has_cells())
-                        .unwrap_or(feature)
-                        .clone(),
-                )
-            });
-            self.features = fitted.collect();
+        if let Some(old) = &self.old {
+            self.features = old.fit(&self.features, |split| self.splits.contains_key(split))?;
             self.fields = self.features.iter().map(|(name, feature)| feature.field(name)).collect();
+            self.old = None;
         }
-        self.old = None;
         Ok(())
     }
 
@@ -414,20 +379,6 @@ impl SplitWriter {
         }
         self.failure.clone().map_or(Ok(()), Err)
     }
-}
-
-/// The features of the dataset in `out`, from any split that opens, or the damage that stops them all.
-fn features_in(out: &str, stage: &Stage, context: &Context) -> Result<Result<Features>> {
-    let mut damage = Error::corrupt("its manifest lists no split").in_file(out);
-    for split in stage.previous().map(Manifest::splits).unwrap_or_default() {
-        let options = OpenOptions::new().with_context(context.clone()).with_split(split);
-        match Dataset::open_with(out, &options) {
-            Ok(dataset) => return Ok(Ok(dataset.features().clone())),
-            Err(error) if error.is_about_the_data() => damage = error,
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(Err(damage))
 }
 
 /// Turns what stands for a value of this feature, such as a class's name, into the value.

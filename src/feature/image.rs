@@ -11,7 +11,8 @@ use super::json::Options;
 use super::{Feature, pixels};
 use crate::blob::{Blob, Context};
 use crate::error::Result;
-use crate::format::image::{self, Pixels};
+use crate::format::image;
+use crate::format::pixels::Pixels;
 
 /// A column of PNG, JPEG, WebP, GIF, TIFF or BMP files, of 8 or 16 bits.
 ///

@@ -44,5 +44,5 @@ pub(crate) mod root {
     pub use super::{
         Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Parameters, Video,
     };
-    pub use crate::format::image::Pixels;
+    pub use crate::format::pixels::Pixels;
 }

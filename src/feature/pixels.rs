@@ -9,7 +9,7 @@ use super::cast::as_large_list;
 use super::kind::{EXTENSION_METADATA, EXTENSION_NAME, list_parts};
 use super::layout::strict_cast;
 use crate::error::{Error, Result};
-use crate::format::image::Pixels;
+use crate::format::pixels::Pixels;
 
 /// The shape of one row of nested lists, and its values in C order. Ragged lists are an error.
 pub(crate) fn nested_values(column: &dyn Array, row: usize) -> Result<(Vec<usize>, ArrayRef)> {

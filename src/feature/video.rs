@@ -11,7 +11,7 @@ use super::json::Options;
 use super::{Cell, Feature, pixels, storage};
 use crate::blob::{Blob, Context, is_url, redacted};
 use crate::error::{Error, Result};
-use crate::format::image::Pixels;
+use crate::format::pixels::Pixels;
 use crate::video::{EncodeOptions, VideoOptions, VideoReader, encode_frames};
 
 /// A column of video files. A cell decodes to a [`VideoReader`].

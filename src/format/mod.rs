@@ -10,6 +10,7 @@ pub mod msgpack;
 pub mod npy;
 pub mod npz;
 pub mod paddle;
+pub(crate) mod pixels;
 mod safetensors;
 mod save;
 mod stored;

@@ -4,7 +4,7 @@ use super::batch::BatchColumn;
 use crate::dataset::{Column, Dataset, Value};
 use crate::error::{Error, Result};
 use crate::feature::{Array, Feature, FeatureType, Image};
-use crate::format::image::Pixels;
+use crate::format::pixels::Pixels;
 use crate::tensor::{DType, Tensor};
 
 /// How one column's rows are read.

@@ -7,8 +7,9 @@ use ndarray::Array4;
 
 use crate::blob::AtomicFile;
 use crate::error::Result;
-use crate::format::image::{Pixels, encode_png};
+use crate::format::image::encode_png;
 use crate::format::npy;
+use crate::format::pixels::Pixels;
 use crate::tensor::Tensor;
 use crate::video::{EncodeOptions, VideoWriter, contact_sheet};
 

@@ -381,3 +381,24 @@ configs:
     with pytest.raises(reelset.NotFoundError, match=rf"b\.{kind}: this file is missing"):
         reelset.open(tmp_path)
     assert len(reelset.open(tmp_path, split="test")) == 1
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "metadata.parquet"])
+@pytest.mark.parametrize("encoding", [None, "DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"])
+def test_a_false_count_in_a_page_allocates_nothing(tmp_path, encoding, name):
+    table = pa.table({"file_name": ["a.mp4"] * 3, "x": ["a" * 9] * 3 if encoding else [7, 8, 9]})
+    options = {"use_dictionary": False, "column_encoding": {"x": encoding}} if encoding else {}
+    pq.write_table(table, tmp_path / name, compression="none", **options)
+    content = (tmp_path / name).read_bytes()
+    if encoding:
+        at = content.rindex(b"\x80\x01\x04\x03") + 3
+        content = content[:at] + b"\xff" * 5 + b"\x7f\0" + content[at + 7 :]
+    else:
+        # The dictionary's header grows by four bytes, which its values give up.
+        header = b"\x15\x04\x15\x30\x15\x30\x4c\x15\x06"
+        start, rest = content.split(header)
+        header = header.replace(b"\x30", b"\x28")[:-1] + b"\xfe\xff\xff\xff\x0f"
+        content = start + header + rest[:9] + rest[13:]
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(reelset.CorruptError, match="a page does not match its header"):
+        reelset.open(tmp_path)[0]

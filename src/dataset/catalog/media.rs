@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::{Split, Splits, tables_among};
 use crate::blob::{Context, Folder};
-use crate::dataset::loose::{self};
+use crate::dataset::loose;
 use crate::dataset::patterns::Listed;
 use crate::dataset::value::Value;
 use crate::dataset::{metadata, splits};

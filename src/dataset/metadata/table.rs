@@ -1,9 +1,8 @@
 //! One metadata file, read but not yet typed: types are chosen over all of a source's tables.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use arrow::compute::{cast, concat_batches, filter};
-use arrow::datatypes::DataType;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use arrow::compute::{cast, filter};
+use arrow::datatypes::{DataType, FieldRef};
 use serde_json::Value;
 
 use super::header::{self, Heading, Role};
@@ -12,8 +11,10 @@ use super::numbers::Marks;
 use super::options::MetadataOptions;
 use super::{delimited, extension, text};
 use crate::blob::{Blob, Context};
+use crate::dataset::cache::Caches;
 use crate::dataset::guard::guarded;
-use crate::dataset::parquet::Footer;
+use crate::dataset::parquet::{Footer, Reader};
+use crate::dataset::piece::{Names, join};
 use crate::dataset::value::has_cells;
 use crate::error::{Error, Result};
 use crate::feature::Features;
@@ -182,22 +183,20 @@ pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limit
 }
 
 fn parquet(file: &Blob, limits: &Limits) -> Result<Parsed> {
-    let damaged = |error| Error::corrupt(format!("this is not a whole Parquet file: {error}"));
-    let builder = ParquetRecordBatchReaderBuilder::try_new(file.read_all()?).map_err(damaged)?;
-    let sizes = builder.metadata().row_groups().iter().map(|group| group.total_byte_size() as u64);
-    limits.check(
-        Limit::InflatedBytes,
-        sizes.fold(0, u64::saturating_add),
-        "the table's inflated size",
-    )?;
-    let schema = builder.schema().clone();
-    let batches = builder.with_batch_size(1 << 16).build().map_err(damaged)?;
-    let batch = concat_batches(&schema, &batches.collect::<Result<Vec<_>, _>>()?)?;
-    let names = schema.fields().iter().map(|field| field.name().clone());
+    let file = &file.read_all()?.into();
+    let footer = &Footer::read(file, 0, limits)?;
+    limits.check(Limit::InflatedBytes, footer.inflated_size(), "the table's inflated size")?;
+    let (reader, rows) =
+        (Reader { file, footer, limits, caches: &Caches::new(), shard: 0 }, footer.rows());
+    let column = |(place, field): (usize, &FieldRef)| {
+        let mut pieces = Vec::new();
+        reader.read(place, 0..rows, Names::Needed, &mut pieces)?;
+        Ok((field.name().clone(), join(pieces, field.data_type())?))
+    };
     Ok(Parsed {
-        spelling: Spelling::Typed(Features::from_arrow_schema(&schema)?),
-        lines: (0..batch.num_rows() as u64).collect(),
-        columns: names.zip(batch.columns().iter().cloned()).collect(),
+        spelling: Spelling::Typed(Features::from_arrow_schema(&footer.schema)?),
+        columns: footer.schema.fields().iter().enumerate().map(column).collect::<Result<_>>()?,
+        lines: (0..rows as u64).collect(),
     })
 }
 

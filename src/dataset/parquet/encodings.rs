@@ -29,27 +29,10 @@ pub(super) fn data_page(
     dictionary: &[Bytes],
     most_bytes: u64,
 ) -> Option<Decoded<Bytes>> {
-    let (mut rest, entries) = (page.buffer().clone(), page.num_values() as usize);
-    let (runs, sizes) = match *page {
-        Page::DataPage { rep_level_encoding, def_level_encoding, .. } => (
-            [rep_level_encoding, def_level_encoding].map(|encoding| encoding == Encoding::RLE),
-            None,
-        ),
-        Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
-            ([true; 2], Some([rep_levels_byte_len, def_levels_byte_len]))
-        }
-        Page::DictionaryPage { .. } => return None,
-    };
-    let mut read_levels = |kind: usize, max_level| {
-        let encoded = match sizes {
-            Some(sizes) => take(&mut rest, sizes[kind] as usize)?,
-            None if max_level == 0 => Bytes::new(),
-            None => take_sized(&mut rest).filter(|_| runs[kind])?,
-        };
-        levels::decode(&encoded, entries, max_level)
-    };
-    let repetitions = read_levels(0, column.max_rep_level())?;
-    let definitions = read_levels(1, column.max_def_level())?;
+    let ([repetitions, definitions], rest) = split_levels(page, column)?;
+    let entries = page.num_values() as usize;
+    let repetitions = levels::decode(&repetitions, entries, column.max_rep_level())?;
+    let definitions = levels::decode(&definitions, entries, column.max_def_level())?;
     let count = definitions.iter().filter(|level| **level == column.max_def_level()).count();
     let values = match page.encoding() {
         _ if count == 0 => Vec::new(),
@@ -66,6 +49,50 @@ pub(super) fn data_page(
         _ => return None,
     };
     Some((repetitions, definitions, values))
+}
+
+/// Whether the counts that `parquet` allocates for, on the page's word, can be true.
+pub(super) fn has_sound_counts(page: &Page, column: &ColumnDescriptor) -> bool {
+    let lists = match page.encoding() {
+        _ if page.is_dictionary_page() => return page.num_values() as usize <= page.buffer().len(),
+        Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
+        Encoding::DELTA_BYTE_ARRAY => 2,
+        _ => return true,
+    };
+    let Some((_, mut rest)) = split_levels(page, column) else { return false };
+    (0..lists).all(|_| {
+        let mut header = &rest[..];
+        match [(); 3].map(|()| take_varint(&mut header)) {
+            [.., Some(count)] => {
+                count <= page.num_values().into() && deltas(&mut rest, count as usize).is_some()
+            }
+            // A page of nulls may have no values at all.
+            _ => rest.is_empty(),
+        }
+    })
+}
+
+/// A data page's encoded repetition and definition levels, and the values after them.
+fn split_levels(page: &Page, column: &ColumnDescriptor) -> Option<([Bytes; 2], Bytes)> {
+    let mut rest = page.buffer().clone();
+    let levels = match *page {
+        Page::DataPage { rep_level_encoding, def_level_encoding, .. } => {
+            let mut next = |encoding, max_level| match max_level {
+                0 => Some(Bytes::new()),
+                _ => take_sized(&mut rest).filter(|_| encoding == Encoding::RLE),
+            };
+            [
+                next(rep_level_encoding, column.max_rep_level())?,
+                next(def_level_encoding, column.max_def_level())?,
+            ]
+        }
+        Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => [
+            take(&mut rest, rep_levels_byte_len as usize)?,
+            take(&mut rest, def_levels_byte_len as usize)?,
+        ],
+        Page::DictionaryPage { .. } => return None,
+    };
+    Some((levels, rest))
 }
 
 fn take(input: &mut Bytes, len: usize) -> Option<Bytes> {

@@ -103,6 +103,12 @@ impl Footer {
         self.group_starts[self.group_starts.len() - 1]
     }
 
+    /// The least that all rows take in memory.
+    pub(crate) fn inflated_size(&self) -> u64 {
+        let sizes = self.metadata.row_groups().iter().map(|group| group.total_byte_size() as u64);
+        sizes.fold(0, u64::saturating_add).max((self.rows() as u64).saturating_mul(8))
+    }
+
     pub(crate) fn weight(&self) -> usize {
         self.metadata.memory_size() + self.before.1.len()
     }

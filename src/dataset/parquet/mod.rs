@@ -1,6 +1,7 @@
 //! Parquet shards, read and written so that a cell is a byte range.
 
 mod cells;
+mod checked;
 mod chunk;
 mod encodings;
 mod footer;

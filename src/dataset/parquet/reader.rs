@@ -12,6 +12,7 @@ use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 
+use super::checked::Checked;
 use super::chunk::{Chunk, SMALL_BYTES, bad_page, range_of};
 use super::damaged;
 use super::footer::Footer;
@@ -260,7 +261,14 @@ impl RowGroups for Chunks<'_> {
 
     fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
         let chunk = self.0.iter().find(|chunk| chunk.leaf == leaf).ok_or_else(bad_page);
-        let pages = chunk.and_then(|chunk| chunk.page_reader(chunk.bytes()?, chunk.locations()));
+        let pages = chunk.and_then(|chunk| {
+            Ok(Checked {
+                pages: chunk.page_reader(chunk.bytes()?, chunk.locations())?,
+                column: chunk.metadata.column_descr_ptr(),
+                limits: *chunk.reader.limits,
+                failure: chunk.failure.clone(),
+            })
+        });
         Ok(Box::new(OneChunk(Some(Box::new(pages.map_err(super::external)?)))))
     }
 

@@ -14,7 +14,7 @@ use crate::parallel::{cores, lock, try_map};
 use crate::tensor::{Tensor, TensorInfo, repeat_item};
 
 /// Requests in flight for a remote store, whose threads mostly wait.
-const REMOTE_THREADS: usize = 16;
+pub(super) const REMOTE_THREADS: usize = 16;
 /// With more chunks than this, a listing is cheaper than asking for each that may be missing.
 const MOST_PROBED: usize = 1 << 14;
 const MOST_BANDS: usize = 1 << 12;

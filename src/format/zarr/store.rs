@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::metadata::{
     ARRAY, ATTRIBUTES, GROUP, Metadata, check_version, is_version_3, parse_json,
 };
-use super::read::Array;
+use super::read::{Array, REMOTE_THREADS};
 use crate::blob::{Context, Folder, Found};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::contents::{Contents, Extras, LONE, Member};
@@ -20,7 +20,6 @@ use crate::parallel::try_map;
 const CONSOLIDATED: &str = ".zmetadata";
 const VERSION_3: &str = "zarr.json";
 const ROOT_KEYS: [&str; 3] = [ARRAY, GROUP, VERSION_3];
-const REMOTE_THREADS: usize = 16;
 
 /// Whether this folder is the top of a store, of any version.
 pub(crate) fn is_store(folder: &Folder) -> Result<bool> {

@@ -19,7 +19,7 @@ USES = {
     "assert reelset.Video().encode_example(coded_frames(2))['bytes']",
     "torch": "assert torch.ones(3).sum() == 3",
     "pyarrow": "assert pyarrow.table(__import__('reelset').open(path)).num_rows == 1",
-    "duckdb": "assert duckdb.sql('select 7').fetchone() == (7,)",
+    "duckdb": "assert duckdb.sql('select 7').fetchall() == [(7,)]",
     "torchcodec": "assert torchcodec.decoders.VideoDecoder(path)[3].shape == (3, 64, 128)",
     "av": "assert len(list(av.open(path).decode(video=0))) == 30",
     "cv2": "assert cv2.VideoCapture(path).read()[1].shape == (64, 128, 3)",

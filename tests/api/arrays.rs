@@ -272,3 +272,12 @@ fn a_bare_cell_is_known_by_content() {
     }
     assert_eq!(detect(b"\x93 not an array".to_vec().into()), None);
 }
+
+#[test]
+fn strings_of_no_width_count_against_the_limit() {
+    let header = "{'descr': '|S0', 'fortran_order': False, 'shape': (8589934592,)}\n";
+    let file = [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes()].concat();
+    let strings =
+        npy::read(&file.into(), &Limits::default()).and_then(|tensor| tensor.to_byte_strings());
+    assert_eq!(strings.unwrap_err().kind(), ErrorKind::Limit);
+}

@@ -54,3 +54,26 @@ fn a_batch_past_the_limit_is_refused() {
     assert_eq!(video.get_batch(&[0, 1]).unwrap().shape(), [2, 10, 10, 3]);
     assert_eq!(video.get_batch(&[0, 1, 2]).unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn indexing_can_be_cancelled() {
+    let cancel = reelset::Cancel::new();
+    cancel.cancel();
+    let options = VideoOptions::new().with_context(Context::new().with_cancel(cancel));
+    let error = VideoReader::open_with("data/clips/pattern/gradient.mkv", &options).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn verifying_reports_each_row() {
+    let dataset = reelset::Dataset::open("data/clips").unwrap();
+    let (sender, receiver) = std::sync::mpsc::channel();
+    let options = reelset::VerifyOptions::new()
+        .with_threads(0)
+        .with_progress(move |now| sender.send((now.rows, now.total_rows)).unwrap());
+    let report = reelset::verify(&dataset, &options).unwrap();
+    assert_eq!((report.rows, report.bad.len()), (6, 0));
+    let mut seen: Vec<_> = receiver.try_iter().collect();
+    seen.sort_unstable();
+    assert_eq!(seen, [1, 2, 3, 4, 5, 6].map(|rows| (rows, 6)));
+}

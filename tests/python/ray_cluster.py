@@ -72,13 +72,15 @@ def fail_on_a_bad_file():
 
 
 def read():
-    options = {"frames": 3, "size": (32, 64), "columns": ["label"], "rows_per_task": 2}
-    clips = reelset.ray.read(FOLDER / "coded", on_error="skip", **options)
+    options = {"frames": 3, "size": (32, 64), "columns": ["label", "mask"], "rows_per_task": 2}
+    dataset = reelset.open(FOLDER / "coded").with_column("mask", [10, 11, 12, 13, 14])
+    clips = reelset.ray.read(dataset, on_error="skip", **options)
     rows = sorted(clips.take_all(), key=lambda row: row["row"])
     return [
         {
             "row": int(row["row"]),
             "label": int(row["label"]),
+            "masks": [row["mask"].tolist(), int(row["mask_original"])],
             "shape": row["clip"].shape,
             "codes": read_codes(row["clip"]),
             "indices": row["frame_indices"].tolist(),

@@ -78,6 +78,8 @@ def test_the_sheet_has_a_strip_for_each_row(folder, tmp_path):
     ]
     red, green, _ = bad[0].mean(axis=(0, 1))
     assert red > 3 * green
+    corner = ["".join(" #"[int(dot == 255)] for dot in line) for line in bad[0][-6:-1, 1:4, 0]]
+    assert corner == [" # ", "## ", " # ", " # ", "###"]
 
     spread = reelset.preview(folder / "out", rows=3, spread=True, frames=1, height=64)
     assert read_codes(tiles(io.BytesIO(spread.to_png()), 64, 128)[0]) == [15, 115, 215]

@@ -56,5 +56,5 @@ def test_a_workers_error_keeps_its_type_and_file(folder, results):
 def test_each_good_row_is_read_once_with_its_own_frames(results):
     assert [(row["row"], row["label"]) for row in results["read"]] == [(n, n) for n in (0, 1, 2, 4)]
     for row in results["read"]:
-        assert row["shape"] == [3, 32, 64, 3]
+        assert row["shape"] == [3, 32, 64, 3] and row["masks"] == [[True] * 3, 10 + row["row"]]
         assert row["codes"] == [100 * row["row"] + index for index in row["indices"]]

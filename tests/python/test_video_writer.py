@@ -106,3 +106,13 @@ def test_the_train_preset_keeps_sound_when_asked(form, tmp_path):
     with av.open(dataset.open_file(0, "video")) as container:
         samples = sum(frame.samples for frame in container.decode(audio=0))
     assert samples == pytest.approx(96000, abs=3000)
+
+
+def test_the_train_preset_refuses_sound_that_damage_cuts_short(tmp_path):
+    sound = ("-f", "lavfi", "-i", "sine=d=8:r=48000", "-c:a", "pcm_s16le", "-c:v", "libx264")
+    path = make_video(tmp_path / "source/a.mkv", 30, *sound)
+    content = path.read_bytes()
+    half = len(content) // 2
+    path.write_bytes(content[:half] + bytes(len(content) - half))
+    keep = ("--preset", "train", "--keep-audio")
+    assert "sound is damaged" in cli("build", path.parent, tmp_path / "out", *keep, status=1).stderr

@@ -110,7 +110,8 @@ def test_the_train_preset_keeps_sound_when_asked(form, tmp_path):
 
 def test_the_train_preset_refuses_sound_that_damage_cuts_short(tmp_path):
     sound = ("-f", "lavfi", "-i", "sine=d=8:r=48000", "-c:a", "pcm_s16le", "-c:v", "libx264")
-    path = make_video(tmp_path / "source/a.mkv", 30, *sound)
+    # With no stated length, the pictures alone cannot tell that anything is missing.
+    path = make_video(tmp_path / "source/a.mkv", 30, *sound, "-live", 1)
     content = path.read_bytes()
     half = len(content) // 2
     path.write_bytes(content[:half] + bytes(len(content) - half))

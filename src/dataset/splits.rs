@@ -67,7 +67,7 @@ pub(crate) fn assign(names: &[&str]) -> Vec<String> {
     by_files.unwrap_or_else(|| vec![TRAIN.to_owned(); names.len()])
 }
 
-/// The media files that join `train` only because no folder names their split, though others have one.
+/// The media files that join `train` for want of a folder, while others have one.
 pub(crate) fn unplaced<'a>(names: &[&'a str], assigned: &[String]) -> Vec<&'a str> {
     let by_folders =
         names.iter().zip(assigned).any(|(name, split)| split != TRAIN && by_folder(name).is_some());

@@ -144,7 +144,7 @@ impl ClipLoader {
         lock(&self.progress).resumes
     }
 
-    /// For each row that was replaced in the batches handed out so far, the error, which has its row.
+    /// The error of each row that was replaced in the batches handed out so far.
     pub fn skipped(&self) -> Vec<Error> {
         let with_row =
             |(row, error): (&usize, &Error)| error.clone().at_row(0).renumbered(|_| *row as u64);

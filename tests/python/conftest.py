@@ -22,6 +22,7 @@ os.environ.update(
     HF_DATASETS_DISABLE_PROGRESS_BARS="1",
     AWS_ENDPOINT="http://127.0.0.1:9",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_METADATA_ENDPOINT="http://127.0.0.1:9",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
     AWS_EC2_METADATA_DISABLED="true",

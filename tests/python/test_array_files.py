@@ -1,6 +1,5 @@
 """NPY, NPZ, msgpack and safetensors, against the libraries that define them."""
 
-import contextlib
 import io
 import json
 import pickle
@@ -289,20 +288,40 @@ def test_bad_files_get_one_line_and_leave_nothing(case, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["bad"]
 
 
+def contents(loaded):
+    """The bytes of each array. Damage can rename one, or turn it into a plain msgpack map."""
+    values = loaded.values() if isinstance(loaded, dict) else [loaded]
+    return [value.tobytes() if isinstance(value, np.ndarray) else value for value in values]
+
+
 @pytest.mark.parametrize("format", ["npy", "npz", "msgpack", "zarr", "safetensors", "paddle"])
 def test_a_cut_is_noticed_and_damage_is_no_crash(format):
     rng = np.random.default_rng(7)
     dtype = "f4" if format in ("safetensors", "paddle") else DTYPES[-2]
-    file = written(reelset.save, random_array(rng, dtype, (6, 5)), format=format)
+    array = random_array(rng, dtype, (6, 5))
+    file = written(reelset.save, array, format=format)
+    assert contents(reelset.load(file)) == [array.tobytes()]
     # Paddle itself leaves off the end of its tars.
     for length in range(1536 if format == "paddle" else len(file)):
         with pytest.raises(reelset.CorruptError, match=r"cut short|end of"):
             reelset.load(file[:length])
+    # Zips have checksums. The other formats give the values that the file now holds.
+    has_checksums = format in ("npz", "zarr")
+    start = None if has_checksums else file.index(array.tobytes())
+    outcomes = set()
     for _ in range(1000):
-        damaged = bytearray(file)
-        damaged[rng.integers(len(file))] = rng.integers(256)
-        with contextlib.suppress(reelset.Error):
-            reelset.load(damaged)
+        damaged, place = bytearray(file), rng.integers(len(file))
+        damaged[place] = rng.integers(256)
+        try:
+            loaded = reelset.load(damaged)
+        except (reelset.CorruptError, reelset.UnsupportedError):
+            assert has_checksums or not start <= place < start + array.nbytes
+            outcomes.add("error")
+        else:
+            expected = array.tobytes() if has_checksums else damaged[start : start + array.nbytes]
+            assert expected in contents(loaded), place
+            outcomes.add("values")
+    assert outcomes == {"values", "error"}
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 import reelset
-from support import cli, ffmpeg, make_video
+from support import cli, ffmpeg, make_video, read_codes
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
 
@@ -135,7 +135,10 @@ def test_frames_after_a_lost_stretch_keep_their_numbers(form, into_packet, tmp_p
 )
 def test_flipped_and_cut_bytes_give_frames_or_an_error(form, tmp_path, capfd):
     name, *options = form.split()
-    original = make_video(tmp_path / name, 24, *options, width=64, height=48).read_bytes()
+    path = make_video(tmp_path / name, 24, *options, width=64, height=48)
+    original, expected = path.read_bytes(), reelset.VideoReader(path)[:]
+    assert read_codes(expected) == list(range(24))
+    stored = packets(path)
     capfd.readouterr()
     rng, outcomes = random.Random(form), set()
     for _ in range(60):
@@ -153,6 +156,25 @@ def test_flipped_and_cut_bytes_give_frames_or_an_error(form, tmp_path, capfd):
         except reelset.Error:
             outcomes.add("error")
     assert outcomes == {"frames", "error"}
+
+    # A flipped byte that still parses may change what is decoded from there on, but nothing before.
+    right = 0
+    for _ in range(30):
+        data, number = bytearray(original), rng.randrange(8, 24)
+        data[int(stored[number]["pos"]) + rng.randrange(int(stored[number]["size"]))] ^= 0xFF
+        # These codecs store no frame more than 4 places after its place in the video.
+        before = number - 4
+        try:
+            frames = reelset.VideoReader(data, threads=rng.choice([1, 2]))[:before]
+        except reelset.CorruptError as error:
+            assert "damaged" in str(error) or "truncated" in str(error)
+        except reelset.UnsupportedError:
+            # A bare stream has no signature, so damage can make it pass for another format.
+            assert name == "a.h264"
+        else:
+            assert np.array_equal(frames, expected[:before]), number
+            right += 1
+    assert right >= 20
     assert capfd.readouterr().err == ""
 
 

@@ -1,11 +1,11 @@
 """Opening videos, and failing to, leaks no memory, thread or descriptor."""
 
-import contextlib
 import os
 from pathlib import Path
 
+import pytest
 import reelset
-from support import make_video
+from support import make_video, read_codes
 
 
 def held():
@@ -23,8 +23,12 @@ def test_ten_thousand_opens(tmp_path):
 
     def open_many(count):
         for number in range(count):
-            with contextlib.suppress(reelset.Error):
-                reelset.VideoReader(paths[number % 6], threads=2 if number % 7 == 0 else 1)[1]
+            path, threads = paths[number % 6], 2 if number % 7 == 0 else 1
+            if path.stem == "a":
+                assert read_codes([reelset.VideoReader(path, threads=threads)[1]]) == [1]
+            else:
+                with pytest.raises(reelset.CorruptError, match=f"{path.name}: .*truncated"):
+                    reelset.VideoReader(path, threads=threads)
 
     open_many(600)
     before = held()

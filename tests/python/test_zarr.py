@@ -1,6 +1,5 @@
 """Zarr v2 stores and codecs, against zarr and numcodecs."""
 
-import contextlib
 import json
 import lzma
 import os
@@ -247,9 +246,16 @@ def test_a_bad_chunk_is_an_error_that_names_it(codec, tmp_path):
             reelset.load(store)
     for place in rng.integers(len(chunk), size=20):
         (store / "1.1").write_bytes(chunk[:place] + bytes([chunk[place] ^ 4]) + chunk[place + 1 :])
-        is_checked = codec in CHECKSUMS
-        with pytest.raises(reelset.Error) if is_checked else contextlib.suppress(reelset.Error):
-            reelset.load(store)
+        try:
+            loaded = reelset.load(store)
+        except reelset.CorruptError as error:
+            assert codec is not None and "chunk 1.1" in str(error)
+        else:
+            # With no checksum, a damaged chunk may still decode. It then holds what zarr reads.
+            assert codec not in CHECKSUMS
+            assert_same(loaded, read(store))
+    (store / "1.1").write_bytes(chunk)
+    assert_same(reelset.load(store), RAMP)
 
 
 @pytest.mark.parametrize(

@@ -31,3 +31,26 @@ os.environ.update(
 )
 
 from servers import hub, s3, site  # noqa: E402, F401
+from support import SHARED  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    """Tag the tests that are skipped where the corpora are absent, for the summary below."""
+    for item in items:
+        if any("corpora" in mark.kwargs.get("reason", "") for mark in item.iter_markers("skipif")):
+            item.user_properties.append(("corpora", True))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Say whether the corpora ran, since a run passes without them."""
+    counts = {}
+    for outcome in ("passed", "failed"):
+        reports = terminalreporter.getreports(outcome)
+        counts[outcome] = sum(("corpora", True) in report.user_properties for report in reports)
+    if not SHARED.exists():
+        line = f"The corpora did not run: the folder {SHARED} is absent."
+    elif not any(counts.values()):
+        line = f"The corpora in {SHARED} did not run: this run reached none of their tests."
+    else:
+        line = f"The corpora in {SHARED} ran: {counts['passed']} passed, {counts['failed']} failed."
+    terminalreporter.write_line(line)

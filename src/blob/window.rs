@@ -203,10 +203,17 @@ impl Blob {
     }
 }
 
-/// A name for `value` that nobody can make another value share, and that does not give it away.
+/// A name for `text` that nobody can make another text share, and that does not give it away.
+pub(super) fn digest(text: &str) -> u128 {
+    let mut first_half = [0; 16];
+    first_half.copy_from_slice(&Sha256::digest(text)[..16]);
+    u128::from_be_bytes(first_half)
+}
+
+/// A [`digest`] of `value` for use within this process. It changes with the names of types, so it
+/// must never be stored.
 pub(super) fn fingerprint(value: impl Debug) -> u128 {
-    let digest = Sha256::digest(format!("{value:?}"));
-    digest.iter().take(16).fold(0, |all, byte| all << 8 | u128::from(*byte))
+    digest(&format!("{value:?}"))
 }
 
 impl From<Bytes> for Blob {

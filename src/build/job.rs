@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
+use super::job_id::job_id;
 use super::options::{BuildOptions, Step};
 use super::plan::{Plan, PlannedShard};
 use super::progress::Meter;
@@ -43,7 +44,7 @@ impl Build {
     pub fn start(source: &str, output: &str, options: &BuildOptions) -> Result<Self> {
         options.check()?;
         let context = &options.context;
-        let job = Some(id_of(&(source, format!("{options:?}")))?);
+        let job = Some(job_id(source, options)?);
         let is_part = matches!(options.step, Step::Part { .. });
         let stage = Stage::enter(output, options.existing(), job, !is_part, context)?;
         let (options, notes, files, missing) =

@@ -4,6 +4,7 @@ mod cells;
 mod details;
 mod intake;
 mod job;
+mod job_id;
 mod options;
 mod placement;
 mod plan;

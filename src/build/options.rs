@@ -200,7 +200,7 @@ impl BuildOptions {
     }
 }
 
-/// Shows what decides the dataset's content, and so also tells one job from another.
+/// Shows what decides the dataset's content.
 impl fmt::Debug for BuildOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BuildOptions")

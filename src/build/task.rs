@@ -80,10 +80,16 @@ pub(super) enum Task {
     Shard(ShardTask),
 }
 
+/// Hashed into every id. Change it when the same task would write other bytes than before, so that
+/// a build does not resume on shards that it would not have written.
+const TASK_VERSION: &str = "0.1.0";
+
 /// The name of a task's files in the stage.
+///
+/// The serialised names of a task's fields and variants are part of it: a rename keeps the old name
+/// with `#[serde(rename)]`, or unfinished builds start over.
 pub(super) fn id_of(task: &impl Serialize) -> Result<String> {
-    let encoded =
-        rmp_serde::to_vec_named(&(env!("CARGO_PKG_VERSION"), task)).map_err(Error::invalid)?;
+    let encoded = rmp_serde::to_vec_named(&(TASK_VERSION, task)).map_err(Error::invalid)?;
     Ok(format!("{:032x}", xxh3_128(&encoded)))
 }
 

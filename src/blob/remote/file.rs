@@ -49,15 +49,14 @@ pub(super) struct Content {
 }
 
 impl Content {
-    /// `identity` must differ whenever the bytes do.
-    pub(super) fn new(identity: impl Debug, len: u64, settings: &Settings) -> Self {
-        let key = fingerprint((identity, len));
+    /// `key` must differ whenever the bytes do.
+    pub(super) fn new(key: u128, len: u64, settings: &Settings) -> Self {
         Self { key, id: fingerprint((key, &settings.cache)), len, settings: settings.clone() }
     }
 
     /// Content that could not be told from a later version, and so stays off the disk.
     pub(super) fn unnamed(len: u64, settings: &Settings) -> Self {
-        let once = (std::process::id(), Instant::now(), fastrand::u128(..));
+        let once = fingerprint((std::process::id(), Instant::now(), fastrand::u128(..)));
         Self::new(once, len, &Settings { cache: Cache::off(), ..settings.clone() })
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use reqwest::{Method, Response, StatusCode, header};
 
-use super::changed;
 use super::download::{Address, Download, require_plain, save};
 use super::file::Content;
 use super::retry::Attempt;
 use super::runtime::Stop;
 use super::settings::Settings;
 use super::web::{Target, Web, bare_etag, content_range, number, refusal, text};
+use super::{cache_key, changed};
 use crate::blob::context::Context;
 use crate::blob::local::LocalFile;
 use crate::blob::location::Location;
@@ -91,7 +91,9 @@ async fn probe(web: &Web, asked: &Target, context: &Context) -> Attempt<Option<B
     require_plain(&response)?;
     let version = Version::of(&response);
     let content = if Version::names_content(&response) {
-        Content::new((asked.url.as_str(), &version), len, &web.settings)
+        let (etag, modified) = (version.etag.as_deref(), version.modified.as_deref());
+        let key = cache_key::web_file(asked.url.as_str(), etag, modified, len);
+        Content::new(key, len, &web.settings)
     } else {
         Content::unnamed(len, &web.settings)
     };

@@ -1,6 +1,7 @@
 //! The network: the Hub, plain HTTP and object stores, behind one cache of ranges.
 
 mod cache;
+mod cache_key;
 mod download;
 mod file;
 mod http;

@@ -18,12 +18,12 @@ use object_store::{
 };
 use regex::Regex;
 
-use super::changed;
 use super::file::{Content, Origin};
 use super::retry::{FIRST_PAUSE, LONGEST_PAUSE};
 use super::runtime::{Memo, Stop};
 use super::settings::Settings;
 use super::web::bare_etag;
+use super::{cache_key, changed};
 use crate::blob::context::Context;
 use crate::blob::folder::{Entry, Served};
 use crate::blob::location::Bucket;
@@ -58,7 +58,7 @@ impl Store {
         Ok(Self {
             bucket: bucket.clone(),
             configuration: fingerprint((bucket, &variables, settings.timeout, settings.retries)),
-            service: fingerprint((bucket, variables.iter().filter(place).collect::<Vec<_>>())),
+            service: cache_key::bucket(bucket, &variables.iter().filter(place).collect::<Vec<_>>()),
             settings,
             cancel: context.cancel().clone(),
         })
@@ -147,7 +147,8 @@ impl Store {
     }
 
     pub(super) fn open_listed(&self, key: &str, entry: &Entry) -> Result<Blob> {
-        let content = Content::new((self.service, key, &entry.version), entry.size, &self.settings);
+        let name = cache_key::object(self.service, key, &entry.version, entry.size);
+        let content = Content::new(name, entry.size, &self.settings);
         let object =
             Object { store: self.clone(), path: path(key)?, version: entry.version.clone() };
         Ok(content.into_blob(object, &self.cancel))

@@ -15,11 +15,11 @@ use self::api::{Answer, is_hash};
 use self::file::HubFile;
 use super::download::Download;
 use super::file::Content;
-use super::network_error;
 use super::retry::Attempt;
 use super::runtime::{Memo, Pending, Stop};
 use super::settings::{Settings, flag};
 use super::web::Web;
+use super::{cache_key, network_error};
 use crate::blob::context::Context;
 use crate::blob::environment::hub_endpoint;
 use crate::blob::folder::{Entry, Served};
@@ -95,7 +95,7 @@ impl Hub {
 
     /// The name of a note about this revision.
     fn key(&self, topic: &str, path: &str) -> u128 {
-        fingerprint((self.endpoint.as_str(), &self.repo, topic, path))
+        cache_key::hub_note(self.endpoint.as_str(), &self.repo, topic, path)
     }
 
     fn gated_key(&self) -> u128 {
@@ -255,8 +255,8 @@ impl Hub {
     }
 
     fn blob(&self, path: &str, object: Object) -> Blob {
-        let content =
-            Content::new((self.endpoint.as_str(), &object.hash), object.size, &self.settings);
+        let key = cache_key::hub_file(self.endpoint.as_str(), &object.hash, object.size);
+        let content = Content::new(key, object.size, &self.settings);
         let file = HubFile { hub: self.clone(), path: path.into(), object };
         content.into_blob(Download::new(file), &self.cancel)
     }

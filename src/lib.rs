@@ -19,67 +19,71 @@
 // Lower layers keep the few helpers that only commands or the loader call.
 #![cfg_attr(not(all(feature = "cli", feature = "video")), allow(dead_code, unused_imports))]
 
+mod archive;
+mod base;
 mod blob;
-mod build;
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod dataset;
-mod error;
 pub mod feature;
 pub mod format;
-mod limits;
+mod ingest;
+#[doc(hidden)]
+pub mod internal;
+mod layout;
 #[cfg(feature = "video")]
 mod loader;
-mod memory;
+mod media;
+mod metadata;
 mod ops;
-mod parallel;
 mod parameters;
-mod random;
-mod size;
+#[cfg_attr(not(feature = "remote"), path = "remote/disabled.rs")]
+mod remote;
+mod shard;
+mod storage;
 mod tensor;
-mod text;
+mod value;
 mod video;
+mod write;
 
 pub use {arrow, bytes, ndarray, serde};
 
-pub use blob::{Blob, BlobReader, Context, Token};
-pub use build::{BuildOptions, BuildProgress, BuildReport, ColumnType, SkippedFile, build};
-pub use dataset::{Batches, Column, Dataset, DatasetWriter, OpenOptions, Row, Value, WriteOptions};
-pub use error::{Error, ErrorKind, OnError, Result};
+pub use base::{Cancel, Error, ErrorKind, Limit, Limits, OnError, Result};
+pub use blob::{Blob, BlobReader, Token};
+pub use dataset::{Batches, Column, Dataset, OpenOptions};
 pub use feature::root::*;
-pub use limits::{Limit, Limits};
+pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
     Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState,
     Placement, Remainder, Shuffle,
 };
+pub use media::{Sample, Size, StreamInfo};
+pub use metadata::ColumnType;
 #[cfg(feature = "video")]
 pub use ops::{Preview, PreviewOptions};
 pub use ops::{VerifyOptions, VerifyProgress, VerifyReport, convert, verify};
-pub use parallel::Cancel;
 pub use parameters::{Model, ParameterConfig, ParameterSet};
+pub use storage::Context;
 pub use tensor::{
     DType, DTypeKind, Element, Order, Record, RecordField, Tensor, TensorInfo, TimeUnit,
 };
+pub use value::{Row, Value};
 #[cfg(feature = "video")]
 pub use video::VideoWriter;
 pub use video::{
-    EncodeOptions, PixelFormat, Sample, Size, StreamInfo, TrainPreset, VideoMetadata, VideoOptions,
-    VideoReader,
+    EncodeOptions, PixelFormat, TrainPreset, VideoMetadata, VideoOptions, VideoReader,
 };
+pub use write::{DatasetWriter, WriteOptions};
 
-// For the Python package alone.
-#[cfg(feature = "video")]
+// The first release had this one at the root, and programs implement it.
 #[doc(hidden)]
-pub use video::{FrameBuffer, Selection};
-#[doc(hidden)]
-pub use {blob::Source, blob::interrupt_waits_when, build::Build, size::parse_size};
+pub use internal::Source;
 
 /// The private parsers, for the targets in `fuzz/`.
 #[cfg(fuzzing)]
 pub mod fuzzing {
-    pub use crate::blob::fuzzing::*;
+    pub use crate::storage::fuzzing::*;
     pub use crate::video::fuzzing::*;
 
     /// Compares a value's bytes with their stored checksum, and follows no link.

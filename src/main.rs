@@ -1,5 +1,5 @@
 //! The `reelset` binary.
 
 fn main() -> std::process::ExitCode {
-    reelset::cli::run(std::env::args_os()).into()
+    reelset::internal::run_command(std::env::args_os()).into()
 }

@@ -12,7 +12,8 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView};
 use reelset::bytes::Bytes;
-use reelset::{Blob, Cancel, Context, Error, ErrorKind, OpenOptions, Source, Token};
+use reelset::internal::Source;
+use reelset::{Blob, Cancel, Context, Error, ErrorKind, OpenOptions, Token};
 
 /// How long Python may have to wait before it sees Ctrl-C.
 pub(crate) const SIGNAL_POLL: Duration = Duration::from_millis(50);
@@ -35,7 +36,7 @@ thread_local! {
 
 /// Lets Ctrl-C end the calling thread's network waits, which can last minutes.
 pub(crate) fn watch_for_ctrl_c() {
-    reelset::interrupt_waits_when(|| {
+    reelset::internal::interrupt_waits_when(|| {
         Python::attach(|py| py.check_signals())
             .map_err(|raised| INTERRUPT.set(Some(raised)))
             .is_err()

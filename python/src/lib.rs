@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 /// Runs the command line, for the `reelset` script that the package installs.
 #[pyfunction]
 fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
-    py.detach(|| reelset::cli::run(arguments))
+    py.detach(|| reelset::internal::run_command(arguments))
 }
 
 #[pymodule]

@@ -11,8 +11,7 @@ use bytes::Bytes;
 
 use super::walk::on_disk;
 use super::window::{Source, fingerprint};
-use crate::error::{Error, Result};
-use crate::memory::zeroed;
+use crate::base::{Error, Result, zeroed};
 
 pub(super) struct Memory(pub(super) Bytes);
 
@@ -66,7 +65,7 @@ fn regular_file(path: &Path) -> Result<Metadata> {
 }
 
 /// Fills a new buffer for each range.
-pub(super) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+pub(crate) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
     let read = |range: &Range<u64>| {
         let mut buffer = zeroed((range.end - range.start) as usize)?;
         source.read_into(range.start, &mut buffer)?;
@@ -77,7 +76,7 @@ pub(super) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<V
 
 /// Read by position, so threads and forked children can share the descriptor.
 #[derive(Debug)]
-pub(super) struct LocalFile(pub(super) File);
+pub(crate) struct LocalFile(pub(crate) File);
 
 impl LocalFile {
     pub(super) fn open(path: &Path) -> Result<(Self, u64)> {

@@ -7,14 +7,14 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::environment::{PUBLIC_HUB, hub_endpoint};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 const LONGEST_CHAIN: usize = 16;
 const SCHEMES: &str = "hf, http, https, s3, gs, az, file, zip and tar";
 
 /// Where a file or folder lies. `Display` and `Debug` leave out what a URL may hold of secrets.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) enum Location {
+pub(crate) enum Location {
     Local(PathBuf),
     Hub { repo: Repo, path: String },
     Http(Url),
@@ -24,18 +24,18 @@ pub(super) enum Location {
 
 /// A repo of the Hub at one revision.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Repo {
+pub(crate) struct Repo {
     /// `datasets`, `models` or `spaces`.
-    pub(super) kind: &'static str,
-    pub(super) id: String,
-    pub(super) revision: String,
+    pub(crate) kind: &'static str,
+    pub(crate) id: String,
+    pub(crate) revision: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Bucket {
+pub(crate) struct Bucket {
     /// `s3`, `gs` or `az`.
-    pub(super) scheme: &'static str,
-    pub(super) name: String,
+    pub(crate) scheme: &'static str,
+    pub(crate) name: String,
 }
 
 /// A path or URL as the text that is parsed.
@@ -96,7 +96,7 @@ fn split_scheme(text: &str) -> Option<(String, &str)> {
 }
 
 /// `name` under `base`, with `.` and `..` worked out. `None` if it climbs above the top.
-pub(super) fn join_names(base: &str, name: &str) -> Option<String> {
+pub(crate) fn join_names(base: &str, name: &str) -> Option<String> {
     let mut parts = Vec::new();
     for part in base.split('/').chain(name.split('/')) {
         match part {
@@ -109,7 +109,7 @@ pub(super) fn join_names(base: &str, name: &str) -> Option<String> {
 }
 
 /// An archive member's name in one spelling. One that climbs out stays as it is: it is only a key.
-pub(super) fn member_name(name: &str) -> String {
+pub(crate) fn member_name(name: &str) -> String {
     join_names("", name).unwrap_or_else(|| name.to_owned())
 }
 
@@ -128,7 +128,7 @@ fn is_plain_name(name: &str) -> bool {
 }
 
 impl Location {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         Self::parse_chain(text, LONGEST_CHAIN).map_err(|error| error.in_file(redacted(text)))
     }
 
@@ -206,26 +206,26 @@ impl Location {
     }
 
     /// The last link of a chain: the file that holds the others.
-    pub(super) fn outer(&self) -> &Self {
+    pub(crate) fn outer(&self) -> &Self {
         match self {
             Self::Member { archive, .. } => archive.outer(),
             _ => self,
         }
     }
 
-    pub(super) fn outer_mut(&mut self) -> &mut Self {
+    pub(crate) fn outer_mut(&mut self) -> &mut Self {
         match self {
             Self::Member { archive, .. } => archive.outer_mut(),
             _ => self,
         }
     }
 
-    pub(super) fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         !matches!(self.outer(), Self::Local(_))
     }
 
     /// The place that a relative name means in this folder. `..` gives the folder around it.
-    pub(super) fn join(&self, relative: &str) -> Result<Self> {
+    pub(crate) fn join(&self, relative: &str) -> Result<Self> {
         let mut joined = self.clone();
         match &mut joined {
             Self::Local(path) => path.push(relative),
@@ -247,7 +247,7 @@ impl Location {
     }
 
     /// The folder that holds this file, and the file's name in it.
-    pub(super) fn split(&self) -> Result<(Self, String)> {
+    pub(crate) fn split(&self) -> Result<(Self, String)> {
         let path = match self {
             Self::Local(path) => {
                 let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -262,7 +262,7 @@ impl Location {
     }
 
     /// The text that parses to this place again, secrets included.
-    pub(super) fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let slashed = |path: &str| if path.is_empty() { String::new() } else { format!("/{path}") };
         match self {
             Self::Local(path) => path.to_string_lossy().into_owned(),
@@ -285,7 +285,7 @@ impl Location {
 }
 
 impl Repo {
-    pub(super) fn new(kind: &'static str, owner: &str, name: &str, revision: &str) -> Result<Self> {
+    pub(crate) fn new(kind: &'static str, owner: &str, name: &str, revision: &str) -> Result<Self> {
         if !is_plain_name(owner) || !is_plain_name(name) || matches!(revision, "" | "." | "..") {
             return Err(Error::invalid("write it as hf://datasets/OWNER/NAME[@REVISION]/PATH"));
         }

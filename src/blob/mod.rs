@@ -1,37 +1,34 @@
-//! Files as byte ranges, wherever they lie, and the rules for reaching them.
+//! A file as a range of bytes, and the words for where it lies.
+//!
+//! A [`Blob`] is a window on a [`Source`]. The sources for memory and local files are here; `remote`
+//! and `archive` add theirs. A [`Location`] is a parsed path, URL or chain of archives, an [`Entry`]
+//! is one file of a listing, and an [`Access`] is what a read needs to reach a server. Nothing here
+//! opens a URL or decides what may be opened: that is the job of `storage`.
 
-mod archive;
-mod atomic;
-mod context;
-mod destination;
+mod access;
+mod entry;
 mod environment;
-mod folder;
-#[cfg(fuzzing)]
-pub(crate) mod fuzzing;
+mod extension;
 mod local;
 mod location;
-mod process;
 mod reader;
-#[cfg_attr(not(feature = "remote"), path = "remote/disabled.rs")]
-mod remote;
-#[cfg(test)]
-mod tests;
-mod trust;
 mod walk;
 mod window;
 
-pub(crate) use archive::looks_like_archive;
-pub(crate) use atomic::{AtomicFile, scratch_file, scratch_folder, sync_folder};
-pub use context::{Context, Token};
-pub(crate) use destination::{Destination, Output};
-pub(crate) use folder::{Entry, Folder, Found};
-pub(crate) use local::relative;
-pub(crate) use location::{is_url, location, redacted};
-pub use process::interrupt_waits_when;
-pub(crate) use process::{PerProcess, cancellable};
+pub(crate) use access::Access;
+pub use access::Token;
+pub(crate) use entry::{Entry, Served};
+pub(crate) use environment::hub_cache;
+#[cfg(feature = "remote")]
+pub(crate) use environment::{cache_home, hub_endpoint, hub_home, path_variable, variable};
+pub(crate) use extension::{extension, has_extension};
+pub(crate) use local::{LocalFile, read_each, relative};
+#[cfg(feature = "remote")]
+pub(crate) use location::Bucket;
+pub(crate) use location::{Location, Repo, is_url, join_names, location, member_name, redacted};
 pub use reader::BlobReader;
-#[cfg(all(feature = "remote", feature = "cli"))]
-pub(crate) use remote::Cache;
-pub use window::Blob;
-#[doc(hidden)]
-pub use window::Source;
+pub(crate) use walk::{on_disk, walk};
+pub(crate) use window::digest;
+#[cfg(feature = "remote")]
+pub(crate) use window::fingerprint;
+pub use window::{Blob, Source};

@@ -9,9 +9,8 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::folder::Entry;
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use super::entry::Entry;
+use crate::base::{Error, Limit, Limits, Result};
 
 /// Stands before the two hex digits of a name's byte that is not UTF-8.
 const ESCAPE: char = char::REPLACEMENT_CHARACTER;
@@ -20,7 +19,7 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 ///
 /// A broken link or a pipe is listed with size 0, so that whoever wants it hears why it cannot be
 /// opened. A link that leads back to a folder around it is not followed, and `.git` is left out.
-pub(super) fn walk(top: &Path) -> Result<Vec<Entry>> {
+pub(crate) fn walk(top: &Path) -> Result<Vec<Entry>> {
     let mut walk = Walk { entries: Vec::new(), around: Vec::new(), folders: 0 };
     walk.enter(&on_disk(top), "")?;
     Ok(walk.entries)
@@ -86,7 +85,7 @@ fn escaped(name: &OsStr) -> String {
 }
 
 /// The path that a listed name stands for.
-pub(super) fn on_disk(path: &Path) -> Cow<'_, Path> {
+pub(crate) fn on_disk(path: &Path) -> Cow<'_, Path> {
     let Some(text) = path.to_str().filter(|text| text.contains(ESCAPE) && !path.exists()) else {
         return path.into();
     };

@@ -11,8 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::local::{ClosedFile, LocalFile, Memory};
 use super::reader::BlobReader;
-use crate::error::{Error, Result};
-use crate::parallel::Cancel;
+use crate::base::{Cancel, Error, Result};
 
 /// Where a blob's bytes come from.
 pub trait Source: Debug + Send + Sync {
@@ -181,9 +180,9 @@ impl Blob {
         Some(self.source.in_memory()?.slice(self.start as usize..(self.start + self.len) as usize))
     }
 
-    /// Equal for two blobs only if their content is.
+    /// Equal for two blobs only if their content is. A build's tasks store it for remote files.
     pub(crate) fn identity(&self) -> Option<u128> {
-        Some(fingerprint((self.source.identity()?, self.start, self.len)))
+        Some(digest(&format!("({}, {}, {})", self.source.identity()?, self.start, self.len)))
     }
 
     /// Adds this blob's name to an error.
@@ -204,7 +203,7 @@ impl Blob {
 }
 
 /// A name for `text` that nobody can make another text share, and that does not give it away.
-pub(super) fn digest(text: &str) -> u128 {
+pub(crate) fn digest(text: &str) -> u128 {
     let mut first_half = [0; 16];
     first_half.copy_from_slice(&Sha256::digest(text)[..16]);
     u128::from_be_bytes(first_half)
@@ -212,7 +211,7 @@ pub(super) fn digest(text: &str) -> u128 {
 
 /// A [`digest`] of `value` for use within this process. It changes with the names of types, so it
 /// must never be stored.
-pub(super) fn fingerprint(value: impl Debug) -> u128 {
+pub(crate) fn fingerprint(value: impl Debug) -> u128 {
     digest(&format!("{value:?}"))
 }
 

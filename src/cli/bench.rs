@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::options::Source;
 use super::{Outcome, terminal};
-use crate::error::OnError;
+use crate::base::OnError;
 use crate::loader::{Camera, LoaderOptions};
+use crate::media::Size;
 use crate::ops::bench;
-use crate::video::Size;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset bench dataset --frames 16 --stride 4")]

@@ -7,10 +7,10 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::options::Access;
 use super::{Failure, Outcome, terminal};
+use crate::base::{Error, ErrorKind, Result, format_size, parse_size};
 use crate::blob::{is_url, redacted};
-use crate::build::{BuildOptions, BuildProgress, BuildReport, ColumnType, build};
-use crate::error::{Error, ErrorKind, Result};
-use crate::size::{format_size, parse_size};
+use crate::ingest::{BuildOptions, BuildProgress, BuildReport, build};
+use crate::metadata::ColumnType;
 use crate::video::TrainPreset;
 
 /// How many skipped files are named on the terminal. The dataset has the whole list.

@@ -1,8 +1,8 @@
 //! `reelset cache`
 
 use super::{Outcome, terminal};
-use crate::blob::Cache;
-use crate::size::format_size;
+use crate::base::format_size;
+use crate::remote::Cache;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

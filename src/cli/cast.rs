@@ -4,10 +4,10 @@ use serde_json::json;
 
 use super::options::{Source, with_progress};
 use super::{Outcome, terminal};
+use crate::base::parse_size;
 use crate::blob::redacted;
-use crate::dataset::WriteOptions;
 use crate::feature::FeatureType;
-use crate::size::parse_size;
+use crate::write::WriteOptions;
 
 const KINDS: [&str; 4] = ["Video", "Image", "Array", "Parameters"];
 

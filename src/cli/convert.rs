@@ -1,8 +1,8 @@
 //! `reelset convert`
 
 use super::{Failure, Outcome, terminal};
-use crate::blob::Context;
 use crate::format::{ArrayFile, Format, SaveOptions, zarr};
+use crate::storage::Context;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  \

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::options::{Source, with_progress};
 use super::{Outcome, terminal};
+use crate::base::format_size;
 use crate::ops::{Exported, export};
-use crate::size::format_size;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset export kitchen files --split test")]

@@ -7,10 +7,10 @@ use ndarray::Array4;
 
 use super::options::Source;
 use super::{Failure, Outcome};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::feature::{Feature, Video};
-use crate::video::spread;
-use crate::video::{Size, VideoOptions, VideoReader};
+use crate::media::Size;
+use crate::video::{VideoOptions, VideoReader, spread};
 
 #[derive(Debug, clap::Args)]
 #[command(group(ArgGroup::new("which").required(true)))]

@@ -4,10 +4,11 @@ use serde_json::{Map, Value as Json, json};
 
 use super::options::Source;
 use super::{Outcome, terminal};
-use crate::blob::{Context, redacted};
-use crate::dataset::{Dataset, Value};
-use crate::error::Result;
-use crate::size::format_size;
+use crate::base::{Result, format_size};
+use crate::blob::redacted;
+use crate::dataset::Dataset;
+use crate::storage::Context;
+use crate::value::Value;
 
 const WIDEST_CELL: usize = 60;
 

@@ -4,13 +4,13 @@ use serde_json::{Map, Value as Json, json};
 
 use super::options::Source;
 use super::{Outcome, terminal};
-use crate::blob::{Blob, Context, Found, looks_like_archive};
+use crate::archive::looks_like_archive;
+use crate::base::{Cancel, Result, format_size};
+use crate::blob::Blob;
 use crate::dataset::Dataset;
-use crate::error::Result;
 use crate::feature::FeatureType;
 use crate::format::{ArrayFile, Description, Format, zarr};
-use crate::parallel::Cancel;
-use crate::size::format_size;
+use crate::storage::{Context, Found};
 use crate::video::{self, VideoOptions, VideoReader};
 
 const MOST_CLASSES_SHOWN: usize = 8;

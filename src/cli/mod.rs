@@ -22,7 +22,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::error::{Error, ErrorKind};
+use crate::base::{Error, ErrorKind};
 
 /// Videos, arrays and model parameters as columns of Parquet datasets.
 #[derive(Debug, Parser)]

@@ -2,11 +2,12 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::blob::{Blob, Context, Found, looks_like_archive};
-use crate::dataset::loose::is_video_name;
+use crate::archive::looks_like_archive;
+use crate::base::{Cancel, Result};
+use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions, is_glob, is_table_file};
-use crate::error::Result;
-use crate::parallel::Cancel;
+use crate::layout::is_video_name;
+use crate::storage::{Context, Found};
 
 /// The dataset that a command reads.
 #[derive(Debug, clap::Args)]

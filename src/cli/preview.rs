@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::options::Source;
 use super::{Failure, Outcome, terminal};
+use crate::base::Cancel;
 use crate::ops::{Preview, PreviewOptions};
-use crate::parallel::Cancel;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset preview kitchen -n 50 --spread -o kitchen.html")]

@@ -4,9 +4,8 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::{Failure, Outcome};
-use crate::error::Error;
-use crate::parallel::Cancel;
-pub(super) use crate::text::plain;
+pub(super) use crate::base::plain;
+use crate::base::{Cancel, Error};
 
 /// Writes a line of results to stdout.
 pub(super) fn print(line: impl Display) -> Outcome {

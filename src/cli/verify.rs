@@ -5,9 +5,8 @@ use serde_json::json;
 
 use super::options::Source;
 use super::{Outcome, terminal};
-use crate::error::Error;
+use crate::base::{Cancel, Error};
 use crate::ops::{VerifyOptions, verify};
-use crate::parallel::Cancel;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset verify kitchen --split train")]

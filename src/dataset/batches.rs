@@ -4,10 +4,10 @@ use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions, RecordBatchR
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 
-use super::piece::{Piece, join};
 use super::rows::Dataset;
-use super::value::{has_cells, is_cell};
-use crate::error::Result;
+use crate::base::Result;
+use crate::shard::{Piece, join};
+use crate::value::{has_cells, is_cell};
 
 const MOST_ROWS: usize = 1 << 16;
 /// A batch aims for this size, and is never twice as large unless it is one row.

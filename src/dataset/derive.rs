@@ -7,12 +7,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::piece::{hash, starts};
 use super::rows::Dataset;
-use super::table::check_agreement;
 use super::view::{Selection, View};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
+use crate::shard::{check_agreement, hash, starts};
 
 impl Dataset {
     fn derived(&self, view: View, len: usize, fingerprint: u64) -> Self {

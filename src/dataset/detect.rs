@@ -1,10 +1,10 @@
 //! Finding the columns of a kind, by their features or else by their files.
 
-use super::piece::Names;
 use super::rows::Dataset;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::feature::storage::is_cells;
 use crate::feature::{FeatureType, Video};
+use crate::shard::Names;
 
 impl Dataset {
     /// With each bare `struct<bytes, path>`, or list of them, cast to what its files turn out to be.

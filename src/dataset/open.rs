@@ -6,19 +6,16 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::catalog::{self, Split, Splits};
-use super::ipc::looks_like_ipc;
-use super::manifest::MANIFEST;
-use super::patterns::{has_wildcards, split_pattern};
-use super::piece::hash;
 use super::rows::{Dataset, Origin};
-use super::table::{Format, ShardFile, Table};
-use super::value::Value;
 use super::view::View;
-use super::{loose, parquet, splits};
-use crate::blob::{Blob, Context, Folder, Found, is_url, location, looks_like_archive, redacted};
-use crate::error::{Error, Result};
+use crate::archive::looks_like_archive;
+use crate::base::{Error, Result};
+use crate::blob::{Blob, is_url, location, redacted};
 use crate::feature::{FeatureType, Features, Video};
+use crate::layout::{Split, Splits, catalog, has_wildcards, loose, split_pattern, splits};
+use crate::shard::{Format, MANIFEST, ShardFile, Table, hash, looks_like_ipc, parquet};
+use crate::storage::{Context, Folder, Found};
+use crate::value::Value;
 
 /// Which part of a dataset to open, and how to reach it.
 #[derive(Clone, Debug, Default)]

@@ -4,12 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::piece::{Names, Piece};
-use super::value::{Row, Value};
 use super::view::{View, runs};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
 use crate::feature::{Cell, Feature, Features};
+use crate::shard::{Names, Piece};
+use crate::storage::Context;
+use crate::value::{Row, Value};
 
 /// The rows of one split.
 ///
@@ -30,8 +31,8 @@ use crate::feature::{Cell, Feature, Features};
 #[derive(Clone)]
 pub struct Dataset {
     pub(super) view: Arc<View>,
-    pub(super) features: Arc<Features>,
-    pub(super) len: usize,
+    pub(crate) features: Arc<Features>,
+    pub(crate) len: usize,
     pub(super) fingerprint: u64,
     pub(super) origin: Option<Arc<Origin>>,
 }

@@ -7,12 +7,11 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
-use super::piece::{Names, Piece, part_of, spans};
-use super::table::Table;
-use super::value::Value;
-use crate::blob::Context;
-use crate::error::Result;
+use crate::base::Result;
 use crate::feature::FeatureType;
+use crate::shard::{Names, Piece, Table, part_of, spans};
+use crate::storage::Context;
+use crate::value::Value;
 
 pub(super) enum View {
     Stored(Table),

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::json::{Options, check_depth, malformed};
 use super::{Features, dtype};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 impl Features {
     /// The list that a card keeps under `dataset_info.features`, as YAML.

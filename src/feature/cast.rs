@@ -16,8 +16,8 @@ use super::kind::{ListLayout, list_parts};
 use super::layout::{self, is_binary, is_text, strict_cast};
 use super::storage::in_field;
 use super::{FeatureType, Features, FileFeature, List, dtype};
-use crate::blob::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::storage::Context;
 
 /// What to do with each column of files, after it has been cast.
 type Finish<'a> = &'a dyn Fn(&FileFeature, StructArray) -> Result<Vec<StructArray>>;

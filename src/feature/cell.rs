@@ -6,8 +6,9 @@ use arrow::array::{Array, AsArray, StructArray};
 use bytes::Bytes;
 
 use super::storage;
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::storage::Context;
 
 /// How much of two files is compared at a time.
 const COMPARED_BYTES: u64 = 1 << 20;

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::cast::cast_values;
 use super::json::Options;
 use super::layout::{is_text, strict_cast};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// How many names a message lists.
 const SHOWN_NAMES: usize = 8;

@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Cell, FeatureType, storage};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::storage::Context;
 
 /// What can be encoded into a cell.
 #[derive(Clone, Debug)]

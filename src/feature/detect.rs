@@ -1,9 +1,11 @@
 //! Telling a file's feature by its content, for columns that declare none.
 
 use super::{FeatureType, Image, Video};
-use crate::blob::{Blob, Context};
-use crate::error::Result;
+use crate::base::Result;
+use crate::blob::Blob;
 use crate::format::image;
+use crate::media::looks_like_video;
+use crate::storage::Context;
 
 /// Enough for a signature, and for what follows the largest palette of a GIF.
 const HEAD_BYTES: u64 = 4096;
@@ -14,7 +16,7 @@ impl FeatureType {
         let head = file.head(HEAD_BYTES)?;
         Ok(if image::is_still_image(&head) {
             Some(Image::new().into())
-        } else if crate::video::looks_like_video(&head) {
+        } else if looks_like_video(&head) {
             Some(Video::new().into())
         } else {
             super::array::detect(file, context)?

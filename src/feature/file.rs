@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 
 use super::json::Options;
 use super::{Feature, Image, Parameters, Video, storage};
-use crate::blob::Context;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::storage::Context;
 
 type Parser = fn(&Options) -> Result<FileFeature>;
 

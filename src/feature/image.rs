@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::file::is_on;
 use super::json::Options;
 use super::{Feature, pixels};
-use crate::blob::{Blob, Context};
-use crate::error::Result;
+use crate::base::Result;
+use crate::blob::Blob;
 use crate::format::image;
 use crate::format::pixels::Pixels;
+use crate::storage::Context;
 
 /// A column of PNG, JPEG, WebP, GIF, TIFF or BMP files, of 8 or 16 bits.
 ///

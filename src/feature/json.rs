@@ -7,8 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::kind::{EXTENSION_METADATA, EXTENSION_NAME, ListLayout};
 use super::{ClassLabel, FeatureType, Features, FileFeature, Foreign, List, Value, dtype, storage};
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, Limit, Limits, Result};
 
 /// A feature's options by name, in the order written.
 pub(super) type Options = serde_json::Map<String, Json>;

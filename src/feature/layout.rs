@@ -8,8 +8,7 @@ use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::DataType;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::size::format_size;
+use crate::base::{Error, ErrorKind, Result, format_size};
 
 /// The most that one `binary` or `string` array holds.
 const CHUNK_BYTES: usize = i32::MAX as usize;

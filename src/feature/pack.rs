@@ -9,10 +9,8 @@ use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 use super::Cell;
 use super::layout::{between, fill_chunks};
 use super::storage::FIELDS;
+use crate::base::{Cancel, Error, Result, cores, try_map, zeroed};
 use crate::blob::Blob;
-use crate::error::{Error, Result};
-use crate::memory::zeroed;
-use crate::parallel::{Cancel, cores, try_map};
 
 /// How many remote files are fetched at once. They wait on the network, not on a core.
 pub(super) const FETCHES: usize = 16;

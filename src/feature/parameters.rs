@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::json::Options;
 use super::{Feature, is_on};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions};
 use crate::parameters::ParameterSet;
+use crate::storage::Context;
 
 /// A column of checkpoints: each cell holds a [`ParameterSet`].
 ///

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::cast::as_large_list;
 use super::kind::{EXTENSION_METADATA, EXTENSION_NAME, list_parts};
 use super::layout::strict_cast;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::format::pixels::Pixels;
 
 /// The shape of one row of nested lists, and its values in C order. Ragged lists are an error.

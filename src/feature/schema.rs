@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use super::kind::{EXTENSION_NAME, list_parts};
 use super::layout::{is_binary, is_text};
 use super::{FeatureType, Foreign, List, storage};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// The key in an Arrow schema's metadata under which `datasets` keeps the features.
 const METADATA_KEY: &str = "huggingface";

@@ -10,9 +10,8 @@ pub(crate) use super::cell::file_name;
 use super::layout::{self, is_binary, is_text};
 use super::pack::{FETCHES, pack_rows};
 use super::{Cell, Feature, FeatureType, Features, dtype};
-use crate::blob::Context;
-use crate::error::{Error, Result};
-use crate::parallel::{Cancel, cores};
+use crate::base::{Cancel, Error, Result, cores};
+use crate::storage::Context;
 
 pub(super) static FIELDS: LazyLock<Fields> = LazyLock::new(|| {
     let bytes = Field::new("bytes", DataType::Binary, true);

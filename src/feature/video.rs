@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::file::is_on;
 use super::json::Options;
 use super::{Cell, Feature, pixels, storage};
-use crate::blob::{Blob, Context, is_url, redacted};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::{Blob, is_url, redacted};
 use crate::format::pixels::Pixels;
+use crate::storage::Context;
 use crate::video::{EncodeOptions, VideoOptions, VideoReader, encode_frames};
 
 /// A column of video files. A cell decodes to a [`VideoReader`].

@@ -10,9 +10,9 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::msgpack;
-use crate::blob::Context;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::parameters::ParameterConfig;
+use crate::storage::Context;
 use crate::tensor::{Tensor, TensorInfo};
 
 /// The name of an array that has none.

@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::contents::{Contents, Extras, LONE, Member};
 use super::kind::{Format, Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
-use crate::blob::{Blob, Context, Folder, Found, location};
-use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::Cancel;
+use crate::base::{Cancel, Error, ErrorKind, Result};
+use crate::blob::{Blob, location};
 use crate::parameters::ParameterSet;
+use crate::storage::{Context, Folder, Found};
 use crate::tensor::{Tensor, TensorInfo};
 
 /// Named arrays in order, from a file of any [`Format`] or on their way to one.

@@ -13,9 +13,8 @@ use image::{
 use ndarray::{Array3, ArrayView3, Ix3};
 
 use super::pixels::Pixels;
+use crate::base::{Error, ErrorKind, Limit, Limits, Result};
 use crate::blob::Blob;
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{Limit, Limits};
 
 const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 const MODES: [&str; 6] = ["L", "LA", "RGB", "RGBA", "I;16", "P"];

@@ -7,8 +7,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::{npy, paddle, zarr};
-use crate::blob::{Blob, Context, Folder, looks_like_archive};
-use crate::error::{Error, Result};
+use crate::archive::looks_like_archive;
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::storage::{Context, Folder};
 
 /// A file format for arrays.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,9 +28,8 @@ use super::npy;
 
 use super::stored::Stored;
 use super::zip::{Output, Zip};
-use crate::blob::{Context, Folder};
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::Limits;
+use crate::base::{Error, ErrorKind, Limits, Result};
+use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 
 /// What the zip tool of macOS adds, which reading passes over.

@@ -22,10 +22,10 @@ use flate2::write::GzEncoder;
 
 use super::contents::{Contents, check_path_name, duplicate};
 use super::stored::{Stored, cut_short};
-use crate::blob::{Blob, Context, Folder};
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, Limit, Limits, Result};
+use crate::blob::Blob;
 use crate::parameters::ParameterConfig;
+use crate::storage::{Context, Folder};
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
 pub(super) const CONFIG_SUFFIX: &str = ".protobuf";

@@ -2,7 +2,7 @@
 
 use ndarray::{Array, Axis, Dimension, Ix3, Ix4, IxDyn};
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// An image (height, width, channels) or frames (time, height, width, channels).
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,10 +13,10 @@ use serde_json::{Map, Value, json};
 
 use super::contents::{Contents, Extras, Member};
 use super::stored::{Stored, cut_short};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::Limit;
+use crate::base::{Error, ErrorKind, Limit, Result};
+use crate::blob::Blob;
 use crate::parameters::ParameterConfig;
+use crate::storage::Context;
 use crate::tensor::{DType, Order, TensorInfo, sizes_from_json};
 
 const METADATA: &str = "__metadata__";

@@ -8,8 +8,9 @@ use super::file::ArrayFile;
 use super::kind::Format;
 use super::zip::Output;
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
-use crate::blob::{AtomicFile, Context, Destination, is_url, location, redacted};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::blob::{is_url, location, redacted};
+use crate::storage::{AtomicFile, Context, Destination};
 use crate::tensor::{DType, TensorInfo};
 
 /// How arrays are written.

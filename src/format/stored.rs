@@ -4,10 +4,9 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::contents::Member;
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
-use crate::limits::Limits;
-use crate::memory::zeroed;
+use crate::base::{Error, Limits, Result, zeroed};
+use crate::blob::Blob;
+use crate::storage::Context;
 use crate::tensor::{Order, Tensor, TensorInfo};
 
 /// Below this, reading the gaps between a slice's runs is cheaper than skipping them.

@@ -6,8 +6,7 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::Cancel;
+use crate::base::{Cancel, Error, ErrorKind, Result};
 
 /// Deflate can grow its input a little, so the 64-bit sizes start somewhat below 4 GiB.
 const LARGE_FROM: u64 = 0xF000_0000;

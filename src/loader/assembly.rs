@@ -5,9 +5,9 @@ use ndarray::Array2;
 use super::batch::{Batch, Clips};
 use super::example::Example;
 use super::recipe::Recipe;
-use crate::error::{Error, Result};
-use crate::limits::Limit;
-use crate::video::{FrameBuffer, View};
+use crate::base::{Error, Limit, Result};
+use crate::media::FrameBuffer;
+use crate::video::View;
 
 /// For each clip of a batch, the rows that failed in its place.
 pub(super) type Replaced = Vec<Vec<(usize, Error)>>;

@@ -4,10 +4,11 @@ use ndarray::{
     Array2, ArrayView, ArrayView2, ArrayView4, ArrayView5, Axis, Dimension, IntoDimension,
 };
 
-use crate::dataset::Value;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::media::{FrameBuffer, Sample};
 use crate::tensor::Tensor;
-use crate::video::{FrameBuffer, PixelFormat, Sample};
+use crate::value::Value;
+use crate::video::PixelFormat;
 
 /// The clips of some rows, and their other columns.
 #[derive(Debug)]

@@ -1,11 +1,12 @@
 //! The columns that come along with clips.
 
 use super::batch::BatchColumn;
-use crate::dataset::{Column, Dataset, Value};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::dataset::{Column, Dataset};
 use crate::feature::{Array, Feature, FeatureType, Image};
 use crate::format::pixels::Pixels;
 use crate::tensor::{DType, Tensor};
+use crate::value::Value;
 
 /// How one column's rows are read.
 #[derive(Debug)]

@@ -10,10 +10,10 @@ use super::options::Camera;
 use super::order::{Epoch, Key, Purpose};
 use super::recipe::Recipe;
 use super::sampling::{self, Draw};
-use crate::dataset::Value;
-use crate::error::{Error, Result};
-use crate::parallel::lock;
-use crate::video::{Access, Engine, FrameBuffer, VideoOptions, VideoReader, View};
+use crate::base::{Error, Result, lock};
+use crate::media::FrameBuffer;
+use crate::value::Value;
+use crate::video::{Access, Engine, VideoOptions, VideoReader, View};
 
 /// So many in a row are a fault of the whole dataset, or of the options.
 pub(super) const MOST_BAD_ROWS: usize = 100;

@@ -25,9 +25,8 @@ pub(crate) use pipeline::Timings;
 
 pub use state::LoaderState;
 
+use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;
-use crate::error::{Error, Result};
-use crate::parallel::lock;
 use example::MOST_BAD_ROWS;
 use order::Epoch;
 use pipeline::Pipeline;

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, OnError, Result};
-use crate::video::{PixelFormat, Size};
+use crate::base::{Error, OnError, Result};
+use crate::media::Size;
+use crate::video::PixelFormat;
 
 /// Where a window of frames, or a crop, lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::options::{Remainder, Shuffle};
 use super::recipe::Recipe;
-use crate::random::mix;
+use crate::base::mix;
 
 /// What a number is drawn for, so that no two uses share one.
 #[derive(Clone, Copy)]

@@ -10,9 +10,7 @@ use super::batch::Batch;
 use super::example::{Example, Maker};
 use super::recipe::Recipe;
 use super::state::Position;
-use crate::blob::cancellable;
-use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::{Cancel, cores, lock};
+use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, lock};
 use crate::video::Engine;
 
 const REMOTE_FETCHERS: usize = 16;

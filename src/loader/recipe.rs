@@ -5,11 +5,9 @@ use std::sync::OnceLock;
 
 use super::columns::Companion;
 use super::options::{LoaderOptions, Shuffle};
+use crate::base::{Error, Limit, Result, mix};
 use crate::dataset::Dataset;
-use crate::error::{Error, Result};
 use crate::feature::{Feature, Video};
-use crate::limits::Limit;
-use crate::random::mix;
 use crate::video::View;
 
 /// A dataset with options that have been checked against it and completed.

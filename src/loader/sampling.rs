@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::options::{Placement, Settings};
 use super::order::Key;
-use crate::error::Result;
-use crate::video::{Crop, Size, VideoReader, View, spread};
+use crate::base::Result;
+use crate::media::Size;
+use crate::video::{Crop, VideoReader, View, spread};
 
 /// One of a video's clips, and the randomness that is its own.
 #[derive(Clone, Copy)]

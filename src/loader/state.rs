@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Settings;
 use super::recipe::Recipe;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 const VERSION: u32 = 1;
 

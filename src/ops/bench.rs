@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use crate::base::{Error, Result};
 use crate::dataset::Dataset;
-use crate::error::{Error, Result};
 use crate::loader::{ClipLoader, LoaderOptions};
 
 /// Decoders that wait for data more than this share of their time are held back by fetching.

@@ -1,8 +1,9 @@
 //! Copying a dataset into the stored format, with columns of other types.
 
-use crate::dataset::{Dataset, DatasetWriter, WriteOptions};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::dataset::Dataset;
 use crate::feature::{FeatureType, Features, storage};
+use crate::write::{DatasetWriter, WriteOptions};
 
 /// `target` for the column's items if they are each a file, as in a list of paths, else for the
 /// whole of it, as for nested lists of pixels.

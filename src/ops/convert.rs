@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use crate::blob::Context;
-use crate::error::Result;
+use crate::base::Result;
 use crate::format::{ArrayFile, SaveOptions, SaveReport};
+use crate::storage::Context;
 
 /// Rewrites a file of arrays, one array at a time, in the format that the name `out` implies.
 ///

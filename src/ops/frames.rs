@@ -5,13 +5,14 @@ use std::path::Path;
 
 use ndarray::Array4;
 
-use crate::blob::AtomicFile;
-use crate::error::Result;
+use super::contact_sheet::contact_sheet;
+use crate::base::Result;
 use crate::format::image::encode_png;
 use crate::format::npy;
 use crate::format::pixels::Pixels;
+use crate::storage::AtomicFile;
 use crate::tensor::Tensor;
-use crate::video::{EncodeOptions, VideoWriter, contact_sheet};
+use crate::video::{EncodeOptions, VideoWriter};
 
 /// Writes a video for the `ending` mp4, an array for npy, and else a contact sheet.
 pub(crate) fn write_frames(

@@ -4,6 +4,8 @@
 mod bench;
 #[cfg(feature = "cli")]
 mod cast;
+#[cfg(feature = "video")]
+mod contact_sheet;
 mod convert;
 #[cfg(feature = "cli")]
 mod export;
@@ -13,11 +15,15 @@ mod frames;
 mod preview;
 mod verify;
 
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use bench::bench;
+#[cfg(feature = "cli")]
+pub(crate) use cast::cast;
 pub use convert::convert;
+#[cfg(feature = "cli")]
+pub(crate) use export::{Exported, export};
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use frames::write_frames;
 #[cfg(feature = "video")]
 pub use preview::{Preview, PreviewOptions};
 pub use verify::{VerifyOptions, VerifyProgress, VerifyReport, verify};
-#[cfg(all(feature = "video", feature = "cli"))]
-pub(crate) use {bench::bench, frames::write_frames};
-#[cfg(feature = "cli")]
-pub(crate) use {cast::cast, export::Exported, export::export};

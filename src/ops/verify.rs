@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::blob::{Context, cancellable};
-use crate::dataset::{Dataset, Value};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, try_map};
+use crate::dataset::Dataset;
 use crate::feature::{Array, Cell, Feature, FeatureType, Image, Parameters, Video};
-use crate::parallel::{Cancel, cores, try_map};
+use crate::storage::Context;
+use crate::value::Value;
 
 /// The most rows that a thread takes at once. Neighbours share pages of plain values.
 const BLOCK_ROWS: usize = 256;

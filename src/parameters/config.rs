@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::wire::{self, Field, Wire};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, TensorInfo, sizes_from_json};
 
 const NAME: u32 = 1;

@@ -5,9 +5,7 @@ use std::f64::consts::TAU;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::config::ParameterConfig;
-use crate::error::{Error, Result};
-use crate::limits::Limits;
-use crate::random::Stream;
+use crate::base::{Error, Limits, Result, Stream};
 use crate::tensor::{DType, Order, Tensor};
 
 /// Values drawn before they are cast, so that a large parameter is never held as `f64`.

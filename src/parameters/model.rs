@@ -1,6 +1,6 @@
 //! Live models, and writes that reach all of them or none.
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{Tensor, shape_text};
 
 /// Something that holds parameters and may change them, such as a network in training.

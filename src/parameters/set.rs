@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::config::ParameterConfig;
 use super::initial;
 use super::model::{self, Model, Update};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{Tensor, shape_text};
 
 /// Gives a parameter's value, from memory or from its bytes in a file.

@@ -2,7 +2,7 @@
 
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint};
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Wire {

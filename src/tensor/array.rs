@@ -11,7 +11,7 @@ use super::buffer::Buffer;
 use super::dtype::DType;
 use super::info::{TensorInfo, shape_text};
 use super::strings::repeat_item;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Which axis is contiguous in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,9 +4,7 @@ use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
-use crate::error::Result;
-use crate::memory::zeroed;
-use crate::parallel::{cores, try_map};
+use crate::base::{Result, cores, try_map, zeroed};
 
 /// From this size on, huge pages save most of the time that touching fresh memory costs.
 const HUGE_PAGES_FROM: usize = 4 << 20;

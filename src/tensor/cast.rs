@@ -5,7 +5,7 @@ use half::{bf16, f16};
 use super::array::Tensor;
 use super::dtype::{DType, DTypeKind};
 use super::info::TensorInfo;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Elements widened at a time: few enough to stay in the first-level cache.
 const BLOCK: usize = 1024;

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 
 use super::dtype::{DType, DTypeKind, NAMED, Record, RecordField, TimeUnit};
 use super::info::{element_count, sizes_from_json};
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, ErrorKind, Limit, Limits, Result};
 
 const TIME_BASES: [&str; 13] =
     ["Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as"];

@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::dtype::DType;
-use crate::error::{Error, ErrorKind, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, ErrorKind, Limit, Limits, Result};
 
 /// NumPy's own bound.
 const MAX_AXES: usize = 64;

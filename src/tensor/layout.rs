@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::array::{Order, Storage, Tensor};
 use super::dtype::{DType, DTypeKind};
 use super::info::TensorInfo;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// How many elements apart the neighbours along each axis lie.
 pub(crate) fn strides(shape: &[usize], order: Order) -> Vec<usize> {

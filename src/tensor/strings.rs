@@ -5,9 +5,7 @@ use bytes::Bytes;
 use super::array::{Order, Tensor};
 use super::dtype::{DType, DTypeKind};
 use super::info::TensorInfo;
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
-use crate::memory::with_room;
+use crate::base::{Error, Limit, Limits, Result, with_room};
 
 /// `vec![item; count]`, with an error where that would abort.
 pub(crate) fn repeat_item(item: Bytes, count: usize) -> Result<Vec<Bytes>> {

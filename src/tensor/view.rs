@@ -10,7 +10,7 @@ use num_complex::Complex;
 use super::array::{Order, Tensor};
 use super::dtype::DType;
 use super::info::TensorInfo;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 const _: () = assert!(cfg!(target_endian = "little"), "views assume a little-endian machine");
 

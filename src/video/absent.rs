@@ -5,9 +5,11 @@ use std::fs::File;
 use bytes::Bytes;
 use ndarray::ArrayView4;
 
-use super::{EncodeOptions, Sample, TrainPreset, VideoMetadata, VideoOptions, VideoSummary};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use super::{EncodeOptions, TrainPreset, VideoMetadata, VideoOptions, VideoSummary};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::media::Sample;
+use crate::storage::Context;
 
 fn absent<T>() -> Result<T> {
     Err(Error::unsupported(

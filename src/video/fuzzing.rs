@@ -1,9 +1,9 @@
 //! Our own parsers of video, with no FFmpeg in front of them.
 
-use super::bitstream::{Codec, inspector};
-use super::mp4::{Movie, Tables, move_index_first};
+use super::bitstream::inspector;
+use crate::base::Limits;
 use crate::blob::Blob;
-use crate::limits::Limits;
+use crate::media::{Codec, Movie, Tables, move_index_first};
 
 /// Reads the headers of packets, in the codec that `choice` picks.
 pub fn bitstream<'a>(choice: u8, extradata: &[u8], packets: impl Iterator<Item = &'a [u8]>) {

@@ -1,8 +1,9 @@
 //! Checks of a whole video, for those who build and verify datasets.
 
 use super::{VideoOptions, VideoReader, VideoSummary};
-use crate::blob::{Blob, Context};
-use crate::error::Result;
+use crate::base::Result;
+use crate::blob::Blob;
+use crate::storage::Context;
 
 /// Frames between looks at the cancel flag.
 const STRIDE: usize = 64;

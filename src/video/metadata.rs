@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::media::StreamInfo;
+
 /// What a video is, apart from its pictures.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -42,24 +44,6 @@ pub struct VideoMetadata {
     pub stream: usize,
     /// Every stream of the file.
     pub streams: Vec<StreamInfo>,
-}
-
-/// One stream of a container.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct StreamInfo {
-    /// Its place among all streams.
-    pub index: usize,
-    /// `video`, `cover`, `audio`, `subtitle`, `attachment` or `data`.
-    pub kind: String,
-    /// FFmpeg's name for its codec.
-    pub codec: String,
-    /// Whether the container flags it as a default.
-    pub default: bool,
-    /// The stored width, where the container states one.
-    pub width: Option<u32>,
-    /// The stored height, where the container states one.
-    pub height: Option<u32>,
 }
 
 /// What a dataset builder wants to know of a video that passed its check.

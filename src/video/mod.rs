@@ -1,44 +1,40 @@
-//! Decoding and encoding video. Nothing here knows of Arrow.
+//! Frames: decoding exactly the ones that are asked for, and encoding new videos.
+//!
+//! A [`VideoReader`] chooses a stream (`open`) and builds an `index` of which packet shows which
+//! frame. `decode` groups wanted frames by GOP and sends the decoder only the packets that they
+//! need, as far as the headers that `bitstream` parses can prove. `convert` resizes each picture and
+//! turns it into RGB. `writer` goes the other way, and `transcode` joins the two. Nothing here knows
+//! of Arrow.
 
 mod encode_options;
 mod metadata;
 mod options;
-mod sniff;
 
 pub use encode_options::{EncodeOptions, TrainPreset};
+pub use metadata::VideoMetadata;
 pub(crate) use metadata::VideoSummary;
-pub use metadata::{StreamInfo, VideoMetadata};
-pub use options::{PixelFormat, Sample, Size, VideoOptions};
-pub(crate) use sniff::looks_like_video;
+pub use options::{PixelFormat, VideoOptions};
 
 cfg_select! {
     feature = "video" => {
         mod bitstream;
-        mod container;
         mod convert;
         mod decode;
-        mod ffmpeg;
         #[cfg(fuzzing)]
         pub(crate) mod fuzzing;
         mod index;
         mod inspect;
-        mod mp4;
-        mod pool;
+        mod open;
         mod reader;
-        mod refusal;
-        mod sheet;
+        mod spread;
         mod transcode;
         mod writer;
 
         pub(crate) use convert::{Crop, View};
         pub(crate) use decode::{Access, Engine};
         pub(crate) use inspect::{check, decode_all};
-        #[doc(hidden)]
-        pub use pool::FrameBuffer;
-        #[doc(hidden)]
-        pub use reader::Selection;
-        pub use reader::VideoReader;
-        pub(crate) use sheet::{BACKGROUND, contact_sheet, spread};
+        pub use reader::{Selection, VideoReader};
+        pub(crate) use spread::spread;
         pub(crate) use transcode::transcode;
         pub use writer::VideoWriter;
         pub(crate) use writer::encode_frames;

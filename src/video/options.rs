@@ -5,46 +5,9 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::blob::Context;
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
-
-/// A width and a height in pixels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Size {
-    /// Pixels in a row.
-    pub width: u32,
-    /// Rows.
-    pub height: u32,
-}
-
-impl Size {
-    pub(crate) fn pixels(self) -> u64 {
-        u64::from(self.width) * u64::from(self.height)
-    }
-
-    pub(crate) fn check(self, limits: &Limits) -> Result<()> {
-        limits.check(Limit::FramePixels, self.pixels(), "the number of pixels in a frame")
-    }
-}
-
-impl fmt::Display for Size {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}", self.width, self.height)
-    }
-}
-
-impl FromStr for Size {
-    type Err = Error;
-
-    /// Reads `WIDTHxHEIGHT`.
-    fn from_str(text: &str) -> Result<Self> {
-        let side = |side: &str| side.trim().parse().ok().filter(|side| *side > 0);
-        text.split_once(['x', 'X', '×'])
-            .and_then(|(width, height)| Some(Self { width: side(width)?, height: side(height)? }))
-            .ok_or_else(|| Error::invalid(format!("{text:?} is not WIDTHxHEIGHT, such as 320x240")))
-    }
-}
+use crate::base::{Error, Result};
+use crate::media::Size;
+use crate::storage::Context;
 
 /// The channels and depth of decoded frames.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -98,33 +61,6 @@ impl FromStr for PixelFormat {
         })
     }
 }
-
-pub(super) mod sealed {
-    /// What conversion needs of a sample, kept out of the public trait.
-    pub trait Number: bytemuck::Pod + Default + Send + Sync + Into<f32> {
-        const MAX: f32;
-        fn from_low_bits(bits: u32) -> Self;
-    }
-}
-
-/// The type of one channel of a pixel: `u8` or `u16`.
-pub trait Sample: sealed::Number {}
-
-macro_rules! samples {
-    ($($type:ty),*) => {$(
-        impl Sample for $type {}
-
-        impl sealed::Number for $type {
-            const MAX: f32 = <$type>::MAX as f32;
-
-            #[inline(always)]
-            fn from_low_bits(bits: u32) -> Self {
-                bits as Self
-            }
-        }
-    )*};
-}
-samples!(u8, u16);
 
 /// How a [`VideoReader`](super::VideoReader) opens a video.
 #[derive(Clone, Debug, Default)]

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 
-use super::convert::Matrix;
-use super::ffmpeg::{Demuxer, EncoderSettings, Muxer, Packet, Stream};
-use super::index::Clock;
+use super::open::open_for_copying;
 use super::writer::{Colors, Sink};
-use super::{Selection, Size, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
+use super::{Selection, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::media::{Clock, Demuxer, EncoderSettings, Matrix, Muxer, Packet, Size, Stream};
+use crate::storage::Context;
 
 /// Fixed runs of seven B-frames that nothing refers to, so that a sparse read drops most packets.
 const X264_STRUCTURE: &str =
@@ -122,7 +122,7 @@ struct Sound {
 
 impl Sound {
     fn open(blob: &Blob, index: usize, start_time: f64) -> Result<Self> {
-        let mut demuxer = Demuxer::open_for_copying(blob)?;
+        let mut demuxer = open_for_copying(blob)?;
         let stream = demuxer.select(index)?;
         Ok(Self {
             origin: Clock::new(stream.time_base).ticks(start_time),

@@ -5,7 +5,8 @@ use std::sync::{PoisonError, RwLock};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use reelset::{Build, BuildOptions, BuildReport, Context, OnError, TrainPreset};
+use reelset::internal::Build;
+use reelset::{BuildOptions, BuildReport, Context, OnError, TrainPreset};
 
 use crate::common::{self, OrRaise, TokenArgument, interruptible, invalid};
 
@@ -19,7 +20,7 @@ impl Size {
     fn bytes(self) -> PyResult<u64> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
-            Self::Text(text) => reelset::parse_size(&text).or_raise(),
+            Self::Text(text) => reelset::internal::parse_size(&text).or_raise(),
         }
     }
 }

@@ -176,7 +176,7 @@ pub(super) fn write_splits<'py>(
     let (shard_size, link, overwrite) = options;
     let (py, out) = (out.py(), common::location(out)?);
     let options = WriteOptions::new()
-        .with_shard_size(reelset::parse_size(&shard_size).or_raise()?)
+        .with_shard_size(reelset::internal::parse_size(&shard_size).or_raise()?)
         .with_link(link)
         .with_overwrite(overwrite)
         .with_context(common::access_context(access)?);

@@ -2,8 +2,9 @@
 
 use numpy::PyArrayDyn;
 use pyo3::prelude::*;
+use reelset::internal::FrameBuffer;
 use reelset::ndarray::ArrayViewD;
-use reelset::{FrameBuffer, PixelFormat, Sample, Size};
+use reelset::{PixelFormat, Sample, Size};
 
 use crate::common::invalid;
 

@@ -8,7 +8,8 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PySlice, PyString};
-use reelset::{Error, ErrorKind, Selection, VideoOptions, VideoReader};
+use reelset::internal::Selection;
+use reelset::{Error, ErrorKind, VideoOptions, VideoReader};
 
 use super::frames::{Output, size_from_py};
 use crate::common::{self, OrRaise, TokenArgument, invalid};

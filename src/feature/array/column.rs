@@ -4,10 +4,10 @@ use arrow::array::{Array as ArrowArray, AsArray};
 use bytes::Bytes;
 
 use super::Array;
-use crate::blob::Context;
-use crate::error::Result;
+use crate::base::Result;
 use crate::feature::{Cell, Feature, storage};
 use crate::format::npy;
+use crate::storage::Context;
 use crate::tensor::Tensor;
 
 /// An NPY cell's header, and what it decoded to.

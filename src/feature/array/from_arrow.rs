@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, Int32Type, TimeUnit};
 use bytes::Bytes;
 use serde_json::Value as Json;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::feature::kind::{EXTENSION_METADATA, EXTENSION_NAME, list_parts};
 use crate::feature::pixels::nested_values;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, sizes_from_json};

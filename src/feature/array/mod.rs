@@ -13,9 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use super::json::Options;
 use super::{Cell, Example, Feature, FeatureType, Parameters, is_on, storage};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions, npy, zarr};
+use crate::storage::Context;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, shape_text};
 
 /// A cell up to this size is fetched in one read, rather than its header first.

@@ -4,10 +4,9 @@ use bytes::Bytes;
 use serde_json::Value as Json;
 
 use super::value::{Value, lookup};
+use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
-use crate::error::{Error, Result};
 use crate::format::stored::Stored;
-use crate::limits::Limits;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, pickle_refusal, sizes_from_json};
 
 /// Longer text than this is not a complex number.

@@ -36,9 +36,9 @@ pub use value::Value;
 pub use write::write;
 
 use super::contents::{Contents, Extras, Member};
-use crate::blob::{Blob, Context};
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, Limit, Limits, Result};
+use crate::blob::Blob;
+use crate::storage::Context;
 
 /// Reads a document. Arrays borrow from a blob that is in memory.
 pub fn read(file: &Blob, limits: &Limits) -> Result<Value> {

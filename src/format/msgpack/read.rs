@@ -7,10 +7,9 @@ use rmp::Marker;
 
 use super::arrays::recognise;
 use super::value::Value;
+use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, BlobReader};
-use crate::error::{Error, Result};
 use crate::format::stored::{Stored, cut_short, read_exactly};
-use crate::limits::{Limit, Limits};
 
 const BUFFER: u64 = 8 << 10;
 

@@ -9,8 +9,7 @@ use serde_bytes::ByteBuf;
 
 use super::arrays::{Layout, lower_complex, lower_tensor, recognise};
 use super::value::{Value, complex_tensor, lookup};
-use crate::error::Result;
-use crate::limits::Limits;
+use crate::base::{Limits, Result};
 use crate::tensor::Tensor;
 
 impl Serialize for Tensor {

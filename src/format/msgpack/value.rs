@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use num_complex::Complex;
 
-use crate::error::Result;
+use crate::base::Result;
 use crate::format::contents::LONE;
 use crate::tensor::Tensor;
 

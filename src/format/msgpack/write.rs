@@ -6,7 +6,7 @@ use rmp::encode;
 
 use super::arrays::{Layout, lower_complex, lower_tensor};
 use super::value::Value;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 
 /// Writes a document. bf16, variable strings and arrays of 4 GiB are errors.
 pub fn write(mut out: impl Write, value: &Value, layout: Layout) -> Result<()> {

@@ -4,8 +4,7 @@ use std::fmt::Write;
 
 use serde_json::Value;
 
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, Limit, Limits, Result};
 use crate::tensor::shape_text;
 
 /// The entries of a dict with string keys.

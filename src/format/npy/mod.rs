@@ -20,9 +20,8 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::stored::{Stored, read_exactly};
+use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
 use crate::tensor::{DType, Order, Tensor, TensorInfo, shape_text, sizes_from_json};
 
 pub(crate) const MAGIC: &[u8; 6] = b"\x93NUMPY";

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use num_complex::Complex;
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Tensor};
 
 const NOT_A_TIME: i64 = i64::MIN;

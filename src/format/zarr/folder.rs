@@ -10,10 +10,9 @@ use walkdir::WalkDir;
 use super::options::Options;
 use super::store::is_store;
 use super::write::write_store;
-use crate::blob::{Destination, Folder, scratch_folder, sync_folder};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, lock, try_map};
 use crate::format::contents::Contents;
-use crate::parallel::{lock, try_map};
+use crate::storage::{Destination, Folder, scratch_folder, sync_folder};
 
 /// Files written at once. They mostly wait, for the disk or the network.
 const WRITERS: usize = 8;

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 
 use super::codec::{Codec, find_codec, parse_config};
 use super::pipeline::{Pipeline, needs_object_codec};
-use crate::error::{Error, Result};
-use crate::limits::Limits;
+use crate::base::{Error, Limits, Result};
 use crate::tensor::{DType, Order, TensorInfo, sizes_from_json};
 
 pub(super) const ARRAY: &str = ".zarray";

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::codec::parse_config;
-use crate::error::Result;
+use crate::base::Result;
 use crate::tensor::Order;
 
 /// The codecs and chunks of the arrays that are written.

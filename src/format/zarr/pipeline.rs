@@ -5,8 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::codec::{Codec, wrong_size};
-use crate::error::{Error, Result};
-use crate::limits::{Limit, Limits};
+use crate::base::{Error, Limit, Limits, Result};
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
 /// Filters and a compressor, each optional. Encoding runs the filters in order and then the

@@ -6,11 +6,10 @@ use std::sync::Mutex;
 use super::fill;
 use super::grid::{Grid, Overlap};
 use super::metadata::Metadata;
-use crate::blob::{Blob, Context, Folder};
-use crate::error::{Error, Result};
+use crate::base::{Error, Limit, Result, cores, lock, try_map};
+use crate::blob::Blob;
 use crate::format::contents::Member;
-use crate::limits::Limit;
-use crate::parallel::{cores, lock, try_map};
+use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, repeat_item};
 
 /// Requests in flight for a remote store, whose threads mostly wait.

@@ -10,11 +10,9 @@ use super::metadata::{
     ARRAY, ATTRIBUTES, GROUP, Metadata, check_version, is_version_3, parse_json,
 };
 use super::read::{Array, REMOTE_THREADS};
-use crate::blob::{Context, Folder, Found};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Limit, Result, try_map};
 use crate::format::contents::{Contents, Extras, LONE, Member};
-use crate::limits::Limit;
-use crate::parallel::try_map;
+use crate::storage::{Context, Folder, Found};
 
 /// Every other metadata file in one, which spares a listing.
 const CONSOLIDATED: &str = ".zmetadata";

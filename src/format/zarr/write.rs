@@ -14,13 +14,10 @@ use super::metadata::{ARRAY, ATTRIBUTES, GROUP, Metadata};
 use super::options::Options;
 use super::pipeline::Pipeline;
 use super::read::repeat_start;
-use crate::blob::Context;
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Limits, Result, cores, lock, try_map};
 use crate::format::contents::{Contents, Extras, LONE, check_path_name};
-use crate::format::zip::Output;
-use crate::format::zip::Zip;
-use crate::limits::Limits;
-use crate::parallel::{cores, lock, try_map};
+use crate::format::zip::{Output, Zip};
+use crate::storage::Context;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 
 const CHUNK_BYTES: usize = 1 << 20;

@@ -11,11 +11,14 @@ use base64::Engine;
 use serde_json::{Map, Value as Json};
 
 use self::names::{Names, extension, safe_name, safe_part};
-use crate::blob::{Context, is_url, scratch_folder};
-use crate::dataset::{Dataset, Value, splits};
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::is_url;
+use crate::dataset::Dataset;
 use crate::feature::storage::{file_name, is_cells};
 use crate::feature::{Cell, FeatureType, Features};
+use crate::layout::splits;
+use crate::storage::{Context, scratch_folder};
+use crate::value::Value;
 
 const METADATA: &str = "metadata.jsonl";
 

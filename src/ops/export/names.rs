@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
+use crate::base::Result;
 use crate::blob::Blob;
-use crate::error::Result;
 use crate::feature::storage::file_name;
 
 /// File systems allow 255 bytes, and a name may need a number added.

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::item::Item;
 use super::{Content, Preview};
-use crate::error::Result;
+use crate::base::Result;
 use crate::format::image::encode_jpeg;
 
 const STYLE: &str = include_str!("page.css");

@@ -2,13 +2,12 @@
 
 use ndarray::{Array3, Axis};
 
-use crate::blob::Context;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result, format_size};
 use crate::feature::{Array, Cell, FeatureType, Image, Parameters, Video};
 use crate::format::{ArrayFile, image};
-use crate::size::format_size;
-use crate::video::spread;
-use crate::video::{Size, VideoOptions, VideoReader};
+use crate::media::Size;
+use crate::storage::Context;
+use crate::video::{VideoOptions, VideoReader, spread};
 
 /// How many arrays of one file are listed.
 const MOST_ARRAYS: usize = 8;

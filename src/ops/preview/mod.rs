@@ -10,14 +10,13 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::verify::{about_the_data, files_in};
-use crate::blob::{AtomicFile, cancellable, redacted};
+use crate::base::{Cancel, Error, Result, cancellable, cores, try_map};
+use crate::blob::redacted;
 use crate::dataset::{Dataset, OpenOptions};
-use crate::error::{Error, Result};
 use crate::feature::storage::file_name;
 use crate::feature::{FeatureType, Features, Video};
-use crate::parallel::{Cancel, cores, try_map};
-use crate::video::VideoReader;
-use crate::video::spread;
+use crate::storage::AtomicFile;
+use crate::video::{VideoReader, spread};
 use item::Item;
 
 const DEFAULT_ROWS: usize = 20;

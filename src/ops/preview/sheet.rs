@@ -5,11 +5,9 @@ use ndarray::{Array3, Array4, ArrayViewMut3, s};
 
 use super::item::Item;
 use super::{Content, Preview};
-use crate::error::{Error, Result};
+use crate::base::{Error, Limit, Limits, Result, zeroed};
 use crate::format::image::encode_png;
-use crate::limits::{Limit, Limits};
-use crate::memory::zeroed;
-use crate::video::{BACKGROUND, contact_sheet};
+use crate::ops::contact_sheet::{BACKGROUND, contact_sheet};
 
 /// How many rows share a line when each has one tile.
 const TILES_ACROSS: usize = 8;

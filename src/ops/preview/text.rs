@@ -2,9 +2,9 @@
 
 use arrow::util::display::array_value_to_string;
 
-use crate::dataset::Value;
+use crate::base::format_size;
 use crate::feature::FeatureType;
-use crate::size::format_size;
+use crate::value::Value;
 
 const MOST_CHARACTERS: usize = 600;
 const MOST_ITEMS: usize = 12;

@@ -10,26 +10,9 @@ mod mpeg;
 mod nal;
 mod vpx;
 
-pub(super) use mpeg::MOST_PLACEHOLDER_BYTES;
+use crate::media::Codec;
 
-/// The families of codecs that are told apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Codec {
-    H264,
-    Hevc,
-    Av1,
-    Vp8,
-    Vp9,
-    /// MPEG-1 as well.
-    Mpeg2,
-    Mpeg4,
-    Ffv1,
-    /// Every picture stands alone, as in MJPEG and ProRes.
-    Intra,
-    /// Every picture is drawn over the one before.
-    Gif,
-    Other,
-}
+pub(super) use mpeg::MOST_PLACEHOLDER_BYTES;
 
 /// Whether decoding can begin at a packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,29 +2,11 @@
 //!
 //! swscale's results differ between FFmpeg versions and processors, and it is slow to set up.
 
-use super::Planes;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::video) enum Matrix {
-    Bt601,
-    Bt709,
-    Bt2020,
-    Fcc,
-    Smpte240,
-    YCgCo,
-}
+use crate::media::{Matrix, Model, Planes};
 
 type Rows = [[f64; 3]; 3];
 
 impl Matrix {
-    /// FFmpeg's name for each matrix that is written.
-    pub(in crate::video) const NAMES: [(Self, &str); 4] = [
-        (Self::Bt601, "smpte170m"),
-        (Self::Bt601, "bt470bg"),
-        (Self::Bt709, "bt709"),
-        (Self::Bt2020, "bt2020nc"),
-    ];
-
     /// The shares of red, green and blue in luma.
     fn weights(self) -> [f64; 3] {
         let (red, blue) = match self {
@@ -52,23 +34,7 @@ impl Matrix {
     }
 }
 
-/// What a picture's planes mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::video) enum Model {
-    Yuv {
-        matrix: Matrix,
-        full_range: bool,
-    },
-    Rgb,
-    /// Always over the whole range, as FFmpeg takes it.
-    Gray,
-}
-
 impl Model {
-    pub(in crate::video) fn planes(self) -> usize {
-        if self == Self::Gray { 1 } else { 3 }
-    }
-
     /// The sample that stands for zero in a plane, and the distance from it to one.
     fn range(self, plane: usize, depth: u32) -> (f64, f64) {
         let whole = f64::from((1u32 << depth) - 1);

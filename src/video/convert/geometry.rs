@@ -1,7 +1,7 @@
 //! Cropping, turning and flipping.
 
 use super::View;
-use crate::video::Size;
+use crate::media::{Size, Stream};
 
 /// A part of a picture, in fractions of its width and height.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,6 +25,10 @@ pub(in crate::video) struct Orientation {
 }
 
 impl Orientation {
+    pub(in crate::video) fn of(stream: &Stream) -> Self {
+        stream.matrix.map(Self::from_matrix).unwrap_or_default()
+    }
+
     /// The nearest quarter turn to a display matrix.
     pub(in crate::video) fn from_matrix([a, b, c, d]: [i32; 4]) -> Self {
         let transpose = b.unsigned_abs() > a.unsigned_abs();

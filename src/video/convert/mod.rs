@@ -4,18 +4,17 @@
 mod avx2;
 mod color;
 mod geometry;
-mod planes;
 mod resize;
 mod rows;
 
-pub(super) use color::{Matrix, Model, Transform};
+use crate::media::{Model, Pixels, Planes, Sample, Size};
+pub(super) use color::Transform;
 pub(crate) use geometry::Crop;
 pub(super) use geometry::Orientation;
-pub(super) use planes::{Pixels, Plane, Planes};
 pub(super) use rows::round;
 
-use super::{PixelFormat, Sample, Size};
-use crate::error::Result;
+use super::PixelFormat;
+use crate::base::Result;
 use resize::{Resizable, Resizer};
 
 /// What an output frame shows of the picture, and how it is laid out.

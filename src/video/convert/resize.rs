@@ -4,9 +4,9 @@ use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
 use fast_image_resize::pixels::{U8, U16};
 use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions};
 
-use super::{Crop, Plane, Planes};
-use crate::error::{Error, Result};
-use crate::video::{Sample, Size};
+use super::Crop;
+use crate::base::{Error, Result};
+use crate::media::{Plane, Planes, Sample, Size};
 
 /// One direction of a resize: the part of `source` samples that becomes `target` samples.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,8 +3,8 @@
 //! Where the planes are not resized, each chroma sample serves all the pixels that it covers.
 
 use super::color::{Fixed, Transform};
-use super::{Plane, Planes};
-use crate::video::{PixelFormat, Sample};
+use crate::media::{Plane, Planes, Sample};
+use crate::video::PixelFormat;
 
 /// Runs `work` with the widest vectors that this processor has.
 #[inline(always)]

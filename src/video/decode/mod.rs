@@ -9,11 +9,10 @@ pub(crate) use plan::Access;
 use plan::{Ending, Run};
 use session::{Fault, Input, Session, Start};
 
-use super::container::Container;
-use super::convert::{Converter, View};
-use super::index::{Preloaded, Track};
-use crate::error::{Error, Result};
-use crate::parallel::{Cancel, lock, try_map};
+use super::convert::{Converter, Orientation, View};
+use super::index::Track;
+use crate::base::{Cancel, Error, Result, lock, try_map};
+use crate::media::{Container, Picture, Preloaded};
 
 /// A frame, and each place in the output where it was asked for.
 pub(super) struct Target<'a> {
@@ -141,14 +140,14 @@ impl Worker {
         let Self { session, converter, unpacked } = self;
         let (container, track) = (request.container, request.track);
         let mut verdict = Verdict::Right;
-        let mut deliver = |place: usize, picture: &super::ffmpeg::Picture| {
+        let mut deliver = |place: usize, picture: &Picture| {
             if Some(picture.size()) != container.stream.parameters.size() {
                 verdict = Verdict::OtherSize;
             }
             if let Some((first, repeats)) = targets[place].slots.split_first_mut() {
                 converter.convert(
                     picture.pixels(unpacked),
-                    container.orientation,
+                    Orientation::of(&container.stream),
                     &request.view,
                     first,
                 )?;

@@ -6,12 +6,10 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 
 use super::plan::{Ending, Run};
-use crate::error::{Error, ErrorKind, Result};
-use crate::parallel::Cancel;
-use crate::video::bitstream::{Codec, Entry, Inspector, Traits, inspector};
-use crate::video::container::Container;
-use crate::video::ffmpeg::{Decoder, Picture};
-use crate::video::index::{Preloaded, Track};
+use crate::base::{Cancel, Error, ErrorKind, Result};
+use crate::media::{Codec, Container, Decoder, Picture, Preloaded};
+use crate::video::bitstream::{Entry, Inspector, Traits, inspector};
+use crate::video::index::Track;
 
 pub(super) struct Input<'a> {
     pub(super) container: &'a Arc<Container>,

@@ -4,7 +4,6 @@
 //! tables, a scan of the packets' headers, and the order in which a decoder gives the pictures out.
 
 mod order;
-mod packets;
 mod replay;
 mod scan;
 mod tables;
@@ -14,13 +13,12 @@ mod window;
 
 use std::collections::BTreeSet;
 
-pub(super) use packets::{Packets, Preloaded};
 pub(super) use replay::{FirstPicture, first_picture};
-pub(super) use timeline::{Clock, Timeline};
+pub(super) use timeline::Timeline;
 pub(super) use window::Windows;
 
-use super::container::{Container, Lead};
-use crate::error::Result;
+use crate::base::Result;
+use crate::media::{Container, Lead, Packets};
 
 /// In place of a packet's number, for a frame whose packet is gone.
 const LOST: u32 = u32::MAX;

@@ -1,12 +1,9 @@
 //! The display order that the headers of packets prove.
 
 use super::gops_keep_apart;
-use super::packets::Notes;
-use crate::error::Result;
-use crate::limits::Limit;
+use crate::base::{Limit, Result};
+use crate::media::{Container, Notes, Packet};
 use crate::video::bitstream::{Entry, Inspector, Traits, inspector};
-use crate::video::container::Container;
-use crate::video::ffmpeg::Packet;
 
 /// What the container and the bitstream say about one packet.
 pub(super) struct Scanned {

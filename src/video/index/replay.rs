@@ -1,12 +1,9 @@
 //! Asking a decoder what no header can tell.
 
 use super::order::{Order, Scanned};
-use super::packets::Packets;
-use crate::error::{Error, ErrorKind, Result};
-use crate::video::Size;
+use crate::base::{Error, ErrorKind, Result};
+use crate::media::{Container, Decoder, Description, Packets, Picture, Size};
 use crate::video::bitstream::Entry;
-use crate::video::container::Container;
-use crate::video::ffmpeg::{Decoder, Description, Picture};
 
 enum Event<'a> {
     Picture(&'a Picture, &'a Decoder),

@@ -5,14 +5,12 @@ use std::sync::Mutex;
 
 use bytes::Bytes;
 
+use super::Track;
 use super::order::{Scan, Scanned};
-use super::packets::{Cursor, Mark, Packets, Store};
 use super::replay::{first_picture, replay};
 use super::times::Times;
-use super::{Clock, Track};
-use crate::error::{Error, Result};
-use crate::video::container::Container;
-use crate::video::ffmpeg::Demuxer;
+use crate::base::{Error, Result};
+use crate::media::{Clock, Container, Cursor, Demuxer, Mark, Packets, Store};
 
 /// The packets of a file up to this size are kept, which saves demuxing them again.
 const KEPT_FILE_BYTES: u64 = 8 << 20;

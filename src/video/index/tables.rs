@@ -1,12 +1,9 @@
 //! An index from an MP4's sample tables, once a few packets have shown that they can be believed.
 
-use super::packets::{Notes, Packets, Store};
-use super::{Clock, Timeline, Track, gops_keep_apart};
-use crate::error::{Error, Result};
-use crate::video::bitstream::{Codec, Entry, Inspector, MOST_PLACEHOLDER_BYTES, Traits, inspector};
-use crate::video::container::Container;
-use crate::video::mp4::Tables;
-use crate::video::refusal::cut_short;
+use super::{Timeline, Track, gops_keep_apart};
+use crate::base::{Error, Result};
+use crate::media::{Clock, Codec, Container, Notes, Packets, Store, Tables, cut_short};
+use crate::video::bitstream::{Entry, Inspector, MOST_PLACEHOLDER_BYTES, Traits, inspector};
 
 /// Enough of a packet for its headers and an encoder's banner.
 const HEAD_BYTES: u32 = 2048;

@@ -2,36 +2,13 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
+use crate::media::Clock;
 
 /// A time this little before a frame counts as that frame, since `f32` seconds fall short so often.
 const SLACK: f64 = 1e-3;
 /// Below this, times differ by rounding alone.
 const ROUNDING: f64 = 1e-9;
-
-/// The length of a container's tick.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::video) struct Clock {
-    pub(in crate::video) numerator: u32,
-    pub(in crate::video) denominator: u32,
-}
-
-impl Clock {
-    pub(in crate::video) fn new((numerator, denominator): (u32, u32)) -> Self {
-        Self { numerator, denominator }
-    }
-
-    pub(in crate::video) fn seconds(self, ticks: i64) -> f64 {
-        ticks as f64 * f64::from(self.numerator) / f64::from(self.denominator)
-    }
-
-    /// Rounded, and small enough to add to any time.
-    pub(in crate::video) fn ticks(self, seconds: f64) -> i64 {
-        (seconds * f64::from(self.denominator) / f64::from(self.numerator))
-            .round()
-            .clamp(-1e18, 1e18) as i64
-    }
-}
 
 /// When each frame begins, in order, and when the last one ends. There is at least one frame.
 pub(in crate::video) struct Timeline {

@@ -1,7 +1,8 @@
 //! From the times that scanned packets carry, or lack, to one time for each frame.
 
 use super::order::Scanned;
-use super::{Clock, LOST, Timeline};
+use super::{LOST, Timeline};
+use crate::media::Clock;
 
 /// MPEG clocks count in 33 bits.
 const WRAP: i64 = 1 << 33;

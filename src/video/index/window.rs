@@ -4,13 +4,11 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::Track;
 use super::order::Scan;
-use super::packets::{Packets, Store};
 use super::times::Times;
-use super::{Clock, Track};
-use crate::error::Result;
-use crate::video::container::Container;
-use crate::video::ffmpeg::Demuxer;
+use crate::base::Result;
+use crate::media::{Clock, Container, Demuxer, Packets, Store};
 
 /// No picture is decoded more than 16 packets after one that is shown later.
 const PACKETS_PAST: usize = 17;

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use ndarray::{Array3, Array4, Axis};
 
 use super::VideoReader;
-use crate::error::{Error, Result};
-use crate::limits::Limit;
-use crate::memory::zeroed;
-use crate::parallel::{cores, lock};
+use crate::base::{Error, Limit, Result, cores, lock, zeroed};
+use crate::media::{FrameBuffer, Sample};
+use crate::video::View;
 use crate::video::decode::{self, Access, Engine, Request, Target, Verdict};
 use crate::video::index::{Track, Windows};
-use crate::video::{FrameBuffer, Sample, View};
 
 /// A batch that begins this soon after the one before looks like reading in order.
 const SEQUENTIAL_GAP: usize = 32;

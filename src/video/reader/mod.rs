@@ -9,13 +9,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub use frames::Selection;
 
-use super::container::{Container, Lead};
+use super::convert::Orientation;
 use super::decode::Engine;
-use super::index::{FirstPicture, Preloaded, Track, Windows, first_picture};
-use super::{Size, VideoMetadata, VideoOptions};
+use super::index::{FirstPicture, Track, Windows, first_picture};
+use super::open::open_video;
+use super::{VideoMetadata, VideoOptions};
+use crate::base::{Error, Result, lock};
 use crate::blob::Blob;
-use crate::error::{Error, Result};
-use crate::parallel::lock;
+use crate::media::{Clock, Container, Lead, Preloaded, Size};
 
 /// A Matroska file past this size is scanned only when a frame number is needed.
 const EAGER_SCAN_BYTES: u64 = 1 << 20;
@@ -79,7 +80,7 @@ impl VideoReader {
         if let Some(size) = options.size.filter(|size| size.pixels() == 0) {
             return Err(Error::invalid(format!("the size {size} has no pixels")));
         }
-        let (container, lead) = Container::open(blob, options.stream, &options.context)?;
+        let (container, lead) = open_video(blob, options.stream, &options.context)?;
         let (mut windows, track) = (None, OnceLock::new());
         match lead {
             Lead::Demuxer(demuxer)
@@ -162,8 +163,8 @@ impl VideoReader {
         Ok(self.clock().seconds(ticks.end - ticks.start))
     }
 
-    pub(super) fn clock(&self) -> super::index::Clock {
-        super::index::Clock::new(self.container.stream.time_base)
+    pub(super) fn clock(&self) -> Clock {
+        Clock::new(self.container.stream.time_base)
     }
 
     /// The ticks at which frames begin, and then the one at which the last ends.
@@ -202,7 +203,8 @@ impl VideoReader {
 
     /// Facts about the video. The first call decodes one picture, for those that only it can tell.
     pub fn metadata(&self) -> Result<VideoMetadata> {
-        let Container { name, stream, streams, orientation, .. } = &*self.container;
+        let Container { name, stream, streams, .. } = &*self.container;
+        let orientation = Orientation::of(stream);
         let first = self.first_picture()?;
         let (size, tags) = (orientation.apply(first.size), first.description.clone());
         Ok(VideoMetadata {
@@ -256,7 +258,7 @@ impl VideoReader {
             (None, Some(stated)) => stated,
             _ => self.first_picture()?.size,
         };
-        Ok(self.container.orientation.apply(stored))
+        Ok(Orientation::of(&self.container.stream).apply(stored))
     }
 
     /// The frame on screen at each time. A time up to 1 ms before a frame counts as that frame.

@@ -1,8 +1,8 @@
 //! What to ask of each encoder.
 
-use crate::error::{Error, Result};
-use crate::video::ffmpeg::{EncoderSettings, encoder_names};
-use crate::video::{EncodeOptions, Size};
+use crate::base::{Error, Result};
+use crate::media::{EncoderSettings, Size, encoder_names};
+use crate::video::EncodeOptions;
 
 const USUAL_KEY_FRAME_INTERVAL: u32 = 30;
 

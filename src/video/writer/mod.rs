@@ -12,9 +12,11 @@ use ndarray::{ArrayView3, ArrayView4};
 pub(super) use pack::Colors;
 pub(super) use sink::Sink;
 
-use super::{EncodeOptions, Sample, Size};
-use crate::blob::{AtomicFile, Blob};
-use crate::error::{Error, Result};
+use super::EncodeOptions;
+use crate::base::{Error, Result};
+use crate::blob::Blob;
+use crate::media::{Sample, Size};
+use crate::storage::AtomicFile;
 
 const USUAL_FRAME_RATE: f64 = 30.0;
 

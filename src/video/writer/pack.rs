@@ -1,7 +1,7 @@
 //! From interleaved RGB or grey samples to the planes that an encoder takes.
 
-use crate::video::convert::{Matrix, Transform, round};
-use crate::video::{Sample, Size};
+use crate::media::{Matrix, Sample, Size};
+use crate::video::convert::{Transform, round};
 
 /// How YUV is made from RGB.
 #[derive(Clone, Copy)]

@@ -8,14 +8,9 @@ use bytes::Bytes;
 use tempfile::SpooledTempFile;
 
 use super::pack::{Colors, pack};
+use crate::base::{Error, Result, lock, zeroed};
 use crate::blob::{Blob, Source};
-use crate::error::{Error, Result};
-use crate::memory::zeroed;
-use crate::parallel::lock;
-use crate::video::Sample;
-use crate::video::convert::Matrix;
-use crate::video::ffmpeg::{Encoder, EncoderSettings, Muxer, Stream};
-use crate::video::mp4::move_index_first;
+use crate::media::{Encoder, EncoderSettings, Matrix, Muxer, Sample, Stream, move_index_first};
 
 /// A larger video moves from memory to a temporary file.
 const SPOOL_BYTES: usize = 16 << 20;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, check_bound, check_size, filled, in_range};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Tensor};
 
 #[derive(Debug, Serialize, Deserialize)]

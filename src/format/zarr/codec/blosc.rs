@@ -8,9 +8,8 @@ use bytes::Buf;
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result, zeroed};
 use crate::format::stored::cut_short;
-use crate::memory::zeroed;
 use crate::tensor::Tensor;
 
 const HEADER: usize = blosc_src::BLOSC_MAX_OVERHEAD as usize;

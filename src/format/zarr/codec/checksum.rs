@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, plain};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::format::stored::cut_short;
 use crate::tensor::Tensor;
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Codec;
 use super::typed::Types;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Element, Tensor, round_to};
 
 #[derive(Debug, Serialize, Deserialize)]

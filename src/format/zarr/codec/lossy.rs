@@ -5,7 +5,7 @@ use serde_json::Number;
 
 use super::typed::{Cast, Spelled, Types, map_as_f64};
 use super::{Codec, in_range};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, Tensor, round_to};
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use super::stream::one;
 use super::{
     Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain, too_large,
 };
-use crate::error::Result;
+use crate::base::Result;
 use crate::tensor::Tensor;
 
 /// LZ4's own bound on a block.

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::stream::{decodes_as_stream, inflate, inflate_into, read_all};
 use super::{Codec, compressed_bound, in_range};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
 const XZ: u8 = 1;

@@ -18,8 +18,8 @@ macro_rules! described_as {
             super::config_of(self.id(), self)
         }
 
-        fn from_config(config: &str) -> crate::error::Result<Self> {
-            serde_json::from_str(config).map_err(crate::error::Error::invalid)
+        fn from_config(config: &str) -> crate::base::Result<Self> {
+            serde_json::from_str(config).map_err(crate::base::Error::invalid)
         }
     };
 }
@@ -44,7 +44,7 @@ use serde_json::{Value, json};
 pub(super) use registry::{check_options, find_codec, parse_config};
 pub use registry::{codec_from_config, register_codec, register_with};
 
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
 /// A compressor or filter of Zarr v2, in the manner of numcodecs.

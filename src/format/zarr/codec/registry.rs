@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::Value;
 
 use super::{Codec, bits, blosc, checksum, delta, lossy, lz4, lzma, stream, strings};
-use crate::error::{Error, Result};
-use crate::parallel::lock;
+use crate::base::{Error, Result, lock};
 use crate::tensor::pickle_refusal;
 
 type Made = Result<Arc<dyn Codec>>;

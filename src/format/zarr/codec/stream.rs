@@ -8,7 +8,7 @@ use zstd::zstd_safe::CParameter;
 use super::{
     Codec, check_bound, check_size, compressed_bound, damaged, in_range, plain, too_large,
 };
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
 fn failure(error: io::Error) -> Error {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::typed::{Cast, Spelled};
 use super::{Codec, check_bound, in_range, plain};
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::format::stored::cut_short;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::check_bound;
-use crate::error::{Error, Result};
+use crate::base::{Error, Result};
 use crate::tensor::{DType, Tensor};
 
 /// A type in a config, which is written back as it was spelled.
@@ -20,7 +20,7 @@ impl TryFrom<String> for Spelled {
     fn try_from(text: String) -> Result<Self> {
         let dtype = match text.as_str() {
             "|O" | "O" | "object" => DType::TEXT,
-            code => DType::from_descr(&code.into(), &crate::limits::Limits::default())?,
+            code => DType::from_descr(&code.into(), &crate::base::Limits::default())?,
         };
         Ok(Self { text, dtype })
     }

@@ -108,7 +108,8 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::video::convert::{Matrix, Model, Plane, Planes, Transform, rows};
+    use crate::media::{Matrix, Model, Plane, Planes};
+    use crate::video::convert::{Transform, rows};
 
     #[test]
     fn the_kernel_equals_the_scalar_reference_and_both_round_the_exact_value() {

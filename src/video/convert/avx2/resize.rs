@@ -6,7 +6,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use crate::video::convert::Plane;
+use crate::media::Plane;
 use crate::video::convert::resize::Axis;
 
 const BLOCK: usize = 32;

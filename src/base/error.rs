@@ -1,0 +1,244 @@
+//! The one error type, and the place in a dataset that it points at.
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+
+use super::text::plain;
+
+/// The result of any fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for programs that react to the cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file, repo, split, column or name does not exist.
+    NotFound,
+    /// The output is already there, and replacing it was not asked for.
+    AlreadyExists,
+    /// The system, a server or the trust rules refused access.
+    Denied,
+    /// An index, time or byte range lies outside the data.
+    OutOfRange,
+    /// An argument or value is not acceptable.
+    Invalid,
+    /// Stored bytes are damaged, cut short, or not what they claim to be.
+    Corrupt,
+    /// The data is well formed, but this build cannot handle it.
+    Unsupported,
+    /// The data exceeds one of the [`Limits`](crate::Limits), or memory ran out.
+    Limit,
+    /// A local read or write failed.
+    Io,
+    /// A server could not be reached or kept failing. The data itself may be fine.
+    Network,
+    /// The caller cancelled the work.
+    Cancelled,
+}
+
+/// What a bad row does to a job that goes through many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OnError {
+    /// It ends the job with an error.
+    #[serde(alias = "fail")]
+    Raise,
+    /// It is listed, and the job goes on without it.
+    Skip,
+}
+
+/// A failure, with the file, row and column where they are known.
+///
+/// It displays as one line in which no text of a dataset can steer a terminal.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", plain(format_args!("{place}{cause}")))]
+pub struct Error {
+    kind: ErrorKind,
+    place: Box<Place>,
+    cause: Arc<dyn std::error::Error + Send + Sync>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Place {
+    shard: Option<String>,
+    row: Option<u64>,
+    column: Option<String>,
+    file: Option<String>,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            self.shard.clone(),
+            self.row.map(|row| format!("row {row}")),
+            self.column.as_ref().map(|name| format!("column {name:?}")),
+            self.file.clone().filter(|_| self.file != self.shard),
+        ];
+        let known: Vec<String> = parts.into_iter().flatten().collect();
+        if known.is_empty() { Ok(()) } else { write!(f, "{}: ", known.join(", ")) }
+    }
+}
+
+macro_rules! constructors {
+    ($($name:ident => $kind:ident),* $(,)?) => {$(
+        pub(crate) fn $name(message: impl fmt::Display) -> Self {
+            Self::new(ErrorKind::$kind, message.to_string())
+        }
+    )*};
+}
+
+impl Error {
+    /// An error of this kind. `cause` is a message or another error.
+    pub fn new(
+        kind: ErrorKind,
+        cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
+    ) -> Self {
+        Self { kind, place: Box::default(), cause: cause.into().into() }
+    }
+
+    constructors! {
+        not_found => NotFound,
+        denied => Denied,
+        out_of_range => OutOfRange,
+        invalid => Invalid,
+        corrupt => Corrupt,
+        unsupported => Unsupported,
+    }
+
+    /// The error for a file that starts as a Git LFS pointer does.
+    pub(crate) fn if_lfs_pointer(head: &[u8]) -> Option<Self> {
+        let is_pointer = head.starts_with(b"version https://git-lfs");
+        is_pointer.then(|| Self::corrupt("the file is a Git LFS pointer; run git lfs pull"))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The file at fault: a cell's own file if it is known, else its shard.
+    pub fn file(&self) -> Option<&str> {
+        self.place.file.as_deref().or(self.place.shard.as_deref())
+    }
+
+    /// The dataset row at fault.
+    pub fn row(&self) -> Option<usize> {
+        self.place.row.map(|row| row as usize)
+    }
+
+    /// The dataset column at fault.
+    pub fn column(&self) -> Option<&str> {
+        self.place.column.as_deref()
+    }
+
+    /// The message without its place.
+    pub(crate) fn reason(&self) -> String {
+        self.cause.to_string()
+    }
+
+    /// Names the file. In this and the other setters the innermost layer's word stands.
+    pub(crate) fn in_file(mut self, file: impl fmt::Display) -> Self {
+        self.place.file.get_or_insert_with(|| file.to_string());
+        self
+    }
+
+    pub(crate) fn in_shard(mut self, shard: impl fmt::Display) -> Self {
+        self.place.shard.get_or_insert_with(|| shard.to_string());
+        self
+    }
+
+    pub(crate) fn at_row(mut self, row: u64) -> Self {
+        self.place.row.get_or_insert(row);
+        self
+    }
+
+    pub(crate) fn in_column(mut self, column: &str) -> Self {
+        self.place.column.get_or_insert_with(|| column.to_owned());
+        self
+    }
+
+    /// Changes the row, for an error that counted within a part of the data.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn renumbered(mut self, change: impl FnOnce(u64) -> u64) -> Self {
+        self.place.row = self.place.row.map(change);
+        self
+    }
+
+    /// Blames this file alone, whatever the layers below have named.
+    pub(crate) fn only_in_file(self, file: impl fmt::Display) -> Self {
+        Self { place: Box::default(), ..self }.in_file(file)
+    }
+
+    /// Puts `what` before the message, keeping the kind and the place.
+    pub(crate) fn during(self, what: impl fmt::Display) -> Self {
+        Self { place: self.place, ..Self::new(self.kind, format!("{what}: {}", self.cause)) }
+    }
+
+    /// Puts `more` after the message, keeping the kind and the place.
+    pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
+        Self { place: self.place, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
+    }
+
+    /// Whether the data itself is at fault, so that the error would come again. A full disk or a
+    /// dead network is not, and skipping a row for it would make the result depend on luck.
+    pub(crate) fn is_about_the_data(&self) -> bool {
+        !matches!(self.kind, ErrorKind::Io | ErrorKind::Network | ErrorKind::Cancelled)
+    }
+
+    /// What a decoder reported as a failure of I/O: one of ours that crossed it, or else damage.
+    pub(crate) fn from_decoder(error: io::Error, damage: &str) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::corrupt(format!("{damage}: {error}")))
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        // One of ours may have crossed a `Read` or `Write` on its way here.
+        let error = match error.downcast::<Self>() {
+            Ok(ours) => return ours,
+            Err(error) => error,
+        };
+        let kind = match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
+            io::ErrorKind::IsADirectory | io::ErrorKind::InvalidFilename => ErrorKind::Invalid,
+            io::ErrorKind::AlreadyExists => ErrorKind::AlreadyExists,
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
+            io::ErrorKind::OutOfMemory => ErrorKind::Limit,
+            _ if Errno::from_io_error(&error) == Some(Errno::LOOP) => ErrorKind::Invalid,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, error)
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        use arrow::error::ArrowError;
+        match error {
+            ArrowError::IoError(_, error) => error.into(),
+            ArrowError::ExternalError(cause) => match cause.downcast::<Self>() {
+                Ok(ours) => *ours,
+                Err(cause) => Self::new(ErrorKind::Invalid, cause),
+            },
+            other => Self::new(ErrorKind::Invalid, other),
+        }
+    }
+}
+
+impl From<Error> for arrow::error::ArrowError {
+    fn from(error: Error) -> Self {
+        Self::ExternalError(Box::new(error))
+    }
+}

@@ -1,0 +1,29 @@
+//! What every layer shares: errors, limits, threads and caches.
+//!
+//! An [`Error`] gathers its file, row and column on its way up. [`Limits`] bound what data may ask
+//! for, and `memory` turns a failed allocation into an error. Threads are scoped to one call
+//! (`parallel`), and whatever must outlive a call is kept once for each process (`process`), so that
+//! nothing is inherited across `fork`. Nothing here knows of files, videos or Arrow.
+
+mod error;
+mod limits;
+mod memory;
+mod parallel;
+mod process;
+mod random;
+mod size;
+mod text;
+
+pub use error::{Error, ErrorKind, OnError, Result};
+pub use limits::{Limit, Limits};
+pub(crate) use memory::{with_room, zeroed};
+pub use parallel::Cancel;
+pub(crate) use parallel::{cores, lock, try_map};
+pub use process::interrupt_waits_when;
+pub(crate) use process::{PerProcess, cancellable};
+#[cfg(feature = "remote")]
+pub(crate) use process::{THREAD_CANCEL, THREAD_INTERRUPT};
+pub(crate) use random::{Stream, mix};
+pub(crate) use size::format_size;
+pub use size::parse_size;
+pub(crate) use text::plain;

@@ -1,0 +1,81 @@
+//! Work on several threads. Threads are scoped to a call, so none is inherited across `fork`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::error::{Error, ErrorKind, Result};
+
+/// A flag that asks long work to stop. Clones share it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    /// A flag that is not set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the work that holds this flag fail soon with [`ErrorKind::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_cancelled() {
+            Err(Error::new(ErrorKind::Cancelled, "interrupted"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The cores that this process may use.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Locks past poisoning: the thread that panicked has already reported it.
+pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Maps `items` in order on up to `threads` threads, the caller's among them.
+///
+/// After a failure no new item starts, and the error of the earliest failed item is returned.
+pub(crate) fn try_map<T: Send, U: Send>(
+    items: impl IntoIterator<Item = T, IntoIter: Send>,
+    threads: usize,
+    work: impl Fn(T) -> Result<U> + Sync,
+) -> Result<Vec<U>> {
+    let items = items.into_iter();
+    let threads = threads.min(items.size_hint().1.unwrap_or(usize::MAX));
+    if threads <= 1 {
+        return items.map(work).collect();
+    }
+    let queue = Mutex::new(items.enumerate());
+    let done = Mutex::new(Vec::new());
+    let failed = AtomicBool::new(false);
+    let drain = || {
+        while !failed.load(Ordering::Relaxed) {
+            let Some((place, item)) = lock(&queue).next() else { break };
+            let result = work(item);
+            failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            lock(&done).push((place, result));
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 1..threads {
+            // With no thread to be had, the others do its share.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
+        }
+        drain();
+    });
+    let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
+    done.sort_unstable_by_key(|(place, _)| *place);
+    done.into_iter().map(|(_, result)| result).collect()
+}

@@ -1,0 +1,67 @@
+//! State that a forked child makes anew, and the flag that ends a thread's waits.
+
+use std::cell::{Cell, RefCell};
+use std::sync::OnceLock;
+
+use super::parallel::Cancel;
+
+/// One value for each process, for use in a `static`.
+///
+/// A parent's value may hold locks and threads that did not survive `fork`, so a child neither
+/// touches nor drops it: it hangs its own on the end of the chain.
+pub(crate) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
+
+struct Generation<T> {
+    process: u32,
+    value: T,
+    next: PerProcess<T>,
+}
+
+impl<T> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// `make` may run on several threads at once; one result is kept.
+    pub(crate) fn get(&self, make: impl Fn() -> T) -> &T {
+        let process = std::process::id();
+        let mut link = self;
+        loop {
+            match link.0.get() {
+                Some(last) if last.process == process && last.next.0.get().is_none() => {
+                    return &last.value;
+                }
+                Some(inherited) => link = &inherited.next,
+                None => {
+                    let _ = link.0.set(Box::new(Generation {
+                        process,
+                        value: make(),
+                        next: Self::new(),
+                    }));
+                }
+            }
+        }
+    }
+}
+
+thread_local! {
+    pub(crate) static THREAD_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+    pub(crate) static THREAD_INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+}
+
+/// From now on, this thread's network waits ask `is_interrupted` now and then whether to give up.
+pub fn interrupt_waits_when(is_interrupted: fn() -> bool) {
+    THREAD_INTERRUPT.set(Some(is_interrupted));
+}
+
+/// Runs `work` so that `cancel` ends its network waits, whichever context opened its blobs.
+pub(crate) fn cancellable<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<Cancel>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            THREAD_CANCEL.set(self.0.take());
+        }
+    }
+    let _restore = Restore(THREAD_CANCEL.replace(Some(cancel.clone())));
+    work()
+}

@@ -1,0 +1,23 @@
+//! What a listing or a look-up says of a file, whether it lies on disk, on a server or in an archive.
+
+use serde::{Deserialize, Serialize};
+
+use super::window::Blob;
+
+/// What a server has at a location.
+#[cfg_attr(not(feature = "remote"), expect(dead_code))]
+pub(crate) enum Served {
+    File(Blob),
+    /// With its files, if they had to be listed to tell.
+    Folder(Option<Vec<Entry>>),
+}
+
+/// One file of a [`Folder`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    /// Relative to the folder, with `/` between its parts.
+    pub(crate) name: String,
+    pub(crate) size: u64,
+    /// Changes when the content does: a modification time, an ETag or a hash.
+    pub(crate) version: String,
+}

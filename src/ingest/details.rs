@@ -1,0 +1,58 @@
+//! Facts about a video as plain columns, so that SQL can filter without decoding.
+
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+
+use crate::base::Result;
+use crate::blob::Blob;
+use crate::storage::Context;
+use crate::value::Value;
+use crate::video;
+
+const COLUMNS: [(&str, DataType); 6] = [
+    ("duration", DataType::Float64),
+    ("frames", DataType::Int64),
+    ("width", DataType::Int64),
+    ("height", DataType::Int64),
+    ("codec", DataType::Utf8),
+    ("bytes", DataType::Int64),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Details {
+    duration: f64,
+    frames: i64,
+    width: i64,
+    height: i64,
+    codec: String,
+    bytes: i64,
+}
+
+impl Details {
+    /// Fails for a file that is not a whole video. A build of the crate with no decoder takes
+    /// every file on trust, and gives `None`.
+    pub(super) fn check(file: &Blob, context: &Context) -> Result<Option<Self>> {
+        if !cfg!(feature = "video") {
+            return Ok(None);
+        }
+        let summary = video::check(file, context)?;
+        Ok(Some(Self {
+            duration: summary.duration,
+            frames: summary.frames as i64,
+            width: summary.width as i64,
+            height: summary.height as i64,
+            codec: summary.codec,
+            bytes: file.len() as i64,
+        }))
+    }
+
+    /// The names and types of the columns that describe the videos of `column`.
+    pub(super) fn columns(column: &str) -> [(String, DataType); 6] {
+        COLUMNS.map(|(name, data_type)| (format!("{column}_{name}"), data_type))
+    }
+
+    pub(super) fn values(self) -> [Value; 6] {
+        let Self { duration, frames, width, height, codec, bytes } = self;
+        [duration.into(), frames.into(), width.into(), height.into(), codec.into(), bytes.into()]
+    }
+}

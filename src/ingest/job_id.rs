@@ -1,0 +1,84 @@
+//! The id that tells one build from another.
+//!
+//! A journal records the id of the build that wrote it, so that the same command, run again after a
+//! kill, knows that its work is done. The id is a hash of the source and of every option that
+//! decides the dataset's content. A later release must give the same id, so the hashed text is
+//! spelled out here and depends on the name of no type or field. A new option adds to the text only
+//! when it is set.
+
+use super::options::BuildOptions;
+use super::task::id_of;
+use crate::base::Result;
+use crate::metadata::MetadataOptions;
+use crate::video::TrainPreset;
+use crate::write::Existing;
+
+pub(super) fn job_id(source: &str, options: &BuildOptions) -> Result<String> {
+    id_of(&(source, options_text(options)))
+}
+
+fn options_text(options: &BuildOptions) -> String {
+    let BuildOptions { shard_size, max_cell_size, link, details, skip_bad, split, name, .. } =
+        options;
+    let preset = preset_text(options.preset.as_ref());
+    let metadata = metadata_text(&options.metadata);
+    let existing = match options.existing() {
+        Existing::Refuse => "Refuse",
+        Existing::Replace => "Replace",
+        Existing::Extend => "Extend",
+    };
+    format!(
+        "BuildOptions {{ shard_size: {shard_size}, max_cell_size: {max_cell_size}, link: {link}, \
+         preset: {preset}, details: {details}, skip_bad: {skip_bad}, existing: {existing}, \
+         split: {split:?}, name: {name:?}, metadata: {metadata}, .. }}"
+    )
+}
+
+fn preset_text(preset: Option<&TrainPreset>) -> String {
+    let Some(TrainPreset { short_side, quality, keep_audio }) = preset else {
+        return "None".into();
+    };
+    format!(
+        "Some(TrainPreset {{ short_side: {short_side}, quality: {quality}, \
+         keep_audio: {keep_audio} }})"
+    )
+}
+
+fn metadata_text(metadata: &MetadataOptions) -> String {
+    let mut columns = Vec::new();
+    for (name, column_type) in &metadata.columns {
+        // The type as the command line spells it, with a capital.
+        let mut word = column_type.to_string();
+        word[..1].make_ascii_uppercase();
+        columns.push(format!("{name:?}: {word}"));
+    }
+    let (columns, encoding) = (columns.join(", "), &metadata.encoding);
+    format!("MetadataOptions {{ columns: {{{columns}}}, encoding: {encoding:?} }}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::metadata::ColumnType;
+
+    #[test]
+    fn the_hashed_text_is_that_of_the_first_release() {
+        let options = BuildOptions::new()
+            .with_shard_size(9)
+            .with_max_cell_size(8)
+            .with_preset(TrainPreset::new())
+            .with_overwrite(true)
+            .with_split("val")
+            .with_column_type("id", ColumnType::Text)
+            .with_column_type("a", ColumnType::Class)
+            .with_encoding("cp1250");
+        assert_eq!(
+            options_text(&options),
+            "BuildOptions { shard_size: 9, max_cell_size: 8, link: false, \
+             preset: Some(TrainPreset { short_side: 256, quality: 23, keep_audio: false }), \
+             details: false, skip_bad: false, existing: Replace, split: Some(\"val\"), name: None, \
+             metadata: MetadataOptions { columns: {\"a\": Class, \"id\": Text}, \
+             encoding: Some(\"cp1250\") }, .. }"
+        );
+    }
+}

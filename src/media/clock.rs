@@ -1,0 +1,25 @@
+//! A stream's time base: between the ticks of its timestamps and seconds.
+
+/// The length of a container's tick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock {
+    pub(crate) numerator: u32,
+    pub(crate) denominator: u32,
+}
+
+impl Clock {
+    pub(crate) fn new((numerator, denominator): (u32, u32)) -> Self {
+        Self { numerator, denominator }
+    }
+
+    pub(crate) fn seconds(self, ticks: i64) -> f64 {
+        ticks as f64 * f64::from(self.numerator) / f64::from(self.denominator)
+    }
+
+    /// Rounded, and small enough to add to any time.
+    pub(crate) fn ticks(self, seconds: f64) -> i64 {
+        (seconds * f64::from(self.denominator) / f64::from(self.numerator))
+            .round()
+            .clamp(-1e18, 1e18) as i64
+    }
+}

@@ -1,0 +1,293 @@
+//! libavcodec's decoders.
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use ffmpeg_next::ffi;
+use ffmpeg_next::packet::Mut as _;
+
+use super::log::{OUR_LEVEL_OFFSET, quiet};
+use super::picture::Picture;
+use super::{check, out_of_memory, ratio, text};
+use crate::base::{Error, Limit, Limits, Result};
+use crate::media::codec::Codec;
+use crate::media::size::Size;
+
+/// FFmpeg's frame threads stop helping here.
+const MOST_THREADS: usize = 16;
+
+/// A stream's codec and its set-up, apart from the demuxer that found them.
+pub(crate) struct Parameters(NonNull<ffi::AVCodecParameters>);
+
+// SAFETY: the parameters are owned, and never written after `copy`.
+unsafe impl Send for Parameters {}
+// SAFETY: as above.
+unsafe impl Sync for Parameters {}
+
+impl Parameters {
+    /// # Safety
+    /// `source` points to live parameters.
+    pub(super) unsafe fn copy(source: *const ffi::AVCodecParameters) -> Result<Self> {
+        // SAFETY: the target is freshly made, and the source by the caller's promise.
+        unsafe {
+            let copy =
+                Self(NonNull::new(ffi::avcodec_parameters_alloc()).ok_or_else(out_of_memory)?);
+            let raw = copy.0.as_ptr();
+            check(ffi::avcodec_parameters_copy(raw, source))?;
+            super::keep_known_colors(
+                &raw mut (*raw).color_space,
+                &raw mut (*raw).color_trc,
+                &raw mut (*raw).color_primaries,
+            );
+            Ok(copy)
+        }
+    }
+
+    pub(super) fn raw(&self) -> &ffi::AVCodecParameters {
+        // SAFETY: owned, and alive until `drop`.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(crate) fn codec(&self) -> Codec {
+        use ffi::AVCodecID::*;
+        match self.raw().codec_id {
+            AV_CODEC_ID_H264 => Codec::H264,
+            AV_CODEC_ID_HEVC => Codec::Hevc,
+            AV_CODEC_ID_AV1 => Codec::Av1,
+            AV_CODEC_ID_VP8 => Codec::Vp8,
+            AV_CODEC_ID_VP9 => Codec::Vp9,
+            AV_CODEC_ID_MPEG1VIDEO | AV_CODEC_ID_MPEG2VIDEO => Codec::Mpeg2,
+            AV_CODEC_ID_MPEG4 => Codec::Mpeg4,
+            AV_CODEC_ID_FFV1 => Codec::Ffv1,
+            AV_CODEC_ID_GIF => Codec::Gif,
+            // SAFETY: a descriptor is null or static.
+            other => match unsafe { ffi::avcodec_descriptor_get(other).as_ref() } {
+                Some(known) if known.props & ffi::AV_CODEC_PROP_INTRA_ONLY != 0 => Codec::Intra,
+                _ => Codec::Other,
+            },
+        }
+    }
+
+    pub(crate) fn codec_name(&self) -> String {
+        // SAFETY: every codec id has a name.
+        unsafe { text(ffi::avcodec_get_name(self.raw().codec_id)) }.unwrap_or_default()
+    }
+
+    pub(crate) fn extradata(&self) -> &[u8] {
+        match self.raw() {
+            raw if raw.extradata.is_null() => &[],
+            // SAFETY: FFmpeg keeps the pointer and its size together.
+            raw => unsafe {
+                std::slice::from_raw_parts(raw.extradata, raw.extradata_size as usize)
+            },
+        }
+    }
+
+    /// The stored size that the container states.
+    pub(crate) fn size(&self) -> Option<Size> {
+        let size = Size {
+            width: self.raw().width.try_into().ok()?,
+            height: self.raw().height.try_into().ok()?,
+        };
+        (size.pixels() > 0).then_some(size)
+    }
+
+    /// Whether a decoder that was opened for one would treat the other's packets the same.
+    fn same_as(&self, other: &Self) -> bool {
+        let facts = |p: &ffi::AVCodecParameters| {
+            (
+                p.codec_id,
+                p.codec_tag,
+                p.width,
+                p.height,
+                p.color_space,
+                p.color_range,
+                p.bits_per_coded_sample,
+            )
+        };
+        facts(self.raw()) == facts(other.raw()) && self.extradata() == other.extradata()
+    }
+}
+
+impl Drop for Parameters {
+    fn drop(&mut self) {
+        // SAFETY: owned, and not used again.
+        unsafe { ffi::avcodec_parameters_free(&mut self.0.as_ptr()) }
+    }
+}
+
+/// What goes to a decoder along with a packet's own bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Extras<'a> {
+    pub(crate) headers: &'a [u8],
+    pub(crate) palette: Option<&'a [u8]>,
+    /// Without it, PNG and some screen codecs take a whole picture for a difference.
+    pub(crate) is_key: bool,
+}
+
+pub(crate) struct Decoder {
+    context: NonNull<ffi::AVCodecContext>,
+    /// Set from the log, on whichever thread decodes.
+    concealed: Arc<AtomicBool>,
+    parameters: Parameters,
+    threads: usize,
+    process: u32,
+}
+
+// SAFETY: the context is owned, and used only through `&mut self`.
+unsafe impl Send for Decoder {}
+
+impl Decoder {
+    pub(crate) fn open(parameters: &Parameters, threads: usize, limits: &Limits) -> Result<Self> {
+        let missing =
+            || Error::unsupported(format!("this FFmpeg cannot decode {}", parameters.codec_name()));
+        // SAFETY: the codec is static, and the new context is owned by `decoder` from its start.
+        quiet(|| unsafe {
+            let codec = ffi::avcodec_find_decoder(parameters.raw().codec_id)
+                .as_ref()
+                .ok_or_else(missing)?;
+            let decoder = Self {
+                parameters: Parameters::copy(parameters.raw())?,
+                context: NonNull::new(ffi::avcodec_alloc_context3(codec))
+                    .ok_or_else(out_of_memory)?,
+                concealed: Arc::default(),
+                threads,
+                process: if threads > 1 { std::process::id() } else { 0 },
+            };
+            let context = &mut *decoder.context.as_ptr();
+            check(ffi::avcodec_parameters_to_context(context, parameters.raw()))?;
+            context.opaque = Arc::as_ptr(&decoder.concealed).cast_mut().cast();
+            context.log_level_offset = OUR_LEVEL_OFFSET;
+            context.thread_count = threads.min(MOST_THREADS) as c_int;
+            context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
+            // FFmpeg 5 would hand each call from a frame thread over to the main thread.
+            if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)
+            {
+                context.get_buffer2 = Some(super::memory::get_buffer);
+            }
+            // Decoders compare their padded size with this; pictures are held to the limit itself.
+            context.max_pixels =
+                limits.get(Limit::FramePixels).saturating_mul(2).clamp(1 << 16, 1 << 31) as i64 - 1;
+            // Only these two hide damage unless they are strict. Others say so in the log, and strictness
+            // makes H.264 reject open GOPs, and MPEG-4 on several threads abort the process.
+            if matches!(
+                codec.id,
+                ffi::AVCodecID::AV_CODEC_ID_HEVC | ffi::AVCodecID::AV_CODEC_ID_MJPEG
+            ) {
+                context.err_recognition |= ffi::AV_EF_EXPLODE;
+            }
+            check(ffi::avcodec_open2(context, codec, ptr::null_mut()))
+                .map_err(|error| error.during("the video's codec header is damaged"))?;
+            Ok(decoder)
+        })
+    }
+
+    /// Whether it is as good as one opened with these arguments.
+    pub(crate) fn serves(&self, parameters: &Parameters, threads: usize) -> bool {
+        self.threads == threads && self.parameters.same_as(parameters) && !self.is_orphan()
+    }
+
+    /// Whether its threads stayed behind in the process that this one was forked from.
+    pub(crate) fn is_orphan(&self) -> bool {
+        self.threads > 1 && self.process != std::process::id()
+    }
+
+    /// Tells H.264 how far pictures are reordered, which it would learn by dropping one.
+    ///
+    /// Without a depth it goes by the stream's headers, and gives only the pictures that a player
+    /// shows. With one it gives them all: FFmpeg 5 would hold back good ones when it is drained
+    /// soon after an open GOP's entry.
+    pub(crate) fn expect_reordering(&mut self, depth: Option<u32>) {
+        if self.parameters.codec() != Codec::H264 {
+            return;
+        }
+        // SAFETY: the context is open and idle.
+        let context = unsafe { self.context.as_mut() };
+        let all_pictures = ffi::AV_CODEC_FLAG_OUTPUT_CORRUPT as c_int;
+        context.has_b_frames = depth.unwrap_or(0).min(16) as c_int;
+        (context.strict_std_compliance, context.flags) = match depth {
+            Some(_) => (ffi::FF_COMPLIANCE_NORMAL, context.flags | all_pictures),
+            None => (ffi::FF_COMPLIANCE_STRICT, context.flags & !all_pictures),
+        };
+    }
+
+    /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
+    pub(crate) fn send(&mut self, data: &[u8], extras: Extras, tag: i64) -> Result<()> {
+        let Extras { headers, palette, is_key } = extras;
+        let headers = if data.starts_with(headers) { &[] } else { headers };
+        let size = headers.len() + data.len();
+        if !(1..1 << 30).contains(&size) {
+            return Err(Error::corrupt(format!("a packet has {size} bytes")));
+        }
+        let mut packet = ffmpeg_next::Packet::empty();
+        // SAFETY: each copy goes into a buffer that was just made for its length.
+        quiet(|| unsafe {
+            let raw = &mut *packet.as_mut_ptr();
+            check(ffi::av_new_packet(raw, size as c_int)).map_err(|_| out_of_memory())?;
+            raw.data.copy_from(headers.as_ptr(), headers.len());
+            raw.data.add(headers.len()).copy_from(data.as_ptr(), data.len());
+            raw.pts = tag;
+            raw.flags = if is_key { ffi::AV_PKT_FLAG_KEY } else { 0 };
+            if let Some(palette) = palette {
+                let kind = ffi::AVPacketSideDataType::AV_PKT_DATA_PALETTE;
+                let target =
+                    NonNull::new(ffi::av_packet_new_side_data(raw, kind, palette.len() as _));
+                target
+                    .ok_or_else(out_of_memory)?
+                    .as_ptr()
+                    .copy_from(palette.as_ptr(), palette.len());
+            }
+            check(ffi::avcodec_send_packet(self.context.as_ptr(), raw))
+        })
+    }
+
+    /// Makes the decoder give up the pictures that it holds. It needs [`reset`](Self::reset) afterwards.
+    pub(crate) fn drain(&mut self) -> Result<()> {
+        // SAFETY: the context is open.
+        check(quiet(|| unsafe { ffi::avcodec_send_packet(self.context.as_ptr(), ptr::null()) }))
+    }
+
+    /// The next picture, or `None` if the decoder needs a packet or has been drained.
+    pub(crate) fn receive(&mut self) -> Result<Option<Picture>> {
+        let mut frame = ffmpeg_next::frame::Video::empty();
+        // SAFETY: the context is open, and the frame is checked to exist.
+        let code = quiet(|| unsafe {
+            let frame = frame.as_mut_ptr().as_mut().ok_or_else(out_of_memory)?;
+            Ok::<_, Error>(ffi::avcodec_receive_frame(self.context.as_ptr(), frame))
+        })?;
+        if code == ffi::AVERROR_EOF || code == ffi::AVERROR(ffmpeg_next::error::EAGAIN) {
+            return Ok(None);
+        }
+        check(code)?;
+        Picture::new(frame).map(Some)
+    }
+
+    pub(crate) fn reset(&mut self) {
+        // SAFETY: the context is open.
+        quiet(|| unsafe { ffi::avcodec_flush_buffers(self.context.as_ptr()) });
+        self.take_concealed();
+    }
+
+    /// Whether the decoder has made up pixels since this was last asked.
+    pub(crate) fn take_concealed(&mut self) -> bool {
+        self.concealed.swap(false, Ordering::SeqCst)
+    }
+
+    /// The rate that the bitstream states, once a picture has been decoded.
+    pub(crate) fn frame_rate(&self) -> Option<f64> {
+        // SAFETY: the context is open.
+        ratio(unsafe { self.context.as_ref().framerate })
+    }
+}
+
+impl Drop for Decoder {
+    fn drop(&mut self) {
+        // Freeing an orphan would wait for threads that do not exist here.
+        if !self.is_orphan() {
+            // SAFETY: owned, and not used again. The flag in `opaque` is dropped after this.
+            quiet(|| unsafe { ffi::avcodec_free_context(&mut self.context.as_ptr()) });
+        }
+    }
+}

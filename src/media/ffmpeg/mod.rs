@@ -1,0 +1,90 @@
+//! The border with FFmpeg. No FFmpeg type and no raw pointer leaves this module.
+
+#![allow(unsafe_code)]
+
+mod decoder;
+mod demuxer;
+mod encoder;
+mod input;
+mod log;
+mod memory;
+mod packet;
+mod picture;
+
+use std::ffi::{CStr, c_char, c_int};
+
+use ffmpeg_next::ffi;
+
+pub(crate) use decoder::{Decoder, Extras};
+pub(crate) use demuxer::{Demuxer, Stream};
+pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
+pub(crate) use input::{FormatCheck, SOUND_FORMATS};
+pub(crate) use packet::Packet;
+pub(crate) use picture::{Description, Picture};
+
+use crate::base::{Error, ErrorKind, Result};
+
+/// Turns a negative return code into an error.
+fn check(code: c_int) -> Result<()> {
+    if code < 0 { Err(failure(ffmpeg_next::Error::from(code))) } else { Ok(()) }
+}
+
+fn failure(error: ffmpeg_next::Error) -> Error {
+    let code = c_int::from(error);
+    let mut buffer = [0; 128];
+    // SAFETY: the length is the buffer's, and FFmpeg ends the text with a NUL within it.
+    let reason = unsafe {
+        ffi::av_strerror(code, buffer.as_mut_ptr(), buffer.len());
+        text(buffer.as_ptr())
+    };
+    let kind = match error {
+        ffmpeg_next::Error::PatchWelcome => ErrorKind::Unsupported,
+        _ => ErrorKind::Corrupt,
+    };
+    Error::new(kind, reason.unwrap_or_default().to_lowercase())
+}
+
+fn out_of_memory() -> Error {
+    Error::new(ErrorKind::Limit, "FFmpeg ran out of memory")
+}
+
+/// # Safety
+/// `pointer` is null or points to a C string.
+unsafe fn text(pointer: *const c_char) -> Option<String> {
+    // SAFETY: by the caller's promise.
+    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
+}
+
+fn ratio(value: ffi::AVRational) -> Option<f64> {
+    (value.num > 0 && value.den > 0).then(|| f64::from(value.num) / f64::from(value.den))
+}
+
+/// Sets the colour tags that FFmpeg has no name for to "unspecified". It passes on any number that a
+/// file holds, and the bindings' enums must never have a value that they do not list.
+///
+/// # Safety
+/// The pointers lead to fields of a live FFmpeg object that nothing else is using.
+unsafe fn keep_known_colors(
+    matrix: *mut ffi::AVColorSpace,
+    transfer: *mut ffi::AVColorTransferCharacteristic,
+    primaries: *mut ffi::AVColorPrimaries,
+) {
+    const UNSPECIFIED: u32 = 2;
+    const EBU_3213: u32 = 22;
+    type Test = fn(u32) -> bool;
+    let known: [(*mut u32, Test); 3] = [
+        (matrix.cast(), |tag| tag < ffi::AVColorSpace::AVCOL_SPC_NB as u32),
+        (transfer.cast(), |tag| tag < ffi::AVColorTransferCharacteristic::AVCOL_TRC_NB as u32),
+        (primaries.cast(), |tag| {
+            tag <= ffi::AVColorPrimaries::AVCOL_PRI_SMPTE432 as u32 || tag == EBU_3213
+        }),
+    ];
+    for (tag, is_known) in known {
+        // SAFETY: by the caller's promise, and C's enums are 32 bits wide.
+        unsafe {
+            if !is_known(*tag) {
+                *tag = UNSPECIFIED;
+            }
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A picture as borrowed planes.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+/// The matrix that turned RGB into a picture's YUV.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Matrix {
+    Bt601,
+    Bt709,
+    Bt2020,
+    Fcc,
+    Smpte240,
+    YCgCo,
+}
+
+impl Matrix {
+    /// FFmpeg's name for each matrix that is written.
+    pub(crate) const NAMES: [(Self, &str); 4] = [
+        (Self::Bt601, "smpte170m"),
+        (Self::Bt601, "bt470bg"),
+        (Self::Bt709, "bt709"),
+        (Self::Bt2020, "bt2020nc"),
+    ];
+}
+
+/// What a picture's planes mean.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Model {
+    Yuv {
+        matrix: Matrix,
+        full_range: bool,
+    },
+    Rgb,
+    /// Always over the whole range, as FFmpeg takes it.
+    Gray,
+}
+
+impl Model {
+    pub(crate) fn planes(self) -> usize {
+        if self == Self::Gray { 1 } else { 3 }
+    }
+}
+
+pub(crate) struct Plane<'a, T> {
+    /// The rows with their padding, which the last may lack.
+    pub(crate) data: &'a [T],
+    pub(crate) stride: usize,
+    pub(crate) width: usize,
+    pub(crate) height: usize,
+    /// One sample covers this power of two of pixels, across and down.
+    pub(crate) shift: (u32, u32),
+    /// Bits in use of each sample.
+    pub(crate) depth: u32,
+}
+
+impl<'a, T> Plane<'a, T> {
+    /// The samples that cover row `y` of the picture.
+    pub(crate) fn row(&self, y: usize) -> &'a [T] {
+        &self.data[(y >> self.shift.1) * self.stride..][..self.width]
+    }
+}
+
+pub(crate) struct Planes<'a, T> {
+    pub(crate) model: Model,
+    pub(crate) planes: Vec<Plane<'a, T>>,
+}
+
+impl<T: bytemuck::Pod> Planes<'_, T> {
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let rows = self
+            .planes
+            .iter()
+            .flat_map(|plane| plane.data.chunks(plane.stride).map(|row| &row[..plane.width]));
+        rows.fold(0, |hash, row| xxh3_64_with_seed(bytemuck::cast_slice(row), hash))
+    }
+}
+
+pub(crate) enum Pixels<'a> {
+    Narrow(Planes<'a, u8>),
+    Wide(Planes<'a, u16>),
+}

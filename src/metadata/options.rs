@@ -1,0 +1,76 @@
+//! What the user may say about a table where its content leaves doubt.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::base::{Error, Result};
+
+/// The type of a metadata column, where it should not be inferred.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum ColumnType {
+    /// Text, exactly as written.
+    Text,
+    /// 64-bit integers.
+    Int,
+    /// 64-bit floats.
+    Float,
+    /// `true` and `false`, in any case.
+    Bool,
+    /// A class label whose names are the column's distinct values, sorted.
+    Class,
+    /// Names of video files.
+    Video,
+    /// Names of image files.
+    Image,
+    /// Names of array files.
+    Array,
+    /// Names of files of model parameters.
+    Parameters,
+}
+
+impl ColumnType {
+    const NAMES: [(Self, &str); 9] = [
+        (Self::Text, "text"),
+        (Self::Int, "int"),
+        (Self::Float, "float"),
+        (Self::Bool, "bool"),
+        (Self::Class, "class"),
+        (Self::Video, "video"),
+        (Self::Image, "image"),
+        (Self::Array, "array"),
+        (Self::Parameters, "parameters"),
+    ];
+
+    pub(crate) fn holds_files(self) -> bool {
+        matches!(self, Self::Video | Self::Image | Self::Array | Self::Parameters)
+    }
+}
+
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for ColumnType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let known = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
+        known.map(|(kind, _)| *kind).ok_or_else(|| {
+            let names = Self::NAMES.map(|(_, name)| name).join(", ");
+            Error::invalid(format!("{text:?} is not a column type; choose from {names}"))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct MetadataOptions {
+    pub(crate) columns: BTreeMap<String, ColumnType>,
+    /// The encoding of text files that have no byte order mark.
+    pub(crate) encoding: Option<String>,
+}

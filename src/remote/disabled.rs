@@ -1,0 +1,61 @@
+//! What stands in for the network in a build without the `remote` feature.
+
+use super::access::Access;
+use super::entry::{Entry, Served};
+use super::location::{Location, Repo};
+use super::window::Blob;
+use crate::base::{Error, Result};
+
+fn refuse<T>(location: &Location) -> Result<T> {
+    Err(Error::unsupported("URLs need a build with the `remote` feature").in_file(location))
+}
+
+pub(crate) fn open(location: &Location, _: &Access) -> Result<Blob> {
+    refuse(location)
+}
+
+pub(crate) fn open_in_folder(location: &Location, _: Option<&Entry>, _: &Access) -> Result<Blob> {
+    refuse(location)
+}
+
+pub(crate) fn look_ahead(_: Location, _: &Access) {}
+
+pub(crate) fn find(location: &Location, _: &Access) -> Result<(Location, Served)> {
+    refuse(location)
+}
+
+pub(crate) fn list(location: &Location, _: &Access) -> Result<Vec<Entry>> {
+    refuse(location)
+}
+
+pub(crate) fn commit_of(repo: &Repo, _: &Access) -> Result<String> {
+    refuse(&Location::Hub { repo: repo.clone(), path: String::new() })
+}
+
+pub(crate) fn write_new(location: &Location, _: &[u8], _: &Access) -> Result<()> {
+    refuse(location)
+}
+
+pub(crate) fn rename(from: &Location, _: &Location, _: &Access) -> Result<()> {
+    refuse(from)
+}
+
+pub(crate) fn remove(location: &Location, _: &Access) -> Result<()> {
+    refuse(location)
+}
+
+pub(crate) enum Upload {}
+
+impl Upload {
+    pub(crate) fn new(location: &Location, _: &Access) -> Result<Self> {
+        refuse(location)
+    }
+
+    pub(crate) fn write(&mut self, _: &[u8]) -> Result<()> {
+        match *self {}
+    }
+
+    pub(crate) fn commit(self) -> Result<()> {
+        match self {}
+    }
+}

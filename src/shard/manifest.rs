@@ -1,0 +1,125 @@
+//! The names of a dataset's files, and `reelset.json`, which lists them.
+
+use serde::{Deserialize, Serialize};
+
+use super::parquet::ShardSummary;
+use crate::base::{Error, ErrorKind, Limit, Result};
+use crate::storage::{Context, Folder};
+
+/// The version of the stored format that this crate writes, and the newest that it reads.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const MANIFEST: &str = "reelset.json";
+pub(crate) const CARD: &str = "README.md";
+/// A folder with this file holds a dataset that is not whole.
+pub(crate) const UNFINISHED: &str = ".reelset-unfinished";
+pub(crate) const DEFAULT_SHARD_SIZE: u64 = 500_000_000;
+
+/// Every file that reelset wrote into a folder, but for the card and the manifest itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) version: u32,
+    pub(crate) shards: Vec<ShardEntry>,
+    /// Files beside the shards, such as linked videos.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) files: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ShardEntry {
+    /// Relative to the dataset's folder.
+    pub(crate) path: String,
+    pub(crate) split: String,
+    pub(crate) rows: u64,
+    pub(crate) size: u64,
+    #[serde(default)]
+    pub(crate) checksum: String,
+    /// The size of the page indexes and the footer, so that one read fetches them.
+    #[serde(default)]
+    pub(crate) tail: u64,
+}
+
+impl ShardEntry {
+    pub(crate) fn new(path: String, split: &str, summary: ShardSummary) -> Self {
+        let ShardSummary { rows, size, checksum, tail } = summary;
+        Self { path, split: split.to_owned(), rows, size, checksum, tail }
+    }
+}
+
+impl Manifest {
+    pub(crate) fn new(shards: Vec<ShardEntry>) -> Self {
+        Self { version: FORMAT_VERSION, shards, files: Vec::new() }
+    }
+
+    /// `None` if the folder has none. A damaged one is [`ErrorKind::Corrupt`].
+    pub(crate) fn read(folder: &Folder, context: &Context) -> Result<Option<Self>> {
+        let Some(json) = read_small(folder, MANIFEST, context)? else { return Ok(None) };
+        let parse = || {
+            check_version(&json)?;
+            serde_json::from_slice(&json).map_err(|error| Error::new(ErrorKind::Corrupt, error))
+        };
+        parse().map(Some).map_err(|error| error.in_file(path_in(folder, MANIFEST)))
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        format!("{:#}\n", serde_json::json!(self))
+    }
+
+    /// The names of the splits, in the order of their first shards.
+    pub(crate) fn splits(&self) -> Vec<&str> {
+        let names: indexmap::IndexSet<_> =
+            self.shards.iter().map(|shard| shard.split.as_str()).collect();
+        names.into_iter().collect()
+    }
+}
+
+/// Refuses a manifest or a footer key of a newer format, whatever else has changed in it.
+pub(crate) fn check_version(json: &[u8]) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+
+    match serde_json::from_slice(json) {
+        Ok(Versioned { version }) if version > FORMAT_VERSION.into() => {
+            Err(Error::unsupported(format!(
+                "it is in reelset's format version {version}, and this release reads up to version \
+             {FORMAT_VERSION}; upgrade reelset"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The content of a card or the like, if the folder has it.
+pub(crate) fn read_small(
+    folder: &Folder,
+    name: &str,
+    context: &Context,
+) -> Result<Option<bytes::Bytes>> {
+    let Some(blob) = folder.try_open(name)? else { return Ok(None) };
+    let checked = context.limits().check(Limit::HeaderBytes, blob.len(), "the file's size");
+    checked.map_err(|error| blob.blame(error))?;
+    blob.read_all().map(Some)
+}
+
+/// A file of a folder, as messages name it.
+pub(crate) fn path_in(folder: &Folder, name: &str) -> String {
+    format!("{}/{name}", folder.to_string().trim_end_matches('/'))
+}
+
+/// A shard's path. A writer that cannot know the `count` leaves it out.
+pub(crate) fn shard_name(split: &str, index: usize, count: Option<usize>) -> String {
+    let count = count.map(|count| format!("-of-{count:05}")).unwrap_or_default();
+    format!("data/{split}-{index:05}{count}.parquet")
+}
+
+/// Refuses a name that `datasets` would not take for a split.
+pub(crate) fn check_split_name(name: &str) -> Result<()> {
+    let is_word =
+        |word: &str| !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if name.split('.').all(is_word) && name != "all" {
+        return Ok(());
+    }
+    let rule = "use letters, digits, _ and dots between them, and not \"all\"";
+    Err(Error::invalid(format!("{name:?} cannot name a split: {rule}")))
+}

@@ -1,0 +1,18 @@
+//! A local file as memory.
+
+use std::fs::File;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::base::Result;
+
+/// Holds no descriptor once it returns.
+#[allow(unsafe_code)]
+pub(super) fn map(path: &Path) -> Result<Bytes> {
+    let file = File::open(path)?;
+    // SAFETY: the map is only read. As with every reader of mapped Arrow files, the file must not
+    // be written in place meanwhile; replacing or removing it is harmless.
+    let map = unsafe { memmap2::Mmap::map(&file)? };
+    Ok(Bytes::from_owner(map))
+}

@@ -1,0 +1,193 @@
+//! A place to write named files: a local folder or a prefix in an object store.
+
+use std::fmt;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::atomic::{AtomicFile, parent, sync_folder};
+use super::context::Context;
+use super::folder::Folder;
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::{Access, Entry, Location};
+use crate::remote::{self, Upload};
+
+/// Each file appears whole and durable, or not at all. Names cannot lead out. Cloning is cheap.
+#[derive(Clone, Debug)]
+pub(crate) struct Destination {
+    top: Folder,
+    access: Access,
+}
+
+/// A file on its way. Dropped without [`commit`](Self::commit), it leaves nothing.
+pub(crate) struct Output {
+    sink: Sink,
+    shown: String,
+}
+
+enum Sink {
+    Local(AtomicFile),
+    Store(Upload),
+}
+
+impl Destination {
+    /// Creates nothing: folders are made when a file needs them.
+    pub(crate) fn new(location: &str, context: &Context) -> Result<Self> {
+        let top = match Location::parse(location)? {
+            Location::Local(path) if path.exists() && !path.is_dir() => {
+                let why = "this is a file, not a folder";
+                return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(path.display()));
+            }
+            Location::Local(path) => Folder::local(&path)?,
+            place @ Location::Store { .. } => Folder::remote(place, None, context.access()),
+            place => {
+                let why = "only a folder or an s3://, gs:// or az:// URL can be written to";
+                return Err(Error::unsupported(why).in_file(place));
+            }
+        };
+        Ok(Self { top, access: context.access().clone() })
+    }
+
+    /// An absolute location that opens this same place again.
+    pub(crate) fn location(&self) -> String {
+        self.top.location()
+    }
+
+    pub(crate) fn local_path(&self) -> Option<&Path> {
+        self.top.local_path()
+    }
+
+    /// What is there now, to read.
+    pub(crate) fn folder(&self) -> Folder {
+        match self.local_path() {
+            Some(_) => self.top.clone(),
+            None => Folder::remote((*self.top.place).clone(), None, &self.access),
+        }
+    }
+
+    /// Every file that is there now, sorted by name; none if the folder is not.
+    pub(crate) fn list(&self) -> Result<Vec<Entry>> {
+        if self.local_path().is_some_and(|path| !path.exists()) {
+            return Ok(Vec::new());
+        }
+        self.folder().list()
+    }
+
+    /// `None` if there is no such file.
+    pub(crate) fn read(&self, name: &str) -> Result<Option<Bytes>> {
+        self.folder().try_read(name)
+    }
+
+    /// Starts a file of any size. An upload holds about 32 MiB at most.
+    pub(crate) fn create(&self, name: &str) -> Result<Output> {
+        let place = self.top.place_of(name)?;
+        let sink = match &place {
+            Location::Local(path) => Sink::Local(local_file(path)?),
+            _ => Sink::Store(Upload::new(&place, &self.access)?),
+        };
+        Ok(Output { sink, shown: place.to_string() })
+    }
+
+    /// Replaces a file in one step.
+    pub(crate) fn write(&self, name: &str, content: &[u8]) -> Result<()> {
+        let mut output = self.create(name)?;
+        output.write_all(content)?;
+        output.commit()
+    }
+
+    /// Writes a file unless it exists, which is `AlreadyExists`. Of several writers, one wins.
+    pub(crate) fn write_new(&self, name: &str, content: &[u8]) -> Result<()> {
+        match self.top.place_of(name)? {
+            Location::Local(path) => {
+                let mut file = local_file(&path)?;
+                file.write_all(content).map_err(blame(&path))?;
+                file.commit_new()
+            }
+            place => remote::write_new(&place, content, &self.access),
+        }
+    }
+
+    /// Gives a file another name, replacing what had it. A store copies it, up to 5 GB.
+    pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
+        match (self.top.place_of(from)?, self.top.place_of(to)?) {
+            (Location::Local(from), Location::Local(to)) => {
+                make_folder(parent(&to)).map_err(blame(&to))?;
+                fs::rename(&from, &to).map_err(blame(&from))?;
+                sync_folder(parent(&to)).map_err(blame(&to))
+            }
+            (from, to) => remote::rename(&from, &to, &self.access),
+        }
+    }
+
+    /// Removes a file if it is there, and the folders under this one that it leaves empty.
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        let place = self.top.place_of(name)?;
+        let (Location::Local(path), Some(top)) = (&place, self.local_path()) else {
+            return remote::remove(&place, &self.access);
+        };
+        match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            removed => removed.map_err(blame(path))?,
+        }
+        let mut around = path.ancestors().skip(1);
+        let kept = around.find(|folder| *folder == top || fs::remove_dir(folder).is_err());
+        sync_folder(kept.unwrap_or(top)).map_err(blame(path))
+    }
+}
+
+impl fmt::Display for Destination {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.top.fmt(f)
+    }
+}
+
+fn blame(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::from(error).in_file(path.display())
+}
+
+fn local_file(path: &Path) -> Result<AtomicFile> {
+    make_folder(parent(path)).map_err(blame(parent(path)))?;
+    AtomicFile::create(path)
+}
+
+/// Makes a folder and those around it, durably.
+fn make_folder(folder: &Path) -> io::Result<()> {
+    let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.is_dir()).collect();
+    fs::create_dir_all(folder)?;
+    missing.into_iter().try_for_each(|folder| sync_folder(parent(folder)))
+}
+
+impl Output {
+    /// Makes the content durable and gives it its name.
+    pub(crate) fn commit(self) -> Result<()> {
+        match self.sink {
+            Sink::Local(file) => file.commit(),
+            Sink::Store(upload) => upload.commit(),
+        }
+        .map_err(|error| error.in_file(&self.shown))
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        match &mut self.sink {
+            Sink::Local(file) => file.write_all(buffer).map_err(Error::from),
+            Sink::Store(upload) => upload.write(buffer),
+        }
+        .map_err(|error| error.in_file(&self.shown))?;
+        Ok(buffer.len())
+    }
+
+    /// Nothing can be seen before the commit, so there is nothing to flush for.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Output {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Output({})", self.shown)
+    }
+}

@@ -1,0 +1,21 @@
+//! Opening and writing places, under the rules of trust.
+//!
+//! A [`Context`] turns a path or URL into a blob or a [`Folder`], through `blob`, `remote` or
+//! `archive`. Once it has a dataset's folder as its root, `trust` decides which links that dataset
+//! may follow or copy. A [`Destination`] is the other direction: a local folder or a prefix in an
+//! object store, in which each file appears whole or not at all.
+
+mod atomic;
+mod context;
+mod destination;
+mod folder;
+#[cfg(fuzzing)]
+pub(crate) mod fuzzing;
+#[cfg(test)]
+mod tests;
+mod trust;
+
+pub(crate) use atomic::{AtomicFile, scratch_file, scratch_folder, sync_folder};
+pub use context::Context;
+pub(crate) use destination::{Destination, Output};
+pub(crate) use folder::{Folder, Found};

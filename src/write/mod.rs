@@ -1,0 +1,15 @@
+//! Staging and publishing a dataset.
+//!
+//! Every job that writes a dataset goes through a [`Stage`]: it locks the folder, keeps new files in
+//! a hidden folder, and moves them into place by a journal that the next writer completes after a
+//! kill. [`DatasetWriter`] cuts rows into shards on such a stage, and `old_splits` says what the
+//! splits that are already there ask of the new ones.
+
+mod old_splits;
+mod options;
+mod stage;
+mod writer;
+
+pub use options::WriteOptions;
+pub(crate) use stage::{Existing, Move, Stage};
+pub use writer::DatasetWriter;

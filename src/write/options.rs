@@ -1,0 +1,71 @@
+//! [`WriteOptions`].
+
+use crate::shard::DEFAULT_SHARD_SIZE;
+use crate::storage::Context;
+
+/// How a [`DatasetWriter`](super::DatasetWriter) writes.
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    pub(super) shard_size: u64,
+    pub(super) overwrite: bool,
+    pub(super) keeps_other_splits: bool,
+    pub(super) link: bool,
+
+    pub(super) context: Context,
+}
+
+impl Default for WriteOptions {
+    fn default() -> Self {
+        Self {
+            shard_size: DEFAULT_SHARD_SIZE,
+            overwrite: false,
+            keeps_other_splits: true,
+            link: false,
+            context: Context::new(),
+        }
+    }
+}
+
+impl WriteOptions {
+    /// Files are embedded, in shards of 500 MB, and nothing is replaced.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the size in bytes past which a new shard begins.
+    #[must_use]
+    pub fn with_shard_size(mut self, bytes: u64) -> Self {
+        self.shard_size = bytes;
+        self
+    }
+
+    /// Lets the splits that are written replace those of the same names.
+    ///
+    /// The folder's other splits stay if they have the same columns, and go if they do not.
+    #[must_use]
+    pub fn with_overwrite(mut self, overwrite: bool) -> Self {
+        self.overwrite = overwrite;
+        self
+    }
+
+    /// Keeps links as links, relative to the dataset, instead of embedding their files.
+    #[must_use]
+    pub fn with_link(mut self, link: bool) -> Self {
+        self.link = link;
+        self
+    }
+
+    /// Sets the tokens, the limits, the flag for cancelling, and the places outside a dataset
+    /// from which [`write_dataset`](super::DatasetWriter::write_dataset) may copy.
+    #[must_use]
+    pub fn with_context(mut self, context: Context) -> Self {
+        self.context = context;
+        self
+    }
+
+    /// The output is a whole dataset, and takes no splits over from the one that is there.
+    pub(crate) fn whole(mut self) -> Self {
+        self.keeps_other_splits = false;
+        self
+    }
+}

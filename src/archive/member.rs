@@ -12,7 +12,7 @@ use crate::base::{Cancel, Error, Result, lock};
 use crate::blob::{Blob, LocalFile, Source, digest, read_each};
 
 /// An inflated file that is larger than this goes to a temporary file.
-const MOST_IN_MEMORY: u64 = 16 << 20;
+const MAX_IN_MEMORY: u64 = 16 << 20;
 /// Going back costs less than keeping everything, until this much has been inflated.
 const CHEAP_TO_REDO: u64 = 1 << 20;
 
@@ -78,7 +78,7 @@ pub(super) fn spool(decoder: impl Read, most: u64, cancel: &Cancel) -> Result<Bl
         decoder.by_ref().take(most).read_to_end(buffer).map_err(damage)
     };
     let mut buffer = Vec::new();
-    if (next(&mut buffer, MOST_IN_MEMORY)? as u64) < MOST_IN_MEMORY {
+    if (next(&mut buffer, MAX_IN_MEMORY)? as u64) < MAX_IN_MEMORY {
         return Ok(buffer.into());
     }
     let no_room = |error| Error::from(error).during("cannot inflate into the temporary folder");

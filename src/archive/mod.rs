@@ -58,7 +58,7 @@ pub(crate) fn looks_like_archive(head: &[u8]) -> bool {
 
 impl Archive {
     pub(crate) fn read(blob: Blob, access: &Access) -> Result<Self> {
-        let index = Index::read(&blob, access).map_err(|error| blob.blame(error))?;
+        let index = Index::read(&blob, access).map_err(|error| blob.locate_error(error))?;
         Ok(Self { blob, index: Arc::new(index), limits: access.limits })
     }
 

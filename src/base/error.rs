@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use super::text::plain;
+use super::text::printable;
 
 /// The result of any fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -55,7 +55,7 @@ pub enum OnError {
 ///
 /// It displays as one line in which no text of a dataset can steer a terminal.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", plain(format_args!("{place}{cause}")))]
+#[error("{}", printable(format_args!("{place}{cause}")))]
 pub struct Error {
     kind: ErrorKind,
     place: Box<Place>,

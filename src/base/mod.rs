@@ -23,7 +23,7 @@ pub use process::interrupt_waits_when;
 pub(crate) use process::{PerProcess, cancellable};
 #[cfg(feature = "remote")]
 pub(crate) use process::{THREAD_CANCEL, THREAD_INTERRUPT};
-pub(crate) use random::{Stream, mix};
+pub(crate) use random::{SplitMix64, mix};
 pub(crate) use size::format_size;
 pub use size::parse_size;
-pub(crate) use text::plain;
+pub(crate) use text::printable;

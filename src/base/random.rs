@@ -11,9 +11,9 @@ pub(crate) fn mix(state: u64) -> u64 {
 }
 
 /// The generator's stream from a seed.
-pub(crate) struct Stream(pub(crate) u64);
+pub(crate) struct SplitMix64(pub(crate) u64);
 
-impl Stream {
+impl SplitMix64 {
     /// The next number, from 0 up to but not including 1.
     pub(crate) fn fraction(&mut self) -> f64 {
         let bits = mix(self.0) >> 11;
@@ -28,7 +28,7 @@ mod tests {
 
     #[test]
     fn the_stream_is_that_of_splitmix64() {
-        let mut stream = Stream(1_234_567);
+        let mut stream = SplitMix64(1_234_567);
         for word in [6_457_827_717_110_365_317u64, 3_203_168_211_198_807_973] {
             assert_eq!(stream.fraction(), (word >> 11) as f64 / 2f64.powi(53));
         }

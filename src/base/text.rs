@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// Text from a dataset as one line, with control and direction characters spelled out.
-pub(crate) fn plain(text: impl Display) -> String {
+pub(crate) fn printable(text: impl Display) -> String {
     let mut line = String::new();
     for c in text.to_string().chars() {
         if c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::window::Blob;
+use super::blob::Blob;
 
 /// What a server has at a location.
 #[cfg_attr(not(feature = "remote"), expect(dead_code))]

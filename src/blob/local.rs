@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
+use super::blob::{Source, fingerprint};
 use super::walk::on_disk;
-use super::window::{Source, fingerprint};
 use crate::base::{Error, Result, zeroed};
 
 pub(super) struct Memory(pub(super) Bytes);

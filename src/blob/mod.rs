@@ -6,6 +6,8 @@
 //! opens a URL or decides what may be opened: that is the job of `storage`.
 
 mod access;
+#[expect(clippy::module_inception)]
+mod blob;
 mod entry;
 mod environment;
 mod extension;
@@ -13,10 +15,13 @@ mod local;
 mod location;
 mod reader;
 mod walk;
-mod window;
 
 pub(crate) use access::Access;
 pub use access::Token;
+pub(crate) use blob::digest;
+#[cfg(feature = "remote")]
+pub(crate) use blob::fingerprint;
+pub use blob::{Blob, Source};
 pub(crate) use entry::{Entry, Served};
 pub(crate) use environment::hub_cache;
 #[cfg(feature = "remote")]
@@ -28,7 +33,3 @@ pub(crate) use location::Bucket;
 pub(crate) use location::{Location, Repo, is_url, join_names, location, member_name, redacted};
 pub use reader::BlobReader;
 pub(crate) use walk::{on_disk, walk};
-pub(crate) use window::digest;
-#[cfg(feature = "remote")]
-pub(crate) use window::fingerprint;
-pub use window::{Blob, Source};

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use super::window::Blob;
+use super::blob::Blob;
 
 /// A run shorter than this is more likely a header than a pass over the file.
 const SHORTEST_RUN: u64 = 128 << 10;

@@ -181,13 +181,13 @@ pub(super) fn run(args: Args) -> Outcome {
         _ => error,
     })?;
     for skipped in report.skipped.iter().take(SKIPPED_SHOWN) {
-        terminal::message(terminal::plain(format_args!(
+        terminal::message(terminal::printable(format_args!(
             "left out {}: {}",
             skipped.file, skipped.reason
         )));
     }
     for note in &report.notes {
-        terminal::message(format_args!("note: {}", terminal::plain(note)));
+        terminal::message(format_args!("note: {}", terminal::printable(note)));
     }
     summarize(&args, &report)
 }
@@ -208,7 +208,7 @@ fn draw(bar: &ProgressBar, now: BuildProgress) {
 }
 
 fn summarize(args: &Args, report: &BuildReport) -> Outcome {
-    let output = terminal::plain(redacted(&args.output));
+    let output = terminal::printable(redacted(&args.output));
     let count = terminal::count::<u64>;
     let mut shards =
         format!("{}, {}", count(report.shards as u64, "shard"), format_size(report.bytes));
@@ -224,7 +224,7 @@ fn summarize(args: &Args, report: &BuildReport) -> Outcome {
         report.splits.iter().map(|(name, rows)| format!("{name} has {}", count(*rows, "row")));
     terminal::print(format_args!(
         "Built {output}: {shards}; {}",
-        terminal::plain(splits.collect::<Vec<_>>().join(", "))
+        terminal::printable(splits.collect::<Vec<_>>().join(", "))
     ))?;
     let split = match &report.splits[..] {
         [(first, _), _, ..] => format!(", split={first:?}"),

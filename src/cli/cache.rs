@@ -41,7 +41,7 @@ pub(super) fn run(args: Args) -> Outcome {
             serde_json::json!({ "folder": folder, "size": size, "capacity": capacity }),
         );
     }
-    let folder = terminal::plain(folder.unwrap_or("none; set REELSET_CACHE_DIR".into()));
+    let folder = terminal::printable(folder.unwrap_or("none; set REELSET_CACHE_DIR".into()));
     terminal::print(format_args!(
         "folder  {folder}\nsize    {} of {}",
         format_size(size),

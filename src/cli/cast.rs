@@ -60,7 +60,7 @@ pub(super) fn run(args: Args) -> Outcome {
         crate::ops::cast(&splits, &args.columns, &args.out, &options, on_row)
     })?;
     let rows: usize = splits.iter().map(|(_, dataset)| dataset.len()).sum();
-    terminal::message(terminal::plain(format_args!(
+    terminal::message(terminal::printable(format_args!(
         "Wrote {rows} rows of {features} to {}",
         redacted(&args.out)
     )));

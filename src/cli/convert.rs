@@ -61,6 +61,6 @@ pub(super) fn run(args: Args) -> Outcome {
     report
         .notes
         .iter()
-        .for_each(|note| terminal::message(format_args!("note: {}", terminal::plain(note))));
+        .for_each(|note| terminal::message(format_args!("note: {}", terminal::printable(note))));
     Ok(())
 }

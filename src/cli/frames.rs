@@ -101,7 +101,7 @@ pub(super) fn run(args: Args) -> Outcome {
                     &options,
                 )
             };
-            read(&open).map_err(|error| dataset.blame(error, args.row, &column))?
+            read(&open).map_err(|error| dataset.locate_error(error, args.row, &column))?
         }
     };
     Ok(crate::ops::write_frames(&args.output, &ending, frames, frame_rate)
@@ -115,7 +115,10 @@ fn select(args: &Args, reader: &mut VideoReader) -> Result<Array4<u8>> {
     let len = reader.len()?;
     if let Some(count) = args.uniform {
         let size = args.size.map_or_else(|| reader.source_size(), Ok)?;
-        reader.batch_bytes(&crate::video::View::whole(size, Default::default()), count as usize)?;
+        reader.batch_bytes(
+            &crate::video::OutputSpec::whole(size, Default::default()),
+            count as usize,
+        )?;
         return reader.get_batch(&spread(len, count as usize).collect::<Vec<_>>());
     }
     let number = |index: &i64| {

@@ -13,7 +13,7 @@ use crate::format::{ArrayFile, Description, Format, zarr};
 use crate::storage::{Context, Found};
 use crate::video::{self, VideoOptions, VideoReader};
 
-const MOST_CLASSES_SHOWN: usize = 8;
+const MAX_CLASSES_SHOWN: usize = 8;
 /// How far to look for a cell that is not null.
 const ROWS_TRIED: usize = 20;
 
@@ -68,7 +68,7 @@ fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
     if as_json {
         return terminal::print_json(format_args!("{:#}", json!(description)));
     }
-    description.to_string().lines().try_for_each(|line| terminal::print(terminal::plain(line)))
+    description.to_string().lines().try_for_each(|line| terminal::print(terminal::printable(line)))
 }
 
 fn video(blob: Blob, context: &Context, as_json: bool) -> Outcome {
@@ -155,8 +155,8 @@ fn dataset(args: &Args) -> Outcome {
 
 fn class_names(feature: &FeatureType) -> String {
     let FeatureType::ClassLabel(label) = feature else { return String::new() };
-    let more = (label.names().len() > MOST_CLASSES_SHOWN).then_some("...");
-    label.names().take(MOST_CLASSES_SHOWN).chain(more).collect::<Vec<_>>().join(", ")
+    let more = (label.names().len() > MAX_CLASSES_SHOWN).then_some("...");
+    label.names().take(MAX_CLASSES_SHOWN).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 /// What the first cell of an `Array` or `Parameters` column holds. `verify` reports a bad one.

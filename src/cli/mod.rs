@@ -98,11 +98,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     match dispatch(cli.command) {
         Ok(()) | Err(Failure::ClosedPipe) => 0,
         Err(Failure::Error(error)) => {
-            terminal::message(format_args!("error: {}", terminal::plain(&error)));
+            terminal::message(format_args!("error: {}", terminal::printable(&error)));
             if error.kind() == ErrorKind::Cancelled { 130 } else { 1 }
         }
         Err(Failure::Usage(why)) => {
-            terminal::message(format_args!("error: {}", terminal::plain(why)));
+            terminal::message(format_args!("error: {}", terminal::printable(why)));
             2
         }
     }

@@ -41,7 +41,7 @@ pub(super) fn run(args: Args) -> Outcome {
     let source = &args.source;
     let preview = Preview::open(&source.src, &source.options(Cancel::new()), &options)?;
     for error in preview.errors() {
-        terminal::message(format_args!("warning: {}", terminal::plain(error)));
+        terminal::message(format_args!("warning: {}", terminal::printable(error)));
     }
     Ok(preview.save(&args.output)?)
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::{Failure, Outcome};
-pub(super) use crate::base::plain;
+pub(super) use crate::base::printable;
 use crate::base::{Cancel, Error};
 
 /// Writes a line of results to stdout.
@@ -44,7 +44,7 @@ pub(super) fn cancel_on_ctrl_c() -> Cancel {
 pub(super) fn print_json(json: impl std::fmt::Display) -> Outcome {
     let mut text = String::new();
     for c in json.to_string().chars() {
-        match c == '\n' || c.is_ascii_graphic() || plain(c).chars().eq([c]) {
+        match c == '\n' || c.is_ascii_graphic() || printable(c).chars().eq([c]) {
             true => text.push(c),
             false => text.push_str(&format!("\\u{:04x}", u32::from(c))),
         }
@@ -54,7 +54,7 @@ pub(super) fn print_json(json: impl std::fmt::Display) -> Outcome {
 
 /// Prints rows of text in aligned columns.
 pub(super) fn print_table(rows: &[Vec<String>]) -> Outcome {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(plain).collect()).collect();
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(printable).collect()).collect();
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|text| text.chars().count()).max()
     };

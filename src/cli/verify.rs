@@ -57,7 +57,8 @@ pub(super) fn run(args: Args) -> Outcome {
         let (rows, files) = (terminal::count(rows, "row"), terminal::count(cells, "file"));
         terminal::print(format_args!("ok: {rows}, {files}{note}"))
     } else {
-        let line = |(split, error): &(_, Error)| terminal::plain(format_args!("{split}: {error}"));
+        let line =
+            |(split, error): &(_, Error)| terminal::printable(format_args!("{split}: {error}"));
         bad.iter().map(line).try_for_each(terminal::print)
     };
     // The verdict stands even if nobody read the list to its end.

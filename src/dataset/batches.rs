@@ -6,10 +6,10 @@ use arrow::error::ArrowError;
 
 use super::rows::Dataset;
 use crate::base::Result;
-use crate::shard::{Piece, join};
+use crate::shard::{ColumnSlice, join};
 use crate::value::{has_cells, is_cell};
 
-const MOST_ROWS: usize = 1 << 16;
+const MAX_ROWS: usize = 1 << 16;
 /// A batch aims for this size, and is never twice as large unless it is one row.
 const BATCH_BYTES: u64 = 32 << 20;
 
@@ -25,14 +25,14 @@ impl Dataset {
         Batches { dataset: self.clone(), schema: self.features.arrow_schema(), next: 0, step: 8 }
     }
 
-    fn columns(&self, rows: &[usize]) -> Result<Vec<Vec<Piece>>> {
+    fn columns(&self, rows: &[usize]) -> Result<Vec<Vec<ColumnSlice>>> {
         self.features.iter().map(|(name, _)| self.pieces(name, rows)).collect()
     }
 
     fn to_batch(
         &self,
         rows: &[usize],
-        columns: Vec<Vec<Piece>>,
+        columns: Vec<Vec<ColumnSlice>>,
         schema: SchemaRef,
     ) -> Result<RecordBatch> {
         let arrays = columns.into_iter().zip(schema.fields()).map(|(mut pieces, field)| {
@@ -44,7 +44,7 @@ impl Dataset {
                         values.push(self.resolved(value, *row, field.name())?);
                     }
                 }
-                pieces = vec![Piece::Values(values)];
+                pieces = vec![ColumnSlice::Values(values)];
             }
             join(pieces, field.data_type()).map_err(|error| error.in_column(field.name()))
         });
@@ -54,9 +54,9 @@ impl Dataset {
     }
 }
 
-fn may_have_links(piece: &Piece) -> bool {
+fn may_have_links(piece: &ColumnSlice) -> bool {
     match piece {
-        Piece::Arrow(cells) if is_cell(cells.data_type()) => {
+        ColumnSlice::Arrow(cells) if is_cell(cells.data_type()) => {
             cells.as_struct().column_by_name("bytes").is_some_and(|bytes| bytes.null_count() > 0)
         }
         _ => true,
@@ -78,9 +78,9 @@ impl Batches {
         loop {
             let rows: Vec<_> = (self.next..self.dataset.len.min(self.next + self.step)).collect();
             let columns = self.dataset.columns(&rows)?;
-            let size: u64 = columns.iter().flatten().map(Piece::size).sum();
+            let size: u64 = columns.iter().flatten().map(ColumnSlice::size).sum();
             let fitting = BATCH_BYTES * rows.len() as u64 / size.max(1);
-            self.step = (fitting as usize).clamp(1, MOST_ROWS.min(8 * rows.len()));
+            self.step = (fitting as usize).clamp(1, MAX_ROWS.min(8 * rows.len()));
             if size < 2 * BATCH_BYTES || rows.len() == 1 {
                 self.next += rows.len();
                 return self.dataset.to_batch(&rows, columns, self.schema.clone());

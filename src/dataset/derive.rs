@@ -7,14 +7,14 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::row_source::{RowSource, Selection};
 use super::rows::Dataset;
-use super::view::{Selection, View};
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
 use crate::shard::{check_agreement, hash, starts};
 
 impl Dataset {
-    fn derived(&self, view: View, len: usize, fingerprint: u64) -> Self {
+    fn derived(&self, view: RowSource, len: usize, fingerprint: u64) -> Self {
         Self {
             view: Arc::new(view),
             features: self.features.clone(),
@@ -32,7 +32,7 @@ impl Dataset {
     /// These rows, in this order. A row may come more than once.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
         let (inner, earlier) = match &*self.view {
-            View::Selected { inner, rows } => (inner, Some(rows)),
+            RowSource::Selected { inner, rows } => (inner, Some(rows)),
             _ => (&self.view, None),
         };
         // Neighbouring rows stay a range, so that half of 100 million rows takes no memory.
@@ -54,7 +54,7 @@ impl Dataset {
             Selection::Rows(rows) => rows.len(),
         };
         Ok(self.derived(
-            View::Selected { inner: inner.clone(), rows: chosen },
+            RowSource::Selected { inner: inner.clone(), rows: chosen },
             len,
             fingerprint.digest(),
         ))
@@ -95,7 +95,8 @@ impl Dataset {
             .concat();
         let starts = starts(chunks.iter().map(|chunk| chunk.len()))?;
         let fingerprint = hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&chunks)]);
-        let view = View::Added { inner: self.view.clone(), name: name.clone(), chunks, starts };
+        let view =
+            RowSource::Added { inner: self.view.clone(), name: name.clone(), chunks, starts };
         Ok(self.derived(view, self.len, fingerprint).with_feature(name, feature))
     }
 
@@ -107,7 +108,7 @@ impl Dataset {
         }
         let from = from.field(name);
         to.check_cast(&from)?;
-        let view = View::Cast { inner: self.view.clone(), from, to: to.clone() };
+        let view = RowSource::Cast { inner: self.view.clone(), from, to: to.clone() };
         Ok(self.derived(view, self.len, self.fingerprint).with_feature(name, to))
     }
 
@@ -129,7 +130,7 @@ impl Dataset {
         let (len, fingerprint) =
             (starts[parts.len()], hash(0, parts.iter().map(|part| part.fingerprint)));
         Ok(first.derived(
-            View::Joined { parts: views.collect::<Result<_>>()?, starts },
+            RowSource::Joined { parts: views.collect::<Result<_>>()?, starts },
             len,
             fingerprint,
         ))

@@ -9,8 +9,8 @@ mod batches;
 mod derive;
 mod detect;
 mod open;
+mod row_source;
 mod rows;
-mod view;
 
 pub use batches::Batches;
 pub use open::OpenOptions;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::row_source::RowSource;
 use super::rows::{Dataset, Origin};
-use super::view::View;
 use crate::archive::looks_like_archive;
 use crate::base::{Error, Result};
 use crate::blob::{Blob, is_url, location, redacted};
 use crate::feature::{FeatureType, Features, Video};
-use crate::layout::{Split, Splits, catalog, has_wildcards, loose, split_pattern, splits};
-use crate::shard::{Format, MANIFEST, ShardFile, Table, hash, looks_like_ipc, parquet};
+use crate::layout::{Split, Splits, catalog, has_wildcards, media_folder, split_pattern, splits};
+use crate::shard::{MANIFEST, ShardFile, ShardFormat, ShardSet, hash, looks_like_ipc, parquet};
 use crate::storage::{Context, Folder, Found};
 use crate::value::Value;
 
@@ -123,14 +123,14 @@ impl Dataset {
 }
 
 /// The kind of table that a file is, by its name or else its first bytes.
-fn table_format(name: &str, blob: &Blob) -> Result<Option<Format>> {
+fn table_format(name: &str, blob: &Blob) -> Result<Option<ShardFormat>> {
     match catalog::format_of(name) {
-        None if !loose::is_video_name(name) => {
+        None if !media_folder::is_video_name(name) => {
             let head = blob.head(8)?;
             Ok(if head.starts_with(parquet::MAGIC) {
-                Some(Format::Parquet)
+                Some(ShardFormat::Parquet)
             } else {
-                looks_like_ipc(&head).then_some(Format::Ipc)
+                looks_like_ipc(&head).then_some(ShardFormat::Ipc)
             })
         }
         format => Ok(format),
@@ -225,7 +225,7 @@ impl Source {
             }]);
             return Ok(Self { root, location, splits });
         }
-        if !loose::is_video_name(&name) {
+        if !media_folder::is_video_name(&name) {
             if looks_like_archive(&blob.head(512)?) {
                 let root = Folder::archive(blob, context)?;
                 return Ok(Self {
@@ -238,7 +238,7 @@ impl Source {
                 .and_then(|found| found.downcast::<Video>())
                 .is_none()
             {
-                return Err(blob.blame(Error::unsupported(
+                return Err(blob.locate_error(Error::unsupported(
                     "this is not a dataset: it is no Parquet, Arrow or video file",
                 )));
             }
@@ -257,12 +257,12 @@ impl Source {
             Some(Arc::new(Origin { location: self.location.clone(), split: name.to_owned() }));
         let (features, len, fingerprint, view) = match split {
             Split::Shards { files, declared } => {
-                let table = Table::open(files, declared.as_ref(), context)?;
+                let table = ShardSet::open(files, declared.as_ref(), context)?;
                 (
                     table.features.clone(),
                     table.starts[table.starts.len() - 1],
                     table.fingerprint,
-                    View::Stored(table),
+                    RowSource::Stored(table),
                 )
             }
             Split::Rows { features, rows } => {
@@ -271,7 +271,7 @@ impl Source {
                 let fingerprint =
                     hash(rows.len() as u64, links.map(|link| xxh3_64(link.as_bytes())));
                 let len = rows.len();
-                let view = View::Listed { columns: by_column(&features, rows), len, context };
+                let view = RowSource::Listed { columns: by_column(&features, rows), len, context };
                 (features, len, fingerprint, view)
             }
         };

@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::view::{View, runs};
+use super::row_source::{RowSource, runs};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Feature, Features};
-use crate::shard::{Names, Piece};
+use crate::shard::{ColumnSlice, Names};
 use crate::storage::Context;
 use crate::value::{Row, Value};
 
@@ -30,7 +30,7 @@ use crate::value::{Row, Value};
 /// ```
 #[derive(Clone)]
 pub struct Dataset {
-    pub(super) view: Arc<View>,
+    pub(super) view: Arc<RowSource>,
     pub(crate) features: Arc<Features>,
     pub(crate) len: usize,
     pub(super) fingerprint: u64,
@@ -100,7 +100,7 @@ impl Dataset {
             let cell = pick(self.stored(row, column, Names::Optional)?, item)?;
             cell.map(|cell| cell.open(self.context_at(row))).transpose()
         };
-        open().map_err(|error| self.blame(error, row, column))
+        open().map_err(|error| self.locate_error(error, row, column))
     }
 
     /// A column whose cells decode as `F`.
@@ -132,7 +132,7 @@ impl Dataset {
     #[doc(hidden)]
     pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
         self.check_row(row)?;
-        if let (View::Stored(table), row) = self.view.origin(row) {
+        if let (RowSource::Stored(table), row) = self.view.origin(row) {
             table.prefetch(&self.features, row);
         }
         self.features.iter().map(|(name, _)| self.stored(row, name, Names::Needed)).collect()
@@ -142,15 +142,15 @@ impl Dataset {
     #[doc(hidden)]
     pub fn cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Cell>> {
         pick(self.stored(row, column, Names::Needed)?, item)
-            .map_err(|error| self.blame(error, row, column))
+            .map_err(|error| self.locate_error(error, row, column))
     }
 
     /// Adds the shard, row and column to an error.
     #[doc(hidden)]
-    pub fn blame(&self, error: Error, row: usize, column: &str) -> Error {
+    pub fn locate_error(&self, error: Error, row: usize, column: &str) -> Error {
         let error = error.at_row(row as u64).in_column(column);
         match (row < self.len).then(|| self.view.origin(row)) {
-            Some((View::Stored(table), row)) => error.in_shard(table.shard_name(row)),
+            Some((RowSource::Stored(table), row)) => error.in_shard(table.shard_name(row)),
             _ => error,
         }
     }
@@ -182,9 +182,9 @@ impl Dataset {
     pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
         self.check_row(row)?;
         match self.view.origin(row) {
-            (View::Stored(table), stored_row) if !self.view.is_added(column, row) => {
-                table.verify(column, stored_row).map_err(|error| self.blame(error, row, column))
-            }
+            (RowSource::Stored(table), stored_row) if !self.view.is_added(column, row) => table
+                .verify(column, stored_row)
+                .map_err(|error| self.locate_error(error, row, column)),
             _ => Ok(()),
         }
     }
@@ -201,7 +201,7 @@ impl Dataset {
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
     pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
-        let View::Stored(table) = &*self.view else { return Ok(None) };
+        let RowSource::Stored(table) = &*self.view else { return Ok(None) };
         Ok(Some((table.starts.len() - 1, table.size()?)))
     }
 
@@ -215,7 +215,7 @@ impl Dataset {
         )))
     }
 
-    pub(super) fn pieces(&self, column: &str, rows: &[usize]) -> Result<Vec<Piece>> {
+    pub(super) fn pieces(&self, column: &str, rows: &[usize]) -> Result<Vec<ColumnSlice>> {
         self.features.find(column)?;
         rows.iter().try_for_each(|row| self.check_row(*row))?;
         let mut pieces = Vec::new();
@@ -231,13 +231,17 @@ impl Dataset {
         column: &str,
         rows: Range<usize>,
         names: Names,
-        out: &mut Vec<Piece>,
+        out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let kept = out.len();
         let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
         out.truncate(kept);
         if rows.len() == 1 || !error.is_about_the_data() {
-            return Err(self.blame(error.renumbered(|_| rows.start as u64), rows.start, column));
+            return Err(self.locate_error(
+                error.renumbered(|_| rows.start as u64),
+                rows.start,
+                column,
+            ));
         }
         let middle = rows.start.midpoint(rows.end);
         self.read(column, rows.start..middle, names, out)?;
@@ -250,8 +254,8 @@ impl Dataset {
         let mut pieces = Vec::new();
         self.read(column, row..row + 1, names, &mut pieces)?;
         match pieces.into_iter().find(|piece| piece.len() > 0) {
-            Some(Piece::Arrow(array)) => Value::from_arrow(&array, 0),
-            Some(Piece::Values(mut values)) => values.swap_remove(0).expanded(),
+            Some(ColumnSlice::Arrow(array)) => Value::from_arrow(&array, 0),
+            Some(ColumnSlice::Values(mut values)) => values.swap_remove(0).expanded(),
             None => Ok(Value::Null),
         }
     }
@@ -259,7 +263,7 @@ impl Dataset {
     pub(super) fn resolved(&self, value: Value, row: usize, column: &str) -> Result<Value> {
         value
             .try_map_cells(|cell| cell.resolved(self.context_at(row)))
-            .map_err(|error| self.blame(error, row, column))
+            .map_err(|error| self.locate_error(error, row, column))
     }
 }
 
@@ -301,7 +305,9 @@ impl<F: Feature> Column<F> {
     pub fn get(&self, row: usize) -> Result<Option<F::Output>> {
         let decode = |cell: Cell| self.feature.decode_example(&cell, self.dataset.context_at(row));
         let cell = self.dataset.cell(row, &self.name, None)?;
-        cell.map(decode).transpose().map_err(|error| self.dataset.blame(error, row, &self.name))
+        cell.map(decode)
+            .transpose()
+            .map_err(|error| self.dataset.locate_error(error, row, &self.name))
     }
 
     /// A row's cell, unread. A link is checked and made absolute.

@@ -165,21 +165,21 @@ impl Features {
         finish: Finish,
         are_columns: bool,
     ) -> Result<Vec<StructArray>> {
-        let blame = |error: Error, name: &str| match are_columns {
+        let locate_error = |error: Error, name: &str| match are_columns {
             true => error.in_column(name),
             false => error.during(format_args!("field {name:?}")),
         };
         if let Some(extra) = rows.fields().iter().find(|field| self.get(field.name()).is_none()) {
-            return Err(blame(Error::invalid("the features do not list it"), extra.name()));
+            return Err(locate_error(Error::invalid("the features do not list it"), extra.name()));
         }
         // What lies under a null is arbitrary, and is neither opened nor encoded.
         let (fields, children) = rows.flatten();
         let mut columns = Vec::new();
         for (name, feature) in self.iter() {
             columns.push(match fields.find(name) {
-                Some((index, field)) => {
-                    feature.convert(field, &children[index], finish).map_err(|e| blame(e, name))?
-                }
+                Some((index, field)) => feature
+                    .convert(field, &children[index], finish)
+                    .map_err(|e| locate_error(e, name))?,
                 None => vec![new_null_array(&feature.data_type(), rows.len())],
             });
         }

@@ -122,7 +122,7 @@ pub trait Feature: Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 
     fn decode_example(&self, cell: &Cell, context: &Context) -> Result<Self::Output> {
         storage::require_decoding(self)?;
         let file = cell.open(context)?;
-        self.open_file(file.clone(), context).map_err(|error| file.blame(error))
+        self.open_file(file.clone(), context).map_err(|error| file.locate_error(error))
     }
 
     /// Casts paths, binary, structs of either or both, and columns of values. Nulls stay null.

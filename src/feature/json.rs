@@ -17,7 +17,7 @@ const DECLARATION: &str = "reelset:";
 const ARRAY_EXTENSION: (&str, &str) = ("datasets.features.features.", "ExtensionType");
 const JSON_EXTENSION: &str = "arrow.json";
 /// A bound for `num_classes`, whose names are made up rather than read.
-const MOST_UNNAMED_CLASSES: u64 = 1 << 20;
+const MAX_UNNAMED_CLASSES: u64 = 1 << 20;
 /// A bound for the length of a fixed list, which even a null row takes room for.
 const LONGEST_FIXED_LIST: i64 = 1 << 26;
 
@@ -208,7 +208,7 @@ fn read_class_label(json: &Json) -> Result<ClassLabel> {
         (Json::Array(names), _) => {
             ClassLabel::new(names.iter().map(text).collect::<Result<Vec<_>>>()?)
         }
-        (Json::Null, Some(count @ ..=MOST_UNNAMED_CLASSES)) => {
+        (Json::Null, Some(count @ ..=MAX_UNNAMED_CLASSES)) => {
             ClassLabel::new((0..count).map(|index| index.to_string()))
         }
         (other, _) => Err(malformed("a list of class names", other)),

@@ -134,7 +134,7 @@ impl TryFrom<&VideoReader> for Cell {
         let file = reader.blob();
         if reader.is_segment() {
             let why = "a segment is not a file; encode its frames, or store the whole video";
-            return Err(file.blame(Error::invalid(why)));
+            return Err(file.locate_error(Error::invalid(why)));
         }
         // An embedded file is never named by a location, whatever its cell's path says.
         let is_link = |path: &str| {

@@ -107,18 +107,18 @@ impl Contents {
     }
 
     pub(super) fn info(&self, name: &str) -> Result<TensorInfo> {
-        self.in_source(self.member(name)?.info().map_err(|error| self.blame(name, error)))
+        self.in_source(self.member(name)?.info().map_err(|error| self.locate_error(name, error)))
     }
 
     pub(super) fn load(&self, name: &str, rows: Option<Range<usize>>) -> Result<Tensor> {
         self.context.cancel().check()?;
         let loaded = self.member(name)?.load(rows, &self.context);
-        self.in_source(loaded.map_err(|error| self.blame(name, error)))
+        self.in_source(loaded.map_err(|error| self.locate_error(name, error)))
     }
 
     /// Reads one array and hands it to `write`, whose errors then name it.
     pub(super) fn with<T>(&self, name: &str, write: impl FnOnce(Tensor) -> Result<T>) -> Result<T> {
-        write(self.load(name, None)?).map_err(|error| self.blame(name, error))
+        write(self.load(name, None)?).map_err(|error| self.locate_error(name, error))
     }
 
     /// [`with`](Self::with) for formats that have only strings of fixed width.
@@ -147,7 +147,7 @@ impl Contents {
         })
     }
 
-    pub(super) fn blame(&self, name: &str, error: Error) -> Error {
+    pub(super) fn locate_error(&self, name: &str, error: Error) -> Error {
         if self.is_lone() { error } else { error.during(format_args!("array {name:?}")) }
     }
 }

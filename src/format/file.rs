@@ -86,7 +86,7 @@ impl ArrayFile {
 
     /// Opens a file, such as a dataset's cell. The format is known by content.
     pub fn from_blob(file: Blob, context: &Context) -> Result<Self> {
-        let (format, contents) = read(&file, context).map_err(|error| file.blame(error))?;
+        let (format, contents) = read(&file, context).map_err(|error| file.locate_error(error))?;
         let contents = Contents { source: file.name().map(str::to_owned), ..contents };
         Ok(Self { contents, format: Some(format) })
     }

@@ -50,7 +50,7 @@ pub(crate) fn decode(file: &Blob, mode: Option<&str>, limits: &Limits) -> Result
             None => image,
         })
     };
-    run().map_err(|error| file.blame(error))
+    run().map_err(|error| file.locate_error(error))
 }
 
 /// Upright 8-bit RGB, shrunk to fit a box, with the full size and the format's name.
@@ -71,7 +71,7 @@ pub(crate) fn thumbnail(file: &Blob, side: u32, limits: &Limits) -> Result<(Arra
         let pixels = Array3::from_shape_vec(shape, samples).map_err(Error::corrupt)?;
         Ok((pixels, format!("{width}×{height}, {bits}-bit {kind}")))
     };
-    run().map_err(|error| file.blame(error))
+    run().map_err(|error| file.locate_error(error))
 }
 
 fn read(bytes: &[u8], limits: &Limits) -> Result<DynamicImage> {

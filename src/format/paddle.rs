@@ -38,7 +38,7 @@ const VALUE_SIZE: u32 = 4;
 pub fn read_parameter(file: &Blob, limits: &Limits) -> Result<Tensor> {
     open_parameter(file, None)
         .and_then(|stored| stored.read(None, limits))
-        .map_err(|e| file.blame(e))
+        .map_err(|e| file.locate_error(e))
 }
 
 /// Writes the values of one parameter in C order, cast to float32.

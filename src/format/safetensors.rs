@@ -167,7 +167,8 @@ pub(super) fn write(contents: &Contents, out: &mut dyn Write) -> Result<()> {
         header.insert(METADATA.into(), metadata.into());
     }
     for config in &configs {
-        let entry = describe(config).map_err(|error| contents.blame(config.name(), error))?;
+        let entry =
+            describe(config).map_err(|error| contents.locate_error(config.name(), error))?;
         header.insert(config.name().to_owned(), entry);
     }
     // The widest types go first, which leaves every tensor aligned.

@@ -22,8 +22,8 @@ use crate::storage::{AtomicFile, Context};
 use crate::write::Stage;
 
 /// Copying needs few threads to fill a disk, and each upload holds its parts in memory.
-const MOST_COPIES: usize = 8;
-const MOST_UPLOADS: usize = 4;
+const MAX_COPIES: usize = 8;
+const MAX_UPLOADS: usize = 4;
 
 /// A planned build that holds its output folder, for schedulers that run its tasks elsewhere.
 pub struct Build {
@@ -103,7 +103,7 @@ impl Build {
             |id: &str| staged.contains_key(id) || staged.contains_key(&format!("{id}.json"));
         let mut wanted: HashSet<String> =
             plan.shards.iter().map(|shard| shard.id.clone()).collect();
-        let done = try_map(self.share.clone(), MOST_COPIES, |place| {
+        let done = try_map(self.share.clone(), MAX_COPIES, |place| {
             let id = &plan.shards[place].id;
             Ok(is_begun(id) && self.receipt(id)?.is_some())
         })?;
@@ -155,10 +155,10 @@ impl Build {
         let Self { options, stage, plan: Some(plan), .. } = self else { return Ok(()) };
         let threads = options.threads.unwrap_or(match () {
             () if options.preset.is_some() => cores(),
-            () if plan.source.is_remote => MOST_COPIES,
-            () => cores().clamp(2, MOST_COPIES),
+            () if plan.source.is_remote => MAX_COPIES,
+            () => cores().clamp(2, MAX_COPIES),
         });
-        let writers = if stage.folder().is_remote() { MOST_UPLOADS } else { MOST_COPIES };
+        let writers = if stage.folder().is_remote() { MAX_UPLOADS } else { MAX_COPIES };
         let writers = options.threads.unwrap_or(writers.min(threads));
         let (files, bytes) = self.work(plan);
         let meter = Meter::new(files, bytes, options.watcher.clone());
@@ -214,9 +214,8 @@ impl Build {
             let report = self.stage.previous().map(BuildReport::of).unwrap_or_default();
             return Ok(BuildReport { notes, reused_shards: report.shards, ..report });
         };
-        let receipts = try_map(&plan.shards[self.share.clone()], MOST_COPIES, |shard| {
-            self.receipt(&shard.id)
-        })?;
+        let receipts =
+            try_map(&plan.shards[self.share.clone()], MAX_COPIES, |shard| self.receipt(&shard.id))?;
         let absent = receipts.iter().filter(|receipt| receipt.is_none()).count();
         if absent > 0 {
             return Err(Error::not_found(format!(

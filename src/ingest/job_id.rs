@@ -11,7 +11,7 @@ use super::task::id_of;
 use crate::base::Result;
 use crate::metadata::MetadataOptions;
 use crate::video::TrainPreset;
-use crate::write::Existing;
+use crate::write::IfExists;
 
 pub(super) fn job_id(source: &str, options: &BuildOptions) -> Result<String> {
     id_of(&(source, options_text(options)))
@@ -23,9 +23,9 @@ fn options_text(options: &BuildOptions) -> String {
     let preset = preset_text(options.preset.as_ref());
     let metadata = metadata_text(&options.metadata);
     let existing = match options.existing() {
-        Existing::Refuse => "Refuse",
-        Existing::Replace => "Replace",
-        Existing::Extend => "Extend",
+        IfExists::Refuse => "Refuse",
+        IfExists::Replace => "Replace",
+        IfExists::Extend => "Extend",
     };
     format!(
         "BuildOptions {{ shard_size: {shard_size}, max_cell_size: {max_cell_size}, link: {link}, \

@@ -2,7 +2,7 @@
 
 mod cells;
 mod details;
-mod intake;
+mod file_checker;
 mod job;
 mod job_id;
 mod options;

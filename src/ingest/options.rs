@@ -9,7 +9,7 @@ use crate::metadata::{ColumnType, MetadataOptions};
 use crate::shard::{DEFAULT_SHARD_SIZE, MAX_CELL_BYTES, check_split_name};
 use crate::storage::Context;
 use crate::video::TrainPreset;
-use crate::write::Existing;
+use crate::write::IfExists;
 
 /// Which share of the work one call does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -192,11 +192,11 @@ impl BuildOptions {
         Err(Error::invalid(why))
     }
 
-    pub(super) fn existing(&self) -> Existing {
+    pub(super) fn existing(&self) -> IfExists {
         match (self.overwrite, self.append) {
-            (true, _) => Existing::Replace,
-            (_, true) => Existing::Extend,
-            _ => Existing::Refuse,
+            (true, _) => IfExists::Replace,
+            (_, true) => IfExists::Extend,
+            _ => IfExists::Refuse,
         }
     }
 }

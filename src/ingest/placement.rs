@@ -7,11 +7,11 @@ use super::cells::{as_mp4, is_video};
 use super::options::BuildOptions;
 use super::report::some_of;
 use super::source::{Address, Source};
-use super::task::{Fate, FileTask, Input};
+use super::task::{FilePlan, FileTask, Input};
 use crate::base::{Error, Result};
 use crate::blob::{is_url, relative};
 use crate::feature::FeatureType;
-use crate::layout::loose;
+use crate::layout::media_folder;
 use crate::layout::tables::Column;
 use crate::write::Stage;
 
@@ -22,7 +22,7 @@ const FILES: &str = "files";
 enum Placement {
     Embed,
     Link,
-    Beside { name: String, is_video: bool },
+    External { name: String, is_video: bool },
 }
 
 pub(super) struct Placements {
@@ -79,7 +79,10 @@ impl Placements {
                         if one.is_too_large { &mut large } else { &mut shared }
                             .push(source.name(file));
                     }
-                    Placement::Beside { name: free_name(&name, &mut taken), is_video: one.is_video }
+                    Placement::External {
+                        name: free_name(&name, &mut taken),
+                        is_video: one.is_video,
+                    }
                 },
             );
         }
@@ -103,7 +106,7 @@ impl Placements {
     }
 
     pub(super) fn is_beside(&self, file: usize) -> bool {
-        matches!(self.of_file[file], Placement::Beside { .. })
+        matches!(self.of_file[file], Placement::External { .. })
     }
 
     pub(super) fn fate(
@@ -112,19 +115,19 @@ impl Placements {
         file: usize,
         stage: &Stage,
         options: &BuildOptions,
-    ) -> Result<Fate> {
+    ) -> Result<FilePlan> {
         let (address, version) = (source.address(file)?, source.version(file).to_owned());
         let input = Input { address, name: source.name(file), size: source.size(file), version };
         Ok(match self.of_file[file].clone() {
-            Placement::Embed => Fate::Embed(input),
+            Placement::Embed => FilePlan::Embed(input),
             Placement::Link => {
                 let link =
                     self.link(&input.address, stage).map_err(|error| error.in_file(&input.name))?;
-                Fate::Link(input, link)
+                FilePlan::Link(input, link)
             }
-            Placement::Beside { name, is_video } => {
+            Placement::External { name, is_video } => {
                 let preset = options.preset.clone().filter(|_| is_video);
-                Fate::Beside(FileTask { input, is_video, preset }, name)
+                FilePlan::External(FileTask { input, is_video, preset }, name)
             }
         })
     }
@@ -164,7 +167,8 @@ fn holds_videos(feature: &FeatureType, name: &str) -> bool {
     match feature {
         FeatureType::List(list) => holds_videos(list.item(), name),
         FeatureType::Struct(fields) => {
-            loose::is_video_name(name) && fields.iter().any(|(_, field)| holds_videos(field, name))
+            media_folder::is_video_name(name)
+                && fields.iter().any(|(_, field)| holds_videos(field, name))
         }
         other => is_video(other),
     }

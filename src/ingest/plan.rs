@@ -12,15 +12,15 @@ use super::options::BuildOptions;
 use super::placement::Placements;
 use super::schema::Schema;
 use super::source::Source;
-use super::task::{Fate, FileTask, Rows, ShardTask, id_of};
+use super::task::{FilePlan, FileTask, Rows, ShardTask, id_of};
 use crate::base::{Result, cores, try_map};
 use crate::feature::Features;
-use crate::layout::tables::{Column, Slot};
+use crate::layout::tables::{Column, FileRefs};
 use crate::value::{to_array, used_bytes};
 use crate::write::Stage;
 
 /// Rows of links weigh next to nothing, but each is work to check, and a shard is the unit of resuming.
-const MOST_ROWS: usize = 100_000;
+const MAX_ROWS: usize = 100_000;
 
 pub(super) struct PlannedShard {
     pub(super) split: usize,
@@ -75,16 +75,15 @@ impl Plan {
         for (split, rows) in source.sheet.splits.values().enumerate() {
             let mut size = 0;
             for (place, row) in rows.iter().enumerate() {
-                let files = || source.sheet.slots(*row).flat_map(Slot::files).copied();
+                let files = || source.sheet.slots(*row).flat_map(FileRefs::files).copied();
                 let own = source
                     .stored
                     .as_ref()
                     .map_or_else(|| self.plain_weight(*row), |stored| stored.weights[*row]);
                 let embedded = files().filter(|file| placements.is_embedded(*file));
                 let weight = own + embedded.map(|file| source.size(file)).sum::<u64>();
-                let has_room = |last: &PlannedShard| {
-                    size + weight <= shard_size && last.rows.len() < MOST_ROWS
-                };
+                let has_room =
+                    |last: &PlannedShard| size + weight <= shard_size && last.rows.len() < MAX_ROWS;
                 if place == 0 || !shards.last().is_some_and(has_room) {
                     let (rows, id) = (place..place, String::new());
                     shards.push(PlannedShard { split, rows, id, work: (0, 0), beside: Vec::new() });
@@ -129,7 +128,7 @@ impl Plan {
         let (sheet, split) = (&self.source.sheet, self.split_name(shard));
         let rows = &sheet.splits[shard.split][shard.rows.clone()];
         let mut files = BTreeMap::new();
-        for file in rows.iter().flat_map(|row| sheet.slots(*row)).flat_map(Slot::files) {
+        for file in rows.iter().flat_map(|row| sheet.slots(*row)).flat_map(FileRefs::files) {
             if !files.contains_key(&sheet.files[*file]) {
                 files.insert(
                     sheet.files[*file].clone(),
@@ -160,7 +159,7 @@ impl Plan {
         options: &BuildOptions,
     ) -> Result<Option<FileTask>> {
         match self.placements.fate(&self.source, file, stage, options)? {
-            Fate::Beside(task, _) => Ok(Some(task)),
+            FilePlan::External(task, _) => Ok(Some(task)),
             _ => Ok(None),
         }
     }
@@ -174,7 +173,9 @@ impl Plan {
         let (ours, mut links) = (stage.previous_files(), Vec::new());
         for file in (0..self.source.sheet.files.len()).filter(|_| options.link && !ours.is_empty())
         {
-            if let Fate::Link(_, link) = self.placements.fate(&self.source, file, stage, options)? {
+            if let FilePlan::Link(_, link) =
+                self.placements.fate(&self.source, file, stage, options)?
+            {
                 links.extend(ours.contains(link.as_str()).then_some(link));
             }
         }

@@ -9,8 +9,8 @@ use tempfile::TempPath;
 
 use super::cells::{as_mp4, holds_files, map_cells};
 use super::details::Details;
-use super::intake::Intake;
-use super::task::{Fate, FileReceipt, Receipt, Rows, ShardTask, id_of};
+use super::file_checker::FileChecker;
+use super::task::{FilePlan, FileReceipt, Receipt, Rows, ShardTask, id_of};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
@@ -41,7 +41,7 @@ pub(super) struct Fault {
 /// What is known of a linked file: its details, and its task and size if it is stored.
 type Linked = (Option<Details>, Option<(String, u64)>);
 
-enum Table<'a> {
+enum MetadataTable<'a> {
     Given(RecordBatch),
     Stored(Dataset, &'a [usize]),
 }
@@ -49,10 +49,10 @@ enum Table<'a> {
 pub(super) struct ShardRows<'a> {
     pub(super) features: Features,
     task: &'a ShardTask,
-    table: Table<'a>,
+    table: MetadataTable<'a>,
     stage: &'a Stage,
     context: &'a Context,
-    intake: Intake<'a>,
+    intake: FileChecker<'a>,
     /// A long video may have a thousand rows, and is looked at once.
     linked: Mutex<HashMap<String, Result<Linked>>>,
 }
@@ -61,16 +61,16 @@ impl<'a> ShardRows<'a> {
     pub(super) fn open(
         task: &'a ShardTask,
         stage: &'a Stage,
-        intake: Intake<'a>,
+        intake: FileChecker<'a>,
         context: &'a Context,
     ) -> Result<Self> {
         let schema = StreamReader::try_new(&task.schema[..], None)?.schema();
         let table = match &task.rows {
             Rows::Given(stream) => {
                 let batch = StreamReader::try_new(&stream[..], None)?.next();
-                Table::Given(batch.ok_or_else(|| Error::corrupt("a task has no rows"))??)
+                MetadataTable::Given(batch.ok_or_else(|| Error::corrupt("a task has no rows"))??)
             }
-            Rows::Stored(origin, rows) => Table::Stored(origin.open(context)?, rows),
+            Rows::Stored(origin, rows) => MetadataTable::Stored(origin.open(context)?, rows),
         };
         let features = Features::from_arrow_schema(&schema)?;
         Ok(Self { features, task, table, stage, context, intake, linked: Mutex::default() })
@@ -78,21 +78,23 @@ impl<'a> ShardRows<'a> {
 
     pub(super) fn len(&self) -> usize {
         match &self.table {
-            Table::Given(batch) => batch.num_rows(),
-            Table::Stored(_, rows) => rows.len(),
+            MetadataTable::Given(batch) => batch.num_rows(),
+            MetadataTable::Stored(_, rows) => rows.len(),
         }
     }
 
     /// The source's values under the dataset's columns; null for a column that the source lacks.
     pub(super) fn values(&self, row: usize) -> Result<Vec<Value>> {
         let value = |(name, feature): (&str, &FeatureType)| match &self.table {
-            Table::Given(batch) => match batch.column_by_name(name) {
+            MetadataTable::Given(batch) => match batch.column_by_name(name) {
                 None => Ok(Value::Null),
                 Some(column) if holds_files(feature) => Value::from_arrow(column, row),
                 Some(column) => Ok(Value::Arrow(column.slice(row, 1))),
             },
-            Table::Stored(dataset, _) if dataset.features().get(name).is_none() => Ok(Value::Null),
-            Table::Stored(dataset, rows) => {
+            MetadataTable::Stored(dataset, _) if dataset.features().get(name).is_none() => {
+                Ok(Value::Null)
+            }
+            MetadataTable::Stored(dataset, rows) => {
                 Ok(dataset.values(name, &rows[row..=row])?.swap_remove(0))
             }
         };
@@ -102,22 +104,22 @@ impl<'a> ShardRows<'a> {
     /// How many of a row's files this task takes in, and their bytes.
     pub(super) fn work(&self, values: &[Value]) -> (u64, u64) {
         let size = |cell: &Cell| match self.fate(cell) {
-            Some(Fate::Embed(input) | Fate::Link(input, _)) => Some(input.size),
+            Some(FilePlan::Embed(input) | FilePlan::Link(input, _)) => Some(input.size),
             _ => cell.bytes().map(Blob::len),
         };
         let sizes = values.iter().flat_map(Value::cells).filter_map(size);
         sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size))
     }
 
-    fn fate(&self, cell: &Cell) -> Option<&'a Fate> {
+    fn fate(&self, cell: &Cell) -> Option<&'a FilePlan> {
         self.task.files.get(cell.path().filter(|_| cell.bytes().is_none())?)
     }
 
     pub(super) fn prepare(&self, row: usize, values: Vec<Value>) -> Result<ReadyRow, Fault> {
         let mut name = String::new();
         self.fill(row, values, &mut name).map_err(|error| match &self.table {
-            Table::Given(_) => Fault { error: error.in_file(&name), name },
-            Table::Stored(_, rows) => {
+            MetadataTable::Given(_) => Fault { error: error.in_file(&name), name },
+            MetadataTable::Stored(_, rows) => {
                 let name = format!("row {} of {}", rows[row], self.task.place.0);
                 Fault { error: error.at_row(rows[row] as u64), name }
             }
@@ -129,7 +131,7 @@ impl<'a> ShardRows<'a> {
         let (mut ready, mut described) = (ReadyRow::default(), Vec::new());
         for (value, (column, feature)) in values.into_iter().zip(self.features.iter()) {
             // A damaged cell must not get a fresh checksum.
-            if let Table::Stored(dataset, rows) = &self.table
+            if let MetadataTable::Stored(dataset, rows) = &self.table
                 && value.cells().iter().any(|cell| cell.bytes().is_some())
             {
                 dataset.verify_checksum(rows[row], column)?;
@@ -158,7 +160,7 @@ impl<'a> ShardRows<'a> {
     fn place(
         &self,
         cell: &Cell,
-        fate: Option<&Fate>,
+        fate: Option<&FilePlan>,
         is_video: bool,
         row: &mut ReadyRow,
     ) -> Result<(Cell, Option<Details>)> {
@@ -168,14 +170,14 @@ impl<'a> ShardRows<'a> {
                 let cell = cell.embedded(self.context)?;
                 (cell.open(self.context)?, cell.path().map(str::to_owned))
             }
-            Some(Fate::Embed(input)) => {
+            Some(FilePlan::Embed(input)) => {
                 row.open_files += 1;
                 (
                     self.intake.open(input, row.open_files > OPEN_FILES_A_ROW)?,
                     Some(input.name.clone()),
                 )
             }
-            Some(fate @ (Fate::Link(_, link) | Fate::Beside(_, link))) => {
+            Some(fate @ (FilePlan::Link(_, link) | FilePlan::External(_, link))) => {
                 let known = lock(&self.linked).get(link).cloned();
                 let linked = known.unwrap_or_else(|| self.look_at(fate, is_video));
                 lock(&self.linked).insert(link.clone(), linked.clone());
@@ -190,8 +192,8 @@ impl<'a> ShardRows<'a> {
         Ok((Cell::from_parts(Some(checked.file), name), checked.details))
     }
 
-    fn look_at(&self, fate: &Fate, is_video: bool) -> Result<Linked> {
-        let Fate::Beside(task, _) = fate else {
+    fn look_at(&self, fate: &FilePlan, is_video: bool) -> Result<Linked> {
+        let FilePlan::External(task, _) = fate else {
             let file = self.intake.open(fate.input(), false)?;
             return Ok((self.intake.check(file, is_video, None)?.details, None));
         };

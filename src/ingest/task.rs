@@ -35,20 +35,21 @@ pub(super) struct FileTask {
 
 /// What becomes of a file that a row names.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Fate {
+pub(super) enum FilePlan {
     Embed(Input),
     /// It stays where it is, and the cell holds this link.
     Link(Input, String),
     /// It is stored in the dataset's folder under this name.
-    Beside(FileTask, String),
+    #[serde(rename = "Beside")]
+    External(FileTask, String),
 }
 
-impl Fate {
+impl FilePlan {
     pub(super) fn input(&self) -> &Input {
         match self {
-            Self::Embed(input) | Self::Link(input, _) | Self::Beside(FileTask { input, .. }, _) => {
-                input
-            }
+            Self::Embed(input)
+            | Self::Link(input, _)
+            | Self::External(FileTask { input, .. }, _) => input,
         }
     }
 }
@@ -72,7 +73,7 @@ pub(super) struct ShardTask {
     pub(super) preset: Option<TrainPreset>,
     pub(super) rows: Rows,
     /// By the link that the rows hold.
-    pub(super) files: BTreeMap<String, Fate>,
+    pub(super) files: BTreeMap<String, FilePlan>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

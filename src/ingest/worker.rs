@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::intake::{Checked, Intake};
+use super::file_checker::{Checked, FileChecker};
 use super::progress::Meter;
 use super::report::{SkippedFile, with_advice};
 use super::rows::{Fault, ShardRows};
@@ -17,7 +17,7 @@ use crate::write::Stage;
 /// Rows that each thread gets ready before any is written. Each holds its files open.
 const ROWS_A_THREAD: usize = 8;
 /// Past this many threads, each gets fewer rows.
-const MOST_OPEN_ROWS: usize = 256;
+const MAX_OPEN_ROWS: usize = 256;
 
 pub(super) struct Worker<'a> {
     stage: &'a Stage,
@@ -47,8 +47,8 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn intake(&self) -> Intake<'a> {
-        Intake::new(self.context, self.stage.scratch(), self.skip_bad)
+    fn intake(&self) -> FileChecker<'a> {
+        FileChecker::new(self.context, self.stage.scratch(), self.skip_bad)
     }
 
     pub(super) fn store_file(&self, task: &FileTask) -> Result<()> {
@@ -93,7 +93,7 @@ impl<'a> Worker<'a> {
         while next < rows.len() {
             // A shard that is left alone takes the threads of those that have finished.
             let threads = self.threads.div_ceil(self.writing.load(Ordering::Relaxed));
-            let each = (MOST_OPEN_ROWS / self.threads).clamp(1, ROWS_A_THREAD);
+            let each = (MAX_OPEN_ROWS / self.threads).clamp(1, ROWS_A_THREAD);
             let window = next..rows.len().min(next + threads * each);
             next = window.end;
             let prepared = try_map(window, threads, |row| {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use globset::GlobBuilder;
 use regex::Regex;
 
-use super::loose::is_junk;
+use super::media_folder::is_junk;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::Entry;
 use crate::shard::{Manifest, path_in};

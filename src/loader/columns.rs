@@ -10,7 +10,7 @@ use crate::value::Value;
 
 /// How one column's rows are read.
 #[derive(Debug)]
-pub(super) enum Companion {
+pub(super) enum ExtraColumn {
     Number(DType),
     /// Lists of numbers, which stack unless a row has gaps.
     Lists(Column<Array>),
@@ -25,7 +25,7 @@ pub(super) struct Entry {
     value: Value,
 }
 
-impl Companion {
+impl ExtraColumn {
     pub(super) fn new(dataset: &Dataset, name: &str) -> Result<Self> {
         let feature = dataset.features().find(name)?.1;
         let field = feature.field(name);

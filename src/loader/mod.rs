@@ -3,14 +3,14 @@
 //! What a batch holds is a pure function of the data, the options and the epoch ([`order`],
 //! [`sampling`]). Threads only decide when it is ready ([`pipeline`]).
 
-mod assembly;
 mod batch;
 mod columns;
-mod example;
 mod options;
 mod order;
+mod pending_batch;
 mod pipeline;
-mod recipe;
+mod plan;
+mod sample;
 mod sampling;
 mod state;
 
@@ -27,10 +27,10 @@ pub use state::LoaderState;
 
 use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;
-use example::MOST_BAD_ROWS;
 use order::Epoch;
 use pipeline::Pipeline;
-use recipe::Recipe;
+use plan::LoaderPlan;
+use sample::MAX_BAD_ROWS;
 use state::{Position, Share};
 
 /// Decodes batches of clips from a dataset on a pool of threads.
@@ -50,7 +50,7 @@ use state::{Position, Share};
 /// ```
 #[derive(Debug)]
 pub struct ClipLoader {
-    recipe: Arc<Recipe>,
+    recipe: Arc<LoaderPlan>,
     progress: Arc<Mutex<Progress>>,
 }
 
@@ -74,7 +74,7 @@ impl Progress {
 impl ClipLoader {
     /// Checks the options against the dataset. No video is opened yet.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        Ok(Self { recipe: Arc::new(Recipe::new(dataset, options)?), progress: Arc::default() })
+        Ok(Self { recipe: Arc::new(LoaderPlan::new(dataset, options)?), progress: Arc::default() })
     }
 
     /// The number of batches that this rank gets in an epoch.
@@ -195,8 +195,8 @@ impl ClipBatches {
             match failures.first() {
                 None => self.bad_run.clear(),
                 Some((row, _)) if self.bad_run.contains(row) => {}
-                Some((_, error)) if self.bad_run.len() + 1 == MOST_BAD_ROWS => {
-                    return Err(example::too_many_bad_rows(error));
+                Some((_, error)) if self.bad_run.len() + 1 == MAX_BAD_ROWS => {
+                    return Err(sample::too_many_bad_rows(error));
                 }
                 Some((row, _)) => self.bad_run.push(*row),
             }

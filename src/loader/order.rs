@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::options::{Remainder, Shuffle};
-use super::recipe::Recipe;
+use super::plan::LoaderPlan;
 use crate::base::mix;
 
 /// What a number is drawn for, so that no two uses share one.
@@ -21,9 +21,9 @@ pub(super) enum Purpose {
 
 /// A random number that depends only on the values that were folded into it.
 #[derive(Clone, Copy)]
-pub(super) struct Key(u64);
+pub(super) struct SeedHash(u64);
 
-impl Key {
+impl SeedHash {
     pub(super) fn new(seed: u64, epoch: u64, purpose: Purpose) -> Self {
         Self(mix(mix(mix(seed) ^ epoch) ^ purpose as u64))
     }
@@ -61,8 +61,8 @@ impl Key {
 pub(super) struct Epoch {
     shuffle: Shuffle,
     items: usize,
-    order: Key,
-    mixing: Key,
+    order: SeedHash,
+    mixing: SeedHash,
     window: usize,
     /// This rank's places in the whole order: the first, the step and the count.
     first: usize,
@@ -74,10 +74,10 @@ pub(super) struct Epoch {
 }
 
 impl Epoch {
-    pub(super) fn new(recipe: &Recipe, epoch: u64) -> Self {
+    pub(super) fn new(recipe: &LoaderPlan, epoch: u64) -> Self {
         let (settings, items) = (&recipe.options.settings, recipe.items());
         let (rank, ranks) = (settings.rank, settings.world_size);
-        let key = |purpose| Key::new(settings.seed, epoch, purpose);
+        let key = |purpose| SeedHash::new(settings.seed, epoch, purpose);
         let len = match settings.remainder {
             Remainder::Pad => items.div_ceil(ranks),
             Remainder::Drop => items / ranks,
@@ -157,13 +157,14 @@ mod tests {
     #[test]
     fn a_shuffle_is_a_permutation_with_no_favourite_place() {
         for len in (1..70).chain([255, 256, 257, 5000]) {
-            let key = Key::new(7, len as u64, Purpose::Order);
+            let key = SeedHash::new(7, len as u64, Purpose::Order);
             let mut order: Vec<_> = (0..len).map(|place| key.shuffled(place, len)).collect();
             order.sort_unstable();
             assert!(order.into_iter().eq(0..len), "{len}");
         }
         let mut firsts = [0; 5];
-        (0..5000).for_each(|epoch| firsts[Key::new(0, epoch, Purpose::Order).shuffled(0, 5)] += 1);
+        (0..5000)
+            .for_each(|epoch| firsts[SeedHash::new(0, epoch, Purpose::Order).shuffled(0, 5)] += 1);
         assert!(firsts.iter().all(|count| (900..1100).contains(count)), "{firsts:?}");
     }
 }

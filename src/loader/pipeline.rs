@@ -5,13 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::assembly::{Assembly, Replaced};
 use super::batch::Batch;
-use super::example::{Example, Maker};
-use super::recipe::Recipe;
+use super::pending_batch::{PendingBatch, Replaced};
+use super::plan::LoaderPlan;
+use super::sample::{ClipSample, SampleReader};
 use super::state::Position;
 use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, lock};
-use crate::video::Engine;
+use crate::video::DecodeEngine;
 
 const REMOTE_FETCHERS: usize = 16;
 /// How long dropping waits for the threads. One that is indexing a long video ends a little later.
@@ -32,15 +32,15 @@ type Slot = (usize, usize);
 struct State {
     /// Counts clips over the whole pass.
     next_to_fetch: usize,
-    fetched: BTreeMap<Slot, Result<Example>>,
-    assemblies: BTreeMap<usize, Assembly>,
+    fetched: BTreeMap<Slot, Result<ClipSample>>,
+    assemblies: BTreeMap<usize, PendingBatch>,
     handed_out: usize,
     living_threads: usize,
     timings: Timings,
 }
 
 struct Shared {
-    maker: Maker,
+    maker: SampleReader,
     from: Position,
     turns: usize,
     prefetch: usize,
@@ -56,8 +56,8 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn start(recipe: &Arc<Recipe>, from: Position) -> Result<Self> {
-        let (options, maker) = (&recipe.options, Maker::new(recipe, from.epoch));
+    pub(super) fn start(recipe: &Arc<LoaderPlan>, from: Position) -> Result<Self> {
+        let (options, maker) = (&recipe.options, SampleReader::new(recipe, from.epoch));
         let clips = recipe.items().max(1);
         let threads = options
             .threads
@@ -162,7 +162,7 @@ impl Shared {
 
     /// Whether the next batch is whole, or sure of its first error.
     fn is_ready(&self, state: &State) -> bool {
-        let settled = |assembly: &Assembly| {
+        let settled = |assembly: &PendingBatch| {
             !matches!(
                 assembly.examples.iter().find(|example| !matches!(example, Some(Ok(_)))),
                 Some(None)
@@ -196,7 +196,7 @@ impl Shared {
     }
 
     fn decode_all(&self) {
-        let mut engine = Engine::stopped_by(self.cancel.clone());
+        let mut engine = DecodeEngine::stopped_by(self.cancel.clone());
         loop {
             let has_room = |state: &State, turn: usize| turn < state.handed_out + self.prefetch;
             let began = Instant::now();
@@ -214,7 +214,7 @@ impl Shared {
             let assembly = state
                 .assemblies
                 .entry(turn)
-                .or_insert_with(|| Assembly::new(&self.maker.recipe, len));
+                .or_insert_with(|| PendingBatch::new(&self.maker.recipe, len));
             let mut parts = std::mem::take(&mut assembly.parts[clip]);
             let refused = assembly.examples[clip].take();
             drop(state);

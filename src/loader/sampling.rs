@@ -3,17 +3,17 @@
 use std::ops::Range;
 
 use super::options::{Placement, Settings};
-use super::order::Key;
+use super::order::SeedHash;
 use crate::base::Result;
 use crate::media::Size;
-use crate::video::{Crop, VideoReader, View, spread};
+use crate::video::{Crop, OutputSpec, VideoReader, spread};
 
 /// One of a video's clips, and the randomness that is its own.
 #[derive(Clone, Copy)]
-pub(super) struct Draw {
+pub(super) struct ClipSeeds {
     pub(super) clip: usize,
-    pub(super) window: Key,
-    pub(super) crop: Key,
+    pub(super) window: SeedHash,
+    pub(super) crop: SeedHash,
 }
 
 /// The frames of `span` for a clip. There are fewer than asked for if the span is too short.
@@ -21,7 +21,7 @@ pub(super) fn frames(
     settings: &Settings,
     video: &VideoReader,
     span: Range<usize>,
-    draw: Draw,
+    draw: ClipSeeds,
 ) -> Result<Vec<usize>> {
     let (count, clips) = (settings.frames, settings.clips_per_video);
     let start = |choices: usize| {
@@ -61,7 +61,7 @@ pub(super) fn at_times(
 }
 
 /// What a clip shows of frames of this size.
-pub(super) fn view(settings: &Settings, source: Size, key: Key) -> View {
+pub(super) fn view(settings: &Settings, source: Size, key: SeedHash) -> OutputSpec {
     let sides = [source.width, source.height].map(f64::from);
     let to_short_side = settings.short_side.map(|side| f64::from(side) / sides[0].min(sides[1]));
     let scaled = |scale: f64| sides.map(|side| (side * scale).round().max(1.0));
@@ -87,5 +87,10 @@ pub(super) fn view(settings: &Settings, source: Size, key: Key) -> View {
             (size, Crop { left, top, width: wanted[0] / whole[0], height: wanted[1] / whole[1] })
         }
     };
-    View { size, crop, format: settings.pixel_format, channels_first: settings.channels_first }
+    OutputSpec {
+        size,
+        crop,
+        format: settings.pixel_format,
+        channels_first: settings.channels_first,
+    }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::options::Settings;
-use super::recipe::Recipe;
+use super::plan::LoaderPlan;
 use crate::base::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -54,7 +54,7 @@ pub struct LoaderState {
 }
 
 impl LoaderState {
-    pub(super) fn new(recipe: &Recipe, position: Position) -> Self {
+    pub(super) fn new(recipe: &LoaderPlan, position: Position) -> Self {
         Self {
             version: VERSION,
             position,
@@ -63,7 +63,7 @@ impl LoaderState {
         }
     }
 
-    pub(super) fn position_in(&self, recipe: &Recipe) -> Result<Position> {
+    pub(super) fn position_in(&self, recipe: &LoaderPlan) -> Result<Position> {
         if self.version > VERSION {
             return Err(Error::unsupported(format!(
                 "the loader's state has version {}; upgrade reelset",

@@ -1,7 +1,7 @@
 //! Opening a file: what it is, whether it is whole, and which stream to read.
 
 use super::ffmpeg::{Demuxer, FormatCheck, Stream};
-use super::mp4::{Movie, Tables};
+use super::mp4::{Movie, SampleTables};
 use super::refusal::{cut_short, refuse_lookalike, stated_length};
 use super::sniff::is_mp4;
 use super::stream_info::StreamInfo;
@@ -31,8 +31,8 @@ pub(crate) struct StreamChoice<'a> {
 }
 
 /// What opening has turned up towards an index.
-pub(crate) enum Lead {
-    Tables(Tables),
+pub(crate) enum IndexSource {
+    SampleTables(SampleTables),
     /// At its first packet.
     Demuxer(Demuxer),
 }
@@ -42,7 +42,7 @@ impl Container {
         blob: Blob,
         choice: StreamChoice,
         context: &Context,
-    ) -> Result<(Self, Lead)> {
+    ) -> Result<(Self, IndexSource)> {
         let StreamChoice { check_format, choose } = choice;
         let (limits, cancel) = (*context.limits(), context.cancel().clone());
         let head = blob.head(HEAD_BYTES)?;
@@ -64,12 +64,12 @@ impl Container {
             if demuxer.container() == "mov" { "mp4" } else { demuxer.container() }.to_owned();
         let container = Self { blob, name, stream, streams, limits, cancel, is_mp4, check_format };
         let lead = match movie
-            .map(|movie| Tables::read(&movie, container.stream.id, &limits))
+            .map(|movie| SampleTables::read(&movie, container.stream.id, &limits))
             .transpose()?
         {
-            Some(Some(tables)) => Lead::Tables(tables),
-            Some(None) => Lead::Demuxer(container.demuxer()?),
-            None => Lead::Demuxer(demuxer),
+            Some(Some(tables)) => IndexSource::SampleTables(tables),
+            Some(None) => IndexSource::Demuxer(container.demuxer()?),
+            None => IndexSource::Demuxer(demuxer),
         };
         Ok((container, lead))
     }

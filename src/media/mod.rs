@@ -30,16 +30,16 @@ cfg_select! {
 
         pub(crate) use clock::Clock;
         pub(crate) use codec::Codec;
-        pub(crate) use container::{Container, Lead, StreamChoice};
+        pub(crate) use container::{Container, IndexSource, StreamChoice};
         pub(crate) use ffmpeg::{
-            Decoder, Demuxer, Description, Encoder, EncoderSettings, Muxer, Packet, Picture,
+            Decoder, Demuxer, PictureDescription, Encoder, EncoderSettings, Muxer, Packet, Picture,
             SOUND_FORMATS, Stream, encoder_names,
         };
         #[cfg(fuzzing)]
         pub(crate) use mp4::Movie;
-        pub(crate) use mp4::{Tables, move_index_first};
-        pub(crate) use packets::{Cursor, Mark, Notes, Packets, Preloaded, Store};
-        pub(crate) use planes::{Matrix, Model, Pixels, Plane, Planes};
+        pub(crate) use mp4::{SampleTables, move_index_first};
+        pub(crate) use packets::{DemuxCursor, PacketId, StreamState, PacketTable, Preloaded, PacketStore};
+        pub(crate) use planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
         pub use pool::FrameBuffer;
         pub(crate) use refusal::cut_short;
     }

@@ -22,7 +22,7 @@ const SEEK_SLACK_PACKETS: usize = 1024;
 
 /// What identifies a packet when a demuxer gives it again.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Mark {
+pub(crate) struct PacketId {
     position: Option<u64>,
     time: Option<i64>,
     hash: u64,
@@ -30,7 +30,7 @@ pub(crate) struct Mark {
     key: bool,
 }
 
-impl Mark {
+impl PacketId {
     pub(crate) fn of(packet: &Packet) -> Self {
         Self {
             position: packet.position(),
@@ -42,13 +42,13 @@ impl Mark {
     }
 }
 
-pub(crate) enum Store {
+pub(crate) enum PacketStore {
     Ranges { offsets: Vec<u64>, sizes: Vec<u32> },
     Memory(Vec<Bytes>),
-    Demuxed { marks: Vec<Mark>, cursor: Mutex<Cursor> },
+    Demuxed { marks: Vec<PacketId>, cursor: Mutex<DemuxCursor> },
 }
 
-pub(crate) struct Cursor {
+pub(crate) struct DemuxCursor {
     pub(crate) demuxer: Demuxer,
     /// The number of the packet that it gives next, if that is known.
     pub(crate) next: Option<usize>,
@@ -59,7 +59,7 @@ pub(crate) type Preloaded = BTreeMap<usize, Bytes>;
 
 /// The state that a decoder would have gathered on its way to a packet.
 #[derive(Default)]
-pub(crate) struct Notes {
+pub(crate) struct StreamState {
     /// The codec's headers, from each packet at which they change.
     pub(crate) headers: BTreeMap<usize, Vec<u8>>,
     /// Where the container changes the headers, so that no packet carries them.
@@ -69,25 +69,25 @@ pub(crate) struct Notes {
     pub(crate) keys: Vec<bool>,
 }
 
-pub(crate) struct Packets {
-    pub(crate) store: Store,
-    pub(crate) notes: Notes,
+pub(crate) struct PacketTable {
+    pub(crate) store: PacketStore,
+    pub(crate) notes: StreamState,
 }
 
-impl Packets {
+impl PacketTable {
     pub(crate) fn len(&self) -> usize {
         match &self.store {
-            Store::Ranges { sizes, .. } => sizes.len(),
-            Store::Memory(packets) => packets.len(),
-            Store::Demuxed { marks, .. } => marks.len(),
+            PacketStore::Ranges { sizes, .. } => sizes.len(),
+            PacketStore::Memory(packets) => packets.len(),
+            PacketStore::Demuxed { marks, .. } => marks.len(),
         }
     }
 
     pub(crate) fn size(&self, packet: usize) -> u64 {
         match &self.store {
-            Store::Ranges { sizes, .. } => sizes[packet].into(),
-            Store::Memory(packets) => packets[packet].len() as u64,
-            Store::Demuxed { marks, .. } => marks[packet].size.into(),
+            PacketStore::Ranges { sizes, .. } => sizes[packet].into(),
+            PacketStore::Memory(packets) => packets[packet].len() as u64,
+            PacketStore::Demuxed { marks, .. } => marks[packet].size.into(),
         }
     }
 
@@ -96,7 +96,7 @@ impl Packets {
         fn latest(notes: &BTreeMap<usize, Vec<u8>>, packet: usize) -> Option<&[u8]> {
             notes.range(..=packet).next_back().map(|(_, bytes)| bytes.as_slice())
         }
-        let Notes { headers, outside_headers, palettes, keys } = &self.notes;
+        let StreamState { headers, outside_headers, palettes, keys } = &self.notes;
         Extras {
             headers: latest(headers, packet)
                 .filter(|_| first || outside_headers.contains(&packet))
@@ -115,9 +115,9 @@ impl Packets {
         });
         let range = range.start..range.start + fitting.count().max(1);
         match &self.store {
-            Store::Ranges { offsets, sizes } => read_ranges(container, offsets, sizes, range),
-            Store::Memory(packets) => Ok(packets[range].to_vec()),
-            Store::Demuxed { marks, cursor } => lock(cursor).fetch(container, marks, range),
+            PacketStore::Ranges { offsets, sizes } => read_ranges(container, offsets, sizes, range),
+            PacketStore::Memory(packets) => Ok(packets[range].to_vec()),
+            PacketStore::Demuxed { marks, cursor } => lock(cursor).fetch(container, marks, range),
         }
     }
 
@@ -127,7 +127,9 @@ impl Packets {
         container: &Container,
         spans: impl Iterator<Item = Range<usize>>,
     ) -> Result<Preloaded> {
-        let Store::Ranges { offsets, sizes } = &self.store else { return Ok(Preloaded::new()) };
+        let PacketStore::Ranges { offsets, sizes } = &self.store else {
+            return Ok(Preloaded::new());
+        };
         let mut total = 0;
         let fitting = spans.flatten().take_while(|packet| {
             total += self.size(*packet);
@@ -161,12 +163,12 @@ fn read_ranges(
     Ok(places.into_iter().map(|(read, within)| data[read].slice(within)).collect())
 }
 
-impl Cursor {
+impl DemuxCursor {
     /// Every packet is compared with its mark, so a seek that goes astray costs only time.
     fn fetch(
         &mut self,
         container: &Container,
-        marks: &[Mark],
+        marks: &[PacketId],
         range: Range<usize>,
     ) -> Result<Vec<Bytes>> {
         let is_anchor = |packet: &usize| marks[*packet].key && marks[*packet].position.is_some();
@@ -190,7 +192,7 @@ impl Cursor {
     }
 
     /// The first packet after a seek that can be recognised as `anchor` or an earlier one.
-    fn seek(&mut self, marks: &[Mark], anchor: usize) -> Result<Option<(usize, Packet)>> {
+    fn seek(&mut self, marks: &[PacketId], anchor: usize) -> Result<Option<(usize, Packet)>> {
         let target = marks[anchor];
         let moved = match (target.position, target.time) {
             (Some(byte), _) if self.demuxer.clock_may_jump() || self.demuxer.is_raw() => {
@@ -205,7 +207,7 @@ impl Cursor {
             else {
                 break;
             };
-            let mark = Mark::of(&packet);
+            let mark = PacketId::of(&packet);
             let mut candidates = anchor.saturating_sub(SEEK_SLACK_PACKETS)..=anchor;
             if let Some(number) =
                 candidates.rfind(|number| marks[*number] == mark && mark.position.is_some())
@@ -219,7 +221,7 @@ impl Cursor {
     /// Reads from packet `from`, which may be `in_hand`. `None` if a packet is not the expected one.
     fn read_on(
         &mut self,
-        marks: &[Mark],
+        marks: &[PacketId],
         from: usize,
         mut in_hand: Option<Packet>,
         range: &Range<usize>,

@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The matrix that turned RGB into a picture's YUV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Matrix {
+pub(crate) enum ColorMatrix {
     Bt601,
     Bt709,
     Bt2020,
@@ -13,7 +13,7 @@ pub(crate) enum Matrix {
     YCgCo,
 }
 
-impl Matrix {
+impl ColorMatrix {
     /// FFmpeg's name for each matrix that is written.
     pub(crate) const NAMES: [(Self, &str); 4] = [
         (Self::Bt601, "smpte170m"),
@@ -25,9 +25,9 @@ impl Matrix {
 
 /// What a picture's planes mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Model {
+pub(crate) enum ColorModel {
     Yuv {
-        matrix: Matrix,
+        matrix: ColorMatrix,
         full_range: bool,
     },
     Rgb,
@@ -35,7 +35,7 @@ pub(crate) enum Model {
     Gray,
 }
 
-impl Model {
+impl ColorModel {
     pub(crate) fn planes(self) -> usize {
         if self == Self::Gray { 1 } else { 3 }
     }
@@ -61,7 +61,7 @@ impl<'a, T> Plane<'a, T> {
 }
 
 pub(crate) struct Planes<'a, T> {
-    pub(crate) model: Model,
+    pub(crate) model: ColorModel,
     pub(crate) planes: Vec<Plane<'a, T>>,
 }
 
@@ -75,7 +75,7 @@ impl<T: bytemuck::Pod> Planes<'_, T> {
     }
 }
 
-pub(crate) enum Pixels<'a> {
+pub(crate) enum PicturePlanes<'a> {
     Narrow(Planes<'a, u8>),
     Wide(Planes<'a, u16>),
 }

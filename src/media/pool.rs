@@ -7,8 +7,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::sample::Sample;
 use crate::base::{Result, zeroed};
 
-const MOST_IDLE_BYTES: usize = 256 << 20;
-const MOST_IDLE_BUFFERS: usize = 64;
+const MAX_IDLE_BYTES: usize = 256 << 20;
+const MAX_IDLE_BUFFERS: usize = 64;
 /// JAX and TensorFlow take memory over without a copy only if it is aligned like this.
 const ALIGNMENT: usize = 64;
 
@@ -76,13 +76,13 @@ impl FrameBuffer {
 
 impl Drop for FrameBuffer {
     fn drop(&mut self) {
-        if !self.is_whole || !(1..=MOST_IDLE_BYTES).contains(&self.bytes.len()) {
+        if !self.is_whole || !(1..=MAX_IDLE_BYTES).contains(&self.bytes.len()) {
             return;
         }
         let Ok(mut idle) = IDLE.try_lock() else { return };
         idle.push(std::mem::take(&mut self.bytes));
-        while idle.len() > MOST_IDLE_BUFFERS
-            || idle.iter().map(BytesMut::capacity).sum::<usize>() > MOST_IDLE_BYTES
+        while idle.len() > MAX_IDLE_BUFFERS
+            || idle.iter().map(BytesMut::capacity).sum::<usize>() > MAX_IDLE_BYTES
         {
             idle.remove(0);
         }

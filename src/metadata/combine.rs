@@ -11,19 +11,19 @@ use super::infer::TextColumn;
 use super::json;
 use super::numbers::Marks;
 use super::options::ColumnType;
-use super::table::{Spelling, Table, narrow_text};
+use super::table::{MetadataTable, Spelling, narrow_text};
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType};
 
 /// The values of `name` in all the rows of `tables`; null where a table lacks it.
 pub(crate) fn column(
-    tables: &[Table],
+    tables: &[MetadataTable],
     name: &str,
     wanted: Option<ColumnType>,
     notes: &mut Vec<String>,
 ) -> Result<(FeatureType, ArrayRef)> {
     // Tables of one format are typed together, so that `007` in one keeps `12` in another text.
-    let alike = |a: &Table, b: &Table| match (&a.spelling, &b.spelling) {
+    let alike = |a: &MetadataTable, b: &MetadataTable| match (&a.spelling, &b.spelling) {
         (Spelling::Text(_), Spelling::Text(_)) | (Spelling::Json, Spelling::Json) => true,
         _ => wanted.is_some(),
     };
@@ -57,7 +57,7 @@ fn joined(pieces: impl Iterator<Item = ArrayRef>) -> Result<ArrayRef> {
 }
 
 fn typed(
-    tables: &[Table],
+    tables: &[MetadataTable],
     name: &str,
     wanted: Option<ColumnType>,
     notes: &mut Vec<String>,
@@ -98,7 +98,7 @@ fn typed(
 }
 
 /// The names of a column's classes, row by row, if the table declares them.
-fn class_names(table: &Table, name: &str) -> Option<ArrayRef> {
+fn class_names(table: &MetadataTable, name: &str) -> Option<ArrayRef> {
     let Spelling::Typed(features) = &table.spelling else { return None };
     let FeatureType::ClassLabel(classes) = features.get(name)? else { return None };
     let labels = cast(table.column(name)?, &DataType::Int64).ok()?;
@@ -107,7 +107,7 @@ fn class_names(table: &Table, name: &str) -> Option<ArrayRef> {
 }
 
 /// A table's column as text. Without `unquote`, JSON stays JSON.
-fn text_of(table: &Table, name: &str, unquote: bool) -> Result<ArrayRef> {
+fn text_of(table: &MetadataTable, name: &str, unquote: bool) -> Result<ArrayRef> {
     let Some(values) = table.column(name) else {
         return Ok(new_null_array(&DataType::LargeUtf8, table.lines.len()));
     };

@@ -22,9 +22,9 @@ use crate::base::{Error, Result};
 const NOT_FINITE: char = '\0';
 
 /// Every column takes room in every row, so keys that are data would fill any memory.
-const MOST_COLUMNS: usize = 10_000;
+const MAX_COLUMNS: usize = 10_000;
 /// What is nested deeper stays JSON text. Readers of Arrow and Parquet give up at about twice this.
-const MOST_LEVELS: usize = 24;
+const MAX_LEVELS: usize = 24;
 
 /// Gathers objects into columns. Each value waits as JSON text, which is small, for its type.
 #[derive(Default)]
@@ -36,9 +36,9 @@ pub(crate) struct Records {
 impl Records {
     pub(crate) fn push(&mut self, record: Map<String, Value>, line: u64) -> Result<()> {
         for (name, value) in record {
-            if self.columns.len() == MOST_COLUMNS && !self.columns.contains_key(&name) {
+            if self.columns.len() == MAX_COLUMNS && !self.columns.contains_key(&name) {
                 return Err(Error::invalid(format!(
-                    "there are over {MOST_COLUMNS} different keys, such as {name:?}; each would be a column"
+                    "there are over {MAX_COLUMNS} different keys, such as {name:?}; each would be a column"
                 )));
             }
             let column = self.columns.entry(name).or_default();
@@ -163,7 +163,7 @@ pub(super) fn typed(
     values: &[&Value],
     note: &mut dyn FnMut(String),
 ) -> Result<ArrayRef> {
-    typed_within(MOST_LEVELS, name, values, note)
+    typed_within(MAX_LEVELS, name, values, note)
 }
 
 fn typed_within(

@@ -1,7 +1,7 @@
 //! CSV and JSON tables, as people save them, to typed columns.
 //!
 //! `text` turns a file's bytes into text, `delimited` or `json` parses it, and `header` says what
-//! each column's name means. That gives a [`Table`], whose values have no types yet. `combine`
+//! each column's name means. That gives a [`MetadataTable`], whose values have no types yet. `combine`
 //! then types one column over all the tables of a source, so that every split agrees; `infer` and
 //! `numbers` make text into numbers only where nothing is lost. Which files a table names is for
 //! `layout` to find out.
@@ -20,5 +20,5 @@ pub(crate) use header::Role;
 pub(crate) use json::{Records, document as json_document};
 pub use options::ColumnType;
 pub(crate) use options::MetadataOptions;
-pub(crate) use table::{Table, names_files};
+pub(crate) use table::{MetadataTable, names_files};
 pub(crate) use text::{composed, decode as decode_text};

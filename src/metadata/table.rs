@@ -13,7 +13,7 @@ use super::{delimited, text};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, extension};
 use crate::feature::Features;
-use crate::shard::{Caches, Footer, Names, Reader, guarded, join};
+use crate::shard::{Names, ParquetFooter, ParquetReader, ShardCaches, guarded, join};
 use crate::storage::Context;
 use crate::value::has_cells;
 
@@ -35,14 +35,14 @@ pub(super) struct Parsed {
     pub(super) columns: Vec<(String, ArrayRef)>,
 }
 
-pub(crate) struct Table {
+pub(crate) struct MetadataTable {
     pub(crate) name: String,
     pub(super) spelling: Spelling,
     pub(crate) lines: Vec<u64>,
     pub(crate) columns: Vec<(Heading, ArrayRef)>,
 }
 
-impl Table {
+impl MetadataTable {
     /// Reads the file in the format that its name gives.
     pub(crate) fn read(
         name: &str,
@@ -105,7 +105,7 @@ impl Table {
     }
 
     /// Says which row an error is about.
-    pub(crate) fn blame(&self, error: Error, row: usize) -> Error {
+    pub(crate) fn locate_error(&self, error: Error, row: usize) -> Error {
         error.followed_by(format_args!(" ({})", self.place(row))).in_file(&self.name)
     }
 
@@ -172,7 +172,7 @@ fn arrow_names(one_row: &ArrayRef) -> Option<Vec<String>> {
 /// Whether a Parquet file is a table that names files, and not a shard that holds them.
 pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limits) -> bool {
     // The dataset reader says best what is wrong with a damaged file.
-    let Ok(footer) = guarded(|| Footer::read(file, 0, limits)) else { return false };
+    let Ok(footer) = guarded(|| ParquetFooter::read(file, 0, limits)) else { return false };
     let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
@@ -181,10 +181,12 @@ pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limit
 
 fn parquet(file: &Blob, limits: &Limits) -> Result<Parsed> {
     let file = &file.read_all()?.into();
-    let footer = &Footer::read(file, 0, limits)?;
+    let footer = &ParquetFooter::read(file, 0, limits)?;
     limits.check(Limit::InflatedBytes, footer.inflated_size(), "the table's inflated size")?;
-    let (reader, rows) =
-        (Reader { file, footer, limits, caches: &Caches::new(), shard: 0 }, footer.rows());
+    let (reader, rows) = (
+        ParquetReader { file, footer, limits, caches: &ShardCaches::new(), shard: 0 },
+        footer.rows(),
+    );
     let column = |(place, field): (usize, &FieldRef)| {
         let mut pieces = Vec::new();
         reader.read(place, 0..rows, Names::Needed, &mut pieces)?;

@@ -133,7 +133,7 @@ fn verify_rows(
                 }
             }
             for error in errors {
-                report.bad.push(about_the_data(dataset.blame(error, row, column))?);
+                report.bad.push(about_the_data(dataset.locate_error(error, row, column))?);
             }
         }
         after_row();
@@ -197,5 +197,5 @@ fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool>
         }
         Ok(true)
     };
-    run().map_err(|error| file.blame(error))
+    run().map_err(|error| file.locate_error(error))
 }

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::config::ParameterConfig;
-use crate::base::{Error, Limits, Result, Stream};
+use crate::base::{Error, Limits, Result, SplitMix64};
 use crate::tensor::{DType, Order, Tensor};
 
 /// Values drawn before they are cast, so that a large parameter is never held as `f64`.
@@ -22,7 +22,7 @@ pub(super) fn draw(config: &ParameterConfig, seed: u64) -> Result<Tensor> {
         true => (0.0, (config.fan_in() as f64).sqrt().recip()),
         false => (config.option("initial_mean")?, config.option("initial_std")?),
     };
-    let standard: fn(&mut Stream) -> f64 = match config.option::<i32>("initial_strategy")? {
+    let standard: fn(&mut SplitMix64) -> f64 = match config.option::<i32>("initial_strategy")? {
         0 => |rng| (-2.0 * (1.0 - rng.fraction()).ln()).sqrt() * (TAU * rng.fraction()).cos(),
         1 => |rng| 2.0 * rng.fraction() - 1.0,
         other => {
@@ -30,7 +30,7 @@ pub(super) fn draw(config: &ParameterConfig, seed: u64) -> Result<Tensor> {
             return Err(Error::invalid(why));
         }
     };
-    let mut rng = Stream(xxh3_64_with_seed(config.name().as_bytes(), seed));
+    let mut rng = SplitMix64(xxh3_64_with_seed(config.name().as_bytes(), seed));
     Tensor::build(info, Order::C, |out| {
         out.chunks_mut(BATCH * dtype.size()).try_for_each(|batch| {
             let count = batch.len() / dtype.size();

@@ -13,11 +13,11 @@ use futures::future::BoxFuture;
 use reqwest::{Response, StatusCode, header};
 use tokio::sync::Mutex;
 
+use super::client::{HttpClient, content_range, cut_short, number, text};
 use super::file::{Content, Origin};
-use super::pieces::{LONGEST_REQUEST, split};
-use super::retry::{Attempt, Setback};
+use super::range_map::{LONGEST_REQUEST, split};
+use super::retry::{Attempt, RetryError};
 use super::runtime::{Memo, on_disk_thread};
-use super::web::{Web, content_range, cut_short, number, text};
 use super::{changed, network_error};
 use crate::base::{Error, Result};
 
@@ -32,7 +32,7 @@ pub(super) trait Address: Send + Sync + 'static {
     /// A successful answer to a request for `range`, from that version.
     fn request(
         &self,
-        web: &Web,
+        web: &HttpClient,
         range: &Range<u64>,
     ) -> impl Future<Output = Attempt<Response>> + Send;
 }
@@ -48,7 +48,7 @@ impl<A: Address> Origin for Download<A> {
         content: &Content,
         range: Range<u64>,
     ) -> Result<BoxFuture<'static, Result<Bytes>>> {
-        let (web, content) = (Web::new(&content.settings)?, content.clone());
+        let (web, content) = (HttpClient::new(&content.settings)?, content.clone());
         Ok(async move { self.download(&web, &content, range).await }.boxed())
     }
 }
@@ -58,7 +58,12 @@ impl<A: Address> Download<A> {
         Self { address, has_ignored_range: AtomicBool::new(false) }
     }
 
-    async fn download(&self, web: &Web, content: &Content, range: Range<u64>) -> Result<Bytes> {
+    async fn download(
+        &self,
+        web: &HttpClient,
+        content: &Content,
+        range: Range<u64>,
+    ) -> Result<Bytes> {
         let mut tries = web.tries();
         let mut buffer = Vec::with_capacity((range.end - range.start) as usize);
         loop {
@@ -68,7 +73,7 @@ impl<A: Address> Download<A> {
                 .await
             {
                 Ok(()) => return Ok(buffer.into()),
-                Err(Setback::Passing(..)) if buffer.len() - before >= GOOD_PROGRESS => {}
+                Err(RetryError::Passing(..)) if buffer.len() - before >= GOOD_PROGRESS => {}
                 Err(setback) => tries.after(setback).await?,
             }
         }
@@ -77,7 +82,7 @@ impl<A: Address> Download<A> {
     /// Adds `range` to `buffer`, or as much of its start as arrives.
     async fn append(
         &self,
-        web: &Web,
+        web: &HttpClient,
         content: &Content,
         range: Range<u64>,
         buffer: &mut Vec<u8>,
@@ -113,7 +118,12 @@ impl<A: Address> Download<A> {
     }
 
     /// An answer that starts where `range` does, or else holds the whole file.
-    async fn request(&self, web: &Web, content: &Content, range: &Range<u64>) -> Attempt<Response> {
+    async fn request(
+        &self,
+        web: &HttpClient,
+        content: &Content,
+        range: &Range<u64>,
+    ) -> Attempt<Response> {
         let response = self.address.request(web, range).await?;
         require_plain(&response)?;
         let len = match (response.status(), content_range(&response)) {
@@ -125,7 +135,7 @@ impl<A: Address> Download<A> {
                 len
             }
             _ => {
-                return Err(Setback::Passing(
+                return Err(RetryError::Passing(
                     network_error("the server sent other bytes than were asked for"),
                     None,
                 ));
@@ -154,7 +164,7 @@ fn append_copy(copy: &File, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<(
 }
 
 /// Keeps a whole answer, unless another request is already doing so.
-async fn whole_copy(web: &Web, content: &Content, response: Response) -> Attempt<Arc<File>> {
+async fn whole_copy(web: &HttpClient, content: &Content, response: Response) -> Attempt<Arc<File>> {
     let slot = COPIES.get_or(content.id, Arc::default);
     let Ok(mut copy) = slot.try_lock() else {
         drop(response);
@@ -180,7 +190,7 @@ async fn whole_copy(web: &Web, content: &Content, response: Response) -> Attempt
 }
 
 /// Writes a body to a temporary file, and stops once it is longer than `most`.
-pub(super) async fn save(web: &Web, response: Response, most: u64) -> Attempt<(File, u64)> {
+pub(super) async fn save(web: &HttpClient, response: Response, most: u64) -> Attempt<(File, u64)> {
     let no_room = |error| Error::from(error).during("cannot download into the temporary folder");
     let (mut file, mut len) = (tempfile::tempfile().map_err(no_room)?, 0);
     let mut body = web.body(response);

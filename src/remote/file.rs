@@ -11,7 +11,7 @@ use lru::LruCache;
 use tokio::sync::Semaphore;
 
 use super::cache::Cache;
-use super::pieces::Pieces;
+use super::range_map::RangeMap;
 use super::runtime::{Memo, Pending, Stop, on_disk_thread};
 use super::settings::Settings;
 use crate::base::{Cancel, ErrorKind, PerProcess, Result, lock, zeroed};
@@ -22,7 +22,7 @@ const MEMORY_BYTES: u64 = 64 << 20;
 const AWAITED_REQUESTS: usize = 32;
 const EARLY_REQUESTS: usize = 16;
 
-static KNOWN: Memo<Arc<Mutex<Known>>> = Memo::new(8192);
+static KNOWN: Memo<Arc<Mutex<CachedRanges>>> = Memo::new(8192);
 
 /// Gives the bytes of one version of a file.
 pub(super) trait Origin: Send + Sync + 'static {
@@ -110,8 +110,8 @@ fn shared() -> &'static Shared {
 
 /// What this process knows to be stored, or on its way, of one content.
 #[derive(Default)]
-struct Known {
-    pieces: Pieces<Piece>,
+struct CachedRanges {
+    pieces: RangeMap<Piece>,
     next_scan: Option<Instant>,
 }
 
@@ -121,7 +121,7 @@ enum Piece {
     Coming(Pending<Bytes>),
 }
 
-impl Known {
+impl CachedRanges {
     /// Learns what other processes have stored. A long listing is repeated less often.
     fn scan(&mut self, content: &Content) {
         let began = Instant::now();
@@ -151,7 +151,7 @@ enum Need {
 }
 
 impl RemoteFile {
-    fn known(&self) -> Arc<Mutex<Known>> {
+    fn known(&self) -> Arc<Mutex<CachedRanges>> {
         KNOWN.get_or(self.content.id, Arc::default)
     }
 
@@ -161,7 +161,7 @@ impl RemoteFile {
         wanted: &[Range<u64>],
         need: Need,
         stop: &Stop,
-    ) -> Result<(Pieces<Piece>, Vec<Range<u64>>)> {
+    ) -> Result<(RangeMap<Piece>, Vec<Range<u64>>)> {
         let shared = self.known();
         let mut known = lock(&shared);
         let mut requests = known.pieces.requests(wanted, self.content.len);
@@ -173,7 +173,7 @@ impl RemoteFile {
             let coming = self.request(range.clone(), need, stop.clone(), shared.clone())?;
             known.pieces.insert(range.clone(), Piece::Coming(coming));
         }
-        let mut needed = Pieces::default();
+        let mut needed = RangeMap::default();
         for (range, piece) in wanted.iter().flat_map(|range| known.pieces.covering(range.clone())) {
             needed.insert(range, piece.clone());
         }
@@ -185,7 +185,7 @@ impl RemoteFile {
         range: Range<u64>,
         need: Need,
         stop: Stop,
-        known: Arc<Mutex<Known>>,
+        known: Arc<Mutex<CachedRanges>>,
     ) -> Result<Pending<Bytes>> {
         let fetch = self.origin.clone().fetch(&self.content, range.clone())?;
         let lane = if need == Need::Soon { &shared().early } else { &shared().awaited };

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use reqwest::{Method, Response, StatusCode, header};
 
+use super::client::{HttpClient, Target, bare_etag, content_range, number, refusal, text};
 use super::download::{Address, Download, require_plain, save};
 use super::file::Content;
 use super::retry::Attempt;
 use super::runtime::Stop;
 use super::settings::Settings;
-use super::web::{Target, Web, bare_etag, content_range, number, refusal, text};
 use super::{cache_key, changed};
 use crate::base::{Error, Limit, Result};
 use crate::blob::{Access, Blob, LocalFile, Location};
@@ -57,13 +57,13 @@ pub(super) fn open(location: &Location, access: &Access) -> Result<Option<Blob>>
     if url.path().ends_with('/') && url.query().is_none() {
         return Ok(None);
     }
-    let web = Web::new(&Settings::from_environment()?)?;
+    let web = HttpClient::new(&Settings::from_environment()?)?;
     let (asked, access) = (Target { url: url.clone(), token: None }, access.clone());
     Stop::new(&access.cancel)
         .run(async move { web.tries().run(|| probe(&web, &asked, &access)).await })
 }
 
-async fn probe(web: &Web, asked: &Target, access: &Access) -> Attempt<Option<Blob>> {
+async fn probe(web: &HttpClient, asked: &Target, access: &Access) -> Attempt<Option<Blob>> {
     let (mut found, mut response) = web.fetch(Method::HEAD, asked, None).await?;
     if found.url.path().strip_suffix('/') == Some(asked.url.path()) {
         return Ok(None);
@@ -98,7 +98,7 @@ async fn probe(web: &Web, asked: &Target, access: &Access) -> Attempt<Option<Blo
 }
 
 /// The only way to learn the length of what a server streams.
-async fn download_whole(web: &Web, response: Response, access: &Access) -> Attempt<Blob> {
+async fn download_whole(web: &HttpClient, response: Response, access: &Access) -> Attempt<Blob> {
     if response.status() != StatusCode::OK {
         return Err(refusal(response.status()).into());
     }
@@ -109,7 +109,7 @@ async fn download_whole(web: &Web, response: Response, access: &Access) -> Attem
 }
 
 impl Address for WebFile {
-    async fn request(&self, web: &Web, range: &Range<u64>) -> Attempt<Response> {
+    async fn request(&self, web: &HttpClient, range: &Range<u64>) -> Attempt<Response> {
         let (_, mut response) = web.fetch(Method::GET, &self.found, Some(range)).await?;
         if response.status().is_client_error() && self.found != self.asked {
             (_, response) = web.fetch(Method::GET, &self.asked, Some(range)).await?;

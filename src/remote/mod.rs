@@ -2,17 +2,17 @@
 
 mod cache;
 mod cache_key;
+mod client;
 mod download;
 mod file;
 mod http;
 mod hub;
-mod pieces;
+mod range_map;
 mod retry;
 mod runtime;
 mod settings;
 mod store;
 mod upload;
-mod web;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::cache::Cache;

@@ -10,35 +10,35 @@ pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 /// The Hub counts requests in windows of five minutes.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(330);
 
-pub(super) enum Setback {
+pub(super) enum RetryError {
     Final(Error),
     /// With the wait that the server asked for, if it did.
     Passing(Error, Option<Duration>),
 }
 
-pub(super) type Attempt<T> = Result<T, Setback>;
+pub(super) type Attempt<T> = Result<T, RetryError>;
 
-impl From<Error> for Setback {
+impl From<Error> for RetryError {
     fn from(error: Error) -> Self {
         Self::Final(error)
     }
 }
 
-pub(super) struct Tries {
+pub(super) struct Backoff {
     failed: u32,
     retries: u32,
 }
 
-impl Tries {
+impl Backoff {
     pub(super) fn new(settings: &Settings) -> Self {
         Self { failed: 0, retries: settings.retries }
     }
 
     /// Waits until it is time for the next try, or gives up.
-    pub(super) async fn after(&mut self, setback: Setback) -> Result<()> {
+    pub(super) async fn after(&mut self, setback: RetryError) -> Result<()> {
         let (error, asked) = match setback {
-            Setback::Final(error) => return Err(error),
-            Setback::Passing(error, asked) => (error, asked),
+            RetryError::Final(error) => return Err(error),
+            RetryError::Passing(error, asked) => (error, asked),
         };
         let pause = FIRST_PAUSE.saturating_mul(1 << self.failed.min(16)).min(LONGEST_PAUSE);
         self.failed += 1;

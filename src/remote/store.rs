@@ -18,11 +18,11 @@ use object_store::{
 };
 use regex::Regex;
 
+use super::client::bare_etag;
 use super::file::{Content, Origin};
 use super::retry::{FIRST_PAUSE, LONGEST_PAUSE};
 use super::runtime::{Memo, Stop};
 use super::settings::Settings;
-use super::web::bare_etag;
 use super::{cache_key, changed};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 use crate::blob::{Access, Blob, Bucket, Entry, Served, fingerprint};

@@ -105,7 +105,7 @@ impl State {
 }
 
 /// The caches of one split. Each has its own budget, so that large pages do not push out footers.
-pub(crate) struct Caches {
+pub(crate) struct ShardCaches {
     pub(super) files: Cache,
     pub(super) indexes: Cache,
     pub(super) rows: Cache,
@@ -116,7 +116,7 @@ pub(crate) struct Caches {
 pub(super) const LOCAL_FILE: usize = 64;
 pub(super) const REMOTE_FILE: usize = 1;
 
-impl Caches {
+impl ShardCaches {
     pub(crate) fn new() -> Self {
         Self {
             files: Cache::new(64 * LOCAL_FILE),

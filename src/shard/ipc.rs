@@ -12,8 +12,8 @@ use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::{Message, root_as_footer, root_as_message};
 use bytes::{Buf, Bytes};
 
-use super::cache::{Caches, Key, Kind};
-use super::piece::{Piece, spans, starts};
+use super::cache::{Key, Kind, ShardCaches};
+use super::column_slice::{ColumnSlice, spans, starts};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 
@@ -144,8 +144,8 @@ impl IpcIndex {
         &self,
         column: usize,
         rows: Range<usize>,
-        (caches, shard): (&Caches, usize),
-        out: &mut Vec<Piece>,
+        (caches, shard): (&ShardCaches, usize),
+        out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         for (group, rows) in spans(&self.batch_starts, rows) {
             let key = |kind| Key { kind, shard, group, part: 0 };
@@ -178,7 +178,7 @@ impl IpcIndex {
                 };
                 Ok((array, weight))
             })?;
-            out.push(Piece::Arrow(array.slice(rows.start, rows.len())));
+            out.push(ColumnSlice::Arrow(array.slice(rows.start, rows.len())));
         }
         Ok(())
     }

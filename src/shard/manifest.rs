@@ -98,7 +98,7 @@ pub(crate) fn read_small(
 ) -> Result<Option<bytes::Bytes>> {
     let Some(blob) = folder.try_open(name)? else { return Ok(None) };
     let checked = context.limits().check(Limit::HeaderBytes, blob.len(), "the file's size");
-    checked.map_err(|error| blob.blame(error))?;
+    checked.map_err(|error| blob.locate_error(error))?;
     blob.read_all().map(Some)
 }
 

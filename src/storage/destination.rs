@@ -102,7 +102,7 @@ impl Destination {
         match self.top.place_of(name)? {
             Location::Local(path) => {
                 let mut file = local_file(&path)?;
-                file.write_all(content).map_err(blame(&path))?;
+                file.write_all(content).map_err(locate_error(&path))?;
                 file.commit_new()
             }
             place => remote::write_new(&place, content, &self.access),
@@ -113,9 +113,9 @@ impl Destination {
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
         match (self.top.place_of(from)?, self.top.place_of(to)?) {
             (Location::Local(from), Location::Local(to)) => {
-                make_folder(parent(&to)).map_err(blame(&to))?;
-                fs::rename(&from, &to).map_err(blame(&from))?;
-                sync_folder(parent(&to)).map_err(blame(&to))
+                make_folder(parent(&to)).map_err(locate_error(&to))?;
+                fs::rename(&from, &to).map_err(locate_error(&from))?;
+                sync_folder(parent(&to)).map_err(locate_error(&to))
             }
             (from, to) => remote::rename(&from, &to, &self.access),
         }
@@ -129,11 +129,11 @@ impl Destination {
         };
         match fs::remove_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            removed => removed.map_err(blame(path))?,
+            removed => removed.map_err(locate_error(path))?,
         }
         let mut around = path.ancestors().skip(1);
         let kept = around.find(|folder| *folder == top || fs::remove_dir(folder).is_err());
-        sync_folder(kept.unwrap_or(top)).map_err(blame(path))
+        sync_folder(kept.unwrap_or(top)).map_err(locate_error(path))
     }
 }
 
@@ -143,12 +143,12 @@ impl fmt::Display for Destination {
     }
 }
 
-fn blame(path: &Path) -> impl Fn(io::Error) -> Error {
+fn locate_error(path: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::from(error).in_file(path.display())
 }
 
 fn local_file(path: &Path) -> Result<AtomicFile> {
-    make_folder(parent(path)).map_err(blame(parent(path)))?;
+    make_folder(parent(path)).map_err(locate_error(parent(path)))?;
     AtomicFile::create(path)
 }
 

@@ -3,7 +3,7 @@
 use super::bitstream::inspector;
 use crate::base::Limits;
 use crate::blob::Blob;
-use crate::media::{Codec, Movie, Tables, move_index_first};
+use crate::media::{Codec, Movie, SampleTables, move_index_first};
 
 /// Reads the headers of packets, in the codec that `choice` picks.
 pub fn bitstream<'a>(choice: u8, extradata: &[u8], packets: impl Iterator<Item = &'a [u8]>) {
@@ -23,7 +23,7 @@ pub fn mp4(file: &Blob, limits: &Limits) {
     let Ok(movie) = Movie::read(file, &head, limits) else { return };
     movie.outline();
     for track in 0..3 {
-        if let Ok(Some(tables)) = Tables::read(&movie, track, limits) {
+        if let Ok(Some(tables)) = SampleTables::read(&movie, track, limits) {
             assert!(tables.offsets.len() == tables.sizes.len());
             assert!(tables.times.len() == tables.sizes.len());
         }

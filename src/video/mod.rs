@@ -30,8 +30,8 @@ cfg_select! {
         mod transcode;
         mod writer;
 
-        pub(crate) use convert::{Crop, View};
-        pub(crate) use decode::{Access, Engine};
+        pub(crate) use convert::{Crop, OutputSpec};
+        pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
         pub use reader::{Selection, VideoReader};
         pub(crate) use spread::spread;

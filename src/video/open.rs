@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Container, Demuxer, Lead, SOUND_FORMATS, StreamChoice, StreamInfo};
+use crate::media::{Container, Demuxer, IndexSource, SOUND_FORMATS, StreamChoice, StreamInfo};
 use crate::storage::Context;
 
 /// Opens the video stream that was asked for, or else the default one, or else the largest.
@@ -12,7 +12,7 @@ pub(super) fn open_video(
     blob: Blob,
     stream: Option<usize>,
     context: &Context,
-) -> Result<(Container, Lead)> {
+) -> Result<(Container, IndexSource)> {
     let choose = &|streams: &[StreamInfo]| choose_stream(streams, stream);
     Container::open(blob, StreamChoice { check_format: refuse_sound, choose }, context)
 }

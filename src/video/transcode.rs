@@ -7,16 +7,16 @@ use super::writer::{Colors, Sink};
 use super::{Selection, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Clock, Demuxer, EncoderSettings, Matrix, Muxer, Packet, Size, Stream};
+use crate::media::{Clock, ColorMatrix, Demuxer, EncoderSettings, Muxer, Packet, Size, Stream};
 use crate::storage::Context;
 
 /// Fixed runs of seven B-frames that nothing refers to, so that a sparse read drops most packets.
 const X264_STRUCTURE: &str =
     "keyint=16:min-keyint=16:scenecut=0:bframes=7:b-adapt=0:b-pyramid=none";
 /// Fine enough that frames which share a time can be set a tick apart unnoticed.
-const LEAST_TICKS_PER_SECOND: u32 = 10_000;
+const MIN_TICKS_PER_SECOND: u32 = 10_000;
 /// Durations are 32-bit fields.
-const MOST_TICKS_PER_SECOND: u32 = 1_200_000;
+const MAX_TICKS_PER_SECOND: u32 = 1_200_000;
 
 /// Writes an MP4 with the same frames at the same times. The same input gives the same bytes.
 pub(crate) fn transcode(
@@ -42,9 +42,9 @@ pub(crate) fn transcode(
         .map(|stream| Sound::open(blob, stream.index, source.start_time))
         .collect::<Result<Vec<_>>>()?;
     let matrix =
-        Matrix::NAMES.iter().find(|(_, name)| source.color_matrix.as_deref() == Some(name));
+        ColorMatrix::NAMES.iter().find(|(_, name)| source.color_matrix.as_deref() == Some(name));
     let colors = Colors {
-        matrix: matrix.map_or(Matrix::Bt601, |(matrix, _)| *matrix),
+        matrix: matrix.map_or(ColorMatrix::Bt601, |(matrix, _)| *matrix),
         full_range: source.full_range && source.pixel_format.starts_with("yuv"),
     };
     let x264 = [("preset", "faster"), ("tune", "fastdecode"), ("x264-params", X264_STRUCTURE)];
@@ -101,8 +101,8 @@ fn shrunk(source: &VideoMetadata, short_side: u32) -> Size {
 
 /// The same times from zero and strictly rising, with the ticks in a second.
 fn retimed(ticks: &[i64], clock: Clock) -> (Vec<i64>, u32) {
-    let per_second = (clock.denominator * LEAST_TICKS_PER_SECOND.div_ceil(clock.denominator))
-        .min(MOST_TICKS_PER_SECOND);
+    let per_second = (clock.denominator * MIN_TICKS_PER_SECOND.div_ceil(clock.denominator))
+        .min(MAX_TICKS_PER_SECOND);
     let (target, mut last) = (Clock::new((1, per_second)), -1);
     let retime = |tick: &i64| {
         last = target.ticks(clock.seconds(tick - ticks[0])).max(last + 1);

@@ -11,5 +11,5 @@ mod stage;
 mod writer;
 
 pub use options::WriteOptions;
-pub(crate) use stage::{Existing, Move, Stage};
+pub(crate) use stage::{IfExists, Move, Stage};
 pub use writer::DatasetWriter;

@@ -10,12 +10,12 @@ use indexmap::IndexMap;
 use super::old_splits::OldSplits;
 use crate::dataset::Dataset;
 use crate::shard::{
-    MANIFEST, MAX_CELL_BYTES, Manifest, Piece, ShardEntry, ShardSummary, ShardWriter,
+    ColumnSlice, MANIFEST, MAX_CELL_BYTES, Manifest, ShardEntry, ShardSummary, ShardWriter,
     check_split_name, join, shard_name,
 };
 
 use super::options::WriteOptions;
-use super::stage::{Existing, Move, Stage};
+use super::stage::{IfExists, Move, Stage};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, is_url, location, relative};
 use crate::feature::storage::file_name;
@@ -25,7 +25,7 @@ use crate::storage::{Context, Destination, Output};
 use crate::value::{Value, has_cells};
 
 /// Each row adds a checksum to the footer, which a reader fetches whole.
-const MOST_SHARD_ROWS: u64 = 1 << 20;
+const MAX_SHARD_ROWS: u64 = 1 << 20;
 /// How many rows of another dataset are read at a time.
 const COPIED_ROWS: usize = 16;
 const STAGED_PREFIX: &str = "rows-";
@@ -95,7 +95,7 @@ impl DatasetWriter {
         let may_extend = options.keeps_other_splits
             && Destination::new(out, &options.context)?.read(MANIFEST)?.is_some();
         let existing =
-            if options.overwrite || may_extend { Existing::Replace } else { Existing::Refuse };
+            if options.overwrite || may_extend { IfExists::Replace } else { IfExists::Refuse };
         let stage = Stage::open(out, existing, &options.context)?;
         let old = may_extend
             .then(|| OldSplits::check(out, &stage, features, &options))
@@ -225,7 +225,7 @@ impl DatasetWriter {
                 checked.iter().try_for_each(|column| dataset.verify_checksum(row, column))?;
                 self.push(split, values, Some(dataset.context_at(row))).map_err(
                     |error| match error.column() {
-                        Some(column) => dataset.blame(error.clone(), row, column),
+                        Some(column) => dataset.locate_error(error.clone(), row, column),
                         None => error,
                     },
                 )?;
@@ -249,7 +249,7 @@ impl DatasetWriter {
         let is_full = |shard: &ShardWriter<Output>| {
             shard.rows() > 0
                 && (shard.size() + size > self.options.shard_size
-                    || (size > 0 && shard.rows() >= MOST_SHARD_ROWS))
+                    || (size > 0 && shard.rows() >= MAX_SHARD_ROWS))
         };
         if self.splits[split].current.as_ref().is_some_and(|(_, shard)| is_full(shard)) {
             self.splits[split].close_shard()?;
@@ -390,7 +390,7 @@ fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
         && array.len() == 1
     {
         let cast = feature.cast(&Field::new("", array.data_type().clone(), true), array)?;
-        return join(cast.into_iter().map(Piece::Arrow).collect(), &feature.data_type())
+        return join(cast.into_iter().map(ColumnSlice::Arrow).collect(), &feature.data_type())
             .map(Value::Arrow);
     }
     value.map_classes(feature, &|value, classes| match value {

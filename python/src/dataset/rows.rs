@@ -279,8 +279,13 @@ impl PyDataset {
         let (dataset, row) = (&self.inner, self.row_number(row)?);
         let open = || {
             let column = column.map_or_else(|| dataset.only_column("Video"), Ok)?;
-            let null =
-                || dataset.blame(Error::new(ErrorKind::Invalid, "the cell is null"), row, &column);
+            let null = || {
+                dataset.locate_error(
+                    Error::new(ErrorKind::Invalid, "the cell is null"),
+                    row,
+                    &column,
+                )
+            };
             dataset.blob(row, &column, item)?.ok_or_else(null)
         };
         helpers(py)?.call_method1("as_file", (NativeFile::new(&py.detach(open).or_raise()?),))

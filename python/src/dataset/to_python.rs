@@ -46,7 +46,7 @@ impl Place<'_> {
                 let (dataset, row, column) =
                     (self.dataset.clone(), self.row, self.column.to_owned());
                 decode_cell(py, &file, cell, self.dataset.context_at(row), move |error| {
-                    dataset.blame(error, row, &column)
+                    dataset.locate_error(error, row, &column)
                 })
             }
             Value::List(items) => {
@@ -112,7 +112,7 @@ impl Place<'_> {
                 reelset::ErrorKind::Invalid,
                 format!("Python cannot hold this time: {error}"),
             );
-            crate::common::exception(&self.dataset.blame(error, self.row, self.column))
+            crate::common::exception(&self.dataset.locate_error(error, self.row, self.column))
         })
     }
 }

@@ -82,7 +82,7 @@ impl PyVideoReader {
             }
         };
         py.detach(|| {
-            run().map_err(|error| self.blame.iter().fold(error, |error, blame| blame(error)))
+            run().map_err(|error| self.blame.iter().fold(error, |error, blame| locate_error(error)))
         })
         .or_raise()
     }

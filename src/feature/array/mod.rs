@@ -132,7 +132,7 @@ impl Array {
     #[doc(hidden)]
     pub fn open_checked(&self, blob: Blob, context: &Context) -> Result<ArrayFile> {
         let file = ArrayFile::from_blob(blob.clone(), context)?;
-        self.check(&file.info(file.only_name()?)?).map_err(|error| blob.blame(error))?;
+        self.check(&file.info(file.only_name()?)?).map_err(|error| blob.locate_error(error))?;
         Ok(file)
     }
 

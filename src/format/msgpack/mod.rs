@@ -43,7 +43,9 @@ use crate::storage::Context;
 /// Reads a document. Arrays borrow from a blob that is in memory.
 pub fn read(file: &Blob, limits: &Limits) -> Result<Value> {
     let document = read::parse(file, limits);
-    document.and_then(|d| d.try_map(&|stored| stored.read(None, limits))).map_err(|e| file.blame(e))
+    document
+        .and_then(|d| d.try_map(&|stored| stored.read(None, limits)))
+        .map_err(|e| file.locate_error(e))
 }
 
 /// Writes any serde value. Structs become maps, which Python reads as dicts.

@@ -31,7 +31,9 @@ const FIRST_READ: u64 = 512;
 
 /// Reads an array. A blob in memory is borrowed, not copied.
 pub fn read(file: &Blob, limits: &Limits) -> Result<Tensor> {
-    open(file, limits).and_then(|stored| stored.read(None, limits)).map_err(|e| file.blame(e))
+    open(file, limits)
+        .and_then(|stored| stored.read(None, limits))
+        .map_err(|e| file.locate_error(e))
 }
 
 /// Writes an array with the byte order and memory order that it has.

@@ -15,8 +15,8 @@ use crate::tensor::{Tensor, TensorInfo, repeat_item};
 /// Requests in flight for a remote store, whose threads mostly wait.
 pub(super) const REMOTE_THREADS: usize = 16;
 /// With more chunks than this, a listing is cheaper than asking for each that may be missing.
-const MOST_PROBED: usize = 1 << 14;
-const MOST_BANDS: usize = 1 << 12;
+const MAX_PROBED: usize = 1 << 14;
+const MAX_BANDS: usize = 1 << 12;
 /// Below this size an array is decoded sooner than a thread starts.
 const PARALLEL_FROM: usize = 1 << 18;
 
@@ -98,7 +98,7 @@ impl Array {
             false if size_of_val(out) >= PARALLEL_FROM => cores(),
             false => 1,
         };
-        let starts = grid.band_starts(MOST_BANDS);
+        let starts = grid.band_starts(MAX_BANDS);
         let mut bands = Vec::new();
         for start in starts.iter().rev() {
             let (before, band) = out.split_at_mut(start * width);
@@ -116,7 +116,7 @@ impl Array {
             put(file, &overlap, &|step| step(&mut lock(&bands[band])[offset..]))
                 .map_err(|error| error.during(format_args!("chunk {key}")))
         };
-        if grid.count() > MOST_PROBED && self.folder.can_list() {
+        if grid.count() > MAX_PROBED && self.folder.can_list() {
             let stored = self.folder.list()?;
             return try_map(stored.iter().filter_map(|e| grid.index_of(&e.name)), threads, read)
                 .map(drop);

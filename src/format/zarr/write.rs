@@ -22,7 +22,7 @@ use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 
 const CHUNK_BYTES: usize = 1 << 20;
 /// The largest array that becomes one chunk for the sake of its filters.
-const MOST_UNCUT: usize = 256 << 20;
+const MAX_UNCUT: usize = 256 << 20;
 /// Chunks that each thread encodes before they are stored, which bounds the memory held.
 const CHUNKS_A_ROUND: usize = 8;
 
@@ -127,7 +127,7 @@ fn write_array(
 /// of each, and `shuffle` needs whole elements.
 fn cuts_upset_filters(metadata: &Metadata, tensor: &Tensor, fill: &Bytes) -> Result<bool> {
     let minds = |f: &Value| f["id"] == "shuffle" || f["id"] == "delta" && !f["astype"].is_null();
-    let is_small = (1..=MOST_UNCUT).contains(&metadata.array.byte_len());
+    let is_small = (1..=MAX_UNCUT).contains(&metadata.array.byte_len());
     if !is_small || metadata.chunk == metadata.array || !metadata.filters.iter().any(minds) {
         return Ok(false);
     }

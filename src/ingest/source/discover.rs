@@ -12,8 +12,8 @@ use crate::blob::{Blob, Entry, extension, has_extension, redacted};
 use crate::dataset::is_table_file;
 use crate::ingest::options::BuildOptions;
 use crate::ingest::report::{SkippedFile, some_of};
-use crate::layout::tables::{Findings, Sheet, kind_by_name};
-use crate::layout::{loose, tables as metadata};
+use crate::layout::tables::{FileTable, Findings, kind_by_name};
+use crate::layout::{media_folder, tables as metadata};
 use crate::media::looks_like_video;
 use crate::metadata::{MetadataOptions, names_files};
 use crate::shard::{MANIFEST, UNFINISHED};
@@ -71,7 +71,7 @@ impl Discovery<'_> {
         } else if metadata::is_table_name(&name) {
             self.of_table(folder, &name, &blob)
         } else if matches!(format.as_str(), "xlsx" | "xls" | "ods" | "numbers") {
-            Err(blob.blame(Error::unsupported("this is a workbook; save its sheet as CSV")))
+            Err(blob.locate_error(Error::unsupported("this is a workbook; save its sheet as CSV")))
         } else if is_archive_name(&name) || looks_like_archive(&head) {
             let mut findings = Findings::default();
             let tree = Tree::of_archive(
@@ -84,16 +84,16 @@ impl Discovery<'_> {
             } else {
                 self.of_tree(tree, findings)
             }
-        } else if loose::is_video_name(&name) {
+        } else if media_folder::is_video_name(&name) {
             let tree =
                 Tree::new(folder.clone(), vec![entry_of(&folder, name, &blob)?], self.context());
             self.of_tree(tree, Findings::default())
         } else if looks_like_video(&head) {
-            Err(blob.blame(Error::invalid(
+            Err(blob.locate_error(Error::invalid(
                 "give this video its usual extension, or list it in a metadata file",
             )))
         } else {
-            Err(blob.blame(Error::invalid(
+            Err(blob.locate_error(Error::invalid(
                 "this is not a video, a metadata file, an archive or a dataset",
             )))
         }
@@ -112,8 +112,8 @@ impl Discovery<'_> {
         let mut source = self.of_dataset(&folder.location())?;
         // What lies in `files/` may belong to a split that was not asked for.
         let is_passed_over = |name: &&str| {
-            loose::is_video_name(name)
-                && !(loose::is_junk(name) || has_manifest && name.starts_with("files/"))
+            media_folder::is_video_name(name)
+                && !(media_folder::is_junk(name) || has_manifest && name.starts_with("files/"))
                 && !source.sheet.files.contains(*name)
         };
         let videos: Vec<&str> =
@@ -186,7 +186,8 @@ impl Discovery<'_> {
         let context = self.context();
         let has_table = !metadata::tables_in(&tree.entries)?.is_empty();
         // A table beside nothing but archives names their members.
-        let has_videos = || tree.entries.iter().any(|entry| loose::is_video_name(&entry.name));
+        let has_videos =
+            || tree.entries.iter().any(|entry| media_folder::is_video_name(&entry.name));
         if !(tree.is_archive() || has_table && has_videos()) {
             tree.open_archives(has_table, context, &mut findings)?;
         }
@@ -199,7 +200,7 @@ impl Discovery<'_> {
                 .read(&mut used, &mut findings)?
         } else {
             let (open, entries) = (&|name: &str| tree.open(name), &|| Some(&tree.entries[..]));
-            let reader = metadata::Reader {
+            let reader = metadata::TableReader {
                 open,
                 entries,
                 options: self.metadata,
@@ -225,7 +226,8 @@ impl Discovery<'_> {
         // Its rows may name files in the output, which must not look missing.
         let entries = &|| listing.get_or_init(|| folder.list().ok()).as_deref();
         let (options, context) = (self.metadata, self.context());
-        let reader = metadata::Reader { open, entries, options, context, keep_bad_rows: false };
+        let reader =
+            metadata::TableReader { open, entries, options, context, keep_bad_rows: false };
         let sheet = reader.read(&[name], &mut findings)?;
         let is_own = !folder.is_remote();
         let mut listing = listing.into_inner().flatten().unwrap_or_default();
@@ -242,7 +244,13 @@ impl Discovery<'_> {
     }
 
     /// The links of a table that `is_own` may lead anywhere.
-    fn source(&self, sheet: Sheet, tree: Tree, is_own: bool, findings: Findings) -> Result<Source> {
+    fn source(
+        &self,
+        sheet: FileTable,
+        tree: Tree,
+        is_own: bool,
+        findings: Findings,
+    ) -> Result<Source> {
         let rooted = self.context().rooted(tree.root.clone());
         Source::new(
             sheet,
@@ -278,12 +286,14 @@ fn entry_of(folder: &Folder, name: String, file: &Blob) -> Result<Entry> {
 
 /// Whether these files are a dataset's, and not media to make one from.
 fn is_dataset(entries: &[Entry]) -> Result<bool> {
-    let visible =
-        || entries.iter().map(|entry| entry.name.as_str()).filter(|name| !loose::is_junk(name));
+    let visible = || {
+        entries.iter().map(|entry| entry.name.as_str()).filter(|name| !media_folder::is_junk(name))
+    };
     let is_table = |name: &str| has_extension(name, &["parquet", "arrow"]);
     let is_shard =
         |name: &str| is_table(name) && (name.starts_with("data/") || name.contains("-00000"));
-    let has_media = visible().any(|name| loose::is_video_name(name) || is_archive_name(name));
+    let has_media =
+        visible().any(|name| media_folder::is_video_name(name) || is_archive_name(name));
     Ok(entries.iter().any(|entry| [MANIFEST, UNFINISHED].contains(&entry.name.as_str()))
         || metadata::tables_in(entries)?.is_empty()
             && visible().any(|name| if has_media { is_shard(name) } else { is_table(name) }))
@@ -301,7 +311,7 @@ fn unused<'a>(tree: &'a Tree, used: &[bool]) -> (Vec<&'a str>, Vec<&'a str>) {
         .zip(used)
         .filter(|(_, used)| !**used)
         .map(|(entry, _)| entry.name.as_str());
-    left.filter(|name| !loose::is_junk(name) && !is_paperwork(name))
+    left.filter(|name| !media_folder::is_junk(name) && !is_paperwork(name))
         .partition(|name| kind_by_name(name).is_some())
 }
 

@@ -18,12 +18,12 @@ use super::report::SkippedFile;
 use crate::base::{Error, Result, try_map};
 use crate::blob::{Blob, Entry, redacted};
 use crate::feature::storage;
-use crate::layout::tables::{Findings, Sheet, Slot, is_outside};
+use crate::layout::tables::{FileRefs, FileTable, Findings, is_outside};
 use crate::metadata::composed;
 use crate::storage::Context;
 
 pub(super) struct Source {
-    pub(super) sheet: Sheet,
+    pub(super) sheet: FileTable,
     /// One for each of `sheet.files`.
     files: Vec<File>,
     tree: Option<Tree>,
@@ -47,7 +47,7 @@ enum File {
 impl Source {
     /// Looks up every file that the tree does not list with `open`, and drops the rows of those that fail.
     fn new(
-        mut sheet: Sheet,
+        mut sheet: FileTable,
         tree: Option<Tree>,
         open: impl Fn(&str) -> Result<(String, Blob)> + Sync,
         mut findings: Findings,
@@ -82,9 +82,11 @@ impl Source {
         for rows in splits.values_mut() {
             rows.retain(|row| {
                 let fault =
-                    sheet.slots(*row).flat_map(Slot::files).find_map(|file| match &files[*file] {
-                        File::Bad(fault) => Some(fault.clone()),
-                        _ => None,
+                    sheet.slots(*row).flat_map(FileRefs::files).find_map(|file| {
+                        match &files[*file] {
+                            File::Bad(fault) => Some(fault.clone()),
+                            _ => None,
+                        }
                     });
                 fault.map(|fault| findings.faults.push(fault)).is_none()
             });

@@ -10,15 +10,15 @@ use crate::base::{Error, Limit, Result, try_map};
 use crate::blob::extension;
 use crate::feature::ClassLabel;
 use crate::ingest::report::some_of;
-use crate::layout::tables::{Column, Findings, Sheet, Slot, file_feature, kind_by_name};
-use crate::layout::{loose, splits};
+use crate::layout::tables::{Column, FileRefs, FileTable, Findings, file_feature, kind_by_name};
+use crate::layout::{media_folder, splits};
 use crate::metadata::{
-    ColumnType, MetadataOptions, Records, Table, composed, decode_text, json_document,
+    ColumnType, MetadataOptions, MetadataTable, Records, composed, decode_text, json_document,
 };
 use crate::storage::Context;
 
 /// More distinct names than this between a sample's key and its extension are not cameras.
-const MOST_CAMERAS: usize = 16;
+const MAX_CAMERAS: usize = 16;
 /// Sidecars are read this many samples at a time.
 const WINDOW: usize = 1024;
 
@@ -41,7 +41,7 @@ pub(super) struct Samples<'a> {
 
 impl Samples<'_> {
     /// Marks in `used` every file that a row took, or that a fault names.
-    pub(super) fn read(&self, used: &mut [bool], findings: &mut Findings) -> Result<Sheet> {
+    pub(super) fn read(&self, used: &mut [bool], findings: &mut Findings) -> Result<FileTable> {
         let all = self.group();
         for sample in &all {
             let files = sample.files.iter().map(|(_, file)| file).chain(&sample.sidecars);
@@ -51,11 +51,12 @@ impl Samples<'_> {
         let own_names: Vec<_> =
             all.iter().map(|sample| composed(self.tree.own_name(first(sample)))).collect();
         let own_names: Vec<&str> = own_names.iter().map(AsRef::as_ref).collect();
-        let labels = loose::arrange(&own_names).labels.or_else(|| self.forced_labels(&own_names));
+        let labels =
+            media_folder::arrange(&own_names).labels.or_else(|| self.forced_labels(&own_names));
         if labels.is_none() {
             findings.notes.extend(why_unlabelled(&own_names));
         }
-        let mut columns: IndexMap<&str, (Option<ColumnType>, Vec<Slot>)> = IndexMap::new();
+        let mut columns: IndexMap<&str, (Option<ColumnType>, Vec<FileRefs>)> = IndexMap::new();
         for (column, file) in all.iter().flat_map(|sample| &sample.files) {
             columns
                 .entry(column)
@@ -64,7 +65,8 @@ impl Samples<'_> {
         let taken: Vec<&str> =
             columns.keys().copied().chain(labels.as_ref().map(|_| "label")).collect();
 
-        let (mut sheet, mut records, mut kept) = (Sheet::default(), Records::default(), Vec::new());
+        let (mut sheet, mut records, mut kept) =
+            (FileTable::default(), Records::default(), Vec::new());
         for (start, window) in (0..).step_by(WINDOW).zip(all.chunks(WINDOW)) {
             let has_sidecars = window.iter().any(|sample| !sample.sidecars.is_empty());
             let read = try_map(window, if has_sidecars { self.threads } else { 1 }, |sample| {
@@ -83,9 +85,9 @@ impl Samples<'_> {
                 for (column, (_, slots)) in &mut columns {
                     let file = sample.files.iter().find(|(name, _)| name == column);
                     let name = file.map(|(_, file)| self.tree.entries[*file].name.clone());
-                    slots.push(
-                        name.map_or(Slot::Empty, |name| Slot::One(sheet.files.insert_full(name).0)),
-                    );
+                    slots.push(name.map_or(FileRefs::Empty, |name| {
+                        FileRefs::One(sheet.files.insert_full(name).0)
+                    }));
                 }
             }
         }
@@ -104,7 +106,7 @@ impl Samples<'_> {
             )?;
         }
         sheet.add_table(
-            Table::from_records("the sidecar files", records),
+            MetadataTable::from_records("the sidecar files", records),
             self.options,
             &mut findings.notes,
         )?;
@@ -135,9 +137,9 @@ impl Samples<'_> {
     fn group(&self) -> Vec<Sample> {
         let tree = self.tree;
         let name = |file: usize| tree.entries[file].name.as_str();
-        let visible = (0..tree.entries.len()).filter(|file| !loose::is_junk(name(*file)));
+        let visible = (0..tree.entries.len()).filter(|file| !media_folder::is_junk(name(*file)));
         let (mut videos, others): (Vec<_>, Vec<_>) =
-            visible.partition(|file| loose::is_video_name(name(*file)));
+            visible.partition(|file| media_folder::is_video_name(name(*file)));
         videos.sort_by_cached_key(|file| {
             let member = tree.member(*file).filter(|_| tree.is_in_tar(*file));
             (member, composed(name(*file)))
@@ -171,7 +173,7 @@ impl Samples<'_> {
             let near = stem(name(file));
             let keys = [
                 Some(near),
-                loose::is_video_name(near).then(|| stem(near)),
+                media_folder::is_video_name(near).then(|| stem(near)),
                 tree.is_in_tar(file).then_some(short),
             ];
             let found = keys
@@ -236,7 +238,7 @@ fn why_unlabelled(names: &[&str]) -> Option<String> {
     }
     let (depth, most) = by_depth.iter().max_by_key(|(depth, names)| (names.len(), **depth))?;
     let (_, odd) = by_depth.iter().find(|(other, _)| *other != depth)?;
-    loose::arrange(most).labels?;
+    media_folder::arrange(most).labels?;
     let odd = some_of(odd.iter().copied());
     Some(format!("the folders give no `label`, because of videos at another depth: {odd}"))
 }
@@ -277,6 +279,6 @@ fn are_cameras<'a>(videos: impl Iterator<Item = &'a str>) -> bool {
         *counts.entry(stem(suffix)).or_insert(0) += 1;
     }
     keys.len() > 1
-        && counts.len() <= MOST_CAMERAS
+        && counts.len() <= MAX_CAMERAS
         && counts.values().all(|count| 2 * count >= keys.len().max(3))
 }

@@ -12,7 +12,7 @@ use crate::base::{Error, Result};
 use crate::blob::is_url;
 use crate::dataset::{Dataset, OpenOptions};
 use crate::ingest::cells::holds_files;
-use crate::layout::tables::{Column, Findings, Sheet, Slot};
+use crate::layout::tables::{Column, FileRefs, FileTable, Findings};
 use crate::shard::check_split_name;
 use crate::storage::Context;
 use crate::value::{Value, used_bytes};
@@ -63,7 +63,7 @@ impl Discovery<'_> {
     pub(super) fn of_dataset(&self, location: &str) -> Result<Source> {
         let (name, context) = (self.options.name.clone(), self.context());
         let options = open_options(name.as_deref(), self.options.split.as_deref(), context);
-        let (mut sheet, mut rooted) = (Sheet::default(), None);
+        let (mut sheet, mut rooted) = (FileTable::default(), None);
         let mut stored =
             Stored { splits: IndexMap::new(), weights: Vec::new(), embedded: Vec::new() };
         for (split, dataset) in Dataset::open_splits(location, &options)? {
@@ -98,7 +98,7 @@ impl Discovery<'_> {
                         let linked =
                             value.cells().into_iter().filter(|cell| cell.bytes().is_none());
                         let paths = linked.filter_map(|cell| cell.path());
-                        column.push(Slot::Many(
+                        column.push(FileRefs::Many(
                             paths.map(|path| sheet.files.insert_full(path.into()).0).collect(),
                         ));
                     }

@@ -4,7 +4,7 @@ use super::LOOKUPS;
 use super::address::{Address, Opener};
 use crate::base::{Error, Result, cores, try_map};
 use crate::blob::{Blob, Entry, is_url};
-use crate::layout::loose;
+use crate::layout::media_folder;
 use crate::layout::tables::Findings;
 use crate::storage::{Context, Folder};
 
@@ -62,7 +62,7 @@ impl Tree {
         findings: &mut Findings,
     ) -> Result<()> {
         let is_archive =
-            |entry: &mut Entry| is_archive_name(&entry.name) && !loose::is_junk(&entry.name);
+            |entry: &mut Entry| is_archive_name(&entry.name) && !media_folder::is_junk(&entry.name);
         let archives: Vec<Entry> = self.entries.extract_if(.., is_archive).collect();
         let opened = try_map(&archives, LOOKUPS.min(2 * cores()), |entry| {
             context.cancel().check()?;
@@ -91,7 +91,7 @@ impl Tree {
         }
         self.mount(mounts);
         let mut pairs = self.entries.windows(2).map(|pair| (&pair[0].name, &pair[1].name));
-        match pairs.find(|(one, other)| one == other && !loose::is_junk(one)) {
+        match pairs.find(|(one, other)| one == other && !media_folder::is_junk(one)) {
             Some((name, _)) => {
                 Err(Error::invalid("more than one archive holds a file of this name").in_file(name))
             }

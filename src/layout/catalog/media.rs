@@ -6,7 +6,7 @@ use super::{Split, Splits, tables_among};
 use crate::base::{Error, Result};
 use crate::feature::{Cell, ClassLabel, Features, Video};
 use crate::layout::patterns::Listed;
-use crate::layout::{loose, splits, tables as metadata};
+use crate::layout::{media_folder, splits, tables as metadata};
 use crate::storage::{Context, Folder};
 use crate::value::Value;
 
@@ -18,7 +18,7 @@ pub(super) fn declared_media(
 ) -> Result<Option<Splits>> {
     let files: Vec<_> = by_split.values().flatten().cloned().collect();
     if !tables_among(&files).is_empty()
-        || !files.iter().any(|file| loose::is_video_name(&file.name))
+        || !files.iter().any(|file| media_folder::is_video_name(&file.name))
     {
         return Ok(None);
     }
@@ -30,7 +30,7 @@ pub(super) fn declared_media(
         .iter()
         .flat_map(|(split, files)| files.iter().map(move |file| (split, file.entry.name.as_str())));
     let (assigned, names): (Vec<_>, Vec<_>) =
-        videos.filter(|(_, name)| loose::is_video_name(name)).unzip();
+        videos.filter(|(_, name)| media_folder::is_video_name(name)).unzip();
     if !has_tables {
         return of_videos(&names, Some(assigned.into_iter().cloned().collect())).map(Some);
     }
@@ -60,7 +60,7 @@ pub(super) fn media(root: &Folder, files: &[Listed], context: &Context) -> Resul
     let names: Vec<_> = entries
         .iter()
         .map(|entry| entry.name.as_str())
-        .filter(|name| loose::is_video_name(name))
+        .filter(|name| media_folder::is_video_name(name))
         .collect();
     if names.is_empty() {
         return Err(Error::not_found("there is no dataset here: no Parquet, Arrow or video file")
@@ -71,7 +71,7 @@ pub(super) fn media(root: &Folder, files: &[Listed], context: &Context) -> Resul
 
 /// A row for each video, which links to it.
 pub(crate) fn of_videos(names: &[&str], assigned: Option<Vec<String>>) -> Result<Splits> {
-    let arrangement = loose::arrange(names);
+    let arrangement = media_folder::arrange(names);
     let mut features = Features::new().with("video", Video::new());
     if let Some((classes, _)) = &arrangement.labels {
         features.insert("label", ClassLabel::new(classes)?);

@@ -16,7 +16,9 @@ use super::splits;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::has_extension;
 use crate::feature::Features;
-use crate::shard::{CARD, Format, MANIFEST, Manifest, ShardFile, UNFINISHED, path_in, read_small};
+use crate::shard::{
+    CARD, MANIFEST, Manifest, ShardFile, ShardFormat, UNFINISHED, path_in, read_small,
+};
 use crate::storage::{Context, Folder};
 use crate::value::Value;
 
@@ -28,11 +30,11 @@ pub(crate) enum Split {
 /// Each split, or why it cannot be opened, which is no reason to refuse the others.
 pub(crate) type Splits = IndexMap<String, Result<Split>>;
 
-pub(crate) fn format_of(name: &str) -> Option<Format> {
+pub(crate) fn format_of(name: &str) -> Option<ShardFormat> {
     if has_extension(name, &["parquet", "parq", "pq"]) {
-        Some(Format::Parquet)
+        Some(ShardFormat::Parquet)
     } else {
-        has_extension(name, &["arrow", "arrows", "feather", "ipc"]).then_some(Format::Ipc)
+        has_extension(name, &["arrow", "arrows", "feather", "ipc"]).then_some(ShardFormat::Ipc)
     }
 }
 
@@ -176,7 +178,9 @@ fn tables_among(files: &[Listed]) -> Vec<Listed> {
             .filter(|file| format_of(&file.name) == Some(format) && !is_metadata(&file.name));
         found.cloned().collect::<Vec<_>>()
     };
-    Some(of(Format::Parquet)).filter(|found| !found.is_empty()).unwrap_or_else(|| of(Format::Ipc))
+    Some(of(ShardFormat::Parquet))
+        .filter(|found| !found.is_empty())
+        .unwrap_or_else(|| of(ShardFormat::Ipc))
 }
 
 /// The manifest's word is taken only if it lists exactly these files, at these sizes.
@@ -206,7 +210,7 @@ fn shards(
     let shards = files.iter().map(|file| ShardFile {
         folder: file.folder.clone(),
         name: file.name.clone(),
-        format: format_of(&file.name).unwrap_or(Format::Parquet),
+        format: format_of(&file.name).unwrap_or(ShardFormat::Parquet),
         listed: entry_of(file).filter(|_| all_listed).cloned(),
         blob: None,
     });

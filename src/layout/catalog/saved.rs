@@ -6,7 +6,7 @@ use super::{Split, Splits};
 use crate::base::{Error, Result};
 use crate::feature::Features;
 use crate::layout::splits;
-use crate::shard::{Format, ShardFile, check_split_name, path_in, read_small};
+use crate::shard::{ShardFile, ShardFormat, check_split_name, path_in, read_small};
 use crate::storage::{Context, Folder};
 
 /// What `save_to_disk` writes for several splits, and for each.
@@ -49,7 +49,7 @@ fn saved_split(folder: &Folder, context: &Context) -> Result<Option<(String, Spl
         Ok(ShardFile {
             folder: folder.clone(),
             name: name.to_owned(),
-            format: Format::Ipc,
+            format: ShardFormat::Ipc,
             listed: None,
             blob: None,
         })

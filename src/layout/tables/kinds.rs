@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::Reader;
+use super::TableReader;
 use super::names::is_outside;
 use crate::base::Result;
 use crate::blob::extension;
 use crate::feature::{self, FeatureType, storage};
-use crate::layout::loose;
+use crate::layout::media_folder;
 use crate::metadata::ColumnType;
 
 pub(crate) fn kind_by_name(name: &str) -> Option<ColumnType> {
@@ -16,7 +16,7 @@ pub(crate) fn kind_by_name(name: &str) -> Option<ColumnType> {
         "npy" | "npz" | "msgpack" => Some(ColumnType::Array),
         "zip" if name.ends_with(".zarr.zip") => Some(ColumnType::Array),
         "safetensors" => Some(ColumnType::Parameters),
-        other => loose::is_video_name(&format!("file.{other}")).then_some(ColumnType::Video),
+        other => media_folder::is_video_name(&format!("file.{other}")).then_some(ColumnType::Video),
     }
 }
 
@@ -36,7 +36,7 @@ pub(crate) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
 pub(super) fn of_column<'a, 'b>(
     name: &'a str,
     files: impl Iterator<Item = &'b str> + Clone,
-    reader: &Reader,
+    reader: &TableReader,
 ) -> Result<(&'a str, FeatureType)> {
     let declared = reader.options.columns.get(name).copied().filter(|kind| kind.holds_files());
     let mut votes = IndexMap::new();

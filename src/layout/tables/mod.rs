@@ -1,21 +1,21 @@
 //! Tables that name files, as people save them: `metadata.csv`, `.tsv`, `.jsonl` and `.parquet`.
 
+mod file_table;
 mod kinds;
 mod names;
-mod sheet;
 
 use indexmap::{IndexMap, IndexSet};
 
+pub(crate) use self::file_table::{Column, FileRefs, FileTable};
 pub(crate) use self::kinds::{file_feature, kind_by_name};
 pub(crate) use self::names::is_outside;
-pub(crate) use self::sheet::{Column, Sheet, Slot};
 use crate::blob::{Blob, Entry, extension, redacted};
 
 use self::names::{Finder, Listing};
-use super::{loose, splits};
+use super::{media_folder, splits};
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
-use crate::metadata::{MetadataOptions, Role, Table};
+use crate::metadata::{MetadataOptions, MetadataTable, Role};
 use crate::storage::{Context, Folder};
 use crate::value::Value;
 
@@ -43,7 +43,7 @@ pub(crate) fn tables_in(entries: &[Entry]) -> Result<Vec<&str>> {
         });
         if is_metadata
             && is_table_name(file)
-            && !loose::is_junk(name)
+            && !media_folder::is_junk(name)
             && let Some(other) = by_folder.insert(folder, name)
         {
             return Err(Error::invalid(format!(
@@ -57,8 +57,8 @@ pub(crate) fn tables_in(entries: &[Entry]) -> Result<Vec<&str>> {
 /// What one cell of a column of files names.
 type Links = (Role, Vec<String>);
 
-/// Reads the tables of one folder into a [`Sheet`].
-pub(crate) struct Reader<'a> {
+/// Reads the tables of one folder into a [`FileTable`].
+pub(crate) struct TableReader<'a> {
     /// Opens a file of the folder by name.
     pub(crate) open: &'a dyn Fn(&str) -> Result<Blob>,
     pub(crate) entries: Listing<'a>,
@@ -68,13 +68,14 @@ pub(crate) struct Reader<'a> {
     pub(crate) keep_bad_rows: bool,
 }
 
-impl Reader<'_> {
-    pub(crate) fn read(&self, names: &[&str], findings: &mut Findings) -> Result<Sheet> {
+impl TableReader<'_> {
+    pub(crate) fn read(&self, names: &[&str], findings: &mut Findings) -> Result<FileTable> {
         let mut tables = Vec::new();
         let mut roles = IndexMap::new();
         for name in names {
             let file = (self.open)(name)?;
-            let table = Table::read(name, &file, self.options, self.context, &mut findings.notes)?;
+            let table =
+                MetadataTable::read(name, &file, self.options, self.context, &mut findings.notes)?;
             for (heading, _) in &table.columns {
                 if *roles.entry(heading.name.clone()).or_insert(heading.role) != heading.role {
                     let why = "it names files in one table, and not in another";
@@ -84,15 +85,16 @@ impl Reader<'_> {
             tables.push(table);
         }
         let file_columns = roles.iter().filter(|(_, role)| **role != Role::Values);
-        let mut slots: IndexMap<&str, Vec<Slot>> =
+        let mut slots: IndexMap<&str, Vec<FileRefs>> =
             file_columns.map(|(name, _)| (name.as_str(), Vec::new())).collect();
-        let mut sheet = Sheet::default();
+        let mut sheet = FileTable::default();
         let homes = self.link_files(&mut tables, &mut slots, &mut sheet.files, findings)?;
         sheet.set_splits(splits::assign(&homes.iter().map(String::as_str).collect::<Vec<_>>()));
 
         // The files come first, wherever their columns stand.
         for (name, slots) in slots {
-            let files = slots.iter().flat_map(Slot::files).map(|file| sheet.files[*file].as_str());
+            let files =
+                slots.iter().flat_map(FileRefs::files).map(|file| sheet.files[*file].as_str());
             let (column, mut feature) = kinds::of_column(name, files, self)?;
             if roles[name] == Role::Files {
                 feature = FeatureType::list(feature);
@@ -108,8 +110,8 @@ impl Reader<'_> {
     /// Fills `slots` and drops the bad rows. Gives, for each row, the name that tells its split.
     fn link_files(
         &self,
-        tables: &mut [Table],
-        slots: &mut IndexMap<&str, Vec<Slot>>,
+        tables: &mut [MetadataTable],
+        slots: &mut IndexMap<&str, Vec<FileRefs>>,
         files: &mut IndexSet<String>,
         findings: &mut Findings,
     ) -> Result<Vec<String>> {
@@ -123,9 +125,9 @@ impl Reader<'_> {
                 wanted.push(cells.is_ok());
                 let cells = match cells {
                     Ok(cells) => cells,
-                    Err(fault) if self.keep_bad_rows => return Err(table.blame(fault, row)),
+                    Err(fault) if self.keep_bad_rows => return Err(table.locate_error(fault, row)),
                     Err(fault) => {
-                        findings.faults.push(table.blame(fault, row));
+                        findings.faults.push(table.locate_error(fault, row));
                         continue;
                     }
                 };
@@ -134,9 +136,9 @@ impl Reader<'_> {
                 for (column, cell) in slots.values_mut().zip(cells) {
                     let mut place = |link| files.insert_full(link).0;
                     column.push(match cell {
-                        None => Slot::Empty,
-                        Some((Role::File, mut links)) => Slot::One(place(links.remove(0))),
-                        Some((_, links)) => Slot::Many(links.into_iter().map(place).collect()),
+                        None => FileRefs::Empty,
+                        Some((Role::File, mut links)) => FileRefs::One(place(links.remove(0))),
+                        Some((_, links)) => FileRefs::Many(links.into_iter().map(place).collect()),
                     });
                 }
             }
@@ -148,7 +150,7 @@ impl Reader<'_> {
     /// The links of one row, column by column.
     fn links<'a>(
         &self,
-        table: &Table,
+        table: &MetadataTable,
         row: usize,
         columns: impl Iterator<Item = &'a str>,
         finder: &Finder,
@@ -191,7 +193,8 @@ pub(crate) fn rows(
     }
     let options = &MetadataOptions::default();
     let open = &|name: &str| folder.open(name);
-    let reader = Reader { open, entries: &|| Some(entries), options, context, keep_bad_rows: true };
+    let reader =
+        TableReader { open, entries: &|| Some(entries), options, context, keep_bad_rows: true };
     let sheet = reader.read(&tables, &mut Findings::default())?;
     let mut splits = Vec::new();
     for (name, rows) in &sheet.splits {

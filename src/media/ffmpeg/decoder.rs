@@ -16,7 +16,7 @@ use crate::media::codec::Codec;
 use crate::media::size::Size;
 
 /// FFmpeg's frame threads stop helping here.
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 
 /// A stream's codec and its set-up, apart from the demuxer that found them.
 pub(crate) struct Parameters(NonNull<ffi::AVCodecParameters>);
@@ -160,7 +160,7 @@ impl Decoder {
             check(ffi::avcodec_parameters_to_context(context, parameters.raw()))?;
             context.opaque = Arc::as_ptr(&decoder.concealed).cast_mut().cast();
             context.log_level_offset = OUR_LEVEL_OFFSET;
-            context.thread_count = threads.min(MOST_THREADS) as c_int;
+            context.thread_count = threads.min(MAX_THREADS) as c_int;
             context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
             // FFmpeg 5 would hand each call from a frame thread over to the main thread.
             if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)

@@ -19,7 +19,7 @@ use crate::blob::Blob;
 use crate::media::stream_info::StreamInfo;
 
 /// Demuxers may ask to be called again without end on a damaged file.
-const MOST_RETRIES: usize = 1 << 16;
+const MAX_RETRIES: usize = 1 << 16;
 
 /// One video stream, as its container describes it.
 pub(crate) struct Stream {
@@ -206,7 +206,7 @@ impl Demuxer {
                 }
                 Ok(()) => {}
                 Err(ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN })
-                    if retries < MOST_RETRIES =>
+                    if retries < MAX_RETRIES =>
                 {
                     retries += 1;
                 }

@@ -20,7 +20,7 @@ pub(crate) use demuxer::{Demuxer, Stream};
 pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
 pub(crate) use input::{FormatCheck, SOUND_FORMATS};
 pub(crate) use packet::Packet;
-pub(crate) use picture::{Description, Picture};
+pub(crate) use picture::{Picture, PictureDescription};
 
 use crate::base::{Error, ErrorKind, Result};
 

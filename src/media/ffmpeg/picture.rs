@@ -6,13 +6,13 @@ use ffmpeg_next::{ffi, frame};
 
 use super::{keep_known_colors, ratio, text};
 use crate::base::{Error, Result};
-use crate::media::planes::{Matrix, Model, Pixels, Plane, Planes};
+use crate::media::planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
 use crate::media::sample::Sample;
 use crate::media::size::Size;
 
 /// A picture's tags, by FFmpeg's names.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Description {
+pub(crate) struct PictureDescription {
     pub(crate) pixel_format: String,
     pub(crate) matrix: Option<String>,
     pub(crate) transfer: Option<String>,
@@ -85,33 +85,33 @@ impl Picture {
         self.raw().flags & ffi::AV_FRAME_FLAG_CORRUPT != 0 || self.raw().decode_error_flags != 0
     }
 
-    fn model(&self) -> Model {
+    fn model(&self) -> ColorModel {
         use ffi::AVColorSpace::*;
         if self.has(ffi::AV_PIX_FMT_FLAG_RGB) || self.has(ffi::AV_PIX_FMT_FLAG_PAL) {
-            return Model::Rgb;
+            return ColorModel::Rgb;
         }
         if self.layout.nb_components < 3 {
-            return Model::Gray;
+            return ColorModel::Gray;
         }
         let matrix = match self.raw().colorspace {
-            AVCOL_SPC_BT709 => Matrix::Bt709,
-            AVCOL_SPC_FCC => Matrix::Fcc,
-            AVCOL_SPC_SMPTE240M => Matrix::Smpte240,
-            AVCOL_SPC_YCGCO => Matrix::YCgCo,
-            AVCOL_SPC_BT2020_NCL | AVCOL_SPC_BT2020_CL => Matrix::Bt2020,
-            _ => Matrix::Bt601,
+            AVCOL_SPC_BT709 => ColorMatrix::Bt709,
+            AVCOL_SPC_FCC => ColorMatrix::Fcc,
+            AVCOL_SPC_SMPTE240M => ColorMatrix::Smpte240,
+            AVCOL_SPC_YCGCO => ColorMatrix::YCgCo,
+            AVCOL_SPC_BT2020_NCL | AVCOL_SPC_BT2020_CL => ColorMatrix::Bt2020,
+            _ => ColorMatrix::Bt601,
         };
         // SAFETY: a descriptor's name is a C string.
         let jpeg_format =
             unsafe { std::ffi::CStr::from_ptr(self.layout.name) }.to_bytes().starts_with(b"yuvj");
-        Model::Yuv {
+        ColorModel::Yuv {
             matrix,
             full_range: jpeg_format
                 || self.raw().color_range == ffi::AVColorRange::AVCOL_RANGE_JPEG,
         }
     }
 
-    pub(crate) fn describe(&self) -> Description {
+    pub(crate) fn describe(&self) -> PictureDescription {
         let raw = self.raw();
         // SAFETY: each name is null or static.
         let tag =
@@ -124,31 +124,31 @@ impl Picture {
                 ffi::av_color_primaries_name(raw.color_primaries),
             ]
         };
-        Description {
+        PictureDescription {
             pixel_format: tag(self.layout.name).unwrap_or_default(),
             matrix: tag(matrix),
             transfer: tag(transfer),
             primaries: tag(primaries),
-            full_range: !matches!(self.model(), Model::Yuv { full_range: false, .. }),
+            full_range: !matches!(self.model(), ColorModel::Yuv { full_range: false, .. }),
             interlaced: self.frame.is_interlaced(),
             sample_aspect_ratio: ratio(raw.sample_aspect_ratio),
         }
     }
 
     /// The colour planes in the order Y, U, V or R, G, B. Other layouts are unpacked into `scratch`.
-    pub(crate) fn pixels<'a>(&'a self, scratch: &'a mut Vec<u16>) -> Pixels<'a> {
+    pub(crate) fn pixels<'a>(&'a self, scratch: &'a mut Vec<u16>) -> PicturePlanes<'a> {
         let lent = match self.layout.comp[0].depth {
-            8 => self.lend().map(Pixels::Narrow),
-            _ => self.lend().map(Pixels::Wide),
+            8 => self.lend().map(PicturePlanes::Narrow),
+            _ => self.lend().map(PicturePlanes::Wide),
         };
-        lent.unwrap_or_else(|| Pixels::Wide(self.unpack(scratch)))
+        lent.unwrap_or_else(|| PicturePlanes::Wide(self.unpack(scratch)))
     }
 
     /// A hash of the samples.
     pub(crate) fn fingerprint(&self) -> u64 {
         match self.pixels(&mut Vec::new()) {
-            Pixels::Narrow(planes) => planes.fingerprint(),
-            Pixels::Wide(planes) => planes.fingerprint(),
+            PicturePlanes::Narrow(planes) => planes.fingerprint(),
+            PicturePlanes::Wide(planes) => planes.fingerprint(),
         }
     }
 

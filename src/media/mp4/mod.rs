@@ -8,4 +8,4 @@ mod tables;
 
 pub(crate) use boxes::Movie;
 pub(crate) use faststart::move_index_first;
-pub(crate) use tables::Tables;
+pub(crate) use tables::SampleTables;

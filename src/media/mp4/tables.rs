@@ -6,7 +6,7 @@ use super::boxes::{Movie, Node};
 use crate::base::{Error, Limit, Limits, Result};
 
 /// All lists are in decoding order.
-pub(crate) struct Tables {
+pub(crate) struct SampleTables {
     pub(crate) offsets: Vec<u64>,
     pub(crate) sizes: Vec<u32>,
     /// Presentation times, with the edit list applied.
@@ -46,7 +46,7 @@ fn runs<'a>(node: &Node<'a>) -> Option<impl Iterator<Item = u32> + use<'a>> {
     Some(rows(node)?.flat_map(|[count, value]| std::iter::repeat_n(value, count as usize)))
 }
 
-impl Tables {
+impl SampleTables {
     /// `None` if the track uses something that only FFmpeg's demuxer should interpret.
     pub(crate) fn read(movie: &Movie, track_id: u32, limits: &Limits) -> Result<Option<Self>> {
         let has_id = |track: &Node| {

@@ -113,8 +113,10 @@ impl SplitExport<'_> {
                     }
                     _ => Ok(Json::Null),
                 });
-                record
-                    .insert(key.clone(), json.map_err(|error| dataset.blame(error, row, column))?);
+                record.insert(
+                    key.clone(),
+                    json.map_err(|error| dataset.locate_error(error, row, column))?,
+                );
             }
             writeln!(metadata, "{}", Json::Object(record))?;
         }

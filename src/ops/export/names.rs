@@ -8,7 +8,7 @@ use crate::feature::storage::file_name;
 
 /// File systems allow 255 bytes, and a name may need a number added.
 const LONGEST_PART: usize = 200;
-const MOST_PARTS: usize = 12;
+const MAX_PARTS: usize = 12;
 
 /// One part of a path that is visible, short enough and means nothing to any file system.
 pub(super) fn safe_part(part: &str) -> String {
@@ -25,7 +25,7 @@ pub(super) fn safe_name(path: &str, split: &str) -> String {
     let is_relative =
         !path.starts_with(['/', '\\']) && !path.contains(':') && !parts.contains(&"..");
     let parts = match &parts[..] {
-        _ if !is_relative || parts.len() > MOST_PARTS => &[file_name(path)][..],
+        _ if !is_relative || parts.len() > MAX_PARTS => &[file_name(path)][..],
         [first, rest @ ..] if *first == split && !rest.is_empty() => rest,
         all => all,
     };

@@ -10,7 +10,7 @@ use crate::storage::Context;
 use crate::video::{VideoOptions, VideoReader, spread};
 
 /// How many arrays of one file are listed.
-const MOST_ARRAYS: usize = 8;
+const MAX_ARRAYS: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Item {
@@ -59,7 +59,7 @@ impl Item {
             || feature.downcast::<Parameters>().is_some()
         {
             let arrays = ArrayFile::from_blob(file, context)?.describe()?.arrays;
-            let lines = arrays.iter().take(MOST_ARRAYS).map(|array| match arrays.len() {
+            let lines = arrays.iter().take(MAX_ARRAYS).map(|array| match arrays.len() {
                 1 if feature.downcast::<Array>().is_some() => array.info.to_string(),
                 _ => format!("{}: {}", array.name, array.info),
             });

@@ -24,7 +24,7 @@ const DEFAULT_FRAMES: usize = 4;
 const DEFAULT_FRAMES_OF_ONE_VIDEO: usize = 16;
 const DEFAULT_HEIGHT: u32 = 120;
 /// How many files of one value, such as a list of images, are shown.
-const MOST_FILES: usize = 6;
+const MAX_FILES: usize = 6;
 
 /// What a [`Preview`] shows.
 #[derive(Clone, Debug, Default)]
@@ -200,21 +200,21 @@ fn items(
     feature: &FeatureType,
     options: &PreviewOptions,
 ) -> Result<Vec<Item>> {
-    let failed = |error| about_the_data(dataset.blame(error, row, column)).map(Item::failed);
+    let failed = |error| about_the_data(dataset.locate_error(error, row, column)).map(Item::failed);
     let value = match dataset.value(row, column) {
         Ok(value) => value,
         Err(error) => return Ok(vec![failed(error)?]),
     };
     let (files, mut items) = (files_in(feature, &value), Vec::new());
     let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
-    for (part, feature, cell) in files.iter().take(MOST_FILES) {
+    for (part, feature, cell) in files.iter().take(MAX_FILES) {
         let item = Item::file(feature, cell, dataset.context_at(row), frames, options.height());
         let name = cell.path().map_or("", file_name);
         let name = format!("{} {name}", part.trim_start_matches('.')).trim().to_owned();
         items.push(Item { name, ..item.or_else(failed)? });
     }
-    if files.len() > MOST_FILES {
-        items.push(Item::note(format!("and {} more", files.len() - MOST_FILES)));
+    if files.len() > MAX_FILES {
+        items.push(Item::note(format!("and {} more", files.len() - MAX_FILES)));
     }
     if value.is_null() {
         items.push(Item::note("null".into()));

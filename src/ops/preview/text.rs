@@ -6,15 +6,15 @@ use crate::base::format_size;
 use crate::feature::FeatureType;
 use crate::value::Value;
 
-const MOST_CHARACTERS: usize = 600;
-const MOST_ITEMS: usize = 12;
+const MAX_CHARACTERS: usize = 600;
+const MAX_ITEMS: usize = 12;
 
 pub(super) fn describe(feature: &FeatureType, value: &Value) -> String {
     let whole = match value {
-        Value::Text(text) => text.chars().take(MOST_CHARACTERS + 1).collect(),
+        Value::Text(text) => text.chars().take(MAX_CHARACTERS + 1).collect(),
         other => spell(Some(feature), other),
     };
-    match whole.char_indices().nth(MOST_CHARACTERS) {
+    match whole.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{}…", &whole[..end]),
         None => whole,
     }
@@ -47,7 +47,7 @@ fn spell(feature: Option<&FeatureType>, value: &Value) -> String {
         }
         Value::Float(number) => format!("{number:?}"),
         Value::Text(text) => {
-            format!("\"{}\"", text.chars().take(MOST_CHARACTERS).collect::<String>())
+            format!("\"{}\"", text.chars().take(MAX_CHARACTERS).collect::<String>())
         }
         Value::Bytes(bytes) => format!("{} of binary", format_size(bytes.len() as u64)),
         Value::Cell(_) => "file".into(),
@@ -55,8 +55,8 @@ fn spell(feature: Option<&FeatureType>, value: &Value) -> String {
             let item =
                 if let Some(FeatureType::List(list)) = feature { Some(list.item()) } else { None };
             let mut shown: Vec<_> =
-                items.iter().take(MOST_ITEMS).map(|value| spell(item, value)).collect();
-            shown.extend((items.len() > MOST_ITEMS).then(|| format!("… {} in all", items.len())));
+                items.iter().take(MAX_ITEMS).map(|value| spell(item, value)).collect();
+            shown.extend((items.len() > MAX_ITEMS).then(|| format!("… {} in all", items.len())));
             format!("[{}]", shown.join(", "))
         }
         Value::Struct(fields) => {

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 use super::{Hub, Object, is_commit};
 use crate::base::{Error, Limit, Result};
 use crate::blob::Entry;
+use crate::remote::client::{HttpClient, Target, bare_etag, number, refusal, text};
 use crate::remote::network_error;
 use crate::remote::retry::Attempt;
-use crate::remote::web::{Target, Web, bare_etag, number, refusal, text};
 
 const LOG_IN: &str = "run `hf auth login` or set HF_TOKEN";
 
@@ -97,7 +97,7 @@ impl Hub {
     }
 
     /// The revision's commit, and whether the repo is gated.
-    pub(super) async fn ask_revision(&self, web: &Web) -> Result<(String, bool)> {
+    pub(super) async fn ask_revision(&self, web: &HttpClient) -> Result<(String, bool)> {
         let mut target = self.target(&["api", self.repo.kind], "revision", "");
         // Otherwise the answer names every file.
         target.url.set_query(Some("expand=sha&expand=gated"));
@@ -108,7 +108,7 @@ impl Hub {
     }
 
     /// The files under a folder, named from the top of the repo.
-    pub(super) async fn ask_tree(&self, web: &Web, folder: &str) -> Result<Vec<Entry>> {
+    pub(super) async fn ask_tree(&self, web: &HttpClient, folder: &str) -> Result<Vec<Entry>> {
         let mut target = self.target(&["api", self.repo.kind], "tree", folder);
         target.url.set_query(Some("recursive=true"));
         let (mut entries, mut seen, mut count) = (Vec::new(), HashSet::new(), 0);
@@ -131,7 +131,7 @@ impl Hub {
     /// An answer of the API and the link to its next page. `None` if there is no such path.
     async fn page<T: DeserializeOwned>(
         &self,
-        web: &Web,
+        web: &HttpClient,
         target: &Target,
     ) -> Attempt<Option<(T, Option<Target>)>> {
         let (found, response) = web.fetch(Method::GET, target, None).await?;
@@ -157,7 +157,7 @@ impl Hub {
     /// What a listing has `told` saves following a small file's redirect only to learn its size.
     pub(super) async fn resolve(
         &self,
-        web: &Web,
+        web: &HttpClient,
         path: &str,
         told: Option<&Object>,
     ) -> Attempt<Answer> {

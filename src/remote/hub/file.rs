@@ -6,9 +6,9 @@ use reqwest::{Method, Response};
 
 use super::api::Answer;
 use super::{Hub, Object, gone, not_cached};
+use crate::remote::client::{HttpClient, Target, refusal};
 use crate::remote::download::Address;
-use crate::remote::retry::{Attempt, Setback};
-use crate::remote::web::{Target, Web, refusal};
+use crate::remote::retry::{Attempt, RetryError};
 use crate::remote::{changed, network_error};
 
 pub(super) struct HubFile {
@@ -19,7 +19,7 @@ pub(super) struct HubFile {
 }
 
 impl Address for HubFile {
-    async fn request(&self, web: &Web, range: &Range<u64>) -> Attempt<Response> {
+    async fn request(&self, web: &HttpClient, range: &Range<u64>) -> Attempt<Response> {
         if self.hub.is_offline {
             return Err(not_cached().into());
         }
@@ -46,17 +46,17 @@ impl Address for HubFile {
             if !std::mem::take(&mut may_renew) {
                 let why =
                     format!("the file's address does not work: {}", refusal(response.status()));
-                return Err(Setback::Passing(network_error(why), None));
+                return Err(RetryError::Passing(network_error(why), None));
             }
         }
     }
 }
 
 impl HubFile {
-    async fn resolve(&self, web: &Web) -> Attempt<Answer> {
+    async fn resolve(&self, web: &HttpClient) -> Attempt<Answer> {
         self.hub.resolve(web, &self.path, Some(&self.object)).await.map_err(|setback| match setback
         {
-            Setback::Final(error) => gone(error).into(),
+            RetryError::Final(error) => gone(error).into(),
             passing => passing,
         })
     }

@@ -13,12 +13,12 @@ use url::Url;
 
 use self::api::{Answer, is_hash};
 use self::file::HubFile;
+use super::client::HttpClient;
 use super::download::Download;
 use super::file::Content;
 use super::retry::Attempt;
 use super::runtime::{Memo, Pending, Stop};
 use super::settings::{Settings, flag};
-use super::web::Web;
 use super::{cache_key, network_error};
 use crate::base::{Cancel, Error, ErrorKind, Limits, Result};
 use crate::blob::{Access, Blob, Entry, Repo, Served, fingerprint, hub_endpoint};
@@ -104,11 +104,11 @@ impl Hub {
         )
     }
 
-    fn run<T: Send + 'static, F>(&self, work: impl FnOnce(Self, Web) -> F) -> Result<T>
+    fn run<T: Send + 'static, F>(&self, work: impl FnOnce(Self, HttpClient) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        Stop::new(&self.cancel).run(work(self.clone(), Web::new(&self.settings)?))
+        Stop::new(&self.cancel).run(work(self.clone(), HttpClient::new(&self.settings)?))
     }
 
     /// The commit that the revision names now.
@@ -189,7 +189,7 @@ impl Hub {
 
     /// Starts to look up small files of a commit, and to fetch those that are there.
     pub(super) fn look_ahead(&self, path: String) -> Result<()> {
-        let (hub, web) = (self.clone(), Web::new(&self.settings)?);
+        let (hub, web) = (self.clone(), HttpClient::new(&self.settings)?);
         let work = async move {
             if let Ok((_, Some(object))) = hub.ask_once(&web, &path).await {
                 let start = 0..SMALL_FILE;
@@ -201,7 +201,11 @@ impl Hub {
     }
 
     /// What a commit holds is remembered; what a branch holds may change.
-    async fn ask_once(&self, web: &Web, path: &str) -> Attempt<(Option<String>, Option<Object>)> {
+    async fn ask_once(
+        &self,
+        web: &HttpClient,
+        path: &str,
+    ) -> Attempt<(Option<String>, Option<Object>)> {
         let is_pinned = is_commit(&self.repo.revision);
         let slot = if is_pinned { self.address(path) } else { Arc::default() };
         let mut slot = slot.lock().await;

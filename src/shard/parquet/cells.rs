@@ -19,7 +19,7 @@ use super::{damaged, levels};
 use crate::base::{Limit, Result};
 use crate::blob::Blob;
 use crate::shard::cache::Kind;
-use crate::shard::piece::part_of;
+use crate::shard::column_slice::part_of;
 
 /// What a page holds besides its one value: a header without statistics, levels and a length.
 const LONE_VALUE_OVERHEAD: Range<u64> = 17..72;

@@ -13,13 +13,13 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::footer::within;
-use super::reader::Reader;
+use super::reader::ParquetReader;
 use super::thrift::{PageHeader, PageKind};
 use super::{MAGIC, damaged, external};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, BlobReader};
 use crate::shard::cache::Kind;
-use crate::shard::piece::starts;
+use crate::shard::column_slice::starts;
 
 /// A chunk or page up to this size is read whole, since finding its parts would cost more.
 pub(super) const SMALL_BYTES: u64 = 128 << 10;
@@ -40,7 +40,7 @@ pub(super) struct Pages {
 }
 
 pub(super) struct Chunk<'a> {
-    pub(super) reader: &'a Reader<'a>,
+    pub(super) reader: &'a ParquetReader<'a>,
     pub(super) group: usize,
     pub(super) leaf: usize,
     pub(super) metadata: &'a ColumnChunkMetaData,
@@ -73,7 +73,7 @@ pub(super) fn read_header(page: &Blob) -> Result<(PageHeader, Bytes)> {
 }
 
 impl<'a> Chunk<'a> {
-    pub(super) fn open(reader: &'a Reader<'a>, group: usize, leaf: usize) -> Result<Self> {
+    pub(super) fn open(reader: &'a ParquetReader<'a>, group: usize, leaf: usize) -> Result<Self> {
         let metadata = reader.footer.metadata.row_group(group).columns().get(leaf);
         let found = metadata.and_then(|chunk| Some((chunk, range_of(chunk, reader.file.len())?)));
         let (metadata, range) =

@@ -11,17 +11,17 @@ use parquet::file::metadata::{
 };
 
 use super::leaves::{self, ColumnLeaves};
-use super::{MAGIC, damaged, stamp};
+use super::{MAGIC, damaged, footer_key};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
-use crate::shard::piece::starts;
+use crate::shard::column_slice::starts;
 
 /// How much of a file's end is read in the hope that it holds the footer and the page indexes.
 const GUESSED_TAIL: u64 = 64 << 10;
 /// Past this, a known tail is mostly indexes of row groups that may never be read.
 const LONGEST_TAIL: u64 = 256 << 10;
 
-pub(crate) struct Footer {
+pub(crate) struct ParquetFooter {
     pub(super) metadata: ParquetMetaData,
     pub(crate) schema: SchemaRef,
     pub(super) columns: Vec<ColumnLeaves>,
@@ -32,7 +32,7 @@ pub(crate) struct Footer {
     before: (u64, Bytes),
 }
 
-impl Footer {
+impl ParquetFooter {
     /// `tail` is the size of the indexes and the footer, or 0 if that is not known.
     pub(crate) fn read(file: &Blob, tail: u64, limits: &Limits) -> Result<Self> {
         let tail = if (12..=LONGEST_TAIL).contains(&tail) { tail } else { GUESSED_TAIL };
@@ -55,11 +55,11 @@ impl Footer {
         };
         let metadata = decode(&encoded)?;
         let about = metadata.file_metadata();
-        stamp::check(about)?;
+        footer_key::check(about)?;
         let schema = parquet_to_arrow_schema(about.schema_descr(), about.key_value_metadata())
             .map_err(damaged)?;
         let mut keys = schema.metadata().clone();
-        keys.remove(stamp::KEY);
+        keys.remove(footer_key::KEY);
         let schema = Schema::new_with_metadata(schema.fields().clone(), keys);
         let columns = leaves::of_schema(&schema);
         if columns.last().map_or(0, |column| column.all.end) != about.schema_descr().num_columns() {
@@ -90,12 +90,12 @@ impl Footer {
         Ok(Self { metadata, schema: schema.into(), columns, group_starts, hash, span, before })
     }
 
-    pub(super) fn checksums(&self, file: &Blob) -> Result<stamp::Checksums> {
+    pub(super) fn checksums(&self, file: &Blob) -> Result<footer_key::Checksums> {
         let encoded = file.read(self.span.clone())?;
         if xxhash_rust::xxh3::xxh3_64(&encoded) != self.hash {
             return Err(Error::corrupt("the file changed while it was being read"));
         }
-        stamp::checksums(decode(&encoded)?.file_metadata())
+        footer_key::checksums(decode(&encoded)?.file_metadata())
     }
 
     pub(crate) fn rows(&self) -> usize {

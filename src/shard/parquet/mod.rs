@@ -5,19 +5,19 @@ mod checked;
 mod chunk;
 mod encodings;
 mod footer;
+mod footer_key;
 mod group;
 mod leaves;
 mod levels;
 mod page_writer;
 mod reader;
-mod stamp;
 mod thrift;
 mod writer;
 
 use parquet::errors::ParquetError;
 
-pub(crate) use footer::Footer;
-pub(crate) use reader::Reader;
+pub(crate) use footer::ParquetFooter;
+pub(crate) use reader::ParquetReader;
 pub(crate) use writer::{ShardSummary, ShardWriter};
 
 use crate::base::{Error, ErrorKind, format_size};

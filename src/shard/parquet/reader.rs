@@ -15,27 +15,27 @@ use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use super::checked::Checked;
 use super::chunk::{Chunk, SMALL_BYTES, bad_page, range_of};
 use super::damaged;
-use super::footer::Footer;
+use super::footer::ParquetFooter;
 use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
 use crate::feature::Cell;
-use crate::shard::cache::{Caches, Key, Kind};
-use crate::shard::piece::{Names, Piece, part_of, spans};
+use crate::shard::cache::{Key, Kind, ShardCaches};
+use crate::shard::column_slice::{ColumnSlice, Names, part_of, spans};
 use crate::value::{Value, is_cell};
 
 /// A page of repeated values can hold far more rows than are worth decoding for one of them.
-const MOST_BLOCK_ROWS: usize = 1 << 15;
+const MAX_BLOCK_ROWS: usize = 1 << 15;
 
 /// One shard, for the length of a call.
-pub(crate) struct Reader<'a> {
+pub(crate) struct ParquetReader<'a> {
     pub(crate) file: &'a Blob,
-    pub(crate) footer: &'a Footer,
+    pub(crate) footer: &'a ParquetFooter,
     pub(crate) limits: &'a Limits,
-    pub(crate) caches: &'a Caches,
+    pub(crate) caches: &'a ShardCaches,
     pub(crate) shard: usize,
 }
 
-impl Reader<'_> {
+impl ParquetReader<'_> {
     pub(super) fn key(&self, kind: Kind, group: usize, part: usize) -> Key {
         Key { kind, shard: self.shard, group, part }
     }
@@ -45,17 +45,17 @@ impl Reader<'_> {
         column: usize,
         rows: Range<usize>,
         names: Names,
-        out: &mut Vec<Piece>,
+        out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let leaves = &self.footer.columns[column].blobs;
         for (group, rows) in spans(&self.footer.group_starts, rows) {
             if leaves.is_empty() {
                 self.plain(column, group, rows, &mut |array| {
-                    out.push(Piece::Arrow(array));
+                    out.push(ColumnSlice::Arrow(array));
                     Ok(())
                 })?;
             } else {
-                out.push(Piece::Values(self.with_cells(column, group, rows, names)?));
+                out.push(ColumnSlice::Values(self.with_cells(column, group, rows, names)?));
             }
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Reader<'_> {
             let page = part_of(&largest.pages.row_starts, row);
             let (span, page_rows) = (&largest.pages.spans[page], &largest.pages.row_starts[page..]);
             let size = largest.inflated(largest.pages.spans[0].start + span.end - span.start)?;
-            let most = MOST_BLOCK_ROWS.max(size as usize / 32);
+            let most = MAX_BLOCK_ROWS.max(size as usize / 32);
             let start = row - (row - page_rows[0]) % most;
             let block = start..page_rows[1].min(start + most);
             let array = self.caches.for_size(size).get(

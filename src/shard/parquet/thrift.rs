@@ -20,7 +20,7 @@ pub(super) const PLAIN: u32 = 0;
 pub(super) const RLE: u32 = 3;
 
 /// Page headers nest three deep today.
-const MOST_DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 pub(super) fn put_varint(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
@@ -170,7 +170,7 @@ fn take_value(
     path: &mut Vec<i64>,
     visit: &mut Visitor,
 ) -> Option<()> {
-    if path.len() >= MOST_DEPTH {
+    if path.len() >= MAX_DEPTH {
         return None;
     }
     path.push(id);

@@ -18,10 +18,10 @@ use parquet::file::metadata::*;
 use parquet::file::page_index::offset_index::OffsetIndexMetaData;
 use parquet::schema::types::SchemaDescPtr;
 
+use super::footer_key::{self, Checksums};
 use super::group::Group;
 use super::leaves::{self, BlobLeaf};
 use super::page_writer::{Copier, Entries, PageWriter};
-use super::stamp::{self, Checksums};
 use super::{MAGIC, MAX_CELL_BYTES, damaged, refused, thrift, too_large};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
@@ -288,8 +288,8 @@ impl<W: Write> ShardWriter<W> {
         }
         let arrow_schema =
             KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&self.schema));
-        let keys = vec![arrow_schema, stamp::write(&self.checksums)];
-        let creator = format!("{} version {}", stamp::KEY, env!("CARGO_PKG_VERSION"));
+        let keys = vec![arrow_schema, footer_key::write(&self.checksums)];
+        let creator = format!("{} version {}", footer_key::KEY, env!("CARGO_PKG_VERSION"));
         let file = FileMetaData::new(
             1,
             self.rows as i64,

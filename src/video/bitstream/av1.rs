@@ -1,7 +1,7 @@
 //! AV1 temporal units: which of their frames refresh a reference slot.
 
 use super::bits::Bits;
-use super::{Entry, Inspector, Traits};
+use super::{Inspector, PacketInfo, RandomAccess};
 
 const SEQUENCE_HEADER: u8 = 1;
 const FRAME_HEADER: u8 = 3;
@@ -58,8 +58,8 @@ impl Av1 {
         Some(frame)
     }
 
-    fn read_units(&mut self, packet: &[u8]) -> Option<Traits> {
-        let mut traits = Traits { hidden: true, ..Traits::default() };
+    fn read_units(&mut self, packet: &[u8]) -> Option<PacketInfo> {
+        let mut traits = PacketInfo { hidden: true, ..PacketInfo::default() };
         let (mut rest, mut frames, mut refreshes) = (packet, 0, true);
         while !rest.is_empty() {
             let (kind, payload) = take_unit(&mut rest)?;
@@ -72,7 +72,7 @@ impl Av1 {
                 FRAME | FRAME_HEADER => {
                     let frame = self.read_frame(payload)?;
                     if frames == 0 && frame.shown_key {
-                        traits.entry = Entry::Clean;
+                        traits.entry = RandomAccess::Clean;
                     }
                     frames += 1;
                     refreshes = frame.refreshes;
@@ -96,8 +96,8 @@ impl Inspector for Av1 {
         self.read_units(extradata.get(record..).unwrap_or_default());
     }
 
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
-        self.read_units(packet).unwrap_or_else(Traits::damaged)
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
+        self.read_units(packet).unwrap_or_else(PacketInfo::damaged)
     }
 }
 

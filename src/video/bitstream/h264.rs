@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::bits::Bits;
 use super::nal::{Units, has_hole, take_listed};
-use super::{Entry, Inspector, OrderCounter, Traits};
+use super::{Inspector, OrderCounter, PacketInfo, RandomAccess};
 
 const SLICE: u8 = 1;
 const PARTITION_A: u8 = 2;
@@ -81,7 +81,7 @@ impl H264 {
     }
 
     /// Numbers the picture, and notices references that are missing before it.
-    fn place(&mut self, slice: &Slice, idr: bool, traits: &mut Traits) {
+    fn place(&mut self, slice: &Slice, idr: bool, traits: &mut PacketInfo) {
         let Sequence { frame_num_bits, order_bits, order_type, gaps_allowed, .. } = slice.sequence;
         if idr {
             self.counter.restart();
@@ -93,7 +93,8 @@ impl H264 {
         }
         if !traits.disposable {
             // Cutting at an open GOP may rightly have removed the references that follow its entry.
-            self.last_reference = Some(slice.frame_num).filter(|_| traits.entry != Entry::Open);
+            self.last_reference =
+                Some(slice.frame_num).filter(|_| traits.entry != RandomAccess::Open);
         }
         self.pictures += 1;
         traits.order = match order_type {
@@ -123,9 +124,9 @@ impl Inspector for H264 {
         }
     }
 
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         let (units, whole) = self.units.split(packet);
-        let mut traits = Traits { damaged: !whole, disposable: true, ..Traits::default() };
+        let mut traits = PacketInfo { damaged: !whole, disposable: true, ..PacketInfo::default() };
         let (mut first, mut fields, mut recovers, mut intra) = (None, 0, false, true);
         for &unit in &units {
             match unit[0] & 31 {
@@ -158,12 +159,12 @@ impl Inspector for H264 {
         let Some((slice, idr)) = first else {
             let only_headers = units.iter().all(|unit| (SEI..=15).contains(&(unit[0] & 31)));
             let hidden = !traits.damaged && !units.is_empty() && only_headers;
-            return Traits { hidden, damaged: !hidden, disposable: false, ..traits };
+            return PacketInfo { hidden, damaged: !hidden, disposable: false, ..traits };
         };
         traits.entry = match (idr, recovers && intra) {
-            (true, _) => Entry::Clean,
-            (false, true) => Entry::Open,
-            (false, false) => Entry::No,
+            (true, _) => RandomAccess::Clean,
+            (false, true) => RandomAccess::Open,
+            (false, false) => RandomAccess::No,
         };
         traits.irregular = fields != 2 && !traits.damaged;
         self.place(&slice, idr, &mut traits);

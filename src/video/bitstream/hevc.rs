@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::bits::Bits;
 use super::nal::{Units, has_hole, take_listed};
-use super::{Entry, Inspector, OrderCounter, Traits};
+use super::{Inspector, OrderCounter, PacketInfo, RandomAccess};
 
 const DECODABLE_LEADING: RangeInclusive<u8> = 6..=7;
 const SKIPPED_LEADING: RangeInclusive<u8> = 8..=9;
@@ -78,7 +78,7 @@ impl Hevc {
     }
 
     /// Reads the first slice of a picture.
-    fn read_picture(&mut self, unit: &[u8], traits: &mut Traits) -> Option<()> {
+    fn read_picture(&mut self, unit: &[u8], traits: &mut PacketInfo) -> Option<()> {
         let kind = kind(unit);
         let mut bits = Bits::escaped(&unit[2..]);
         bits.skip(1 + u32::from(RANDOM_ACCESS.contains(&kind)))?;
@@ -91,7 +91,8 @@ impl Hevc {
         let low = if IDR.contains(&kind) { 0 } else { bits.read(sequence.order_bits)? };
 
         if RANDOM_ACCESS.contains(&kind) {
-            traits.entry = if IDR.contains(&kind) { Entry::Clean } else { Entry::Open };
+            traits.entry =
+                if IDR.contains(&kind) { RandomAccess::Clean } else { RandomAccess::Open };
             self.skips_leading = kind != CRA || !self.running;
             self.running = true;
             if self.skips_leading {
@@ -133,9 +134,10 @@ impl Inspector for Hevc {
         }
     }
 
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         let (units, whole) = self.units.split(packet);
-        let mut traits = Traits { damaged: !whole || units.is_empty(), ..Traits::default() };
+        let mut traits =
+            PacketInfo { damaged: !whole || units.is_empty(), ..PacketInfo::default() };
         let (mut slices, mut pictures) = (0, 0);
         for unit in units.into_iter().filter(|unit| in_base_layer(unit)) {
             match kind(unit) {

@@ -12,11 +12,11 @@ mod vpx;
 
 use crate::media::Codec;
 
-pub(super) use mpeg::MOST_PLACEHOLDER_BYTES;
+pub(super) use mpeg::MAX_PLACEHOLDER_BYTES;
 
 /// Whether decoding can begin at a packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Entry {
+pub(super) enum RandomAccess {
     #[default]
     No,
     /// Yes, but pictures that are shown before it may need the GOP before.
@@ -28,8 +28,8 @@ pub(super) enum Entry {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Traits {
-    pub(super) entry: Entry,
+pub(super) struct PacketInfo {
+    pub(super) entry: RandomAccess,
     /// It yields no picture.
     pub(super) hidden: bool,
     /// No picture of its own or a lower temporal layer refers to its picture.
@@ -50,9 +50,12 @@ pub(super) struct Traits {
     pub(super) after_loss: bool,
 }
 
-impl Traits {
+impl PacketInfo {
     fn key(is_key: bool) -> Self {
-        Self { entry: if is_key { Entry::Clean } else { Entry::No }, ..Self::default() }
+        Self {
+            entry: if is_key { RandomAccess::Clean } else { RandomAccess::No },
+            ..Self::default()
+        }
     }
 
     fn damaged() -> Self {
@@ -60,13 +63,13 @@ impl Traits {
     }
 
     pub(super) fn is_entry(&self) -> bool {
-        matches!(self.entry, Entry::Open | Entry::Clean)
+        matches!(self.entry, RandomAccess::Open | RandomAccess::Clean)
     }
 }
 
 /// Reads the packets of one stream in decoding order.
 pub(super) trait Inspector: Send {
-    fn inspect(&mut self, packet: &[u8]) -> Traits;
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo;
 
     /// Takes in the container's copy of the stream's headers.
     fn configure(&mut self, _extradata: &[u8]) {}
@@ -113,13 +116,17 @@ pub(super) fn inspector(codec: Codec, extradata: &[u8]) -> Box<dyn Inspector> {
 struct Stateless(Codec);
 
 impl Inspector for Stateless {
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         match self.0 {
-            Codec::Intra => Traits::key(true),
-            Codec::Gif => Traits::key(packet.starts_with(b"GIF8")),
+            Codec::Intra => PacketInfo::key(true),
+            Codec::Gif => PacketInfo::key(packet.starts_with(b"GIF8")),
             // The key frame flag is the range coder's first bit, at even odds.
-            Codec::Ffv1 => Traits::key(packet >= &[0x7F, 0x80][..]),
-            _ => Traits { entry: Entry::Unknown, irregular: true, ..Traits::default() },
+            Codec::Ffv1 => PacketInfo::key(packet >= &[0x7F, 0x80][..]),
+            _ => PacketInfo {
+                entry: RandomAccess::Unknown,
+                irregular: true,
+                ..PacketInfo::default()
+            },
         }
     }
 }

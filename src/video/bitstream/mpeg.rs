@@ -1,10 +1,10 @@
 //! MPEG-1, MPEG-2 and MPEG-4 part 2, in which nothing refers to a B picture.
 
 use super::nal::after_start_codes;
-use super::{Entry, Inspector, Traits};
+use super::{Inspector, PacketInfo, RandomAccess};
 
 /// A packet this short may be a placeholder that yields no picture.
-pub(in crate::video) const MOST_PLACEHOLDER_BYTES: usize = 19;
+pub(in crate::video) const MAX_PLACEHOLDER_BYTES: usize = 19;
 
 enum Part {
     SequenceHeader,
@@ -42,9 +42,9 @@ impl Mpeg {
 }
 
 impl Inspector for Mpeg {
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
-        let mut traits = Traits::default();
-        let is_placeholder = self.part_2 && packet.len() <= MOST_PLACEHOLDER_BYTES;
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
+        let mut traits = PacketInfo::default();
+        let is_placeholder = self.part_2 && packet.len() <= MAX_PLACEHOLDER_BYTES;
         let (mut pictures, mut closed, mut in_headers) = (0, false, false);
         for (start, unit) in after_start_codes(packet) {
             let part = self.classify(unit);
@@ -59,7 +59,8 @@ impl Inspector for Mpeg {
                     pictures = 1;
                     traits.disposable = bidirectional;
                     if intra && !is_placeholder {
-                        traits.entry = if closed { Entry::Clean } else { Entry::Open };
+                        traits.entry =
+                            if closed { RandomAccess::Clean } else { RandomAccess::Open };
                     }
                 }
                 Part::Picture { .. } => pictures += 1,

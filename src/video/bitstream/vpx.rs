@@ -1,18 +1,18 @@
 //! VP8 and VP9. Every frame adapts probabilities that later ones use, so none is disposable.
 
 use super::bits::Bits;
-use super::{Inspector, Traits};
+use super::{Inspector, PacketInfo};
 
 pub(super) struct Vp8;
 
 impl Inspector for Vp8 {
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         const KEY_SIGNATURE: &[u8] = &[0x9D, 0x01, 0x2A];
         match packet {
             [tag, _, _, rest @ ..] if tag & 1 == 1 || rest.starts_with(KEY_SIGNATURE) => {
-                Traits { hidden: tag & 0x10 == 0, ..Traits::key(tag & 1 == 0) }
+                PacketInfo { hidden: tag & 0x10 == 0, ..PacketInfo::key(tag & 1 == 0) }
             }
-            _ => Traits::damaged(),
+            _ => PacketInfo::damaged(),
         }
     }
 
@@ -24,13 +24,13 @@ impl Inspector for Vp8 {
 pub(super) struct Vp9;
 
 impl Inspector for Vp9 {
-    fn inspect(&mut self, packet: &[u8]) -> Traits {
+    fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         let frames = split_superframe(packet).unwrap_or_else(|| vec![packet]);
         let Some(headers) = frames.into_iter().map(read_header).collect::<Option<Vec<_>>>() else {
-            return Traits::damaged();
+            return PacketInfo::damaged();
         };
         let shown = headers.iter().filter(|header| header.shown).count();
-        Traits { hidden: shown == 0, irregular: shown > 1, ..Traits::key(headers[0].key) }
+        PacketInfo { hidden: shown == 0, irregular: shown > 1, ..PacketInfo::key(headers[0].key) }
     }
 
     fn may_hide(&self) -> bool {

@@ -2,11 +2,11 @@
 //!
 //! swscale's results differ between FFmpeg versions and processors, and it is slow to set up.
 
-use crate::media::{Matrix, Model, Planes};
+use crate::media::{ColorMatrix, ColorModel, Planes};
 
 type Rows = [[f64; 3]; 3];
 
-impl Matrix {
+impl ColorMatrix {
     /// The shares of red, green and blue in luma.
     fn weights(self) -> [f64; 3] {
         let (red, blue) = match self {
@@ -34,7 +34,7 @@ impl Matrix {
     }
 }
 
-impl Model {
+impl ColorModel {
     /// The sample that stands for zero in a plane, and the distance from it to one.
     fn range(self, plane: usize, depth: u32) -> (f64, f64) {
         let whole = f64::from((1u32 << depth) - 1);
@@ -56,9 +56,9 @@ impl Transform {
     /// From the planes to `channels` values between 0 and `white`.
     pub(super) fn decoding<T>(planes: &Planes<T>, channels: usize, white: f32) -> Self {
         let rows = match (planes.model, channels) {
-            (Model::Rgb, 1) => [Matrix::Bt601.weights(); 3],
-            (Model::Rgb, _) => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
-            (Model::Yuv { matrix, .. }, 3) => matrix.to_rgb(),
+            (ColorModel::Rgb, 1) => [ColorMatrix::Bt601.weights(); 3],
+            (ColorModel::Rgb, _) => [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]],
+            (ColorModel::Yuv { matrix, .. }, 3) => matrix.to_rgb(),
             _ => [[1.0, 0.0, 0.0]; 3],
         };
         Self(rows.map(|row| {
@@ -74,7 +74,7 @@ impl Transform {
 
     /// From RGB between 0 and `white` to Y, U and V samples of `depth` bits.
     pub(in crate::video) fn encoding(
-        matrix: Matrix,
+        matrix: ColorMatrix,
         full_range: bool,
         depth: u32,
         white: f32,
@@ -87,7 +87,7 @@ impl Transform {
         };
         let rows: Rows = [luma, difference(2), difference(0)];
         Self(std::array::from_fn(|plane| {
-            let (zero, span) = Model::Yuv { matrix, full_range }.range(plane, depth);
+            let (zero, span) = ColorModel::Yuv { matrix, full_range }.range(plane, depth);
             let [red, green, blue] =
                 rows[plane].map(|weight| (weight * span / f64::from(white)) as f32);
             [red, green, blue, zero as f32]
@@ -116,7 +116,8 @@ pub(super) struct Fixed {
 impl Fixed {
     /// `None` for the layouts and matrices that it does not cover.
     pub(super) fn new(planes: &Planes<u8>) -> Option<Self> {
-        let usual = matches!(planes.model, Model::Yuv { matrix, .. } if matrix != Matrix::YCgCo);
+        let usual =
+            matches!(planes.model, ColorModel::Yuv { matrix, .. } if matrix != ColorMatrix::YCgCo);
         planes.planes.get(1).filter(|chroma| usual && chroma.shift.0 <= 1)?;
         let Transform([red, green, blue]) = Transform::decoding(planes, 3, 255.0);
         let chroma = |weight: f32| (weight * 8192.0).round() as i16;

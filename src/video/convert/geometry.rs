@@ -1,6 +1,6 @@
 //! Cropping, turning and flipping.
 
-use super::View;
+use super::OutputSpec;
 use crate::media::{Size, Stream};
 
 /// A part of a picture, in fractions of its width and height.
@@ -67,7 +67,7 @@ impl Orientation {
     }
 
     /// Writes interleaved pixels in stored orientation as the view's frame.
-    pub(super) fn rearrange<T: Copy>(self, stored: &[T], view: &View, out: &mut [T]) {
+    pub(super) fn rearrange<T: Copy>(self, stored: &[T], view: &OutputSpec, out: &mut [T]) {
         match view.format.channels() {
             1 => self.turn::<T, 1>(stored.as_chunks().0, view.size, |at, pixel| out[at] = pixel[0]),
             _ if !view.channels_first => {

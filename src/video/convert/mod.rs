@@ -7,7 +7,7 @@ mod geometry;
 mod resize;
 mod rows;
 
-use crate::media::{Model, Pixels, Planes, Sample, Size};
+use crate::media::{ColorModel, PicturePlanes, Planes, Sample, Size};
 pub(super) use color::Transform;
 pub(crate) use geometry::Crop;
 pub(super) use geometry::Orientation;
@@ -19,14 +19,14 @@ use resize::{Resizable, Resizer};
 
 /// What an output frame shows of the picture, and how it is laid out.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct View {
+pub(crate) struct OutputSpec {
     pub(crate) size: Size,
     pub(crate) crop: Crop,
     pub(crate) format: PixelFormat,
     pub(crate) channels_first: bool,
 }
 
-impl View {
+impl OutputSpec {
     pub(crate) fn whole(size: Size, format: PixelFormat) -> Self {
         Self { size, crop: Crop::WHOLE, format, channels_first: false }
     }
@@ -50,9 +50,9 @@ impl Converter {
     /// `out` holds one frame, and is aligned for its samples.
     pub(super) fn convert(
         &mut self,
-        pixels: Pixels,
+        pixels: PicturePlanes,
         turn: Orientation,
-        view: &View,
+        view: &OutputSpec,
         out: &mut [u8],
     ) -> Result<()> {
         let Self { resizer, unturned } = self;
@@ -66,14 +66,14 @@ impl Converter {
             &mut *out
         };
         match pixels {
-            Pixels::Narrow(planes) => {
+            PicturePlanes::Narrow(planes) => {
                 let planes = fit(planes, resizer, crop, size, view.format)?;
                 match color::Fixed::new(&planes).filter(|_| view.format == PixelFormat::Rgb24) {
                     Some(fixed) => rows::fixed(&planes, &fixed, target),
                     None => rows::float(&planes, view.format, target),
                 }
             }
-            Pixels::Wide(planes) => {
+            PicturePlanes::Wide(planes) => {
                 rows::float(&fit(planes, resizer, crop, size, view.format)?, view.format, target)
             }
         }
@@ -94,7 +94,7 @@ fn fit<'a, T: Resizable>(
     size: Size,
     format: PixelFormat,
 ) -> Result<Planes<'a, T>> {
-    if format.channels() == 1 && planes.model != Model::Rgb {
+    if format.channels() == 1 && planes.model != ColorModel::Rgb {
         planes.planes.truncate(1);
     }
     let first = &planes.planes[0];
@@ -106,7 +106,7 @@ fn fit<'a, T: Resizable>(
     resizer.resize(&planes, crop, size)
 }
 
-fn rearrange<T: Sample>(unturned: &[u16], turn: Orientation, view: &View, out: &mut [u8]) {
+fn rearrange<T: Sample>(unturned: &[u16], turn: Orientation, view: &OutputSpec, out: &mut [u8]) {
     let out: &mut [T] = bytemuck::cast_slice_mut(out);
     turn.rearrange(&bytemuck::cast_slice(unturned)[..out.len()], view, out);
 }

@@ -5,11 +5,11 @@ mod session;
 
 use std::sync::{Arc, Mutex};
 
-pub(crate) use plan::Access;
-use plan::{Ending, Run};
+pub(crate) use plan::AccessPattern;
+use plan::{Ending, GopRead};
 use session::{Fault, Input, Session, Start};
 
-use super::convert::{Converter, Orientation, View};
+use super::convert::{Converter, Orientation, OutputSpec};
 use super::index::Track;
 use crate::base::{Cancel, Error, Result, lock, try_map};
 use crate::media::{Container, Picture, Preloaded};
@@ -33,8 +33,8 @@ impl<'a> Target<'a> {
 pub(super) struct Request<'a> {
     pub(super) container: &'a Arc<Container>,
     pub(super) track: &'a Arc<Track>,
-    pub(super) view: View,
-    pub(super) access: Access,
+    pub(super) view: OutputSpec,
+    pub(super) access: AccessPattern,
     pub(super) threads: usize,
     /// The frame that messages call frame 0.
     pub(super) first_frame: usize,
@@ -52,7 +52,7 @@ pub(super) enum Verdict {
 
 /// Decoders and scratch memory. They carry over from one batch, or one video, to the next.
 #[derive(Default)]
-pub(crate) struct Engine {
+pub(crate) struct DecodeEngine {
     main: Worker,
     spare: Mutex<Vec<Worker>>,
     cancel: Cancel,
@@ -71,14 +71,14 @@ pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) ->
     preload_runs(container, track, &runs)
 }
 
-fn preload_runs(container: &Container, track: &Track, runs: &[Run]) -> Result<Preloaded> {
+fn preload_runs(container: &Container, track: &Track, runs: &[GopRead]) -> Result<Preloaded> {
     match container.blob.is_remote() {
         true => track.packets.preload(container, runs.iter().map(|run| run.entry..run.last + 1)),
         false => Ok(Preloaded::new()),
     }
 }
 
-impl Engine {
+impl DecodeEngine {
     pub(crate) fn stopped_by(cancel: Cancel) -> Self {
         Self { cancel, ..Self::default() }
     }
@@ -99,12 +99,13 @@ impl Engine {
             preloaded = preload_runs(container, track, &runs[usize::from(resumes)..])?;
         }
         let input = Input { container, track, preloaded: &preloaded, cancel: &self.cancel };
-        let mut share = |run: &Run| targets.split_off_mut(..run.packets.len()).unwrap_or_default();
+        let mut share =
+            |run: &GopRead| targets.split_off_mut(..run.packets.len()).unwrap_or_default();
         let jobs = runs.iter().map(|run| (run, share(run))).collect::<Vec<_>>();
 
         let in_turn = threads == 1
             || runs.len() == 1
-            || (access == Access::Sequential && runs.len() < 2 * threads);
+            || (access == AccessPattern::Sequential && runs.len() < 2 * threads);
         let verdicts = if in_turn {
             let decode = |(place, (run, targets))| {
                 let ending = plan::ending(track, &runs, place, access, threads);
@@ -132,7 +133,7 @@ impl Worker {
         &mut self,
         request: &Request,
         input: &Input,
-        run: &Run,
+        run: &GopRead,
         targets: &mut [Target],
         mut ending: Ending,
         threads: usize,
@@ -184,15 +185,15 @@ impl Worker {
                 _ => break fault,
             }
         };
-        let blame = |packet: usize, why: &str| {
+        let locate_error = |packet: usize, why: &str| {
             let place = run.packets.iter().position(|wanted| *wanted >= packet).unwrap_or(0);
             Err(damage(request, targets[place].frame, why))
         };
         match fault {
             Fault::Fatal(error) => Err(error),
-            Fault::Damage { packet, why } => blame(packet, &why),
+            Fault::Damage { packet, why } => locate_error(packet, &why),
             _ if track.replayed_from.is_none() && track.broken.is_empty() => Ok(Verdict::Refuted),
-            _ => blame(0, "the decoder gave no picture for it"),
+            _ => locate_error(0, "the decoder gave no picture for it"),
         }
     }
 }

@@ -3,18 +3,18 @@
 use crate::video::index::Track;
 
 /// Packets that a decoder may need past the last wanted one before it gives that picture out.
-const USUAL_DELAY: usize = 3;
+const DEFAULT_DELAY: usize = 3;
 
 /// What is likely to be asked of a reader next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum AccessPattern {
     Once,
     Random,
     Sequential,
 }
 
 /// Wanted frames that share the packet at which decoding begins.
-pub(super) struct Run {
+pub(super) struct GopRead {
     pub(super) entry: usize,
     /// Their packets, in display order.
     pub(super) packets: Vec<usize>,
@@ -32,8 +32,11 @@ pub(super) enum Ending {
 }
 
 /// Groups frames that are in order. The error is a frame whose packet was lost.
-pub(super) fn runs(track: &Track, frames: impl Iterator<Item = usize>) -> Result<Vec<Run>, usize> {
-    let mut runs: Vec<Run> = Vec::new();
+pub(super) fn runs(
+    track: &Track,
+    frames: impl Iterator<Item = usize>,
+) -> Result<Vec<GopRead>, usize> {
+    let mut runs: Vec<GopRead> = Vec::new();
     for frame in frames {
         let packet = track.packet_of(frame).ok_or(frame)?;
         let entry = track.entry_for(packet);
@@ -42,7 +45,7 @@ pub(super) fn runs(track: &Track, frames: impl Iterator<Item = usize>) -> Result
                 run.packets.push(packet);
                 run.last = run.last.max(packet);
             }
-            None => runs.push(Run { entry, packets: vec![packet], last: packet }),
+            None => runs.push(GopRead { entry, packets: vec![packet], last: packet }),
         }
     }
     Ok(runs)
@@ -50,22 +53,22 @@ pub(super) fn runs(track: &Track, frames: impl Iterator<Item = usize>) -> Result
 
 pub(super) fn ending(
     track: &Track,
-    runs: &[Run],
+    runs: &[GopRead],
     place: usize,
-    access: Access,
+    access: AccessPattern,
     threads: usize,
 ) -> Ending {
     let run = &runs[place];
     let keeps = match (runs.get(place + 1), access) {
         // Frame threads would run dry at every GOP.
         (Some(next), _) => next.entry <= run.last + usize::from(threads > 1),
-        (None, Access::Once) => false,
-        (None, Access::Sequential) => return Ending::KeepPlace { ahead: 64 },
+        (None, AccessPattern::Once) => false,
+        (None, AccessPattern::Sequential) => return Ending::KeepPlace { ahead: 64 },
         // The chance that the next frame lies later in this GOP, times the packets that it would save.
-        (None, Access::Random) => {
+        (None, AccessPattern::Random) => {
             (track.entry_after(run.last) - run.last) * (run.last - run.entry)
-                > USUAL_DELAY * track.packets.len()
+                > DEFAULT_DELAY * track.packets.len()
         }
     };
-    if keeps { Ending::KeepPlace { ahead: 2 * USUAL_DELAY } } else { Ending::Drain }
+    if keeps { Ending::KeepPlace { ahead: 2 * DEFAULT_DELAY } } else { Ending::Drain }
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 
-use super::plan::{Ending, Run};
+use super::plan::{Ending, GopRead};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 use crate::media::{Codec, Container, Decoder, Picture, Preloaded};
-use crate::video::bitstream::{Entry, Inspector, Traits, inspector};
+use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector};
 use crate::video::index::Track;
 
 pub(super) struct Input<'a> {
@@ -51,7 +51,7 @@ pub(super) struct Session {
     epoch: u32,
     /// The packet at the front of the queue.
     next: usize,
-    queue: VecDeque<(Bytes, Traits)>,
+    queue: VecDeque<(Bytes, PacketInfo)>,
     /// Packets that were sent, and whose pictures are still to come.
     in_flight: Vec<usize>,
     last_rank: Option<u32>,
@@ -107,7 +107,7 @@ impl Session {
         self.began_clean
     }
 
-    pub(super) fn can_continue(&self, track: &Arc<Track>, run: &Run) -> bool {
+    pub(super) fn can_continue(&self, track: &Arc<Track>, run: &GopRead) -> bool {
         self.resumable
             && !self.damaged
             && self.follows(track)
@@ -124,7 +124,7 @@ impl Session {
     pub(super) fn decode(
         &mut self,
         input: &Input,
-        run: &Run,
+        run: &GopRead,
         ending: Ending,
         deliver: &mut dyn FnMut(usize, &Picture) -> Result<()>,
     ) -> Step {
@@ -146,7 +146,7 @@ impl Session {
 struct Work<'a> {
     session: &'a mut Session,
     input: &'a Input<'a>,
-    run: &'a Run,
+    run: &'a GopRead,
     /// The run's packets in decoding order.
     wanted: Vec<usize>,
     ending: Ending,
@@ -275,8 +275,8 @@ impl Work<'_> {
         let (data, traits) = self.session.queue.pop_front().ok_or(Fault::Mismatch)?;
         self.session.next += 1;
         if first {
-            self.session.began_clean = traits.entry == Entry::Clean || traits.damaged;
-            if traits.entry == Entry::No && !traits.damaged && packet != track.start() {
+            self.session.began_clean = traits.entry == RandomAccess::Clean || traits.damaged;
+            if traits.entry == RandomAccess::No && !traits.damaged && packet != track.start() {
                 return Err(Fault::FalseEntry);
             }
         }

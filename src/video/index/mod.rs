@@ -18,7 +18,7 @@ pub(super) use timeline::Timeline;
 pub(super) use window::Windows;
 
 use crate::base::Result;
-use crate::media::{Container, Lead, Packets};
+use crate::media::{Container, IndexSource, PacketTable};
 
 /// In place of a packet's number, for a frame whose packet is gone.
 const LOST: u32 = u32::MAX;
@@ -37,7 +37,7 @@ fn gops_keep_apart(times: &[i64], entries: impl Iterator<Item = usize>) -> bool 
 
 /// A stream's index. Packets are numbered in decoding order, and frames in display order.
 pub(super) struct Track {
-    pub(super) packets: Packets,
+    pub(super) packets: PacketTable,
     pub(super) timeline: Timeline,
     /// For each packet, its place in display order, hidden pictures included.
     ranks: Vec<u32>,
@@ -56,10 +56,10 @@ pub(super) struct Track {
 }
 
 impl Track {
-    pub(super) fn build(container: &Container, lead: Lead) -> Result<Self> {
+    pub(super) fn build(container: &Container, lead: IndexSource) -> Result<Self> {
         let demuxer = match lead {
-            Lead::Demuxer(demuxer) => demuxer,
-            Lead::Tables(tables) => match tables::trust(container, tables)? {
+            IndexSource::Demuxer(demuxer) => demuxer,
+            IndexSource::SampleTables(tables) => match tables::trust(container, tables)? {
                 Some(track) => return Ok(track),
                 None => container.demuxer()?,
             },
@@ -74,7 +74,7 @@ impl Track {
 
     /// `order` lists packets in display order; those that it leaves out rank with the one before.
     fn new(
-        packets: Packets,
+        packets: PacketTable,
         order: &[u32],
         frames: Vec<u32>,
         entries: Vec<u32>,

@@ -2,8 +2,8 @@
 
 use super::gops_keep_apart;
 use crate::base::{Limit, Result};
-use crate::media::{Container, Notes, Packet};
-use crate::video::bitstream::{Entry, Inspector, Traits, inspector};
+use crate::media::{Container, Packet, StreamState};
+use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector};
 
 /// What the container and the bitstream say about one packet.
 pub(super) struct Scanned {
@@ -14,12 +14,12 @@ pub(super) struct Scanned {
     pub(super) discarded: bool,
     pub(super) after_loss: bool,
     pub(super) near_skip: bool,
-    pub(super) traits: Traits,
+    pub(super) traits: PacketInfo,
 }
 
 pub(super) struct Scan {
     pub(super) scanned: Vec<Scanned>,
-    pub(super) notes: Notes,
+    pub(super) notes: StreamState,
     inspector: Box<dyn Inspector>,
     may_reorder: bool,
     /// All the headers are noted again at each change to one.
@@ -32,7 +32,8 @@ impl Scan {
         let parameters = &container.stream.parameters;
         let mut inspector = inspector(parameters.codec(), parameters.extradata());
         inspector.inspect(headers);
-        let notes = Notes { headers: [(0, inspector.headers())].into(), ..Notes::default() };
+        let notes =
+            StreamState { headers: [(0, inspector.headers())].into(), ..StreamState::default() };
         Self { scanned: Vec::new(), notes, inspector, may_reorder: false, header_bytes: 0 }
     }
 
@@ -116,7 +117,7 @@ impl Scan {
             (_, coded) => coded.filter(|_| sound || !self.may_reorder)?,
         };
         let leading = match all[start].traits.entry {
-            Entry::Open => {
+            RandomAccess::Open => {
                 pictures.iter().position(|packet| *packet as usize == start).unwrap_or(0)
             }
             _ => 0,

@@ -2,8 +2,8 @@
 
 use super::order::{Order, Scanned};
 use crate::base::{Error, ErrorKind, Result};
-use crate::media::{Container, Decoder, Description, Packets, Picture, Size};
-use crate::video::bitstream::Entry;
+use crate::media::{Container, Decoder, PacketTable, Picture, PictureDescription, Size};
+use crate::video::bitstream::RandomAccess;
 
 enum Event<'a> {
     Picture(&'a Picture, &'a Decoder),
@@ -13,7 +13,7 @@ enum Event<'a> {
 /// Decodes from a packet on, past any damage, for as long as `observe` returns true.
 fn play(
     container: &Container,
-    packets: &Packets,
+    packets: &PacketTable,
     start: usize,
     mut observe: impl FnMut(Event) -> bool,
 ) -> Result<()> {
@@ -53,13 +53,13 @@ fn play(
 
 pub(in crate::video) struct FirstPicture {
     pub(in crate::video) size: Size,
-    pub(in crate::video) description: Description,
+    pub(in crate::video) description: PictureDescription,
     pub(in crate::video) frame_rate: Option<f64>,
 }
 
 pub(in crate::video) fn first_picture(
     container: &Container,
-    packets: &Packets,
+    packets: &PacketTable,
     start: usize,
 ) -> Result<Option<FirstPicture>> {
     let mut first = None;
@@ -76,7 +76,7 @@ pub(in crate::video) fn first_picture(
 /// The pictures of a plain decode from start to end, and the fingerprint of each by its packet.
 pub(super) fn replay(
     container: &Container,
-    packets: &Packets,
+    packets: &PacketTable,
     scanned: &[Scanned],
 ) -> Result<(Order, Vec<u64>)> {
     let is_entry = |packet: &Scanned| packet.traits.is_entry();
@@ -121,7 +121,8 @@ pub(super) fn replay(
 
     let begins = |number: &usize| {
         let (packet, outcome) = (&scanned[*number], outcomes[*number]);
-        let vouched = packet.traits.entry == Entry::Unknown && packet.key && outcome == Some(true);
+        let vouched =
+            packet.traits.entry == RandomAccess::Unknown && packet.key && outcome == Some(true);
         *number == start || vouched || (is_entry(packet) && outcome.is_some())
     };
     let order = Order {

@@ -10,11 +10,11 @@ use super::order::{Scan, Scanned};
 use super::replay::{first_picture, replay};
 use super::times::Times;
 use crate::base::{Error, Result};
-use crate::media::{Clock, Container, Cursor, Demuxer, Mark, Packets, Store};
+use crate::media::{Clock, Container, DemuxCursor, Demuxer, PacketId, PacketStore, PacketTable};
 
 /// The packets of a file up to this size are kept, which saves demuxing them again.
 const KEPT_FILE_BYTES: u64 = 8 << 20;
-const USUAL_FRAME_RATE: f64 = 25.0;
+const DEFAULT_FRAME_RATE: f64 = 25.0;
 
 pub(super) fn index(
     container: &Container,
@@ -28,16 +28,18 @@ pub(super) fn index(
         if keeps {
             kept.push(Bytes::copy_from_slice(packet.data()))
         } else {
-            marks.push(Mark::of(&packet))
+            marks.push(PacketId::of(&packet))
         }
     }
     let (clock_may_jump, is_raw) = (demuxer.clock_may_jump(), demuxer.is_raw());
     let lost_until = demuxer.stated_duration().filter(|_| demuxer.ended_early());
     let store = match keeps {
-        true => Store::Memory(kept),
-        false => Store::Demuxed { marks, cursor: Mutex::new(Cursor { demuxer, next: None }) },
+        true => PacketStore::Memory(kept),
+        false => {
+            PacketStore::Demuxed { marks, cursor: Mutex::new(DemuxCursor { demuxer, next: None }) }
+        }
     };
-    let packets = Packets { store, notes: std::mem::take(&mut scan.notes) };
+    let packets = PacketTable { store, notes: std::mem::take(&mut scan.notes) };
 
     let clock = Clock::new(container.stream.time_base);
     let mut frame_rate = container.stream.frame_rate;
@@ -49,7 +51,7 @@ pub(super) fn index(
             .iter_mut()
             .for_each(|packet| (packet.pts, packet.dts, packet.duration) = (None, None, None));
     }
-    let times = Times::new(clock, frame_rate.unwrap_or(USUAL_FRAME_RATE));
+    let times = Times::new(clock, frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
     if clock_may_jump {
         times.mend_jumps(&mut scan.scanned);
     }

@@ -2,8 +2,12 @@
 
 use super::{Timeline, Track, gops_keep_apart};
 use crate::base::{Error, Result};
-use crate::media::{Clock, Codec, Container, Notes, Packets, Store, Tables, cut_short};
-use crate::video::bitstream::{Entry, Inspector, MOST_PLACEHOLDER_BYTES, Traits, inspector};
+use crate::media::{
+    Clock, Codec, Container, PacketStore, PacketTable, SampleTables, StreamState, cut_short,
+};
+use crate::video::bitstream::{
+    Inspector, MAX_PLACEHOLDER_BYTES, PacketInfo, RandomAccess, inspector,
+};
 
 /// Enough of a packet for its headers and an encoder's banner.
 const HEAD_BYTES: u32 = 2048;
@@ -11,7 +15,7 @@ const HEAD_BYTES: u32 = 2048;
 const ORDER_SAMPLE: usize = 16;
 
 /// `None` if the packets have to be scanned.
-pub(super) fn trust(container: &Container, tables: Tables) -> Result<Option<Track>> {
+pub(super) fn trust(container: &Container, tables: SampleTables) -> Result<Option<Track>> {
     let ends =
         tables.offsets.iter().zip(&tables.sizes).map(|(offset, size)| offset + u64::from(*size));
     if let Some(end) = ends.max().filter(|end| *end > container.blob.len()) {
@@ -19,7 +23,7 @@ pub(super) fn trust(container: &Container, tables: Tables) -> Result<Option<Trac
     }
     let parameters = &container.stream.parameters;
     let codec = parameters.codec();
-    let least_size = if codec == Codec::Mpeg4 { MOST_PLACEHOLDER_BYTES as u32 + 1 } else { 1 };
+    let least_size = if codec == Codec::Mpeg4 { MAX_PLACEHOLDER_BYTES as u32 + 1 } else { 1 };
     let count = tables.times.len() as u32;
     let mut order: Vec<u32> = (0..count).collect();
     order.sort_by_key(|packet| tables.times[*packet as usize]);
@@ -52,9 +56,9 @@ pub(super) fn trust(container: &Container, tables: Tables) -> Result<Option<Trac
     let doubts = [
         heads.iter().any(|head| head.irregular || head.hidden),
         heads.first().is_some_and(|first| {
-            !first.is_entry() || (shows_leading && first.entry == Entry::Open)
+            !first.is_entry() || (shows_leading && first.entry == RandomAccess::Open)
         }),
-        tables.keys.is_none() && !heads.iter().all(Traits::is_entry),
+        tables.keys.is_none() && !heads.iter().all(PacketInfo::is_entry),
         stated_in_order && !heads.iter().filter_map(|head| head.order).is_sorted(),
         !stated_in_order && !inspector.may_reorder(),
         // A hidden frame or a lone field is given little time of its own.
@@ -73,19 +77,21 @@ pub(super) fn trust(container: &Container, tables: Tables) -> Result<Option<Trac
     let timeline = Timeline::new(ticks, end, Clock::new(container.stream.time_base));
     let entries =
         tables.keys.filter(|_| codec != Codec::Intra).unwrap_or_else(|| (0..count).collect());
-    let notes = Notes { headers: [(0, headers)].into(), ..Notes::default() };
-    let packets =
-        Packets { store: Store::Ranges { offsets: tables.offsets, sizes: tables.sizes }, notes };
+    let notes = StreamState { headers: [(0, headers)].into(), ..StreamState::default() };
+    let packets = PacketTable {
+        store: PacketStore::Ranges { offsets: tables.offsets, sizes: tables.sizes },
+        notes,
+    };
     Ok(Some(Track::new(packets, &order, frames, entries, timeline)))
 }
 
 /// What the first packets say of themselves, and the headers in force after the very first.
 fn inspect_heads(
     container: &Container,
-    tables: &Tables,
+    tables: &SampleTables,
     count: usize,
     inspector: &mut dyn Inspector,
-) -> Result<(Vec<Traits>, Vec<u8>)> {
+) -> Result<(Vec<PacketInfo>, Vec<u8>)> {
     let start_of = |packet: usize, most: u32| {
         tables.offsets[packet]..tables.offsets[packet] + u64::from(tables.sizes[packet].min(most))
     };

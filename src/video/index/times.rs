@@ -11,7 +11,7 @@ const LONGEST_STEP_SECONDS: f64 = 10.0;
 /// How many packets from a loss a gap in time is still put down to it.
 const LOSS_REACH: usize = 20;
 /// Bounds the frames that a damaged time can make up.
-const MOST_LOST_FRAMES: usize = 1 << 20;
+const MAX_LOST_FRAMES: usize = 1 << 20;
 
 pub(super) struct Times {
     clock: Clock,
@@ -101,7 +101,7 @@ impl Times {
             let gap = found_ticks.get(place + 1).unwrap_or(&end) - tick;
             let slots =
                 if near_loss || near_lost_end { (gap as f64 / step).round() as usize } else { 1 };
-            let slots = slots.min(MOST_LOST_FRAMES.saturating_sub(frames.len() - place)).max(1);
+            let slots = slots.min(MAX_LOST_FRAMES.saturating_sub(frames.len() - place)).max(1);
             frames.extend((0..slots).map(|slot| if slot == 0 { packet } else { LOST }));
             ticks.extend((0..slots as i64).map(|slot| tick + gap / slots as i64 * slot));
         }

@@ -8,12 +8,12 @@ use super::Track;
 use super::order::Scan;
 use super::times::Times;
 use crate::base::Result;
-use crate::media::{Clock, Container, Demuxer, Packets, Store};
+use crate::media::{Clock, Container, Demuxer, PacketStore, PacketTable};
 
 /// No picture is decoded more than 16 packets after one that is shown later.
 const PACKETS_PAST: usize = 17;
 /// With GOPs beyond this size a full index serves better.
-const MOST_WINDOW_BYTES: usize = 64 << 20;
+const MAX_WINDOW_BYTES: usize = 64 << 20;
 
 pub(in crate::video) struct Windows {
     demuxer: Demuxer,
@@ -66,7 +66,7 @@ fn read(
     while past < PACKETS_PAST {
         let Some(packet) = demuxer.read()? else { break };
         bytes += packet.data().len();
-        let Some(pts) = packet.pts().filter(|_| !packet.after_loss && bytes <= MOST_WINDOW_BYTES)
+        let Some(pts) = packet.pts().filter(|_| !packet.after_loss && bytes <= MAX_WINDOW_BYTES)
         else {
             return Ok(None);
         };
@@ -84,6 +84,6 @@ fn read(
         container.stream.frame_rate.unwrap_or(1.0),
     );
     let timeline = times.assign(&scan.scanned, &mut order.frames, None);
-    let packets = Packets { store: Store::Memory(kept), notes: scan.notes };
+    let packets = PacketTable { store: PacketStore::Memory(kept), notes: scan.notes };
     Ok(Some(Track::new(packets, &order.pictures, order.frames, order.entries, timeline)))
 }

@@ -8,8 +8,8 @@ use ndarray::{Array3, Array4, Axis};
 use super::VideoReader;
 use crate::base::{Error, Limit, Result, cores, lock, zeroed};
 use crate::media::{FrameBuffer, Sample};
-use crate::video::View;
-use crate::video::decode::{self, Access, Engine, Request, Target, Verdict};
+use crate::video::OutputSpec;
+use crate::video::decode::{self, AccessPattern, DecodeEngine, Request, Target, Verdict};
 use crate::video::index::{Track, Windows};
 
 /// A batch that begins this soon after the one before looks like reading in order.
@@ -107,14 +107,14 @@ impl VideoReader {
         };
         loop {
             let size = self.options.size.map_or_else(|| self.source_size(), Ok)?;
-            let view = View::whole(size, self.options.pixel_format);
+            let view = OutputSpec::whole(size, self.options.pixel_format);
             let mut out = allocate(self.batch_bytes(&view, count)?)?;
             let (frames, access) = match selection {
                 Selection::Frames(frames) => (frames.to_vec(), self.guess_access(frames)),
-                Selection::Next(frame) => (vec![frame], Access::Sequential),
+                Selection::Next(frame) => (vec![frame], AccessPattern::Sequential),
                 Selection::Seconds(seconds, tolerance) => {
                     if self.read_windows(seconds, tolerance, &view, bytes_of(&mut out))? {
-                        (Vec::new(), Access::Once)
+                        (Vec::new(), AccessPattern::Once)
                     } else {
                         let frames = self.indices_at_seconds(seconds, tolerance)?;
                         let access = self.guess_access(&frames);
@@ -139,7 +139,7 @@ impl VideoReader {
         }
     }
 
-    pub(crate) fn batch_bytes(&self, view: &View, frames: usize) -> Result<usize> {
+    pub(crate) fn batch_bytes(&self, view: &OutputSpec, frames: usize) -> Result<usize> {
         let (limits, bytes) =
             (self.options.context.limits(), view.frame_bytes().saturating_mul(frames as u64));
         view.size
@@ -147,22 +147,22 @@ impl VideoReader {
             .and_then(|()| {
                 limits.check(Limit::BatchBytes, bytes, format_args!("the size of {frames} frames"))
             })
-            .map_err(|error| self.blame(error))?;
+            .map_err(|error| self.locate_error(error))?;
         Ok(bytes as usize)
     }
 
-    fn guess_access(&self, frames: &[usize]) -> Access {
+    fn guess_access(&self, frames: &[usize]) -> AccessPattern {
         let is_dense =
             frames.len() > 2 && frames.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == 1);
         match (self.previous, frames.iter().min()) {
             (Some(previous), Some(first))
                 if (previous + 1..=previous + SEQUENTIAL_GAP).contains(first) =>
             {
-                Access::Sequential
+                AccessPattern::Sequential
             }
-            _ if is_dense => Access::Sequential,
-            (Some(_), _) => Access::Random,
-            (None, _) => Access::Once,
+            _ if is_dense => AccessPattern::Sequential,
+            (Some(_), _) => AccessPattern::Random,
+            (None, _) => AccessPattern::Once,
         }
     }
 
@@ -170,8 +170,8 @@ impl VideoReader {
         &'a self,
         track: &'a Arc<Track>,
         first_frame: usize,
-        view: &View,
-        access: Access,
+        view: &OutputSpec,
+        access: AccessPattern,
     ) -> Request<'a> {
         let threads = match self.options.threads {
             Some(0) => cores(),
@@ -185,10 +185,10 @@ impl VideoReader {
     /// Afterwards [`source_size`](Self::source_size) may have changed, if the container was wrong.
     pub(crate) fn decode_into(
         &mut self,
-        engine: &mut Engine,
+        engine: &mut DecodeEngine,
         frames: &[usize],
-        view: &View,
-        access: Access,
+        view: &OutputSpec,
+        access: AccessPattern,
         out: &mut [u8],
     ) -> Result<()> {
         let Some(&latest) = frames.iter().max() else { return Ok(()) };
@@ -204,12 +204,12 @@ impl VideoReader {
                 &mut targets,
                 preloaded,
             );
-            match verdict.map_err(|error| self.blame(error))? {
+            match verdict.map_err(|error| self.locate_error(error))? {
                 Verdict::Right => break,
                 Verdict::OtherSize => break self.first_picture().map(drop)?,
                 Verdict::Refuted => {
                     let track = Track::build_by_decoding(&self.container)
-                        .map_err(|error| self.blame(error))?;
+                        .map_err(|error| self.locate_error(error))?;
                     self.track = Arc::new(track).into();
                 }
             }
@@ -221,8 +221,8 @@ impl VideoReader {
     fn decode_on_own_engine(
         &mut self,
         frames: &[usize],
-        view: &View,
-        access: Access,
+        view: &OutputSpec,
+        access: AccessPattern,
         out: &mut [u8],
     ) -> Result<()> {
         let mut engine = std::mem::take(&mut *lock(&self.engine));
@@ -237,9 +237,9 @@ impl VideoReader {
 
     /// Decodes frames to see that they can be. Those that a corrected index lacks are left out.
     pub(in crate::video) fn decode_only(&mut self, frames: Range<usize>) -> Result<()> {
-        let view = View::whole(self.source_size()?, self.options.pixel_format);
+        let view = OutputSpec::whole(self.source_size()?, self.options.pixel_format);
         let (index, numbers) = (self.track()?.clone(), frames.clone().collect::<Vec<_>>());
-        match self.decode_on_own_engine(&numbers, &view, Access::Sequential, &mut []) {
+        match self.decode_on_own_engine(&numbers, &view, AccessPattern::Sequential, &mut []) {
             Err(_) if self.has_replaced(&index) => {
                 self.decode_only(frames.start..frames.end.min(self.len()?))
             }
@@ -262,7 +262,7 @@ impl VideoReader {
         &self,
         seconds: &[f64],
         tolerance: Option<f64>,
-        view: &View,
+        view: &OutputSpec,
         out: &mut [u8],
     ) -> Result<bool> {
         let (None, Some(windows)) = (self.track.get(), &self.windows) else { return Ok(false) };
@@ -276,7 +276,8 @@ impl VideoReader {
             let (first, last) = (near[0].0, near[near.len() - 1].0);
             let window =
                 windows.around(&self.container, (tick(first) - 1).max(origin)..tick(last + 0.002));
-            let Some(window) = window.map_err(|error| self.blame(error))?.map(Arc::new) else {
+            let Some(window) = window.map_err(|error| self.locate_error(error))?.map(Arc::new)
+            else {
                 return Ok(false);
             };
             let mut targets = Vec::new();
@@ -288,7 +289,7 @@ impl VideoReader {
                 Target::add(&mut targets, frame, Some(slot));
             }
             match engine.decode(
-                &self.request(&window, 0, view, Access::Once),
+                &self.request(&window, 0, view, AccessPattern::Once),
                 &mut targets,
                 Default::default(),
             ) {
@@ -303,7 +304,7 @@ impl VideoReader {
 
 fn targets<'a>(
     frames: impl Iterator<Item = usize>,
-    view: &View,
+    view: &OutputSpec,
     out: &'a mut [u8],
 ) -> Vec<Target<'a>> {
     let mut slots = out.chunks_mut(view.frame_bytes() as usize);

@@ -10,13 +10,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub use frames::Selection;
 
 use super::convert::Orientation;
-use super::decode::Engine;
+use super::decode::DecodeEngine;
 use super::index::{FirstPicture, Track, Windows, first_picture};
 use super::open::open_video;
 use super::{VideoMetadata, VideoOptions};
 use crate::base::{Error, Result, lock};
 use crate::blob::Blob;
-use crate::media::{Clock, Container, Lead, Preloaded, Size};
+use crate::media::{Clock, Container, IndexSource, Preloaded, Size};
 
 /// A Matroska file past this size is scanned only when a frame number is needed.
 const EAGER_SCAN_BYTES: u64 = 1 << 20;
@@ -44,7 +44,7 @@ pub struct VideoReader {
     /// The track's frames that this reader shows, if it is a segment.
     span: Option<Range<usize>>,
     first: Arc<OnceLock<FirstPicture>>,
-    engine: Mutex<Engine>,
+    engine: Mutex<DecodeEngine>,
     preloaded: Preloaded,
     /// The last frame of the previous batch.
     previous: Option<usize>,
@@ -73,7 +73,7 @@ impl VideoReader {
 
     /// Opens a video that is in memory, inside another file, or anywhere else that a blob can be.
     pub fn from_blob(blob: Blob, options: &VideoOptions) -> Result<Self> {
-        Self::read_index(blob.clone(), options).map_err(|error| blob.blame(error))
+        Self::read_index(blob.clone(), options).map_err(|error| blob.locate_error(error))
     }
 
     fn read_index(blob: Blob, options: &VideoOptions) -> Result<Self> {
@@ -83,7 +83,7 @@ impl VideoReader {
         let (container, lead) = open_video(blob, options.stream, &options.context)?;
         let (mut windows, track) = (None, OnceLock::new());
         match lead {
-            Lead::Demuxer(demuxer)
+            IndexSource::Demuxer(demuxer)
                 if container.name == "matroska" && container.blob.len() > EAGER_SCAN_BYTES =>
             {
                 windows = Windows::open(&container, demuxer)?.map(Mutex::new);
@@ -119,8 +119,8 @@ impl VideoReader {
         let scanned = self
             .container
             .demuxer()
-            .and_then(|demuxer| Track::build(&self.container, Lead::Demuxer(demuxer)));
-        let track = scanned.map_err(|error| self.blame(error))?;
+            .and_then(|demuxer| Track::build(&self.container, IndexSource::Demuxer(demuxer)));
+        let track = scanned.map_err(|error| self.locate_error(error))?;
         Ok(self.track.get_or_init(|| Arc::new(track)))
     }
 
@@ -130,8 +130,8 @@ impl VideoReader {
         Ok((track, span.start.min(track.len() - 1)..span.end.min(track.len())))
     }
 
-    fn blame(&self, error: Error) -> Error {
-        self.container.blob.blame(error)
+    fn locate_error(&self, error: Error) -> Error {
+        self.container.blob.locate_error(error)
     }
 
     /// The number of frames. A long Matroska file is scanned when this or a frame number is first needed.
@@ -176,7 +176,7 @@ impl VideoReader {
     fn extent(&self) -> Result<Range<i64>> {
         if let (None, Some(windows)) = (self.track.get(), &self.windows)
             && let Some(extent) =
-                lock(windows).extent(&self.container).map_err(|error| self.blame(error))?
+                lock(windows).extent(&self.container).map_err(|error| self.locate_error(error))?
         {
             return Ok(extent);
         }
@@ -248,7 +248,7 @@ impl VideoReader {
         let first = found.and_then(|first| {
             first.ok_or_else(|| Error::corrupt("no picture of the video can be decoded"))
         });
-        let first = first.map_err(|error| self.blame(error))?;
+        let first = first.map_err(|error| self.locate_error(error))?;
         Ok(self.first.get_or_init(|| first))
     }
 
@@ -274,7 +274,7 @@ impl VideoReader {
         let find = |time: &f64| {
             Ok(track.timeline.frame_at(span.clone(), origin, *time, tolerance)? - span.start)
         };
-        seconds.iter().map(find).collect::<Result<_>>().map_err(|error| self.blame(error))
+        seconds.iter().map(find).collect::<Result<_>>().map_err(|error| self.locate_error(error))
     }
 
     /// A reader of the frames that are on screen from `start` until `end` seconds.
@@ -287,7 +287,7 @@ impl VideoReader {
             let why = format!(
                 "the segment ends at {end} s, outside the video, which lasts {duration:.3} s"
             );
-            return Err(self.blame(Error::out_of_range(why)));
+            return Err(self.locate_error(Error::out_of_range(why)));
         }
         self.subrange(self.frames_between(start, end)?)
     }
@@ -295,8 +295,10 @@ impl VideoReader {
     /// As [`segment`](Self::segment), but any late end means the video's end.
     pub(crate) fn frames_between(&self, start: f64, end: f64) -> Result<Range<usize>> {
         let (track, span) = self.span()?;
-        let frames =
-            track.timeline.segment(span.clone(), start, end).map_err(|error| self.blame(error))?;
+        let frames = track
+            .timeline
+            .segment(span.clone(), start, end)
+            .map_err(|error| self.locate_error(error))?;
         Ok(frames.start - span.start..frames.end - span.start)
     }
 
@@ -305,7 +307,7 @@ impl VideoReader {
     pub fn subrange(&self, frames: Range<usize>) -> Result<Self> {
         let (track, span) = self.span()?;
         if frames.is_empty() || frames.end > span.len() {
-            return Err(self.blame(Error::out_of_range(format!(
+            return Err(self.locate_error(Error::out_of_range(format!(
                 "frames {frames:?} are not part of the video"
             ))));
         }
@@ -335,7 +337,7 @@ impl VideoReader {
 
     #[doc(hidden)]
     pub fn out_of_range(&self, frame: impl fmt::Display, len: usize) -> Error {
-        self.blame(Error::out_of_range(format!(
+        self.locate_error(Error::out_of_range(format!(
             "frame {frame} is out of range for a video of {len} frames"
         )))
     }

@@ -4,7 +4,7 @@ use crate::base::{Error, Result};
 use crate::media::{EncoderSettings, Size, encoder_names};
 use crate::video::EncodeOptions;
 
-const USUAL_KEY_FRAME_INTERVAL: u32 = 30;
+const DEFAULT_KEY_FRAME_INTERVAL: u32 = 30;
 
 struct Known {
     encoder: &'static str,
@@ -107,7 +107,7 @@ pub(super) fn settings(
     let interval = options.key_frame_interval.unwrap_or(if encoder == "ffv1" {
         1
     } else {
-        USUAL_KEY_FRAME_INTERVAL
+        DEFAULT_KEY_FRAME_INTERVAL
     });
     list.push(("g", interval.to_string()));
     match known.and_then(|known| known.factor) {

@@ -18,7 +18,7 @@ use crate::blob::Blob;
 use crate::media::{Sample, Size};
 use crate::storage::AtomicFile;
 
-const USUAL_FRAME_RATE: f64 = 30.0;
+const DEFAULT_FRAME_RATE: f64 = 30.0;
 
 /// Encodes frames one by one. The file appears only when [`finish`](Self::finish) succeeds.
 ///
@@ -96,7 +96,7 @@ impl VideoWriter {
     pub fn write<T: Sample>(&mut self, frame: ArrayView3<T>) -> Result<()> {
         let (height, width, channels) = frame.dim();
         let kind = [height, width, channels, 8 * size_of::<T>()];
-        let rate = self.options.frame_rate.unwrap_or(USUAL_FRAME_RATE);
+        let rate = self.options.frame_rate.unwrap_or(DEFAULT_FRAME_RATE);
         let (ticks_per_second, step) = codecs::clock(rate);
         let (sink, first) = match &mut self.sink {
             Some(open) => open,

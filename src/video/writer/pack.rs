@@ -1,19 +1,19 @@
 //! From interleaved RGB or grey samples to the planes that an encoder takes.
 
-use crate::media::{Matrix, Sample, Size};
+use crate::media::{ColorMatrix, Sample, Size};
 use crate::video::convert::{Transform, round};
 
 /// How YUV is made from RGB.
 #[derive(Clone, Copy)]
 pub(in crate::video) struct Colors {
-    pub(in crate::video) matrix: Matrix,
+    pub(in crate::video) matrix: ColorMatrix,
     pub(in crate::video) full_range: bool,
 }
 
 impl Default for Colors {
     /// What a decoder that ignores tags assumes.
     fn default() -> Self {
-        Self { matrix: Matrix::Bt601, full_range: false }
+        Self { matrix: ColorMatrix::Bt601, full_range: false }
     }
 }
 

@@ -10,7 +10,9 @@ use tempfile::SpooledTempFile;
 use super::pack::{Colors, pack};
 use crate::base::{Error, Result, lock, zeroed};
 use crate::blob::{Blob, Source};
-use crate::media::{Encoder, EncoderSettings, Matrix, Muxer, Sample, Stream, move_index_first};
+use crate::media::{
+    ColorMatrix, Encoder, EncoderSettings, Muxer, Sample, Stream, move_index_first,
+};
 
 /// A larger video moves from memory to a temporary file.
 const SPOOL_BYTES: usize = 16 << 20;
@@ -41,7 +43,7 @@ impl Sink {
             };
             let mut settings = EncoderSettings { pixel_format, ..settings.clone() };
             let matrix =
-                Matrix::NAMES.iter().find(|(matrix, _)| is_yuv && *matrix == colors.matrix);
+                ColorMatrix::NAMES.iter().find(|(matrix, _)| is_yuv && *matrix == colors.matrix);
             settings.options.extend(matrix.map(|(_, name)| ("colorspace", (*name).to_owned())));
             settings
                 .options

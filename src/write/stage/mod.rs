@@ -22,7 +22,7 @@ use self::journal::{JOURNAL, Journal, is_plain};
 use self::lock::Lock;
 use crate::base::{Error, ErrorKind, Result};
 use crate::feature::Features;
-use crate::layout::{card, loose};
+use crate::layout::{card, media_folder};
 use crate::shard::{CARD, FORMAT_VERSION, MANIFEST, Manifest, UNFINISHED, read_small};
 use crate::storage::{Context, Destination, Folder, Output, sync_folder};
 
@@ -31,7 +31,7 @@ const LOCK: &str = "lock";
 
 /// What to do about a dataset that is already in the output folder.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Existing {
+pub(crate) enum IfExists {
     #[default]
     Refuse,
     Replace,
@@ -58,7 +58,7 @@ pub(crate) struct Stage {
 
 impl Stage {
     /// Takes the folder for one writer.
-    pub(crate) fn open(location: &str, existing: Existing, context: &Context) -> Result<Self> {
+    pub(crate) fn open(location: &str, existing: IfExists, context: &Context) -> Result<Self> {
         Self::enter(location, existing, None, true, context)
     }
 
@@ -66,7 +66,7 @@ impl Stage {
     /// with each other, and leave publishing to one that is.
     pub(crate) fn enter(
         location: &str,
-        existing: Existing,
+        existing: IfExists,
         job: Option<String>,
         sole: bool,
         context: &Context,
@@ -95,7 +95,7 @@ impl Stage {
         })
     }
 
-    fn take(&mut self, existing: Existing, sole: bool) -> Result<()> {
+    fn take(&mut self, existing: IfExists, sole: bool) -> Result<()> {
         if let Some(root) = self.destination.local_path() {
             self.lock = Some(Lock::take(&root.join(staged(LOCK)), !sole)?);
         }
@@ -111,7 +111,8 @@ impl Stage {
             self.is_published = journal.job.is_some() && journal.job == self.job;
         }
         let names = list(&self.folder())?.into_keys();
-        self.present = names.filter(|name| is_plain(name) && !loose::is_junk(name)).collect();
+        self.present =
+            names.filter(|name| is_plain(name) && !media_folder::is_junk(name)).collect();
         self.previous = Manifest::read(&self.folder(), &self.context)?;
         if !self.is_published {
             self.admit(existing)?;
@@ -138,7 +139,7 @@ impl Stage {
         }
     }
 
-    fn admit(&self, existing: Existing) -> Result<()> {
+    fn admit(&self, existing: IfExists) -> Result<()> {
         static SHARD: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^(data/[\w.]+-\d{5}[^/]*\.parquet|state\.json|dataset_dict\.json)$")
                 .expect("the pattern is valid")
@@ -153,7 +154,7 @@ impl Stage {
                 "it holds a dataset that reelset did not write ({name}) and will not delete; \
                  remove it, or choose another folder"
             ),
-            _ if existing != Existing::Refuse => return Ok(()),
+            _ if existing != IfExists::Refuse => return Ok(()),
             _ if self.previous.is_some() => {
                 "it holds a dataset already; add --overwrite to replace it".to_owned()
             }

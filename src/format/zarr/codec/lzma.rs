@@ -19,7 +19,7 @@ const DEFAULT_PRESET: u32 = 6;
 const LZMA1: u64 = 0x4000_0000_0000_0001;
 const LZMA2: u64 = 33;
 /// The largest dictionary that an encoder can be set to, with room to spare.
-const MOST_MEMORY: u32 = 1600 << 20;
+const MAX_MEMORY: u32 = 1600 << 20;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -40,8 +40,8 @@ impl Lzma {
     fn decoder<'a>(&self, data: &'a [u8]) -> Result<impl Read + 'a> {
         let stream = match self.format {
             RAW => Stream::new_raw_decoder(&self.chain()?),
-            ALONE => Stream::new_lzma_decoder(MOST_MEMORY.into()),
-            _ => Stream::new_auto_decoder(MOST_MEMORY.into(), CONCATENATED),
+            ALONE => Stream::new_lzma_decoder(MAX_MEMORY.into()),
+            _ => Stream::new_auto_decoder(MAX_MEMORY.into(), CONCATENATED),
         };
         Ok(XzDecoder::new_stream(data, stream.map_err(Error::invalid)?))
     }
@@ -74,7 +74,7 @@ fn options(filter: &Value) -> Result<LzmaOptions> {
     let number = |key: &str| filter[key].as_u64().map(|value| value.min(u32::MAX.into()) as u32);
     let preset = number("preset").unwrap_or(DEFAULT_PRESET);
     let mut options = LzmaOptions::new_preset(preset).map_err(Error::invalid)?;
-    in_range("dict_size", number("dict_size").unwrap_or(0), 0..=MOST_MEMORY)?;
+    in_range("dict_size", number("dict_size").unwrap_or(0), 0..=MAX_MEMORY)?;
     type Setter = fn(&mut LzmaOptions, u32) -> &mut LzmaOptions;
     let setters: [(&str, Setter); 6] = [
         ("dict_size", LzmaOptions::dict_size),

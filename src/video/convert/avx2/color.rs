@@ -108,7 +108,7 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::media::{Matrix, Model, Plane, Planes};
+    use crate::media::{ColorMatrix, ColorModel, Plane, Planes};
     use crate::video::convert::{Transform, rows};
 
     #[test]
@@ -116,7 +116,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for case in 0..400 {
             let (width, halved) = (random.usize(1..140), case % 2 == 0);
-            let matrix = [Matrix::Bt601, Matrix::Bt709, Matrix::Bt2020][case % 3];
+            let matrix = [ColorMatrix::Bt601, ColorMatrix::Bt709, ColorMatrix::Bt2020][case % 3];
             let data: [Vec<u8>; 3] =
                 std::array::from_fn(|_| (0..width).map(|_| random.u8(..)).collect());
             let plane = |place: usize| {
@@ -131,7 +131,7 @@ mod tests {
                     depth: 8,
                 }
             };
-            let model = Model::Yuv { matrix, full_range: random.bool() };
+            let model = ColorModel::Yuv { matrix, full_range: random.bool() };
             let planes = Planes { model, planes: (0..3).map(plane).collect() };
             let (fixed, exact) =
                 (Fixed::new(&planes).unwrap(), Transform::decoding(&planes, 3, 255.0));

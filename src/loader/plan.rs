@@ -1,29 +1,29 @@
-//! [`Recipe`]: what a loader draws from.
+//! [`LoaderPlan`]: what a loader draws from.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::columns::Companion;
+use super::columns::ExtraColumn;
 use super::options::{LoaderOptions, Shuffle};
 use crate::base::{Error, Limit, Result, mix};
 use crate::dataset::Dataset;
 use crate::feature::{Feature, Video};
-use crate::video::View;
+use crate::video::OutputSpec;
 
 /// A dataset with options that have been checked against it and completed.
 #[derive(Debug)]
-pub(super) struct Recipe {
+pub(super) struct LoaderPlan {
     pub(super) dataset: Dataset,
     pub(super) options: LoaderOptions,
     /// Each camera's column.
     pub(super) videos: Vec<String>,
-    pub(super) companions: Vec<(String, Companion)>,
+    pub(super) companions: Vec<(String, ExtraColumn)>,
     /// The items of each shard, if the order goes by shards.
     pub(super) shards: Vec<Range<usize>>,
     fingerprint: OnceLock<String>,
 }
 
-impl Recipe {
+impl LoaderPlan {
     pub(super) fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
         options.check()?;
         let (mut options, mut videos) = (options.clone(), Vec::new());
@@ -47,7 +47,7 @@ impl Recipe {
             .get_or_insert_with(|| plain.map(|(name, _)| name.to_owned()).collect());
         let companions = names
             .iter()
-            .map(|name| Ok((name.clone(), Companion::new(dataset, name)?)))
+            .map(|name| Ok((name.clone(), ExtraColumn::new(dataset, name)?)))
             .collect::<Result<_>>()?;
 
         let clips = settings.clips_per_video;
@@ -85,7 +85,7 @@ impl Recipe {
                     .batch_size
                     .min(sources.saturating_mul(clips) / settings.world_size)
                     .max(1);
-            let bytes = View::whole(size, settings.pixel_format)
+            let bytes = OutputSpec::whole(size, settings.pixel_format)
                 .frame_bytes()
                 .saturating_mul(frames as u64);
             limits.check(Limit::BatchBytes, bytes, "the size of a batch")?;

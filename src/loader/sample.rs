@@ -7,17 +7,17 @@ use lru::LruCache;
 
 use super::columns::Entry;
 use super::options::Camera;
-use super::order::{Epoch, Key, Purpose};
-use super::recipe::Recipe;
-use super::sampling::{self, Draw};
+use super::order::{Epoch, Purpose, SeedHash};
+use super::plan::LoaderPlan;
+use super::sampling::{self, ClipSeeds};
 use crate::base::{Error, Result, lock};
 use crate::media::FrameBuffer;
 use crate::value::Value;
-use crate::video::{Access, Engine, VideoOptions, VideoReader, View};
+use crate::video::{AccessPattern, DecodeEngine, OutputSpec, VideoOptions, VideoReader};
 
 /// So many in a row are a fault of the whole dataset, or of the options.
-pub(super) const MOST_BAD_ROWS: usize = 100;
-const USUAL_OPEN_VIDEOS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+pub(super) const MAX_BAD_ROWS: usize = 100;
+const DEFAULT_OPEN_VIDEOS: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 /// One camera's clip of one example.
 pub(super) struct Clip {
@@ -27,17 +27,17 @@ pub(super) struct Clip {
     /// The frames before the padding.
     pub(super) real: usize,
     /// Its frames and their layout, if it has a size of its own.
-    pub(super) own: Option<(FrameBuffer, View)>,
+    pub(super) own: Option<(FrameBuffer, OutputSpec)>,
 }
 
-pub(super) struct Example {
+pub(super) struct ClipSample {
     pub(super) row: usize,
     pub(super) clips: Vec<Clip>,
     pub(super) entries: Vec<Entry>,
     /// The rows that were tried for this place before, and why they failed.
     pub(super) failures: Vec<(usize, Error)>,
     place: usize,
-    draw: Draw,
+    draw: ClipSeeds,
 }
 
 /// Rows that are parts of one long video share it by its link.
@@ -50,21 +50,21 @@ enum VideoKey {
 type OpenVideo = Arc<Mutex<Option<VideoReader>>>;
 
 /// Makes the examples of one epoch, for any number of threads.
-pub(super) struct Maker {
-    pub(super) recipe: Arc<Recipe>,
+pub(super) struct SampleReader {
+    pub(super) recipe: Arc<LoaderPlan>,
     pub(super) order: Epoch,
     epoch: u64,
     open: Mutex<LruCache<(usize, VideoKey), OpenVideo>>,
 }
 
 pub(super) fn too_many_bad_rows(last: &Error) -> Error {
-    last.clone().during(format!("{MOST_BAD_ROWS} rows running were bad, the last of them so"))
+    last.clone().during(format!("{MAX_BAD_ROWS} rows running were bad, the last of them so"))
 }
 
-impl Maker {
-    pub(super) fn new(recipe: &Arc<Recipe>, epoch: u64) -> Self {
+impl SampleReader {
+    pub(super) fn new(recipe: &Arc<LoaderPlan>, epoch: u64) -> Self {
         let capacity =
-            recipe.options.open_videos.and_then(NonZeroUsize::new).unwrap_or(USUAL_OPEN_VIDEOS);
+            recipe.options.open_videos.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_OPEN_VIDEOS);
         Self {
             recipe: recipe.clone(),
             order: Epoch::new(recipe, epoch),
@@ -73,12 +73,16 @@ impl Maker {
         }
     }
 
-    fn key(&self, purpose: Purpose) -> Key {
-        Key::new(self.recipe.options.settings.seed, self.epoch, purpose)
+    fn key(&self, purpose: Purpose) -> SeedHash {
+        SeedHash::new(self.recipe.options.settings.seed, self.epoch, purpose)
     }
 
     /// Opens and fetches all that a place needs, given the rows that have already failed for it.
-    pub(super) fn fetch(&self, place: usize, mut failures: Vec<(usize, Error)>) -> Result<Example> {
+    pub(super) fn fetch(
+        &self,
+        place: usize,
+        mut failures: Vec<(usize, Error)>,
+    ) -> Result<ClipSample> {
         let (recipe, item) = (&self.recipe, self.order.item(place));
         let clips = recipe.options.settings.clips_per_video;
         let position = self.order.position(place);
@@ -87,23 +91,23 @@ impl Maker {
         });
         let candidates =
             std::iter::once(item / clips).chain(others.filter(|source| *source != item / clips));
-        for source in candidates.take(MOST_BAD_ROWS).skip(failures.len()) {
+        for source in candidates.take(MAX_BAD_ROWS).skip(failures.len()) {
             // A stand-in gets a window of its own, not the one that its row has at its own place.
             let salt = if failures.is_empty() { 0 } else { position + 1 };
             let [window, crop] = [Purpose::Window, Purpose::Crop]
                 .map(|purpose| self.key(purpose).and(source).and(item % clips).and(salt));
-            let draw = Draw { clip: item % clips, window, crop };
+            let draw = ClipSeeds { clip: item % clips, window, crop };
             let pair = recipe.options.pairs.as_ref().map(|pairs| &pairs[source]);
             let row = pair.map_or(source, |(row, _)| *row);
             match self.open_row(row, pair.map(|(_, frames)| &frames[..]), draw) {
                 Ok((clips, entries)) => {
-                    return Ok(Example { row, clips, entries, failures, place, draw });
+                    return Ok(ClipSample { row, clips, entries, failures, place, draw });
                 }
                 Err(error) => failures.push((row, self.tolerate(error)?)),
             }
         }
         let last = &failures[failures.len() - 1].1;
-        Err(if failures.len() == MOST_BAD_ROWS {
+        Err(if failures.len() == MAX_BAD_ROWS {
             too_many_bad_rows(last)
         } else {
             last.clone().during("every row is bad, the last of them so")
@@ -118,9 +122,9 @@ impl Maker {
         &self,
         row: usize,
         given: Option<&[usize]>,
-        draw: Draw,
+        draw: ClipSeeds,
     ) -> Result<(Vec<Clip>, Vec<Entry>)> {
-        let Recipe { dataset, options, videos, companions, .. } = &*self.recipe;
+        let LoaderPlan { dataset, options, videos, companions, .. } = &*self.recipe;
         let (mut clips, mut moments) = (Vec::new(), None::<Vec<f64>>);
         for (number, (camera, column)) in options.settings.cameras.iter().zip(videos).enumerate() {
             let mut open_clip = || {
@@ -160,10 +164,12 @@ impl Maker {
                 video.preload(&frames)?;
                 Ok(Clip { video, frames, timestamps, real, own: None })
             };
-            clips.push(open_clip().map_err(|error| dataset.blame(error, row, column))?);
+            clips.push(open_clip().map_err(|error| dataset.locate_error(error, row, column))?);
         }
         let entries = companions.iter().map(|(name, companion)| {
-            companion.read(dataset, row, name).map_err(|error| dataset.blame(error, row, name))
+            companion
+                .read(dataset, row, name)
+                .map_err(|error| dataset.locate_error(error, row, name))
         });
         Ok((clips, entries.collect::<Result<_>>()?))
     }
@@ -214,16 +220,18 @@ impl Maker {
     /// Decodes each camera's clip into its slot, or into a buffer of its own if there are no slots.
     pub(super) fn decode(
         &self,
-        mut example: Example,
-        engine: &mut Engine,
+        mut example: ClipSample,
+        engine: &mut DecodeEngine,
         slots: &mut [FrameBuffer],
-    ) -> Result<Example> {
+    ) -> Result<ClipSample> {
         loop {
             let mut slots = slots.iter_mut();
             let decoded =
                 example.clips.iter_mut().zip(&self.recipe.videos).try_for_each(|(clip, column)| {
                     let outcome = self.decode_clip(clip, example.draw, engine, slots.next());
-                    outcome.map_err(|error| self.recipe.dataset.blame(error, example.row, column))
+                    outcome.map_err(|error| {
+                        self.recipe.dataset.locate_error(error, example.row, column)
+                    })
                 });
             let Err(error) = decoded else { return Ok(example) };
             example.failures.push((example.row, self.tolerate(error)?));
@@ -234,8 +242,8 @@ impl Maker {
     fn decode_clip(
         &self,
         clip: &mut Clip,
-        draw: Draw,
-        engine: &mut Engine,
+        draw: ClipSeeds,
+        engine: &mut DecodeEngine,
         mut slot: Option<&mut FrameBuffer>,
     ) -> Result<()> {
         let settings = &self.recipe.options.settings;
@@ -256,7 +264,13 @@ impl Maker {
                         .0
                 }
             };
-            clip.video.decode_into(engine, &clip.frames, &view, Access::Once, out.samples_mut())?;
+            clip.video.decode_into(
+                engine,
+                &clip.frames,
+                &view,
+                AccessPattern::Once,
+                out.samples_mut(),
+            )?;
             if is_stretched.is_some() || clip.video.source_size()? == source {
                 return Ok(());
             }

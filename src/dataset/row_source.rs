@@ -9,12 +9,12 @@ use indexmap::IndexMap;
 
 use crate::base::Result;
 use crate::feature::FeatureType;
-use crate::shard::{Names, Piece, Table, part_of, spans};
+use crate::shard::{ColumnSlice, Names, ShardSet, part_of, spans};
 use crate::storage::Context;
 use crate::value::Value;
 
-pub(super) enum View {
-    Stored(Table),
+pub(super) enum RowSource {
+    Stored(ShardSet),
     /// The rows of a folder of plain files, by column.
     Listed {
         columns: IndexMap<String, Vec<Value>>,
@@ -22,21 +22,21 @@ pub(super) enum View {
         context: Context,
     },
     Selected {
-        inner: Arc<View>,
+        inner: Arc<RowSource>,
         rows: Selection,
     },
     Joined {
-        parts: Vec<Arc<View>>,
+        parts: Vec<Arc<RowSource>>,
         starts: Vec<usize>,
     },
     Added {
-        inner: Arc<View>,
+        inner: Arc<RowSource>,
         name: String,
         chunks: Vec<ArrayRef>,
         starts: Vec<usize>,
     },
     Cast {
-        inner: Arc<View>,
+        inner: Arc<RowSource>,
         from: Field,
         to: FeatureType,
     },
@@ -61,19 +61,19 @@ pub(super) fn runs(rows: &[usize]) -> impl Iterator<Item = Range<usize>> {
     rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len())
 }
 
-impl View {
+impl RowSource {
     /// Appends rows of a column, which the caller has checked to exist.
     pub(super) fn read(
         &self,
         column: &str,
         rows: Range<usize>,
         names: Names,
-        out: &mut Vec<Piece>,
+        out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         match self {
             Self::Stored(table) => table.read(column, rows, names, out),
             Self::Listed { columns, .. } => {
-                out.push(Piece::Values(columns[column][rows].to_vec()));
+                out.push(ColumnSlice::Values(columns[column][rows].to_vec()));
                 Ok(())
             }
             Self::Selected { inner, rows: Selection::Range(range) } => {
@@ -87,7 +87,7 @@ impl View {
             Self::Added { name, chunks, starts, .. } if name == column => {
                 let slices = spans(starts, rows)
                     .map(|(chunk, rows)| chunks[chunk].slice(rows.start, rows.len()));
-                out.extend(slices.map(Piece::Arrow));
+                out.extend(slices.map(ColumnSlice::Arrow));
                 Ok(())
             }
             Self::Cast { inner, from, to } if from.name() == column => {

@@ -3,36 +3,36 @@
 use ndarray::Array2;
 
 use super::batch::{Batch, Clips};
-use super::example::Example;
-use super::recipe::Recipe;
+use super::plan::LoaderPlan;
+use super::sample::ClipSample;
 use crate::base::{Error, Limit, Result};
 use crate::media::FrameBuffer;
-use crate::video::View;
+use crate::video::OutputSpec;
 
 /// For each clip of a batch, the rows that failed in its place.
 pub(super) type Replaced = Vec<Vec<(usize, Error)>>;
 
 /// A batch that is being decoded.
-pub(super) struct Assembly {
+pub(super) struct PendingBatch {
     /// For each clip, its part of each camera's block.
     pub(super) parts: Vec<Vec<FrameBuffer>>,
-    pub(super) examples: Vec<Option<Result<Example>>>,
+    pub(super) examples: Vec<Option<Result<ClipSample>>>,
 }
 
-impl Assembly {
+impl PendingBatch {
     /// The layout of stacked frames, if the loader has a size.
-    fn stacked_view(recipe: &Recipe) -> Option<View> {
+    fn stacked_view(recipe: &LoaderPlan) -> Option<OutputSpec> {
         let settings = &recipe.options.settings;
-        Some(View {
+        Some(OutputSpec {
             channels_first: settings.channels_first,
-            ..View::whole(settings.size?, settings.pixel_format)
+            ..OutputSpec::whole(settings.size?, settings.pixel_format)
         })
     }
 
     /// Without the memory for it, every clip of the batch has failed.
-    pub(super) fn new(recipe: &Recipe, len: usize) -> Self {
+    pub(super) fn new(recipe: &LoaderPlan, len: usize) -> Self {
         let mut parts: Vec<Vec<FrameBuffer>> = (0..len).map(|_| Vec::new()).collect();
-        let mut add_block = |view: View| {
+        let mut add_block = |view: OutputSpec| {
             let bytes =
                 view.frame_bytes().saturating_mul((recipe.options.settings.frames * len) as u64);
             recipe.dataset.context().limits().check(
@@ -54,12 +54,12 @@ impl Assembly {
         Self { parts, examples: (0..len).map(|_| outcome.clone().err().map(Err)).collect() }
     }
 
-    pub(super) fn finish(self, recipe: &Recipe) -> Result<(Batch, Replaced)> {
+    pub(super) fn finish(self, recipe: &LoaderPlan) -> Result<(Batch, Replaced)> {
         let Self { parts, examples } = self;
-        let Recipe { options, videos, companions, .. } = recipe;
+        let LoaderPlan { options, videos, companions, .. } = recipe;
         let mut examples = examples.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let (len, frames) = (examples.len(), options.settings.frames);
-        let shape = |clips: usize, view: View| {
+        let shape = |clips: usize, view: OutputSpec| {
             let (height, width, channels) =
                 (view.size.height as usize, view.size.width as usize, view.format.channels());
             if view.channels_first {

@@ -6,18 +6,18 @@ use indexmap::{IndexMap, IndexSet};
 use crate::base::{Error, Result};
 use crate::feature::{Cell, FeatureType, Features};
 use crate::layout::splits;
-use crate::metadata::{ColumnType, MetadataOptions, Table, combine};
+use crate::metadata::{ColumnType, MetadataOptions, MetadataTable, combine};
 use crate::value::Value;
 
 /// The files of one cell, as places in a list of files.
 #[derive(Clone, Debug)]
-pub(crate) enum Slot {
+pub(crate) enum FileRefs {
     Empty,
     One(usize),
     Many(Vec<usize>),
 }
 
-impl Slot {
+impl FileRefs {
     pub(crate) fn files(&self) -> &[usize] {
         match self {
             Self::Empty => &[],
@@ -40,11 +40,11 @@ impl Slot {
 #[derive(Debug)]
 pub(crate) enum Column {
     Values(ArrayRef),
-    Files(Vec<Slot>),
+    Files(Vec<FileRefs>),
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Sheet {
+pub(crate) struct FileTable {
     pub(crate) features: Features,
     /// In the order of `features`.
     pub(crate) columns: Vec<Column>,
@@ -54,7 +54,7 @@ pub(crate) struct Sheet {
     pub(crate) splits: IndexMap<String, Vec<usize>>,
 }
 
-impl Sheet {
+impl FileTable {
     pub(crate) fn add(&mut self, name: &str, feature: FeatureType, column: Column) -> Result<()> {
         if self.features.get(name).is_some() {
             return Err(Error::invalid(format!("two columns would be called {name:?}")));
@@ -68,7 +68,7 @@ impl Sheet {
     pub(super) fn add_values(
         &mut self,
         name: &str,
-        tables: &[Table],
+        tables: &[MetadataTable],
         options: &MetadataOptions,
         notes: &mut Vec<String>,
     ) -> Result<()> {
@@ -83,7 +83,7 @@ impl Sheet {
     /// Adds every column of a table of plain values.
     pub(crate) fn add_table(
         &mut self,
-        table: Table,
+        table: MetadataTable,
         options: &MetadataOptions,
         notes: &mut Vec<String>,
     ) -> Result<()> {
@@ -104,7 +104,7 @@ impl Sheet {
     }
 
     /// The cells of a row that hold files.
-    pub(crate) fn slots(&self, row: usize) -> impl Iterator<Item = &Slot> {
+    pub(crate) fn slots(&self, row: usize) -> impl Iterator<Item = &FileRefs> {
         self.columns.iter().filter_map(move |column| match column {
             Column::Files(slots) => Some(&slots[row]),
             Column::Values(_) => None,

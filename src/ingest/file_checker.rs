@@ -21,7 +21,7 @@ pub(super) struct Checked {
     pub(super) scratch: Option<TempPath>,
 }
 
-pub(super) struct Intake<'a> {
+pub(super) struct FileChecker<'a> {
     context: &'a Context,
     opener: Opener,
     scratch: PathBuf,
@@ -29,7 +29,7 @@ pub(super) struct Intake<'a> {
     is_thorough: bool,
 }
 
-impl<'a> Intake<'a> {
+impl<'a> FileChecker<'a> {
     pub(super) fn new(context: &'a Context, scratch: PathBuf, is_thorough: bool) -> Self {
         Self { context, opener: Opener::new(context), scratch, is_thorough }
     }
@@ -44,7 +44,7 @@ impl<'a> Intake<'a> {
         };
         if file.len() != input.size {
             let why = "the file changed during the build";
-            return Err(file.blame(Error::new(ErrorKind::Io, why)));
+            return Err(file.locate_error(Error::new(ErrorKind::Io, why)));
         }
         // A zip member's checksum fails at its last byte, which is too late to leave the row out.
         let (Address::Plain(location) | Address::Member { archive: location, .. }) = &input.address;
@@ -61,7 +61,7 @@ impl<'a> Intake<'a> {
         preset: Option<&TrainPreset>,
     ) -> Result<Checked> {
         if !is_video && file.is_empty() {
-            return Err(file.blame(Error::corrupt("the file is empty")));
+            return Err(file.locate_error(Error::corrupt("the file is empty")));
         }
         let details = if is_video { Details::check(&file, self.context)? } else { None };
         let Some(preset) = preset.filter(|_| is_video) else {
@@ -71,7 +71,8 @@ impl<'a> Intake<'a> {
         let scratch =
             scratch_file(&self.scratch).map_err(|error| Error::new(ErrorKind::Io, error))?;
         let (output, scratch) = scratch.into_parts();
-        video::transcode(&file, preset, self.context, output).map_err(|error| file.blame(error))?;
+        video::transcode(&file, preset, self.context, output)
+            .map_err(|error| file.locate_error(error))?;
         let encoded = Blob::from_closed_file(&scratch)?.with_name(file.name().unwrap_or_default());
         let details = Details::check(&encoded, self.context)?;
         Ok(Checked { file: encoded, details, scratch: Some(scratch) })

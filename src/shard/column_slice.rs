@@ -11,7 +11,7 @@ use crate::feature::FeatureType;
 use crate::value::{Value, has_cells, is_binary, is_cell, list_item, to_array, used_bytes};
 
 #[derive(Clone, Debug)]
-pub(crate) enum Piece {
+pub(crate) enum ColumnSlice {
     Arrow(ArrayRef),
     /// Rows whose cells are still byte ranges.
     Values(Vec<Value>),
@@ -24,7 +24,7 @@ pub(crate) enum Names {
     Optional,
 }
 
-impl Piece {
+impl ColumnSlice {
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Arrow(array) => array.len(),
@@ -97,11 +97,11 @@ pub(super) fn keeps_values(from: &DataType, to: &DataType) -> bool {
 }
 
 /// One array of pieces that have this type.
-pub(crate) fn join(pieces: Vec<Piece>, data_type: &DataType) -> Result<ArrayRef> {
-    let mut merged: Vec<Piece> = Vec::new();
+pub(crate) fn join(pieces: Vec<ColumnSlice>, data_type: &DataType) -> Result<ArrayRef> {
+    let mut merged: Vec<ColumnSlice> = Vec::new();
     for piece in pieces {
         match (merged.last_mut(), piece) {
-            (Some(Piece::Values(last)), Piece::Values(values)) => last.extend(values),
+            (Some(ColumnSlice::Values(last)), ColumnSlice::Values(values)) => last.extend(values),
             (_, piece) => merged.push(piece),
         }
     }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 
-use super::cache::{Caches, Key, Kind, LOCAL_FILE, REMOTE_FILE};
+use super::cache::{Key, Kind, LOCAL_FILE, REMOTE_FILE, ShardCaches};
+use super::column_slice::{ColumnSlice, Names, hash, keeps_values, part_of, spans, starts};
 use super::guard::guarded;
 use super::ipc::IpcIndex;
 use super::manifest::{ShardEntry, path_in};
 use super::mapped;
-use super::parquet::{Footer, Reader};
-use super::piece::{Names, Piece, hash, keeps_values, part_of, spans, starts};
+use super::parquet::{ParquetFooter, ParquetReader};
 use crate::base::{Error, Result, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
@@ -22,7 +22,7 @@ use crate::storage::{Context, Folder};
 const REMOTE_READERS: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
+pub(crate) enum ShardFormat {
     Parquet,
     Ipc,
 }
@@ -32,7 +32,7 @@ pub(crate) enum Format {
 pub(crate) struct ShardFile {
     pub(crate) folder: Folder,
     pub(crate) name: String,
-    pub(crate) format: Format,
+    pub(crate) format: ShardFormat,
     /// What the manifest says, if it matches the folder.
     pub(crate) listed: Option<ShardEntry>,
     /// For a file that the caller named, which its folder may not be able to open again.
@@ -53,7 +53,7 @@ impl ShardFile {
 }
 
 enum Index {
-    Parquet(Footer),
+    Parquet(ParquetFooter),
     Ipc(IpcIndex),
 }
 
@@ -79,16 +79,16 @@ impl Index {
     }
 }
 
-pub(crate) struct Table {
+pub(crate) struct ShardSet {
     shards: Vec<(ShardFile, Option<[i64; 3]>)>,
     pub(crate) starts: Vec<usize>,
     pub(crate) features: Features,
     pub(crate) fingerprint: u64,
     pub(crate) context: Context,
-    caches: Caches,
+    caches: ShardCaches,
 }
 
-impl Table {
+impl ShardSet {
     /// `declared` are the card's features. With those and a manifest, no shard is opened yet.
     pub(crate) fn open(
         files: Vec<ShardFile>,
@@ -100,7 +100,7 @@ impl Table {
             .map(|file| (file.stamp(), file))
             .map(|(stamp, file)| (file, stamp))
             .collect();
-        let (features, caches) = (Features::new(), Caches::new());
+        let (features, caches) = (Features::new(), ShardCaches::new());
         let mut table =
             Self { shards, starts: Vec::new(), features, fingerprint: 0, context, caches };
         let listed: Option<Vec<_>> =
@@ -174,7 +174,7 @@ impl Table {
     fn read_index(&self, shard: usize) -> Result<(Index, usize)> {
         let (file, blob) = (&self.shards[shard].0, self.file(shard)?);
         let limits = self.context.limits();
-        if file.format == Format::Ipc {
+        if file.format == ShardFormat::Ipc {
             let path = file.folder.local_path().map(|folder| folder.join(&file.name));
             let mapped = path.filter(|_| !blob.is_empty()).and_then(|path| mapped::map(&path).ok());
             let index =
@@ -182,8 +182,11 @@ impl Table {
             let weight = index.weight();
             return Ok((Index::Ipc(index), weight));
         }
-        let footer =
-            Footer::read(&blob, file.listed.as_ref().map_or(0, |listed| listed.tail), limits)?;
+        let footer = ParquetFooter::read(
+            &blob,
+            file.listed.as_ref().map_or(0, |listed| listed.tail),
+            limits,
+        )?;
         if let Some(listed) =
             file.listed.as_ref().filter(|listed| listed.rows != footer.rows() as u64)
         {
@@ -206,10 +209,10 @@ impl Table {
     fn in_parquet<T>(
         &self,
         shard: usize,
-        footer: &Footer,
-        work: impl FnOnce(&Reader) -> Result<T>,
+        footer: &ParquetFooter,
+        work: impl FnOnce(&ParquetReader) -> Result<T>,
     ) -> Result<T> {
-        work(&Reader {
+        work(&ParquetReader {
             file: &*self.file(shard)?,
             footer,
             limits: self.context.limits(),
@@ -223,7 +226,7 @@ impl Table {
         name: &str,
         rows: Range<usize>,
         names: Names,
-        out: &mut Vec<Piece>,
+        out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let feature = self.features.find(name)?.1;
         let data_type = feature.data_type();

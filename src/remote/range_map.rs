@@ -11,15 +11,15 @@ const LONGEST_GAP: u64 = 64 << 10;
 pub(super) const LONGEST_REQUEST: u64 = 2 << 20;
 
 /// Ranges with a value each. They may overlap, but none lies inside another.
-pub(super) struct Pieces<T>(BTreeMap<u64, (u64, T)>);
+pub(super) struct RangeMap<T>(BTreeMap<u64, (u64, T)>);
 
-impl<T> Default for Pieces<T> {
+impl<T> Default for RangeMap<T> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
 }
 
-impl<T> Pieces<T> {
+impl<T> RangeMap<T> {
     /// The piece that holds `position` and reaches furthest.
     pub(super) fn at(&self, position: u64) -> Option<(Range<u64>, &T)> {
         let (start, (end, value)) = self.0.range(..=position).next_back()?;
@@ -106,7 +106,7 @@ mod tests {
     #[test]
     fn near_ranges_merge_and_far_ones_do_not() {
         let wanted = [1_000_000..1_050_000, 100..200, 1_060_000..1_100_000, 9_999_992..10_000_000];
-        let requests = Pieces::<()>::default().requests(&wanted, 10_000_000);
+        let requests = RangeMap::<()>::default().requests(&wanted, 10_000_000);
         let tail = 9_999_992..10_000_000;
         assert_eq!(requests, [100..100 + SHORTEST_REQUEST, 1_000_000..1_100_000, tail]);
     }
@@ -122,7 +122,7 @@ mod tests {
             };
             // As other processes leave them: overlapping.
             let mut held: Vec<_> = (0..4).map(|_| range()).collect();
-            let mut pieces = Pieces::default();
+            let mut pieces = RangeMap::default();
             held.iter().for_each(|range| pieces.insert(range.clone(), ()));
             for _ in 0..6 {
                 let wanted: Vec<_> = (0..5).map(|_| range()).collect();

@@ -11,15 +11,15 @@ use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::network_error;
-use super::retry::{Attempt, Setback, Tries};
+use super::retry::{Attempt, Backoff, RetryError};
 use super::runtime::Memo;
 use super::settings::Settings;
 use crate::base::{Error, PerProcess, Result};
 use crate::blob::fingerprint;
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 /// A body that brings less than this within the time-out has stalled.
-const LEAST_PROGRESS: usize = 4096;
+const MIN_PROGRESS: usize = 4096;
 
 /// The origins that have answered this process.
 static REACHED: Memo<()> = Memo::new(1024);
@@ -55,12 +55,12 @@ impl Target {
 
 /// This process's connections. It is made for each call and never kept in a blob.
 #[derive(Clone)]
-pub(super) struct Web {
+pub(super) struct HttpClient {
     client: Client,
     pub(super) settings: Settings,
 }
 
-impl Web {
+impl HttpClient {
     pub(super) fn new(settings: &Settings) -> Result<Self> {
         static CLIENT: PerProcess<OnceLock<Result<Client>>> = PerProcess::new();
         let client = CLIENT.get(OnceLock::new).get_or_init(|| {
@@ -78,8 +78,8 @@ impl Web {
         Ok(Self { client: client.clone()?, settings: settings.clone() })
     }
 
-    pub(super) fn tries(&self) -> Tries {
-        Tries::new(&self.settings)
+    pub(super) fn tries(&self) -> Backoff {
+        Backoff::new(&self.settings)
     }
 
     /// One request. An answer that says to come back later is a setback.
@@ -113,7 +113,11 @@ impl Web {
                 // A host that has never answered is more likely misspelled than restarting.
                 let is_hopeless = error.is_connect() && REACHED.get(fingerprint(&origin)).is_none();
                 let error = network_error(format!("cannot reach {origin}: {}", root_cause(error)));
-                return Err(if is_hopeless { error.into() } else { Setback::Passing(error, None) });
+                return Err(if is_hopeless {
+                    error.into()
+                } else {
+                    RetryError::Passing(error, None)
+                });
             }
             Ok(Ok(response)) => response,
         };
@@ -121,7 +125,7 @@ impl Web {
         match response.status().as_u16() {
             408 | 429 | 500 | 502..=599 => {
                 let error = network_error(format!("{origin} answered {}", response.status()));
-                Err(Setback::Passing(error, asked_wait(&response)))
+                Err(RetryError::Passing(error, asked_wait(&response)))
             }
             _ => Ok(response),
         }
@@ -146,7 +150,7 @@ impl Web {
         mut enough: impl FnMut(&Response) -> bool,
     ) -> Attempt<(Target, Response)> {
         let mut target = target.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let response = self.send(method.clone(), &target, range).await?;
             let is_enough = enough(&response);
             match target.redirected_by(&response)? {
@@ -162,16 +166,16 @@ impl Web {
         Body { web: self, response, deadline: Instant::now() + self.settings.timeout, brought: 0 }
     }
 
-    fn stalled(&self) -> Setback {
+    fn stalled(&self) -> RetryError {
         let seconds = self.settings.timeout.as_secs_f64();
         let why =
             format!("the server stalled for {seconds} s; REELSET_TIMEOUT sets how long to wait");
-        Setback::Passing(network_error(why), None)
+        RetryError::Passing(network_error(why), None)
     }
 }
 
 pub(super) struct Body<'a> {
-    web: &'a Web,
+    web: &'a HttpClient,
     response: Response,
     deadline: Instant,
     /// Since the deadline was set.
@@ -180,7 +184,7 @@ pub(super) struct Body<'a> {
 
 impl Body<'_> {
     pub(super) async fn next(&mut self) -> Attempt<Option<Bytes>> {
-        if self.brought >= LEAST_PROGRESS {
+        if self.brought >= MIN_PROGRESS {
             (self.deadline, self.brought) = (Instant::now() + self.web.settings.timeout, 0);
         }
         let chunk = timeout_at(self.deadline, self.response.chunk())
@@ -192,8 +196,8 @@ impl Body<'_> {
     }
 }
 
-pub(super) fn cut_short() -> Setback {
-    Setback::Passing(network_error("the server's answer was cut short"), None)
+pub(super) fn cut_short() -> RetryError {
+    RetryError::Passing(network_error("the server's answer was cut short"), None)
 }
 
 pub(super) fn text(response: &Response, name: impl AsHeaderName) -> Option<&str> {

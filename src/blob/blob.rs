@@ -108,7 +108,7 @@ impl Blob {
     /// Reads many ranges in one call, so that a remote source can merge and overlap its requests.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let located: Result<Vec<_>> = ranges.iter().map(|range| self.locate(range)).collect();
-        self.source.read_ranges(&located?).map_err(|error| self.blame(error))
+        self.source.read_ranges(&located?).map_err(|error| self.locate_error(error))
     }
 
     /// Reads one range.
@@ -168,7 +168,7 @@ impl Blob {
     /// Fills `buffer` from `offset`, with no copy in between where the source allows.
     pub(crate) fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let range = self.locate(&(offset..offset.saturating_add(buffer.len() as u64)))?;
-        self.source.read_into(range.start, buffer).map_err(|error| self.blame(error))
+        self.source.read_into(range.start, buffer).map_err(|error| self.locate_error(error))
     }
 
     pub(crate) fn is_remote(&self) -> bool {
@@ -186,7 +186,7 @@ impl Blob {
     }
 
     /// Adds this blob's name to an error.
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn locate_error(&self, error: Error) -> Error {
         match &self.name {
             Some(name) => error.in_file(name),
             None => error,
@@ -196,7 +196,7 @@ impl Blob {
     fn locate(&self, range: &Range<u64>) -> Result<Range<u64>> {
         if range.start > range.end || range.end > self.len {
             let why = format!("bytes {range:?} lie outside a file of {}", self.len);
-            return Err(self.blame(Error::out_of_range(why)));
+            return Err(self.locate_error(Error::out_of_range(why)));
         }
         Ok(self.start + range.start..self.start + range.end)
     }

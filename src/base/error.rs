@@ -169,7 +169,7 @@ impl Error {
         self
     }
 
-    /// Blames this file alone, whatever the layers below have named.
+    /// Names this file alone, whatever the layers below have named.
     pub(crate) fn only_in_file(self, file: impl fmt::Display) -> Self {
         Self { place: Box::default(), ..self }.in_file(file)
     }

@@ -34,8 +34,8 @@ struct Walk {
 
 impl Walk {
     fn enter(&mut self, folder: &Path, prefix: &str) -> Result<()> {
-        let blame = |error: io::Error| Error::from(error).in_file(folder.display());
-        let real = folder.canonicalize().map_err(blame)?;
+        let locate_error = |error: io::Error| Error::from(error).in_file(folder.display());
+        let real = folder.canonicalize().map_err(locate_error)?;
         if self.around.iter().any(|outer| outer.starts_with(&real)) {
             return Ok(());
         }
@@ -43,8 +43,8 @@ impl Walk {
         self.folders += 1;
         Limits::default().check(Limit::ArchiveMembers, self.folders, "the count of folders")?;
         let mut inner = Vec::new();
-        for item in fs::read_dir(folder).map_err(blame)? {
-            let item = item.map_err(blame)?;
+        for item in fs::read_dir(folder).map_err(locate_error)? {
+            let item = item.map_err(locate_error)?;
             let name = format!("{prefix}{}", escaped(&item.file_name()));
             let is_link = item.file_type().is_ok_and(|kind| kind.is_symlink());
             match if is_link { item.path().metadata() } else { item.metadata() } {

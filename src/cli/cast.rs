@@ -1,15 +1,12 @@
 //! `reelset cast`
 
-use serde_json::json;
-
 use super::options::{Source, with_progress};
 use super::{Outcome, terminal};
 use crate::base::parse_size;
 use crate::blob::redacted;
 use crate::feature::FeatureType;
+use crate::feature::builtin::BUILTINS;
 use crate::write::WriteOptions;
-
-const KINDS: [&str; 4] = ["Video", "Image", "Array", "Parameters"];
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -42,10 +39,8 @@ pub(super) struct Args {
 fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
     let refusal = || "expected NAME=video, NAME=image, NAME=array or NAME=parameters".to_owned();
     let (name, kind) = text.rsplit_once('=').ok_or_else(refusal)?;
-    let kind = KINDS.iter().find(|known| known.eq_ignore_ascii_case(kind)).ok_or_else(refusal)?;
-    let feature =
-        FeatureType::from_json(&json!({"_type": kind})).map_err(|error| error.to_string())?;
-    Ok((name.to_owned(), feature))
+    let builtin = BUILTINS.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(kind));
+    Ok((name.to_owned(), builtin.ok_or_else(refusal)?.feature()))
 }
 
 pub(super) fn run(args: Args) -> Outcome {

@@ -8,7 +8,7 @@ use crate::archive::looks_like_archive;
 use crate::base::{Cancel, Result, format_size};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
-use crate::feature::FeatureType;
+use crate::feature::{FeatureType, builtin};
 use crate::format::{ArrayFile, Description, Format, zarr};
 use crate::storage::{Context, Found};
 use crate::video::{self, VideoOptions, VideoReader};
@@ -164,7 +164,9 @@ fn first_arrays(dataset: &Dataset, column: &str, feature: &FeatureType) -> Optio
     if let FeatureType::List(list) = feature {
         return first_arrays(dataset, column, list.item());
     }
-    feature.as_file().filter(|file| matches!(file.name(), "Array" | "Parameters"))?;
+    if !builtin::ARRAY.describes(feature) && !builtin::PARAMETERS.describes(feature) {
+        return None;
+    }
     let describe = |row| -> Result<Option<Description>> {
         let (value, context) = (dataset.value(row, column)?, dataset.context_at(row));
         value

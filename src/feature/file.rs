@@ -8,20 +8,11 @@ use arrow::array::{Array, StructArray};
 use arrow::datatypes::Field;
 use serde_json::Value as Json;
 
+use super::builtin::Builtin;
 use super::json::Options;
-use super::{Feature, Image, Parameters, Video, storage};
+use super::{Feature, storage};
 use crate::base::{Error, Result};
 use crate::storage::Context;
-
-type Parser = fn(&Options) -> Result<FileFeature>;
-
-/// The features that a schema is read into without being asked.
-const BUILT_IN: &[(&str, Parser)] = &[
-    (Video::NAME, parse::<Video>),
-    (Image::NAME, parse::<Image>),
-    (super::Array::NAME, parse::<super::Array>),
-    (Parameters::NAME, parse::<Parameters>),
-];
 
 /// The key for a serde form that cannot stand beside the type's name as it is.
 const WRAPPED: &str = "options";
@@ -77,14 +68,14 @@ impl FileFeature {
         Self {
             name: F::NAME.into(),
             options: Arc::new(options),
-            is_native: [Video::NAME, Image::NAME].contains(&F::NAME),
+            is_native: Builtin::named(F::NAME).is_some_and(|builtin| builtin.is_native),
             behaviour: Some(Arc::new(feature)),
         }
     }
 
     pub(super) fn named(name: &str, options: Options, is_native: bool) -> Result<Self> {
-        match BUILT_IN.iter().find(|(known, _)| *known == name) {
-            Some((_, parse)) => parse(&options),
+        match Builtin::named(name) {
+            Some(builtin) => (builtin.parse)(&options),
             None => Ok(Self {
                 name: name.into(),
                 options: Arc::new(options),
@@ -125,8 +116,10 @@ impl FileFeature {
     pub(crate) fn with_decode(&self, decode: bool) -> Self {
         let mut options = Options::clone(&self.options);
         options.insert("decode".into(), decode.into());
-        let parser = BUILT_IN.iter().find(|(known, _)| *known == self.name());
-        parser.and_then(|(_, parse)| parse(&options).ok()).unwrap_or_else(|| self.clone())
+        match Builtin::named(self.name()) {
+            Some(builtin) => (builtin.parse)(&options).unwrap_or_else(|_| self.clone()),
+            None => self.clone(),
+        }
     }
 
     /// The error for decoding a feature that does not.
@@ -154,7 +147,7 @@ impl FileFeature {
     }
 }
 
-fn parse<F: Feature>(options: &Options) -> Result<FileFeature> {
+pub(super) fn parse<F: Feature>(options: &Options) -> Result<FileFeature> {
     read::<F>(options).map(FileFeature::of)
 }
 

@@ -5,12 +5,12 @@
 //! writes the spellings of Hugging Face `datasets`.
 
 mod array;
+pub(crate) mod builtin;
 mod card;
 mod cast;
 mod cell;
 mod class_label;
 mod definition;
-mod detect;
 mod dtype;
 mod file;
 mod image;

@@ -1,7 +1,7 @@
 //! Finding the files, and the videos among them, in columns of any shape.
 
 use crate::base::Result;
-use crate::feature::{Cell, Feature, FeatureType, Video, storage};
+use crate::feature::{Cell, FeatureType, builtin, storage};
 use crate::value::Value;
 
 /// Whether cells lie in a column at any depth, with a feature or as a bare `struct<bytes, path>`.
@@ -15,7 +15,7 @@ pub(super) fn holds_files(feature: &FeatureType) -> bool {
 }
 
 pub(super) fn is_video(feature: &FeatureType) -> bool {
-    feature.as_file().is_some_and(|file| file.name() == Video::NAME)
+    builtin::VIDEO.describes(feature)
 }
 
 /// Replaces each cell, telling `change` whether it is a video.

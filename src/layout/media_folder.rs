@@ -4,12 +4,7 @@ use std::collections::BTreeSet;
 
 use super::splits;
 use crate::blob::has_extension;
-
-const VIDEO_EXTENSIONS: &[&str] = &[
-    "264", "265", "3g2", "3gp", "asf", "avi", "f4v", "flv", "gif", "h264", "h265", "hevc", "ivf",
-    "m2ts", "m2v", "m4v", "mjpeg", "mjpg", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "mxf", "nut",
-    "obu", "ogv", "qt", "ts", "vob", "webm", "wmv", "y4m",
-];
+use crate::feature::builtin;
 
 /// Whether a file is hidden or an operating system's litter, by any part of its relative name.
 pub(crate) fn is_junk(name: &str) -> bool {
@@ -23,7 +18,7 @@ pub(crate) fn is_junk(name: &str) -> bool {
 }
 
 pub(crate) fn is_video_name(name: &str) -> bool {
-    has_extension(name, VIDEO_EXTENSIONS)
+    has_extension(name, builtin::VIDEO.extensions)
 }
 
 /// What the places of files say about them.

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use crate::base::{Error, Result};
+use crate::feature::builtin::{BUILTINS, Builtin};
 
 /// The type of a metadata column, where it should not be inferred.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,8 +46,14 @@ impl ColumnType {
         (Self::Parameters, "parameters"),
     ];
 
+    /// The feature of the files that the column names. It has the same name as the type.
+    pub(crate) fn builtin(self) -> Option<&'static Builtin> {
+        let name = Self::NAMES[self as usize].1;
+        BUILTINS.into_iter().find(|builtin| builtin.name.eq_ignore_ascii_case(name))
+    }
+
     pub(crate) fn holds_files(self) -> bool {
-        matches!(self, Self::Video | Self::Image | Self::Array | Self::Parameters)
+        self.builtin().is_some()
     }
 }
 

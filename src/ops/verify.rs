@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, try_map};
 use crate::dataset::Dataset;
-use crate::feature::{Array, Cell, Feature, FeatureType, Image, Parameters, Video};
+use crate::feature::{Cell, FeatureType};
 use crate::storage::Context;
 use crate::value::Value;
 
@@ -179,23 +179,10 @@ pub(super) fn files_in<'a>(
 fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool> {
     let file = cell.open(context)?;
     let feature = feature.or_detected(&file, context)?;
-    let run = || {
-        if let Some(video) = feature.downcast::<Video>().filter(|_| cfg!(feature = "video")) {
-            crate::video::decode_all(&file, &video.reader_options(context))?;
-        } else if let Some(image) = feature.downcast::<Image>() {
-            image.open_file(file.clone(), context)?;
-        } else if let Some(array) = feature.downcast::<Array>() {
-            array.open_file(file.clone(), context)?;
-        } else if let Some(parameters) = feature.downcast::<Parameters>() {
-            parameters
-                .open_file(file.clone(), context)?
-                .iter()
-                .try_for_each(|one| one.map(drop))?;
-        } else {
-            file.copy_to(&mut std::io::sink(), context.cancel())?;
-            return Ok(false);
-        }
-        Ok(true)
-    };
-    run().map_err(|error| file.locate_error(error))
+    let is_decoded =
+        feature.check_file(&file, context).map_err(|error| file.locate_error(error))?;
+    if !is_decoded {
+        file.copy_to(&mut std::io::sink(), context.cancel())?;
+    }
+    Ok(is_decoded)
 }

@@ -42,14 +42,14 @@ pub(crate) fn decode<'py>(
     feature: &FileFeature,
     cell: &Cell,
     context: &Context,
-    blame: impl Fn(Error) -> Error,
+    locate_error: impl Fn(Error) -> Error,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {
     if let Some(array) = feature.downcast::<Array>() {
-        let tensor = py.detach(|| array.decode_example(cell, context)).map_err(blame);
+        let tensor = py.detach(|| array.decode_example(cell, context)).map_err(locate_error);
         return tensor_to_py(py, tensor.or_raise()?).map(Some);
     }
     let Some(parameters) = feature.downcast::<Parameters>() else { return Ok(None) };
-    let set = py.detach(|| parameters.decode_example(cell, context)).map_err(blame);
+    let set = py.detach(|| parameters.decode_example(cell, context)).map_err(locate_error);
     wrappers(py)?
         .call_method1("from_native", (NativeParameterSet::from(set.or_raise()?),))
         .map(Some)

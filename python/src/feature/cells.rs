@@ -45,13 +45,13 @@ fn other_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Bytes
     Err(PyTypeError::new_err(format!("a cell of {name} is a path, bytes or a pair, not {given}")))
 }
 
-/// What a dataset's row holds for a cell. `blame` adds the shard, row and column to an error.
+/// What a dataset's row holds for a cell. `locate_error` adds the shard, row and column to an error.
 pub(crate) fn decode_cell<'py>(
     py: Python<'py>,
     feature: &FileFeature,
     cell: Cell,
     context: &Context,
-    blame: impl Fn(Error) -> Error + Send + Sync + 'static,
+    locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
 ) -> PyResult<Bound<'py, PyAny>> {
     if !feature.decodes() {
         let read = || {
@@ -59,22 +59,23 @@ pub(crate) fn decode_cell<'py>(
             let bytes = cell.bytes().map(Blob::read_all).transpose()?;
             Ok(Cell::from_parts(bytes.map(Blob::from), cell.path().map(str::to_owned)))
         };
-        return pair(py, &py.detach(read).map_err(blame).or_raise()?);
+        return pair(py, &py.detach(read).map_err(locate_error).or_raise()?);
     }
     if let Some(video) = feature.downcast::<Video>() {
         let context = context.clone();
-        let reader = PyVideoReader::lazy(move || video.decode_example(&cell, &context), blame);
+        let reader =
+            PyVideoReader::lazy(move || video.decode_example(&cell, &context), locate_error);
         return Ok(Bound::new(py, reader)?.into_any());
     }
     if let Some(image) = feature.downcast::<Image>() {
-        let pixels = py.detach(|| image.decode_example(&cell, context)).map_err(blame);
+        let pixels = py.detach(|| image.decode_example(&cell, context)).map_err(locate_error);
         return Ok(match pixels.or_raise()? {
             Pixels::U8(pixels) => image_to_py(py, pixels),
             Pixels::U16(pixels) => image_to_py(py, pixels),
             _ => return Err(invalid("the image has samples of an unknown type")),
         });
     }
-    crate::arrays::decode(py, feature, &cell, context, blame)?
+    crate::arrays::decode(py, feature, &cell, context, locate_error)?
         .ok_or_else(|| invalid(format!("{} cannot be decoded in Python", feature.name())))
 }
 

@@ -36,7 +36,7 @@ pub(crate) struct PyVideoReader {
     /// Taken only without the GIL, which a source that is a Python file needs in order to read.
     reader: Mutex<Option<VideoReader>>,
     opener: Option<Opener>,
-    blame: Option<Blame>,
+    locate_error: Option<Blame>,
     /// What a pickle opens in place of carrying the bytes.
     location: Option<(String, Option<TokenArgument>)>,
     output: Output,
@@ -48,21 +48,21 @@ impl PyVideoReader {
         Self {
             reader: Mutex::new(reader),
             opener: None,
-            blame: None,
+            locate_error: None,
             location: None,
             output,
             cursor: 0.into(),
         }
     }
 
-    /// A reader that opens on first use. `blame` adds the shard, row and column to its errors.
+    /// A reader that opens on first use. `locate_error` adds the shard, row and column to its errors.
     pub(crate) fn lazy(
         opener: impl Fn() -> reelset::Result<VideoReader> + Send + Sync + 'static,
-        blame: impl Fn(Error) -> Error + Send + Sync + 'static,
+        locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
     ) -> Self {
         Self {
             opener: Some(Box::new(opener)),
-            blame: Some(Arc::new(blame)),
+            locate_error: Some(Arc::new(locate_error)),
             ..Self::open(None, Output::numpy())
         }
     }
@@ -82,7 +82,9 @@ impl PyVideoReader {
             }
         };
         py.detach(|| {
-            run().map_err(|error| self.blame.iter().fold(error, |error, blame| locate_error(error)))
+            run().map_err(|error| {
+                self.locate_error.iter().fold(error, |error, locate_error| locate_error(error))
+            })
         })
         .or_raise()
     }
@@ -140,7 +142,7 @@ impl PyVideoReader {
     fn derive(&self, py: Python<'_>, reader: VideoReader) -> PyResult<Self> {
         Ok(Self {
             location: self.location.clone(),
-            blame: self.blame.clone(),
+            locate_error: self.locate_error.clone(),
             ..Self::open(Some(reader), Output::new(py, &self.output.name)?)
         })
     }
@@ -176,7 +178,7 @@ impl PyVideoReader {
             let reader = other.get().with(py, |reader| reader.with_options(&options))?;
             return Ok(Self {
                 location: other.get().location.clone(),
-                blame: other.get().blame.clone(),
+                locate_error: other.get().locate_error.clone(),
                 ..Self::open(Some(reader), output)
             });
         }

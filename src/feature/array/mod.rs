@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::json::Options;
-use super::{Cell, Example, Feature, FeatureType, Parameters, is_on, storage};
+use super::{Cell, Example, Feature, is_on, storage};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions, npy, zarr};
@@ -202,8 +202,16 @@ impl Array {
     }
 }
 
-/// `Array` for a file of one array with no name; `Parameters` for one of named arrays.
-pub(super) fn detect(file: &Blob, context: &Context) -> Result<Option<FeatureType>> {
+/// What a file in one of the array formats holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ArrayContent {
+    /// One array with no name of its own.
+    One,
+    Named,
+}
+
+/// `None` if the file is in no array format.
+pub(super) fn content_of(file: &Blob, context: &Context) -> Result<Option<ArrayContent>> {
     let opened = || ArrayFile::from_blob(file.clone(), context);
     let is_lone = |file: ArrayFile| file.names().eq(["arr_0"]);
     // A damaged file keeps its kind, so that decoding it says what is wrong.
@@ -219,7 +227,7 @@ pub(super) fn detect(file: &Blob, context: &Context) -> Result<Option<FeatureTyp
         Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
         _ => return Ok(None),
     };
-    Ok(Some(if is_array { Array::new().into() } else { Parameters::new().into() }))
+    Ok(Some(if is_array { ArrayContent::One } else { ArrayContent::Named }))
 }
 
 impl Feature for Array {

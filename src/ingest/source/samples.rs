@@ -216,8 +216,8 @@ impl Samples<'_> {
                     },
                 })
             };
-            let blame = |error: Error| error.only_in_file(&entry.name);
-            for (mut name, value) in read().map_err(blame)? {
+            let locate_error = |error: Error| error.only_in_file(&entry.name);
+            for (mut name, value) in read().map_err(locate_error)? {
                 while taken.contains(&name.as_str())
                     || record.get(&name).is_some_and(|old| *old != value)
                 {

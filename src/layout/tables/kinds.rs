@@ -5,29 +5,19 @@ use indexmap::IndexMap;
 use super::TableReader;
 use super::names::is_outside;
 use crate::base::Result;
-use crate::blob::extension;
-use crate::feature::{self, FeatureType, storage};
-use crate::layout::media_folder;
+use crate::feature::builtin::Builtin;
+use crate::feature::{FeatureType, storage};
 use crate::metadata::ColumnType;
 
 pub(crate) fn kind_by_name(name: &str) -> Option<ColumnType> {
-    match extension(name).as_str() {
-        "png" | "jpg" | "jpeg" | "webp" | "tif" | "tiff" | "bmp" => Some(ColumnType::Image),
-        "npy" | "npz" | "msgpack" => Some(ColumnType::Array),
-        "zip" if name.ends_with(".zarr.zip") => Some(ColumnType::Array),
-        "safetensors" => Some(ColumnType::Parameters),
-        other => media_folder::is_video_name(&format!("file.{other}")).then_some(ColumnType::Video),
-    }
+    Builtin::of_file_name(name)?.name.parse().ok()
 }
 
 /// Files of no known kind are kept as plain bytes and a name.
 pub(crate) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
-    match kind {
-        Some(ColumnType::Video) => FeatureType::of(feature::Video::default()),
-        Some(ColumnType::Image) => FeatureType::of(feature::Image::default()),
-        Some(ColumnType::Array) => FeatureType::of(feature::Array::default()),
-        Some(ColumnType::Parameters) => FeatureType::of(feature::Parameters::default()),
-        _ => storage::fields(),
+    match kind.and_then(ColumnType::builtin) {
+        Some(builtin) => builtin.feature(),
+        None => storage::fields(),
     }
 }
 

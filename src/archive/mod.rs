@@ -6,17 +6,16 @@ mod tar;
 mod zip;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use lru::LruCache;
 
 use self::member::Compression;
-use crate::base::{Error, Limit, Limits, PerProcess, Result, lock};
+use crate::base::{Error, Limit, Limits, Result, WeightedCache};
 use crate::blob::{Access, Blob, Entry, member_name};
 
 /// How many indexes are kept, and what they may weigh together, an inflated tar on disk included.
-const KEPT_INDEXES: usize = 256;
+const KEPT_INDEXES: u64 = 256;
 const KEPT_BYTES: u64 = 256 << 20;
 
 pub(crate) struct Archive {
@@ -64,20 +63,14 @@ impl Archive {
 
     /// As [`read`](Self::read), but the index is kept, since a dataset's links open it row after row.
     pub(crate) fn shared(blob: Blob, access: &Access) -> Result<Self> {
-        static KEPT: PerProcess<Mutex<LruCache<u128, Arc<Index>>>> = PerProcess::new();
-        let kept = KEPT.get(|| Mutex::new(LruCache::unbounded()));
+        static KEPT: WeightedCache<u128, Arc<Index>> = WeightedCache::new(KEPT_BYTES);
         let Some(identity) = blob.identity() else { return Self::read(blob, access) };
-        if let Some(index) = lock(kept).get(&identity).cloned() {
+        if let Some(index) = KEPT.get(&identity) {
             return Ok(Self { blob, index, limits: access.limits });
         }
         let archive = Self::read(blob, access)?;
-        let mut kept = lock(kept);
-        while kept.len() >= KEPT_INDEXES
-            || kept.iter().map(|(_, index)| index.weight()).sum::<u64>() > KEPT_BYTES
-        {
-            kept.pop_lru();
-        }
-        kept.put(identity, archive.index.clone());
+        let weight = archive.index.weight().max(KEPT_BYTES / KEPT_INDEXES);
+        KEPT.insert(identity, archive.index.clone(), weight);
         Ok(archive)
     }
 

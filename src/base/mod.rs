@@ -5,6 +5,7 @@
 //! (`parallel`), and whatever must outlive a call is kept once for each process (`process`), so that
 //! nothing is inherited across `fork`. Nothing here knows of files, videos or Arrow.
 
+mod cache;
 mod error;
 mod limits;
 mod memory;
@@ -14,6 +15,7 @@ mod random;
 mod size;
 mod text;
 
+pub(crate) use cache::WeightedCache;
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::{Limit, Limits};
 pub(crate) use memory::{with_room, zeroed};

@@ -7,14 +7,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use lru::LruCache;
 use tokio::sync::Semaphore;
 
 use super::cache::Cache;
 use super::range_map::RangeMap;
 use super::runtime::{Memo, Pending, Stop, on_disk_thread};
 use super::settings::Settings;
-use crate::base::{Cancel, ErrorKind, PerProcess, Result, lock, zeroed};
+use crate::base::{Cancel, ErrorKind, PerProcess, Result, WeightedCache, lock, zeroed};
 use crate::blob::{Blob, Source, fingerprint};
 
 const MEMORY_BYTES: u64 = 64 << 20;
@@ -22,6 +21,7 @@ const MEMORY_BYTES: u64 = 64 << 20;
 const AWAITED_REQUESTS: usize = 32;
 const EARLY_REQUESTS: usize = 16;
 
+static IN_MEMORY: WeightedCache<(u128, Range<u64>), Bytes> = WeightedCache::new(MEMORY_BYTES);
 static KNOWN: Memo<Arc<Mutex<CachedRanges>>> = Memo::new(8192);
 
 /// Gives the bytes of one version of a file.
@@ -67,7 +67,7 @@ impl Content {
 
     /// A piece that was fetched before, unless it has been evicted or damaged since.
     fn load(&self, range: &Range<u64>) -> Option<Bytes> {
-        let remembered = lock(&shared().memory).pieces.get(&(self.id, range.clone())).cloned();
+        let remembered = IN_MEMORY.get(&(self.id, range.clone()));
         remembered.or_else(|| {
             let bytes = self.settings.cache.load_piece(self.key, range)?;
             self.remember(range, &bytes);
@@ -76,33 +76,18 @@ impl Content {
     }
 
     fn remember(&self, range: &Range<u64>, bytes: &Bytes) {
-        let mut memory = lock(&shared().memory);
-        if memory.pieces.put((self.id, range.clone()), bytes.clone()).is_none() {
-            memory.bytes += bytes.len() as u64;
-        }
-        while memory.bytes > MEMORY_BYTES
-            && let Some((_, oldest)) = memory.pieces.pop_lru()
-        {
-            memory.bytes -= oldest.len() as u64;
-        }
+        IN_MEMORY.insert((self.id, range.clone()), bytes.clone(), bytes.len() as u64);
     }
 }
 
 struct Shared {
-    memory: Mutex<Memory>,
     awaited: Semaphore,
     early: Semaphore,
-}
-
-struct Memory {
-    pieces: LruCache<(u128, Range<u64>), Bytes>,
-    bytes: u64,
 }
 
 fn shared() -> &'static Shared {
     static SHARED: PerProcess<Shared> = PerProcess::new();
     SHARED.get(|| Shared {
-        memory: Mutex::new(Memory { pieces: LruCache::unbounded(), bytes: 0 }),
         awaited: Semaphore::new(AWAITED_REQUESTS),
         early: Semaphore::new(EARLY_REQUESTS),
     })

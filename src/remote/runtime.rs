@@ -9,12 +9,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
-use lru::LruCache;
 use tokio::runtime::{Builder, Runtime};
 
 use super::network_error;
 use crate::base::{
-    Cancel, Error, PerProcess, Result, THREAD_CANCEL, THREAD_INTERRUPT, cores, lock,
+    Cancel, Error, PerProcess, Result, THREAD_CANCEL, THREAD_INTERRUPT, WeightedCache, cores, lock,
 };
 
 const CANCEL_POLL: Duration = Duration::from_millis(25);
@@ -133,30 +132,18 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 /// The most recently used values of this process, by fingerprint.
-pub(super) struct Memo<T> {
-    values: PerProcess<Mutex<LruCache<u128, T>>>,
-    capacity: usize,
-}
+pub(super) struct Memo<T>(WeightedCache<u128, T>);
 
 impl<T: Clone> Memo<T> {
-    pub(super) const fn new(capacity: usize) -> Self {
-        Self { values: PerProcess::new(), capacity }
-    }
-
-    fn values(&self) -> MutexGuard<'_, LruCache<u128, T>> {
-        lock(self.values.get(|| Mutex::new(LruCache::unbounded())))
+    pub(super) const fn new(capacity: u64) -> Self {
+        Self(WeightedCache::new(capacity))
     }
 
     pub(super) fn get(&self, key: u128) -> Option<T> {
-        self.values().get(&key).cloned()
+        self.0.get(&key)
     }
 
     pub(super) fn get_or(&self, key: u128, make: impl FnOnce() -> T) -> T {
-        let mut values = self.values();
-        let value = values.get_or_insert(key, make).clone();
-        if values.len() > self.capacity {
-            values.pop_lru();
-        }
-        value
+        self.0.get_or_insert(key, 1, make)
     }
 }

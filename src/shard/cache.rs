@@ -1,14 +1,9 @@
 //! What has been read from shards, kept within a budget and shared by threads.
-//!
-//! Built on `lru` and plain locks, so that a forked child can leave the inherited ones untouched.
 
 use std::any::Any;
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use lru::LruCache;
-
-use crate::base::{PerProcess, Result, lock};
+use crate::base::{Result, WeightedCache, lock};
 
 /// What an entry is. Leaves and columns are counted within their shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,22 +31,13 @@ pub(super) struct Key {
 
 type Slot = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
 
-/// Evicts what was used least recently, but never the newest entry of a kind: a pass over the rows
-/// then reads each page once, even if one page outweighs the whole budget.
-pub(super) struct Cache {
-    budget: usize,
-    state: PerProcess<Mutex<State>>,
-}
-
-struct State {
-    entries: LruCache<Key, (Slot, usize)>,
-    newest: HashMap<Kind, Key>,
-    weight: usize,
-}
+/// Keeps the newest entry of each kind: a pass over the rows then reads each page once, even if one
+/// page outweighs the whole budget.
+pub(super) struct Cache(WeightedCache<Key, Slot, Kind>);
 
 impl Cache {
-    pub(super) fn new(budget: usize) -> Self {
-        Self { budget, state: PerProcess::new() }
+    pub(super) fn new(budget: u64) -> Self {
+        Self(WeightedCache::with_groups(budget, |key| key.kind))
     }
 
     /// The entry for `key`. Of the threads that miss it together, one calls `load`, which gives the
@@ -61,10 +47,7 @@ impl Cache {
         key: Key,
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        let state = self.state.get(|| {
-            Mutex::new(State { entries: LruCache::unbounded(), newest: HashMap::new(), weight: 0 })
-        });
-        let slot = lock(state).entries.get_or_insert(key, Default::default).0.clone();
+        let slot = self.0.get_or_insert(key, 0, Slot::default);
         let mut held = lock(&slot);
         if let Some(value) = held.clone().and_then(|value| value.downcast().ok()) {
             return Ok(value);
@@ -72,35 +55,8 @@ impl Cache {
         let (value, weight) = load()?;
         let value = Arc::new(value);
         *held = Some(value.clone());
-        let mut state = lock(state);
-        let replaced = state.entries.put(key, (slot.clone(), weight));
-        state.weight = state.weight + weight - replaced.map_or(0, |(_, weight)| weight);
-        state.newest.insert(key.kind, key);
-        let evicted = state.evict(self.budget);
-        // Freeing memory and closing files need not hold up other threads.
-        drop(state);
-        drop(evicted);
+        self.0.insert(key, slot.clone(), weight as u64);
         Ok(value)
-    }
-}
-
-impl State {
-    fn evict(&mut self, budget: usize) -> Vec<Slot> {
-        let mut evicted = Vec::new();
-        for _ in 0..self.entries.len() {
-            let Some((key, (slot, weight))) =
-                (self.weight > budget).then(|| self.entries.pop_lru()).flatten()
-            else {
-                break;
-            };
-            if self.newest.get(&key.kind) == Some(&key) {
-                self.entries.put(key, (slot, weight));
-            } else {
-                self.weight -= weight;
-                evicted.push(slot);
-            }
-        }
-        evicted
     }
 }
 
@@ -119,7 +75,7 @@ pub(super) const REMOTE_FILE: usize = 1;
 impl ShardCaches {
     pub(crate) fn new() -> Self {
         Self {
-            files: Cache::new(64 * LOCAL_FILE),
+            files: Cache::new(64 * LOCAL_FILE as u64),
             indexes: Cache::new(128 << 20),
             rows: Cache::new(64 << 20),
             large_pages: Cache::new(256 << 20),

@@ -5,5 +5,6 @@ mod blob;
 mod build;
 mod dataset;
 mod feature;
+mod layers;
 mod loader;
 mod video;

@@ -2,10 +2,15 @@
 //!
 //! Nothing here is promised: it may change in any release.
 
-pub use crate::base::{interrupt_waits_when, parse_size};
+pub use crate::base::{
+    LogRecord, catch_bug, collect_logs, interrupt_waits_when, log_level, parse_size,
+    take_log_records,
+};
 pub use crate::blob::Source;
 #[cfg(feature = "cli")]
 pub use crate::cli::run as run_command;
+pub use crate::format::file::{Description, NamedInfo};
+pub use crate::format::zarr::codec::register_with as register_zarr_codec;
 pub use crate::ingest::Build;
 #[cfg(feature = "video")]
 pub use crate::media::FrameBuffer;

@@ -1,5 +1,6 @@
 """Videos, arrays and model parameters as columns of Arrow and Parquet datasets."""
 
+from . import _logging
 from ._arrays import *
 from ._build import *
 from ._codecs import *
@@ -15,6 +16,8 @@ from ._reelset import __version__ as __version__
 from ._tensors import *
 from ._verify import *
 from ._video import *
+
+_logging.configure()
 
 # Pickles and tracebacks then name what is public, and the private modules are free to change.
 for _value in list(globals().values()):

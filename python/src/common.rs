@@ -12,20 +12,24 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView};
 use reelset::bytes::Bytes;
-use reelset::internal::Source;
+use reelset::internal::{Source, catch_bug};
 use reelset::{Blob, Cancel, Context, Error, ErrorKind, OpenOptions, Token};
+
+use crate::log::deliver_logs;
 
 /// How long Python may have to wait before it sees Ctrl-C.
 pub(crate) const SIGNAL_POLL: Duration = Duration::from_millis(50);
 
-/// Turns the library's errors into `reelset.Error`.
+/// Turns the library's errors into `reelset.Error`, and passes on what the call has logged.
 pub(crate) trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
 
 impl<T> OrRaise<T> for reelset::Result<T> {
     fn or_raise(self) -> PyResult<T> {
-        self.map_err(|error| exception(&error))
+        let result = self.map_err(|error| exception(&error));
+        deliver_logs()?;
+        result
     }
 }
 
@@ -37,10 +41,14 @@ thread_local! {
 /// Lets Ctrl-C end the calling thread's network waits, which can last minutes.
 pub(crate) fn watch_for_ctrl_c() {
     reelset::internal::interrupt_waits_when(|| {
-        Python::attach(|py| py.check_signals())
-            .map_err(|raised| INTERRUPT.set(Some(raised)))
-            .is_err()
+        poll_python().map_err(|raised| INTERRUPT.set(Some(raised))).is_err()
     });
+}
+
+/// What a thread does now and then while it waits: passes on log records, and runs signal handlers.
+pub(crate) fn poll_python() -> PyResult<()> {
+    deliver_logs()?;
+    Python::attach(|py| py.check_signals())
 }
 
 pub(crate) fn exception(error: &Error) -> PyErr {
@@ -213,15 +221,15 @@ pub(crate) fn interruptible<T: Send>(
         std::thread::scope(|scope| {
             let (sender, receiver) = mpsc::channel();
             let flag = cancel.clone();
-            scope.spawn(move || sender.send(job(flag)).is_ok());
+            scope.spawn(move || sender.send(catch_bug(|| job(flag))).is_ok());
             loop {
                 match receiver.recv_timeout(SIGNAL_POLL) {
                     Ok(result) => return result.or_raise(),
                     Err(mpsc::RecvTimeoutError::Disconnected) => {
-                        return Err(invalid("the job panicked"));
+                        unreachable!("the job sends its result even if it panics")
                     }
                     Err(mpsc::RecvTimeoutError::Timeout) => {
-                        Python::attach(|py| py.check_signals()).inspect_err(|_| cancel.cancel())?;
+                        poll_python().inspect_err(|_| cancel.cancel())?;
                     }
                 }
             }

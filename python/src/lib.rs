@@ -1,4 +1,4 @@
-//! The extension module: conversions between Python and the library, and no logic of its own.
+//! The extension module: conversions between Python and the library.
 
 mod arrays;
 mod build;
@@ -6,6 +6,7 @@ mod common;
 mod dataset;
 mod feature;
 mod loader;
+mod log;
 mod preview;
 mod verify;
 mod video;
@@ -28,6 +29,7 @@ fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
     dataset::register(module)?;
     feature::register(module)?;
     loader::register(module)?;
+    log::register(module)?;
     preview::register(module)?;
     verify::register(module)?;
     video::register(module)

@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Network,
     /// The caller cancelled the work.
     Cancelled,
+    /// reelset has a bug. The data may be fine.
+    Internal,
 }
 
 /// What a bad row does to a job that goes through many.
@@ -184,10 +186,11 @@ impl Error {
         Self { place: self.place, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
     }
 
-    /// Whether the data itself is at fault, so that the error would come again. A full disk or a
-    /// dead network is not, and skipping a row for it would make the result depend on luck.
+    /// Whether the data itself is at fault, so that the error would come again. A full disk, a
+    /// dead network or a bug is not, and skipping a row for it would make the result depend on luck.
     pub(crate) fn is_about_the_data(&self) -> bool {
-        !matches!(self.kind, ErrorKind::Io | ErrorKind::Network | ErrorKind::Cancelled)
+        use ErrorKind::{Cancelled, Internal, Io, Network};
+        !matches!(self.kind, Io | Network | Cancelled | Internal)
     }
 
     /// What a decoder reported as a failure of I/O: one of ours that crossed it, or else damage.

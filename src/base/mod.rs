@@ -1,4 +1,4 @@
-//! What every layer shares: errors, limits, threads and caches.
+//! What every layer shares: errors, limits, threads, caches and logging.
 //!
 //! An [`Error`] gathers its file, row and column on its way up. [`Limits`] bound what data may ask
 //! for, and `memory` turns a failed allocation into an error. Threads are scoped to one call
@@ -8,7 +8,9 @@
 mod cache;
 mod error;
 mod limits;
+mod log;
 mod memory;
+mod panic;
 mod parallel;
 mod process;
 mod random;
@@ -18,7 +20,13 @@ mod text;
 pub(crate) use cache::WeightedCache;
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use limits::{Limit, Limits};
+pub(crate) use log::print_logs;
+pub use log::{LogRecord, collect_logs, log_level, take_log_records};
 pub(crate) use memory::{with_room, zeroed};
+#[cfg(feature = "remote")]
+pub(crate) use panic::bug;
+pub use panic::catch_bug;
+pub(crate) use panic::catch_decoder_panic;
 pub use parallel::Cancel;
 pub(crate) use parallel::{cores, lock, try_map};
 pub use process::interrupt_waits_when;

@@ -9,7 +9,8 @@ use crate::base::{Cancel, Result, format_size};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
-use crate::format::{ArrayFile, Description, Format, zarr};
+use crate::format::file::Description;
+use crate::format::{ArrayFile, Format, zarr};
 use crate::storage::{Context, Found};
 use crate::video::{self, VideoOptions, VideoReader};
 

@@ -22,7 +22,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::base::{Error, ErrorKind};
+use crate::base::{Error, ErrorKind, Limits, catch_bug, print_logs};
 
 /// Videos, arrays and model parameters as columns of Parquet datasets.
 #[derive(Debug, Parser)]
@@ -30,6 +30,10 @@ use crate::base::{Error, ErrorKind};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+
+    /// Say why a video is scanned, why a request is repeated, and which files are taken for what
+    #[arg(short, long, global = true)]
+    verbose: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -95,7 +99,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return help_or_mistake.exit_code() as u8;
         }
     };
-    match dispatch(cli.command) {
+    let outcome = catch_bug(|| Ok(dispatch(cli))).unwrap_or_else(|bug| Err(bug.into()));
+    match outcome {
         Ok(()) | Err(Failure::ClosedPipe) => 0,
         Err(Failure::Error(error)) => {
             terminal::message(format_args!("error: {}", terminal::printable(&error)));
@@ -108,9 +113,11 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
 }
 
-fn dispatch(command: Command) -> Outcome {
-    crate::Limits::check_variables().map_err(|error| Failure::Usage(error.to_string()))?;
-    match command {
+fn dispatch(cli: Cli) -> Outcome {
+    let misuse = |error: Error| Failure::Usage(error.to_string());
+    Limits::check_variables().map_err(misuse)?;
+    print_logs(cli.verbose).map_err(misuse)?;
+    match cli.command {
         Command::Build(args) => build::run(args),
         Command::Info(args) => info::run(args),
         Command::Head(args) => head::run(args),

@@ -3,7 +3,7 @@
 //! [`ArrayFile`] reads and writes all of them. The modules hold what is special to one.
 
 mod contents;
-mod file;
+pub(crate) mod file;
 pub(crate) mod image;
 mod kind;
 pub mod msgpack;
@@ -18,7 +18,5 @@ pub mod zarr;
 mod zip;
 
 pub use file::ArrayFile;
-#[doc(hidden)]
-pub use file::{Description, NamedInfo};
 pub use kind::Format;
 pub use save::{SaveOptions, SaveReport};

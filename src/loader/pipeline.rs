@@ -1,7 +1,6 @@
 //! The threads of one pass: fetchers open rows in order, and decoders write them into their batches.
 
 use std::collections::BTreeMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use super::pending_batch::{PendingBatch, Replaced};
 use super::plan::LoaderPlan;
 use super::sample::{ClipSample, SampleReader};
 use super::state::Position;
-use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, lock};
+use crate::base::{Cancel, Error, Result, cancellable, catch_bug, cores, lock};
 use crate::video::DecodeEngine;
 
 const REMOTE_FETCHERS: usize = 16;
@@ -148,12 +147,6 @@ impl Drop for Pipeline {
     }
 }
 
-/// A panic must fail its batch, or the consumer would wait for ever.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "a loader thread panicked")))
-}
-
 impl Shared {
     fn wait_until(&self, done: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
         let waits = |state: &mut State| !done(state) && !self.cancel.is_cancelled();
@@ -189,7 +182,8 @@ impl Shared {
             }
             state.next_to_fetch += 1;
             drop(state);
-            let example = guarded(|| self.maker.fetch(self.places(turn).start + clip, Vec::new()));
+            let example =
+                catch_bug(|| self.maker.fetch(self.places(turn).start + clip, Vec::new()));
             lock(&self.state).fetched.insert((turn, clip), example);
             self.changed.notify_all();
         }
@@ -220,7 +214,7 @@ impl Shared {
             drop(state);
 
             let example = refused.unwrap_or_else(|| {
-                guarded(|| self.maker.decode(example?, &mut engine, &mut parts))
+                catch_bug(|| self.maker.decode(example?, &mut engine, &mut parts))
             });
             let mut state = lock(&self.state);
             state.timings.decoding += began.elapsed();

@@ -10,10 +10,10 @@ use super::json::{self, Records};
 use super::numbers::Marks;
 use super::options::MetadataOptions;
 use super::{delimited, text};
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, Limit, Limits, Result, catch_decoder_panic};
 use crate::blob::{Blob, extension};
 use crate::feature::Features;
-use crate::shard::{Names, ParquetFooter, ParquetReader, ShardCaches, guarded, join};
+use crate::shard::{Names, ParquetFooter, ParquetReader, ShardCaches, join};
 use crate::storage::Context;
 use crate::value::has_cells;
 
@@ -56,7 +56,7 @@ impl MetadataTable {
             context.limits().check(Limit::InflatedBytes, file.len(), "the table's size")?;
             let format = extension(name);
             let parsed = if format == "parquet" {
-                guarded(|| parquet(file, context.limits()))?
+                catch_decoder_panic(|| parquet(file, context.limits()))?
             } else {
                 let decoded = text::decode(&file.read_all()?, options.encoding.as_deref())?;
                 decoded.doubt.into_iter().for_each(&mut note);
@@ -172,7 +172,9 @@ fn arrow_names(one_row: &ArrayRef) -> Option<Vec<String>> {
 /// Whether a Parquet file is a table that names files, and not a shard that holds them.
 pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limits) -> bool {
     // The dataset reader says best what is wrong with a damaged file.
-    let Ok(footer) = guarded(|| ParquetFooter::read(file, 0, limits)) else { return false };
+    let Ok(footer) = catch_decoder_panic(|| ParquetFooter::read(file, 0, limits)) else {
+        return false;
+    };
     let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));

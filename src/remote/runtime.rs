@@ -13,7 +13,8 @@ use tokio::runtime::{Builder, Runtime};
 
 use super::network_error;
 use crate::base::{
-    Cancel, Error, PerProcess, Result, THREAD_CANCEL, THREAD_INTERRUPT, WeightedCache, cores, lock,
+    Cancel, Error, PerProcess, Result, THREAD_CANCEL, THREAD_INTERRUPT, WeightedCache, bug,
+    catch_bug, cores, lock,
 };
 
 const CANCEL_POLL: Duration = Duration::from_millis(25);
@@ -78,7 +79,7 @@ impl Stop {
 pub(super) async fn on_disk_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|_| Err(lost()))
+    tokio::task::spawn_blocking(|| catch_bug(work)).await.unwrap_or_else(|_| Err(lost()))
 }
 
 fn lost() -> Error {
@@ -100,7 +101,7 @@ impl<T: Send + 'static> Pending<T> {
         let shared = pending.0.clone();
         runtime()?.spawn(async move {
             let result = AssertUnwindSafe(work).catch_unwind().await;
-            *lock(&shared.0) = Some(result.unwrap_or_else(|_| Err(lost())));
+            *lock(&shared.0) = Some(result.unwrap_or_else(|payload| Err(bug(&*payload))));
             shared.1.notify_all();
         });
         Ok(pending)

@@ -2,13 +2,12 @@
 //!
 //! A [`ShardSet`] is the shards of one split. It opens each as its rows are asked for, through
 //! `parquet` or `ipc`, and hands rows out as [`ColumnSlice`]s in which a cell is still an unread byte
-//! range. `cache` keeps footers and decoded pages within a budget, and `guard` turns a panic of
-//! Arrow's readers on a damaged file into an error. [`ShardWriter`] writes one shard; `manifest`
+//! range. `cache` keeps footers and decoded pages within a budget.
+//! [`ShardWriter`] writes one shard; `manifest`
 //! names a dataset's files and records what each holds.
 
 mod cache;
 mod column_slice;
-mod guard;
 mod ipc;
 mod manifest;
 mod mapped;
@@ -20,7 +19,6 @@ pub(crate) use self::parquet::{
 };
 pub(crate) use cache::ShardCaches;
 pub(crate) use column_slice::{ColumnSlice, Names, hash, join, part_of, spans, starts};
-pub(crate) use guard::guarded;
 pub(crate) use ipc::looks_like_ipc;
 pub(crate) use manifest::{
     CARD, DEFAULT_SHARD_SIZE, FORMAT_VERSION, MANIFEST, Manifest, ShardEntry, UNFINISHED,

@@ -8,12 +8,11 @@ use arrow::datatypes::{DataType, Schema, SchemaRef};
 
 use super::cache::{Key, Kind, LOCAL_FILE, REMOTE_FILE, ShardCaches};
 use super::column_slice::{ColumnSlice, Names, hash, keeps_values, part_of, spans, starts};
-use super::guard::guarded;
 use super::ipc::IpcIndex;
 use super::manifest::{ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
-use crate::base::{Error, Result, cores, try_map};
+use crate::base::{Error, Result, catch_decoder_panic, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
 use crate::storage::{Context, Folder};
@@ -202,7 +201,7 @@ impl ShardSet {
 
     fn in_shard<T>(&self, shard: usize, work: impl FnOnce(&Index) -> Result<T>) -> Result<T> {
         let key = Key { kind: Kind::Index, shard, group: 0, part: 0 };
-        guarded(|| work(&*self.caches.indexes.get(key, || self.read_index(shard))?))
+        catch_decoder_panic(|| work(&*self.caches.indexes.get(key, || self.read_index(shard))?))
             .map_err(|error| error.in_shard(self.shards[shard].0.shown()))
     }
 

@@ -28,7 +28,7 @@ pub(super) fn register_codec_class(id: String, codec_class: Py<PyAny>) -> PyResu
         });
         made.map(|codec| Arc::new(codec) as _).map_err(from_callback)
     };
-    zarr::register_with(&key, make).or_raise()
+    reelset::internal::register_zarr_codec(&key, make).or_raise()
 }
 
 impl PythonCodec {

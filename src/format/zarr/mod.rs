@@ -10,7 +10,7 @@
 //! `bitround`, `astype`, `packbits`, `categorize`, `shuffle`, `crc32`, `adler32`, `crc32c`,
 //! `fletcher32`, `vlen-utf8` and `vlen-bytes`.
 
-mod codec;
+pub(crate) mod codec;
 mod fill;
 mod folder;
 mod grid;
@@ -21,8 +21,6 @@ mod read;
 mod store;
 mod write;
 
-#[doc(hidden)]
-pub use codec::register_with;
 pub use codec::{Codec, codec_from_config, register_codec};
 pub use options::Options;
 pub use pipeline::Pipeline;

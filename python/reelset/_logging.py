@@ -1,0 +1,58 @@
+"""The library's log records, as Python's warnings and `logging` records.
+
+A warning goes to `warnings.warn`. Every other record goes to a child of the `reelset` logger that
+is named after its layer, such as `reelset.video`. `REELSET_LOG` sets that logger's level and gives
+it a handler on stderr.
+"""
+
+import logging
+import os
+import sys
+import warnings
+from types import FrameType
+
+from . import _reelset
+from ._errors import InvalidError
+
+_LEVELS = {
+    "off": logging.CRITICAL + 1,
+    "error": logging.ERROR,
+    "warn": logging.WARNING,
+    "info": logging.INFO,
+    "debug": logging.DEBUG,
+    "trace": logging.DEBUG,
+}
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def emit(records: list[tuple[str, str, str]]) -> None:
+    """Pass on records, each a level, a layer and a message."""
+    for level, layer, message in records:
+        if level == "WARN":
+            warnings.warn(message, stacklevel=_levels_to_caller())
+        else:
+            logging.getLogger(f"reelset.{layer}").log(_LEVELS[level.lower()], "%s", message)
+
+
+def _levels_to_caller() -> int:
+    """The `stacklevel` that makes a warning of our caller's point at the user's own line."""
+    levels = 1
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        levels, frame = levels + 1, frame.f_back
+    return levels
+
+
+def configure() -> None:
+    """Obey `REELSET_LOG`. A mistyped level must not keep the package from being imported."""
+    try:
+        level = _reelset.requested_log_level()
+    except InvalidError as error:
+        warnings.warn(str(error), stacklevel=2)
+        return
+    if level is not None:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(levelname)s (%(name)s): %(message)s"))
+        logger = logging.getLogger("reelset")
+        logger.addHandler(handler)
+        logger.setLevel(_LEVELS[level])

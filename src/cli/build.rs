@@ -136,8 +136,8 @@ impl Args {
             .with_shard_size(self.shard_size)
             .with_details(self.details)
             .with_on_error(match self.on_error {
-                OnError::Fail => crate::OnError::Raise,
-                OnError::Skip => crate::OnError::Skip,
+                OnError::Fail => crate::base::OnError::Raise,
+                OnError::Skip => crate::base::OnError::Skip,
             })
             .with_overwrite(self.overwrite)
             .with_append(self.append);

@@ -36,7 +36,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let misuse = |error: crate::Error| Failure::Usage(error.to_string());
+    let misuse = |error: crate::base::Error| Failure::Usage(error.to_string());
     let mut codecs = zarr::Options::new().with_chunks(args.chunks);
     if let Some(config) = &args.compressor {
         codecs = codecs.with_compressor(config).map_err(misuse)?;
@@ -56,7 +56,7 @@ pub(super) fn run(args: Args) -> Outcome {
         Some(name) => {
             ArrayFile::open(&args.src, &context)?.pick(name)?.save(&args.out, &options)?
         }
-        None => crate::convert(&args.src, &args.out, &options, &context)?,
+        None => crate::ops::convert(&args.src, &args.out, &options, &context)?,
     };
     report
         .notes

@@ -124,7 +124,7 @@ fn dataset(args: &Args) -> Outcome {
     }
     let Some((_, first)) = splits.iter().find(|(_, split)| !split.is_empty()).or(splits.first())
     else {
-        return Err(crate::Error::not_found("the dataset has no splits").into());
+        return Err(crate::base::Error::not_found("the dataset has no splits").into());
     };
     let columns = first
         .features()

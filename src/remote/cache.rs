@@ -153,7 +153,7 @@ impl Cache {
             ledger.set_used(left)?;
             if left == 0 { Ok(()) } else { Err(io::Error::other("some files cannot be removed")) }
         });
-        cleared.map_err(|error| crate::Error::from(error).in_file(top.display()))
+        cleared.map_err(|error| crate::base::Error::from(error).in_file(top.display()))
     }
 }
 

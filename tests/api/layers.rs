@@ -59,14 +59,15 @@ fn paths_in(module: &Module, code: &str) -> Vec<Module> {
     let path = Regex::new(r"\b(crate|super(?:::super)*)::(\{[^;]*\}|\w+)").unwrap();
     let first_word = Regex::new(r"[{,]\s*(\w+)").unwrap();
     let nested = Regex::new(r"::\{[^{}]*\}").unwrap();
-    // In a module of tests, `super` is the file itself.
-    let tests_start = code.find("mod tests {").unwrap_or(code.len());
+    // In an inline module, such as one of tests, `super` is the file itself.
+    let inline = Regex::new(r"(?s)\bmod \w+ \{.*?\n\}").unwrap();
     let mut paths = Vec::new();
     for found in path.captures_iter(code) {
         let mut base = Vec::new();
         if &found[1] != "crate" {
-            let is_in_tests = found.get(0).unwrap().start() > tests_start;
-            let climbs = found[1].matches("super").count() - usize::from(is_in_tests);
+            let start = found.get(0).unwrap().start();
+            let is_inline = inline.find_iter(code).any(|inner| inner.range().contains(&start));
+            let climbs = found[1].matches("super").count() - usize::from(is_inline);
             base = module[..module.len() - climbs].to_vec();
         }
         let names = format!(",{}", nested.replace_all(&found[2], ""));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use reelset::format::zarr::{self, Codec};
+use reelset::format::zarr::Codec;
 use reelset::{Error, ErrorKind, Result, Tensor};
 
 use super::from_callback;

@@ -14,15 +14,19 @@ use lru::LruCache;
 use super::parallel::lock;
 use super::process::PerProcess;
 
+/// Values of type `V` by keys of type `K`, in groups of type `G`. It is made for use in a `static`.
 pub(crate) struct WeightedCache<K, V, G = ()> {
     budget: u64,
     group_of: fn(&K) -> G,
-    state: PerProcess<Mutex<State<K, V, G>>>,
+    state: PerProcess<Mutex<CacheState<K, V, G>>>,
 }
 
-struct State<K, V, G> {
+struct CacheState<K, V, G> {
+    /// Each value with its weight.
     entries: LruCache<K, (V, u64)>,
+    /// The key of each group's newest entry, which is never evicted.
     newest: HashMap<G, K>,
+    /// The sum of the entries' weights.
     weight: u64,
 }
 
@@ -59,13 +63,23 @@ impl<K: Clone + Eq + Hash, V: Clone, G: Eq + Hash> WeightedCache<K, V, G> {
         value
     }
 
-    fn state(&self) -> MutexGuard<'_, State<K, V, G>> {
+    fn state(&self) -> MutexGuard<'_, CacheState<K, V, G>> {
         lock(self.state.get(|| {
-            Mutex::new(State { entries: LruCache::unbounded(), newest: HashMap::new(), weight: 0 })
+            Mutex::new(CacheState {
+                entries: LruCache::unbounded(),
+                newest: HashMap::new(),
+                weight: 0,
+            })
         }))
     }
 
-    fn insert_into(&self, mut state: MutexGuard<State<K, V, G>>, key: K, value: V, weight: u64) {
+    fn insert_into(
+        &self,
+        mut state: MutexGuard<CacheState<K, V, G>>,
+        key: K,
+        value: V,
+        weight: u64,
+    ) {
         let mut evicted = Vec::new();
         if weight > 0 {
             state.newest.insert((self.group_of)(&key), key.clone());
@@ -75,7 +89,7 @@ impl<K: Clone + Eq + Hash, V: Clone, G: Eq + Hash> WeightedCache<K, V, G> {
             state.weight -= old_weight;
             evicted.push(old_value);
         }
-        // An entry that weighs nothing holds the place of one that is being made, and evicts none.
+        // An entry that weighs nothing stands in for one that is being made, and evicts none.
         let candidates = if weight > 0 { state.entries.len() } else { 0 };
         for _ in 0..candidates {
             if state.weight <= self.budget {

@@ -1,4 +1,8 @@
-//! The one error type, and the place in a dataset that it points at.
+//! The one error type, and the location in a dataset that it points at.
+//!
+//! An error is made with a kind and a cause. Each layer that it passes through adds what that layer
+//! alone knows: the file, the shard, the row or the column. To cross another crate's code it is
+//! wrapped in an `io::Error` or an `ArrowError`, and the conversions here unwrap it again.
 
 use std::fmt;
 use std::io;
@@ -57,34 +61,43 @@ pub enum OnError {
 ///
 /// It displays as one line in which no text of a dataset can steer a terminal.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", printable(format_args!("{place}{cause}")))]
+#[error("{}", printable(format_args!("{location}{cause}")))]
 pub struct Error {
     kind: ErrorKind,
-    place: Box<Place>,
+    location: Box<ErrorLocation>,
     cause: Arc<dyn std::error::Error + Send + Sync>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Place {
+struct ErrorLocation {
     shard: Option<String>,
     row: Option<u64>,
     column: Option<String>,
     file: Option<String>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for ErrorLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [
-            self.shard.clone(),
-            self.row.map(|row| format!("row {row}")),
-            self.column.as_ref().map(|name| format!("column {name:?}")),
-            self.file.clone().filter(|_| self.file != self.shard),
-        ];
-        let known: Vec<String> = parts.into_iter().flatten().collect();
-        if known.is_empty() { Ok(()) } else { write!(f, "{}: ", known.join(", ")) }
+        let mut parts = Vec::new();
+        if let Some(shard) = &self.shard {
+            parts.push(shard.clone());
+        }
+        if let Some(row) = self.row {
+            parts.push(format!("row {row}"));
+        }
+        if let Some(column) = &self.column {
+            parts.push(format!("column {column:?}"));
+        }
+        if let Some(file) = &self.file
+            && self.file != self.shard
+        {
+            parts.push(file.clone());
+        }
+        if parts.is_empty() { Ok(()) } else { write!(f, "{}: ", parts.join(", ")) }
     }
 }
 
+/// Defines a constructor that takes a message for each of these kinds.
 macro_rules! constructors {
     ($($name:ident => $kind:ident),* $(,)?) => {$(
         pub(crate) fn $name(message: impl fmt::Display) -> Self {
@@ -99,7 +112,7 @@ impl Error {
         kind: ErrorKind,
         cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
-        Self { kind, place: Box::default(), cause: cause.into().into() }
+        Self { kind, location: Box::default(), cause: cause.into().into() }
     }
 
     constructors! {
@@ -113,8 +126,10 @@ impl Error {
 
     /// The error for a file that starts as a Git LFS pointer does.
     pub(crate) fn if_lfs_pointer(head: &[u8]) -> Option<Self> {
-        let is_pointer = head.starts_with(b"version https://git-lfs");
-        is_pointer.then(|| Self::corrupt("the file is a Git LFS pointer; run git lfs pull"))
+        if !head.starts_with(b"version https://git-lfs") {
+            return None;
+        }
+        Some(Self::corrupt("the file is a Git LFS pointer; run git lfs pull"))
     }
 
     /// What went wrong.
@@ -124,42 +139,42 @@ impl Error {
 
     /// The file at fault: a cell's own file if it is known, else its shard.
     pub fn file(&self) -> Option<&str> {
-        self.place.file.as_deref().or(self.place.shard.as_deref())
+        self.location.file.as_deref().or(self.location.shard.as_deref())
     }
 
     /// The dataset row at fault.
     pub fn row(&self) -> Option<usize> {
-        self.place.row.map(|row| row as usize)
+        self.location.row.map(|row| row as usize)
     }
 
     /// The dataset column at fault.
     pub fn column(&self) -> Option<&str> {
-        self.place.column.as_deref()
+        self.location.column.as_deref()
     }
 
-    /// The message without its place.
+    /// The message without its location.
     pub(crate) fn reason(&self) -> String {
         self.cause.to_string()
     }
 
-    /// Names the file. In this and the other setters the innermost layer's word stands.
+    /// Names the file. Like the other setters, it keeps what a lower layer has already set.
     pub(crate) fn in_file(mut self, file: impl fmt::Display) -> Self {
-        self.place.file.get_or_insert_with(|| file.to_string());
+        self.location.file.get_or_insert_with(|| file.to_string());
         self
     }
 
     pub(crate) fn in_shard(mut self, shard: impl fmt::Display) -> Self {
-        self.place.shard.get_or_insert_with(|| shard.to_string());
+        self.location.shard.get_or_insert_with(|| shard.to_string());
         self
     }
 
     pub(crate) fn at_row(mut self, row: u64) -> Self {
-        self.place.row.get_or_insert(row);
+        self.location.row.get_or_insert(row);
         self
     }
 
     pub(crate) fn in_column(mut self, column: &str) -> Self {
-        self.place.column.get_or_insert_with(|| column.to_owned());
+        self.location.column.get_or_insert_with(|| column.to_owned());
         self
     }
 
@@ -167,33 +182,35 @@ impl Error {
     #[doc(hidden)]
     #[must_use]
     pub fn renumbered(mut self, change: impl FnOnce(u64) -> u64) -> Self {
-        self.place.row = self.place.row.map(change);
+        self.location.row = self.location.row.map(change);
         self
     }
 
     /// Names this file alone, whatever the layers below have named.
     pub(crate) fn only_in_file(self, file: impl fmt::Display) -> Self {
-        Self { place: Box::default(), ..self }.in_file(file)
+        Self { location: Box::default(), ..self }.in_file(file)
     }
 
-    /// Puts `what` before the message, keeping the kind and the place.
+    /// Puts `what` before the message, keeping the kind and the location.
     pub(crate) fn during(self, what: impl fmt::Display) -> Self {
-        Self { place: self.place, ..Self::new(self.kind, format!("{what}: {}", self.cause)) }
+        Self { location: self.location, ..Self::new(self.kind, format!("{what}: {}", self.cause)) }
     }
 
-    /// Puts `more` after the message, keeping the kind and the place.
+    /// Puts `more` after the message, keeping the kind and the location.
     pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
-        Self { place: self.place, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
+        Self { location: self.location, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
     }
 
     /// Whether the data itself is at fault, so that the error would come again. A full disk, a
-    /// dead network or a bug is not, and skipping a row for it would make the result depend on luck.
+    /// dead network or a bug is not, and skipping a row for it would make the result depend on
+    /// luck.
     pub(crate) fn is_about_the_data(&self) -> bool {
         use ErrorKind::{Cancelled, Internal, Io, Network};
         !matches!(self.kind, Io | Network | Cancelled | Internal)
     }
 
-    /// What a decoder reported as a failure of I/O: one of ours that crossed it, or else damage.
+    /// A decoder's `io::Error`. One of ours that only passed through the decoder is kept. Any other
+    /// means that the data is damaged, and `damage` opens its message.
     pub(crate) fn from_decoder(error: io::Error, damage: &str) -> Self {
         error.downcast().unwrap_or_else(|error| Self::corrupt(format!("{damage}: {error}")))
     }

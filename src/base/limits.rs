@@ -1,4 +1,8 @@
 //! The sizes past which data is refused, checked before anything is allocated.
+//!
+//! Each limit has a default, which a `REELSET_MAX_*` variable changes for the process and
+//! [`Limits::with`] for one context. The variables are read once. [`Limits::default`] cannot fail,
+//! so a mistyped variable is reported by the first check instead.
 
 use std::fmt::Display;
 use std::sync::LazyLock;
@@ -37,16 +41,28 @@ impl Limit {
         Self::ArchiveMembers,
     ];
 
-    /// The environment variable that sets this limit, and its default.
-    const fn setting(self) -> (&'static str, u64) {
+    /// The environment variable that sets this limit.
+    const fn variable(self) -> &'static str {
         match self {
-            Self::FramePixels => ("REELSET_MAX_FRAME_PIXELS", 1 << 28),
-            Self::VideoFrames => ("REELSET_MAX_VIDEO_FRAMES", 1 << 25),
-            Self::BatchBytes => ("REELSET_MAX_BATCH_BYTES", 16 << 30),
-            Self::InflatedBytes => ("REELSET_MAX_INFLATED_BYTES", 16 << 30),
-            Self::HeaderBytes => ("REELSET_MAX_HEADER_BYTES", 1 << 30),
-            Self::NestingDepth => ("REELSET_MAX_NESTING_DEPTH", 64),
-            Self::ArchiveMembers => ("REELSET_MAX_ARCHIVE_MEMBERS", 1 << 24),
+            Self::FramePixels => "REELSET_MAX_FRAME_PIXELS",
+            Self::VideoFrames => "REELSET_MAX_VIDEO_FRAMES",
+            Self::BatchBytes => "REELSET_MAX_BATCH_BYTES",
+            Self::InflatedBytes => "REELSET_MAX_INFLATED_BYTES",
+            Self::HeaderBytes => "REELSET_MAX_HEADER_BYTES",
+            Self::NestingDepth => "REELSET_MAX_NESTING_DEPTH",
+            Self::ArchiveMembers => "REELSET_MAX_ARCHIVE_MEMBERS",
+        }
+    }
+
+    const fn default_value(self) -> u64 {
+        match self {
+            Self::FramePixels => 1 << 28,
+            Self::VideoFrames => 1 << 25,
+            Self::BatchBytes => 16 << 30,
+            Self::InflatedBytes => 16 << 30,
+            Self::HeaderBytes => 1 << 30,
+            Self::NestingDepth => 64,
+            Self::ArchiveMembers => 1 << 24,
         }
     }
 }
@@ -62,25 +78,34 @@ impl Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits([u64; Limit::ALL.len()]);
 
-static FROM_ENVIRONMENT: LazyLock<Result<Limits>> = LazyLock::new(|| {
-    let mut limits = Limits([0; Limit::ALL.len()]);
+static FROM_ENVIRONMENT: LazyLock<Result<Limits>> = LazyLock::new(read_variables);
+
+fn read_variables() -> Result<Limits> {
+    let mut limits = Limits(Limit::ALL.map(Limit::default_value));
     for limit in Limit::ALL {
-        let (variable, default) = limit.setting();
-        let given = std::env::var(variable).ok().filter(|text| !text.is_empty());
-        // Pixels may be given as `3840x2160`.
-        let product = |text: String| {
-            text.split('x').try_fold(1u64, |all, part| Ok(all.saturating_mul(parse_size(part)?)))
-        };
-        let value: Result<u64> = given.map_or(Ok(default), product);
-        limits = limits.with(limit, value.map_err(|error| error.during(variable))?);
+        let text = std::env::var(limit.variable()).unwrap_or_default();
+        if !text.is_empty() {
+            let value = parse_product(&text).map_err(|error| error.during(limit.variable()))?;
+            limits = limits.with(limit, value);
+        }
     }
     Ok(limits)
-});
+}
+
+/// A size, or a product of sizes, so that pixels may be given as `3840x2160`.
+fn parse_product(text: &str) -> Result<u64> {
+    let mut product = 1u64;
+    for factor in text.split('x') {
+        product = product.saturating_mul(parse_size(factor)?);
+    }
+    Ok(product)
+}
 
 impl Default for Limits {
-    /// The documented defaults, changed by the `REELSET_MAX_*` variables as they stood at first use.
+    /// The documented defaults, changed by the `REELSET_MAX_*` variables as they stood at first
+    /// use.
     fn default() -> Self {
-        FROM_ENVIRONMENT.clone().unwrap_or(Self(Limit::ALL.map(|limit| limit.setting().1)))
+        FROM_ENVIRONMENT.clone().unwrap_or(Self(Limit::ALL.map(Limit::default_value)))
     }
 }
 
@@ -97,21 +122,23 @@ impl Limits {
         self.0[limit as usize]
     }
 
-    /// A mistyped variable must not pass for a limit that is in force.
+    /// Fails if a variable is mistyped, since it must not pass for a limit that is in force.
     pub(crate) fn check_variables() -> Result<()> {
-        FROM_ENVIRONMENT.as_ref().map(drop).map_err(Error::clone)
+        match &*FROM_ENVIRONMENT {
+            Ok(_) => Ok(()),
+            Err(error) => Err(error.clone()),
+        }
     }
 
     /// Refuses a `value` past the limit. `what` completes "... is 12", such as "the header's size".
     pub(crate) fn check(&self, limit: Limit, value: u64, what: impl Display) -> Result<()> {
         Self::check_variables()?;
-        let most = self.get(limit);
-        if value <= most {
+        let max = self.get(limit);
+        if value <= max {
             return Ok(());
         }
-        let variable = limit.setting().0;
-        let why =
-            format!("{what} is {value}, past the limit of {most}; set {variable} to raise it");
+        let variable = limit.variable();
+        let why = format!("{what} is {value}, past the limit of {max}; set {variable} to raise it");
         Err(Error::new(ErrorKind::Limit, why))
     }
 }

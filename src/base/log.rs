@@ -47,9 +47,12 @@ fn level_from_environment() -> Result<Option<LevelFilter>> {
     if text.is_empty() {
         return Ok(None);
     }
-    let refusal = "choose from error, warn, info, debug, trace and off";
-    let level = text.parse().map_err(|_| format!("REELSET_LOG is {text:?}; {refusal}"));
-    level.map(Some).map_err(Error::invalid)
+    match text.parse() {
+        Ok(level) => Ok(Some(level)),
+        Err(_) => Err(Error::invalid(format!(
+            "REELSET_LOG is {text:?}; choose from error, warn, info, debug, trace and off"
+        ))),
+    }
 }
 
 /// The level that `REELSET_LOG` names, in lower case, if it is set.
@@ -84,6 +87,7 @@ pub fn take_log_records() -> Vec<LogRecord> {
     std::mem::take(&mut queue)
 }
 
+/// Prints or queues reelset's own events.
 struct Collector;
 
 impl Subscriber for Collector {

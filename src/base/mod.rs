@@ -2,8 +2,8 @@
 //!
 //! An [`Error`] gathers its file, row and column on its way up. [`Limits`] bound what data may ask
 //! for, and `memory` turns a failed allocation into an error. Threads are scoped to one call
-//! (`parallel`), and whatever must outlive a call is kept once for each process (`process`), so that
-//! nothing is inherited across `fork`. Nothing here knows of files, videos or Arrow.
+//! (`parallel`), and whatever must outlive a call is kept once for each process (`process`), so
+//! that nothing is inherited across `fork`. Nothing here knows of files, videos or Arrow.
 
 mod cache;
 mod error;

@@ -52,18 +52,21 @@ fn first_line(payload: &(dyn Any + Send)) -> &str {
     text.lines().next().unwrap_or("a panic with no message")
 }
 
-/// Every panic but a decoder's still reaches the hook that was there.
+/// Installs the hook that notes a decoder's panic. Every other still reaches the previous hook.
 fn wrap_hook() {
     static WRAPPED: Once = Once::new();
     // A program that aborts needs its message, and a thread that unwinds may not change the hook.
     if cfg!(panic = "unwind") && !std::thread::panicking() {
         WRAPPED.call_once(|| {
-            let report = panic::take_hook();
+            let previous_hook = panic::take_hook();
             panic::set_hook(Box::new(move |info| {
-                let is_ours = info.location().is_none_or(|at| at.file().starts_with(our_folder()));
+                let is_ours = match info.location() {
+                    Some(location) => location.file().starts_with(our_folder()),
+                    None => true,
+                };
                 DECODER_PANICKED.set(IS_DECODING.get() && !is_ours);
                 if !DECODER_PANICKED.get() {
-                    report(info);
+                    previous_hook(info);
                 }
             }));
         });

@@ -1,4 +1,7 @@
-//! Work on several threads. Threads are scoped to a call, so none is inherited across `fork`.
+//! Work on several threads, and the flag that cancels it.
+//!
+//! There is no pool, because a pool's threads do not survive `fork`. [`try_map`] starts its threads
+//! for one call, and each of them takes the next item from a shared queue.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -36,10 +39,13 @@ impl Cancel {
 
 /// The cores that this process may use.
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    match std::thread::available_parallelism() {
+        Ok(cores) => cores.get(),
+        Err(_) => 1,
+    }
 }
 
-/// Locks past poisoning: the thread that panicked has already reported it.
+/// Locks a mutex even if it is poisoned, since the thread that panicked has already reported it.
 pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -62,20 +68,20 @@ pub(crate) fn try_map<T: Send, U: Send>(
     let failed = AtomicBool::new(false);
     let drain = || {
         while !failed.load(Ordering::Relaxed) {
-            let Some((place, item)) = lock(&queue).next() else { break };
+            let Some((index, item)) = lock(&queue).next() else { break };
             let result = work(item);
             failed.fetch_or(result.is_err(), Ordering::Relaxed);
-            lock(&done).push((place, result));
+            lock(&done).push((index, result));
         }
     };
     std::thread::scope(|scope| {
         for _ in 1..threads {
-            // With no thread to be had, the others do its share.
+            // If the system refuses a thread, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, drain);
         }
         drain();
     });
     let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
-    done.sort_unstable_by_key(|(place, _)| *place);
+    done.sort_unstable_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
 }

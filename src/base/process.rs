@@ -1,4 +1,8 @@
-//! State that a forked child makes anew, and the flag that ends a thread's waits.
+//! State that a forked child makes anew, and the flags that end a thread's network waits.
+//!
+//! [`PerProcess`] tells a child from its parent by the process id, so it needs no `fork` handler.
+//! The flags are thread-locals, because a blob may be read by another job than the one that opened
+//! it.
 
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
@@ -11,8 +15,9 @@ use super::parallel::Cancel;
 /// touches nor drops it: it hangs its own on the end of the chain.
 pub(crate) struct PerProcess<T>(OnceLock<Box<Generation<T>>>);
 
+/// One link of the chain: the value of this process, or of an ancestor.
 struct Generation<T> {
-    process: u32,
+    process_id: u32,
     value: T,
     next: PerProcess<T>,
 }
@@ -24,20 +29,18 @@ impl<T> PerProcess<T> {
 
     /// `make` may run on several threads at once; one result is kept.
     pub(crate) fn get(&self, make: impl Fn() -> T) -> &T {
-        let process = std::process::id();
+        let process_id = std::process::id();
         let mut link = self;
         loop {
             match link.0.get() {
-                Some(last) if last.process == process && last.next.0.get().is_none() => {
+                // A child may get the id of a dead ancestor, so only the last link can be its own.
+                Some(last) if last.process_id == process_id && last.next.0.get().is_none() => {
                     return &last.value;
                 }
                 Some(inherited) => link = &inherited.next,
                 None => {
-                    let _ = link.0.set(Box::new(Generation {
-                        process,
-                        value: make(),
-                        next: Self::new(),
-                    }));
+                    let own = Generation { process_id, value: make(), next: Self::new() };
+                    let _ = link.0.set(Box::new(own));
                 }
             }
         }
@@ -45,7 +48,9 @@ impl<T> PerProcess<T> {
 }
 
 thread_local! {
+    /// Set by [`cancellable`].
     pub(crate) static THREAD_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
+    /// Set by [`interrupt_waits_when`].
     pub(crate) static THREAD_INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
 }
 

@@ -1,4 +1,7 @@
 //! Sizes as people write and read them.
+//!
+//! A unit's prefix is a power of 1000, or of 1024 if `i` follows it. Case and the final `B` do not
+//! matter. Sizes are always printed in powers of 1000.
 
 use super::error::{Error, Result};
 
@@ -6,15 +9,22 @@ use super::error::{Error, Result};
 pub fn parse_size(text: &str) -> Result<u64> {
     let refusal = || Error::invalid(format!("{text:?} is not a size, such as 1000, 500MB or 2GiB"));
     let trimmed = text.trim();
-    let (number, unit) =
-        trimmed.split_at(trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len()));
+    let unit_start = trimmed.find(char::is_alphabetic).unwrap_or(trimmed.len());
+    let (number, unit) = trimmed.split_at(unit_start);
+    let number: f64 = number.trim().parse().map_err(|_| refusal())?;
+    let value = number * unit_factor(unit).ok_or_else(refusal)?;
+    if value >= 0.0 { Ok(value as u64) } else { Err(refusal()) }
+}
+
+fn unit_factor(unit: &str) -> Option<f64> {
     let unit = unit.to_ascii_lowercase();
     let unit = unit.strip_suffix('b').unwrap_or(&unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    let power =
-        ["", "k", "m", "g", "t", "p"].iter().position(|p| *p == prefix).ok_or_else(refusal)?;
-    let value = number.trim().parse::<f64>().map_err(|_| refusal())? * base.powi(power as i32);
-    if value >= 0.0 { Ok(value as u64) } else { Err(refusal()) }
+    let (prefix, base) = match unit.strip_suffix('i') {
+        Some(prefix) => (prefix, 1024f64),
+        None => (unit, 1000f64),
+    };
+    let power = ["", "k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
+    Some(base.powi(power as i32))
 }
 
 /// A size for people to read: `812 B`, `5.2 MB`.

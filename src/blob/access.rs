@@ -1,13 +1,14 @@
 //! What every read carries with it: the limits, the flag that stops it, and the tokens for the Hub.
 //!
-//! Remote and archive code needs no more than this. Which places a read may reach is decided above
-//! it, by the `Context` that holds an [`Access`].
+//! Remote and archive code needs no more than this. Which locations a read may reach is decided
+//! above it, by the `Context` that holds an [`Access`].
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::base::{Cancel, Limits};
 
+/// What a read needs of its context.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Access {
     pub(crate) limits: Limits,

@@ -1,4 +1,8 @@
 //! [`Blob`]: a window on a source of bytes.
+//!
+//! A blob checks each range against its own length, shifts it by its own start, and hands it to its
+//! [`Source`]. So a source may trust its ranges, and a slice of a slice costs no more than the
+//! file. On the way back, the blob adds its name to any error.
 
 use std::fmt::Debug;
 use std::io::{Read, Write};
@@ -9,9 +13,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
 
-use super::local::{ClosedFile, LocalFile, Memory};
+use super::local::{ClosedFile, LocalFile, MemorySource};
 use super::reader::BlobReader;
 use crate::base::{Cancel, Error, Result};
+
+/// How much [`Blob::stream`] reads at a time. A local chunk stays in the processor's cache, and a
+/// remote one is worth its round trip.
+const LOCAL_CHUNK: u64 = 256 << 10;
+const REMOTE_CHUNK: u64 = 8 << 20;
 
 /// Where a blob's bytes come from.
 pub trait Source: Debug + Send + Sync {
@@ -61,18 +70,18 @@ impl Blob {
         Self { source: Arc::new(source), start: 0, len, name: None }
     }
 
-    /// A local file. [`Context::open`](super::Context::open) takes URLs as well.
+    /// A local file. [`Context::open`](crate::Context::open) takes URLs as well.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::of_path(path, LocalFile::open(path))
+        Self::from_opened(path, LocalFile::open(path))
     }
 
     /// A local file that holds no descriptor between reads, and fails them once it has changed.
     pub(crate) fn from_closed_file(path: &Path) -> Result<Self> {
-        Self::of_path(path, ClosedFile::new(path))
+        Self::from_opened(path, ClosedFile::new(path))
     }
 
-    fn of_path(path: &Path, opened: Result<(impl Source + 'static, u64)>) -> Result<Self> {
+    fn from_opened(path: &Path, opened: Result<(impl Source + 'static, u64)>) -> Result<Self> {
         let (file, len) = opened.map_err(|error| error.in_file(path.display()))?;
         Ok(Self::from_source(file, len).with_name(path.to_string_lossy()))
     }
@@ -101,14 +110,14 @@ impl Blob {
 
     /// A part of this blob.
     pub fn slice(&self, range: Range<u64>) -> Result<Self> {
-        let Range { start, end } = self.locate(&range)?;
+        let Range { start, end } = self.source_range(&range)?;
         Ok(Self { start, len: end - start, ..self.clone() })
     }
 
     /// Reads many ranges in one call, so that a remote source can merge and overlap its requests.
     pub fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let located: Result<Vec<_>> = ranges.iter().map(|range| self.locate(range)).collect();
-        self.source.read_ranges(&located?).map_err(|error| self.locate_error(error))
+        let shifted: Result<Vec<_>> = ranges.iter().map(|range| self.source_range(range)).collect();
+        self.source.read_ranges(&shifted?).map_err(|error| self.locate_error(error))
     }
 
     /// Reads one range.
@@ -126,8 +135,8 @@ impl Blob {
     /// It is only a hint: a failure shows when the bytes are read.
     pub(crate) fn prefetch(&self, ranges: &[Range<u64>]) {
         let clipped = ranges.iter().map(|range| range.start..range.end.min(self.len));
-        let located: Vec<_> = clipped.filter_map(|range| self.locate(&range).ok()).collect();
-        self.source.prefetch(&located);
+        let shifted: Vec<_> = clipped.filter_map(|range| self.source_range(&range).ok()).collect();
+        self.source.prefetch(&shifted);
     }
 
     /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob, with read-ahead.
@@ -135,39 +144,40 @@ impl Blob {
         BlobReader::new(self.clone())
     }
 
-    /// Hands every byte to `take`, in pieces that fit `buffer`, which grows to suit the source.
+    /// Hands every byte to `take`, in chunks that fit `buffer`, which grows to suit the source.
     pub(crate) fn stream(
         &self,
         buffer: &mut Vec<u8>,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        // A local piece stays in the processor's cache; a remote one is worth its round trip.
-        let piece = self.len.clamp(1, if self.is_remote() { 8 << 20 } else { 256 << 10 });
-        buffer.resize(buffer.len().max(piece as usize), 0);
+        let max_chunk = if self.is_remote() { REMOTE_CHUNK } else { LOCAL_CHUNK };
+        let chunk_len = self.len.clamp(1, max_chunk);
+        buffer.resize(buffer.len().max(chunk_len as usize), 0);
         let mut reader = self.reader();
-        (0..self.len).step_by(piece as usize).try_for_each(|offset| {
-            let piece = &mut buffer[..piece.min(self.len - offset) as usize];
-            reader.read_exact(piece)?;
-            take(piece)
-        })
+        for offset in (0..self.len).step_by(chunk_len as usize) {
+            let chunk = &mut buffer[..chunk_len.min(self.len - offset) as usize];
+            reader.read_exact(chunk)?;
+            take(chunk)?;
+        }
+        Ok(())
     }
 
     /// Writes every byte to `out`, in bounded memory.
     pub(crate) fn copy_to(&self, out: &mut dyn Write, cancel: &Cancel) -> Result<()> {
-        self.stream(&mut Vec::new(), |piece| {
+        self.stream(&mut Vec::new(), |chunk| {
             cancel.check()?;
-            Ok(out.write_all(piece)?)
+            Ok(out.write_all(chunk)?)
         })
     }
 
-    /// The first `most` bytes, or all of a shorter blob.
-    pub(crate) fn head(&self, most: u64) -> Result<Bytes> {
-        self.read(0..most.min(self.len))
+    /// The first `max_len` bytes, or all of a shorter blob.
+    pub(crate) fn head(&self, max_len: u64) -> Result<Bytes> {
+        self.read(0..max_len.min(self.len))
     }
 
     /// Fills `buffer` from `offset`, with no copy in between where the source allows.
     pub(crate) fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let range = self.locate(&(offset..offset.saturating_add(buffer.len() as u64)))?;
+        let range = self.source_range(&(offset..offset.saturating_add(buffer.len() as u64)))?;
         self.source.read_into(range.start, buffer).map_err(|error| self.locate_error(error))
     }
 
@@ -180,7 +190,7 @@ impl Blob {
         Some(self.source.in_memory()?.slice(self.start as usize..(self.start + self.len) as usize))
     }
 
-    /// Equal for two blobs only if their content is. A build's tasks store it for remote files.
+    /// Equal for two blobs only if their content is. A build's tasks store it.
     pub(crate) fn identity(&self) -> Option<u128> {
         Some(digest(&format!("({}, {}, {})", self.source.identity()?, self.start, self.len)))
     }
@@ -193,7 +203,8 @@ impl Blob {
         }
     }
 
-    fn locate(&self, range: &Range<u64>) -> Result<Range<u64>> {
+    /// A range of this blob as a range of its source.
+    fn source_range(&self, range: &Range<u64>) -> Result<Range<u64>> {
         if range.start > range.end || range.end > self.len {
             let why = format!("bytes {range:?} lie outside a file of {}", self.len);
             return Err(self.locate_error(Error::out_of_range(why)));
@@ -202,7 +213,8 @@ impl Blob {
     }
 }
 
-/// A name for `text` that nobody can make another text share, and that does not give it away.
+/// The first half of the SHA-256 of `text`. Nobody can make another text share it, and it does not
+/// give away a secret in the text.
 pub(crate) fn digest(text: &str) -> u128 {
     let mut first_half = [0; 16];
     first_half.copy_from_slice(&Sha256::digest(text)[..16]);
@@ -211,6 +223,7 @@ pub(crate) fn digest(text: &str) -> u128 {
 
 /// A [`digest`] of `value` for use within this process. It changes with the names of types, so it
 /// must never be stored.
+#[cfg(feature = "remote")]
 pub(crate) fn fingerprint(value: impl Debug) -> u128 {
     digest(&format!("{value:?}"))
 }
@@ -218,7 +231,7 @@ pub(crate) fn fingerprint(value: impl Debug) -> u128 {
 impl From<Bytes> for Blob {
     fn from(bytes: Bytes) -> Self {
         let len = bytes.len() as u64;
-        Self::from_source(Memory(bytes), len)
+        Self::from_source(MemorySource(bytes), len)
     }
 }
 

@@ -1,4 +1,5 @@
-//! What a listing or a look-up says of a file, whether it lies on disk, on a server or in an archive.
+//! What a listing or a look-up says of a file, whether it lies on disk, on a server or in an
+//! archive.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ pub(crate) enum Served {
     Folder(Option<Vec<Entry>>),
 }
 
-/// One file of a [`Folder`].
+/// One file of a folder's listing. The disk cache stores these fields by name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     /// Relative to the folder, with `/` between its parts.
@@ -20,4 +21,11 @@ pub(crate) struct Entry {
     pub(crate) size: u64,
     /// Changes when the content does: a modification time, an ETag or a hash.
     pub(crate) version: String,
+}
+
+impl Entry {
+    /// This entry as a subfolder lists it. `prefix` is that folder's name with a slash, or empty.
+    pub(crate) fn without_prefix(self, prefix: &str) -> Option<Self> {
+        Some(Self { name: self.name.strip_prefix(prefix)?.into(), ..self })
+    }
 }

@@ -6,7 +6,9 @@ pub(super) const PUBLIC_HUB: &str = "https://huggingface.co";
 
 /// A variable that is set and not blank.
 pub(crate) fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    let value = std::env::var(name).ok()?;
+    let value = value.trim();
+    if value.is_empty() { None } else { Some(value.to_owned()) }
 }
 
 /// A variable that holds a path, which may start with `~`.
@@ -20,20 +22,26 @@ pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
 
 /// The Hub's address, with no slash at its end.
 pub(crate) fn hub_endpoint() -> String {
-    variable("HF_ENDPOINT").map_or(PUBLIC_HUB.into(), |url| url.trim_end_matches('/').into())
+    let endpoint = variable("HF_ENDPOINT");
+    endpoint.as_deref().unwrap_or(PUBLIC_HUB).trim_end_matches('/').to_owned()
 }
 
+/// The folder for the caches of all programs.
 pub(crate) fn cache_home() -> Option<PathBuf> {
     path_variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")))
 }
 
+/// Where `huggingface_hub` keeps its token and caches.
 pub(crate) fn hub_home() -> Option<PathBuf> {
     path_variable("HF_HOME").or_else(|| Some(cache_home()?.join("huggingface")))
 }
 
 /// Where `huggingface_hub` keeps its downloads.
 pub(crate) fn hub_cache() -> Option<PathBuf> {
-    path_variable("HF_HUB_CACHE")
-        .or_else(|| path_variable("HUGGINGFACE_HUB_CACHE"))
-        .or_else(|| Some(hub_home()?.join("hub")))
+    for name in ["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"] {
+        if let Some(path) = path_variable(name) {
+            return Some(path);
+        }
+    }
+    Some(hub_home()?.join("hub"))
 }

@@ -1,4 +1,7 @@
 //! Sources on this machine: memory and files.
+//!
+//! A [`LocalFile`] holds its descriptor, so it keeps reading a file that has been replaced. A
+//! [`ClosedFile`] holds none, and checks on each read that the path still leads to the same file.
 
 use std::fmt;
 use std::fs::{File, Metadata};
@@ -9,19 +12,19 @@ use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::blob::{Source, fingerprint};
+use super::blob::{Source, digest};
 use super::walk::on_disk;
 use crate::base::{Error, Result, zeroed};
 
-pub(super) struct Memory(pub(super) Bytes);
+pub(super) struct MemorySource(pub(super) Bytes);
 
-impl fmt::Debug for Memory {
+impl fmt::Debug for MemorySource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Memory({} bytes)", self.0.len())
     }
 }
 
-impl Source for Memory {
+impl Source for MemorySource {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         Ok(ranges.iter().map(|r| self.0.slice(r.start as usize..r.end as usize)).collect())
     }
@@ -33,19 +36,27 @@ impl Source for Memory {
 
 /// Changes when a file is replaced or written to.
 #[derive(Debug, PartialEq, Eq)]
-struct Stamp {
+struct FileStamp {
+    /// The device and the inode's number on it.
     inode: (u64, u64),
+    /// Seconds and nanoseconds.
     modified: (i64, i64),
     len: u64,
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(file: &Metadata) -> Self {
         Self {
             inode: (file.dev(), file.ino()),
             modified: (file.mtime(), file.mtime_nsec()),
             len: file.len(),
         }
+    }
+
+    /// A build's tasks store this for the members of a local archive, so the text must not change.
+    fn identity(&self) -> u128 {
+        let Self { inode, modified, len } = self;
+        digest(&format!("Stamp {{ inode: {inode:?}, modified: {modified:?}, len: {len} }}"))
     }
 }
 
@@ -64,17 +75,18 @@ fn regular_file(path: &Path) -> Result<Metadata> {
     }
 }
 
-/// Fills a new buffer for each range.
+/// [`Source::read_ranges`] for a source that implements `read_into`: one new buffer for each range.
 pub(crate) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-    let read = |range: &Range<u64>| {
+    let mut parts = Vec::with_capacity(ranges.len());
+    for range in ranges {
         let mut buffer = zeroed((range.end - range.start) as usize)?;
         source.read_into(range.start, &mut buffer)?;
-        Ok(buffer.into())
-    };
-    ranges.iter().map(read).collect()
+        parts.push(buffer.into());
+    }
+    Ok(parts)
 }
 
-/// Read by position, so threads and forked children can share the descriptor.
+/// An open file. It is read by offset, so threads and forked children can share the descriptor.
 #[derive(Debug)]
 pub(crate) struct LocalFile(pub(crate) File);
 
@@ -103,27 +115,27 @@ impl Source for LocalFile {
     }
 
     fn identity(&self) -> Option<u128> {
-        Some(fingerprint(Stamp::of(&self.0.metadata().ok()?)))
+        Some(FileStamp::of(&self.0.metadata().ok()?).identity())
     }
 }
 
-/// Opened for each read, so that a million of them can be held.
+/// A file that is opened for each read, so that a million of them can be held.
 #[derive(Debug)]
 pub(super) struct ClosedFile {
     path: PathBuf,
-    stamp: Stamp,
+    stamp: FileStamp,
 }
 
 impl ClosedFile {
     pub(super) fn new(path: &Path) -> Result<(Self, u64)> {
         let path = std::path::absolute(on_disk(path))?;
         let file = regular_file(&path)?;
-        Ok((Self { path, stamp: Stamp::of(&file) }, file.len()))
+        Ok((Self { path, stamp: FileStamp::of(&file) }, file.len()))
     }
 
     fn open(&self) -> Result<LocalFile> {
         let (file, _) = LocalFile::open(&self.path)?;
-        if Stamp::of(&file.0.metadata()?) != self.stamp {
+        if FileStamp::of(&file.0.metadata()?) != self.stamp {
             return Err(Error::corrupt("the file changed while it was being read"));
         }
         Ok(file)
@@ -140,16 +152,28 @@ impl Source for ClosedFile {
     }
 
     fn identity(&self) -> Option<u128> {
-        Some(fingerprint(&self.stamp))
+        Some(self.stamp.identity())
     }
 }
 
-/// The way from `root` to a local file, through their real folders.
+/// The relative path from `root` to a local file, with the links in both folders resolved.
 pub(crate) fn relative(file: &str, root: &Path) -> Option<String> {
     let file = Path::new(file);
-    let (folder, root) = (file.parent()?.canonicalize().ok()?, root.canonicalize().ok()?);
+    let folder = file.parent()?.canonicalize().ok()?;
+    let root = root.canonicalize().ok()?;
     let shared = folder.components().zip(root.components()).take_while(|(a, b)| a == b).count();
     let up = root.components().skip(shared).map(|_| Component::ParentDir);
-    let way: PathBuf = up.chain(folder.components().skip(shared)).collect();
-    way.join(file.file_name()?).into_os_string().into_string().ok()
+    let path: PathBuf = up.chain(folder.components().skip(shared)).collect();
+    path.join(file.file_name()?).into_os_string().into_string().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_files_identity_is_that_of_the_first_release() {
+        let stamp = FileStamp { inode: (1, 2), modified: (3, 4), len: 5 };
+        assert_eq!(stamp.identity(), digest("Stamp { inode: (1, 2), modified: (3, 4), len: 5 }"));
+    }
 }

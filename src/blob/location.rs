@@ -1,4 +1,8 @@
-//! Paths, URLs and chains of archives, parsed once so that every rule sees the same place.
+//! Paths, URLs and chains of archives, parsed once so that every rule sees the same location.
+//!
+//! Parsing gives each location one form: other names of a scheme are replaced, `.` and `..` in
+//! remote names are worked out, and a web address on the Hub becomes its `hf://` URL.
+//! [`Location::text`] parses to the same location again, while `Display` is for messages.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -7,19 +11,32 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::environment::{PUBLIC_HUB, hub_endpoint};
+use super::names::{join_names, member_name};
+use super::url_text::{http_link_start, redacted, split_scheme, without_secrets};
 use crate::base::{Error, Result};
 
-const LONGEST_CHAIN: usize = 16;
+const MAX_NESTED_ARCHIVES: usize = 16;
 const SCHEMES: &str = "hf, http, https, s3, gs, az, file, zip and tar";
 
 /// Where a file or folder lies. `Display` and `Debug` leave out what a URL may hold of secrets.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Location {
     Local(PathBuf),
-    Hub { repo: Repo, path: String },
+    Hub {
+        repo: Repo,
+        path: String,
+    },
     Http(Url),
-    Store { bucket: Bucket, key: String },
-    Member { scheme: &'static str, name: String, archive: Box<Location> },
+    Store {
+        bucket: Bucket,
+        key: String,
+    },
+    /// A file or folder in an archive. `scheme` is `zip` or `tar`.
+    Member {
+        scheme: &'static str,
+        name: String,
+        archive: Box<Location>,
+    },
 }
 
 /// A repo of the Hub at one revision.
@@ -27,10 +44,12 @@ pub(crate) enum Location {
 pub(crate) struct Repo {
     /// `datasets`, `models` or `spaces`.
     pub(crate) kind: &'static str,
+    /// `OWNER/NAME`.
     pub(crate) id: String,
     pub(crate) revision: String,
 }
 
+/// A bucket of an object store, which Azure calls a container.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Bucket {
     /// `s3`, `gs` or `az`.
@@ -44,81 +63,13 @@ pub(crate) fn location(path: &Path) -> Result<&str> {
         .ok_or_else(|| Error::invalid("the path is not valid Unicode").in_file(path.display()))
 }
 
-/// Whether `text` starts with a scheme, and so is not a plain path.
-pub(crate) fn is_url(text: &str) -> bool {
-    split_scheme(text).is_some()
-}
-
-/// A path or URL as a message may show it: with no password and no signature.
-pub(crate) fn redacted(text: &str) -> String {
-    if let Some((links, url)) = split_at_web_link(text) {
-        return format!("{links}{}", without_secrets(url));
-    }
-    if let Some((link, rest)) = text.split_once("::").filter(|(link, _)| is_member(link)) {
-        let (middle, outer) = rest.rsplit_once("::").filter(|_| is_member(rest)).unzip();
-        let middle = middle.map_or(String::new(), |middle| format!("{middle}::"));
-        return format!("{link}::{middle}{}", without_secrets(outer.unwrap_or(rest)));
-    }
-    without_secrets(text)
-}
-
-/// What comes before the first web address of a chain, of whatever links, and that address.
-fn split_at_web_link(text: &str) -> Option<(&str, &str)> {
-    let is_web = |link: &str| {
-        let starts =
-            |with: &str| link.get(..with.len()).is_some_and(|s| s.eq_ignore_ascii_case(with));
-        starts("http://") || starts("https://")
-    };
-    let mut starts = std::iter::once(0).chain(text.match_indices("::").map(|(at, _)| at + 2));
-    starts.find(|at| is_web(&text[*at..])).map(|at| text.split_at(at))
-}
-
-fn is_member(text: &str) -> bool {
-    split_scheme(text).is_some_and(|(scheme, _)| matches!(&*scheme, "zip" | "tar"))
-}
-
-fn without_secrets(text: &str) -> String {
-    match split_scheme(text) {
-        Some((scheme, rest)) if !matches!(&*scheme, "hf" | "file") => {
-            let rest = rest.split(['?', '#']).next().unwrap_or(rest);
-            let host = &rest[..rest.find('/').unwrap_or(rest.len())];
-            format!("{scheme}://{}", &rest[host.rfind('@').map_or(0, |at| at + 1)..])
-        }
-        _ => text.to_owned(),
-    }
-}
-
-fn split_scheme(text: &str) -> Option<(String, &str)> {
-    let (scheme, rest) = text.split_once("://")?;
-    let is_scheme = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
-        && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c));
-    is_scheme.then(|| (scheme.to_ascii_lowercase(), rest))
-}
-
-/// `name` under `base`, with `.` and `..` worked out. `None` if it climbs above the top.
-pub(crate) fn join_names(base: &str, name: &str) -> Option<String> {
-    let mut parts = Vec::new();
-    for part in base.split('/').chain(name.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            part => parts.push(part),
-        }
-    }
-    Some(parts.join("/"))
-}
-
-/// An archive member's name in one spelling. One that climbs out stays as it is: it is only a key.
-pub(crate) fn member_name(name: &str) -> String {
-    join_names("", name).unwrap_or_else(|| name.to_owned())
-}
-
-fn inside(base: &str, name: &str) -> Result<String> {
+/// `name` under `base`, which it may not leave.
+fn join_inside(base: &str, name: &str) -> Result<String> {
     join_names(base, name)
         .ok_or_else(|| Error::denied("the path climbs out of its repo, bucket, site or archive"))
 }
 
-fn decoded(text: &str) -> String {
+fn percent_decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
@@ -129,7 +80,7 @@ fn is_plain_name(name: &str) -> bool {
 
 impl Location {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        Self::parse_chain(text, LONGEST_CHAIN).map_err(|error| error.in_file(redacted(text)))
+        Self::parse_chain(text, MAX_NESTED_ARCHIVES).map_err(|error| error.in_file(redacted(text)))
     }
 
     fn parse_chain(text: &str, links_left: usize) -> Result<Self> {
@@ -138,71 +89,86 @@ impl Location {
         }
         let Some((scheme, rest)) = split_scheme(text) else {
             // Such as fsspec's `simplecache::URL`. As a path, its secrets would be shown.
-            if split_at_web_link(text).is_some() {
+            if http_link_start(text).is_some() {
                 return Err(Error::unsupported("a chain's links can be only zip:// and tar://"));
             }
             return Ok(Self::Local(text.into()));
         };
-        let member = |scheme| {
-            let form = || Error::invalid(format!("write it as {scheme}://MEMBER::ARCHIVE"));
-            let (name, archive) = rest.split_once("::").ok_or_else(form)?;
-            let too_long = || Error::invalid(format!("more than {LONGEST_CHAIN} nested archives"));
-            let archive =
-                Self::parse_chain(archive, links_left.checked_sub(1).ok_or_else(too_long)?)?;
-            Ok(Self::Member { scheme, name: member_name(name), archive: Box::new(archive) })
-        };
         match &*scheme {
-            "zip" => member("zip"),
-            "tar" => member("tar"),
+            "zip" => Self::parse_member("zip", rest, links_left),
+            "tar" => Self::parse_member("tar", rest, links_left),
             "file" => Ok(Self::Local(file_path(rest))),
-            "hf" => Self::in_hub(rest),
-            "http" | "https" => Self::on_web(text),
-            "s3" | "s3a" => Self::in_store("s3", rest),
-            "gs" | "gcs" => Self::in_store("gs", rest),
-            "az" | "azure" => Self::in_store("az", rest),
+            "hf" => Self::parse_hub(rest),
+            "http" | "https" => Self::parse_http(text),
+            "s3" | "s3a" => Self::parse_store("s3", rest),
+            "gs" | "gcs" => Self::parse_store("gs", rest),
+            "az" | "azure" => Self::parse_store("az", rest),
             _ => Err(Error::unsupported(format!("the schemes are {SCHEMES}, not {scheme}"))),
         }
     }
 
-    fn in_hub(text: &str) -> Result<Self> {
+    /// `text` is `MEMBER::ARCHIVE`.
+    fn parse_member(scheme: &'static str, text: &str, links_left: usize) -> Result<Self> {
+        let Some((name, archive)) = text.split_once("::") else {
+            return Err(Error::invalid(format!("write it as {scheme}://MEMBER::ARCHIVE")));
+        };
+        if links_left == 0 {
+            return Err(Error::invalid(format!("more than {MAX_NESTED_ARCHIVES} nested archives")));
+        }
+        let archive = Self::parse_chain(archive, links_left - 1)?;
+        Ok(Self::Member { scheme, name: member_name(name), archive: Box::new(archive) })
+    }
+
+    /// `text` is `[KIND/]OWNER/NAME[@REVISION][/PATH]`.
+    fn parse_hub(text: &str) -> Result<Self> {
         if text.starts_with("buckets/") {
             return Err(Error::unsupported("the Hub's buckets cannot be read, only its repos"));
         }
-        let (kind, owner, rest) = split_owner(text);
+        let (kind, rest) = split_kind(text);
+        let (owner, rest) = split_first_part(rest);
         let (name, rest) = rest.split_at(rest.find(['@', '/']).unwrap_or(rest.len()));
-        let (revision, path) = rest.strip_prefix('@').map_or(("main", rest), split_revision);
-        let repo = Repo::new(kind, owner, name, &decoded(revision))?;
-        Ok(Self::Hub { repo, path: inside("", path)? })
+        let (revision, path) = match rest.strip_prefix('@') {
+            Some(rest) => split_revision(rest),
+            None => ("main", rest),
+        };
+        let repo = Repo::new(kind, owner, name, &percent_decoded(revision))?;
+        Ok(Self::Hub { repo, path: join_inside("", path)? })
     }
 
-    fn on_web(text: &str) -> Result<Self> {
+    fn parse_http(text: &str) -> Result<Self> {
         let url = Url::parse(text).map_err(|why| Error::invalid(format!("not a URL: {why}")))?;
-        let on_hub = [&*hub_endpoint(), PUBLIC_HUB, "https://hf.co"].into_iter().find_map(|hub| {
-            let hub = Url::parse(hub).ok().filter(|hub| hub.origin() == url.origin())?;
-            Self::on_hub_site(url.path().strip_prefix(hub.path().trim_end_matches('/'))?)
-        });
-        Ok(on_hub.unwrap_or(Self::Http(url)))
+        for endpoint in [&*hub_endpoint(), PUBLIC_HUB, "https://hf.co"] {
+            if let Ok(hub) = Url::parse(endpoint)
+                && hub.origin() == url.origin()
+                && let Some(page) = url.path().strip_prefix(hub.path().trim_end_matches('/'))
+                && let Some(location) = Self::parse_hub_page(page)
+            {
+                return Ok(location);
+            }
+        }
+        Ok(Self::Http(url))
     }
 
     /// A `resolve` URL, or the page of a dataset, folder or file.
-    fn on_hub_site(path: &str) -> Option<Self> {
-        let (kind, owner, rest) = split_owner(path.strip_prefix('/')?);
-        let (name, rest) = rest.split_once('/').unwrap_or((rest, ""));
+    fn parse_hub_page(path: &str) -> Option<Self> {
+        let (kind, rest) = split_kind(path.strip_prefix('/')?);
+        let (owner, rest) = split_first_part(rest);
+        let (name, rest) = split_first_part(rest);
         let (revision, path) = match rest.split_once('/') {
             Some(("resolve" | "blob" | "tree", rest)) => split_revision(rest),
             None if rest.is_empty() && kind == "datasets" => ("main", ""),
             _ => return None,
         };
-        let repo = Repo::new(kind, owner, name, &decoded(revision)).ok()?;
-        Some(Self::Hub { repo, path: join_names("", &decoded(path))? })
+        let repo = Repo::new(kind, owner, name, &percent_decoded(revision)).ok()?;
+        Some(Self::Hub { repo, path: join_names("", &percent_decoded(path))? })
     }
 
-    fn in_store(scheme: &'static str, text: &str) -> Result<Self> {
-        let (name, key) = text.split_once('/').unwrap_or((text, ""));
+    fn parse_store(scheme: &'static str, text: &str) -> Result<Self> {
+        let (name, key) = split_first_part(text);
         if !is_plain_name(name) {
             return Err(Error::invalid(format!("write it as {scheme}://BUCKET/PATH")));
         }
-        Ok(Self::Store { bucket: Bucket { scheme, name: name.into() }, key: inside("", key)? })
+        Ok(Self::Store { bucket: Bucket { scheme, name: name.into() }, key: join_inside("", key)? })
     }
 
     /// The last link of a chain: the file that holds the others.
@@ -224,7 +190,7 @@ impl Location {
         !matches!(self.outer(), Self::Local(_))
     }
 
-    /// The place that a relative name means in this folder. `..` gives the folder around it.
+    /// The location that a relative name means in this folder. `..` gives the folder around it.
     pub(crate) fn join(&self, relative: &str) -> Result<Self> {
         let mut joined = self.clone();
         match &mut joined {
@@ -232,10 +198,10 @@ impl Location {
             Self::Hub { path: name, .. }
             | Self::Store { key: name, .. }
             | Self::Member { name, .. } => {
-                *name = inside(name, relative)?;
+                *name = join_inside(name, relative)?;
             }
             Self::Http(url) => {
-                let path = inside(&decoded(url.path()), relative)?;
+                let path = join_inside(&percent_decoded(url.path()), relative)?;
                 url.set_query(None);
                 url.set_fragment(None);
                 if let Ok(mut segments) = url.path_segments_mut() {
@@ -256,24 +222,23 @@ impl Location {
             Self::Hub { path: name, .. }
             | Self::Store { key: name, .. }
             | Self::Member { name, .. } => name.clone(),
-            Self::Http(url) => decoded(url.path()),
+            Self::Http(url) => percent_decoded(url.path()),
         };
         Ok((self.join("..")?, path.rsplit('/').next().unwrap_or_default().to_owned()))
     }
 
-    /// The text that parses to this place again, secrets included.
+    /// The text that parses to this location again, secrets included.
     pub(crate) fn text(&self) -> String {
-        let slashed = |path: &str| if path.is_empty() { String::new() } else { format!("/{path}") };
         match self {
             Self::Local(path) => path.to_string_lossy().into_owned(),
             Self::Hub { repo: Repo { kind, id, revision }, path } => {
                 let revision = revision.replace('%', "%25").replace('/', "%2F");
                 let kind = if *kind == "models" { String::new() } else { format!("{kind}/") };
-                format!("hf://{kind}{id}@{revision}{}", slashed(path))
+                format!("hf://{kind}{id}@{revision}{}", with_leading_slash(path))
             }
             Self::Http(url) => url.to_string(),
             Self::Store { bucket, key } => {
-                format!("{}://{}{}", bucket.scheme, bucket.name, slashed(key))
+                format!("{}://{}{}", bucket.scheme, bucket.name, with_leading_slash(key))
             }
             Self::Member { scheme, name, archive } => {
                 // A colon at the end would run into the two that follow.
@@ -293,27 +258,45 @@ impl Repo {
     }
 }
 
-/// A repo's kind, its owner, and what follows them.
-fn split_owner(text: &str) -> (&'static str, &str, &str) {
-    let (kind, rest) = ["datasets", "models", "spaces"]
-        .into_iter()
-        .find_map(|kind| Some((kind, text.strip_prefix(kind)?.strip_prefix('/')?)))
-        .unwrap_or(("models", text));
-    let (owner, rest) = rest.split_once('/').unwrap_or((rest, ""));
-    (kind, owner, rest)
+/// A repo's kind, and what follows it. A model's URL need not name its kind.
+fn split_kind(text: &str) -> (&'static str, &str) {
+    for kind in ["datasets", "models", "spaces"] {
+        if let Some((first, rest)) = text.split_once('/')
+            && first == kind
+        {
+            return (kind, rest);
+        }
+    }
+    ("models", text)
 }
 
-/// Only the Hub's own refs may have bare slashes.
+/// What comes before the first slash, and what comes after it.
+fn split_first_part(text: &str) -> (&str, &str) {
+    text.split_once('/').unwrap_or((text, ""))
+}
+
+/// A revision, and the path that follows it. Only the Hub's own refs may have bare slashes.
 fn split_revision(text: &str) -> (&str, &str) {
     let is_ref = text.starts_with("refs/convert/") || text.starts_with("refs/pr/");
-    let end = text.match_indices('/').nth(if is_ref { 2 } else { 0 });
-    text.split_at(end.map_or(text.len(), |(end, _)| end))
+    let own_slashes = if is_ref { 2 } else { 0 };
+    match text.match_indices('/').nth(own_slashes) {
+        Some((end, _)) => text.split_at(end),
+        None => (text, ""),
+    }
 }
 
-/// Browsers and `pathlib` percent-encode a `file://` URL; fsspec does not.
+fn with_leading_slash(path: &str) -> String {
+    if path.is_empty() { String::new() } else { format!("/{path}") }
+}
+
+/// The path that follows `file://`. Browsers and `pathlib` percent-encode it; fsspec does not.
 fn file_path(text: &str) -> PathBuf {
-    let text = text.strip_prefix("localhost").filter(|rest| rest.starts_with('/')).unwrap_or(text);
-    if text.contains('%') && !Path::new(text).exists() { decoded(text).into() } else { text.into() }
+    let text = match text.strip_prefix("localhost") {
+        Some(path) if path.starts_with('/') => path,
+        _ => text,
+    };
+    let is_encoded = text.contains('%') && !Path::new(text).exists();
+    if is_encoded { percent_decoded(text).into() } else { text.into() }
 }
 
 impl fmt::Display for Location {

@@ -1,9 +1,9 @@
 //! A file as a range of bytes, and the words for where it lies.
 //!
-//! A [`Blob`] is a window on a [`Source`]. The sources for memory and local files are here; `remote`
-//! and `archive` add theirs. A [`Location`] is a parsed path, URL or chain of archives, an [`Entry`]
-//! is one file of a listing, and an [`Access`] is what a read needs to reach a server. Nothing here
-//! opens a URL or decides what may be opened: that is the job of `storage`.
+//! A [`Blob`] is a window on a [`Source`]. The sources for memory and local files are here;
+//! `remote` and `archive` add theirs. A [`Location`] is a parsed path, URL or chain of archives, an
+//! [`Entry`] is one file of a listing, and an [`Access`] is what a read needs to reach a server.
+//! Nothing here opens a URL or decides what may be opened: that is the job of `storage`.
 
 mod access;
 #[expect(clippy::module_inception)]
@@ -13,7 +13,9 @@ mod environment;
 mod extension;
 mod local;
 mod location;
+mod names;
 mod reader;
+mod url_text;
 mod walk;
 
 pub(crate) use access::Access;
@@ -30,6 +32,8 @@ pub(crate) use extension::{extension, has_extension};
 pub(crate) use local::{LocalFile, read_each, relative};
 #[cfg(feature = "remote")]
 pub(crate) use location::Bucket;
-pub(crate) use location::{Location, Repo, is_url, join_names, location, member_name, redacted};
+pub(crate) use location::{Location, Repo, location};
+pub(crate) use names::{join_names, member_name};
 pub use reader::BlobReader;
+pub(crate) use url_text::{is_url, redacted};
 pub(crate) use walk::{on_disk, walk};

@@ -1,4 +1,7 @@
 //! A blob as a seekable stream.
+//!
+//! The reader has no buffer. For a remote blob it watches for a sequential run of reads, and
+//! prefetches as many bytes as that run has covered, so the requests grow while the pass goes on.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -6,10 +9,10 @@ use std::ops::Range;
 use super::blob::Blob;
 
 /// A run shorter than this is more likely a header than a pass over the file.
-const SHORTEST_RUN: u64 = 128 << 10;
-const FURTHEST_AHEAD: u64 = 16 << 20;
+const MIN_SEQUENTIAL: u64 = 128 << 10;
+const MAX_READ_AHEAD: u64 = 16 << 20;
 /// A step forward of no more than this does not end a run.
-const LONGEST_STEP: u64 = 64 << 10;
+const MAX_SKIP: u64 = 64 << 10;
 
 /// A cursor over a [`Blob`], for libraries that want a file.
 ///
@@ -19,26 +22,29 @@ pub struct BlobReader {
     blob: Blob,
     position: u64,
     /// What has been read since the last jump.
-    run: Range<u64>,
-    fetched_to: u64,
+    sequential: Range<u64>,
+    /// The end of what has been prefetched for that run.
+    prefetched_to: u64,
 }
 
 impl BlobReader {
     pub(super) fn new(blob: Blob) -> Self {
-        Self { blob, position: 0, run: 0..0, fetched_to: 0 }
+        Self { blob, position: 0, sequential: 0..0, prefetched_to: 0 }
     }
 
+    /// Notes a read of `count` bytes at the position, and prefetches if it continues a long run.
     fn read_ahead(&mut self, count: u64) {
-        if !(self.run.start..=self.run.end + LONGEST_STEP).contains(&self.position) {
-            (self.run, self.fetched_to) = (self.position..self.position, 0);
+        if !(self.sequential.start..=self.sequential.end + MAX_SKIP).contains(&self.position) {
+            self.sequential = self.position..self.position;
+            self.prefetched_to = 0;
         }
-        let behind = self.run.end - self.run.start;
-        self.run.end = self.run.end.max(self.position + count);
-        let ahead = behind.min(FURTHEST_AHEAD);
+        let run_len = self.sequential.end - self.sequential.start;
+        self.sequential.end = self.sequential.end.max(self.position + count);
+        let ahead = run_len.min(MAX_READ_AHEAD);
         // Topping up by halves keeps the requests large.
-        if behind >= SHORTEST_RUN && self.fetched_to < self.run.end + ahead / 2 {
-            let range = self.fetched_to.max(self.position)..self.run.end + ahead;
-            self.fetched_to = range.end;
+        if run_len >= MIN_SEQUENTIAL && self.prefetched_to < self.sequential.end + ahead / 2 {
+            let range = self.prefetched_to.max(self.position)..self.sequential.end + ahead;
+            self.prefetched_to = range.end;
             self.blob.prefetch(&[range]);
         }
     }

@@ -1,4 +1,8 @@
 //! Listing a folder on disk, with names that are not Unicode spelled so that they open again.
+//!
+//! `walkdir` lists each tree, but is not asked to follow links: it would fail on a broken one, and
+//! it lets a link lead to a folder above another link's target. Each linked folder gets a walk of
+//! its own instead.
 
 use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
@@ -8,6 +12,8 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
 
 use super::entry::Entry;
 use crate::base::{Error, Limit, Limits, Result};
@@ -20,57 +26,105 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 /// A broken link or a pipe is listed with size 0, so that whoever wants it hears why it cannot be
 /// opened. A link that leads back to a folder around it is not followed, and `.git` is left out.
 pub(crate) fn walk(top: &Path) -> Result<Vec<Entry>> {
-    let mut walk = Walk { entries: Vec::new(), around: Vec::new(), folders: 0 };
-    walk.enter(&on_disk(top), "")?;
-    Ok(walk.entries)
+    let top = on_disk(top);
+    // `walkdir` would take a file for a tree with nothing in it.
+    fs::read_dir(&top).map_err(|error| locate_error(error, &top))?;
+    let mut listing = FolderListing {
+        prefix_len: top.join("").as_os_str().len(),
+        entries: Vec::new(),
+        link_folders: Vec::new(),
+        folder_count: 0,
+    };
+    listing.add_tree(&top)?;
+    Ok(listing.entries)
 }
 
-struct Walk {
+struct FolderListing {
+    /// How many bytes of each path name the top folder.
+    prefix_len: usize,
     entries: Vec<Entry>,
-    /// The real paths of the folders that are being listed.
-    around: Vec<PathBuf>,
-    folders: u64,
+    /// The real paths of the folders that hold the links which are being followed.
+    link_folders: Vec<PathBuf>,
+    folder_count: u64,
 }
 
-impl Walk {
-    fn enter(&mut self, folder: &Path, prefix: &str) -> Result<()> {
-        let locate_error = |error: io::Error| Error::from(error).in_file(folder.display());
-        let real = folder.canonicalize().map_err(locate_error)?;
-        if self.around.iter().any(|outer| outer.starts_with(&real)) {
-            return Ok(());
-        }
-        // Links between folders can multiply them without ever forming a loop.
-        self.folders += 1;
-        Limits::default().check(Limit::ArchiveMembers, self.folders, "the count of folders")?;
-        let mut inner = Vec::new();
-        for item in fs::read_dir(folder).map_err(locate_error)? {
-            let item = item.map_err(locate_error)?;
-            let name = format!("{prefix}{}", escaped(&item.file_name()));
-            let is_link = item.file_type().is_ok_and(|kind| kind.is_symlink());
-            match if is_link { item.path().metadata() } else { item.metadata() } {
-                Ok(found) if found.is_dir() => inner.push((item.file_name(), name)),
+impl FolderListing {
+    fn add_tree(&mut self, top: &Path) -> Result<()> {
+        self.count_folder()?;
+        let mut linked_folders = Vec::new();
+        let mut items = WalkDir::new(top).min_depth(1).into_iter();
+        while let Some(item) = items.next() {
+            let item = item.map_err(|error| walk_error(error, top))?;
+            let is_link = item.path_is_symlink();
+            match fs::metadata(item.path()) {
+                Ok(found) if found.is_dir() && is_left_out(item.path()) => {}
+                Ok(found) if found.is_dir() && is_link => linked_folders.push(item.path().into()),
+                Ok(found) if found.is_dir() => {
+                    self.count_folder()?;
+                    continue;
+                }
+                // It was removed while its folder was being listed.
                 Err(error) if !is_link && error.kind() == io::ErrorKind::NotFound => {}
-                found => self.entries.push(entry(name, found.ok().filter(Metadata::is_file))),
+                found => self.add_file(item.path(), found.ok()),
+            }
+            if item.file_type().is_dir() {
+                items.skip_current_dir();
             }
         }
-        self.around.push(real);
-        for (part, name) in inner.into_iter().filter(|(part, _)| part != ".git") {
-            let path = folder.join(&part);
-            let is_systems_own = part == "lost+found" || part.as_bytes().starts_with(b".");
-            if !is_systems_own || fs::read_dir(&path).is_ok() {
-                self.enter(&path, &format!("{name}/"))?;
-            }
+        for link in linked_folders {
+            self.follow_link(link)?;
         }
-        self.around.pop();
         Ok(())
+    }
+
+    fn follow_link(&mut self, link: PathBuf) -> Result<()> {
+        let target = real_path(&link)?;
+        self.link_folders.push(real_path(link.parent().unwrap_or(&link))?);
+        let leads_back = self.link_folders.iter().any(|folder| folder.starts_with(&target));
+        if !leads_back {
+            self.add_tree(&link)?;
+        }
+        self.link_folders.pop();
+        Ok(())
+    }
+
+    /// Links between folders can multiply them without ever forming a loop.
+    fn count_folder(&mut self) -> Result<()> {
+        self.folder_count += 1;
+        Limits::default().check(Limit::ArchiveMembers, self.folder_count, "the count of folders")
+    }
+
+    fn add_file(&mut self, path: &Path, metadata: Option<Metadata>) {
+        let name = escaped(OsStr::from_bytes(&path.as_os_str().as_bytes()[self.prefix_len..]));
+        self.entries.push(match metadata {
+            Some(file) if file.is_file() => {
+                let version = format!("{}.{:09}", file.mtime(), file.mtime_nsec());
+                Entry { name, size: file.len(), version }
+            }
+            _ => Entry { name, size: 0, version: String::new() },
+        });
     }
 }
 
-fn entry(name: String, file: Option<Metadata>) -> Entry {
-    let describe =
-        |file: Metadata| (file.len(), format!("{}.{:09}", file.mtime(), file.mtime_nsec()));
-    let (size, version) = file.map(describe).unwrap_or_default();
-    Entry { name, size, version }
+/// `.git` is never listed. A hidden folder or `lost+found` is not listed if it cannot be read.
+fn is_left_out(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default();
+    let is_systems_own = name == "lost+found" || name.as_bytes().starts_with(b".");
+    name == ".git" || (is_systems_own && fs::read_dir(folder).is_err())
+}
+
+fn real_path(folder: &Path) -> Result<PathBuf> {
+    folder.canonicalize().map_err(|error| locate_error(error, folder))
+}
+
+fn walk_error(error: walkdir::Error, top: &Path) -> Error {
+    let path = error.path().unwrap_or(top).to_owned();
+    // Only a loop has no `io::Error`, and a walk that follows no links meets none.
+    locate_error(error.into_io_error().unwrap_or(io::ErrorKind::Other.into()), &path)
+}
+
+fn locate_error(error: io::Error, path: &Path) -> Error {
+    Error::from(error).in_file(path.display())
 }
 
 fn escaped(name: &OsStr) -> String {
@@ -86,17 +140,22 @@ fn escaped(name: &OsStr) -> String {
 
 /// The path that a listed name stands for.
 pub(crate) fn on_disk(path: &Path) -> Cow<'_, Path> {
-    let Some(text) = path.to_str().filter(|text| text.contains(ESCAPE) && !path.exists()) else {
+    let text = path.to_str().unwrap_or_default();
+    // A real name may hold the escape character too.
+    if !text.contains(ESCAPE) || path.exists() {
         return path.into();
-    };
+    }
     let mut parts = text.split(ESCAPE);
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {
         let byte = part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
         // No ASCII byte is ever escaped, so none can be smuggled in as a slash or a dot.
-        match byte.filter(|byte| !byte.is_ascii()) {
-            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
-            None => bytes.extend(format!("{ESCAPE}{part}").bytes()),
+        match byte {
+            Some(byte) if !byte.is_ascii() => {
+                bytes.push(byte);
+                bytes.extend(&part.as_bytes()[2..]);
+            }
+            _ => bytes.extend(format!("{ESCAPE}{part}").bytes()),
         }
     }
     PathBuf::from(OsString::from_vec(bytes)).into()

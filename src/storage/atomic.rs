@@ -1,4 +1,7 @@
 //! Files that appear whole or not at all.
+//!
+//! The content goes to a scratch file in the target's folder. A commit syncs that file, renames it
+//! and syncs the folder, so a crash at any point leaves either the old file or the new one.
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -12,7 +15,14 @@ use crate::base::{Error, Result};
 const PREFIX: &str = ".reelset-";
 const SUFFIX: &str = ".partial";
 
-/// Written beside its target, and removed again unless it is committed.
+/// What a commit does if the target exists.
+#[derive(Clone, Copy)]
+enum IfExists {
+    Replace,
+    Fail,
+}
+
+/// A file that is written beside its target, and removed again unless it is committed.
 #[derive(Debug)]
 pub(crate) struct AtomicFile {
     file: BufWriter<NamedTempFile>,
@@ -33,27 +43,18 @@ impl AtomicFile {
 
     /// Makes the content durable and gives it the target's name.
     pub(crate) fn commit(self) -> Result<()> {
-        self.finish(true)
+        self.finish(IfExists::Replace)
     }
 
     /// As [`commit`](Self::commit), but fails with `AlreadyExists` rather than replace a file.
     pub(crate) fn commit_new(self) -> Result<()> {
-        self.finish(false)
+        self.finish(IfExists::Fail)
     }
 
-    fn finish(self, replace: bool) -> Result<()> {
+    fn finish(self, if_exists: IfExists) -> Result<()> {
         let Self { file, target } = self;
-        let finish = || -> io::Result<()> {
-            let file = file.into_inner()?;
-            file.as_file().sync_all()?;
-            if replace {
-                file.persist(&target)?
-            } else {
-                file.persist_noclobber(&target)?
-            };
-            sync_folder(parent(&target))
-        };
-        finish().map_err(|error| Error::from(error).in_file(target.display()))
+        persist(file, &target, if_exists)
+            .map_err(|error| Error::from(error).in_file(target.display()))
     }
 
     /// Replaces `target` with `content` in one step.
@@ -80,8 +81,19 @@ impl Seek for AtomicFile {
     }
 }
 
-/// A file that goes when it is dropped, named so that a later run knows it for a leftover.
+fn persist(file: BufWriter<NamedTempFile>, target: &Path, if_exists: IfExists) -> io::Result<()> {
+    let file = file.into_inner()?;
+    file.as_file().sync_all()?;
+    match if_exists {
+        IfExists::Replace => file.persist(target)?,
+        IfExists::Fail => file.persist_noclobber(target)?,
+    };
+    sync_folder(parent(target))
+}
+
+/// A file that is removed on drop, named so that a later run knows it for a leftover.
 pub(crate) fn scratch_file(folder: &Path) -> Result<NamedTempFile> {
+    // The crate's own mode would let only the owner read it. The umask still applies.
     scratch().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).map_err(cannot_write)
 }
 
@@ -106,6 +118,10 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+/// The folder that holds `path`, which is `.` for a bare name.
 pub(super) fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
 }

@@ -1,16 +1,20 @@
 //! What a read may reach, and with which credentials.
+//!
+//! The methods here open what the caller chose, and check nothing. Those that open a dataset's
+//! links are in `trust`.
 
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::folder::{Folder, Found};
-use super::trust::Root;
+use super::folder::Folder;
+use super::found::Found;
+use super::root::DatasetRoot;
 use crate::base::{Cancel, Error, Limits, Result};
 use crate::blob::{Access, Blob, Location, Repo, Token, location, redacted};
 use crate::{archive, remote};
 
-/// The settings that every read goes through: root, allowed places, tokens and limits.
+/// The settings that every read goes through: root, allowed prefixes, tokens and limits.
 ///
 /// ```
 /// use reelset::{Context, Token};
@@ -22,7 +26,9 @@ use crate::{archive, remote};
 /// ```
 #[derive(Clone, Default)]
 pub struct Context {
-    pub(super) root: Option<Arc<Root>>,
+    /// Set while the context follows the links of a dataset.
+    pub(super) root: Option<Arc<DatasetRoot>>,
+    /// The prefixes that were given to [`allow`](Self::allow).
     pub(super) allowed: Vec<String>,
     access: Access,
 }
@@ -55,9 +61,11 @@ impl Context {
         self
     }
 
-    /// With the places that `other` allows, too.
+    /// This context, which also allows the prefixes that `other` does.
     pub(crate) fn allowing_as(&self, other: &Self) -> Self {
-        other.allowed.iter().fold(self.clone(), Self::allow)
+        let mut context = self.clone();
+        context.allowed.extend_from_slice(&other.allowed);
+        context
     }
 
     /// Sets the token for the Hub.
@@ -112,7 +120,7 @@ impl Context {
 
     /// The context for the links of the dataset in `root`, which is somebody else's data.
     pub(crate) fn rooted(&self, root: Folder) -> Self {
-        Self { root: Some(Arc::new(Root::new(root))), ..self.clone() }
+        Self { root: Some(Arc::new(DatasetRoot::new(root))), ..self.clone() }
     }
 
     /// The context in which every path is the caller's own again.
@@ -143,6 +151,7 @@ impl Context {
         Ok(member.with_name(location.to_string()))
     }
 
+    /// Opens a file that lies in no archive.
     pub(super) fn open_outer(&self, location: &Location) -> Result<Blob> {
         match location {
             Location::Local(path) => Blob::from_file(path),
@@ -158,19 +167,17 @@ impl Context {
     /// As [`find`](Self::find), at a revision of a Hub repo.
     pub(crate) fn find_at(&self, text: &str, revision: Option<&str>) -> Result<Found> {
         let mut location = Location::parse(text)?;
-        match (location.outer_mut(), revision) {
-            (_, None) => {}
-            (Location::Hub { repo, .. }, Some(revision)) => {
-                if repo.revision != revision && repo.revision != "main" {
-                    let why = format!("the URL names another revision than {revision:?}");
-                    return Err(Error::invalid(why).in_file(redacted(text)));
-                }
-                let (owner, name) = repo.id.split_once('/').unwrap_or_default();
-                *repo = Repo::new(repo.kind, owner, name, revision)?;
-            }
-            (_, Some(_)) => {
+        if let Some(revision) = revision {
+            let Location::Hub { repo, .. } = location.outer_mut() else {
                 return Err(Error::invalid("only a Hub repo has revisions").in_file(redacted(text)));
+            };
+            // A URL that names no revision is parsed as `main`.
+            if repo.revision != revision && repo.revision != "main" {
+                let why = format!("the URL names another revision than {revision:?}");
+                return Err(Error::invalid(why).in_file(redacted(text)));
             }
+            let (owner, name) = repo.id.split_once('/').unwrap_or_default();
+            *repo = Repo::new(repo.kind, owner, name, revision)?;
         }
         Found::at(&location, self)
     }

@@ -1,4 +1,7 @@
-//! A place to write named files: a local folder or a prefix in an object store.
+//! Where named files are written: a local folder or a prefix in an object store.
+//!
+//! Each method turns its name into a location under the top, and then goes to the file system or to
+//! `remote`. On disk, every change is synced, together with the folders that it made or removed.
 
 use std::fmt;
 use std::fs;
@@ -14,43 +17,45 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Entry, Location};
 use crate::remote::{self, Upload};
 
-/// Each file appears whole and durable, or not at all. Names cannot lead out. Cloning is cheap.
+/// A folder in which each file appears whole and durable, or not at all. No name can lead out of
+/// it. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub(crate) struct Destination {
     top: Folder,
     access: Access,
 }
 
-/// A file on its way. Dropped without [`commit`](Self::commit), it leaves nothing.
+/// A file that is being written. Dropped without [`commit`](Self::commit), it leaves nothing.
 pub(crate) struct Output {
-    sink: Sink,
-    shown: String,
+    sink: OutputSink,
+    /// The file as errors name it.
+    name: String,
 }
 
-enum Sink {
+enum OutputSink {
     Local(AtomicFile),
     Store(Upload),
 }
 
 impl Destination {
     /// Creates nothing: folders are made when a file needs them.
-    pub(crate) fn new(location: &str, context: &Context) -> Result<Self> {
-        let top = match Location::parse(location)? {
+    pub(crate) fn new(text: &str, context: &Context) -> Result<Self> {
+        let top = match Location::parse(text)? {
             Location::Local(path) if path.exists() && !path.is_dir() => {
                 let why = "this is a file, not a folder";
                 return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(path.display()));
             }
             Location::Local(path) => Folder::local(&path)?,
-            place @ Location::Store { .. } => Folder::remote(place, None, context.access()),
-            place => {
+            location @ Location::Store { .. } => Folder::remote(location, None, context.access()),
+            location => {
                 let why = "only a folder or an s3://, gs:// or az:// URL can be written to";
-                return Err(Error::unsupported(why).in_file(place));
+                return Err(Error::unsupported(why).in_file(location));
             }
         };
         Ok(Self { top, access: context.access().clone() })
     }
 
-    /// An absolute location that opens this same place again.
+    /// An absolute location that opens this same folder again.
     pub(crate) fn location(&self) -> String {
         self.top.location()
     }
@@ -59,17 +64,19 @@ impl Destination {
         self.top.local_path()
     }
 
-    /// What is there now, to read.
+    /// What is there now, to read. A remote folder keeps its listing, so each call makes a new one.
     pub(crate) fn folder(&self) -> Folder {
         match self.local_path() {
             Some(_) => self.top.clone(),
-            None => Folder::remote((*self.top.place).clone(), None, &self.access),
+            None => Folder::remote((*self.top.location).clone(), None, &self.access),
         }
     }
 
     /// Every file that is there now, sorted by name; none if the folder is not.
     pub(crate) fn list(&self) -> Result<Vec<Entry>> {
-        if self.local_path().is_some_and(|path| !path.exists()) {
+        if let Some(path) = self.local_path()
+            && !path.exists()
+        {
             return Ok(Vec::new());
         }
         self.folder().list()
@@ -82,12 +89,12 @@ impl Destination {
 
     /// Starts a file of any size. An upload holds about 32 MiB at most.
     pub(crate) fn create(&self, name: &str) -> Result<Output> {
-        let place = self.top.place_of(name)?;
-        let sink = match &place {
-            Location::Local(path) => Sink::Local(local_file(path)?),
-            _ => Sink::Store(Upload::new(&place, &self.access)?),
+        let location = self.top.locate(name)?;
+        let sink = match &location {
+            Location::Local(path) => OutputSink::Local(local_file(path)?),
+            _ => OutputSink::Store(Upload::new(&location, &self.access)?),
         };
-        Ok(Output { sink, shown: place.to_string() })
+        Ok(Output { sink, name: location.to_string() })
     }
 
     /// Replaces a file in one step.
@@ -99,19 +106,19 @@ impl Destination {
 
     /// Writes a file unless it exists, which is `AlreadyExists`. Of several writers, one wins.
     pub(crate) fn write_new(&self, name: &str, content: &[u8]) -> Result<()> {
-        match self.top.place_of(name)? {
+        match self.top.locate(name)? {
             Location::Local(path) => {
                 let mut file = local_file(&path)?;
                 file.write_all(content).map_err(locate_error(&path))?;
                 file.commit_new()
             }
-            place => remote::write_new(&place, content, &self.access),
+            location => remote::write_new(&location, content, &self.access),
         }
     }
 
     /// Gives a file another name, replacing what had it. A store copies it, up to 5 GB.
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
-        match (self.top.place_of(from)?, self.top.place_of(to)?) {
+        match (self.top.locate(from)?, self.top.locate(to)?) {
             (Location::Local(from), Location::Local(to)) => {
                 make_folder(parent(&to)).map_err(locate_error(&to))?;
                 fs::rename(&from, &to).map_err(locate_error(&from))?;
@@ -123,17 +130,15 @@ impl Destination {
 
     /// Removes a file if it is there, and the folders under this one that it leaves empty.
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
-        let place = self.top.place_of(name)?;
-        let (Location::Local(path), Some(top)) = (&place, self.local_path()) else {
-            return remote::remove(&place, &self.access);
+        let location = self.top.locate(name)?;
+        let (Location::Local(path), Some(top)) = (&location, self.local_path()) else {
+            return remote::remove(&location, &self.access);
         };
         match fs::remove_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             removed => removed.map_err(locate_error(path))?,
         }
-        let mut around = path.ancestors().skip(1);
-        let kept = around.find(|folder| *folder == top || fs::remove_dir(folder).is_err());
-        sync_folder(kept.unwrap_or(top)).map_err(locate_error(path))
+        sync_folder(remove_empty_folders(path, top)).map_err(locate_error(path))
     }
 }
 
@@ -156,27 +161,40 @@ fn local_file(path: &Path) -> Result<AtomicFile> {
 fn make_folder(folder: &Path) -> io::Result<()> {
     let missing: Vec<_> = folder.ancestors().take_while(|folder| !folder.is_dir()).collect();
     fs::create_dir_all(folder)?;
-    missing.into_iter().try_for_each(|folder| sync_folder(parent(folder)))
+    for made in missing {
+        sync_folder(parent(made))?;
+    }
+    Ok(())
+}
+
+/// Removes the empty folders around `file`, up to `top`, and returns the innermost that stays.
+fn remove_empty_folders<'a>(file: &'a Path, top: &'a Path) -> &'a Path {
+    for folder in file.ancestors().skip(1) {
+        if folder == top || fs::remove_dir(folder).is_err() {
+            return folder;
+        }
+    }
+    top
 }
 
 impl Output {
     /// Makes the content durable and gives it its name.
     pub(crate) fn commit(self) -> Result<()> {
-        match self.sink {
-            Sink::Local(file) => file.commit(),
-            Sink::Store(upload) => upload.commit(),
-        }
-        .map_err(|error| error.in_file(&self.shown))
+        let committed = match self.sink {
+            OutputSink::Local(file) => file.commit(),
+            OutputSink::Store(upload) => upload.commit(),
+        };
+        committed.map_err(|error| error.in_file(&self.name))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        match &mut self.sink {
-            Sink::Local(file) => file.write_all(buffer).map_err(Error::from),
-            Sink::Store(upload) => upload.write(buffer),
-        }
-        .map_err(|error| error.in_file(&self.shown))?;
+        let written = match &mut self.sink {
+            OutputSink::Local(file) => file.write_all(buffer).map_err(Error::from),
+            OutputSink::Store(upload) => upload.write(buffer),
+        };
+        written.map_err(|error| error.in_file(&self.name))?;
         Ok(buffer.len())
     }
 
@@ -188,6 +206,6 @@ impl Write for Output {
 
 impl fmt::Debug for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Output({})", self.shown)
+        write!(f, "Output({})", self.name)
     }
 }

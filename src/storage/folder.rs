@@ -1,4 +1,8 @@
 //! A tree of files that can be listed and opened by relative name.
+//!
+//! A [`Folder`] is a location and the [`FileTree`] that lies behind it. A subfolder shares its
+//! parent's archive index or remote listing, and sees the part of it under its own prefix. Names
+//! may come from a dataset, so none can lead out of the folder.
 
 use std::fmt;
 use std::path::Path;
@@ -9,34 +13,22 @@ use bytes::Bytes;
 use super::context::Context;
 use crate::archive::Archive;
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::{Access, Blob, Entry, Location, Served, join_names, member_name, on_disk, walk};
+use crate::blob::{Access, Blob, Entry, Location, join_names, member_name, walk};
 use crate::remote;
-
-/// What a location turned out to be.
-#[derive(Clone, Debug)]
-pub(crate) enum Found {
-    /// `folder` holds the file under `name`, and is where its relative links resolve.
-    File {
-        blob: Blob,
-        folder: Folder,
-        name: String,
-    },
-    Folder(Folder),
-}
 
 /// A folder on disk, on a server or in an archive. Cloning is cheap.
 #[derive(Clone)]
 pub(crate) struct Folder {
-    pub(super) place: Arc<Location>,
-    /// The place as the caller named it, before a revision was pinned.
-    pub(super) asked: Option<Arc<Location>>,
-    tree: Tree,
+    pub(super) location: Arc<Location>,
+    /// The location as the caller named it, before a revision was pinned.
+    pub(super) requested: Option<Arc<Location>>,
+    tree: FileTree,
     /// This folder's name in its tree, with a slash at the end unless it is the top.
     prefix: String,
 }
 
 #[derive(Clone)]
-enum Tree {
+enum FileTree {
     Local,
     Archive(Arc<Archive>),
     Remote(Arc<RemoteTree>),
@@ -44,167 +36,139 @@ enum Tree {
 
 struct RemoteTree {
     access: Access,
-    /// Sorted by name.
+    /// Sorted by name. It is fetched when it is first needed.
     listing: OnceLock<Vec<Entry>>,
 }
 
-impl Found {
-    pub(super) fn at(location: &Location, context: &Context) -> Result<Self> {
-        let mut found = match location {
-            Location::Local(path) => {
-                let absolute = std::path::absolute(path)?;
-                if on_disk(&absolute).is_dir() {
-                    return Ok(Self::Folder(Folder::local(&absolute)?));
-                }
-                let (parent, name) = Location::Local(absolute).split()?;
-                let folder = Folder::new(parent, Tree::Local);
-                Self::File { blob: Blob::from_file(path)?, folder, name }
-            }
-            Location::Member { name, archive, .. } => Self::in_archive(name, archive, context)?,
-            _ => match remote::find(location, context.access())? {
-                (place, Served::Folder(listing)) => {
-                    Self::Folder(Folder::remote(place, listing, context.access()))
-                }
-                (place, Served::File(blob)) => {
-                    let (parent, name) = place.split()?;
-                    Self::File {
-                        blob,
-                        folder: Folder::remote(parent, None, context.access()),
-                        name,
-                    }
-                }
-            },
-        };
-        let (Self::File { folder, .. } | Self::Folder(folder)) = &mut found;
-        folder.asked = Some(Arc::new(location.clone()));
-        Ok(found)
-    }
-
-    fn in_archive(member: &str, archive: &Location, context: &Context) -> Result<Self> {
-        let Self::File { blob, folder, name } = Self::at(archive, context)? else {
-            return Err(Error::invalid("this is a folder, not an archive").in_file(archive));
-        };
-        // Joining would drop a URL's query, which may be what opens it.
-        let is_url = matches!(archive, Location::Http(_));
-        let place = if is_url { archive.clone() } else { folder.place.join(&name)? };
-        let top = Folder::of_archive(Archive::shared(blob, context.access())?, place);
-        let (parent, name) = member.rsplit_once('/').unwrap_or(("", member));
-        match top.open(member) {
-            Ok(blob) => Ok(Self::File { blob, folder: top.subfolder(parent), name: name.into() }),
-            Err(error) => {
-                let folder = top.subfolder(member);
-                let is_folder = member.is_empty() || !folder.list()?.is_empty();
-                if is_folder { Ok(Self::Folder(folder)) } else { Err(error) }
-            }
-        }
-    }
-}
-
 impl Folder {
-    fn new(place: Location, tree: Tree) -> Self {
-        Self { place: Arc::new(place), asked: None, tree, prefix: String::new() }
+    fn new(location: Location, tree: FileTree) -> Self {
+        Self { location: Arc::new(location), requested: None, tree, prefix: String::new() }
     }
 
     pub(crate) fn local(path: &Path) -> Result<Self> {
-        Ok(Self::new(Location::Local(std::path::absolute(path)?), Tree::Local))
+        Ok(Self::on_disk(Location::Local(std::path::absolute(path)?)))
+    }
+
+    /// `location` must be an absolute local path.
+    pub(super) fn on_disk(location: Location) -> Self {
+        Self::new(location, FileTree::Local)
     }
 
     /// The members of a zip or a tar, known by content. A compressed tar is inflated first.
     pub(crate) fn archive(blob: Blob, context: &Context) -> Result<Self> {
-        let place = match blob.name().and_then(|name| Location::parse(name).ok()) {
-            Some(Location::Local(path)) => Location::Local(std::path::absolute(path)?),
-            place => place.unwrap_or(Location::Local("(memory)".into())),
+        let location = match Location::parse(blob.name().unwrap_or_default()) {
+            Ok(Location::Local(path)) => Location::Local(std::path::absolute(path)?),
+            Ok(location) => location,
+            Err(_) => Location::Local("(memory)".into()),
         };
-        Ok(Self::of_archive(Archive::read(blob, context.access())?, place))
+        Ok(Self::of_archive(Archive::read(blob, context.access())?, location))
     }
 
-    fn of_archive(archive: Archive, file: Location) -> Self {
+    /// The top folder of the archive that lies at `file`.
+    pub(super) fn of_archive(archive: Archive, file: Location) -> Self {
         let top = Location::Member {
             scheme: archive.scheme(),
             name: String::new(),
             archive: file.into(),
         };
-        Self::new(top, Tree::Archive(Arc::new(archive)))
+        Self::new(top, FileTree::Archive(Arc::new(archive)))
     }
 
-    pub(super) fn remote(place: Location, listing: Option<Vec<Entry>>, access: &Access) -> Self {
-        let listing = listing.map(sorted).map(OnceLock::from).unwrap_or_default();
-        Self::new(place, Tree::Remote(Arc::new(RemoteTree { access: access.clone(), listing })))
+    /// A folder on a server, with its listing if that is at hand.
+    pub(super) fn remote(location: Location, listing: Option<Vec<Entry>>, access: &Access) -> Self {
+        let listing = match listing {
+            Some(entries) => OnceLock::from(sorted(entries)),
+            None => OnceLock::new(),
+        };
+        Self::new(
+            location,
+            FileTree::Remote(Arc::new(RemoteTree { access: access.clone(), listing })),
+        )
     }
 
     /// An absolute location that opens this same folder again, at the same revision.
     ///
     /// It may hold a URL's password: messages use `Display` instead.
     pub(crate) fn location(&self) -> String {
-        match &*self.place {
+        match &*self.location {
             Location::Http(url) if !url.path().ends_with('/') => format!("{url}/"),
-            place => place.text(),
+            location => location.text(),
         }
     }
 
     /// An absolute location that opens the file `name` again.
     pub(crate) fn location_of(&self, name: &str) -> Result<String> {
-        Ok(self.place_of(name)?.text())
+        Ok(self.locate(name)?.text())
     }
 
     pub(crate) fn local_path(&self) -> Option<&Path> {
-        match &*self.place {
+        match &*self.location {
             Location::Local(path) => Some(path),
             _ => None,
         }
     }
 
     pub(crate) fn is_remote(&self) -> bool {
-        self.place.is_remote()
-            || matches!(&self.tree, Tree::Archive(archive) if archive.is_remote())
+        self.location.is_remote()
+            || matches!(&self.tree, FileTree::Archive(archive) if archive.is_remote())
     }
 
     /// Whether [`list`](Self::list) can work. Plain HTTP has no listings.
     pub(crate) fn can_list(&self) -> bool {
-        !matches!(*self.place, Location::Http(_))
+        !matches!(*self.location, Location::Http(_))
     }
 
     /// The folder `name` in this one. A name that leads outside gives a folder that is not there.
     pub(crate) fn subfolder(&self, name: &str) -> Self {
         let name = join_names("", name).unwrap_or_else(|| name.replace("..", "__"));
         let name = member_name(&name);
-        let Some(place) = self.place.join(&name).ok().filter(|_| !name.is_empty()) else {
+        if name.is_empty() {
             return self.clone();
-        };
+        }
+        let Ok(location) = self.location.join(&name) else { return self.clone() };
         let inner = match &self.tree {
-            Tree::Remote(tree) if tree.listing.get().is_none() => {
-                Self::remote(place, None, &tree.access)
+            // With no listing to share, the subfolder will ask only for its own.
+            FileTree::Remote(tree) if tree.listing.get().is_none() => {
+                Self::remote(location, None, &tree.access)
             }
-            tree => {
-                Self { prefix: format!("{}{name}/", self.prefix), ..Self::new(place, tree.clone()) }
-            }
+            tree => Self {
+                prefix: format!("{}{name}/", self.prefix),
+                ..Self::new(location, tree.clone())
+            },
         };
-        Self { asked: self.asked.clone(), ..inner }
+        Self { requested: self.requested.clone(), ..inner }
     }
 
     /// The folder around this one, at the same revision. A repo, bucket or archive has none.
     pub(crate) fn parent(&self) -> Option<Self> {
-        let (place, _) = self.place.split().ok().filter(|(place, _)| *place != *self.place)?;
-        let outer = match (&self.tree, &place) {
-            (Tree::Remote(tree), _) => Self::remote(place, None, &tree.access),
+        let (location, _) = self.location.split().ok()?;
+        if location == *self.location {
+            return None;
+        }
+        let outer = match (&self.tree, &location) {
+            (FileTree::Remote(tree), _) => Self::remote(location, None, &tree.access),
             (tree, Location::Member { name, .. }) if !name.is_empty() => {
-                Self { prefix: format!("{name}/"), ..Self::new(place, tree.clone()) }
+                Self { prefix: format!("{name}/"), ..Self::new(location, tree.clone()) }
             }
-            (tree, _) => Self::new(place, tree.clone()),
+            (tree, _) => Self::new(location, tree.clone()),
         };
-        Some(Self { asked: self.asked.clone(), ..outer })
+        Some(Self { requested: self.requested.clone(), ..outer })
     }
 
     /// Every file at any depth, sorted by name. A server is asked once.
     pub(crate) fn list(&self) -> Result<Vec<Entry>> {
         match &self.tree {
-            Tree::Archive(_) => self.list_in_stored_order().map(sorted),
-            Tree::Local => walk(Path::new(&self.place.text())).map(sorted),
-            Tree::Remote(tree) => {
-                if tree.listing.get().is_none() {
-                    let _ = tree.listing.set(sorted(remote::list(&self.place, &tree.access)?));
-                }
-                Ok(self.own_part(tree.listing.get().into_iter().flatten().cloned()))
+            FileTree::Archive(_) => self.list_in_stored_order().map(sorted),
+            FileTree::Local => walk(Path::new(&self.location.text())).map(sorted),
+            FileTree::Remote(tree) => {
+                let listing = match tree.listing.get() {
+                    Some(listing) => listing,
+                    None => {
+                        let fetched = sorted(remote::list(&self.location, &tree.access)?);
+                        tree.listing.get_or_init(|| fetched)
+                    }
+                };
+                Ok(self.entries_under_prefix(listing.iter().cloned()))
             }
         }
     }
@@ -212,22 +176,19 @@ impl Folder {
     /// An archive's files in its own order, each name where it first stood; otherwise by name.
     pub(crate) fn list_in_stored_order(&self) -> Result<Vec<Entry>> {
         match &self.tree {
-            Tree::Archive(archive) => Ok(self.own_part(archive.entries())),
+            FileTree::Archive(archive) => Ok(self.entries_under_prefix(archive.entries())),
             _ => self.list(),
         }
     }
 
-    fn own_part(&self, entries: impl Iterator<Item = Entry>) -> Vec<Entry> {
-        let own = |entry: Entry| {
-            Some(Entry { name: entry.name.strip_prefix(&self.prefix)?.into(), ..entry })
-        };
-        entries.filter_map(own).collect()
+    fn entries_under_prefix(&self, entries: impl Iterator<Item = Entry>) -> Vec<Entry> {
+        entries.filter_map(|entry| entry.without_prefix(&self.prefix)).collect()
     }
 
     /// A listed name as its archive spells it, such as `./a` or `b\c` for `a` or `b/c`.
     pub(crate) fn stored_name<'a>(&'a self, name: &'a str) -> &'a str {
         match &self.tree {
-            Tree::Archive(archive) if self.prefix.is_empty() => {
+            FileTree::Archive(archive) if self.prefix.is_empty() => {
                 archive.spelling(name).unwrap_or(name)
             }
             _ => name,
@@ -237,7 +198,7 @@ impl Folder {
     /// The names that an archive holds more than once. The last one is what is read.
     pub(crate) fn repeated_names(&self) -> &[String] {
         match &self.tree {
-            Tree::Archive(archive) => archive.repeated_names(),
+            FileTree::Archive(archive) => archive.repeated_names(),
             _ => &[],
         }
     }
@@ -247,23 +208,27 @@ impl Folder {
     /// A zip member's checksum is checked by the read that completes a pass from its start.
     pub(crate) fn open(&self, name: &str) -> Result<Blob> {
         match &self.tree {
-            Tree::Local => Blob::from_file(self.place_of(name)?.text()),
-            Tree::Remote(tree) => self.open_remote(name, &tree.access),
-            Tree::Archive(archive) => {
+            FileTree::Local => Blob::from_file(self.locate(name)?.text()),
+            FileTree::Remote(tree) => self.open_remote(name, &tree.access),
+            FileTree::Archive(archive) => {
                 let member = format!("{}{name}", self.prefix);
-                let shown = self.place.join(name).map_or(member.clone(), |place| place.to_string());
-                Ok(archive.open(&member).map_err(|error| error.in_file(&shown))?.with_name(shown))
+                let shown = match self.location.join(name) {
+                    Ok(location) => location.to_string(),
+                    Err(_) => member.clone(),
+                };
+                let blob = archive.open(&member).map_err(|error| error.in_file(&shown))?;
+                Ok(blob.with_name(shown))
             }
         }
     }
 
-    /// Starts to fetch small files that are about to be tried one by one, side by side.
+    /// Starts to fetch, all at once, small files that the caller is about to try one by one.
     pub(crate) fn look_ahead(&self, names: &[&str]) {
-        if let Tree::Remote(tree) = &self.tree
+        if let FileTree::Remote(tree) = &self.tree
             && tree.listing.get().is_none()
         {
-            for place in names.iter().filter_map(|name| self.place_of(name).ok()) {
-                remote::look_ahead(place, &tree.access);
+            for location in names.iter().filter_map(|name| self.locate(name).ok()) {
+                remote::look_ahead(location, &tree.access);
             }
         }
     }
@@ -278,27 +243,30 @@ impl Folder {
 
     /// The whole of a file, or `None` if there is no such file.
     pub(crate) fn try_read(&self, name: &str) -> Result<Option<Bytes>> {
-        self.try_open(name)?.map(|blob| blob.read_all()).transpose()
+        let Some(blob) = self.try_open(name)? else { return Ok(None) };
+        Ok(Some(blob.read_all()?))
     }
 
-    /// A listing that is at hand saves asking the server about the file.
+    /// Opens a remote file with `access`. A listing that is at hand saves asking the server about
+    /// it.
     pub(super) fn open_remote(&self, name: &str, access: &Access) -> Result<Blob> {
-        let place = self.place_of(name)?;
-        let Tree::Remote(tree) = &self.tree else { return self.open(name) };
+        let location = self.locate(name)?;
+        let FileTree::Remote(tree) = &self.tree else { return self.open(name) };
         let Some(listing) = tree.listing.get() else {
-            return remote::open_in_folder(&place, None, access);
+            return remote::open_in_folder(&location, None, access);
         };
         let name = member_name(&format!("{}{name}", self.prefix));
         match listing.binary_search_by(|entry| entry.name.cmp(&name)) {
-            Ok(found) => remote::open_in_folder(&place, Some(&listing[found]), access),
-            Err(_) => Err(Error::not_found("there is no such file").in_file(place)),
+            Ok(found) => remote::open_in_folder(&location, Some(&listing[found]), access),
+            Err(_) => Err(Error::not_found("there is no such file").in_file(location)),
         }
     }
 
-    pub(super) fn place_of(&self, name: &str) -> Result<Location> {
-        match join_names("", name).filter(|_| !name.starts_with('/')) {
-            Some(name) => self.place.join(&name),
-            None => Err(Error::denied(format!("this name leads out of {self}")).in_file(name)),
+    /// The location of `name` in this folder, which it may not leave.
+    pub(super) fn locate(&self, name: &str) -> Result<Location> {
+        match join_names("", name) {
+            Some(inner) if !name.starts_with('/') => self.location.join(&inner),
+            _ => Err(Error::denied(format!("this name leads out of {self}")).in_file(name)),
         }
     }
 }
@@ -310,7 +278,7 @@ fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
 
 impl fmt::Display for Folder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.place.fmt(f)
+        self.location.fmt(f)
     }
 }
 

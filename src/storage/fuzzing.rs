@@ -7,10 +7,10 @@ use crate::blob::{Location, redacted};
 /// Parses `text`, and follows it as a link of a remote dataset. Nothing is opened.
 pub fn location(text: &str) {
     redacted(text);
-    let Ok(place) = Location::parse(text) else { return };
-    let _ = (place.to_string(), place.split(), place.join(text));
-    if place.is_remote() {
-        assert!(Location::parse(&place.text()).is_ok_and(|again| again.is_remote()));
+    let Ok(parsed) = Location::parse(text) else { return };
+    let _ = (parsed.to_string(), parsed.split(), parsed.join(text));
+    if parsed.is_remote() {
+        assert!(Location::parse(&parsed.text()).is_ok_and(|again| again.is_remote()));
     }
     for root in ["hf://datasets/a/b", "s3://bucket/folder", "zip://::https://example.invalid/a"] {
         let context = Context::new();

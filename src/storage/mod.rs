@@ -1,16 +1,19 @@
-//! Opening and writing places, under the rules of trust.
+//! Opening and writing files and folders, under the rules of trust.
 //!
 //! A [`Context`] turns a path or URL into a blob or a [`Folder`], through `blob`, `remote` or
-//! `archive`. Once it has a dataset's folder as its root, `trust` decides which links that dataset
-//! may follow or copy. A [`Destination`] is the other direction: a local folder or a prefix in an
-//! object store, in which each file appears whole or not at all.
+//! `archive`; `found` tells which of the two lies there. Once a context has a dataset's folder as
+//! its `root`, `trust` decides which links that dataset may follow or copy. A [`Destination`] is
+//! the other direction: a local folder or a prefix in an object store, in which each file appears
+//! whole or not at all, on disk through `atomic`.
 
 mod atomic;
 mod context;
 mod destination;
 mod folder;
+mod found;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+mod root;
 #[cfg(test)]
 mod tests;
 mod trust;
@@ -18,4 +21,5 @@ mod trust;
 pub(crate) use atomic::{AtomicFile, scratch_file, scratch_folder, sync_folder};
 pub use context::Context;
 pub(crate) use destination::{Destination, Output};
-pub(crate) use folder::{Folder, Found};
+pub(crate) use folder::Folder;
+pub(crate) use found::Found;

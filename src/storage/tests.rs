@@ -204,6 +204,35 @@ fn a_listing_loses_nothing_to_links_and_odd_names() {
 }
 
 #[test]
+fn a_listing_follows_links_to_folders_but_never_back() {
+    let around = tempfile::tempdir().unwrap();
+    for name in ["top/a", "top/.git/b", "top/.kept/c", "far/other", "far/near/d", "beyond/e"] {
+        let path = around.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, "").unwrap();
+    }
+    let links = [
+        ("../far/near", "top/one"),
+        ("../far/near", "top/two"),
+        ("..", "far/near/up"),
+        ("../../top", "far/near/back"),
+        ("../../beyond", "far/near/on"),
+        ("../../beyond", "far/near/.git"),
+        ("top", "door"),
+    ];
+    for (target, name) in links {
+        symlink(target, around.path().join(name)).unwrap();
+    }
+    let list = |name| Folder::local(&around.path().join(name)).unwrap().list();
+    for top in ["top", "top/", "door"] {
+        assert_eq!(names(list(top)), [".kept/c", "a", "one/d", "one/on/e", "two/d", "two/on/e"]);
+    }
+    for no_folder in ["top/a", "missing"] {
+        assert_eq!(list(no_folder).unwrap_err().kind(), ErrorKind::NotFound);
+    }
+}
+
+#[test]
 fn a_closed_file_notices_that_it_was_replaced() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("file");

@@ -1,8 +1,9 @@
-//! The cache on disk: pieces of files by content, and notes of what the Hub answered.
+//! The cache on disk: ranges of files by content, and metadata that the Hub answered with.
 //!
-//! Each is one file that ends in a checksum and gets its name by a rename, so readers take no lock
-//! and a crash leaves nothing that could be believed. Writers take turns on the `usage` file. A
-//! cache that cannot be written is no error: reads go to the network.
+//! Each entry is one file that ends in a checksum and gets its name by a rename, so readers take no
+//! lock and a crash leaves nothing that could be believed. Writers take turns on the `usage` file,
+//! which counts the bytes stored. A read renews a file's modification time, and the oldest files
+//! are evicted first. A cache that cannot be written is no error: reads go to the network.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
@@ -18,159 +19,178 @@ use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::settings::setting;
+use super::settings::parse_variable;
 use crate::base::{PerProcess, Result, lock, parse_size};
 use crate::blob::{cache_home, path_variable};
 
 const DEFAULT_CAPACITY: u64 = 10_000_000_000;
-/// Everything lies in here, so that clearing cannot touch a file of the user's.
-const LAYOUT: &str = "ranges-v1";
+/// Everything lies in this subfolder, so that clearing cannot touch a file of the user's.
+const SUBFOLDER: &str = "ranges-v1";
+/// The one file that is being written.
+const INCOMING: &str = "incoming";
 const DISK_BLOCK: u64 = 4096;
-const CHECKSUM: usize = size_of::<u64>();
-/// How long a reader waits to store a piece while another process evicts, or is stopped.
-const PATIENCE: Duration = Duration::from_secs(2);
+const CHECKSUM_LEN: usize = size_of::<u64>();
+/// How long a reader waits to store an entry while another process evicts, or is stopped.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 /// Backup tools leave out a folder that has this tag.
-const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
+const CACHEDIR_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
+/// Where the disk cache lies and how large it may grow. Cloning is cheap.
 #[derive(Clone, Debug)]
 pub(crate) struct Cache {
     /// `None` if the user has no home.
-    top: Option<Arc<Path>>,
+    root: Option<Arc<Path>>,
     capacity: u64,
 }
-
-/// The right to write, and the file that counts the bytes stored.
-struct Ledger(File);
 
 impl Cache {
     pub(crate) fn from_environment() -> Result<Self> {
         let folder =
             path_variable("REELSET_CACHE_DIR").or_else(|| Some(cache_home()?.join("reelset")));
-        let top = folder.map(|folder| std::path::absolute(folder.join(LAYOUT))).transpose()?;
-        let capacity =
-            setting("REELSET_CACHE_SIZE", "a size, such as 50GB", |text| parse_size(text).ok())?;
-        let capacity = if top.is_some() { capacity.unwrap_or(DEFAULT_CAPACITY) } else { 0 };
-        Ok(Self { top: top.map(Arc::from), capacity })
+        let capacity = parse_variable("REELSET_CACHE_SIZE", "a size, such as 50GB", |text| {
+            parse_size(text).ok()
+        })?;
+        let Some(folder) = folder else { return Ok(Self::off()) };
+        let root = std::path::absolute(folder.join(SUBFOLDER))?;
+        Ok(Self { root: Some(root.into()), capacity: capacity.unwrap_or(DEFAULT_CAPACITY) })
     }
 
+    /// A cache that stores nothing.
     pub(super) fn off() -> Self {
-        Self { top: None, capacity: 0 }
+        Self { root: None, capacity: 0 }
     }
 
-    /// The most bytes that it holds.
+    /// The most bytes that it may hold.
     pub(crate) fn capacity(&self) -> u64 {
         self.capacity
     }
 
-    /// The pieces of a content that are on disk.
-    pub(super) fn pieces(&self, key: u128) -> impl Iterator<Item = Range<u64>> {
-        let listing = self.path(key).and_then(|folder| fs::read_dir(folder).ok());
-        listing.into_iter().flatten().filter_map(|item| {
-            let name = item.ok()?.file_name();
-            let (start, end) = name.to_str()?.split_once('-')?;
-            Some(start.parse().ok()?..end.parse().ok()?).filter(|range| !range.is_empty())
-        })
+    /// The ranges of a file that are on disk, in no order.
+    pub(super) fn stored_ranges(&self, key: u128) -> Vec<Range<u64>> {
+        let Some(folder) = self.path(key) else { return Vec::new() };
+        let Ok(listing) = fs::read_dir(folder) else { return Vec::new() };
+        listing.filter_map(|item| parse_range(item.ok()?.file_name().to_str()?)).collect()
     }
 
-    pub(super) fn load_piece(&self, key: u128, range: &Range<u64>) -> Option<Bytes> {
-        let bytes = load(&self.piece_path(key, range)?, seed(key, range.start))?;
-        (bytes.len() as u64 == range.end - range.start).then_some(bytes)
+    pub(super) fn load_range(&self, key: u128, range: &Range<u64>) -> Option<Bytes> {
+        let bytes = load(&self.range_path(key, range)?, checksum_seed(key, range.start))?;
+        if bytes.len() as u64 == range.end - range.start { Some(bytes) } else { None }
     }
 
-    pub(super) fn store_piece(&self, key: u128, range: &Range<u64>, bytes: &[u8]) {
-        if let Some(path) = self.piece_path(key, range) {
-            let _ = self.store(&path, seed(key, range.start), bytes);
+    pub(super) fn store_range(&self, key: u128, range: &Range<u64>, bytes: &[u8]) {
+        if let Some(path) = self.range_path(key, range) {
+            let _ = self.store(&path, checksum_seed(key, range.start), bytes);
         }
     }
 
-    pub(super) fn load_note<T: DeserializeOwned>(&self, key: u128) -> Option<T> {
-        serde_json::from_slice(&load(&self.path(key)?, seed(key, 0))?).ok()
+    pub(super) fn load_metadata<T: DeserializeOwned>(&self, key: u128) -> Option<T> {
+        serde_json::from_slice(&load(&self.path(key)?, checksum_seed(key, 0))?).ok()
     }
 
-    pub(super) fn store_note(&self, key: u128, note: &impl Serialize) {
-        if let (Some(path), Ok(bytes)) = (self.path(key), serde_json::to_vec(note))
-            && load(&path, seed(key, 0)).is_none_or(|old| old != bytes)
-        {
-            let _ = self.store(&path, seed(key, 0), &bytes);
+    /// Stores `value` as JSON, unless the same is there already.
+    pub(super) fn store_metadata(&self, key: u128, value: &impl Serialize) {
+        let Some(path) = self.path(key) else { return };
+        let Ok(json) = serde_json::to_vec(value) else { return };
+        let seed = checksum_seed(key, 0);
+        if load(&path, seed).as_deref() != Some(json.as_slice()) {
+            let _ = self.store(&path, seed, &json);
         }
     }
 
+    /// The file of a key's metadata, or the folder of its ranges. `None` if the cache is off.
     fn path(&self, key: u128) -> Option<PathBuf> {
-        let top = self.top.as_ref().filter(|_| self.capacity > 0)?;
-        Some(top.join(format!("{:02x}/{key:032x}", key >> 120)))
+        if self.capacity == 0 {
+            return None;
+        }
+        Some(self.root.as_ref()?.join(format!("{:02x}/{key:032x}", key >> 120)))
     }
 
-    fn piece_path(&self, key: u128, range: &Range<u64>) -> Option<PathBuf> {
+    fn range_path(&self, key: u128, range: &Range<u64>) -> Option<PathBuf> {
         Some(self.path(key)?.join(format!("{}-{}", range.start, range.end)))
     }
 
+    /// Makes room for an entry, and writes it.
     fn store(&self, path: &Path, seed: u64, bytes: &[u8]) -> io::Result<()> {
-        static TURN: PerProcess<Mutex<()>> = PerProcess::new();
-        let size = on_disk((bytes.len() + CHECKSUM) as u64);
-        let (Some(top), Some(folder), true) = (&self.top, path.parent(), size <= self.capacity)
-        else {
+        // A process's own threads queue here, so that they need not poll the file's lock.
+        static WRITER: PerProcess<Mutex<()>> = PerProcess::new();
+        let Some(root) = &self.root else { return Ok(()) };
+        let size = size_on_disk((bytes.len() + CHECKSUM_LEN) as u64);
+        if size > self.capacity {
             return Ok(());
-        };
+        }
         let checksum = xxh3_64_with_seed(bytes, seed);
-        let deadline = Instant::now() + PATIENCE;
-        let _turn = lock(TURN.get(Mutex::default));
-        let ledger = Ledger::take(top, deadline)?;
-        let used = match ledger.used() {
-            Some(used) if used <= self.capacity - size => used,
+
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        let _writer = lock(WRITER.get(Mutex::default));
+        let usage = UsageFile::lock(root, deadline)?;
+        let max_used = self.capacity - size;
+        let used = match usage.read() {
+            Some(used) if used <= max_used => used,
             // Evicting a fifth makes the next look at every file a long way off.
-            Some(_) => evict(top, (self.capacity / 5 * 4).min(self.capacity - size)),
-            None => evict(top, self.capacity - size),
+            Some(_) => evict(root, max_used.min(self.capacity / 5 * 4)),
+            None => evict(root, max_used),
         };
         // Counted first: after a crash the count is too high, which the next eviction mends.
-        ledger.set_used(used + size)?;
-        let incoming = top.join("incoming");
-        let written = File::create(&incoming).and_then(|mut file| {
-            file.write_all(bytes)?;
-            file.write_all(&checksum.to_le_bytes())?;
-            fs::create_dir_all(folder)?;
-            fs::rename(&incoming, path)
-        });
-        written.or_else(|_| fs::remove_file(&incoming))
+        usage.write(used + size)?;
+        let incoming = root.join(INCOMING);
+        if write_entry(&incoming, path, bytes, checksum).is_err() {
+            fs::remove_file(&incoming)?;
+        }
+        Ok(())
     }
 }
 
 #[cfg(feature = "cli")]
 impl Cache {
+    /// The folder that `REELSET_CACHE_DIR` names, or its default.
     pub(crate) fn folder(&self) -> Option<&Path> {
-        self.top.as_ref()?.parent()
+        self.root.as_ref()?.parent()
     }
 
     /// The bytes that it holds.
     pub(crate) fn size(&self) -> u64 {
-        self.top.iter().flat_map(|top| stored(top)).map(|(_, size, _)| size).sum()
+        let Some(root) = &self.root else { return 0 };
+        cached_files(root).map(|file| file.size).sum()
     }
 
     /// Removes everything. Processes that are reading fetch it again.
     pub(crate) fn clear(&self) -> Result<()> {
-        let Some(top) = self.top.as_ref().filter(|top| top.exists()) else { return Ok(()) };
-        let cleared = Ledger::take(top, Instant::now() + 30 * PATIENCE).and_then(|ledger| {
-            let left = evict(top, 0);
-            ledger.set_used(left)?;
-            if left == 0 { Ok(()) } else { Err(io::Error::other("some files cannot be removed")) }
-        });
-        cleared.map_err(|error| crate::base::Error::from(error).in_file(top.display()))
+        match &self.root {
+            Some(root) if root.exists() => Self::evict_all(root)
+                .map_err(|error| crate::base::Error::from(error).in_file(root.display())),
+            _ => Ok(()),
+        }
+    }
+
+    fn evict_all(root: &Path) -> io::Result<()> {
+        let usage = UsageFile::lock(root, Instant::now() + 30 * LOCK_TIMEOUT)?;
+        let left = evict(root, 0);
+        usage.write(left)?;
+        if left > 0 {
+            return Err(io::Error::other("some files cannot be removed"));
+        }
+        Ok(())
     }
 }
 
-impl Ledger {
-    fn take(top: &Path, deadline: Instant) -> io::Result<Self> {
-        if !top.is_dir() {
-            fs::create_dir_all(top.parent().unwrap_or(top))?;
+/// The file that counts the bytes stored. Whoever holds its lock may write to the cache.
+struct UsageFile(File);
+
+impl UsageFile {
+    /// Creates the cache's folder if need be, and waits for the lock until `deadline`.
+    fn lock(root: &Path, deadline: Instant) -> io::Result<Self> {
+        if !root.is_dir() {
+            fs::create_dir_all(root.parent().unwrap_or(root))?;
             // It may come to hold private data.
-            DirBuilder::new().recursive(true).mode(0o700).create(top)?;
-            fs::write(top.join("CACHEDIR.TAG"), TAG)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+            fs::write(root.join("CACHEDIR.TAG"), CACHEDIR_TAG)?;
         }
         let file = File::options()
             .read(true)
             .write(true)
             .create(true)
             .truncate(false)
-            .open(top.join("usage"))?;
+            .open(root.join("usage"))?;
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
@@ -182,67 +202,106 @@ impl Ledger {
         }
     }
 
-    fn used(&self) -> Option<u64> {
+    /// `None` if nothing has been counted yet.
+    fn read(&self) -> Option<u64> {
         let mut count = [0; 8];
-        self.0.read_exact_at(&mut count, 0).ok().map(|()| u64::from_le_bytes(count))
+        self.0.read_exact_at(&mut count, 0).ok()?;
+        Some(u64::from_le_bytes(count))
     }
 
-    fn set_used(&self, used: u64) -> io::Result<()> {
+    fn write(&self, used: u64) -> io::Result<()> {
         self.0.write_all_at(&used.to_le_bytes(), 0)
     }
 }
 
-impl Drop for Ledger {
+impl Drop for UsageFile {
     /// Closing would not free the lock if a child was forked meanwhile.
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }
 }
 
-/// Ties a checksum to a place, so that a file under the wrong name is not believed.
-fn seed(key: u128, start: u64) -> u64 {
-    xxh3_64(&key.to_le_bytes()) ^ start
+/// The range that a file name such as `0-4096` stands for.
+fn parse_range(name: &str) -> Option<Range<u64>> {
+    let (start, end) = name.split_once('-')?;
+    let range: Range<u64> = start.parse().ok()?..end.parse().ok()?;
+    if range.is_empty() { None } else { Some(range) }
 }
 
-fn on_disk(len: u64) -> u64 {
+/// Ties a checksum to a key and an offset, so that a file under the wrong name is not believed.
+fn checksum_seed(key: u128, offset: u64) -> u64 {
+    xxh3_64(&key.to_le_bytes()) ^ offset
+}
+
+fn size_on_disk(len: u64) -> u64 {
     len.next_multiple_of(DISK_BLOCK)
 }
 
+fn write_entry(incoming: &Path, path: &Path, bytes: &[u8], checksum: u64) -> io::Result<()> {
+    let mut file = File::create(incoming)?;
+    file.write_all(bytes)?;
+    file.write_all(&checksum.to_le_bytes())?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    fs::rename(incoming, path)
+}
+
+/// An entry's content. An entry that fails its checksum is removed.
 fn load(path: &Path, seed: u64) -> Option<Bytes> {
-    let (mut file, mut bytes) = (File::open(path).ok()?, Vec::new());
+    let mut file = File::open(path).ok()?;
+    let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
-    let whole = bytes.split_last_chunk::<CHECKSUM>();
-    if whole
-        .is_none_or(|(content, sum)| xxh3_64_with_seed(content, seed) != u64::from_le_bytes(*sum))
-    {
+    let is_intact = match bytes.split_last_chunk::<CHECKSUM_LEN>() {
+        Some((content, sum)) => xxh3_64_with_seed(content, seed) == u64::from_le_bytes(*sum),
+        None => false,
+    };
+    if !is_intact {
+        tracing::debug!("the cache's file {} is damaged, so it is removed", path.display());
         let _ = fs::remove_file(path);
         return None;
     }
     let _ = file.set_modified(SystemTime::now());
-    bytes.truncate(bytes.len() - CHECKSUM);
+    bytes.truncate(bytes.len() - CHECKSUM_LEN);
     Some(bytes.into())
 }
 
-/// Each file's last use, size and path.
-fn stored(top: &Path) -> impl Iterator<Item = (SystemTime, u64, PathBuf)> + use<> {
-    WalkDir::new(top).min_depth(2).into_iter().filter_map(|item| {
-        let item = item.ok().filter(|item| item.file_type().is_file())?;
-        let file = item.metadata().ok()?;
-        Some((file.modified().ok()?, on_disk(file.len()), item.into_path()))
+/// An entry on disk. The least recently used sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CachedFile {
+    last_used: SystemTime,
+    size: u64,
+    path: PathBuf,
+}
+
+/// Every entry. The files that lie in `root` itself are the cache's own.
+fn cached_files(root: &Path) -> impl Iterator<Item = CachedFile> + use<> {
+    WalkDir::new(root).min_depth(2).into_iter().filter_map(|item| {
+        let item = item.ok()?;
+        if !item.file_type().is_file() {
+            return None;
+        }
+        let metadata = item.metadata().ok()?;
+        let last_used = metadata.modified().ok()?;
+        Some(CachedFile { last_used, size: size_on_disk(metadata.len()), path: item.into_path() })
     })
 }
 
-/// Removes the least recently used files until `most` bytes are left, and says how many are.
-fn evict(top: &Path, most: u64) -> u64 {
-    let _ = fs::remove_file(top.join("incoming"));
-    let mut files: Vec<_> = stored(top).collect();
-    let mut used: u64 = files.iter().map(|(_, size, _)| size).sum();
+/// Removes the least recently used files until at most `max_used` bytes are left, and returns how
+/// many are. Empty files, which a crash may leave, always go.
+fn evict(root: &Path, max_used: u64) -> u64 {
+    let _ = fs::remove_file(root.join(INCOMING));
+    let mut files: Vec<_> = cached_files(root).collect();
     files.sort_unstable();
-    for (_, size, path) in files {
-        if (used > most || size == 0) && fs::remove_file(&path).is_ok() {
-            used -= size;
-            let mut around = path.ancestors().skip(1).take_while(|folder| *folder != top);
-            let _ = around.try_for_each(fs::remove_dir);
+    let mut used: u64 = files.iter().map(|file| file.size).sum();
+    for file in files {
+        if (used > max_used || file.size == 0) && fs::remove_file(&file.path).is_ok() {
+            used -= file.size;
+            for folder in file.path.ancestors().skip(1) {
+                if folder == root || fs::remove_dir(folder).is_err() {
+                    break;
+                }
+            }
         }
     }
     used

@@ -12,14 +12,14 @@ pub(super) fn hub_file(endpoint: &str, hash: &str, len: u64) -> u128 {
 }
 
 /// What the Hub answered about `path` at one revision. `topic` is the question.
-pub(super) fn hub_note(endpoint: &str, repo: &Repo, topic: &str, path: &str) -> u128 {
+pub(super) fn hub_metadata(endpoint: &str, repo: &Repo, topic: &str, path: &str) -> u128 {
     let Repo { kind, id, revision } = repo;
     let repo = format!("Repo {{ kind: {kind:?}, id: {id:?}, revision: {revision:?} }}");
     digest(&format!("({endpoint:?}, {repo}, {topic:?}, {path:?})"))
 }
 
 /// A file on a web server, by its `ETag` and `Last-Modified` headers.
-pub(super) fn web_file(url: &str, etag: Option<&str>, modified: Option<&str>, len: u64) -> u128 {
+pub(super) fn http_file(url: &str, etag: Option<&str>, modified: Option<&str>, len: u64) -> u128 {
     let version = format!("Version {{ etag: {etag:?}, modified: {modified:?} }}");
     digest(&format!("(({url:?}, {version}), {len})"))
 }
@@ -47,11 +47,11 @@ mod tests {
         let clips = bucket(&Bucket { scheme: "s3", name: "clips".into() }, &[&address]);
         assert_eq!(hub_file(hub, "0a1b", 7), 0x7ead70611a249465e3e25c7a3db3caaa);
         assert_eq!(
-            hub_note(hub, &repo, "tree", "caf\u{e9} \"x\""),
+            hub_metadata(hub, &repo, "tree", "caf\u{e9} \"x\""),
             0x2612dff929142e5f4d4fa2cfeddb06c6
         );
         assert_eq!(
-            web_file("https://a.test/b.mp4", Some("v1"), None, 7),
+            http_file("https://a.test/b.mp4", Some("v1"), None, 7),
             0xc52121ef2d819a58961e8ce061d88c5d
         );
         assert_eq!(object(clips, "a/b.mp4", "v1", 7), 0xc6e595eab3e4a9954b1956114c08fb3f);

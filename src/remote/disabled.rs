@@ -1,10 +1,9 @@
 //! What stands in for the network in a build without the `remote` feature.
+//!
+//! It exports the functions of `mod.rs`, and each of them refuses its URL.
 
-use super::access::Access;
-use super::entry::{Entry, Served};
-use super::location::{Location, Repo};
-use super::window::Blob;
 use crate::base::{Error, Result};
+use crate::blob::{Access, Blob, Entry, Location, Repo, Served};
 
 fn refuse<T>(location: &Location) -> Result<T> {
     Err(Error::unsupported("URLs need a build with the `remote` feature").in_file(location))
@@ -44,6 +43,7 @@ pub(crate) fn remove(location: &Location, _: &Access) -> Result<()> {
     refuse(location)
 }
 
+/// No upload can be started, so this type has no values.
 pub(crate) enum Upload {}
 
 impl Upload {

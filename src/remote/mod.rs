@@ -1,4 +1,14 @@
 //! The network: the Hub, plain HTTP and object stores, behind one cache of ranges.
+//!
+//! Each kind of URL has a [`Backend`]: `hub`, `http` or `store`. It learns a file's length and
+//! version, and returns a blob whose source is the `RemoteFile` of `file`. That source serves a
+//! read from memory, then from the disk `cache`, and asks the backend's `RangeFetcher` for the
+//! rest, in requests that `range_map` plans. The Hub and HTTP fetch through `download`, `client`
+//! and `retry`; object stores fetch, and `upload`, through the `object_store` crate. All requests
+//! run on the private `runtime`, so every function here blocks.
+//!
+//! A build without the `remote` feature takes `disabled.rs` in place of this file, so the two must
+//! export the same functions.
 
 mod cache;
 mod cache_key;
@@ -8,6 +18,7 @@ mod file;
 mod http;
 mod hub;
 mod range_map;
+mod response;
 mod retry;
 mod runtime;
 mod settings;
@@ -16,40 +27,48 @@ mod upload;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::cache::Cache;
-use self::hub::Hub;
-use self::store::Store;
+use self::http::HttpBackend;
+use self::hub::{HubBackend, HubRevision};
+use self::store::StoreBackend;
 pub(crate) use self::upload::{Upload, remove, rename, write_new};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Blob, Entry, Location, Repo, Served};
 
-fn no_such_file() -> Error {
-    Error::not_found("there is no such file")
+/// One location on one kind of server. The caller names that location in blobs and errors.
+trait Backend {
+    /// The file at this location.
+    fn open(&self) -> Result<Blob>;
+
+    /// As [`open`](Self::open), for a file of a folder that was found before. `listed` is the
+    /// file's entry in that folder's listing, which can save a request.
+    fn open_in_folder(&self, _listed: Option<&Entry>) -> Result<Blob> {
+        self.open()
+    }
+
+    /// This location with its revision pinned, and the file or folder that lies there.
+    fn find(&self) -> Result<(Location, Served)>;
+
+    /// The files under this location, in no order; none if there is no such folder.
+    fn list(&self) -> Result<Vec<Entry>>;
 }
 
-fn changed() -> Error {
-    Error::corrupt("the file changed on the server while it was being read; open it again")
+/// Runs `work` on the backend for `location`, and names `location` in its errors.
+fn with_backend<T>(
+    location: &Location,
+    access: &Access,
+    work: impl FnOnce(&dyn Backend) -> Result<T>,
+) -> Result<T> {
+    locate_errors(location, || match location {
+        Location::Hub { repo, path } => work(&HubBackend::new(repo, path, access)?),
+        Location::Http(url) => work(&HttpBackend::new(url, access)),
+        Location::Store { bucket, key } => work(&StoreBackend::new(bucket, key, access)?),
+        Location::Local(_) | Location::Member { .. } => Err(Error::invalid("this is not a URL")),
+    })
 }
 
-fn network_error(why: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Network, why.into())
-}
-
-/// Runs `work`, and names `location` in its errors.
-fn at<T>(location: &Location, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|error| error.in_file(location))
-}
-
+/// Opens the file at a URL.
 pub(crate) fn open(location: &Location, access: &Access) -> Result<Blob> {
-    let blob = at(location, || match location {
-        Location::Hub { repo, path } => {
-            Hub::new(repo, access)?.open(path)?.1.ok_or_else(hub::no_such_file)
-        }
-        Location::Store { bucket, key } => {
-            Store::new(bucket, access)?.open(key)?.ok_or_else(no_such_file)
-        }
-        _ => http::open(location, access)?
-            .ok_or_else(|| Error::invalid("this is a folder, not a file")),
-    })?;
+    let blob = with_backend(location, access, |backend| backend.open())?;
     Ok(blob.with_name(location.to_string()))
 }
 
@@ -59,58 +78,54 @@ pub(crate) fn open_in_folder(
     listed: Option<&Entry>,
     access: &Access,
 ) -> Result<Blob> {
-    let blob = at(location, || match (location, listed) {
-        (Location::Hub { repo, path }, _) => Hub::new(repo, access)?.open_pinned(path, listed),
-        (Location::Store { bucket, key }, Some(entry)) => {
-            Store::new(bucket, access)?.open_listed(key, entry)
-        }
-        _ => open(location, access),
-    })?;
+    let blob = with_backend(location, access, |backend| backend.open_in_folder(listed))?;
     Ok(blob.with_name(location.to_string()))
 }
 
-/// A hint that a small file is about to be read, if it is there.
-pub(crate) fn look_ahead(location: Location, access: &Access) {
-    if let Location::Hub { repo, path } = location {
-        let _ = Hub::new(&repo, access).and_then(|hub| hub.look_ahead(path));
-    }
-}
-
-/// What lies at a location, and the location with its revision pinned.
+/// The location with its revision pinned, and the file or folder that lies there.
 pub(crate) fn find(location: &Location, access: &Access) -> Result<(Location, Served)> {
-    let (place, served) = at(location, || match location {
-        Location::Hub { repo, path } => {
-            let (repo, served) = Hub::new(repo, access)?.find(path)?;
-            Ok((Location::Hub { repo, path: path.clone() }, served))
-        }
-        Location::Store { bucket, key } => {
-            Ok((location.clone(), Store::new(bucket, access)?.find(key)?))
-        }
-        _ => Ok((
-            location.clone(),
-            http::open(location, access)?.map_or(Served::Folder(None), Served::File),
-        )),
-    })?;
+    let (pinned, served) = with_backend(location, access, |backend| backend.find())?;
     match served {
-        Served::File(blob) => Ok((place, Served::File(blob.with_name(location.to_string())))),
-        folder => Ok((place, folder)),
+        Served::File(blob) => Ok((pinned, Served::File(blob.with_name(location.to_string())))),
+        folder => Ok((pinned, folder)),
     }
 }
 
 /// The files under a folder, in no order; none if there is no such folder.
 pub(crate) fn list(location: &Location, access: &Access) -> Result<Vec<Entry>> {
-    at(location, || match location {
-        Location::Hub { repo, path } => Hub::new(repo, access)?.list(path),
-        Location::Store { bucket, key } => Store::new(bucket, access)?.list(key),
-        _ => {
-            Err(Error::unsupported("a folder cannot be listed over plain HTTP; name a file in it"))
-        }
-    })
+    with_backend(location, access, |backend| backend.list())
 }
 
+/// A hint that a small file is about to be read, if it is there. Only the Hub acts on it.
+pub(crate) fn look_ahead(location: Location, access: &Access) {
+    if let Location::Hub { repo, path } = location
+        && let Ok(hub) = HubRevision::new(&repo, access)
+    {
+        let _ = hub.look_ahead(path);
+    }
+}
+
+/// The commit that a repo's revision names now.
 pub(crate) fn commit_of(repo: &Repo, access: &Access) -> Result<String> {
     if hub::is_commit(&repo.revision) {
         return Ok(repo.revision.clone());
     }
-    Hub::new(repo, access)?.commit()
+    HubRevision::new(repo, access)?.commit()
+}
+
+/// Runs `work`, and names `location` in its errors.
+fn locate_errors<T>(location: &Location, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.in_file(location))
+}
+
+fn no_such_file() -> Error {
+    Error::not_found("there is no such file")
+}
+
+fn file_changed() -> Error {
+    Error::corrupt("the file changed on the server while it was being read; open it again")
+}
+
+fn network_error(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Network, why.into())
 }

@@ -1,7 +1,8 @@
-//! The private runtime, and what the process remembers.
+//! The private runtime that all requests run on, and what the process remembers.
 //!
 //! Callers wait on a condition variable and never enter the runtime, so they may be inside one of
-//! their own. All that changes lives in a [`PerProcess`], so blobs and folders survive `fork`.
+//! their own. Both a task and its caller poll the [`StopFlags`]. All that changes lives in a
+//! [`PerProcess`], so blobs and folders survive `fork`.
 
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -21,36 +22,44 @@ const CANCEL_POLL: Duration = Duration::from_millis(25);
 
 fn runtime() -> Result<&'static Runtime> {
     static RUNTIME: PerProcess<OnceLock<Result<Runtime>>> = PerProcess::new();
-    let runtime = RUNTIME.get(OnceLock::new).get_or_init(|| {
-        let mut builder = Builder::new_multi_thread();
-        builder
-            .worker_threads(cores().min(4))
-            .max_blocking_threads(8)
-            .thread_name("reelset-network");
-        builder
-            .enable_all()
-            .build()
-            .map_err(|error| Error::from(error).during("cannot start the network"))
-    });
-    runtime.as_ref().map_err(Error::clone)
+    RUNTIME.get(OnceLock::new).get_or_init(build_runtime).as_ref().map_err(Error::clone)
 }
 
-/// The flags that end a call.
+fn build_runtime() -> Result<Runtime> {
+    Builder::new_multi_thread()
+        .worker_threads(cores().min(4))
+        .max_blocking_threads(8)
+        .thread_name("reelset-network")
+        .enable_all()
+        .build()
+        .map_err(|error| Error::from(error).during("cannot start the network"))
+}
+
+/// The flags that end a call. The default ones are set only by an interrupt.
 #[derive(Clone, Default)]
-pub(super) struct Stop {
+pub(super) struct StopFlags {
+    /// That of the context which opened the file.
     context: Cancel,
+    /// That of the job which the calling thread works for.
     thread: Option<Cancel>,
+    /// Set when the calling thread is interrupted while it waits, as by Ctrl-C in Python.
     interrupt: Cancel,
 }
 
-impl Stop {
+impl StopFlags {
+    /// The flags for a call on this thread.
     pub(super) fn new(cancel: &Cancel) -> Self {
         let thread = THREAD_CANCEL.with_borrow(Clone::clone);
         Self { context: cancel.clone(), thread, interrupt: Cancel::new() }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        [&self.context, &self.interrupt].into_iter().chain(&self.thread).try_for_each(Cancel::check)
+        self.context.check()?;
+        self.interrupt.check()?;
+        if let Some(thread) = &self.thread {
+            thread.check()?;
+        }
+        Ok(())
     }
 
     /// Drops `work` once a flag is set.
@@ -69,9 +78,9 @@ impl Stop {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let pending = Pending::start(self.clone().guard(work))?;
-        let result = pending.finished(self)?.take();
-        result.unwrap_or_else(|| Err(lost()))
+        let task = NetworkTask::start(self.clone().guard(work))?;
+        let result = task.lock_when_finished(self)?.take();
+        result.unwrap_or_else(|| Err(task_lost()))
     }
 }
 
@@ -79,52 +88,61 @@ impl Stop {
 pub(super) async fn on_disk_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    tokio::task::spawn_blocking(|| catch_bug(work)).await.unwrap_or_else(|_| Err(lost()))
+    tokio::task::spawn_blocking(|| catch_bug(work)).await.unwrap_or_else(|_| Err(task_lost()))
 }
 
-fn lost() -> Error {
+fn task_lost() -> Error {
     network_error("a network task ended without a result")
 }
 
-/// The result of work that goes on whether or not anybody waits.
-pub(super) struct Pending<T>(Arc<(Mutex<Option<Result<T>>>, Condvar)>);
+/// Work on the runtime that goes on whether or not anybody waits. Clones share its result.
+pub(super) struct NetworkTask<T>(Arc<TaskState<T>>);
 
-impl<T> Clone for Pending<T> {
+struct TaskState<T> {
+    result: Mutex<Option<Result<T>>>,
+    finished: Condvar,
+}
+
+impl<T> Clone for NetworkTask<T> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
 }
 
-impl<T: Send + 'static> Pending<T> {
+impl<T: Send + 'static> NetworkTask<T> {
     pub(super) fn start(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<Self> {
-        let pending = Self(Arc::default());
-        let shared = pending.0.clone();
+        let state = Arc::new(TaskState { result: Mutex::new(None), finished: Condvar::new() });
+        let task = Self(state.clone());
         runtime()?.spawn(async move {
             let result = AssertUnwindSafe(work).catch_unwind().await;
-            *lock(&shared.0) = Some(result.unwrap_or_else(|payload| Err(bug(&*payload))));
-            shared.1.notify_all();
+            *lock(&state.result) = Some(result.unwrap_or_else(|payload| Err(bug(&*payload))));
+            state.finished.notify_all();
         });
-        Ok(pending)
+        Ok(task)
     }
 
-    pub(super) fn wait(&self, stop: &Stop) -> Result<T>
+    /// The task's result. A flag of `stop` ends the wait, but not the task.
+    pub(super) fn wait(&self, stop: &StopFlags) -> Result<T>
     where
         T: Clone,
     {
-        self.finished(stop)?.clone().unwrap_or_else(|| Err(lost()))
+        self.lock_when_finished(stop)?.clone().unwrap_or_else(|| Err(task_lost()))
     }
 
-    fn finished(&self, stop: &Stop) -> Result<MutexGuard<'_, Option<Result<T>>>> {
-        let (result, signal) = &*self.0;
+    fn lock_when_finished(&self, stop: &StopFlags) -> Result<MutexGuard<'_, Option<Result<T>>>> {
+        let TaskState { result, finished } = &*self.0;
         loop {
             let waited =
-                signal.wait_timeout_while(lock(result), CANCEL_POLL, |result| result.is_none());
+                finished.wait_timeout_while(lock(result), CANCEL_POLL, |result| result.is_none());
             let (result, _) = waited.unwrap_or_else(PoisonError::into_inner);
             if result.is_some() {
                 return Ok(result);
             }
+            // Asking Python about an interrupt may wait for the GIL, so the lock is freed first.
             drop(result);
-            if THREAD_INTERRUPT.get().is_some_and(|is_interrupted| is_interrupted()) {
+            if let Some(is_interrupted) = THREAD_INTERRUPT.get()
+                && is_interrupted()
+            {
                 stop.interrupt.cancel();
             }
             stop.check()?;
@@ -133,9 +151,10 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 /// The most recently used values of this process, by fingerprint.
-pub(super) struct Memo<T>(WeightedCache<u128, T>);
+pub(super) struct ProcessMemo<T>(WeightedCache<u128, T>);
 
-impl<T: Clone> Memo<T> {
+impl<T: Clone> ProcessMemo<T> {
+    /// `capacity` counts values.
     pub(super) const fn new(capacity: u64) -> Self {
         Self(WeightedCache::new(capacity))
     }
@@ -144,7 +163,7 @@ impl<T: Clone> Memo<T> {
         self.0.get(&key)
     }
 
-    pub(super) fn get_or(&self, key: u128, make: impl FnOnce() -> T) -> T {
+    pub(super) fn get_or_insert(&self, key: u128, make: impl FnOnce() -> T) -> T {
         self.0.get_or_insert(key, 1, make)
     }
 }

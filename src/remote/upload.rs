@@ -1,4 +1,11 @@
 //! Writing to an object store.
+//!
+//! An [`Upload`] fills one part while up to three are in flight, so it holds about 32 MiB. Nothing
+//! shows in the bucket before the commit, and an upload that fails or is dropped is aborted.
+//!
+//! `object_store::buffered::BufWriter` cannot keep that promise. It sends the last parts inside
+//! `shutdown`, after which it cannot be aborted, so a commit that is cancelled would leave them all
+//! in the bucket.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,115 +14,131 @@ use std::time::Duration;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::at;
-use super::runtime::{Pending, Stop};
-use super::store::{Store, explain, path};
+use super::locate_errors;
+use super::runtime::{NetworkTask, StopFlags};
+use super::store::{BucketClient, object_path, store_error};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Location};
 
 /// S3 takes 10,000 parts, so a file may have 83 GB.
 const PART_BYTES: usize = 8 << 20;
-const PARTS_ON_THEIR_WAY: usize = 3;
-const LONGEST_TIDYING: Duration = Duration::from_secs(5);
+const MAX_PARTS_IN_FLIGHT: usize = 3;
+const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An object's path, with a client that can write to it.
+#[derive(Clone)]
+struct WritableObject {
+    client: Arc<dyn ObjectStore>,
+    path: Path,
+}
+
+impl WritableObject {
+    fn new(location: &Location, access: &Access) -> Result<Self> {
+        let Location::Store { bucket, key } = location else {
+            return Err(Error::unsupported("this is not in an object store"));
+        };
+        Ok(Self { client: BucketClient::new(bucket, access)?.writer()?, path: object_path(key)? })
+    }
+}
 
 /// An object that is being written: in one request if it is small, else in parts.
 pub(crate) struct Upload {
-    client: Arc<dyn ObjectStore>,
-    path: Path,
-    stop: Stop,
-    part: Vec<u8>,
+    object: WritableObject,
+    stop: StopFlags,
+    /// The part that is being filled.
+    buffer: Vec<u8>,
+    /// It begins when the object outgrows one part.
     multipart: Option<Box<dyn MultipartUpload>>,
-    sent: VecDeque<Pending<()>>,
+    in_flight: VecDeque<NetworkTask<()>>,
     /// Once a part is lost, nothing may be committed.
     failure: Option<Error>,
 }
 
-fn connect(location: &Location, access: &Access) -> Result<(Arc<dyn ObjectStore>, Path, Stop)> {
-    let Location::Store { bucket, key } = location else {
-        return Err(Error::unsupported("this is not in an object store"));
-    };
-    let store = Store::new(bucket, access)?;
-    Ok((store.writer()?, path(key)?, store.stop()))
-}
-
 impl Upload {
     pub(crate) fn new(location: &Location, access: &Access) -> Result<Self> {
-        let (client, path, stop) = at(location, || connect(location, access))?;
         Ok(Self {
-            client,
-            path,
-            stop,
-            part: Vec::new(),
+            object: locate_errors(location, || WritableObject::new(location, access))?,
+            stop: StopFlags::new(&access.cancel),
+            buffer: Vec::new(),
             multipart: None,
-            sent: VecDeque::new(),
+            in_flight: VecDeque::new(),
             failure: None,
         })
     }
 
     pub(crate) fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            if self.part.len() == PART_BYTES {
-                self.send_part(PARTS_ON_THEIR_WAY - 1)?;
-                self.part.reserve_exact(PART_BYTES);
+            if self.buffer.len() == PART_BYTES {
+                self.flush(MAX_PARTS_IN_FLIGHT - 1)?;
+                self.buffer.reserve_exact(PART_BYTES);
             }
-            let (now, later) = bytes.split_at(bytes.len().min(PART_BYTES - self.part.len()));
-            self.part.extend_from_slice(now);
+            let (now, later) = bytes.split_at(bytes.len().min(PART_BYTES - self.buffer.len()));
+            self.buffer.extend_from_slice(now);
             bytes = later;
         }
         Ok(())
     }
 
-    /// Starts to send what is buffered, then waits until only `left` parts are on their way.
-    fn send_part(&mut self, left: usize) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)?;
-        let mut send = || {
-            let multipart = match &mut self.multipart {
-                Some(multipart) => multipart,
-                None => {
-                    let (client, path) = (self.client.clone(), self.path.clone());
-                    let begin = async move { client.put_multipart(&path).await.map_err(explain) };
-                    self.multipart.insert(self.stop.run(begin)?)
-                }
-            };
-            let part = multipart.put_part(std::mem::take(&mut self.part).into());
-            let part = self.stop.clone().guard(async { part.await.map_err(explain) });
-            self.sent.push_back(Pending::start(part)?);
-            let due = self.sent.len().saturating_sub(left);
-            self.sent.drain(..due).try_for_each(|part| part.wait(&self.stop))
-        };
-        send().inspect_err(|error| self.failure = Some(error.clone()))
-    }
-
+    /// Makes the object appear under its name.
     pub(crate) fn commit(mut self) -> Result<()> {
         if self.multipart.is_some() || self.failure.is_some() {
-            self.send_part(0)?;
+            self.flush(0)?;
         }
         let Some(mut multipart) = self.multipart.take() else {
-            let (client, path) = (self.client.clone(), self.path.clone());
-            let content = PutPayload::from(std::mem::take(&mut self.part));
-            return self
-                .stop
-                .run(async move { client.put(&path, content).await.map(drop).map_err(explain) });
+            let WritableObject { client, path } = self.object.clone();
+            let content = PutPayload::from(std::mem::take(&mut self.buffer));
+            self.stop.run(async move { client.put(&path, content).await.map_err(store_error) })?;
+            return Ok(());
         };
         self.stop.run(async move {
-            let completed = multipart.complete().await;
-            if completed.is_err() {
+            if let Err(error) = multipart.complete().await {
                 abort(multipart).await;
+                return Err(store_error(error));
             }
-            completed.map(drop).map_err(explain)
+            Ok(())
         })
     }
-}
 
-/// A store charges for the parts of an upload until it is aborted.
-async fn abort(mut multipart: Box<dyn MultipartUpload>) {
-    let _ = tokio::time::timeout(LONGEST_TIDYING, multipart.abort()).await;
+    /// Sends the buffer as a part, and waits until at most `max_in_flight` parts are unfinished.
+    /// After one failure, every later call fails with the same error.
+    fn flush(&mut self, max_in_flight: usize) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let result = self.start_part().and_then(|()| self.wait_for_parts(max_in_flight));
+        self.failure = result.clone().err();
+        result
+    }
+
+    fn start_part(&mut self) -> Result<()> {
+        let multipart = match &mut self.multipart {
+            Some(multipart) => multipart,
+            None => {
+                let WritableObject { client, path } = self.object.clone();
+                let begin = async move { client.put_multipart(&path).await.map_err(store_error) };
+                self.multipart.insert(self.stop.run(begin)?)
+            }
+        };
+        let part = multipart.put_part(std::mem::take(&mut self.buffer).into());
+        let part = self.stop.clone().guard(async { part.await.map_err(store_error) });
+        self.in_flight.push_back(NetworkTask::start(part)?);
+        Ok(())
+    }
+
+    fn wait_for_parts(&mut self, max_in_flight: usize) -> Result<()> {
+        let excess = self.in_flight.len().saturating_sub(max_in_flight);
+        for part in self.in_flight.drain(..excess) {
+            part.wait(&self.stop)?;
+        }
+        Ok(())
+    }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(multipart) = self.multipart.take() {
-            let _ = Stop::default().run(async {
+            // The upload's own flags may be why it is dropped.
+            let _ = StopFlags::default().run(async {
                 abort(multipart).await;
                 Ok(())
             });
@@ -123,28 +146,39 @@ impl Drop for Upload {
     }
 }
 
+/// A store charges for the parts of an upload until it is aborted.
+async fn abort(mut multipart: Box<dyn MultipartUpload>) {
+    let _ = tokio::time::timeout(ABORT_TIMEOUT, multipart.abort()).await;
+}
+
+/// Writes an object in one request, or fails with `AlreadyExists`.
 pub(crate) fn write_new(location: &Location, content: &[u8], access: &Access) -> Result<()> {
-    at(location, || {
-        let (client, path, stop) = connect(location, access)?;
+    locate_errors(location, || {
+        let WritableObject { client, path } = WritableObject::new(location, access)?;
         let content = PutPayload::from(content.to_vec());
-        stop.run(async move {
-            client.put_opts(&path, content, PutMode::Create.into()).await.map(drop).map_err(explain)
+        StopFlags::new(&access.cancel).run(async move {
+            client.put_opts(&path, content, PutMode::Create.into()).await.map_err(store_error)?;
+            Ok(())
         })
     })
 }
 
+/// Gives an object another name in its bucket, which the store does by a copy and a delete.
 pub(crate) fn rename(from: &Location, to: &Location, access: &Access) -> Result<()> {
-    at(from, || {
-        let ((client, from, stop), (_, to, _)) = (connect(from, access)?, connect(to, access)?);
-        stop.run(async move { client.rename(&from, &to).await.map_err(explain) })
+    locate_errors(from, || {
+        let from = WritableObject::new(from, access)?;
+        let to = WritableObject::new(to, access)?;
+        StopFlags::new(&access.cancel)
+            .run(async move { from.client.rename(&from.path, &to.path).await.map_err(store_error) })
     })
 }
 
-/// Works after a cancellation too, since that is when a job tidies up.
+/// Removes an object if it is there. It works after a cancellation too, when a job tidies up.
 pub(crate) fn remove(location: &Location, access: &Access) -> Result<()> {
-    at(location, || {
-        let (client, path, _) = connect(location, access)?;
-        match Stop::default().run(async move { client.delete(&path).await.map_err(explain) }) {
+    locate_errors(location, || {
+        let WritableObject { client, path } = WritableObject::new(location, access)?;
+        let delete = async move { client.delete(&path).await.map_err(store_error) };
+        match StopFlags::default().run(delete) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             other => other,
         }

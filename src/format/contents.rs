@@ -16,17 +16,17 @@ use crate::storage::Context;
 use crate::tensor::{Tensor, TensorInfo};
 
 /// The name of an array that has none.
-pub(super) const LONE: &str = "arr_0";
+pub(super) const LONE_NAME: &str = "arr_0";
 
 /// An array that is read when it is asked for.
-pub(super) trait Member: Debug + Send + Sync {
+pub(super) trait LazyArray: Debug + Send + Sync {
     fn info(&self) -> Result<TensorInfo>;
 
     /// All of it, or some rows of its first axis.
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor>;
 }
 
-impl Member for Tensor {
+impl LazyArray for Tensor {
     fn info(&self) -> Result<TensorInfo> {
         Ok(Self::info(self).clone())
     }
@@ -37,7 +37,7 @@ impl Member for Tensor {
 }
 
 /// An array that cannot be read, and does not stand in the way of the others.
-impl Member for Error {
+impl LazyArray for Error {
     fn info(&self) -> Result<TensorInfo> {
         Err(self.clone())
     }
@@ -48,11 +48,11 @@ impl Member for Error {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Contents {
+pub(super) struct FileContents {
     pub(super) context: Context,
     /// The file, as errors name it.
     pub(super) source: Option<String>,
-    pub(super) members: IndexMap<String, Arc<dyn Member>>,
+    pub(super) arrays: IndexMap<String, Arc<dyn LazyArray>>,
     pub(super) configs: HashMap<String, ParameterConfig>,
     pub(super) extras: Extras,
 }
@@ -67,67 +67,71 @@ pub(super) enum Extras {
     /// The `__metadata__` of safetensors.
     Metadata(Map<String, Value>),
     /// A whole msgpack document.
-    Document(Arc<msgpack::Value<Arc<dyn Member>>>),
+    Document(Arc<msgpack::Value<Arc<dyn LazyArray>>>),
     /// The names of an NPZ's members that are not arrays.
     OtherFiles(Vec<String>),
 }
 
-impl Contents {
+impl FileContents {
     pub(super) fn new(context: &Context) -> Self {
         Self { context: context.clone(), ..Self::default() }
     }
 
-    pub(super) fn lone(member: impl Member + 'static, context: &Context) -> Self {
-        let members = IndexMap::from([(LONE.to_owned(), Arc::new(member) as _)]);
-        Self { members, ..Self::new(context) }
+    pub(super) fn lone(array: impl LazyArray + 'static, context: &Context) -> Self {
+        let arrays = IndexMap::from([(LONE_NAME.to_owned(), Arc::new(array) as _)]);
+        Self { arrays, ..Self::new(context) }
     }
 
-    pub(super) fn insert(&mut self, name: String, member: Arc<dyn Member>) -> Result<()> {
-        match self.members.insert_full(name, member) {
+    pub(super) fn insert(&mut self, name: String, array: Arc<dyn LazyArray>) -> Result<()> {
+        match self.arrays.insert_full(name, array) {
             (_, None) => Ok(()),
-            (index, Some(_)) => Err(duplicate(&self.members.keys()[index])),
+            (index, Some(_)) => Err(duplicate_name(&self.arrays.keys()[index])),
         }
     }
 
     pub(super) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.members.keys().map(String::as_str)
+        self.arrays.keys().map(String::as_str)
     }
 
     /// Whether this is one array with no name of its own.
     pub(super) fn is_lone(&self) -> bool {
-        self.members.len() == 1 && self.members.contains_key(LONE)
+        self.arrays.len() == 1 && self.arrays.contains_key(LONE_NAME)
     }
 
-    pub(super) fn member(&self, name: &str) -> Result<&Arc<dyn Member>> {
-        self.in_source(self.members.get(name).ok_or_else(|| {
+    pub(super) fn array(&self, name: &str) -> Result<&Arc<dyn LazyArray>> {
+        self.name_file(self.arrays.get(name).ok_or_else(|| {
             let mut known: Vec<_> = self.names().take(8).map(|name| format!("{name:?}")).collect();
-            known.extend((self.members.len() > known.len()).then(|| "...".to_owned()));
+            known.extend((self.arrays.len() > known.len()).then(|| "...".to_owned()));
             Error::not_found(format!("there is no array {name:?} among [{}]", known.join(", ")))
         }))
     }
 
     pub(super) fn info(&self, name: &str) -> Result<TensorInfo> {
-        self.in_source(self.member(name)?.info().map_err(|error| self.locate_error(name, error)))
+        self.name_file(self.array(name)?.info().map_err(|error| self.locate_error(name, error)))
     }
 
     pub(super) fn load(&self, name: &str, rows: Option<Range<usize>>) -> Result<Tensor> {
         self.context.cancel().check()?;
-        let loaded = self.member(name)?.load(rows, &self.context);
-        self.in_source(loaded.map_err(|error| self.locate_error(name, error)))
+        let loaded = self.array(name)?.load(rows, &self.context);
+        self.name_file(loaded.map_err(|error| self.locate_error(name, error)))
     }
 
     /// Reads one array and hands it to `write`, whose errors then name it.
-    pub(super) fn with<T>(&self, name: &str, write: impl FnOnce(Tensor) -> Result<T>) -> Result<T> {
+    pub(super) fn with_tensor<T>(
+        &self,
+        name: &str,
+        write: impl FnOnce(Tensor) -> Result<T>,
+    ) -> Result<T> {
         write(self.load(name, None)?).map_err(|error| self.locate_error(name, error))
     }
 
-    /// [`with`](Self::with) for formats that have only strings of fixed width.
+    /// [`with_tensor`](Self::with_tensor) for formats that have only strings of fixed width.
     pub(super) fn with_fixed_width(
         &self,
         name: &str,
         write: impl FnOnce(Tensor) -> Result<()>,
     ) -> Result<()> {
-        self.with(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
+        self.with_tensor(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
     }
 
     /// The stored config, fitted to the array as it is, or else a plain one.
@@ -140,7 +144,7 @@ impl Contents {
         })
     }
 
-    pub(super) fn in_source<T>(&self, result: Result<T>) -> Result<T> {
+    pub(super) fn name_file<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| match &self.source {
             Some(source) => error.in_file(source),
             None => error,
@@ -152,7 +156,7 @@ impl Contents {
     }
 }
 
-pub(super) fn duplicate(name: &str) -> Error {
+pub(super) fn duplicate_name(name: &str) -> Error {
     Error::corrupt(format!("duplicate name: {name:?} occurs more than once"))
 }
 

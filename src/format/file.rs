@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::contents::{Contents, Extras, LONE, Member};
+use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
 use super::kind::{Format, Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Cancel, Error, ErrorKind, Result};
@@ -38,7 +38,7 @@ use crate::tensor::{Tensor, TensorInfo};
 /// ```
 #[derive(Clone, Debug)]
 pub struct ArrayFile {
-    pub(super) contents: Contents,
+    pub(super) contents: FileContents,
     format: Option<Format>,
 }
 
@@ -80,14 +80,14 @@ impl ArrayFile {
 
     pub(crate) fn from_folder(folder: &Folder, context: &Context) -> Result<Self> {
         let contents = zarr::open(folder, context).map_err(|error| error.in_file(folder))?;
-        let contents = Contents { source: Some(folder.to_string()), ..contents };
+        let contents = FileContents { source: Some(folder.to_string()), ..contents };
         Ok(Self { contents, format: Some(Format::Zarr) })
     }
 
     /// Opens a file, such as a dataset's cell. The format is known by content.
     pub fn from_blob(file: Blob, context: &Context) -> Result<Self> {
         let (format, contents) = read(&file, context).map_err(|error| file.locate_error(error))?;
-        let contents = Contents { source: file.name().map(str::to_owned), ..contents };
+        let contents = FileContents { source: file.name().map(str::to_owned), ..contents };
         Ok(Self { contents, format: Some(format) })
     }
 
@@ -95,7 +95,7 @@ impl ArrayFile {
     pub fn from_tensors(
         tensors: impl IntoIterator<Item = (impl Into<String>, Tensor)>,
     ) -> Result<Self> {
-        let mut contents = Contents::default();
+        let mut contents = FileContents::default();
         for (name, tensor) in tensors {
             contents.insert(name.into(), Arc::new(tensor))?;
         }
@@ -115,7 +115,7 @@ impl ArrayFile {
         msgpack::contents(members, &Context::new()).map(Self::of)
     }
 
-    fn of(contents: Contents) -> Self {
+    fn of(contents: FileContents) -> Self {
         Self { contents, format: None }
     }
 
@@ -134,7 +134,7 @@ impl ArrayFile {
 
     /// The number of arrays.
     pub fn len(&self) -> usize {
-        self.contents.members.len()
+        self.contents.arrays.len()
     }
 
     /// Whether there are no arrays.
@@ -150,8 +150,8 @@ impl ArrayFile {
     /// The name at a place in that order.
     #[doc(hidden)]
     pub fn name_at(&self, index: usize) -> Result<&str> {
-        let found = self.contents.members.get_index(index).map(|(name, _)| name.as_str());
-        self.contents.in_source(found.ok_or_else(|| {
+        let found = self.contents.arrays.get_index(index).map(|(name, _)| name.as_str());
+        self.contents.name_file(found.ok_or_else(|| {
             Error::out_of_range(format!("index {index} is out of range for {} arrays", self.len()))
         }))
     }
@@ -163,7 +163,7 @@ impl ArrayFile {
             1 => self.name_at(0),
             count => self
                 .contents
-                .in_source(Err(Error::invalid(format!("it holds {count} arrays, not one")))),
+                .name_file(Err(Error::invalid(format!("it holds {count} arrays, not one")))),
         }
     }
 
@@ -189,12 +189,12 @@ impl ArrayFile {
 
     /// One array without its name, as `.npy` holds it, but with its config or attributes.
     pub fn pick(&self, name: &str) -> Result<Self> {
-        let member = self.contents.member(name)?.clone();
+        let member = self.contents.array(name)?.clone();
         let source = self.contents.source.clone();
-        let mut contents = Contents { source, ..Contents::new(&self.contents.context) };
-        contents.insert(LONE.to_owned(), member)?;
+        let mut contents = FileContents { source, ..FileContents::new(&self.contents.context) };
+        contents.insert(LONE_NAME.to_owned(), member)?;
         if let Some(config) = self.contents.configs.get(name) {
-            contents.configs.insert(LONE.to_owned(), config.clone().with_name(LONE));
+            contents.configs.insert(LONE_NAME.to_owned(), config.clone().with_name(LONE_NAME));
         }
         if let Extras::Attributes(all) = &self.contents.extras {
             let path = if self.contents.is_lone() { "" } else { name };
@@ -227,7 +227,7 @@ impl ArrayFile {
                 None => "arrays in memory hold no metadata".to_owned(),
             })),
         };
-        self.contents.in_source(metadata).map(|json| json.to_string())
+        self.contents.name_file(metadata).map(|json| json.to_string())
     }
 
     /// The arrays as parameters, with the configs that the file has. None is read yet.
@@ -244,9 +244,9 @@ impl ArrayFile {
     /// Reads everything: a msgpack document as it is, a lone array by itself, else a map by name.
     pub fn to_document(&self) -> Result<msgpack::Value> {
         use msgpack::Value as V;
-        let load = |member: &Arc<dyn Member>| member.load(None, &self.contents.context);
+        let load = |member: &Arc<dyn LazyArray>| member.load(None, &self.contents.context);
         match &self.contents.extras {
-            Extras::Document(document) => self.contents.in_source(document.try_map(&load)),
+            Extras::Document(document) => self.contents.name_file(document.try_map(&load)),
             _ if self.contents.is_lone() && self.format != Some(Format::Npz) => {
                 self.get_index(0).map(V::Array)
             }
@@ -261,11 +261,11 @@ impl ArrayFile {
 impl From<Tensor> for ArrayFile {
     /// One array with no name.
     fn from(tensor: Tensor) -> Self {
-        Self::of(Contents::lone(tensor, &Context::new()))
+        Self::of(FileContents::lone(tensor, &Context::new()))
     }
 }
 
-fn read(file: &Blob, context: &Context) -> Result<(Format, Contents)> {
+fn read(file: &Blob, context: &Context) -> Result<(Format, FileContents)> {
     let archive = || Folder::archive(file.clone(), context);
     let limits = context.limits();
     let format = match Signature::of(file)?.ok_or_else(|| unknown_format(file))? {
@@ -279,8 +279,8 @@ fn read(file: &Blob, context: &Context) -> Result<(Format, Contents)> {
         }
     };
     let contents = match format {
-        Format::Npy => Contents::lone(npy::open(file, limits)?, context),
-        Format::PaddleParameter => Contents::lone(paddle::open_parameter(file, None)?, context),
+        Format::Npy => FileContents::lone(npy::open(file, limits)?, context),
+        Format::PaddleParameter => FileContents::lone(paddle::open_parameter(file, None)?, context),
         Format::Paddle => paddle::open(&archive()?, context)?,
         Format::Safetensors => safetensors::open(file, context)?,
         _ => match msgpack::open(file, context) {

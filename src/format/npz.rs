@@ -23,11 +23,11 @@ use std::io::{self, Seek, Write};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::contents::{Contents, Extras, Member, duplicate};
+use super::contents::{Extras, FileContents, LazyArray, duplicate_name};
 use super::npy;
 
-use super::stored::Stored;
-use super::zip::{Output, Zip};
+use super::stored::StoredArray;
+use super::zip::{WriteSeek, ZipBuilder};
 use crate::base::{Error, ErrorKind, Limits, Result};
 use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
@@ -39,7 +39,7 @@ const QUICK_TO_CHECK: u64 = 256 << 20;
 
 /// Writes an NPZ one array at a time, holding none of them. Only `finish` makes it readable.
 pub struct Writer<W: Write + Seek> {
-    zip: Zip<W>,
+    zip: ZipBuilder<W>,
     names: HashSet<String>,
     compress: bool,
 }
@@ -47,7 +47,7 @@ pub struct Writer<W: Write + Seek> {
 impl<W: Write + Seek> Writer<W> {
     /// A writer that deflates its members.
     pub fn new(out: W) -> Self {
-        Self { zip: Zip::new(out), names: HashSet::new(), compress: true }
+        Self { zip: ZipBuilder::new(out), names: HashSet::new(), compress: true }
     }
 
     /// Whether the members that follow are deflated, or stored.
@@ -74,7 +74,7 @@ impl<W: Write + Seek> Writer<W> {
     /// Adds an array under a name of its own. A duplicate is an error.
     pub fn insert(&mut self, name: &str, tensor: &Tensor) -> Result<()> {
         if self.names.contains(name) {
-            return Err(Error::invalid(duplicate(name)));
+            return Err(Error::invalid(duplicate_name(name)));
         }
         if name.starts_with(MACOS_FOLDER) {
             return Err(Error::invalid(format!(
@@ -99,7 +99,11 @@ impl<W: Write + Seek> fmt::Debug for Writer<W> {
     }
 }
 
-pub(super) fn write(contents: &Contents, out: &mut dyn Output, compress: bool) -> Result<()> {
+pub(super) fn write(
+    contents: &FileContents,
+    out: &mut dyn WriteSeek,
+    compress: bool,
+) -> Result<()> {
     let mut writer = Writer::new(out).with_compress(compress);
     for name in contents.names() {
         contents.with_fixed_width(name, |tensor| writer.insert(name, &tensor))?;
@@ -108,14 +112,14 @@ pub(super) fn write(contents: &Contents, out: &mut dyn Output, compress: bool) -
 }
 
 #[derive(Debug)]
-struct Zipped {
+struct NpzMember {
     zip: Folder,
     name: String,
     limits: Limits,
 }
 
-impl Zipped {
-    fn open(&self) -> Result<Stored> {
+impl NpzMember {
+    fn open(&self) -> Result<StoredArray> {
         let file = self.zip.open(&self.name)?;
         npy::open(&file, &self.limits).map_err(|error| {
             // A header that makes no sense may be damage, which only the checksum can tell.
@@ -127,7 +131,7 @@ impl Zipped {
     }
 }
 
-impl Member for Zipped {
+impl LazyArray for NpzMember {
     fn info(&self) -> Result<TensorInfo> {
         Ok(self.open()?.info)
     }
@@ -137,12 +141,12 @@ impl Member for Zipped {
     }
 }
 
-pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
+pub(super) fn open(zip: &Folder, context: &Context) -> Result<FileContents> {
     let entries = zip.list_in_stored_order()?;
     if let Some(name) = zip.repeated_names().first() {
-        return Err(duplicate(name));
+        return Err(duplicate_name(name));
     }
-    let (mut contents, mut others) = (Contents::new(context), Vec::new());
+    let (mut contents, mut others) = (FileContents::new(context), Vec::new());
     for entry in entries {
         let stored = zip.stored_name(&entry.name);
         let name = match stored.strip_suffix(".npy") {
@@ -154,17 +158,17 @@ pub(super) fn open(zip: &Folder, context: &Context) -> Result<Contents> {
                 continue;
             }
         };
-        let member = Zipped { zip: zip.clone(), name: entry.name, limits: *context.limits() };
+        let member = NpzMember { zip: zip.clone(), name: entry.name, limits: *context.limits() };
         contents.insert(name, Arc::new(member))?;
     }
-    if contents.members.is_empty() && !others.is_empty() {
+    if contents.arrays.is_empty() && !others.is_empty() {
         return Err(match others.iter().any(|name| name.ends_with(".pkl")) {
             true => pickle_refusal(),
             false => Error::corrupt("the zip holds neither .npy files nor a Zarr store"),
         });
     }
     if contents.names().all(|name| number(name).is_some()) {
-        contents.members.sort_by_cached_key(|name, _| number(name));
+        contents.arrays.sort_by_cached_key(|name, _| number(name));
     }
     contents.extras = Extras::OtherFiles(others);
     Ok(contents)

@@ -20,8 +20,8 @@ use std::sync::Arc;
 use bytes::Buf;
 use flate2::write::GzEncoder;
 
-use super::contents::{Contents, check_path_name, duplicate};
-use super::stored::{Stored, cut_short};
+use super::contents::{FileContents, check_path_name, duplicate_name};
+use super::stored::{StoredArray, cut_short};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::parameters::ParameterConfig;
@@ -71,7 +71,7 @@ pub(super) fn starts_parameter(mut head: &[u8], file_len: u64) -> bool {
 }
 
 /// Checks the header, against the config too if there is one.
-pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> Result<Stored> {
+pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> Result<StoredArray> {
     if file.len() < HEADER_LEN {
         return Err(cut_short("a parameter's header", HEADER_LEN, file.len()));
     }
@@ -96,12 +96,12 @@ pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> R
             return Err(Error::corrupt(why));
         }
     };
-    Stored::new(info, Order::C, file.slice(HEADER_LEN..file.len())?)
+    StoredArray::new(info, Order::C, file.slice(HEADER_LEN..file.len())?)
 }
 
-pub(super) fn open(tar: &Folder, context: &Context) -> Result<Contents> {
+pub(super) fn open(tar: &Folder, context: &Context) -> Result<FileContents> {
     if let Some(name) = tar.repeated_names().first() {
-        return Err(duplicate(name));
+        return Err(duplicate_name(name));
     }
     let mut names = Vec::new();
     for entry in tar.list_in_stored_order()? {
@@ -113,7 +113,7 @@ pub(super) fn open(tar: &Folder, context: &Context) -> Result<Contents> {
     let half_a_pair = |missing: String| {
         Error::corrupt(format!("the tar is incomplete or cut short: {missing:?} is missing"))
     };
-    let (mut contents, mut paired) = (Contents::new(context), HashSet::new());
+    let (mut contents, mut paired) = (FileContents::new(context), HashSet::new());
     for member in &names {
         let Some(stem) = member.strip_suffix(CONFIG_SUFFIX) else { continue };
         // A parameter's own name may end like a config's.
@@ -124,8 +124,8 @@ pub(super) fn open(tar: &Folder, context: &Context) -> Result<Contents> {
         context.limits().check(Limit::HeaderBytes, message.len(), "a config's size")?;
         let config = ParameterConfig::from_protobuf(&message.read_all()?);
         let config = config.map_err(|error| error.during(member))?;
-        if contents.members.contains_key(config.name()) {
-            return Err(duplicate(config.name()));
+        if contents.arrays.contains_key(config.name()) {
+            return Err(duplicate_name(config.name()));
         }
         let values = tar.try_open(stem)?.ok_or_else(|| half_a_pair(stem.to_owned()))?;
         let values = open_parameter(&values, Some(&config)).map_err(|error| error.during(stem))?;
@@ -139,7 +139,7 @@ pub(super) fn open(tar: &Folder, context: &Context) -> Result<Contents> {
     }
 }
 
-pub(super) fn write(contents: &Contents, out: &mut dyn Write, gzip: bool) -> Result<()> {
+pub(super) fn write(contents: &FileContents, out: &mut dyn Write, gzip: bool) -> Result<()> {
     if gzip {
         let mut encoder = GzEncoder::new(out, flate2::Compression::default());
         write(contents, &mut encoder, false)?;
@@ -148,7 +148,7 @@ pub(super) fn write(contents: &Contents, out: &mut dyn Write, gzip: bool) -> Res
     let mut tar = tar::Builder::new(out);
     for name in contents.names() {
         let message = contents.config(name)?.to_protobuf();
-        contents.with(name, |tensor| {
+        contents.with_tensor(name, |tensor| {
             let values = as_float32(&tensor)?;
             check_writable(name, &tensor)?;
             append(&mut tar, name, &header(&values), values.data())?;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value, json};
 
-use super::contents::{Contents, Extras, Member};
-use super::stored::{Stored, cut_short};
+use super::contents::{Extras, FileContents, LazyArray};
+use super::stored::{StoredArray, cut_short};
 use crate::base::{Error, ErrorKind, Limit, Result};
 use crate::blob::Blob;
 use crate::parameters::ParameterConfig;
@@ -42,9 +42,9 @@ static TYPES: [(&str, DType); 14] = [
     ("C64", DType::C64),
 ];
 
-pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
+pub(super) fn open(file: &Blob, context: &Context) -> Result<FileContents> {
     let (entries, data) = read_header(file, context)?;
-    let mut contents = Contents::new(context);
+    let mut contents = FileContents::new(context);
     let (mut metadata, mut spans) = (Map::new(), Vec::new());
     for (name, entry) in entries {
         if name == METADATA {
@@ -63,7 +63,7 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
                 Error::corrupt(format!("the parameters' configs are damaged: {why}"))
             })?;
         // Another tool may have kept the metadata while it added or removed tensors.
-        let mut unlisted = std::mem::take(&mut contents.members);
+        let mut unlisted = std::mem::take(&mut contents.arrays);
         for config in configs {
             if let Some(member) = unlisted.get(config.name()) {
                 contents.insert(config.name().to_owned(), member.clone())?;
@@ -71,7 +71,7 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
             }
         }
         unlisted.retain(|name, _| !contents.configs.contains_key(name));
-        contents.members.extend(unlisted);
+        contents.arrays.extend(unlisted);
     }
     contents.extras = Extras::Metadata(metadata);
     Ok(contents)
@@ -121,7 +121,7 @@ impl<'de> Visitor<'de> for Entries {
     }
 }
 
-fn read_entry(entry: &Value, data: &Blob) -> Result<([u64; 2], Arc<dyn Member>)> {
+fn read_entry(entry: &Value, data: &Blob) -> Result<([u64; 2], Arc<dyn LazyArray>)> {
     let offsets = &entry["data_offsets"];
     let span = serde_json::from_value::<[u64; 2]>(offsets.clone()).ok().filter(|s| s[0] <= s[1]);
     let span = span.ok_or_else(|| Error::corrupt(format!("the offsets {offsets} are no range")))?;
@@ -133,7 +133,7 @@ fn read_entry(entry: &Value, data: &Blob) -> Result<([u64; 2], Arc<dyn Member>)>
         return Ok((span, Arc::new(Error::unsupported(why))));
     };
     let info = TensorInfo::new(dtype.clone(), sizes_from_json(&entry["shape"])?)?;
-    Ok((span, Arc::new(Stored::new(info, Order::C, data.slice(span[0]..span[1])?)?)))
+    Ok((span, Arc::new(StoredArray::new(info, Order::C, data.slice(span[0]..span[1])?)?)))
 }
 
 /// Every byte belongs to exactly one tensor, so that nothing can hide in the file.
@@ -152,7 +152,7 @@ fn check_tiling(mut spans: Vec<[u64; 2]>, len: u64) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn write(contents: &Contents, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write(contents: &FileContents, out: &mut dyn Write) -> Result<()> {
     let configs: Vec<_> =
         contents.names().map(|name| contents.config(name)).collect::<Result<_>>()?;
     let mut metadata = match &contents.extras {
@@ -188,7 +188,8 @@ pub(super) fn write(contents: &Contents, out: &mut dyn Write) -> Result<()> {
     out.write_all(&(header.len() as u64).to_le_bytes())?;
     out.write_all(&header)?;
     in_data_order.iter().try_for_each(|config| {
-        contents.with(config.name(), |tensor| Ok(out.write_all(tensor.to_standard()?.data())?))
+        contents
+            .with_tensor(config.name(), |tensor| Ok(out.write_all(tensor.to_standard()?.data())?))
     })
 }
 

@@ -3,10 +3,10 @@
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use super::contents::{Contents, Extras, LONE};
+use super::contents::{Extras, FileContents, LONE_NAME};
 use super::file::ArrayFile;
 use super::kind::Format;
-use super::zip::Output;
+use super::zip::WriteSeek;
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Error, Result};
 use crate::blob::{is_url, location, redacted};
@@ -128,24 +128,24 @@ impl ArrayFile {
 }
 
 fn write(
-    contents: &Contents,
-    out: &mut dyn Output,
+    contents: &FileContents,
+    out: &mut dyn WriteSeek,
     format: Format,
     options: &SaveOptions,
 ) -> Result<()> {
     match format {
         Format::Npy => {
             require_lone(contents, format)?;
-            contents.with_fixed_width(LONE, |tensor| npy::write(out, &tensor))
+            contents.with_fixed_width(LONE_NAME, |tensor| npy::write(out, &tensor))
         }
         Format::PaddleParameter => {
             require_lone(contents, format)?;
-            if !matches!(contents.info(LONE)?.shape(), [1, _]) {
+            if !matches!(contents.info(LONE_NAME)?.shape(), [1, _]) {
                 let why =
                     "a parameter by itself has the shape (1, size), so this one would be lost";
                 return Err(Error::invalid(why));
             }
-            contents.with(LONE, |tensor| paddle::write_parameter(out, &tensor))
+            contents.with_tensor(LONE_NAME, |tensor| paddle::write_parameter(out, &tensor))
         }
         Format::Npz => npz::write(contents, out, options.compress),
         Format::Msgpack => msgpack::write_contents(contents, out),
@@ -155,10 +155,10 @@ fn write(
     }
 }
 
-fn require_lone(contents: &Contents, format: Format) -> Result<()> {
-    let loss = match contents.members.len() {
+fn require_lone(contents: &FileContents, format: Format) -> Result<()> {
+    let loss = match contents.arrays.len() {
         _ if contents.is_lone() => return Ok(()),
-        1 => format!("so the name {:?} would be lost", contents.members.keys()[0]),
+        1 => format!("so the name {:?} would be lost", contents.arrays.keys()[0]),
         count => format!("not {count}"),
     };
     Err(Error::invalid(format!(
@@ -173,7 +173,7 @@ fn upload(file: &mut std::fs::File, location: &str, context: &Context) -> Result
     output.commit()
 }
 
-fn notes(contents: &Contents, format: Format) -> Result<SaveReport> {
+fn notes(contents: &FileContents, format: Format) -> Result<SaveReport> {
     let infos: Vec<TensorInfo> =
         contents.names().map(|name| contents.info(name)).collect::<Result<_>>()?;
     let named = |is_changed: fn(&DType) -> bool| -> Vec<&str> {

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
-use super::contents::Member;
+use super::contents::LazyArray;
 use crate::base::{Error, Limits, Result, zeroed};
 use crate::blob::Blob;
 use crate::storage::Context;
@@ -13,13 +13,13 @@ use crate::tensor::{Order, Tensor, TensorInfo};
 const GAP_WORTH_SKIPPING: usize = 512;
 
 #[derive(Clone, Debug)]
-pub(super) struct Stored {
+pub(super) struct StoredArray {
     pub(super) info: TensorInfo,
     order: Order,
     data: Blob,
 }
 
-impl Stored {
+impl StoredArray {
     pub(super) fn new(info: TensorInfo, order: Order, data: Blob) -> Result<Self> {
         info.check_data(data.len())?;
         Ok(Self { info, order, data })
@@ -59,7 +59,7 @@ impl Stored {
     }
 }
 
-impl Member for Stored {
+impl LazyArray for StoredArray {
     fn info(&self) -> Result<TensorInfo> {
         Ok(self.info.clone())
     }

@@ -12,21 +12,21 @@ use crate::base::{Cancel, Error, ErrorKind, Result};
 const LARGE_FROM: u64 = 0xF000_0000;
 
 /// One type for every stream, so that the writers are compiled once.
-pub(super) trait Output: Write + Seek + Send {}
+pub(super) trait WriteSeek: Write + Seek + Send {}
 
-impl<T: Write + Seek + Send> Output for T {}
+impl<T: Write + Seek + Send> WriteSeek for T {}
 
 /// A zip that is completed only by [`finish`](Self::finish).
 ///
 /// The crate's writer completes itself when it is dropped, which would make a part look whole, and
 /// prints to stderr if that fails. So its stream is cut off first.
-pub(super) struct Zip<W: Write + Seek> {
+pub(super) struct ZipBuilder<W: Write + Seek> {
     /// Declared before the writer, so that it is dropped before it.
     cutter: Cutter,
     writer: ZipWriter<Stream<W>>,
 }
 
-impl<W: Write + Seek> Zip<W> {
+impl<W: Write + Seek> ZipBuilder<W> {
     pub(super) fn new(out: W) -> Self {
         let cut = Cancel::new();
         let stream = Stream { out, cut: cut.clone(), position: 0, end: 0 };

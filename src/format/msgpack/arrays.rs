@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use super::value::{Value, lookup};
 use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
-use crate::format::stored::Stored;
+use crate::format::stored::StoredArray;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, pickle_refusal, sizes_from_json};
 
 /// Longer text than this is not a complex number.
@@ -28,7 +28,7 @@ pub(super) fn recognise<A>(
     entries: &[(Value<A>, Value<A>)],
     data: &Blob,
     limits: &Limits,
-) -> Result<Option<Value<Stored>>> {
+) -> Result<Option<Value<StoredArray>>> {
     let field = |key| lookup(entries, key);
     // Python goes by keys that are bytes. Text keys are also what people's own maps have, so they
     // count only if all else fits.
@@ -63,8 +63,11 @@ pub(super) fn recognise<A>(
         }
         dtype => dtype?,
     };
-    let stored =
-        Stored::new(TensorInfo::new(dtype, sizes_from_json(&shape)?)?, Order::C, data.clone())?;
+    let stored = StoredArray::new(
+        TensorInfo::new(dtype, sizes_from_json(&shape)?)?,
+        Order::C,
+        data.clone(),
+    )?;
     Ok(Some(if is_array { Value::Array(stored) } else { Value::Scalar(stored) }))
 }
 

@@ -35,7 +35,7 @@ pub use arrays::Layout;
 pub use value::Value;
 pub use write::write;
 
-use super::contents::{Contents, Extras, Member};
+use super::contents::{Extras, FileContents, LazyArray};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
@@ -60,13 +60,16 @@ pub fn from_slice<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     T::deserialize(&mut deserializer).map_err(Error::corrupt)
 }
 
-pub(super) fn open(file: &Blob, context: &Context) -> Result<Contents> {
+pub(super) fn open(file: &Blob, context: &Context) -> Result<FileContents> {
     let document = read::parse(file, context.limits())?;
     contents(document.try_map(&|stored| Ok(Arc::new(stored.clone()) as _))?, context)
 }
 
-pub(super) fn contents(document: Value<Arc<dyn Member>>, context: &Context) -> Result<Contents> {
-    let (mut contents, mut name_bytes) = (Contents::new(context), 0);
+pub(super) fn contents(
+    document: Value<Arc<dyn LazyArray>>,
+    context: &Context,
+) -> Result<FileContents> {
+    let (mut contents, mut name_bytes) = (FileContents::new(context), 0);
     document.visit_leaves(&mut Vec::new(), &mut |path, leaf| {
         // One long key is part of the name of every value below it.
         name_bytes += path.iter().map(|part| part.len() as u64).sum::<u64>();
@@ -83,15 +86,16 @@ pub(super) fn contents(document: Value<Arc<dyn Member>>, context: &Context) -> R
 }
 
 /// Writes one array at a time: by itself if it has no name, else in a flat map.
-pub(super) fn write_contents(contents: &Contents, out: &mut dyn Write) -> Result<()> {
+pub(super) fn write_contents(contents: &FileContents, out: &mut dyn Write) -> Result<()> {
     let context = &contents.context;
     if let Extras::Document(document) = &contents.extras {
-        let load =
-            |member: &Arc<dyn Member>| member.load(None, context)?.to_fixed_width(context.limits());
+        let load = |member: &Arc<dyn LazyArray>| {
+            member.load(None, context)?.to_fixed_width(context.limits())
+        };
         return write(out, &document.try_map(&load)?, Layout::Current);
     }
     if !contents.is_lone() {
-        write::map_header(out, contents.members.len())?;
+        write::map_header(out, contents.arrays.len())?;
     }
     for name in contents.names() {
         if !contents.is_lone() {

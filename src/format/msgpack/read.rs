@@ -9,11 +9,11 @@ use super::arrays::recognise;
 use super::value::Value;
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, BlobReader};
-use crate::format::stored::{Stored, cut_short, read_exactly};
+use crate::format::stored::{StoredArray, cut_short, read_exactly};
 
 const BUFFER: u64 = 8 << 10;
 
-type Node = Value<Stored>;
+type Node = Value<StoredArray>;
 
 pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<Node> {
     let input = BufReader::with_capacity(file.len().min(BUFFER) as usize, file.reader());

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use num_complex::Complex;
 
 use crate::base::Result;
-use crate::format::contents::LONE;
+use crate::format::contents::LONE_NAME;
 use crate::tensor::Tensor;
 
 /// Any msgpack value, with arrays recognised wherever they are nested. All else passes through.
@@ -148,7 +148,7 @@ pub(super) fn lookup<'a, A>(
 }
 
 pub(super) fn name_of(path: &[String]) -> String {
-    if path.is_empty() { LONE.to_owned() } else { path.join("/") }
+    if path.is_empty() { LONE_NAME.to_owned() } else { path.join("/") }
 }
 
 pub(super) fn complex_tensor(re: f64, im: f64) -> Tensor {

@@ -19,7 +19,7 @@ use std::io::{Read, Write};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::stored::{Stored, read_exactly};
+use super::stored::{StoredArray, read_exactly};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::tensor::{DType, Order, Tensor, TensorInfo, shape_text, sizes_from_json};
@@ -66,11 +66,11 @@ pub(crate) fn header(info: &TensorInfo, order: Order) -> Result<Vec<u8>> {
 }
 
 /// Reads the header alone.
-pub(super) fn open(file: &Blob, limits: &Limits) -> Result<Stored> {
+pub(super) fn open(file: &Blob, limits: &Limits) -> Result<StoredArray> {
     let head = file.head(FIRST_READ)?;
     let rest = file.slice(head.len() as u64..file.len())?.reader();
     let Header { info, order, len } = Header::read(&mut head.chain(rest), file.len(), limits)?;
-    Stored::new(info, order, file.slice(len..file.len())?)
+    StoredArray::new(info, order, file.slice(len..file.len())?)
 }
 
 pub(crate) struct Header {

@@ -11,14 +11,14 @@ use super::options::Options;
 use super::store::is_store;
 use super::write::write_store;
 use crate::base::{Error, ErrorKind, Result, lock, try_map};
-use crate::format::contents::Contents;
+use crate::format::contents::FileContents;
 use crate::storage::{Destination, Folder, scratch_folder, sync_folder};
 
 /// Files written at once. They mostly wait, for the disk or the network.
 const WRITERS: usize = 8;
 
 pub(crate) fn write_folder(
-    contents: &Contents,
+    contents: &FileContents,
     location: &str,
     options: &Options,
     overwrite: bool,
@@ -78,7 +78,7 @@ fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// An object store cannot rename, so the key that makes the store readable is written last.
-fn upload(contents: &Contents, destination: &Destination, options: &Options) -> Result<()> {
+fn upload(contents: &FileContents, destination: &Destination, options: &Options) -> Result<()> {
     if !destination.list()?.is_empty() {
         let why = "there are files there already, and an object store cannot replace them at once";
         return Err(Error::new(ErrorKind::AlreadyExists, why));

@@ -4,10 +4,10 @@
 
 use std::ops::Range;
 
-use super::metadata::Metadata;
+use super::metadata::ArrayMetadata;
 use crate::tensor::{Order, for_each_offset, strides};
 
-pub(super) struct Grid {
+pub(super) struct ChunkGrid {
     region: Vec<Range<usize>>,
     chunk: Vec<usize>,
     region_strides: Vec<usize>,
@@ -19,17 +19,17 @@ pub(super) struct Grid {
 }
 
 /// What a chunk and the region have in common.
-pub(super) struct Overlap<'a> {
-    grid: &'a Grid,
+pub(super) struct ChunkOverlap<'a> {
+    grid: &'a ChunkGrid,
     shape: Vec<usize>,
     in_chunk: usize,
     /// The offset of its first element within the region.
     pub(super) in_region: usize,
 }
 
-impl Grid {
+impl ChunkGrid {
     /// The grid over some rows of an array that is not empty, or over all of it.
-    pub(super) fn new(metadata: &Metadata, rows: Option<Range<usize>>) -> Self {
+    pub(super) fn new(metadata: &ArrayMetadata, rows: Option<Range<usize>>) -> Self {
         let mut region: Vec<_> = metadata.array.shape().iter().map(|len| 0..*len).collect();
         let mut chunk = metadata.chunk.shape().to_vec();
         match (region.first_mut(), rows) {
@@ -97,8 +97,8 @@ impl Grid {
         rows.step_by(step).map(|row| start(row) * self.region_strides[0]).collect()
     }
 
-    pub(super) fn overlap(&self, index: &[usize]) -> Overlap<'_> {
-        let mut overlap = Overlap { grid: self, shape: Vec::new(), in_chunk: 0, in_region: 0 };
+    pub(super) fn overlap(&self, index: &[usize]) -> ChunkOverlap<'_> {
+        let mut overlap = ChunkOverlap { grid: self, shape: Vec::new(), in_chunk: 0, in_region: 0 };
         for (axis, region) in self.region.iter().enumerate() {
             let first = index[axis] * self.chunk[axis];
             let start = first.max(region.start);
@@ -110,7 +110,7 @@ impl Grid {
     }
 }
 
-impl Overlap<'_> {
+impl ChunkOverlap<'_> {
     /// The last axes that are contiguous on both sides make one run: the others, and its length.
     fn split(&self) -> (usize, usize) {
         let (mut outer, mut run) = (self.shape.len(), 1);

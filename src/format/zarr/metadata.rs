@@ -16,7 +16,7 @@ pub(super) const GROUP: &str = ".zgroup";
 pub(super) const ATTRIBUTES: &str = ".zattrs";
 
 #[derive(Debug)]
-pub(super) struct Metadata {
+pub(super) struct ArrayMetadata {
     pub(super) array: TensorInfo,
     pub(super) chunk: TensorInfo,
     pub(super) order: Order,
@@ -53,7 +53,7 @@ pub(super) fn check_version(metadata: &Value) -> Result<()> {
     }
 }
 
-impl Metadata {
+impl ArrayMetadata {
     pub(super) fn parse(json: &Value, limits: &Limits) -> Result<Self> {
         check_version(json)?;
         let wrong = |key: &str| Error::corrupt(format!("{ARRAY} cannot have {key} {}", json[key]));

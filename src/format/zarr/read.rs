@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use super::fill;
-use super::grid::{Grid, Overlap};
-use super::metadata::Metadata;
+use super::grid::{ChunkGrid, ChunkOverlap};
+use super::metadata::ArrayMetadata;
 use crate::base::{Error, Limit, Result, cores, lock, try_map};
 use crate::blob::Blob;
-use crate::format::contents::Member;
+use crate::format::contents::LazyArray;
 use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, repeat_item};
 
@@ -23,16 +23,16 @@ const PARALLEL_FROM: usize = 1 << 18;
 #[derive(Debug)]
 pub(super) struct Array {
     pub(super) folder: Folder,
-    pub(super) metadata: Metadata,
+    pub(super) metadata: ArrayMetadata,
 }
 
-impl Member for Array {
+impl LazyArray for Array {
     fn info(&self) -> Result<TensorInfo> {
         Ok(self.metadata.array.clone())
     }
 
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {
-        let Metadata { array, chunk, order, fill_value, .. } = &self.metadata;
+        let ArrayMetadata { array, chunk, order, fill_value, .. } = &self.metadata;
         let limits = context.limits();
         let pipeline = self.metadata.pipeline()?;
         let info = rows.as_ref().map_or_else(|| Ok(array.clone()), |rows| array.rows(rows))?;
@@ -42,7 +42,7 @@ impl Member for Array {
         }
         chunk.check(limits).map_err(|error| error.during("one chunk"))?;
         let (fill, grid) =
-            (fill::parse(fill_value, info.dtype())?, Grid::new(&self.metadata, rows));
+            (fill::parse(fill_value, info.dtype())?, ChunkGrid::new(&self.metadata, rows));
         let most = pipeline.max_stored_size(chunk).min(limits.get(Limit::InflatedBytes));
         let read = |file: Blob| match file.len() {
             len if len <= most => file.read_all(),
@@ -87,11 +87,11 @@ impl Array {
     /// Has `put` write each stored chunk into `out`, which holds `width` units an element.
     fn fill_in<T: Send>(
         &self,
-        grid: &Grid,
+        grid: &ChunkGrid,
         mut out: &mut [T],
         width: usize,
         context: &Context,
-        put: impl Fn(Blob, &Overlap<'_>, Place<'_, T>) -> Result<()> + Sync,
+        put: impl Fn(Blob, &ChunkOverlap<'_>, Place<'_, T>) -> Result<()> + Sync,
     ) -> Result<()> {
         let threads = match self.folder.is_remote() {
             true => REMOTE_THREADS,
@@ -125,7 +125,12 @@ impl Array {
     }
 }
 
-fn copy<T: Clone>(chunk: &[T], overlap: &Overlap<'_>, width: usize, out: &mut [T]) -> Result<()> {
+fn copy<T: Clone>(
+    chunk: &[T],
+    overlap: &ChunkOverlap<'_>,
+    width: usize,
+    out: &mut [T],
+) -> Result<()> {
     overlap.for_each_run(width, |from, to| out[to].clone_from_slice(&chunk[from]));
     Ok(())
 }

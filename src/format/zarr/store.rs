@@ -7,11 +7,11 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::metadata::{
-    ARRAY, ATTRIBUTES, GROUP, Metadata, check_version, is_version_3, parse_json,
+    ARRAY, ATTRIBUTES, ArrayMetadata, GROUP, check_version, is_version_3, parse_json,
 };
 use super::read::{Array, REMOTE_THREADS};
 use crate::base::{Error, ErrorKind, Limit, Result, try_map};
-use crate::format::contents::{Contents, Extras, LONE, Member};
+use crate::format::contents::{Extras, FileContents, LONE_NAME, LazyArray};
 use crate::storage::{Context, Folder, Found};
 
 /// Every other metadata file in one, which spares a listing.
@@ -61,19 +61,19 @@ pub(crate) fn find_over_http(location: &str, why: &Error, context: &Context) -> 
     None
 }
 
-pub(crate) fn open(folder: &Folder, context: &Context) -> Result<Contents> {
-    let mut contents = Contents::new(context);
+pub(crate) fn open(folder: &Folder, context: &Context) -> Result<FileContents> {
+    let mut contents = FileContents::new(context);
     let mut attributes = IndexMap::new();
     for (key, text) in metadata_files(folder, context)? {
         let (path, name) = key.rsplit_once('/').unwrap_or(("", &key));
         if name == ARRAY {
-            let metadata =
-                parse_json(&text, ARRAY).and_then(|json| Metadata::parse(&json, context.limits()));
-            let member: Arc<dyn Member> = match metadata {
+            let metadata = parse_json(&text, ARRAY)
+                .and_then(|json| ArrayMetadata::parse(&json, context.limits()));
+            let member: Arc<dyn LazyArray> = match metadata {
                 Ok(metadata) => Arc::new(Array { folder: folder.subfolder(path), metadata }),
                 Err(error) => Arc::new(error),
             };
-            contents.insert(if path.is_empty() { LONE } else { path }.to_owned(), member)?;
+            contents.insert(if path.is_empty() { LONE_NAME } else { path }.to_owned(), member)?;
         } else if text.iter().filter(|byte| !byte.is_ascii_whitespace()).ne(b"{}") {
             attributes.insert(path.to_owned(), text);
         }

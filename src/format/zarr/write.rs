@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 
 use super::codec::{check_options, find_codec};
 use super::fill;
-use super::grid::{Grid, Overlap};
-use super::metadata::{ARRAY, ATTRIBUTES, GROUP, Metadata};
+use super::grid::{ChunkGrid, ChunkOverlap};
+use super::metadata::{ARRAY, ATTRIBUTES, ArrayMetadata, GROUP};
 use super::options::Options;
 use super::pipeline::Pipeline;
 use super::read::repeat_start;
 use crate::base::{Error, ErrorKind, Limits, Result, cores, lock, try_map};
-use crate::format::contents::{Contents, Extras, LONE, check_path_name};
-use crate::format::zip::{Output, Zip};
+use crate::format::contents::{Extras, FileContents, LONE_NAME, check_path_name};
+use crate::format::zip::{WriteSeek, ZipBuilder};
 use crate::storage::Context;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
 
@@ -30,11 +30,11 @@ const CHUNKS_A_ROUND: usize = 8;
 pub(super) type Put<'a> = &'a (dyn Fn(Vec<(String, Bytes)>) -> Result<()> + Sync);
 
 pub(crate) fn write_zip(
-    contents: &Contents,
-    out: &mut dyn Output,
+    contents: &FileContents,
+    out: &mut dyn WriteSeek,
     options: &Options,
 ) -> Result<()> {
-    let zip = Mutex::new(Zip::new(out));
+    let zip = Mutex::new(ZipBuilder::new(out));
     write_store(contents, options, &|keys| {
         keys.iter().try_for_each(|(key, bytes)| lock(&zip).add(key, &[bytes], false))
     })?;
@@ -42,7 +42,7 @@ pub(crate) fn write_zip(
     zip.finish().map(drop)
 }
 
-pub(super) fn write_store(contents: &Contents, options: &Options, put: Put<'_>) -> Result<()> {
+pub(super) fn write_store(contents: &FileContents, options: &Options, put: Put<'_>) -> Result<()> {
     let configs = options.filters.iter().chain(Some(&options.compressor).filter(|c| !c.is_null()));
     configs.into_iter().try_for_each(check_options)?;
     let attributes = match &contents.extras {
@@ -59,9 +59,10 @@ pub(super) fn write_store(contents: &Contents, options: &Options, put: Put<'_>) 
     };
     put(attributes.iter().map(|(path, text)| (key(path, ATTRIBUTES), (*text).clone())).collect())?;
     for name in contents.names() {
-        let prefix = if is_at_top && name == LONE { String::new() } else { key(name, "") };
-        contents
-            .with(name, |tensor| write_array(&tensor, &prefix, options, &contents.context, put))?;
+        let prefix = if is_at_top && name == LONE_NAME { String::new() } else { key(name, "") };
+        contents.with_tensor(name, |tensor| {
+            write_array(&tensor, &prefix, options, &contents.context, put)
+        })?;
     }
     let group = Bytes::from(json!({"zarr_format": 2}).to_string());
     groups.iter().rev().try_for_each(|path| put(vec![(key(path, GROUP), group.clone())]))
@@ -69,7 +70,7 @@ pub(super) fn write_store(contents: &Contents, options: &Options, put: Put<'_>) 
 
 /// The groups that hold these arrays and attributes, once the names are known to fit a store.
 fn groups<'a>(
-    contents: &'a Contents,
+    contents: &'a FileContents,
     described: impl Iterator<Item = &'a str>,
 ) -> Result<BTreeSet<&'a str>> {
     let mut groups = BTreeSet::from([""]);
@@ -79,9 +80,9 @@ fn groups<'a>(
             return Err(Error::invalid(format!("Zarr keeps the name {path:?} for itself")));
         }
         groups.extend(path.match_indices('/').map(|(end, _)| &path[..end]));
-        groups.extend(Some(path).filter(|path| !contents.members.contains_key(*path)));
+        groups.extend(Some(path).filter(|path| !contents.arrays.contains_key(*path)));
     }
-    match groups.iter().find(|path| contents.members.contains_key(**path)) {
+    match groups.iter().find(|path| contents.arrays.contains_key(**path)) {
         Some(name) => {
             Err(Error::invalid(format!("the name {name:?} cannot be an array and a group")))
         }
@@ -106,7 +107,7 @@ fn write_array(
     }
     let description = metadata.to_json(&pipeline)?;
     if metadata.array.byte_len() > 0 {
-        let grid = Grid::new(&metadata, None);
+        let grid = ChunkGrid::new(&metadata, None);
         let encoder = Encoder { tensor, chunk: metadata.chunk, pipeline, fill };
         let threads = if grid.count() > 1 { cores() } else { 1 };
         for first in (0..grid.count()).step_by(threads * CHUNKS_A_ROUND) {
@@ -125,7 +126,7 @@ fn write_array(
 
 /// Whether the filters refuse chunks of our own choosing: a narrow `delta` must fit the first value
 /// of each, and `shuffle` needs whole elements.
-fn cuts_upset_filters(metadata: &Metadata, tensor: &Tensor, fill: &Bytes) -> Result<bool> {
+fn cuts_upset_filters(metadata: &ArrayMetadata, tensor: &Tensor, fill: &Bytes) -> Result<bool> {
     let minds = |f: &Value| f["id"] == "shuffle" || f["id"] == "delta" && !f["astype"].is_null();
     let is_small = (1..=MAX_UNCUT).contains(&metadata.array.byte_len());
     if !is_small || metadata.chunk == metadata.array || !metadata.filters.iter().any(minds) {
@@ -133,12 +134,13 @@ fn cuts_upset_filters(metadata: &Metadata, tensor: &Tensor, fill: &Bytes) -> Res
     }
     let pipeline = Pipeline { compressor: None, ..metadata.pipeline()? };
     let (tensor, chunk, fill) = (tensor.clone(), metadata.chunk.clone(), fill.clone());
-    let (encoder, grid) = (Encoder { tensor, chunk, pipeline, fill }, Grid::new(metadata, None));
+    let (encoder, grid) =
+        (Encoder { tensor, chunk, pipeline, fill }, ChunkGrid::new(metadata, None));
     let encode = |place: usize| encoder.encode(&grid.overlap(&grid.index(place))).map(drop);
     Ok(try_map(0..grid.count(), cores(), encode).is_err())
 }
 
-fn plan(tensor: &Tensor, options: &Options) -> Result<Metadata> {
+fn plan(tensor: &Tensor, options: &Options) -> Result<ArrayMetadata> {
     // Filters see raw bytes, so a big-endian array stays so only for a filter that expects it.
     let expects = |key| options.filters.first().is_some_and(|f| f[key] == tensor.dtype().code());
     let dtype =
@@ -156,7 +158,7 @@ fn plan(tensor: &Tensor, options: &Options) -> Result<Metadata> {
     if !matches!(separator, '.' | '/') {
         return Err(Error::invalid("the dimension separator is '.' or '/'"));
     }
-    Ok(Metadata {
+    Ok(ArrayMetadata {
         chunk: TensorInfo::new(
             dtype.clone(),
             chunk_shape(tensor.shape(), &dtype, &options.chunks)?,
@@ -197,7 +199,7 @@ struct Encoder {
 
 impl Encoder {
     /// `None` for a chunk that can be left out.
-    fn encode(&self, overlap: &Overlap<'_>) -> Result<Option<Bytes>> {
+    fn encode(&self, overlap: &ChunkOverlap<'_>) -> Result<Option<Bytes>> {
         let chunk = self.cut(overlap, false)?;
         if self.is_all_fill(&chunk) && !self.is_changed_by_filters(&chunk) {
             return Ok(None);
@@ -228,7 +230,7 @@ impl Encoder {
     }
 
     /// One chunk, flat. Past the array's edge it holds the fill value, or repeats the last element.
-    fn cut(&self, overlap: &Overlap<'_>, repeat: bool) -> Result<Tensor> {
+    fn cut(&self, overlap: &ChunkOverlap<'_>, repeat: bool) -> Result<Tensor> {
         let flat = TensorInfo::new(self.chunk.dtype().clone(), [self.chunk.count()])?;
         if flat.dtype().is_variable() {
             let mut items = repeat_item(self.fill.clone(), flat.count())?;
@@ -252,7 +254,7 @@ impl Encoder {
 
 fn gather<T: Clone>(
     source: &[T],
-    overlap: &Overlap<'_>,
+    overlap: &ChunkOverlap<'_>,
     width: usize,
     repeat: bool,
     chunk: &mut [T],

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, check_bound, check_size, filled, in_range};
+use super::{Codec, build_bytes, check_bound, check_range, check_size};
 use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Tensor};
 
@@ -21,13 +21,13 @@ impl Codec for BitRound {
             dtype if *dtype == DType::F64 => (8, 52),
             other => return Err(Error::invalid(format!("it rounds floats, not the type {other}"))),
         };
-        let dropped = mantissa - in_range("keepbits", self.keepbits, 0..=mantissa)?;
+        let dropped = mantissa - check_range("keepbits", self.keepbits, 0..=mantissa)?;
         if dropped == 0 {
             return Ok(buffer);
         }
         let magnitude = u64::MAX >> (65 - 8 * size);
         let infinity = magnitude >> mantissa << mantissa;
-        let rounded = filled(buffer.data().len(), |out| {
+        let rounded = build_bytes(buffer.data().len(), |out| {
             for (out, value) in out.chunks_exact_mut(size).zip(buffer.data().chunks_exact(size)) {
                 let mut bits = value.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
                 // Rounding could turn a NaN into a number.
@@ -63,7 +63,7 @@ impl Codec for PackBits {
         if *buffer.dtype() != DType::BOOL && flags.iter().any(|byte| *byte > 1) {
             return Err(Error::invalid(format!("it packs bools, not the type {}", buffer.dtype())));
         }
-        filled(self.max_encoded_size(flags.len()), |out| {
+        build_bytes(self.max_encoded_size(flags.len()), |out| {
             out[0] = (flags.len().next_multiple_of(8) - flags.len()) as u8;
             for (byte, flags) in out[1..].iter_mut().zip(flags.chunks(8)) {
                 let bits = flags.iter().fold(0, |bits, flag| bits << 1 | u8::from(*flag != 0));
@@ -80,7 +80,7 @@ impl Codec for PackBits {
         let count =
             parts.and_then(counted).ok_or_else(|| Error::corrupt("the data is cut short"))?;
         check_bound(count, max_size)?;
-        let unpacked = filled(count, |out| {
+        let unpacked = build_bytes(count, |out| {
             for (flags, byte) in out.chunks_mut(8).zip(&buffer.data()[1..]) {
                 flags.iter_mut().enumerate().for_each(|(bit, flag)| *flag = byte >> (7 - bit) & 1);
             }
@@ -124,7 +124,7 @@ impl Codec for Shuffle {
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let data = buffer.data();
         let (size, count) = self.sizes(data.len())?;
-        filled(data.len(), |out| {
+        build_bytes(data.len(), |out| {
             for (place, plane) in out.chunks_exact_mut(count).enumerate() {
                 let pairs = plane.iter_mut().zip(data.chunks_exact(size));
                 pairs.for_each(|(byte, element)| *byte = element[place]);
@@ -134,7 +134,7 @@ impl Codec for Shuffle {
     }
 
     fn decode(&self, buffer: Tensor, _: usize) -> Result<Tensor> {
-        filled(buffer.data().len(), |out| self.decode_into(buffer.clone(), out))
+        build_bytes(buffer.data().len(), |out| self.decode_into(buffer.clone(), out))
     }
 
     fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {

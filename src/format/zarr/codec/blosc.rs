@@ -7,7 +7,10 @@ use std::ffi::CStr;
 use bytes::Buf;
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain};
+use super::{
+    Codec, build_bytes, check_bound, check_range, check_size, compressed_bound, damaged,
+    from_byte_vec,
+};
 use crate::base::{Error, Result, zeroed};
 use crate::format::stored::cut_short;
 use crate::tensor::Tensor;
@@ -40,17 +43,18 @@ impl Codec for Blosc {
         let name = name.ok_or_else(|| {
             Error::invalid(format!("cname is one of {COMPRESSORS:?}, not {:?}", self.cname))
         })?;
-        let level = in_range("clevel", self.clevel, 0..=9)?;
+        let level = check_range("clevel", self.clevel, 0..=9)?;
         // Blosc takes wider items as single bytes, and its arguments must fit an `i32`.
         let item_size = self.typesize.unwrap_or(buffer.dtype().size()).clamp(1, 256);
-        let block_size = in_range("blocksize", self.blocksize, 0..=1 << 29)?;
-        let shuffle = match in_range("shuffle", self.shuffle, -1..=2)? {
+        let block_size = check_range("blocksize", self.blocksize, 0..=1 << 29)?;
+        let shuffle = match check_range("shuffle", self.shuffle, -1..=2)? {
             -1 if item_size == 1 => 2,
             other => other.abs(),
         };
         let data = buffer.data();
         let most = blosc_src::BLOSC_MAX_BUFFERSIZE as usize;
-        let mut frame = zeroed::<u8>(in_range("a chunk's size", data.len(), 0..=most)? + HEADER)?;
+        let mut frame =
+            zeroed::<u8>(check_range("a chunk's size", data.len(), 0..=most)? + HEADER)?;
         // SAFETY: both buffers are valid for the lengths given, and `name` ends in NUL.
         let len = unsafe {
             blosc_src::blosc_compress_ctx(
@@ -70,13 +74,13 @@ impl Codec for Blosc {
             return Err(Error::invalid(format!("compression failed with code {len}")));
         }
         frame.truncate(len as usize);
-        Ok(plain(frame))
+        Ok(from_byte_vec(frame))
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
         let size = decoded_size(buffer.data())?;
         check_bound(size, max_size)?;
-        filled(size, |out| self.decode_into(buffer, out))
+        build_bytes(size, |out| self.decode_into(buffer, out))
     }
 
     fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {

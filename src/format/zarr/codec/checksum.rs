@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, plain};
+use super::{Codec, from_byte_vec};
 use crate::base::{Error, Result};
 use crate::format::stored::cut_short;
 use crate::tensor::Tensor;
@@ -46,7 +46,7 @@ impl Codec for Checksum {
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let (data, sum) = (buffer.data(), &self.sum(buffer.data())[..]);
-        Ok(plain(if self.is_at_start() { [sum, data] } else { [data, sum] }.concat()))
+        Ok(from_byte_vec(if self.is_at_start() { [sum, data] } else { [data, sum] }.concat()))
     }
 
     fn decode(&self, buffer: Tensor, _: usize) -> Result<Tensor> {

@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::Codec;
-use super::typed::Types;
+use super::typed::FilterTypes;
 use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Element, Tensor, round_to};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Delta {
     #[serde(flatten)]
-    types: Types,
+    types: FilterTypes,
 }
 
 impl Codec for Delta {
@@ -19,13 +19,13 @@ impl Codec for Delta {
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let cast = self.types.cast();
         if !cast.values.is_float() {
-            let differences = scan(&buffer.reinterpret(cast.values)?, Step::Subtract)?;
+            let differences = scan(&buffer.reinterpret(cast.values)?, Direction::Subtract)?;
             let stored = differences.cast(cast.stored)?;
             let fits = stored.cast(cast.values)? == differences;
             return if fits { Ok(stored) } else { Err(cast.does_not_fit()) };
         }
         let values = cast.input(buffer)?;
-        let stored = cast.store(&scan(&values, Step::Subtract)?)?;
+        let stored = cast.store(&scan(&values, Direction::Subtract)?)?;
         let (before, after) = (values.cast(&DType::F64)?, self.decode(stored.clone(), usize::MAX)?);
         let after = after.cast(&DType::F64)?;
         // Floats may round, but one NaN would spread, and integers would drift without bound.
@@ -47,7 +47,7 @@ impl Codec for Delta {
             && cast.stored.is_float()
             && cast.stored.size() > cast.values.size();
         let sums = if is_wider { cast.stored } else { cast.values };
-        scan(&cast.stored_values(&buffer, max_size)?.cast(sums)?, Step::Add)?.cast(cast.values)
+        scan(&cast.stored_values(&buffer, max_size)?.cast(sums)?, Direction::Add)?.cast(cast.values)
     }
 
     fn max_encoded_size(&self, size: usize) -> usize {
@@ -56,13 +56,13 @@ impl Codec for Delta {
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+enum Direction {
     Subtract,
     Add,
 }
 
 /// Differences or running sums, in the tensor's own arithmetic.
-fn scan(tensor: &Tensor, step: Step) -> Result<Tensor> {
+fn scan(tensor: &Tensor, step: Direction) -> Result<Tensor> {
     let dtype = tensor.dtype();
     let standard = tensor.to_standard()?;
     let scanned = match (dtype.kind(), dtype.size()) {
@@ -83,7 +83,7 @@ fn scan(tensor: &Tensor, step: Step) -> Result<Tensor> {
 
 fn scan_as<T: Element>(
     tensor: &Tensor,
-    step: Step,
+    step: Direction,
     add: impl Fn(T, T) -> T,
     subtract: impl Fn(T, T) -> T,
 ) -> Result<Tensor> {
@@ -92,8 +92,8 @@ fn scan_as<T: Element>(
         let mut last = *first;
         for value in rest {
             (*value, last) = match step {
-                Step::Subtract => (subtract(*value, last), *value),
-                Step::Add => [add(last, *value); 2].into(),
+                Direction::Subtract => (subtract(*value, last), *value),
+                Direction::Add => [add(last, *value); 2].into(),
             };
         }
     }

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::typed::{Cast, Spelled, Types, map_as_f64};
-use super::{Codec, in_range};
+use super::typed::{ConfigDType, FilterTypes, StorageCast, map_as_f64};
+use super::{Codec, check_range};
 use crate::base::{Error, Result};
 use crate::tensor::{DType, Tensor, round_to};
 
@@ -13,7 +13,7 @@ pub(super) struct FixedScaleOffset {
     offset: Number,
     scale: Number,
     #[serde(flatten)]
-    types: Types,
+    types: FilterTypes,
 }
 
 impl FixedScaleOffset {
@@ -61,7 +61,7 @@ impl Codec for FixedScaleOffset {
 }
 
 /// Scaling in a narrow float can make a number infinite.
-fn refuse_overflow(values: &Tensor, scaled: &Tensor, cast: Cast<'_>) -> Result<()> {
+fn refuse_overflow(values: &Tensor, scaled: &Tensor, cast: StorageCast<'_>) -> Result<()> {
     let finite = |tensor: &Tensor| -> Result<usize> {
         Ok(tensor.cast(&DType::F64)?.values::<f64>()?.iter().filter(|x| x.is_finite()).count())
     };
@@ -72,7 +72,7 @@ fn refuse_overflow(values: &Tensor, scaled: &Tensor, cast: Cast<'_>) -> Result<(
 pub(super) struct Quantize {
     digits: i32,
     #[serde(flatten)]
-    types: Types,
+    types: FilterTypes,
 }
 
 impl Codec for Quantize {
@@ -84,7 +84,7 @@ impl Codec for Quantize {
             return Err(Error::invalid("its dtype and astype must be floats"));
         }
         let (values, round) = (cast.input(buffer)?, |x| round_to(cast.values, x));
-        let digits = f64::from(in_range("digits", self.digits, -300..=300)?);
+        let digits = f64::from(check_range("digits", self.digits, -300..=300)?);
         let scale = round((digits * std::f64::consts::LOG2_10).ceil().exp2());
         let rounded = map_as_f64(&values, |x| round(round(scale * x).round_ties_even() / scale))?;
         refuse_overflow(&values, &rounded, cast)?;
@@ -103,13 +103,13 @@ impl Codec for Quantize {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct AsType {
-    encode_dtype: Spelled,
-    decode_dtype: Spelled,
+    encode_dtype: ConfigDType,
+    decode_dtype: ConfigDType,
 }
 
 impl AsType {
-    fn cast(&self) -> Cast<'_> {
-        Cast { values: &self.decode_dtype.dtype, stored: &self.encode_dtype.dtype }
+    fn cast(&self) -> StorageCast<'_> {
+        StorageCast { values: &self.decode_dtype.dtype, stored: &self.encode_dtype.dtype }
     }
 }
 

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stream::one;
 use super::{
-    Codec, check_bound, check_size, compressed_bound, damaged, filled, in_range, plain, too_large,
+    Codec, build_bytes, check_bound, check_range, check_size, compressed_bound, damaged,
+    from_byte_vec, too_large,
 };
 use crate::base::Result;
 use crate::tensor::Tensor;
@@ -24,14 +25,14 @@ impl Codec for Lz4 {
     described_as!("lz4");
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
-        in_range("a chunk's size", buffer.data().len(), 0..=LARGEST)?;
-        Ok(plain(block::compress_prepend_size(buffer.data())))
+        check_range("a chunk's size", buffer.data().len(), 0..=LARGEST)?;
+        Ok(from_byte_vec(block::compress_prepend_size(buffer.data())))
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
         let (size, _) = block::uncompressed_size(buffer.data()).map_err(damaged)?;
         check_bound(size, max_size)?;
-        filled(size, |out| self.decode_into(buffer, out))
+        build_bytes(size, |out| self.decode_into(buffer, out))
     }
 
     fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::stream::{decodes_as_stream, inflate, inflate_into, read_all};
-use super::{Codec, compressed_bound, in_range};
+use super::{Codec, check_range, compressed_bound};
 use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
@@ -55,7 +55,8 @@ impl Lzma {
                 Some(LZMA1) => chain.lzma1(&options(filter)?),
                 Some(LZMA2) => chain.lzma2(&options(filter)?),
                 Some(3) => {
-                    let distance = in_range("dist", filter["dist"].as_u64().unwrap_or(1), 1..=256)?;
+                    let distance =
+                        check_range("dist", filter["dist"].as_u64().unwrap_or(1), 1..=256)?;
                     chain.delta_properties(&[(distance - 1) as u8]).map_err(Error::invalid)?
                 }
                 Some(4) if filter["start_offset"].as_u64().unwrap_or(0) == 0 => chain.x86(),
@@ -74,7 +75,7 @@ fn options(filter: &Value) -> Result<LzmaOptions> {
     let number = |key: &str| filter[key].as_u64().map(|value| value.min(u32::MAX.into()) as u32);
     let preset = number("preset").unwrap_or(DEFAULT_PRESET);
     let mut options = LzmaOptions::new_preset(preset).map_err(Error::invalid)?;
-    in_range("dict_size", number("dict_size").unwrap_or(0), 0..=MAX_MEMORY)?;
+    check_range("dict_size", number("dict_size").unwrap_or(0), 0..=MAX_MEMORY)?;
     type Setter = fn(&mut LzmaOptions, u32) -> &mut LzmaOptions;
     let setters: [(&str, Setter); 6] = [
         ("dict_size", LzmaOptions::dict_size),
@@ -105,7 +106,7 @@ impl Codec for Lzma {
             other => return Err(Error::invalid(format!("there is no check {other}"))),
         };
         let preset = self.preset.unwrap_or(DEFAULT_PRESET);
-        let stream = match in_range("format", self.format, XZ..=RAW)? {
+        let stream = match check_range("format", self.format, XZ..=RAW)? {
             RAW => Stream::new_raw_encoder(&self.chain()?),
             // numcodecs would write such a chunk, but could not read it.
             _ if self.filters.is_some() => {

@@ -172,15 +172,15 @@ fn compressed_bound(size: usize) -> usize {
 }
 
 /// A buffer of `len` plain bytes, which `fill` writes.
-fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Tensor> {
+fn build_bytes(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Tensor> {
     Tensor::build(TensorInfo::new(DType::U8, [len])?, Order::C, fill)
 }
 
-fn plain(bytes: Vec<u8>) -> Tensor {
+fn from_byte_vec(bytes: Vec<u8>) -> Tensor {
     bytes::Bytes::from(bytes).into()
 }
 
-fn in_range<T: PartialOrd + Debug>(
+fn check_range<T: PartialOrd + Debug>(
     name: &str,
     value: T,
     range: std::ops::RangeInclusive<T>,

@@ -22,7 +22,7 @@ fn built_in(id: &str) -> Option<fn(&str) -> Made> {
     Some(match id {
         "blosc" => make::<blosc::Blosc>,
         "zstd" => make::<stream::Zstd>,
-        "zlib" | "gzip" | "bz2" => make::<stream::Leveled>,
+        "zlib" | "gzip" | "bz2" => make::<stream::LeveledStream>,
         "lz4" => make::<lz4::Lz4>,
         "lzma" => make::<lzma::Lzma>,
         "delta" => make::<delta::Delta>,

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::CParameter;
 
 use super::{
-    Codec, check_bound, check_size, compressed_bound, damaged, in_range, plain, too_large,
+    Codec, check_bound, check_range, check_size, compressed_bound, damaged, from_byte_vec,
+    too_large,
 };
 use crate::base::{Error, Result};
 use crate::tensor::Tensor;
@@ -18,7 +19,7 @@ fn failure(error: io::Error) -> Error {
 pub(super) fn read_all(mut encoder: impl Read) -> Result<Tensor> {
     let mut bytes = Vec::new();
     encoder.read_to_end(&mut bytes)?;
-    Ok(plain(bytes))
+    Ok(from_byte_vec(bytes))
 }
 
 /// All that a decoder gives, stopping as soon as that is too much.
@@ -26,7 +27,7 @@ pub(super) fn inflate(decoder: impl Read, most: usize) -> Result<Tensor> {
     let mut bytes = Vec::new();
     decoder.take((most as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(failure)?;
     check_bound(bytes.len(), most)?;
-    Ok(plain(bytes))
+    Ok(from_byte_vec(bytes))
 }
 
 /// Fills `out`, and reads on to the stream's end, where its checksum is.
@@ -62,7 +63,7 @@ pub(super) use decodes_as_stream;
 
 /// The three whose only option is a level.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Leveled {
+pub(super) struct LeveledStream {
     id: String,
     #[serde(default = "one")]
     level: i32,
@@ -72,7 +73,7 @@ pub(super) fn one() -> i32 {
     1
 }
 
-impl Leveled {
+impl LeveledStream {
     fn decoder<'a>(&self, data: &'a [u8]) -> Result<Box<dyn Read + 'a>> {
         Ok(match self.id() {
             "zlib" => Box::new(flate2::bufread::ZlibDecoder::new(data)),
@@ -82,17 +83,17 @@ impl Leveled {
     }
 }
 
-impl Codec for Leveled {
+impl Codec for LeveledStream {
     described_as!(its id field);
     decodes_as_stream!();
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let data = buffer.data();
         if self.id == "bz2" {
-            let level = bzip2::Compression::new(in_range("level", self.level, 1..=9)? as u32);
+            let level = bzip2::Compression::new(check_range("level", self.level, 1..=9)? as u32);
             return read_all(bzip2::bufread::BzEncoder::new(data, level));
         }
-        let level = match in_range("level", self.level, -1..=9)? {
+        let level = match check_range("level", self.level, -1..=9)? {
             -1 => flate2::Compression::default(),
             // This library's level 1 gives up on much that zlib's finds.
             1 => flate2::Compression::new(2),
@@ -120,7 +121,7 @@ impl Codec for Zstd {
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let mut compressor = zstd::bulk::Compressor::new(self.level)?;
         compressor.set_parameter(CParameter::ChecksumFlag(self.checksum == Some(true)))?;
-        Ok(plain(compressor.compress(buffer.data())?))
+        Ok(from_byte_vec(compressor.compress(buffer.data())?))
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {

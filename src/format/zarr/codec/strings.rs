@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 
-use super::typed::{Cast, Spelled};
-use super::{Codec, check_bound, in_range, plain};
+use super::typed::{ConfigDType, StorageCast};
+use super::{Codec, check_bound, check_range, from_byte_vec};
 use crate::base::{Error, Result};
 use crate::format::stored::cut_short;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, repeat_item};
@@ -27,14 +27,15 @@ impl Codec for VariableLength {
     described_as!(its id field);
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
-        let length = |len| Ok::<_, Error>(in_range("a length", len, 0..=i32::MAX as usize)? as u32);
+        let length =
+            |len| Ok::<_, Error>(check_range("a length", len, 0..=i32::MAX as usize)? as u32);
         let items = buffer.cast(&self.dtype())?;
         let mut out = length(items.len())?.to_le_bytes().to_vec();
         for item in items.items() {
             out.extend(length(item.len())?.to_le_bytes());
             out.extend_from_slice(item);
         }
-        Ok(plain(out))
+        Ok(from_byte_vec(out))
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
@@ -72,19 +73,19 @@ impl Codec for VariableLength {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Categorize {
     labels: Vec<String>,
-    dtype: Spelled,
+    dtype: ConfigDType,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    astype: Option<Spelled>,
+    astype: Option<ConfigDType>,
 }
 
 impl Categorize {
-    fn cast(&self) -> Result<Cast<'_>> {
+    fn cast(&self) -> Result<StorageCast<'_>> {
         static BYTE: DType = DType::U8;
         let (values, stored) =
             (&self.dtype.dtype, self.astype.as_ref().map_or(&BYTE, |s| &s.dtype));
         match values.kind() {
             DTypeKind::Text | DTypeKind::FixedText(1..) if stored.is_real() => {
-                Ok(Cast { values, stored })
+                Ok(StorageCast { values, stored })
             }
             _ => Err(Error::invalid("its dtype must be text, and its astype a number")),
         }

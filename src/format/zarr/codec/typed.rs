@@ -9,12 +9,12 @@ use crate::tensor::{DType, Tensor};
 /// A type in a config, which is written back as it was spelled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(super) struct Spelled {
+pub(super) struct ConfigDType {
     text: String,
     pub(super) dtype: DType,
 }
 
-impl TryFrom<String> for Spelled {
+impl TryFrom<String> for ConfigDType {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
@@ -26,23 +26,23 @@ impl TryFrom<String> for Spelled {
     }
 }
 
-impl From<Spelled> for String {
-    fn from(spelled: Spelled) -> Self {
+impl From<ConfigDType> for String {
+    fn from(spelled: ConfigDType) -> Self {
         spelled.text
     }
 }
 
 /// The type of a filter's values, and the type that they are stored as.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Types {
-    dtype: Spelled,
+pub(super) struct FilterTypes {
+    dtype: ConfigDType,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    astype: Option<Spelled>,
+    astype: Option<ConfigDType>,
 }
 
-impl Types {
-    pub(super) fn cast(&self) -> Cast<'_> {
-        Cast {
+impl FilterTypes {
+    pub(super) fn cast(&self) -> StorageCast<'_> {
+        StorageCast {
             values: &self.dtype.dtype,
             stored: &self.astype.as_ref().unwrap_or(&self.dtype).dtype,
         }
@@ -50,12 +50,12 @@ impl Types {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Cast<'a> {
+pub(super) struct StorageCast<'a> {
     pub(super) values: &'a DType,
     pub(super) stored: &'a DType,
 }
 
-impl Cast<'_> {
+impl StorageCast<'_> {
     /// The input of a lossy filter. Taking another type's bytes for these would destroy them.
     pub(super) fn input(self, buffer: Tensor) -> Result<Tensor> {
         let (given, expected) = (buffer.dtype(), self.values);

@@ -1,4 +1,8 @@
-//! What every reader gives and every writer takes: named arrays, unread, and what lies beside them.
+//! What every reader gives and every writer takes: named arrays, and what the file holds besides.
+//!
+//! A reader parses only headers, and records each array as a [`LazyArray`]. A writer loads them one
+//! at a time, so a conversion holds one array in memory and not the whole file. Errors from here
+//! name the file and the array.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -15,14 +19,16 @@ use crate::parameters::ParameterConfig;
 use crate::storage::Context;
 use crate::tensor::{Tensor, TensorInfo};
 
-/// The name of an array that has none.
+/// The name of a lone array, which is the only one in its file and has no name there.
 pub(super) const LONE_NAME: &str = "arr_0";
+/// How many of a file's names the error for an unknown one lists.
+const MAX_NAMES_LISTED: usize = 8;
 
 /// An array that is read when it is asked for.
 pub(super) trait LazyArray: Debug + Send + Sync {
     fn info(&self) -> Result<TensorInfo>;
 
-    /// All of it, or some rows of its first axis.
+    /// Reads all of it, or some rows of its first axis.
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor>;
 }
 
@@ -32,7 +38,10 @@ impl LazyArray for Tensor {
     }
 
     fn load(&self, rows: Option<Range<usize>>, _: &Context) -> Result<Tensor> {
-        rows.map_or_else(|| Ok(self.clone()), |rows| self.slice(rows))
+        match rows {
+            Some(rows) => self.slice(rows),
+            None => Ok(self.clone()),
+        }
     }
 }
 
@@ -47,6 +56,7 @@ impl LazyArray for Error {
     }
 }
 
+/// A file's arrays in order, with their parameter configs and whatever else the file holds.
 #[derive(Clone, Debug, Default)]
 pub(super) struct FileContents {
     pub(super) context: Context,
@@ -57,12 +67,13 @@ pub(super) struct FileContents {
     pub(super) extras: Extras,
 }
 
-/// What a file holds besides arrays. Only its own format has a place for it.
+/// What a file holds besides arrays. Only its own format can store it again.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Extras {
     #[default]
     None,
-    /// The `.zattrs` of each Zarr group or array that has any, by path. Python's may not be JSON.
+    /// The `.zattrs` of each Zarr group or array that has any, by path. They stay as text, since
+    /// what Python writes may not be strict JSON.
     Attributes(IndexMap<String, Bytes>),
     /// The `__metadata__` of safetensors.
     Metadata(Map<String, Value>),
@@ -82,6 +93,7 @@ impl FileContents {
         Self { arrays, ..Self::new(context) }
     }
 
+    /// Adds an array at the end. A duplicate name is an error.
     pub(super) fn insert(&mut self, name: String, array: Arc<dyn LazyArray>) -> Result<()> {
         match self.arrays.insert_full(name, array) {
             (_, None) => Ok(()),
@@ -99,11 +111,16 @@ impl FileContents {
     }
 
     pub(super) fn array(&self, name: &str) -> Result<&Arc<dyn LazyArray>> {
-        self.name_file(self.arrays.get(name).ok_or_else(|| {
-            let mut known: Vec<_> = self.names().take(8).map(|name| format!("{name:?}")).collect();
-            known.extend((self.arrays.len() > known.len()).then(|| "...".to_owned()));
-            Error::not_found(format!("there is no array {name:?} among [{}]", known.join(", ")))
-        }))
+        if let Some(array) = self.arrays.get(name) {
+            return Ok(array);
+        }
+        let mut known: Vec<_> =
+            self.names().take(MAX_NAMES_LISTED).map(|name| format!("{name:?}")).collect();
+        if self.arrays.len() > known.len() {
+            known.push("...".to_owned());
+        }
+        let why = format!("there is no array {name:?} among [{}]", known.join(", "));
+        self.name_file(Err(Error::not_found(why)))
     }
 
     pub(super) fn info(&self, name: &str) -> Result<TensorInfo> {
@@ -134,7 +151,7 @@ impl FileContents {
         self.with_tensor(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
     }
 
-    /// The stored config, fitted to the array as it is, or else a plain one.
+    /// The array's stored config, given the array's present type and shape, or else a default one.
     pub(super) fn config(&self, name: &str) -> Result<ParameterConfig> {
         let info = self.info(name)?;
         let info = TensorInfo::new(info.dtype().to_standard(), info.shape())?;
@@ -144,6 +161,7 @@ impl FileContents {
         })
     }
 
+    /// Adds the file's name to an error.
     pub(super) fn name_file<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| match &self.source {
             Some(source) => error.in_file(source),
@@ -151,6 +169,7 @@ impl FileContents {
         })
     }
 
+    /// Adds an array's name to an error, unless the array is a lone one.
     pub(super) fn locate_error(&self, name: &str, error: Error) -> Error {
         if self.is_lone() { error } else { error.during(format_args!("array {name:?}")) }
     }
@@ -163,8 +182,8 @@ pub(super) fn duplicate_name(name: &str) -> Error {
 /// Refuses a name that would not come back the same from a path in a folder or an archive.
 pub(super) fn check_path_name(name: &str) -> Result<()> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
-    match name.split('/').all(is_plain) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!("the name {name:?} cannot be a path in this format"))),
+    if !name.split('/').all(is_plain) {
+        return Err(Error::invalid(format!("the name {name:?} cannot be a path in this format")));
     }
+    Ok(())
 }

@@ -1,15 +1,21 @@
 //! [`ArrayFile`]: the arrays of a file in any format.
+//!
+//! Opening tells the format by the file's signature, and lets that format's module parse the
+//! headers. Every method after that works on the [`FileContents`], whatever the format was.
 
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use indexmap::IndexMap;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
-use super::kind::{Format, Signature, may_be_safetensors, unknown_format};
+use super::kind::Format;
+use super::signature::{Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
@@ -67,17 +73,26 @@ impl ArrayFile {
     /// Opens a file or a Zarr folder, by path or URL. The format is known by content.
     pub fn open(source: impl AsRef<Path>, context: &Context) -> Result<Self> {
         let location = location(source.as_ref())?;
-        let opened = context.find(location).and_then(|found| match found {
-            Found::File { blob, .. } => Self::from_blob(blob, context),
-            Found::Folder(folder) => Self::from_folder(&folder, context),
-        });
+        let error = match context.find(location).and_then(|found| Self::from_found(found, context))
+        {
+            Ok(file) => return Ok(file),
+            Err(error) => error,
+        };
         // Over plain HTTP a folder looks like a missing file, or like a page that lists it.
-        opened.or_else(|error| match zarr::find_over_http(location, &error, context) {
+        match zarr::find_over_http(location, &error, context) {
             Some(folder) => Self::from_folder(&folder, context),
             None => Err(error),
-        })
+        }
     }
 
+    fn from_found(found: Found, context: &Context) -> Result<Self> {
+        match found {
+            Found::File { blob, .. } => Self::from_blob(blob, context),
+            Found::Folder(folder) => Self::from_folder(&folder, context),
+        }
+    }
+
+    /// Opens a Zarr store, the only format that is a folder.
     pub(crate) fn from_folder(folder: &Folder, context: &Context) -> Result<Self> {
         let contents = zarr::open(folder, context).map_err(|error| error.in_file(folder))?;
         let contents = FileContents { source: Some(folder.to_string()), ..contents };
@@ -86,7 +101,8 @@ impl ArrayFile {
 
     /// Opens a file, such as a dataset's cell. The format is known by content.
     pub fn from_blob(file: Blob, context: &Context) -> Result<Self> {
-        let (format, contents) = read(&file, context).map_err(|error| file.locate_error(error))?;
+        let (format, contents) =
+            read_headers(&file, context).map_err(|error| file.locate_error(error))?;
         let contents = FileContents { source: file.name().map(str::to_owned), ..contents };
         Ok(Self { contents, format: Some(format) })
     }
@@ -99,7 +115,7 @@ impl ArrayFile {
         for (name, tensor) in tensors {
             contents.insert(name.into(), Arc::new(tensor))?;
         }
-        Ok(Self::of(contents))
+        Ok(Self::in_memory(contents))
     }
 
     /// The present values of a set of parameters, with their configs.
@@ -111,11 +127,11 @@ impl ArrayFile {
 
     /// The arrays of a document. Only msgpack has a place for its other values.
     pub fn from_document(document: &msgpack::Value) -> Result<Self> {
-        let members = document.try_map(&|tensor| Ok(Arc::new(tensor.clone()) as _))?;
-        msgpack::contents(members, &Context::new()).map(Self::of)
+        let document = document.try_map(&|tensor| Ok(Arc::new(tensor.clone()) as _))?;
+        msgpack::contents(document, &Context::new()).map(Self::in_memory)
     }
 
-    fn of(contents: FileContents) -> Self {
+    fn in_memory(contents: FileContents) -> Self {
         Self { contents, format: None }
     }
 
@@ -147,24 +163,24 @@ impl ArrayFile {
         self.contents.names()
     }
 
-    /// The name at a place in that order.
+    /// The name at an index in that order.
     #[doc(hidden)]
     pub fn name_at(&self, index: usize) -> Result<&str> {
-        let found = self.contents.arrays.get_index(index).map(|(name, _)| name.as_str());
-        self.contents.name_file(found.ok_or_else(|| {
-            Error::out_of_range(format!("index {index} is out of range for {} arrays", self.len()))
-        }))
+        let Some((name, _)) = self.contents.arrays.get_index(index) else {
+            let why = format!("index {index} is out of range for {} arrays", self.len());
+            return self.contents.name_file(Err(Error::out_of_range(why)));
+        };
+        Ok(name)
     }
 
     /// The name of the file's only array, or an error that says how many there are.
     #[doc(hidden)]
     pub fn only_name(&self) -> Result<&str> {
-        match self.len() {
-            1 => self.name_at(0),
-            count => self
-                .contents
-                .name_file(Err(Error::invalid(format!("it holds {count} arrays, not one")))),
+        if self.len() != 1 {
+            let why = format!("it holds {} arrays, not one", self.len());
+            return self.contents.name_file(Err(Error::invalid(why)));
         }
+        self.name_at(0)
     }
 
     /// An array's type and shape, without its values.
@@ -177,7 +193,7 @@ impl ArrayFile {
         self.contents.load(name, None)
     }
 
-    /// Reads the array at a place in the file's order, as from a sequence of images.
+    /// Reads the array at an index in the file's order, as from a sequence of images.
     pub fn get_index(&self, index: usize) -> Result<Tensor> {
         self.get(self.name_at(index)?)
     }
@@ -189,17 +205,20 @@ impl ArrayFile {
 
     /// One array without its name, as `.npy` holds it, but with its config or attributes.
     pub fn pick(&self, name: &str) -> Result<Self> {
-        let member = self.contents.array(name)?.clone();
+        let array = self.contents.array(name)?.clone();
         let source = self.contents.source.clone();
         let mut contents = FileContents { source, ..FileContents::new(&self.contents.context) };
-        contents.insert(LONE_NAME.to_owned(), member)?;
+        contents.insert(LONE_NAME.to_owned(), array)?;
         if let Some(config) = self.contents.configs.get(name) {
             contents.configs.insert(LONE_NAME.to_owned(), config.clone().with_name(LONE_NAME));
         }
         if let Extras::Attributes(all) = &self.contents.extras {
             let path = if self.contents.is_lone() { "" } else { name };
-            let own = all.get(path).map(|text| (String::new(), text.clone()));
-            contents.extras = Extras::Attributes(own.into_iter().collect());
+            let mut own = IndexMap::new();
+            if let Some(text) = all.get(path) {
+                own.insert(String::new(), text.clone());
+            }
+            contents.extras = Extras::Attributes(own);
         }
         Ok(Self { contents, format: self.format })
     }
@@ -207,11 +226,11 @@ impl ArrayFile {
     /// The name, type and shape of every array.
     #[doc(hidden)]
     pub fn describe(&self) -> Result<Description> {
-        let line = |name: &str| Ok(NamedInfo { name: name.to_owned(), info: self.info(name)? });
-        Ok(Description {
-            format: self.format,
-            arrays: self.names().map(line).collect::<Result<_>>()?,
-        })
+        let mut arrays = Vec::new();
+        for name in self.names() {
+            arrays.push(NamedInfo { name: name.to_owned(), info: self.info(name)? });
+        }
+        Ok(Description { format: self.format, arrays })
     }
 
     /// As JSON, Zarr's attributes by path (`""` is the top), or safetensors' `__metadata__`.
@@ -219,9 +238,7 @@ impl ArrayFile {
     pub fn metadata(&self) -> Result<String> {
         let metadata: Result<Value> = match &self.contents.extras {
             Extras::Metadata(metadata) => Ok(metadata.clone().into()),
-            Extras::Attributes(attributes) => (attributes.iter())
-                .map(|(path, json)| Ok((path, zarr::parse_json(json, "the attributes")?)))
-                .collect(),
+            Extras::Attributes(attributes) => parse_attributes(attributes),
             _ => Err(Error::unsupported(match self.format {
                 Some(format) => format!("the {format} format holds no metadata"),
                 None => "arrays in memory hold no metadata".to_owned(),
@@ -232,10 +249,12 @@ impl ArrayFile {
 
     /// The arrays as parameters, with the configs that the file has. None is read yet.
     pub fn to_parameters(&self) -> Result<ParameterSet> {
-        let (mut set, file) = (ParameterSet::new(), Arc::new(self.clone()));
+        let mut set = ParameterSet::new();
+        let file = Arc::new(self.clone());
         for name in self.names() {
             let config = self.contents.config(name)?;
-            let (file, name) = (file.clone(), name.to_owned());
+            let file = file.clone();
+            let name = name.to_owned();
             set.insert_unread(config, Arc::new(move || file.get(&name)))?;
         }
         Ok(set)
@@ -243,46 +262,51 @@ impl ArrayFile {
 
     /// Reads everything: a msgpack document as it is, a lone array by itself, else a map by name.
     pub fn to_document(&self) -> Result<msgpack::Value> {
-        use msgpack::Value as V;
-        let load = |member: &Arc<dyn LazyArray>| member.load(None, &self.contents.context);
-        match &self.contents.extras {
-            Extras::Document(document) => self.contents.name_file(document.try_map(&load)),
-            _ if self.contents.is_lone() && self.format != Some(Format::Npz) => {
-                self.get_index(0).map(V::Array)
-            }
-            _ => {
-                let entry = |name: &str| Ok((V::Text(name.into()), V::Array(self.get(name)?)));
-                self.names().map(entry).collect::<Result<_>>().map(V::Map)
-            }
+        if let Extras::Document(document) = &self.contents.extras {
+            let load = |array: &Arc<dyn LazyArray>| array.load(None, &self.contents.context);
+            return self.contents.name_file(document.try_map(&load));
         }
+        // In an NPZ, `arr_0` is a name that the file really has.
+        if self.contents.is_lone() && self.format != Some(Format::Npz) {
+            return Ok(msgpack::Value::Array(self.get_index(0)?));
+        }
+        let mut entries = Vec::new();
+        for name in self.names() {
+            let key = msgpack::Value::Text(name.into());
+            entries.push((key, msgpack::Value::Array(self.get(name)?)));
+        }
+        Ok(msgpack::Value::Map(entries))
     }
 }
 
 impl From<Tensor> for ArrayFile {
     /// One array with no name.
     fn from(tensor: Tensor) -> Self {
-        Self::of(FileContents::lone(tensor, &Context::new()))
+        Self::in_memory(FileContents::lone(tensor, &Context::new()))
     }
 }
 
-fn read(file: &Blob, context: &Context) -> Result<(Format, FileContents)> {
-    let archive = || Folder::archive(file.clone(), context);
-    let limits = context.limits();
-    let format = match Signature::of(file)?.ok_or_else(|| unknown_format(file))? {
-        Signature::Of(format) => format,
-        Signature::Zip => {
-            let zip = archive()?;
-            return match zarr::find_root(&zip)? {
-                Some(root) => Ok((Format::Zarr, zarr::open(&root, context)?)),
-                None => Ok((Format::Npz, npz::open(&zip, context)?)),
-            };
-        }
+fn parse_attributes(attributes: &IndexMap<String, Bytes>) -> Result<Value> {
+    let mut by_path = Map::new();
+    for (path, text) in attributes {
+        by_path.insert(path.clone(), zarr::parse_json(text, "the attributes")?);
+    }
+    Ok(by_path.into())
+}
+
+/// Tells a file's format, and parses its headers as that format.
+fn read_headers(file: &Blob, context: &Context) -> Result<(Format, FileContents)> {
+    let format = match Signature::of(file)? {
+        Some(Signature::Format(format)) => format,
+        Some(Signature::Zip) => return read_zip_headers(file, context),
+        None => return Err(unknown_format(file)),
     };
     let contents = match format {
-        Format::Npy => FileContents::lone(npy::open(file, limits)?, context),
+        Format::Npy => FileContents::lone(npy::open(file, context.limits())?, context),
         Format::PaddleParameter => FileContents::lone(paddle::open_parameter(file, None)?, context),
-        Format::Paddle => paddle::open(&archive()?, context)?,
+        Format::Paddle => paddle::open(&Folder::archive(file.clone(), context)?, context)?,
         Format::Safetensors => safetensors::open(file, context)?,
+        // Only msgpack is left, since NPZ and Zarr are zips.
         _ => match msgpack::open(file, context) {
             Err(error) if error.kind() == ErrorKind::Corrupt && may_be_safetensors(file)? => {
                 safetensors::open(file, context)?
@@ -293,14 +317,31 @@ fn read(file: &Blob, context: &Context) -> Result<(Format, FileContents)> {
     Ok((format, contents))
 }
 
+fn read_zip_headers(file: &Blob, context: &Context) -> Result<(Format, FileContents)> {
+    let zip = Folder::archive(file.clone(), context)?;
+    match zarr::find_root(&zip)? {
+        Some(root) => Ok((Format::Zarr, zarr::open(&root, context)?)),
+        None => Ok((Format::Npz, npz::open(&zip, context)?)),
+    }
+}
+
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// One very long name should not push every other line's type to the right.
+        const MAX_NAME_WIDTH: usize = 60;
+
+        if let Some(format) = self.format {
+            write!(f, "{format}, ")?;
+        }
         let count = self.arrays.len();
-        let format = self.format.map(|format| format!("{format}, ")).unwrap_or_default();
-        write!(f, "{format}{count} array{}", if count == 1 { "" } else { "s" })?;
+        write!(f, "{count} array{}", if count == 1 { "" } else { "s" })?;
+
         let names: Vec<_> = self.arrays.iter().map(|a| a.name.escape_debug().to_string()).collect();
-        let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(60);
-        let mut lines = names.iter().zip(&self.arrays);
-        lines.try_for_each(|(name, array)| write!(f, "\n  {name:width$}  {}", array.info))
+        let longest = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);
+        let width = longest.min(MAX_NAME_WIDTH);
+        for (name, array) in names.iter().zip(&self.arrays) {
+            write!(f, "\n  {name:width$}  {}", array.info)?;
+        }
+        Ok(())
     }
 }

@@ -21,21 +21,23 @@ use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Seek, Write};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
+
+use zip::CompressionMethod;
 
 use super::contents::{Extras, FileContents, LazyArray, duplicate_name};
 use super::npy;
-
 use super::stored::StoredArray;
 use super::zip::{WriteSeek, ZipBuilder};
 use crate::base::{Error, ErrorKind, Limits, Result};
-use crate::storage::{Context, Folder};
+use crate::storage::{AtomicFile, Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 
 /// What the zip tool of macOS adds, which reading passes over.
 const MACOS_FOLDER: &str = "__MACOSX/";
-/// A member of this size is read in a moment.
-const QUICK_TO_CHECK: u64 = 256 << 20;
+/// The largest member that is read to its end only to tell whether its checksum holds.
+const MAX_CHECKSUMMED_LEN: u64 = 256 << 20;
 
 /// Writes an NPZ one array at a time, holding none of them. Only `finish` makes it readable.
 pub struct Writer<W: Write + Seek> {
@@ -81,8 +83,10 @@ impl<W: Write + Seek> Writer<W> {
                 "the name {name:?} would be taken for a file of macOS"
             )));
         }
-        let header = npy::header(tensor.info(), tensor.order())?;
-        self.zip.add(&format!("{name}.npy"), &[&header, tensor.data()], self.compress)?;
+        let header = npy::encode_header(tensor.info(), tensor.order())?;
+        let method =
+            if self.compress { CompressionMethod::DEFLATE } else { CompressionMethod::STORE };
+        self.zip.add(&format!("{name}.npy"), &[&header, tensor.data()], method)?;
         self.names.insert(name.to_owned());
         Ok(())
     }
@@ -99,6 +103,31 @@ impl<W: Write + Seek> fmt::Debug for Writer<W> {
     }
 }
 
+/// A [`Writer`] to a local file, which appears only once it is committed.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct FileWriter(Writer<AtomicFile>);
+
+impl FileWriter {
+    /// Starts a file beside `path`. Dropping the writer removes it again.
+    pub fn create(path: &Path, compress: bool) -> Result<Self> {
+        Ok(Self(Writer::new(AtomicFile::create(path)?).with_compress(compress)))
+    }
+
+    /// Adds an array, as `arr_N` unless it has a name.
+    pub fn add(&mut self, name: Option<&str>, tensor: &Tensor) -> Result<()> {
+        match name {
+            Some(name) => self.0.insert(name, tensor),
+            None => self.0.append(tensor),
+        }
+    }
+
+    /// Completes the zip and gives it its path.
+    pub fn commit(self) -> Result<()> {
+        self.0.finish()?.commit()
+    }
+}
+
 pub(super) fn write(
     contents: &FileContents,
     out: &mut dyn WriteSeek,
@@ -108,9 +137,11 @@ pub(super) fn write(
     for name in contents.names() {
         contents.with_fixed_width(name, |tensor| writer.insert(name, &tensor))?;
     }
-    writer.finish().map(drop)
+    writer.finish()?;
+    Ok(())
 }
 
+/// One `.npy` file of the zip. Even its header is read only on demand, since it may be deflated.
 #[derive(Debug)]
 struct NpzMember {
     zip: Folder,
@@ -121,13 +152,15 @@ struct NpzMember {
 impl NpzMember {
     fn open(&self) -> Result<StoredArray> {
         let file = self.zip.open(&self.name)?;
-        npy::open(&file, &self.limits).map_err(|error| {
-            // A header that makes no sense may be damage, which only the checksum can tell.
-            let pass = || io::copy(&mut self.zip.open(&self.name)?.reader(), &mut io::sink());
-            let is_worth_it = error.kind() == ErrorKind::Corrupt && file.len() <= QUICK_TO_CHECK;
-            let damage = is_worth_it.then(pass).and_then(Result::err);
-            damage.map_or(error, Error::from)
-        })
+        let error = match npy::open(&file, &self.limits) {
+            Ok(array) => return Ok(array),
+            Err(error) => error,
+        };
+        // A header that makes no sense may be damage, which only the checksum can tell.
+        if error.kind() == ErrorKind::Corrupt && file.len() <= MAX_CHECKSUMMED_LEN {
+            io::copy(&mut self.zip.open(&self.name)?.reader(), &mut io::sink())?;
+        }
+        Err(error)
     }
 }
 
@@ -141,40 +174,50 @@ impl LazyArray for NpzMember {
     }
 }
 
+/// Lists the arrays of a zip. As in NumPy, an NPY member need not end in `.npy`.
 pub(super) fn open(zip: &Folder, context: &Context) -> Result<FileContents> {
     let entries = zip.list_in_stored_order()?;
     if let Some(name) = zip.repeated_names().first() {
         return Err(duplicate_name(name));
     }
-    let (mut contents, mut others) = (FileContents::new(context), Vec::new());
+    let mut contents = FileContents::new(context);
+    let mut others = Vec::new();
     for entry in entries {
-        let stored = zip.stored_name(&entry.name);
-        let name = match stored.strip_suffix(".npy") {
-            _ if entry.name.starts_with(MACOS_FOLDER) => continue,
-            Some(name) => name.to_owned(),
-            None if zip.open(&entry.name)?.head(6)? == npy::MAGIC[..] => stored.to_owned(),
-            None => {
-                others.push(entry.name);
-                continue;
-            }
+        if entry.name.starts_with(MACOS_FOLDER) {
+            continue;
+        }
+        let stored_name = zip.stored_name(&entry.name);
+        let name = if let Some(stem) = stored_name.strip_suffix(".npy") {
+            stem.to_owned()
+        } else if zip.open(&entry.name)?.head(npy::MAGIC.len() as u64)? == npy::MAGIC[..] {
+            stored_name.to_owned()
+        } else {
+            others.push(entry.name);
+            continue;
         };
         let member = NpzMember { zip: zip.clone(), name: entry.name, limits: *context.limits() };
         contents.insert(name, Arc::new(member))?;
     }
     if contents.arrays.is_empty() && !others.is_empty() {
-        return Err(match others.iter().any(|name| name.ends_with(".pkl")) {
-            true => pickle_refusal(),
-            false => Error::corrupt("the zip holds neither .npy files nor a Zarr store"),
-        });
+        // PyTorch's checkpoints are zips around a pickle.
+        if others.iter().any(|name| name.ends_with(".pkl")) {
+            return Err(pickle_refusal());
+        }
+        return Err(Error::corrupt("the zip holds neither .npy files nor a Zarr store"));
     }
-    if contents.names().all(|name| number(name).is_some()) {
-        contents.arrays.sort_by_cached_key(|name, _| number(name));
+    if contents.names().all(|name| sequence_number(name).is_some()) {
+        contents.arrays.sort_by_cached_key(|name, _| sequence_number(name));
     }
     contents.extras = Extras::OtherFiles(others);
     Ok(contents)
 }
 
 /// The N of `arr_N`.
-fn number(name: &str) -> Option<u128> {
-    name.strip_prefix("arr_").filter(|digits| !digits.starts_with('+'))?.parse().ok()
+fn sequence_number(name: &str) -> Option<u128> {
+    let digits = name.strip_prefix("arr_")?;
+    // Rust's parser would accept a sign.
+    if digits.starts_with('+') {
+        return None;
+    }
+    digits.parse().ok()
 }

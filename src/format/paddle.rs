@@ -17,7 +17,7 @@ use std::collections::HashSet;
 use std::io::{Read, Write};
 use std::sync::Arc;
 
-use bytes::Buf;
+use bytes::{Buf, BufMut};
 use flate2::write::GzEncoder;
 
 use super::contents::{FileContents, check_path_name, duplicate_name};
@@ -30,15 +30,19 @@ use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
 pub(super) const CONFIG_SUFFIX: &str = ".protobuf";
 /// Starts the `._` member that the tar of macOS adds beside each file.
-const APPLE_DOUBLE: &[u8] = &[0, 5, 0x16, 7];
+const APPLE_DOUBLE_MAGIC: &[u8] = &[0, 5, 0x16, 7];
+/// A parameter starts with Paddle's `Parameter::Header`, all little-endian: `format` (32 bits),
+/// `valueSize` (32 bits, the bytes of one value) and `size` (64 bits, the number of values).
 const HEADER_LEN: u64 = 16;
+/// The `format` of plain values, `PARAM_FORMAT_ORIGINAL`.
+const FORMAT_ORIGINAL: u32 = 0;
+/// The `valueSize` of float32.
 const VALUE_SIZE: u32 = 4;
 
 /// Reads one parameter, with the shape (1, size).
 pub fn read_parameter(file: &Blob, limits: &Limits) -> Result<Tensor> {
-    open_parameter(file, None)
-        .and_then(|stored| stored.read(None, limits))
-        .map_err(|e| file.locate_error(e))
+    let array = open_parameter(file, None).map_err(|error| file.locate_error(error))?;
+    array.read(None, limits).map_err(|error| file.locate_error(error))
 }
 
 /// Writes the values of one parameter in C order, cast to float32.
@@ -57,17 +61,28 @@ fn as_float32(tensor: &Tensor) -> Result<Tensor> {
 }
 
 fn header(values: &Tensor) -> Vec<u8> {
-    [&[0; 4][..], &VALUE_SIZE.to_le_bytes(), &(values.len() as u64).to_le_bytes()].concat()
+    let mut header = Vec::with_capacity(HEADER_LEN as usize);
+    header.put_u32_le(FORMAT_ORIGINAL);
+    header.put_u32_le(VALUE_SIZE);
+    header.put_u64_le(values.len() as u64);
+    header
 }
 
-/// The layout has no magic number, so one of its fields may be wrong and still be told of.
+/// Whether a file seems to be one parameter.
+///
+/// The header has no magic number. One of its fields may be wrong here, so that
+/// [`open_parameter`] gets to say which.
 pub(super) fn starts_parameter(mut head: &[u8], file_len: u64) -> bool {
-    let (Ok(format), Ok(size)) = (head.try_get_u32_le(), head.try_get_u32_le()) else {
-        return false;
+    let Ok(format) = head.try_get_u32_le() else { return false };
+    let Ok(value_size) = head.try_get_u32_le() else { return false };
+    if format == FORMAT_ORIGINAL {
+        return matches!(value_size, 2 | 4 | 8);
+    }
+    let fills_file = match head.try_get_u64_le() {
+        Ok(size) => size.checked_mul(value_size.into()) == Some(file_len - HEADER_LEN),
+        Err(_) => false,
     };
-    let data_len = head.try_get_u64_le().ok().and_then(|count| count.checked_mul(size.into()));
-    let fits = data_len.is_some_and(|len| len == file_len - HEADER_LEN);
-    matches!((format, size, fits), (0, 2 | 4 | 8, _) | (_, 4, true) | (..16, 4, _))
+    value_size == VALUE_SIZE && (format < 16 || fills_file)
 }
 
 /// Checks the header, against the config too if there is one.
@@ -76,75 +91,91 @@ pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> R
         return Err(cut_short("a parameter's header", HEADER_LEN, file.len()));
     }
     let mut header = file.read(0..HEADER_LEN)?;
-    let (format, size, count) = (header.get_u32_le(), header.get_u32_le(), header.get_u64_le());
-    if format != 0 {
+    let format = header.get_u32_le();
+    let value_size = header.get_u32_le();
+    let size = header.get_u64_le();
+    if format != FORMAT_ORIGINAL {
         return Err(Error::unsupported(format!(
             "the parameter's header has format version {format}; only 0 is supported"
         )));
     }
-    if size != VALUE_SIZE {
+    if value_size != VALUE_SIZE {
         return Err(Error::unsupported(format!(
-            "the parameter's header has a value size of {size} bytes; only float32 is supported"
+            "the parameter's header has a value size of {value_size} bytes; only float32 is supported"
         )));
     }
     let info = match config.map(ParameterConfig::info) {
-        None => TensorInfo::new(DType::F32, [1, count as usize])?,
-        Some(info) if info.count() as u64 == count => info.clone(),
+        None => TensorInfo::new(DType::F32, [1, size as usize])?,
+        Some(info) if info.count() as u64 == size => info.clone(),
         Some(info) => {
             let why =
-                format!("the header's size, {count}, disagrees with the config's shape, {info}");
+                format!("the header's size, {size}, disagrees with the config's shape, {info}");
             return Err(Error::corrupt(why));
         }
     };
     StoredArray::new(info, Order::C, file.slice(HEADER_LEN..file.len())?)
 }
 
+/// Pairs each config, `NAME.protobuf`, with its values, `NAME`. A member with no partner is an error.
 pub(super) fn open(tar: &Folder, context: &Context) -> Result<FileContents> {
     if let Some(name) = tar.repeated_names().first() {
         return Err(duplicate_name(name));
     }
-    let mut names = Vec::new();
-    for entry in tar.list_in_stored_order()? {
-        let is_hidden = entry.name.rsplit('/').next().is_some_and(|last| last.starts_with("._"));
-        if !is_hidden || tar.open(&entry.name)?.head(4)? != APPLE_DOUBLE {
-            names.push(entry.name);
-        }
-    }
-    let half_a_pair = |missing: String| {
-        Error::corrupt(format!("the tar is incomplete or cut short: {missing:?} is missing"))
-    };
-    let (mut contents, mut paired) = (FileContents::new(context), HashSet::new());
-    for member in &names {
+    let members = member_names(tar)?;
+    let mut contents = FileContents::new(context);
+    let mut paired = HashSet::new();
+    for member in &members {
         let Some(stem) = member.strip_suffix(CONFIG_SUFFIX) else { continue };
         // A parameter's own name may end like a config's.
         if tar.try_open(&format!("{member}{CONFIG_SUFFIX}"))?.is_some() {
             continue;
         }
-        let message = tar.open(member)?;
-        context.limits().check(Limit::HeaderBytes, message.len(), "a config's size")?;
-        let config = ParameterConfig::from_protobuf(&message.read_all()?);
-        let config = config.map_err(|error| error.during(member))?;
+        let config = read_config(tar, member, context.limits())?;
         if contents.arrays.contains_key(config.name()) {
             return Err(duplicate_name(config.name()));
         }
-        let values = tar.try_open(stem)?.ok_or_else(|| half_a_pair(stem.to_owned()))?;
+        let values = tar.try_open(stem)?.ok_or_else(|| missing_member(stem))?;
         let values = open_parameter(&values, Some(&config)).map_err(|error| error.during(stem))?;
         contents.insert(config.name().to_owned(), Arc::new(values))?;
         contents.configs.insert(config.name().to_owned(), config);
         paired.extend([stem, member]);
     }
-    match names.iter().find(|name| !paired.contains(name.as_str())) {
-        Some(name) => Err(half_a_pair(format!("{name}{CONFIG_SUFFIX}"))),
-        None => Ok(contents),
+    if let Some(unpaired) = members.iter().find(|name| !paired.contains(name.as_str())) {
+        return Err(missing_member(&format!("{unpaired}{CONFIG_SUFFIX}")));
     }
+    Ok(contents)
 }
 
-pub(super) fn write(contents: &FileContents, out: &mut dyn Write, gzip: bool) -> Result<()> {
-    if gzip {
-        let mut encoder = GzEncoder::new(out, flate2::Compression::default());
-        write(contents, &mut encoder, false)?;
-        return Ok(encoder.try_finish()?);
+/// The tar's members in order, without those that macOS added.
+fn member_names(tar: &Folder) -> Result<Vec<String>> {
+    let mut names = Vec::new();
+    for entry in tar.list_in_stored_order()? {
+        let file_name = entry.name.rsplit('/').next().unwrap_or_default();
+        if file_name.starts_with("._") && tar.open(&entry.name)?.head(4)? == APPLE_DOUBLE_MAGIC {
+            continue;
+        }
+        names.push(entry.name);
     }
+    Ok(names)
+}
+
+fn read_config(tar: &Folder, member: &str, limits: &Limits) -> Result<ParameterConfig> {
+    let message = tar.open(member)?;
+    limits.check(Limit::HeaderBytes, message.len(), "a config's size")?;
+    ParameterConfig::from_protobuf(&message.read_all()?).map_err(|error| error.during(member))
+}
+
+fn missing_member(name: &str) -> Error {
+    Error::corrupt(format!("the tar is incomplete or cut short: {name:?} is missing"))
+}
+
+pub(super) fn write_gzipped(contents: &FileContents, out: &mut dyn Write) -> Result<()> {
+    let mut encoder = GzEncoder::new(out, flate2::Compression::default());
+    write(contents, &mut encoder)?;
+    Ok(encoder.try_finish()?)
+}
+
+pub(super) fn write(contents: &FileContents, out: &mut dyn Write) -> Result<()> {
     let mut tar = tar::Builder::new(out);
     for name in contents.names() {
         let message = contents.config(name)?.to_protobuf();
@@ -158,6 +189,7 @@ pub(super) fn write(contents: &FileContents, out: &mut dyn Write, gzip: bool) ->
     Ok(tar.finish()?)
 }
 
+/// Refuses a parameter that would not be read back with the same name and shape.
 fn check_writable(name: &str, tensor: &Tensor) -> Result<()> {
     check_path_name(name)?;
     if name.ends_with(CONFIG_SUFFIX) || name.split('/').any(|part| part.starts_with("._")) {
@@ -169,6 +201,7 @@ fn check_writable(name: &str, tensor: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// Adds a member that is `head` followed by `rest`, without copying them into one buffer.
 fn append(
     tar: &mut tar::Builder<&mut dyn Write>,
     name: &str,

@@ -37,20 +37,23 @@ impl Pixels<IxDyn> {
         self.with_channels("frames have the shape (time, height, width, 3 or 1)")
     }
 
+    /// The pixels with the axes of `D`, or an error that states `rule`.
     fn with_channels<D: Dimension>(self, rule: &str) -> Result<Pixels<D>> {
-        fn fix<T, D: Dimension>(mut pixels: Array<T, IxDyn>) -> Option<Array<T, D>> {
-            if Some(pixels.ndim() + 1) == D::NDIM {
-                pixels.insert_axis_inplace(Axis(pixels.ndim()));
-            }
-            pixels.into_dimensionality().ok()
-        }
         let refusal = Error::invalid(format!("{rule}, not {:?}", self.shape()));
-        match self {
-            Self::U8(pixels) => fix(pixels).map(Pixels::U8),
-            Self::U16(pixels) => fix(pixels).map(Pixels::U16),
-        }
-        .ok_or(refusal)
+        let pixels = match self {
+            Self::U8(pixels) => with_channel_axis(pixels).map(Pixels::U8),
+            Self::U16(pixels) => with_channel_axis(pixels).map(Pixels::U16),
+        };
+        pixels.ok_or(refusal)
     }
+}
+
+/// Adds the last axis if that alone is missing. `None` if the axes still do not fit `D`.
+fn with_channel_axis<T, D: Dimension>(mut pixels: Array<T, IxDyn>) -> Option<Array<T, D>> {
+    if Some(pixels.ndim() + 1) == D::NDIM {
+        pixels.insert_axis_inplace(Axis(pixels.ndim()));
+    }
+    pixels.into_dimensionality().ok()
 }
 
 impl<D: Dimension> From<Array<u8, D>> for Pixels<D> {

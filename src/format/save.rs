@@ -1,17 +1,22 @@
-//! Writing an [`ArrayFile`] in any format, and saying what does not survive.
+//! Writing an [`ArrayFile`] in any format.
+//!
+//! Each format writes to a seekable stream. For a local path that stream is an [`AtomicFile`]; for
+//! a URL it is a temporary file, which is uploaded once it is whole. Only a Zarr folder is many
+//! files, and its own module publishes them.
 
+use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path;
 
-use super::contents::{Extras, FileContents, LONE_NAME};
+use super::contents::{FileContents, LONE_NAME};
 use super::file::ArrayFile;
 use super::kind::Format;
+use super::report::SaveReport;
 use super::zip::WriteSeek;
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Error, Result};
 use crate::blob::{is_url, location, redacted};
 use crate::storage::{AtomicFile, Context, Destination};
-use crate::tensor::{DType, TensorInfo};
 
 /// How arrays are written.
 #[derive(Clone, Debug, Default)]
@@ -63,6 +68,13 @@ impl SaveOptions {
         })
     }
 
+    /// These options with the gzip that an output's name implies.
+    fn with_implied_gzip(&self, format: Format, name: &str) -> Self {
+        let is_gzipped =
+            format == Format::Paddle && (ends_in(name, ".gz") || ends_in(name, ".tgz"));
+        self.clone().with_compress(self.compress || is_gzipped)
+    }
+
     /// Refuses options that the format would ignore.
     fn check(&self, format: Format) -> Result<()> {
         if format != Format::Zarr && self.zarr != zarr::Options::default() {
@@ -73,14 +85,6 @@ impl SaveOptions {
         }
         Ok(())
     }
-}
-
-/// What saving has to tell.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SaveReport {
-    /// Paddle's cast to float32, strings that got a fixed width, dropped configs and attributes.
-    pub notes: Vec<String>,
 }
 
 impl ArrayFile {
@@ -95,23 +99,23 @@ impl ArrayFile {
 
     fn save_to(&self, location: &str, options: &SaveOptions) -> Result<SaveReport> {
         let format = options.format_for(location)?;
-        let ends_in = |end: &str| location.to_ascii_lowercase().ends_with(end);
-        let is_gzipped = format == Format::Paddle && (ends_in(".gz") || ends_in(".tgz"));
-        let options = &options.clone().with_compress(options.compress || is_gzipped);
-        if format == Format::Zarr && !ends_in(".zip") {
+        let options = &options.with_implied_gzip(format, location);
+        if format == Format::Zarr && !ends_in(location, ".zip") {
             options.check(format)?;
             zarr::write_folder(&self.contents, location, &options.zarr, options.overwrite)?;
-            return notes(&self.contents, format);
+            return SaveReport::of(&self.contents, format);
         }
         if is_url(location) {
             let mut staged = tempfile::tempfile()?;
             let report = self.write(&mut staged, format, options)?;
             staged.rewind()?;
-            return upload(&mut staged, location, &self.contents.context).map(|()| report);
+            upload(&mut staged, location, &self.contents.context)?;
+            return Ok(report);
         }
         let mut file = AtomicFile::create(Path::new(location))?;
         let report = self.write(&mut file, format, options)?;
-        file.commit().map(|()| report)
+        file.commit()?;
+        Ok(report)
     }
 
     /// As [`save`](Self::save), to a stream. A Zarr store is zipped.
@@ -123,8 +127,24 @@ impl ArrayFile {
     ) -> Result<SaveReport> {
         options.check(format)?;
         write(&self.contents, &mut out, format, options)?;
-        notes(&self.contents, format)
+        SaveReport::of(&self.contents, format)
     }
+
+    /// As [`write`](Self::write), to a stream whose name implies what a path's name does.
+    #[doc(hidden)]
+    pub fn write_named(
+        &self,
+        out: impl Write + Seek + Send,
+        name: &str,
+        options: &SaveOptions,
+    ) -> Result<SaveReport> {
+        let format = options.format_for(name)?;
+        self.write(out, format, &options.with_implied_gzip(format, name))
+    }
+}
+
+fn ends_in(name: &str, extension: &str) -> bool {
+    name.to_ascii_lowercase().ends_with(extension)
 }
 
 fn write(
@@ -151,13 +171,17 @@ fn write(
         Format::Msgpack => msgpack::write_contents(contents, out),
         Format::Zarr => zarr::write_zip(contents, out, &options.zarr),
         Format::Safetensors => safetensors::write(contents, out),
-        Format::Paddle => paddle::write(contents, out, options.compress),
+        Format::Paddle if options.compress => paddle::write_gzipped(contents, out),
+        Format::Paddle => paddle::write(contents, out),
     }
 }
 
+/// Refuses named arrays for a format that holds one array and no name.
 fn require_lone(contents: &FileContents, format: Format) -> Result<()> {
+    if contents.is_lone() {
+        return Ok(());
+    }
     let loss = match contents.arrays.len() {
-        _ if contents.is_lone() => return Ok(()),
         1 => format!("so the name {:?} would be lost", contents.arrays.keys()[0]),
         count => format!("not {count}"),
     };
@@ -166,60 +190,9 @@ fn require_lone(contents: &FileContents, format: Format) -> Result<()> {
     )))
 }
 
-fn upload(file: &mut std::fs::File, location: &str, context: &Context) -> Result<()> {
+fn upload(file: &mut File, location: &str, context: &Context) -> Result<()> {
     let (folder, name) = location.rsplit_once('/').unwrap_or(("", location));
     let mut output = Destination::new(folder, context)?.create(name)?;
     io::copy(file, &mut output)?;
     output.commit()
-}
-
-fn notes(contents: &FileContents, format: Format) -> Result<SaveReport> {
-    let infos: Vec<TensorInfo> =
-        contents.names().map(|name| contents.info(name)).collect::<Result<_>>()?;
-    let named = |is_changed: fn(&DType) -> bool| -> Vec<&str> {
-        let arrays = contents.names().zip(&infos);
-        arrays.filter(|(_, info)| is_changed(info.dtype())).map(|(name, _)| name).collect()
-    };
-    let mut notes = Vec::new();
-    let mut note = |what: &str, names: Vec<&str>| {
-        let shown: Vec<_> = names.iter().take(3).map(|name| format!("{name:?}")).collect();
-        match names.len() - shown.len() {
-            _ if names.is_empty() => {}
-            0 => notes.push(format!("{what}: {}", shown.join(", "))),
-            more => notes.push(format!("{what}: {} and {more} more", shown.join(", "))),
-        }
-    };
-    match format {
-        Format::Paddle | Format::PaddleParameter => note(
-            "cast to float32, the only type that Paddle has",
-            named(|dtype| dtype.kind() != DType::F32.kind()),
-        ),
-        Format::Zarr => {}
-        _ => note("strings were padded to a fixed width", named(DType::is_variable)),
-    }
-    if !matches!(format, Format::Paddle | Format::Safetensors) {
-        let configured = contents.names().filter(|name| contents.configs.contains_key(*name));
-        note("dropped the configs of the parameters", configured.collect());
-    }
-    match (&contents.extras, format) {
-        (Extras::Attributes(_), Format::Zarr)
-        | (Extras::Metadata(_), Format::Safetensors)
-        | (Extras::Document(_), Format::Msgpack)
-        | (Extras::None, _) => {}
-        (Extras::Attributes(attributes), _) => {
-            let paths = attributes.keys().map(|path| if path.is_empty() { "/" } else { path });
-            note("dropped the attributes", paths.collect());
-        }
-        (Extras::Metadata(metadata), _) => {
-            note("dropped the metadata", metadata.keys().map(String::as_str).collect());
-        }
-        (Extras::Document(document), _) => note(
-            "dropped values that are not arrays",
-            document.other_names().iter().map(String::as_str).collect(),
-        ),
-        (Extras::OtherFiles(names), _) => {
-            note("dropped members that are not arrays", names.iter().map(String::as_str).collect());
-        }
-    }
-    Ok(SaveReport { notes })
 }

@@ -1,4 +1,7 @@
 //! An array that lies uncompressed in a file, as it does in most formats, and is read on demand.
+//!
+//! In C order, a range of rows is one range of bytes. In Fortran order the first axis varies
+//! fastest, so the rows are one short run in every column, and all the runs are read in one call.
 
 use std::io::Read;
 use std::ops::Range;
@@ -9,8 +12,8 @@ use crate::blob::Blob;
 use crate::storage::Context;
 use crate::tensor::{Order, Tensor, TensorInfo};
 
-/// Below this, reading the gaps between a slice's runs is cheaper than skipping them.
-const GAP_WORTH_SKIPPING: usize = 512;
+/// Below this many bytes, reading the gaps between a slice's runs is cheaper than skipping them.
+const MIN_SKIPPED_GAP: usize = 512;
 
 #[derive(Clone, Debug)]
 pub(super) struct StoredArray {
@@ -29,29 +32,37 @@ impl StoredArray {
     pub(super) fn read(&self, rows: Option<Range<usize>>, limits: &Limits) -> Result<Tensor> {
         let Some(rows) = rows else {
             self.info.check(limits)?;
-            return self.tensor(self.info.clone(), &self.data);
+            return self.read_tensor(self.info.clone(), &self.data);
         };
         let info = self.info.rows(&rows)?;
         info.check(limits)?;
         if info.byte_len() == 0 {
             return Tensor::zeros(info);
         }
-        let (size, len) = (info.dtype().size(), self.info.shape()[0]);
-        let row_len = self.info.count() / len;
-        let span = |start: usize, end: usize| (start * size) as u64..(end * size) as u64;
+        let item_size = info.dtype().size();
+        let row_count = self.info.shape()[0];
+        let row_len = self.info.count() / row_count;
+        let byte_range =
+            |start: usize, end: usize| (start * item_size) as u64..(end * item_size) as u64;
         if self.order == Order::C {
-            let data = self.data.slice(span(rows.start * row_len, rows.end * row_len))?;
-            return self.tensor(info, &data);
+            let data = self.data.slice(byte_range(rows.start * row_len, rows.end * row_len))?;
+            return self.read_tensor(info, &data);
         }
-        if (len - rows.len()) * size < GAP_WORTH_SKIPPING {
+
+        let gap = (row_count - rows.len()) * item_size;
+        if gap < MIN_SKIPPED_GAP {
             return self.read(None, limits)?.slice(rows);
         }
-        let runs: Vec<_> =
-            (0..row_len).map(|run| span(run * len + rows.start, run * len + rows.end)).collect();
+        let mut runs = Vec::with_capacity(row_len);
+        for column in 0..row_len {
+            let column_start = column * row_count;
+            runs.push(byte_range(column_start + rows.start, column_start + rows.end));
+        }
         Tensor::from_bytes(info, self.order, self.data.read_ranges(&runs)?.concat())
     }
 
-    fn tensor(&self, info: TensorInfo, data: &Blob) -> Result<Tensor> {
+    /// Reads `data` as a tensor. Bytes that are in memory are borrowed, not copied.
+    fn read_tensor(&self, info: TensorInfo, data: &Blob) -> Result<Tensor> {
         if let Some(bytes) = data.in_memory() {
             return Tensor::from_bytes(info, self.order, bytes);
         }

@@ -1,4 +1,8 @@
 //! Writing the zips that NPZ files and Zarr stores are.
+//!
+//! The `zip` crate's writer completes its archive when it is dropped. That would make a part look
+//! whole, and the writer prints to stderr if it fails. So it writes through a [`DetachableStream`],
+//! which is detached from the real output after any failure, and before the writer is dropped.
 
 use std::io::{self, Seek, SeekFrom, Write};
 
@@ -9,7 +13,7 @@ use zip::{CompressionMethod, DateTime, ZipWriter};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 
 /// Deflate can grow its input a little, so the 64-bit sizes start somewhat below 4 GiB.
-const LARGE_FROM: u64 = 0xF000_0000;
+const MIN_ZIP64_SIZE: u64 = 0xF000_0000;
 
 /// One type for every stream, so that the writers are compiled once.
 pub(super) trait WriteSeek: Write + Seek + Send {}
@@ -17,90 +21,100 @@ pub(super) trait WriteSeek: Write + Seek + Send {}
 impl<T: Write + Seek + Send> WriteSeek for T {}
 
 /// A zip that is completed only by [`finish`](Self::finish).
-///
-/// The crate's writer completes itself when it is dropped, which would make a part look whole, and
-/// prints to stderr if that fails. So its stream is cut off first.
 pub(super) struct ZipBuilder<W: Write + Seek> {
     /// Declared before the writer, so that it is dropped before it.
-    cutter: Cutter,
-    writer: ZipWriter<Stream<W>>,
+    guard: DetachOnDrop,
+    writer: ZipWriter<DetachableStream<W>>,
 }
 
 impl<W: Write + Seek> ZipBuilder<W> {
     pub(super) fn new(out: W) -> Self {
-        let cut = Cancel::new();
-        let stream = Stream { out, cut: cut.clone(), position: 0, end: 0 };
-        Self { cutter: Cutter(cut), writer: ZipWriter::new(stream) }
+        let detached = Cancel::new();
+        let stream = DetachableStream { out, detached: detached.clone(), position: 0, end: 0 };
+        Self { guard: DetachOnDrop(detached), writer: ZipWriter::new(stream) }
     }
 
-    /// Adds one member. No time is stamped on it, so the same arrays give the same bytes.
-    pub(super) fn add(&mut self, name: &str, parts: &[&[u8]], deflate: bool) -> Result<()> {
-        self.check()?;
+    /// Adds one member, which is `parts` joined. No time is stamped on it, so the same arrays give
+    /// the same bytes.
+    pub(super) fn add(
+        &mut self,
+        name: &str,
+        parts: &[&[u8]],
+        method: CompressionMethod,
+    ) -> Result<()> {
+        self.check_attached()?;
         if name.len() > usize::from(u16::MAX) || name.contains('\0') {
             return Err(Error::invalid("a zip cannot hold this name"));
         }
         let size: usize = parts.iter().map(|part| part.len()).sum();
-        let method = if deflate { CompressionMethod::DEFLATE } else { CompressionMethod::STORE };
         let options = SimpleFileOptions::default()
             .compression_method(method)
             .last_modified_time(DateTime::default())
-            .large_file(size as u64 >= LARGE_FROM);
-        self.writer.start_file(name, options).map_err(failure)?;
-        parts.iter().try_for_each(|part| self.writer.write_all(part))?;
-        self.check()
+            .large_file(size as u64 >= MIN_ZIP64_SIZE);
+        self.writer.start_file(name, options).map_err(from_zip_error)?;
+        for part in parts {
+            self.writer.write_all(part)?;
+        }
+        self.check_attached()
     }
 
     pub(super) fn finish(self) -> Result<W> {
-        let stream = self.writer.finish().map_err(failure)?;
-        if stream.cut.is_cancelled() { Err(broken()) } else { Ok(stream.out) }
+        let stream = self.writer.finish().map_err(from_zip_error)?;
+        if stream.detached.is_cancelled() { Err(earlier_failure()) } else { Ok(stream.out) }
     }
 
-    fn check(&self) -> Result<()> {
-        if self.cutter.0.is_cancelled() { Err(broken()) } else { Ok(()) }
+    fn check_attached(&self) -> Result<()> {
+        if self.guard.0.is_cancelled() { Err(earlier_failure()) } else { Ok(()) }
     }
 }
 
-fn broken() -> Error {
+fn earlier_failure() -> Error {
     Error::new(ErrorKind::Io, "an earlier write to the zip failed")
 }
 
-fn failure(error: ZipError) -> Error {
+fn from_zip_error(error: ZipError) -> Error {
     match error {
         ZipError::Io(error) => error.into(),
         other => Error::invalid(other),
     }
 }
 
-struct Cutter(Cancel);
+struct DetachOnDrop(Cancel);
 
-impl Drop for Cutter {
+impl Drop for DetachOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
     }
 }
 
-/// Once it has been cut off, or has failed, it only pretends to write.
-struct Stream<W> {
+/// A stream that, once detached, only pretends to write and seek. It tracks its position and its end,
+/// so that the pretence stays consistent.
+struct DetachableStream<W> {
     out: W,
-    cut: Cancel,
+    detached: Cancel,
     position: u64,
     end: u64,
 }
 
-impl<W> Stream<W> {
+impl<W> DetachableStream<W> {
+    /// Acts on the output, and detaches if that fails. Once detached, it returns `pretence` instead.
     fn attempt<T>(
         &mut self,
         pretence: T,
         act: impl FnOnce(&mut W) -> io::Result<T>,
     ) -> io::Result<T> {
-        if self.cut.is_cancelled() {
+        if self.detached.is_cancelled() {
             return Ok(pretence);
         }
-        act(&mut self.out).inspect_err(|_| self.cut.cancel())
+        let result = act(&mut self.out);
+        if result.is_err() {
+            self.detached.cancel();
+        }
+        result
     }
 }
 
-impl<W: Write> Write for Stream<W> {
+impl<W: Write> Write for DetachableStream<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.attempt((), |out| out.write_all(bytes))?;
         self.position += bytes.len() as u64;
@@ -113,7 +127,7 @@ impl<W: Write> Write for Stream<W> {
     }
 }
 
-impl<W: Seek> Seek for Stream<W> {
+impl<W: Seek> Seek for DetachableStream<W> {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let expected = match to {
             SeekFrom::Start(offset) => offset,

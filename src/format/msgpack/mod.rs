@@ -20,6 +20,9 @@
 //! # Ok::<(), reelset::Error>(())
 //! ```
 
+// `value` is the tree of a document. `read` parses a file into one and leaves the arrays' data
+// unread, `write` does the reverse, and `serde_forms` does both through serde. All three leave it to
+// `arrays` to recognise and to make the maps that msgpack-numpy stores an array as.
 mod arrays;
 mod read;
 mod serde_forms;
@@ -35,17 +38,15 @@ pub use arrays::Layout;
 pub use value::Value;
 pub use write::write;
 
-use super::contents::{Extras, FileContents, LazyArray};
+use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
 
 /// Reads a document. Arrays borrow from a blob that is in memory.
 pub fn read(file: &Blob, limits: &Limits) -> Result<Value> {
-    let document = read::parse(file, limits);
-    document
-        .and_then(|d| d.try_map(&|stored| stored.read(None, limits)))
-        .map_err(|e| file.locate_error(e))
+    let document = read::parse(file, limits).map_err(|error| file.locate_error(error))?;
+    document.try_map(&|array| array.read(None, limits)).map_err(|error| file.locate_error(error))
 }
 
 /// Writes any serde value. Structs become maps, which Python reads as dicts.
@@ -65,43 +66,48 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<FileContents> {
     contents(document.try_map(&|stored| Ok(Arc::new(stored.clone()) as _))?, context)
 }
 
+/// A document's arrays, each named by the keys and indices that lead to it.
 pub(super) fn contents(
     document: Value<Arc<dyn LazyArray>>,
     context: &Context,
 ) -> Result<FileContents> {
-    let (mut contents, mut name_bytes) = (FileContents::new(context), 0);
+    let mut contents = FileContents::new(context);
+    let mut name_bytes = 0;
     document.visit_leaves(&mut Vec::new(), &mut |path, leaf| {
         // One long key is part of the name of every value below it.
         name_bytes += path.iter().map(|part| part.len() as u64).sum::<u64>();
         context.limits().check(Limit::HeaderBytes, name_bytes, "the length of all names")?;
-        let member = match leaf {
-            Value::Array(member) | Value::Scalar(member) => member.clone(),
+        let array = match leaf {
+            Value::Array(array) | Value::Scalar(array) => array.clone(),
             Value::Complex(re, im) => Arc::new(value::complex_tensor(*re, *im)),
             _ => return Ok(()),
         };
-        contents.insert(value::name_of(path), member)
+        contents.insert(value::name_of(path), array)
     })?;
     contents.extras = Extras::Document(document.into());
     Ok(contents)
 }
 
-/// Writes one array at a time: by itself if it has no name, else in a flat map.
+/// Writes a document again as it was, a lone array by itself, and other arrays as a flat map.
 pub(super) fn write_contents(contents: &FileContents, out: &mut dyn Write) -> Result<()> {
     let context = &contents.context;
     if let Extras::Document(document) = &contents.extras {
-        let load = |member: &Arc<dyn LazyArray>| {
-            member.load(None, context)?.to_fixed_width(context.limits())
+        let load = |array: &Arc<dyn LazyArray>| {
+            array.load(None, context)?.to_fixed_width(context.limits())
         };
         return write(out, &document.try_map(&load)?, Layout::Current);
     }
-    if !contents.is_lone() {
-        write::map_header(out, contents.arrays.len())?;
+    if contents.is_lone() {
+        return write_array(contents, LONE_NAME, out);
     }
+    write::map_header(out, contents.arrays.len())?;
     for name in contents.names() {
-        if !contents.is_lone() {
-            write(&mut *out, &Value::Text(name.to_owned()), Layout::Current)?;
-        }
-        contents.with_fixed_width(name, |t| write(&mut *out, &Value::Array(t), Layout::Current))?;
+        write(&mut *out, &Value::Text(name.to_owned()), Layout::Current)?;
+        write_array(contents, name, out)?;
     }
     Ok(())
+}
+
+fn write_array(contents: &FileContents, name: &str, out: &mut dyn Write) -> Result<()> {
+    contents.with_fixed_width(name, |tensor| write(out, &Value::Array(tensor), Layout::Current))
 }

@@ -1,4 +1,8 @@
 //! Parsing a document while stepping over the data of its arrays.
+//!
+//! The parser descends through the file with a small buffer. At a map's entry `data` it notes the
+//! byte range and seeks past it. Once the whole map is known, it becomes an array over that range,
+//! or else the bytes are read after all. So opening a document costs little however large it is.
 
 use std::io::{BufReader, Read};
 
@@ -11,14 +15,15 @@ use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, BlobReader};
 use crate::format::stored::{StoredArray, cut_short, read_exactly};
 
-const BUFFER: u64 = 8 << 10;
+const BUFFER_LEN: u64 = 8 << 10;
 
+/// A value whose arrays are not read yet.
 type Node = Value<StoredArray>;
 
 pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<Node> {
-    let input = BufReader::with_capacity(file.len().min(BUFFER) as usize, file.reader());
-    let mut parser = Parser { file, input, left: file.len(), nodes: 0, limits };
-    let document = parser.next(0)?;
+    let input = BufReader::with_capacity(file.len().min(BUFFER_LEN) as usize, file.reader());
+    let mut parser = DocumentParser { file, input, left: file.len(), nodes: 0, limits };
+    let document = parser.next_value(0)?;
     match parser.left {
         0 => Ok(document),
         left => Err(Error::corrupt(format!(
@@ -27,15 +32,50 @@ pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<Node> {
     }
 }
 
-struct Parser<'a> {
+struct DocumentParser<'a> {
     file: &'a Blob,
     input: BufReader<BlobReader>,
+    /// The bytes of the file that have not been parsed.
     left: u64,
+    /// The values so far. Each takes far more memory than the one byte that it may be stored in.
     nodes: u64,
     limits: &'a Limits,
 }
 
-impl Parser<'_> {
+/// The two families of formats that hold a run of bytes.
+#[derive(Clone, Copy)]
+enum StringFamily {
+    Str,
+    Bin,
+}
+
+impl StringFamily {
+    fn of(marker: Marker) -> Option<Self> {
+        match marker {
+            Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => Some(Self::Str),
+            Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => Some(Self::Bin),
+            _ => None,
+        }
+    }
+
+    fn value(self, bytes: Bytes) -> Node {
+        match self {
+            Self::Str => Value::from_raw(bytes),
+            Self::Bin => Value::Bytes(bytes),
+        }
+    }
+}
+
+/// A map's entry `data` that was stepped over.
+struct SkippedData {
+    /// Its index among the map's entries.
+    index: usize,
+    family: StringFamily,
+    bytes: Blob,
+}
+
+impl DocumentParser<'_> {
+    /// Counts `len` bytes as parsed, if the file has them.
     fn consume(&mut self, len: u64) -> Result<()> {
         let left = self.left.checked_sub(len);
         self.left = left.ok_or_else(|| cut_short("a msgpack value", len, self.left))?;
@@ -50,6 +90,7 @@ impl Parser<'_> {
         Ok(u64::from_be_bytes(bytes))
     }
 
+    /// A two's complement number of `width` bytes.
     fn signed(&mut self, width: usize) -> Result<Node> {
         let unused = 64 - 8 * width;
         Ok(Value::Int((self.number(width)? << unused).cast_signed() >> unused))
@@ -81,11 +122,12 @@ impl Parser<'_> {
         }
     }
 
-    fn next(&mut self, depth: u64) -> Result<Node> {
+    fn next_value(&mut self, depth: u64) -> Result<Node> {
         let marker = self.marker()?;
         self.value(marker, depth)
     }
 
+    /// The rest of a value whose marker has been read.
     fn value(&mut self, marker: Marker, depth: u64) -> Result<Node> {
         use Marker as M;
         self.limits.check(Limit::NestingDepth, depth, "the document's nesting depth")?;
@@ -109,12 +151,13 @@ impl Parser<'_> {
             M::F32 => Value::F32(f32::from_bits(self.number(4)? as u32)),
             M::F64 => Value::F64(f64::from_bits(self.number(8)?)),
             M::FixArray(_) | M::Array16 | M::Array32 => {
-                Value::List((0..len).map(|_| self.next(depth + 1)).collect::<Result<_>>()?)
+                Value::List((0..len).map(|_| self.next_value(depth + 1)).collect::<Result<_>>()?)
             }
             M::FixMap(_) | M::Map16 | M::Map32 => self.map(len, depth + 1)?,
             M::Reserved => return Err(Error::corrupt("the byte 0xc1 is not valid msgpack")),
-            _ => match string_maker(marker) {
-                Some(make) => make(self.bytes(len)?),
+            _ => match StringFamily::of(marker) {
+                Some(family) => family.value(self.bytes(len)?),
+                // Only the ext family is left: a type, and then the data.
                 None => Value::Extension(self.number(1)? as i8, self.bytes(len)?),
             },
         })
@@ -122,43 +165,42 @@ impl Parser<'_> {
 
     /// The entry `data` is read only once the map has turned out not to be an array.
     fn map(&mut self, len: u64, depth: u64) -> Result<Node> {
-        let (mut entries, mut unread) = (Vec::new(), None);
+        let mut entries = Vec::new();
+        let mut skipped = None;
         for _ in 0..len {
-            let (key, marker) = (self.next(depth)?, self.marker()?);
-            let is_data = unread.is_none() && key.as_raw() == Some(b"data");
-            let value = match string_maker(marker).filter(|_| is_data) {
-                Some(make) => {
-                    unread = Some((entries.len(), make, self.step_over(marker)?));
-                    Value::Nil
-                }
-                None => self.value(marker, depth)?,
-            };
-            entries.push((key, value));
+            let key = self.next_value(depth)?;
+            let marker = self.marker()?;
+            if skipped.is_none()
+                && key.as_raw() == Some(b"data")
+                && let Some(family) = StringFamily::of(marker)
+            {
+                let bytes = self.step_over(marker)?;
+                skipped = Some(SkippedData { index: entries.len(), family, bytes });
+                entries.push((key, Value::Nil));
+            } else {
+                entries.push((key, self.value(marker, depth)?));
+            }
         }
-        if let Some((index, make, data)) = unread {
-            if let Some(array) = recognise(&entries, &data, self.limits)? {
+        if let Some(data) = skipped {
+            if let Some(array) = recognise(&entries, &data.bytes, self.limits)? {
                 return Ok(array);
             }
-            entries[index].1 = make(data.read_all()?);
+            entries[data.index].1 = data.family.value(data.bytes.read_all()?);
         }
         Ok(Value::Map(entries))
     }
 
+    /// Moves past the string that `marker` starts, and returns its bytes unread.
     fn step_over(&mut self, marker: Marker) -> Result<Blob> {
         let len = self.len(marker)?;
         let start = self.file.len() - self.left;
         self.consume(len)?;
         // Small data is already in the buffer, and would cost a read of its own later.
-        let at_hand = self.input.buffer().get(..len as usize).map(<[u8]>::to_vec);
+        let data = match self.input.buffer().get(..len as usize) {
+            Some(buffered) => buffered.to_vec().into(),
+            None => self.file.slice(start..start + len)?,
+        };
         self.input.seek_relative(len as i64)?;
-        at_hand.map_or_else(|| self.file.slice(start..start + len), |bytes| Ok(bytes.into()))
-    }
-}
-
-fn string_maker(marker: Marker) -> Option<fn(Bytes) -> Node> {
-    match marker {
-        Marker::FixStr(_) | Marker::Str8 | Marker::Str16 | Marker::Str32 => Some(Value::from_raw),
-        Marker::Bin8 | Marker::Bin16 | Marker::Bin32 => Some(Value::Bytes),
-        _ => None,
+        Ok(data)
     }
 }

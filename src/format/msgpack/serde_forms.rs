@@ -1,4 +1,7 @@
 //! [`Tensor`] and [`Value`] as serde types.
+//!
+//! An array is serialised as the map that msgpack-numpy gives it. Deserialising reads any value,
+//! and then tests each map for whether it is an array.
 
 use std::fmt;
 
@@ -7,7 +10,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_bytes::ByteBuf;
 
-use super::arrays::{Layout, lower_complex, lower_tensor, recognise};
+use super::arrays::{Layout, array_to_map, complex_to_map, recognise, scalar_to_map};
 use super::value::{Value, complex_tensor, lookup};
 use crate::base::{Limits, Result};
 use crate::tensor::Tensor;
@@ -46,24 +49,28 @@ impl Serialize for Value {
                 rmp_serde::MSGPACK_EXT_STRUCT_NAME,
                 &(code, serde_bytes::Bytes::new(data)),
             ),
-            Self::Array(tensor) | Self::Scalar(tensor) => {
-                lower_tensor(tensor, matches!(self, Self::Scalar(_)), Layout::Current)
-                    .map_err(ser::Error::custom)?
-                    .serialize(serializer)
+            Self::Array(tensor) => {
+                let map = array_to_map(tensor, Layout::Current).map_err(ser::Error::custom)?;
+                map.serialize(serializer)
             }
-            Self::Complex(re, im) => lower_complex(*re, *im).serialize(serializer),
+            Self::Scalar(tensor) => {
+                let map = scalar_to_map(tensor, Layout::Current).map_err(ser::Error::custom)?;
+                map.serialize(serializer)
+            }
+            Self::Complex(re, im) => complex_to_map(*re, *im).serialize(serializer),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
+        deserializer.deserialize_any(ValueVisitor)
     }
 }
 
-struct AnyValue;
+struct ValueVisitor;
 
+/// The visitor's methods that cannot fail.
 macro_rules! visit {
     ($($method:ident($($value:ident: $type:ty)?) => $result:expr;)*) => {$(
         fn $method<E>(self $(, $value: $type)?) -> Result<Value, E> {
@@ -72,7 +79,7 @@ macro_rules! visit {
     )*};
 }
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for ValueVisitor {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -97,17 +104,24 @@ impl<'de> Visitor<'de> for AnyValue {
         Ok(Value::Extension(code, data.into_vec().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let items = std::iter::from_fn(|| items.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Value::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, mut seq: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = seq.next_element()? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry().transpose());
-        map_or_array(entries.collect::<Result<_, _>>()?).map_err(de::Error::custom)
+        let mut entries = Vec::new();
+        while let Some(entry) = map.next_entry()? {
+            entries.push(entry);
+        }
+        map_or_array(entries).map_err(de::Error::custom)
     }
 }
 
+/// The array, scalar or complex number that a map stands for, or else the map itself.
 fn map_or_array(entries: Vec<(Value, Value)>) -> Result<Value> {
     let data = match lookup(&entries, "data") {
         Some(Value::Bytes(bytes)) => bytes.clone(),

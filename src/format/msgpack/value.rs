@@ -1,4 +1,7 @@
 //! A msgpack document as a tree.
+//!
+//! The tree is generic over its arrays. Users see tensors there; a file that has only been opened
+//! has arrays that are not read yet, and [`Value::try_map`] turns the one into the other.
 
 use bytes::Bytes;
 use num_complex::Complex;
@@ -48,6 +51,7 @@ impl<A> Value<A> {
         lookup(entries, key)
     }
 
+    /// The bytes of a string of either kind.
     pub(super) fn as_raw(&self) -> Option<&[u8]> {
         match self {
             Self::Text(text) => Some(text.as_bytes()),
@@ -58,16 +62,24 @@ impl<A> Value<A> {
 
     /// Bytes that were stored as a string: text if they can be.
     pub(super) fn from_raw(raw: Bytes) -> Self {
-        String::from_utf8(raw.into())
-            .map_or_else(|e| Self::Bytes(e.into_bytes().into()), Self::Text)
+        match String::from_utf8(raw.into()) {
+            Ok(text) => Self::Text(text),
+            Err(error) => Self::Bytes(error.into_bytes().into()),
+        }
     }
 
     pub(super) fn from_unsigned(value: u64) -> Self {
-        i64::try_from(value).map_or(Self::UInt(value), Self::Int)
+        match i64::try_from(value) {
+            Ok(signed) => Self::Int(signed),
+            Err(_) => Self::UInt(value),
+        }
     }
 
     /// The same tree with each array replaced.
-    pub(crate) fn try_map<B>(&self, change: &dyn Fn(&A) -> Result<B>) -> Result<Value<B>> {
+    pub(in crate::format) fn try_map<B>(
+        &self,
+        change: &dyn Fn(&A) -> Result<B>,
+    ) -> Result<Value<B>> {
         let entry =
             |(key, value): &(Self, Self)| Ok((key.try_map(change)?, value.try_map(change)?));
         Ok(match self {
@@ -90,35 +102,38 @@ impl<A> Value<A> {
         })
     }
 
-    /// Visits all that is not a list or a map, with the keys and positions that lead to it.
+    /// Visits all that is not a list or a map, with the keys and indices that lead to it.
     pub(super) fn visit_leaves(
         &self,
         path: &mut Vec<String>,
         visit: &mut dyn FnMut(&[String], &Self) -> Result<()>,
     ) -> Result<()> {
-        let mut descend = |part: String, child: &Self| {
-            path.push(part);
-            child.visit_leaves(path, visit)?;
-            path.pop();
-            Ok(())
-        };
         match self {
             Self::List(items) => {
-                items.iter().enumerate().try_for_each(|(at, item)| descend(at.to_string(), item))
+                for (index, item) in items.iter().enumerate() {
+                    path.push(index.to_string());
+                    item.visit_leaves(path, visit)?;
+                    path.pop();
+                }
             }
             Self::Map(entries) => {
-                (entries.iter().enumerate()).try_for_each(|(at, (key, value))| {
-                    descend(key.as_name().unwrap_or_else(|| at.to_string()), value)
-                })
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    path.push(key.as_name().unwrap_or_else(|| index.to_string()));
+                    value.visit_leaves(path, visit)?;
+                    path.pop();
+                }
             }
-            leaf => visit(path, leaf),
+            leaf => visit(path, leaf)?,
         }
+        Ok(())
     }
 
+    /// A map's key as a part of a name, spelled as in Python. `None` for a key such as a list.
     fn as_name(&self) -> Option<String> {
         Some(match self {
             Self::Nil => "None".into(),
-            Self::Bool(value) => if *value { "True" } else { "False" }.into(),
+            Self::Bool(true) => "True".into(),
+            Self::Bool(false) => "False".into(),
             Self::Int(value) => value.to_string(),
             Self::UInt(value) => value.to_string(),
             Self::F32(value) => format!("{value:?}"),
@@ -128,7 +143,7 @@ impl<A> Value<A> {
     }
 
     /// The names of the values that are not arrays.
-    pub(crate) fn other_names(&self) -> Vec<String> {
+    pub(in crate::format) fn non_array_names(&self) -> Vec<String> {
         let mut names = Vec::new();
         let _ = self.visit_leaves(&mut Vec::new(), &mut |path, leaf| {
             if !matches!(leaf, Self::Array(_) | Self::Scalar(_) | Self::Complex(..)) {
@@ -140,6 +155,7 @@ impl<A> Value<A> {
     }
 }
 
+/// The value for a key. As in Python, the last of a repeated key counts.
 pub(super) fn lookup<'a, A>(
     entries: &'a [(Value<A>, Value<A>)],
     key: &str,
@@ -147,6 +163,7 @@ pub(super) fn lookup<'a, A>(
     entries.iter().rfind(|(name, _)| name.as_raw() == Some(key.as_bytes())).map(|(_, value)| value)
 }
 
+/// The name of the value that these keys and indices lead to.
 pub(super) fn name_of(path: &[String]) -> String {
     if path.is_empty() { LONE_NAME.to_owned() } else { path.join("/") }
 }

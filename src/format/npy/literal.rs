@@ -1,4 +1,8 @@
 //! The Python literals that NPY headers are written in, read as JSON values.
+//!
+//! A recursive descent parser takes the little that a header can hold: one dict, tuples and lists,
+//! strings, integers, `True` and `False`. Tuples and lists both become JSON arrays. Nothing is
+//! evaluated.
 
 use std::fmt::Write;
 
@@ -9,7 +13,7 @@ use crate::tensor::shape_text;
 
 /// The entries of a dict with string keys.
 pub(super) fn parse_dict(text: &str, limits: &Limits) -> Result<Vec<(String, Value)>> {
-    let mut parser = Parser { rest: text, limits };
+    let mut parser = LiteralParser { rest: text, limits };
     parser.expect('{')?;
     let entries = parser.items('}', |parser| {
         let key = parser.string()?;
@@ -19,32 +23,36 @@ pub(super) fn parse_dict(text: &str, limits: &Limits) -> Result<Vec<(String, Val
     if parser.rest.trim_ascii().is_empty() { Ok(entries) } else { Err(parser.malformed()) }
 }
 
-struct Parser<'a> {
+struct LiteralParser<'a> {
     rest: &'a str,
     limits: &'a Limits,
 }
 
-impl Parser<'_> {
+impl LiteralParser<'_> {
     fn malformed(&self) -> Error {
         let near: String = self.rest.trim_ascii().chars().take(20).collect();
         Error::corrupt(format!("the NPY header is malformed at {near:?}"))
     }
 
+    /// Skips white space, and then `token` if that comes next. Returns whether it did.
     fn eat(&mut self, token: char) -> bool {
         self.rest = self.rest.trim_ascii_start();
-        self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(token) else { return false };
+        self.rest = rest;
+        true
     }
 
     fn expect(&mut self, token: char) -> Result<()> {
         if self.eat(token) { Ok(()) } else { Err(self.malformed()) }
     }
 
-    fn next(&mut self) -> Result<char> {
+    fn next_char(&mut self) -> Result<char> {
         let next = self.rest.chars().next().ok_or_else(|| self.malformed())?;
         self.rest = &self.rest[next.len_utf8()..];
         Ok(next)
     }
 
+    /// Items with commas between them, up to the bracket `close`. The last may have a comma too.
     fn items<T>(&mut self, close: char, item: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
@@ -57,6 +65,7 @@ impl Parser<'_> {
         Ok(items)
     }
 
+    /// One value, which lies within this many open `brackets`.
     fn value(&mut self, brackets: u64) -> Result<Value> {
         for (open, close) in [('(', ')'), ('[', ']')] {
             if self.eat(open) {
@@ -79,12 +88,19 @@ impl Parser<'_> {
     }
 
     fn string(&mut self) -> Result<String> {
-        let _ = self.eat('u') || self.eat('b');
-        let quote = ['\'', '"'].into_iter().find(|quote| self.eat(*quote));
-        let quote = quote.ok_or_else(|| self.malformed())?;
+        // A string may have the prefix of Python 2's text, or that of bytes.
+        if !self.eat('u') {
+            self.eat('b');
+        }
+        let quote = if self.eat('\'') {
+            '\''
+        } else {
+            self.expect('"')?;
+            '"'
+        };
         let mut text = String::new();
         loop {
-            match self.next()? {
+            match self.next_char()? {
                 '\\' => text.push(self.escape()?),
                 end if end == quote => return Ok(text),
                 letter => text.push(letter),
@@ -92,8 +108,9 @@ impl Parser<'_> {
         }
     }
 
+    /// The character that an escape stands for, once its backslash has been read.
     fn escape(&mut self) -> Result<char> {
-        let digits = match self.next()? {
+        let digits = match self.next_char()? {
             'n' => return Ok('\n'),
             'r' => return Ok('\r'),
             't' => return Ok('\t'),
@@ -114,16 +131,18 @@ impl Parser<'_> {
 /// A type's description in Python's syntax, in ASCII.
 pub(super) fn descr_text(descr: &Value) -> String {
     let Value::Array(fields) = descr else { return quoted(descr.as_str().unwrap_or_default()) };
-    let field = |field: &Value| {
-        let shape = field[2].as_array().map(|shape| format!(", {}", shape_text(shape)));
-        format!(
-            "({}, {}{})",
-            descr_text(&field[0]),
-            descr_text(&field[1]),
-            shape.unwrap_or_default()
-        )
-    };
-    format!("[{}]", fields.iter().map(field).collect::<Vec<_>>().join(", "))
+    let fields: Vec<_> = fields.iter().map(field_text).collect();
+    format!("[{}]", fields.join(", "))
+}
+
+/// One field of a record: `(name, descr)`, or `(name, descr, shape)`.
+fn field_text(field: &Value) -> String {
+    let name = descr_text(&field[0]);
+    let descr = descr_text(&field[1]);
+    match field[2].as_array() {
+        Some(shape) => format!("({name}, {descr}, {})", shape_text(shape)),
+        None => format!("({name}, {descr})"),
+    }
 }
 
 fn quoted(text: &str) -> String {

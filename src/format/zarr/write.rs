@@ -36,7 +36,9 @@ pub(crate) fn write_zip(
 ) -> Result<()> {
     let zip = Mutex::new(ZipBuilder::new(out));
     write_store(contents, options, &|keys| {
-        keys.iter().try_for_each(|(key, bytes)| lock(&zip).add(key, &[bytes], false))
+        keys.iter().try_for_each(|(key, bytes)| {
+            lock(&zip).add(key, &[bytes], zip::CompressionMethod::STORE)
+        })
     })?;
     let zip = zip.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner);
     zip.finish().map(drop)

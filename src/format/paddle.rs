@@ -101,7 +101,8 @@ pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> R
     }
     if value_size != VALUE_SIZE {
         return Err(Error::unsupported(format!(
-            "the parameter's header has a value size of {value_size} bytes; only float32 is supported"
+            "the parameter's header has a value size of {value_size} bytes; only float32 is \
+             supported"
         )));
     }
     let info = match config.map(ParameterConfig::info) {
@@ -116,7 +117,8 @@ pub(super) fn open_parameter(file: &Blob, config: Option<&ParameterConfig>) -> R
     StoredArray::new(info, Order::C, file.slice(HEADER_LEN..file.len())?)
 }
 
-/// Pairs each config, `NAME.protobuf`, with its values, `NAME`. A member with no partner is an error.
+/// Pairs each config, `NAME.protobuf`, with its values, `NAME`. A member with no partner is an
+/// error.
 pub(super) fn open(tar: &Folder, context: &Context) -> Result<FileContents> {
     if let Some(name) = tar.repeated_names().first() {
         return Err(duplicate_name(name));

@@ -87,8 +87,8 @@ impl Drop for DetachOnDrop {
     }
 }
 
-/// A stream that, once detached, only pretends to write and seek. It tracks its position and its end,
-/// so that the pretence stays consistent.
+/// A stream that, once detached, only pretends to write and seek. It tracks its position and its
+/// end, so that the pretence stays consistent.
 struct DetachableStream<W> {
     out: W,
     detached: Cancel,
@@ -97,7 +97,8 @@ struct DetachableStream<W> {
 }
 
 impl<W> DetachableStream<W> {
-    /// Acts on the output, and detaches if that fails. Once detached, it returns `pretence` instead.
+    /// Acts on the output, and detaches if that fails. Once detached, it returns `pretence`
+    /// instead.
     fn attempt<T>(
         &mut self,
         pretence: T,

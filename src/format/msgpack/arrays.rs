@@ -27,7 +27,8 @@ pub enum Layout {
     Legacy,
 }
 
-/// What a map stands for, or `None` if it only resembles an array. `data` is its entry of that name.
+/// What a map stands for, or `None` if it only resembles an array. `data` is its entry of that
+/// name.
 ///
 /// msgpack-numpy goes by keys that are bytes. Keys that are text are also what people's own maps
 /// have, so a map with those counts only if all else fits.

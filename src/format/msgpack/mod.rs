@@ -21,8 +21,8 @@
 //! ```
 
 // `value` is the tree of a document. `read` parses a file into one and leaves the arrays' data
-// unread, `write` does the reverse, and `serde_forms` does both through serde. All three leave it to
-// `arrays` to recognise and to make the maps that msgpack-numpy stores an array as.
+// unread, `write` does the reverse, and `serde_forms` does both through serde. All three leave it
+// to `arrays` to recognise and to make the maps that msgpack-numpy stores an array as.
 mod arrays;
 mod read;
 mod serde_forms;

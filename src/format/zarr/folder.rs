@@ -1,23 +1,26 @@
 //! A store as a folder, which appears whole or not at all.
+//!
+//! On a local disk the store is written in a scratch folder beside its target, synced, and renamed.
+//! An object store cannot rename, so there the key that makes the store readable is written last,
+//! and a failure removes what was written.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use walkdir::WalkDir;
 
 use super::options::Options;
 use super::store::is_store;
-use super::write::write_store;
-use crate::base::{Error, ErrorKind, Result, lock, try_map};
+use super::v2::write_store;
+use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::format::contents::FileContents;
 use crate::storage::{Destination, Folder, scratch_folder, sync_folder};
 
 /// Files written at once. They mostly wait, for the disk or the network.
-const WRITERS: usize = 8;
+const WRITE_THREADS: usize = 8;
 
-pub(crate) fn write_folder(
+pub(in crate::format) fn write_folder(
     contents: &FileContents,
     location: &str,
     options: &Options,
@@ -31,17 +34,10 @@ pub(crate) fn write_folder(
     let parent = target.parent().unwrap_or(&target);
     let replaces = is_replaced(&target, overwrite)?;
     let scratch = scratch_folder(parent)?;
-    let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
-    write_store(contents, options, &|keys| {
-        try_map(keys, WRITERS, |(key, bytes)| Ok(write_file(&new.join(key), &bytes)?)).map(drop)
-    })?;
-    // A chunk that a crash loses would read as the fill value, with no error.
-    for entry in WalkDir::new(&new) {
-        let entry = entry.map_err(io::Error::from)?;
-        if entry.file_type().is_dir() {
-            sync_folder(entry.path())?;
-        }
-    }
+    let new = scratch.path().join("new");
+    let old = scratch.path().join("old");
+    write_synced(contents, options, &new)?;
+
     if replaces {
         fs::rename(&target, &old)?;
     }
@@ -57,16 +53,43 @@ pub(crate) fn write_folder(
 
 /// Whether a store stands at `target` and may go. Anything else that stands there is an error.
 fn is_replaced(target: &Path, overwrite: bool) -> Result<bool> {
-    let why = match fs::read_dir(target).map(|mut entries| entries.next().is_none()) {
-        Ok(true) => return Ok(false),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
-        Ok(false) if is_store(&Folder::local(target)?)? => match overwrite {
-            true => return Ok(true),
-            false => "a Zarr store exists there; add --overwrite or overwrite=True to replace it",
-        },
-        _ => "something that is not a Zarr store exists there",
+    let occupied = |why: &str| Error::new(ErrorKind::AlreadyExists, why);
+    let not_a_store = || occupied("something that is not a Zarr store exists there");
+    let is_empty = match fs::read_dir(target) {
+        Ok(mut entries) => entries.next().is_none(),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => true,
+        Err(_) => return Err(not_a_store()),
     };
-    Err(Error::new(ErrorKind::AlreadyExists, why))
+    if is_empty {
+        return Ok(false);
+    }
+    if !is_store(&Folder::local(target)?)? {
+        return Err(not_a_store());
+    }
+    if !overwrite {
+        return Err(occupied(
+            "a Zarr store exists there; add --overwrite or overwrite=True to replace it",
+        ));
+    }
+    Ok(true)
+}
+
+/// Writes a store at `root`, and makes every file and folder of it durable.
+fn write_synced(contents: &FileContents, options: &Options, root: &Path) -> Result<()> {
+    write_store(contents, options, &mut |entries| {
+        try_map(entries, WRITE_THREADS, |entry| {
+            Ok(write_file(&root.join(entry.key), &entry.value)?)
+        })?;
+        Ok(())
+    })?;
+    // A chunk that a crash loses would read as the fill value, with no error.
+    for entry in WalkDir::new(root) {
+        let entry = entry.map_err(io::Error::from)?;
+        if entry.file_type().is_dir() {
+            sync_folder(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -77,20 +100,21 @@ fn write_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.sync_all()
 }
 
-/// An object store cannot rename, so the key that makes the store readable is written last.
+/// Writes a store to an empty prefix of an object store.
 fn upload(contents: &FileContents, destination: &Destination, options: &Options) -> Result<()> {
     if !destination.list()?.is_empty() {
         let why = "there are files there already, and an object store cannot replace them at once";
         return Err(Error::new(ErrorKind::AlreadyExists, why));
     }
-    let started = Mutex::new(Vec::new());
-    let outcome = write_store(contents, options, &|keys| {
-        lock(&started).extend(keys.iter().map(|(key, _)| key.clone()));
-        try_map(keys, WRITERS, |(key, bytes)| destination.write(&key, &bytes)).map(drop)
+    let mut started = Vec::new();
+    let outcome = write_store(contents, options, &mut |entries| {
+        started.extend(entries.iter().map(|entry| entry.key.clone()));
+        try_map(entries, WRITE_THREADS, |entry| destination.write(&entry.key, &entry.value))?;
+        Ok(())
     });
     if outcome.is_err() {
         // The first failure is the one to report.
-        let _ = try_map(lock(&started).iter(), WRITERS, |key| destination.remove(key));
+        let _ = try_map(&started, WRITE_THREADS, |key| destination.remove(key));
     }
     outcome
 }

@@ -1,152 +1,176 @@
 //! Where each chunk lies in a region of an array.
 //!
-//! Axes are in memory order here: those of a Fortran-order array are reversed, which makes it C.
+//! The region is the whole array, or some rows of it. A chunk is known by its index, which has one
+//! number for each axis of the array. Its overlap with the region is copied as runs of elements
+//! that are contiguous in both.
+//!
+//! The fields here have their axes in memory order: those of a Fortran-order array are reversed,
+//! which makes it C. Offsets and strides count elements.
 
 use std::ops::Range;
 
-use super::metadata::ArrayMetadata;
 use crate::tensor::{Order, for_each_offset, strides};
 
+/// The chunks that a region touches.
 pub(super) struct ChunkGrid {
     region: Vec<Range<usize>>,
-    chunk: Vec<usize>,
+    chunk_shape: Vec<usize>,
     region_strides: Vec<usize>,
     chunk_strides: Vec<usize>,
-    /// The indices of the chunks that the region touches.
+    /// Along each axis, the indices of the chunks that the region touches.
     touched: Vec<Range<usize>>,
-    is_reversed: bool,
-    separator: char,
+    order: Order,
 }
 
-/// What a chunk and the region have in common.
+/// The box that a chunk and the region have in common.
 pub(super) struct ChunkOverlap<'a> {
     grid: &'a ChunkGrid,
     shape: Vec<usize>,
-    in_chunk: usize,
+    /// The offset of its first element within the chunk.
+    chunk_offset: usize,
     /// The offset of its first element within the region.
-    pub(super) in_region: usize,
+    pub(super) region_offset: usize,
+}
+
+/// How an overlap falls into runs.
+struct RunLayout {
+    /// The number of leading axes along which one run follows another.
+    outer_axes: usize,
+    run_len: usize,
 }
 
 impl ChunkGrid {
     /// The grid over some rows of an array that is not empty, or over all of it.
-    pub(super) fn new(metadata: &ArrayMetadata, rows: Option<Range<usize>>) -> Self {
-        let mut region: Vec<_> = metadata.array.shape().iter().map(|len| 0..*len).collect();
-        let mut chunk = metadata.chunk.shape().to_vec();
-        match (region.first_mut(), rows) {
-            (None, _) => (region, chunk) = (std::iter::once(0..1).collect(), vec![1]),
-            (Some(first), Some(rows)) => *first = rows,
-            (Some(_), None) => {}
+    pub(super) fn new(
+        array_shape: &[usize],
+        chunk_shape: &[usize],
+        order: Order,
+        rows: Option<Range<usize>>,
+    ) -> Self {
+        let mut region: Vec<_> = array_shape.iter().map(|len| 0..*len).collect();
+        let mut chunk_shape = chunk_shape.to_vec();
+        if region.is_empty() {
+            // A scalar is stored as one chunk of one element.
+            region.push(0..1);
+            chunk_shape = vec![1];
+        } else if let Some(rows) = rows {
+            region[0] = rows;
         }
-        let is_reversed = metadata.order == Order::Fortran;
-        if is_reversed {
+        if order == Order::Fortran {
             region.reverse();
-            chunk.reverse();
+            chunk_shape.reverse();
         }
-        let lens: Vec<_> = region.iter().map(Range::len).collect();
-        let touched = region.iter().zip(&chunk).map(|(r, len)| r.start / len..r.end.div_ceil(*len));
+
+        let region_shape: Vec<_> = region.iter().map(Range::len).collect();
+        let mut touched = Vec::new();
+        for (range, chunk_len) in region.iter().zip(&chunk_shape) {
+            touched.push(range.start / chunk_len..range.end.div_ceil(*chunk_len));
+        }
         Self {
-            region_strides: strides(&lens, Order::C),
-            chunk_strides: strides(&chunk, Order::C),
-            touched: touched.collect(),
-            separator: metadata.separator,
+            region_strides: strides(&region_shape, Order::C),
+            chunk_strides: strides(&chunk_shape, Order::C),
             region,
-            chunk,
-            is_reversed,
+            chunk_shape,
+            touched,
+            order,
         }
     }
 
-    pub(super) fn count(&self) -> usize {
+    /// The array's axis that comes at this position in memory order.
+    fn array_axis(&self, axis: usize) -> usize {
+        if self.order == Order::Fortran { self.region.len() - 1 - axis } else { axis }
+    }
+
+    /// The number of chunks that the region touches.
+    pub(super) fn chunk_count(&self) -> usize {
         self.touched.iter().map(Range::len).product()
     }
 
-    /// The index of the chunk that comes at this place among those touched.
-    pub(super) fn index(&self, mut place: usize) -> Vec<usize> {
+    /// The index of the `n`th of those chunks, counted in memory order.
+    pub(super) fn nth_chunk(&self, mut n: usize) -> Vec<usize> {
         let mut index = vec![0; self.touched.len()];
-        for (index, touched) in index.iter_mut().zip(&self.touched).rev() {
-            (*index, place) = (touched.start + place % touched.len(), place / touched.len());
+        for (axis, touched) in self.touched.iter().enumerate().rev() {
+            index[self.array_axis(axis)] = touched.start + n % touched.len();
+            n /= touched.len();
         }
         index
     }
 
-    pub(super) fn key(&self, index: &[usize]) -> String {
-        let mut parts: Vec<_> = index.iter().map(usize::to_string).collect();
-        if self.is_reversed {
-            parts.reverse();
+    /// Whether `index` is that of a chunk which the region touches.
+    pub(super) fn touches(&self, index: &[usize]) -> bool {
+        let is_within = |axis: usize| self.touched[axis].contains(&index[self.array_axis(axis)]);
+        index.len() == self.touched.len() && (0..index.len()).all(is_within)
+    }
+
+    /// Cuts the region into at most `max_bands` bands of whole rows of chunks, and returns the
+    /// offset at which each starts.
+    pub(super) fn band_starts(&self, max_bands: usize) -> Vec<usize> {
+        let chunk_rows = self.touched[0].clone();
+        let step = chunk_rows.len().div_ceil(max_bands);
+        let mut starts = Vec::new();
+        for chunk_row in chunk_rows.step_by(step) {
+            // The first chunk may start before the region does.
+            let row = (chunk_row * self.chunk_shape[0]).saturating_sub(self.region[0].start);
+            starts.push(row * self.region_strides[0]);
         }
-        parts.join(self.separator.encode_utf8(&mut [0; 4]))
+        starts
     }
 
-    /// The index of a chunk, if `key` names one that is touched.
-    pub(super) fn index_of(&self, key: &str) -> Option<Vec<usize>> {
-        let parts = key.split(self.separator).map(|part| part.parse().ok());
-        let mut index: Vec<usize> = parts.collect::<Option<_>>()?;
-        if self.is_reversed {
-            index.reverse();
-        }
-        let is_touched = index.len() == self.touched.len()
-            && index.iter().zip(&self.touched).all(|(index, touched)| touched.contains(index));
-        (is_touched && self.key(&index) == key).then_some(index)
-    }
-
-    /// The region cut into at most `most` bands of whole chunk rows, which threads can fill apart:
-    /// the offset at which each starts.
-    pub(super) fn band_starts(&self, most: usize) -> Vec<usize> {
-        let rows = self.touched[0].clone();
-        let start = |row: usize| (row * self.chunk[0]).saturating_sub(self.region[0].start);
-        let step = rows.len().div_ceil(most);
-        rows.step_by(step).map(|row| start(row) * self.region_strides[0]).collect()
-    }
-
+    /// The part of a touched chunk that lies in the region.
     pub(super) fn overlap(&self, index: &[usize]) -> ChunkOverlap<'_> {
-        let mut overlap = ChunkOverlap { grid: self, shape: Vec::new(), in_chunk: 0, in_region: 0 };
+        let mut overlap =
+            ChunkOverlap { grid: self, shape: Vec::new(), chunk_offset: 0, region_offset: 0 };
         for (axis, region) in self.region.iter().enumerate() {
-            let first = index[axis] * self.chunk[axis];
-            let start = first.max(region.start);
-            overlap.shape.push((first + self.chunk[axis]).min(region.end) - start);
-            overlap.in_chunk += (start - first) * self.chunk_strides[axis];
-            overlap.in_region += (start - region.start) * self.region_strides[axis];
+            let chunk_start = index[self.array_axis(axis)] * self.chunk_shape[axis];
+            let start = chunk_start.max(region.start);
+            let end = (chunk_start + self.chunk_shape[axis]).min(region.end);
+            overlap.shape.push(end - start);
+            overlap.chunk_offset += (start - chunk_start) * self.chunk_strides[axis];
+            overlap.region_offset += (start - region.start) * self.region_strides[axis];
         }
         overlap
     }
 }
 
 impl ChunkOverlap<'_> {
-    /// The last axes that are contiguous on both sides make one run: the others, and its length.
-    fn split(&self) -> (usize, usize) {
-        let (mut outer, mut run) = (self.shape.len(), 1);
-        while outer > 0 {
-            let strides =
-                [&self.grid.chunk_strides, &self.grid.region_strides].map(|s| s[outer - 1]);
-            if self.shape[outer - 1] > 1 && strides != [run; 2] {
+    /// Joins into one run as many of the last axes as are contiguous in the chunk and the region.
+    fn run_layout(&self) -> RunLayout {
+        let mut layout = RunLayout { outer_axes: self.shape.len(), run_len: 1 };
+        for (axis, &len) in self.shape.iter().enumerate().rev() {
+            let is_contiguous = self.grid.chunk_strides[axis] == layout.run_len
+                && self.grid.region_strides[axis] == layout.run_len;
+            if len > 1 && !is_contiguous {
                 break;
             }
-            outer -= 1;
-            run *= self.shape[outer];
+            layout.outer_axes = axis;
+            layout.run_len *= len;
         }
-        (outer, run)
+        layout
     }
 
     pub(super) fn is_whole_chunk(&self) -> bool {
-        self.shape == self.grid.chunk
+        self.shape == self.grid.chunk_shape
     }
 
     /// Whether the whole chunk lies in the region as one run, so that it needs no rearranging.
     pub(super) fn is_one_run(&self) -> bool {
-        self.is_whole_chunk() && self.split().0 == 0
+        self.is_whole_chunk() && self.run_layout().outer_axes == 0
     }
 
-    /// Visits the runs in rising order, as ranges in the chunk and from the overlap's start in the
-    /// region, counted in `width` units an element.
+    /// Visits the runs in rising order. Each is given as a range in the chunk, and as a range in
+    /// the region that is counted from `region_offset`. The ranges have `width` units for each
+    /// element.
     pub(super) fn for_each_run(
         &self,
         width: usize,
         mut visit: impl FnMut(Range<usize>, Range<usize>),
     ) {
-        let (outer, run) = self.split();
-        let strides = [&self.grid.chunk_strides[..outer], &self.grid.region_strides[..outer]];
-        let span = |start: usize| start * width..(start + run) * width;
-        for_each_offset(&self.shape[..outer], strides, &mut |[in_chunk, in_region]| {
-            visit(span(self.in_chunk + in_chunk), span(in_region));
+        let RunLayout { outer_axes, run_len } = self.run_layout();
+        let strides =
+            [&self.grid.chunk_strides[..outer_axes], &self.grid.region_strides[..outer_axes]];
+        let run_from = |start: usize| start * width..(start + run_len) * width;
+        for_each_offset(&self.shape[..outer_axes], strides, &mut |[in_chunk, in_region]| {
+            visit(run_from(self.chunk_offset + in_chunk), run_from(in_region));
         });
     }
 }

@@ -1,4 +1,7 @@
 //! How arrays are written to a store.
+//!
+//! Codecs are kept as their JSON configs and looked up only when an array is written. The serde
+//! form is stored in the schema of an `Array` column, and leaves out each default.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};

@@ -1,4 +1,8 @@
 //! [`Pipeline`]: the codecs of one array, in order.
+//!
+//! A chunk's decoded size is known from the metadata, and each codec can bound what it makes of a
+//! given size. So every decoder is told beforehand how much it may produce, and a small stored
+//! chunk cannot inflate without bound.
 
 use std::sync::Arc;
 
@@ -56,27 +60,29 @@ impl Pipeline {
     /// Variable strings need their object codec first, and no other type can have one.
     pub(super) fn check(&self, dtype: &DType) -> Result<()> {
         let mut codecs = self.codecs();
-        if dtype.is_variable()
-            && codecs.next().and_then(|c| c.object_type()).as_ref() != Some(dtype)
-        {
-            return Err(needs_object_codec());
+        if dtype.is_variable() {
+            let object_type = codecs.next().and_then(|first| first.object_type());
+            if object_type.as_ref() != Some(dtype) {
+                return Err(needs_object_codec());
+            }
         }
-        match codecs.find(|codec| codec.object_type().is_some()) {
-            None => Ok(()),
-            Some(codec) => Err(Error::invalid(format!(
+        if let Some(codec) = codecs.find(|codec| codec.object_type().is_some()) {
+            return Err(Error::invalid(format!(
                 "the object codec {} must be the first filter of an object dtype; this is {dtype}",
                 codec.id()
-            ))),
+            )));
         }
+        Ok(())
     }
 
     /// The bytes to store for a chunk. Codecs see it flat, in C order.
     pub fn encode(&self, chunk: &Tensor) -> Result<Bytes> {
         self.check(chunk.dtype())?;
-        let encoded = self.codecs().try_fold(chunk.reshape([chunk.len()])?, |buffer, codec| {
-            codec.encode(buffer).map_err(|error| error.during(codec.id()))
-        })?;
-        Ok(encoded.bytes())
+        let mut buffer = chunk.reshape([chunk.len()])?;
+        for codec in self.codecs() {
+            buffer = codec.encode(buffer).map_err(|error| error.during(codec.id()))?;
+        }
+        Ok(buffer.bytes())
     }
 
     /// The chunk that `stored` holds, which must have exactly this type and shape.
@@ -88,8 +94,8 @@ impl Pipeline {
                 self.decode_into(stored, out, limits)
             });
         }
-        let most = limits.get(Limit::InflatedBytes) as usize;
-        let strings = self.unwind(stored, 0, most, limits)?;
+        let max_size = limits.get(Limit::InflatedBytes) as usize;
+        let strings = self.decode_down_to(0, stored, max_size, limits)?;
         if strings.dtype() != chunk.dtype() || strings.len() != chunk.count() {
             let why = format!("the chunk holds {}, but its shape is {chunk}", strings.info());
             return Err(Error::corrupt(why));
@@ -99,13 +105,16 @@ impl Pipeline {
 
     /// A size that no stored chunk comes near, however wasteful its writer.
     pub(super) fn max_stored_size(&self, chunk: &TensorInfo) -> u64 {
-        let most = self.codecs().fold(chunk.byte_len(), |size, codec| codec.max_encoded_size(size));
-        (most as u64).saturating_mul(2).saturating_add(1 << 20)
+        let mut size = chunk.byte_len();
+        for codec in self.codecs() {
+            size = codec.max_encoded_size(size);
+        }
+        (size as u64).saturating_mul(2).saturating_add(1 << 20)
     }
 
-    /// Decodes a chunk of fixed-size elements straight into its place.
+    /// Decodes a chunk of fixed-size elements straight into `out`, which it must fill.
     pub(super) fn decode_into(&self, stored: Bytes, out: &mut [u8], limits: &Limits) -> Result<()> {
-        let buffer = self.unwind(stored, 1, out.len(), limits)?;
+        let buffer = self.decode_down_to(1, stored, out.len(), limits)?;
         match self.codecs().next() {
             Some(first) => first.decode_into(buffer, out).map_err(|e| e.during(first.id())),
             None if buffer.len() == out.len() => {
@@ -116,18 +125,28 @@ impl Pipeline {
         }
     }
 
-    /// Undoes all but the first `kept` codecs. Each is told how much it may produce, which follows
-    /// from the chunk's size.
-    fn unwind(&self, stored: Bytes, kept: usize, size: usize, limits: &Limits) -> Result<Tensor> {
+    /// Runs the decoders from the last one down to the one at index `first`.
+    fn decode_down_to(
+        &self,
+        first: usize,
+        stored: Bytes,
+        chunk_size: usize,
+        limits: &Limits,
+    ) -> Result<Tensor> {
+        // A codec may decode to as much as the codecs before it can make of the chunk.
         let limit = limits.get(Limit::InflatedBytes) as usize;
-        let (mut steps, mut most) = (Vec::new(), size);
+        let mut bounded = Vec::new();
+        let mut max_size = chunk_size;
         for codec in self.codecs() {
-            steps.push((codec, most));
-            most = codec.max_encoded_size(most).min(limit);
+            bounded.push((codec, max_size));
+            max_size = codec.max_encoded_size(max_size).min(limit);
         }
-        steps.iter().skip(kept).rev().try_fold(stored.into(), |buffer, (codec, most)| {
-            codec.decode(buffer, *most).map_err(|error| error.during(codec.id()))
-        })
+
+        let mut buffer = Tensor::from(stored);
+        for (codec, max_size) in bounded.into_iter().skip(first).rev() {
+            buffer = codec.decode(buffer, max_size).map_err(|error| error.during(codec.id()))?;
+        }
+        Ok(buffer)
     }
 }
 

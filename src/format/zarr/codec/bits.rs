@@ -6,6 +6,7 @@ use super::{Codec, build_bytes, check_bound, check_range, check_size};
 use crate::base::{Error, Result};
 use crate::tensor::{DType, DTypeKind, Tensor};
 
+/// Rounds floats to `keepbits` bits of mantissa, with ties to even.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct BitRound {
     keepbits: u32,
@@ -15,23 +16,24 @@ impl Codec for BitRound {
     described_as!("bitround");
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
-        let (size, mantissa) = match buffer.dtype() {
-            dtype if *dtype == DType::F16 => (2, 10),
-            dtype if *dtype == DType::F32 => (4, 23),
-            dtype if *dtype == DType::F64 => (8, 52),
-            other => return Err(Error::invalid(format!("it rounds floats, not the type {other}"))),
-        };
+        let mantissa = mantissa_bits(buffer.dtype())?;
+        let size = buffer.dtype().size();
         let dropped = mantissa - check_range("keepbits", self.keepbits, 0..=mantissa)?;
         if dropped == 0 {
             return Ok(buffer);
         }
+        // The mask of all bits but the sign, and the bits of infinity, above which the NaNs lie.
         let magnitude = u64::MAX >> (65 - 8 * size);
         let infinity = magnitude >> mantissa << mantissa;
         let rounded = build_bytes(buffer.data().len(), |out| {
             for (out, value) in out.chunks_exact_mut(size).zip(buffer.data().chunks_exact(size)) {
-                let mut bits = value.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
+                let mut bits = 0;
+                for byte in value.iter().rev() {
+                    bits = bits << 8 | u64::from(*byte);
+                }
                 // Rounding could turn a NaN into a number.
                 if bits & magnitude <= infinity {
+                    // Just under half a step, and one more if the last bit that stays is odd.
                     bits += (bits >> dropped & 1) + (1 << (dropped - 1)) - 1;
                     bits = bits >> dropped << dropped;
                 }
@@ -52,6 +54,19 @@ impl Codec for BitRound {
     }
 }
 
+fn mantissa_bits(dtype: &DType) -> Result<u32> {
+    if *dtype == DType::F16 {
+        Ok(10)
+    } else if *dtype == DType::F32 {
+        Ok(23)
+    } else if *dtype == DType::F64 {
+        Ok(52)
+    } else {
+        Err(Error::invalid(format!("it rounds floats, not the type {dtype}")))
+    }
+}
+
+/// Eight bools to a byte, highest bit first, after one byte that counts the bits of padding.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct PackBits {}
 
@@ -66,7 +81,10 @@ impl Codec for PackBits {
         build_bytes(self.max_encoded_size(flags.len()), |out| {
             out[0] = (flags.len().next_multiple_of(8) - flags.len()) as u8;
             for (byte, flags) in out[1..].iter_mut().zip(flags.chunks(8)) {
-                let bits = flags.iter().fold(0, |bits, flag| bits << 1 | u8::from(*flag != 0));
+                let mut bits = 0;
+                for flag in flags {
+                    bits = bits << 1 | u8::from(*flag != 0);
+                }
                 *byte = bits << (8 - flags.len());
             }
             Ok(())
@@ -74,19 +92,19 @@ impl Codec for PackBits {
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
-        let parts = buffer.data().split_first();
-        let counted =
-            |(padding, bits): (&u8, &'_ [u8])| (bits.len() * 8).checked_sub((*padding).into());
-        let count =
-            parts.and_then(counted).ok_or_else(|| Error::corrupt("the data is cut short"))?;
+        let too_short = || Error::corrupt("the data is cut short");
+        let (padding, packed) = buffer.data().split_first().ok_or_else(too_short)?;
+        let count = (packed.len() * 8).checked_sub(usize::from(*padding)).ok_or_else(too_short)?;
         check_bound(count, max_size)?;
         let unpacked = build_bytes(count, |out| {
-            for (flags, byte) in out.chunks_mut(8).zip(&buffer.data()[1..]) {
-                flags.iter_mut().enumerate().for_each(|(bit, flag)| *flag = byte >> (7 - bit) & 1);
+            for (flags, byte) in out.chunks_mut(8).zip(packed) {
+                for (bit, flag) in flags.iter_mut().enumerate() {
+                    *flag = byte >> (7 - bit) & 1;
+                }
             }
             Ok(())
-        });
-        unpacked?.reinterpret(&DType::BOOL)
+        })?;
+        unpacked.reinterpret(&DType::BOOL)
     }
 
     fn max_encoded_size(&self, size: usize) -> usize {
@@ -94,6 +112,7 @@ impl Codec for PackBits {
     }
 }
 
+/// Stores the first byte of every element, then the second byte of every element, and so on.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Shuffle {
@@ -125,9 +144,10 @@ impl Codec for Shuffle {
         let data = buffer.data();
         let (size, count) = self.sizes(data.len())?;
         build_bytes(data.len(), |out| {
-            for (place, plane) in out.chunks_exact_mut(count).enumerate() {
-                let pairs = plane.iter_mut().zip(data.chunks_exact(size));
-                pairs.for_each(|(byte, element)| *byte = element[place]);
+            for (offset, plane) in out.chunks_exact_mut(count).enumerate() {
+                for (byte, element) in plane.iter_mut().zip(data.chunks_exact(size)) {
+                    *byte = element[offset];
+                }
             }
             Ok(())
         })
@@ -140,9 +160,10 @@ impl Codec for Shuffle {
     fn decode_into(&self, buffer: Tensor, out: &mut [u8]) -> Result<()> {
         check_size(buffer.data().len(), out.len())?;
         let (size, count) = self.sizes(out.len())?;
-        for (place, plane) in buffer.data().chunks_exact(count).enumerate() {
-            let pairs = out.chunks_exact_mut(size).zip(plane);
-            pairs.for_each(|(element, byte)| element[place] = *byte);
+        for (offset, plane) in buffer.data().chunks_exact(count).enumerate() {
+            for (element, byte) in out.chunks_exact_mut(size).zip(plane) {
+                element[offset] = *byte;
+            }
         }
         Ok(())
     }

@@ -1,4 +1,7 @@
-//! `blosc`: version 1 frames, through the C library. Its `_ctx` calls share no state.
+//! `blosc`: version 1 frames, through the C library.
+//!
+//! The library's `_ctx` calls share no state, so chunks are coded in parallel with one thread each.
+//! A frame starts with a header of 16 bytes, which has its decoded size and its own size, `cbytes`.
 
 #![allow(unsafe_code)]
 
@@ -15,8 +18,17 @@ use crate::base::{Error, Result, zeroed};
 use crate::format::stored::cut_short;
 use crate::tensor::Tensor;
 
-const HEADER: usize = blosc_src::BLOSC_MAX_OVERHEAD as usize;
+const HEADER_LEN: usize = blosc_src::BLOSC_MAX_OVERHEAD as usize;
+/// Where `cbytes` lies in the header, whose last field it is.
+const CBYTES_OFFSET: usize = 12;
+/// What decompression returns for an inner compressor that the library was built without.
+const UNSUPPORTED_COMPRESSOR: i32 = -5;
 const COMPRESSORS: [&CStr; 5] = [c"lz4", c"lz4hc", c"blosclz", c"zlib", c"zstd"];
+
+/// numcodecs' choice of bit shuffling for single bytes, and of byte shuffling for wider items.
+const AUTOSHUFFLE: i32 = -1;
+const SHUFFLE: i32 = 1;
+const BITSHUFFLE: i32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -31,7 +43,7 @@ pub(super) struct Blosc {
 
 impl Default for Blosc {
     fn default() -> Self {
-        Self { cname: "lz4".into(), clevel: 5, shuffle: 1, blocksize: 0, typesize: None }
+        Self { cname: "lz4".into(), clevel: 5, shuffle: SHUFFLE, blocksize: 0, typesize: None }
     }
 }
 
@@ -47,14 +59,15 @@ impl Codec for Blosc {
         // Blosc takes wider items as single bytes, and its arguments must fit an `i32`.
         let item_size = self.typesize.unwrap_or(buffer.dtype().size()).clamp(1, 256);
         let block_size = check_range("blocksize", self.blocksize, 0..=1 << 29)?;
-        let shuffle = match check_range("shuffle", self.shuffle, -1..=2)? {
-            -1 if item_size == 1 => 2,
-            other => other.abs(),
+        let shuffle = match check_range("shuffle", self.shuffle, AUTOSHUFFLE..=BITSHUFFLE)? {
+            AUTOSHUFFLE if item_size == 1 => BITSHUFFLE,
+            AUTOSHUFFLE => SHUFFLE,
+            other => other,
         };
         let data = buffer.data();
-        let most = blosc_src::BLOSC_MAX_BUFFERSIZE as usize;
+        let max_size = blosc_src::BLOSC_MAX_BUFFERSIZE as usize;
         let mut frame =
-            zeroed::<u8>(check_range("a chunk's size", data.len(), 0..=most)? + HEADER)?;
+            zeroed::<u8>(check_range("a chunk's size", data.len(), 0..=max_size)? + HEADER_LEN)?;
         // SAFETY: both buffers are valid for the lengths given, and `name` ends in NUL.
         let len = unsafe {
             blosc_src::blosc_compress_ctx(
@@ -98,7 +111,9 @@ impl Codec for Blosc {
         };
         match usize::try_from(len) {
             Ok(len) => check_size(len, out.len()),
-            Err(_) if len == -5 => Err(Error::unsupported("its inner compressor is not supported")),
+            Err(_) if len == UNSUPPORTED_COMPRESSOR => {
+                Err(Error::unsupported("its inner compressor is not supported"))
+            }
             Err(_) => Err(damaged(format_args!("code {len}"))),
         }
     }
@@ -108,11 +123,14 @@ impl Codec for Blosc {
     }
 }
 
-/// Checks a frame's header.
+/// Checks a frame's header, and returns the decoded size that it declares.
 fn decoded_size(frame: &[u8]) -> Result<usize> {
-    let declared = frame.get(12..HEADER).map_or(HEADER as u64, |mut len| len.get_u32_le().into());
-    if declared > frame.len() as u64 {
-        return Err(cut_short("the frame", declared, frame.len() as u64));
+    let needed = match frame.get(CBYTES_OFFSET..HEADER_LEN) {
+        Some(mut cbytes) => u64::from(cbytes.get_u32_le()),
+        None => HEADER_LEN as u64,
+    };
+    if needed > frame.len() as u64 {
+        return Err(cut_short("the frame", needed, frame.len() as u64));
     }
     let mut size = 0;
     // SAFETY: it reads only the header, which the check above found within `frame`.

@@ -1,4 +1,7 @@
 //! `delta`: the first value, then the differences.
+//!
+//! Integers wrap around, so they always come back, unless `astype` is too narrow for a difference.
+//! Floats may not, so their encoding is decoded again and compared before it is accepted.
 
 use serde::{Deserialize, Serialize};
 
@@ -19,25 +22,28 @@ impl Codec for Delta {
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let cast = self.types.cast();
         if !cast.values.is_float() {
-            let differences = scan(&buffer.reinterpret(cast.values)?, Direction::Subtract)?;
+            let differences = scan(&buffer.reinterpret(cast.values)?, Direction::Encode)?;
             let stored = differences.cast(cast.stored)?;
             let fits = stored.cast(cast.values)? == differences;
             return if fits { Ok(stored) } else { Err(cast.does_not_fit()) };
         }
         let values = cast.input(buffer)?;
-        let stored = cast.store(&scan(&values, Direction::Subtract)?)?;
-        let (before, after) = (values.cast(&DType::F64)?, self.decode(stored.clone(), usize::MAX)?);
-        let after = after.cast(&DType::F64)?;
+        let stored = cast.store(&scan(&values, Direction::Encode)?)?;
+        let before = values.cast(&DType::F64)?;
+        let after = self.decode(stored.clone(), usize::MAX)?.cast(&DType::F64)?;
         // Floats may round, but one NaN would spread, and integers would drift without bound.
-        let is_kept = |(before, after): (&f64, &f64)| {
-            before == after
-                || before.is_nan() && after.is_nan()
-                || cast.stored.is_float() && before.is_finite() && after.is_finite()
-        };
-        match before.values()?.iter().zip(after.values()?.iter()).all(is_kept) {
-            true => Ok(stored),
-            false => Err(Error::invalid("the values would not come back from their differences")),
+        let may_round = cast.stored.is_float();
+        for (before, after) in before.values::<f64>()?.iter().zip(after.values::<f64>()?.iter()) {
+            let is_kept = before == after
+                || (before.is_nan() && after.is_nan())
+                || (may_round && before.is_finite() && after.is_finite());
+            if !is_kept {
+                return Err(Error::invalid(
+                    "the values would not come back from their differences",
+                ));
+            }
         }
+        Ok(stored)
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
@@ -47,7 +53,8 @@ impl Codec for Delta {
             && cast.stored.is_float()
             && cast.stored.size() > cast.values.size();
         let sums = if is_wider { cast.stored } else { cast.values };
-        scan(&cast.stored_values(&buffer, max_size)?.cast(sums)?, Direction::Add)?.cast(cast.values)
+        scan(&cast.stored_values(&buffer, max_size)?.cast(sums)?, Direction::Decode)?
+            .cast(cast.values)
     }
 
     fn max_encoded_size(&self, size: usize) -> usize {
@@ -57,44 +64,55 @@ impl Codec for Delta {
 
 #[derive(Clone, Copy)]
 enum Direction {
-    Subtract,
-    Add,
+    /// Takes differences.
+    Encode,
+    /// Takes running sums.
+    Decode,
 }
 
 /// Differences or running sums, in the tensor's own arithmetic.
-fn scan(tensor: &Tensor, step: Direction) -> Result<Tensor> {
+fn scan(tensor: &Tensor, direction: Direction) -> Result<Tensor> {
     let dtype = tensor.dtype();
     let standard = tensor.to_standard()?;
-    let scanned = match (dtype.kind(), dtype.size()) {
-        (DTypeKind::Float(_), _) => {
-            let (add, subtract) = (|a, b| round_to(dtype, a + b), |a, b| round_to(dtype, a - b));
-            return scan_as::<f64>(&tensor.cast(&DType::F64)?, step, add, subtract)?.cast(dtype);
-        }
-        _ if !dtype.is_integer() && !dtype.is_time() => {
-            return Err(Error::unsupported(format!("its dtype must be a number, not {dtype}")));
-        }
-        (_, 1) => scan_as(&standard, step, u8::wrapping_add, u8::wrapping_sub),
-        (_, 2) => scan_as(&standard, step, u16::wrapping_add, u16::wrapping_sub),
-        (_, 4) => scan_as(&standard, step, u32::wrapping_add, u32::wrapping_sub),
-        _ => scan_as(&standard, step, u64::wrapping_add, u64::wrapping_sub),
+    if let DTypeKind::Float(_) = dtype.kind() {
+        let add = |a, b| round_to(dtype, a + b);
+        let subtract = |a, b| round_to(dtype, a - b);
+        return scan_as::<f64>(&tensor.cast(&DType::F64)?, direction, add, subtract)?.cast(dtype);
+    }
+    if !dtype.is_integer() && !dtype.is_time() {
+        return Err(Error::unsupported(format!("its dtype must be a number, not {dtype}")));
+    }
+    // Wrapping arithmetic gives the same bits for signed and unsigned integers.
+    let scanned = match dtype.size() {
+        1 => scan_as(&standard, direction, u8::wrapping_add, u8::wrapping_sub),
+        2 => scan_as(&standard, direction, u16::wrapping_add, u16::wrapping_sub),
+        4 => scan_as(&standard, direction, u32::wrapping_add, u32::wrapping_sub),
+        _ => scan_as(&standard, direction, u64::wrapping_add, u64::wrapping_sub),
     };
     scanned?.reinterpret(standard.dtype())?.cast(dtype)
 }
 
 fn scan_as<T: Element>(
     tensor: &Tensor,
-    step: Direction,
+    direction: Direction,
     add: impl Fn(T, T) -> T,
     subtract: impl Fn(T, T) -> T,
 ) -> Result<Tensor> {
     let mut values: Vec<T> = tensor.reinterpret(&T::DTYPE)?.to_vec()?;
     if let Some((first, rest)) = values.split_first_mut() {
-        let mut last = *first;
+        let mut previous = *first;
         for value in rest {
-            (*value, last) = match step {
-                Direction::Subtract => (subtract(*value, last), *value),
-                Direction::Add => [add(last, *value); 2].into(),
-            };
+            match direction {
+                Direction::Encode => {
+                    let current = *value;
+                    *value = subtract(current, previous);
+                    previous = current;
+                }
+                Direction::Decode => {
+                    *value = add(previous, *value);
+                    previous = *value;
+                }
+            }
         }
     }
     Tensor::from_vec([values.len()], values)

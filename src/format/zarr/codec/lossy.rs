@@ -1,4 +1,7 @@
-//! `fixedscaleoffset`, `quantize` and `astype`. Each step rounds as NumPy's does.
+//! `fixedscaleoffset`, `quantize` and `astype`: filters that give up precision.
+//!
+//! The arithmetic is done in `f64`, but each step is rounded to the array's own type as NumPy's is,
+//! so that the bytes equal those of numcodecs.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
@@ -8,6 +11,7 @@ use super::{Codec, check_range};
 use crate::base::{Error, Result};
 use crate::tensor::{DType, Tensor, round_to};
 
+/// Stores `round((x - offset) * scale)`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct FixedScaleOffset {
     offset: Number,
@@ -18,7 +22,7 @@ pub(super) struct FixedScaleOffset {
 
 impl FixedScaleOffset {
     /// NumPy takes Python's numbers in the precision of the array beside them.
-    fn constants(&self, dtype: &DType) -> [f64; 2] {
+    fn offset_and_scale(&self, dtype: &DType) -> [f64; 2] {
         [&self.offset, &self.scale]
             .map(|number| round_to(dtype, number.as_f64().unwrap_or(f64::NAN)))
     }
@@ -29,19 +33,19 @@ impl Codec for FixedScaleOffset {
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let cast = self.types.cast();
-        let (values, round) = (cast.input(buffer)?, |x| round_to(cast.values, x));
-        let [offset, scale] = self.constants(cast.values);
+        let values = cast.input(buffer)?;
+        let round = |x| round_to(cast.values, x);
+        let [offset, scale] = self.offset_and_scale(cast.values);
         if scale == 0.0 {
             return Err(Error::invalid("its scale cannot be 0"));
         }
-        let whole_offset = self.offset.as_i64().filter(|_| cast.values == &DType::I64);
-        let shifted = match whole_offset {
+        let shifted = match self.offset.as_i64() {
             // Large integers would lose their low bits as floats.
-            Some(offset) => {
+            Some(offset) if *cast.values == DType::I64 => {
                 let shift = |x: &i64| (i128::from(*x) - i128::from(offset)) as f64;
                 Tensor::from_vec([values.len()], values.values()?.iter().map(shift).collect())?
             }
-            None => map_as_f64(&values, |x| round(x - offset))?,
+            _ => map_as_f64(&values, |x| round(x - offset))?,
         };
         let scaled = map_as_f64(&shifted, |x| round(x * scale).round_ties_even())?;
         refuse_overflow(&values, &scaled, cast)?;
@@ -50,7 +54,8 @@ impl Codec for FixedScaleOffset {
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {
         let cast = self.types.cast();
-        let ([offset, scale], round) = (self.constants(cast.stored), |x| round_to(cast.stored, x));
+        let [offset, scale] = self.offset_and_scale(cast.stored);
+        let round = |x| round_to(cast.stored, x);
         let stored = cast.stored_values(&buffer, max_size)?;
         map_as_f64(&stored, |y| round(round(y / scale) + offset))?.cast(cast.values)
     }
@@ -62,12 +67,17 @@ impl Codec for FixedScaleOffset {
 
 /// Scaling in a narrow float can make a number infinite.
 fn refuse_overflow(values: &Tensor, scaled: &Tensor, cast: StorageCast<'_>) -> Result<()> {
-    let finite = |tensor: &Tensor| -> Result<usize> {
-        Ok(tensor.cast(&DType::F64)?.values::<f64>()?.iter().filter(|x| x.is_finite()).count())
-    };
-    if finite(values)? == finite(scaled)? { Ok(()) } else { Err(cast.does_not_fit()) }
+    if count_finite(values)? != count_finite(scaled)? {
+        return Err(cast.does_not_fit());
+    }
+    Ok(())
 }
 
+fn count_finite(tensor: &Tensor) -> Result<usize> {
+    Ok(tensor.cast(&DType::F64)?.values::<f64>()?.iter().filter(|x| x.is_finite()).count())
+}
+
+/// Rounds floats to a power of two that keeps `digits` decimal places.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Quantize {
     digits: i32,
@@ -83,7 +93,8 @@ impl Codec for Quantize {
         if !cast.values.is_float() || !cast.stored.is_float() {
             return Err(Error::invalid("its dtype and astype must be floats"));
         }
-        let (values, round) = (cast.input(buffer)?, |x| round_to(cast.values, x));
+        let values = cast.input(buffer)?;
+        let round = |x| round_to(cast.values, x);
         let digits = f64::from(check_range("digits", self.digits, -300..=300)?);
         let scale = round((digits * std::f64::consts::LOG2_10).ceil().exp2());
         let rounded = map_as_f64(&values, |x| round(round(scale * x).round_ties_even() / scale))?;
@@ -101,6 +112,7 @@ impl Codec for Quantize {
     }
 }
 
+/// Stores the values as another type.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct AsType {
     encode_dtype: ConfigDType,

@@ -3,7 +3,6 @@
 use lz4_flex::block::{self, DecompressError};
 use serde::{Deserialize, Serialize};
 
-use super::stream::one;
 use super::{
     Codec, build_bytes, check_bound, check_range, check_size, compressed_bound, damaged,
     from_byte_vec, too_large,
@@ -12,20 +11,24 @@ use crate::base::Result;
 use crate::tensor::Tensor;
 
 /// LZ4's own bound on a block.
-const LARGEST: usize = 0x7E00_0000;
+const LZ4_MAX_INPUT_SIZE: usize = 0x7E00_0000;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Lz4 {
     /// Kept for other writers; this compressor has one speed.
-    #[serde(default = "one")]
+    #[serde(default = "default_acceleration")]
     acceleration: i32,
+}
+
+fn default_acceleration() -> i32 {
+    1
 }
 
 impl Codec for Lz4 {
     described_as!("lz4");
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
-        check_range("a chunk's size", buffer.data().len(), 0..=LARGEST)?;
+        check_range("a chunk's size", buffer.data().len(), 0..=LZ4_MAX_INPUT_SIZE)?;
         Ok(from_byte_vec(block::compress_prepend_size(buffer.data())))
     }
 

@@ -12,12 +12,22 @@ use super::{Codec, check_range, compressed_bound};
 use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
-const XZ: u8 = 1;
-const ALONE: u8 = 2;
-const RAW: u8 = 3;
+// The constants of Python's `lzma` module, which a config holds as numbers.
+const FORMAT_XZ: u8 = 1;
+const FORMAT_ALONE: u8 = 2;
+const FORMAT_RAW: u8 = 3;
+const CHECK_NONE: i32 = 0;
+const CHECK_CRC32: i32 = 1;
+const CHECK_CRC64: i32 = 4;
+const CHECK_SHA256: i32 = 10;
+const FILTER_DELTA: u64 = 3;
+const FILTER_X86: u64 = 4;
+const FILTER_LZMA1: u64 = 0x4000_0000_0000_0001;
+const FILTER_LZMA2: u64 = 0x21;
+
+/// Stands for the format's own default.
+const DEFAULT_CHECK: i32 = -1;
 const DEFAULT_PRESET: u32 = 6;
-const LZMA1: u64 = 0x4000_0000_0000_0001;
-const LZMA2: u64 = 33;
 /// The largest dictionary that an encoder can be set to, with room to spare.
 const MAX_MEMORY: u32 = 1600 << 20;
 
@@ -32,34 +42,38 @@ pub(super) struct Lzma {
 
 impl Default for Lzma {
     fn default() -> Self {
-        Self { format: XZ, check: -1, preset: None, filters: None }
+        Self { format: FORMAT_XZ, check: DEFAULT_CHECK, preset: None, filters: None }
     }
 }
 
 impl Lzma {
     fn decoder<'a>(&self, data: &'a [u8]) -> Result<impl Read + 'a> {
         let stream = match self.format {
-            RAW => Stream::new_raw_decoder(&self.chain()?),
-            ALONE => Stream::new_lzma_decoder(MAX_MEMORY.into()),
+            FORMAT_RAW => Stream::new_raw_decoder(&self.filter_chain()?),
+            FORMAT_ALONE => Stream::new_lzma_decoder(MAX_MEMORY.into()),
             _ => Stream::new_auto_decoder(MAX_MEMORY.into(), CONCATENATED),
         };
         Ok(XzDecoder::new_stream(data, stream.map_err(Error::invalid)?))
     }
 
-    fn chain(&self) -> Result<Filters> {
+    /// The filters of a raw stream, which has no header to name them.
+    fn filter_chain(&self) -> Result<Filters> {
         let mut chain = Filters::new();
-        let filters = self.filters.as_ref();
-        let filters = filters.ok_or_else(|| Error::invalid("the raw format needs filters"))?;
+        let Some(filters) = &self.filters else {
+            return Err(Error::invalid("the raw format needs filters"));
+        };
         for filter in filters {
             match filter["id"].as_u64() {
-                Some(LZMA1) => chain.lzma1(&options(filter)?),
-                Some(LZMA2) => chain.lzma2(&options(filter)?),
-                Some(3) => {
+                Some(FILTER_LZMA1) => chain.lzma1(&lzma_options(filter)?),
+                Some(FILTER_LZMA2) => chain.lzma2(&lzma_options(filter)?),
+                Some(FILTER_DELTA) => {
                     let distance =
                         check_range("dist", filter["dist"].as_u64().unwrap_or(1), 1..=256)?;
                     chain.delta_properties(&[(distance - 1) as u8]).map_err(Error::invalid)?
                 }
-                Some(4) if filter["start_offset"].as_u64().unwrap_or(0) == 0 => chain.x86(),
+                Some(FILTER_X86) if filter["start_offset"].as_u64().unwrap_or(0) == 0 => {
+                    chain.x86()
+                }
                 _ => {
                     return Err(Error::unsupported(format!(
                         "the filter {filter} is not supported"
@@ -71,7 +85,8 @@ impl Lzma {
     }
 }
 
-fn options(filter: &Value) -> Result<LzmaOptions> {
+/// The options of an LZMA1 or LZMA2 filter: its preset, changed by whatever else it sets.
+fn lzma_options(filter: &Value) -> Result<LzmaOptions> {
     let number = |key: &str| filter[key].as_u64().map(|value| value.min(u32::MAX.into()) as u32);
     let preset = number("preset").unwrap_or(DEFAULT_PRESET);
     let mut options = LzmaOptions::new_preset(preset).map_err(Error::invalid)?;
@@ -99,20 +114,22 @@ impl Codec for Lzma {
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let check = match self.check {
-            0 => Check::None,
-            1 => Check::Crc32,
-            -1 | 4 => Check::Crc64,
-            10 => Check::Sha256,
+            CHECK_NONE => Check::None,
+            CHECK_CRC32 => Check::Crc32,
+            DEFAULT_CHECK | CHECK_CRC64 => Check::Crc64,
+            CHECK_SHA256 => Check::Sha256,
             other => return Err(Error::invalid(format!("there is no check {other}"))),
         };
         let preset = self.preset.unwrap_or(DEFAULT_PRESET);
-        let stream = match check_range("format", self.format, XZ..=RAW)? {
-            RAW => Stream::new_raw_encoder(&self.chain()?),
+        let stream = match check_range("format", self.format, FORMAT_XZ..=FORMAT_RAW)? {
+            FORMAT_RAW => Stream::new_raw_encoder(&self.filter_chain()?),
             // numcodecs would write such a chunk, but could not read it.
             _ if self.filters.is_some() => {
                 return Err(Error::invalid("filters go only with the raw format, 3"));
             }
-            ALONE => LzmaOptions::new_preset(preset).and_then(|o| Stream::new_lzma_encoder(&o)),
+            FORMAT_ALONE => {
+                LzmaOptions::new_preset(preset).and_then(|o| Stream::new_lzma_encoder(&o))
+            }
             _ => Stream::new_easy_encoder(preset, check),
         };
         read_all(XzEncoder::new_stream(buffer.data(), stream.map_err(Error::invalid)?))

@@ -1,12 +1,17 @@
 //! The [`Codec`] trait, and what the built-in codecs share.
+//!
+//! A built-in codec is a struct whose serde form is its numcodecs config, and `registry` finds it
+//! by its id. The compressors are in `blosc`, `lz4`, `lzma` and `stream`. The other files hold
+//! filters, of which those with a `dtype` option share `typed`. Every decoder checks a declared
+//! size against its bound before it allocates.
 
 /// The members of [`Codec`] that follow from a built-in codec's id and serde form. A type that
-/// serves several ids has them in a field.
+/// serves several ids keeps its own in a field `id`, and passes `id_field`.
 macro_rules! described_as {
     ($id:literal) => {
         described_as!(self => $id);
     };
-    (its id field) => {
+    (id_field) => {
         described_as!(self => &self.id);
     };
     ($this:ident => $id:expr) => {
@@ -36,8 +41,10 @@ mod stream;
 mod strings;
 mod typed;
 
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
+use std::ops::RangeInclusive;
 
+use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -131,6 +138,7 @@ pub trait Codec: Debug + Send + Sync {
     }
 }
 
+/// A codec's config: its id, followed by its options.
 fn config_of(id: &str, options: &impl Serialize) -> String {
     let mut config = json!({"id": id});
     if let (Some(config), Value::Object(options)) = (config.as_object_mut(), json!(options)) {
@@ -141,28 +149,28 @@ fn config_of(id: &str, options: &impl Serialize) -> String {
 
 /// The error for data that decodes to another size than it must.
 pub(super) fn wrong_size(size: usize, expected: usize) -> Error {
-    match size < expected {
-        true => Error::corrupt(format!(
-            "the data is cut short: its size is {size} bytes, where the shape needs {expected}"
-        )),
-        false => too_large(expected),
+    if size >= expected {
+        return too_large(expected);
     }
+    Error::corrupt(format!(
+        "the data is cut short: its size is {size} bytes, where the shape needs {expected}"
+    ))
 }
 
-fn too_large(most: usize) -> Error {
-    Error::corrupt(format!("the decoded size exceeds the {most} bytes that the chunk may have"))
+fn too_large(max_size: usize) -> Error {
+    Error::corrupt(format!("the decoded size exceeds the {max_size} bytes that the chunk may have"))
 }
 
 fn check_size(size: usize, expected: usize) -> Result<()> {
     if size == expected { Ok(()) } else { Err(wrong_size(size, expected)) }
 }
 
-fn check_bound(size: usize, most: usize) -> Result<()> {
-    if size <= most { Ok(()) } else { Err(too_large(most)) }
+fn check_bound(size: usize, max_size: usize) -> Result<()> {
+    if size <= max_size { Ok(()) } else { Err(too_large(max_size)) }
 }
 
 /// The error for a compressed stream that its library rejects.
-fn damaged(why: impl std::fmt::Display) -> Error {
+fn damaged(why: impl Display) -> Error {
     Error::corrupt(format!("the data is damaged, is cut short or fails its checksum ({why})"))
 }
 
@@ -177,16 +185,13 @@ fn build_bytes(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result
 }
 
 fn from_byte_vec(bytes: Vec<u8>) -> Tensor {
-    bytes::Bytes::from(bytes).into()
+    Bytes::from(bytes).into()
 }
 
-fn check_range<T: PartialOrd + Debug>(
-    name: &str,
-    value: T,
-    range: std::ops::RangeInclusive<T>,
-) -> Result<T> {
-    match range.contains(&value) {
-        true => Ok(value),
-        false => Err(Error::invalid(format!("{name} is {value:?}, but must lie in {range:?}"))),
+/// Returns the value of the option `name`, if it lies in `range`.
+fn check_range<T: PartialOrd + Debug>(name: &str, value: T, range: RangeInclusive<T>) -> Result<T> {
+    if !range.contains(&value) {
+        return Err(Error::invalid(format!("{name} is {value:?}, but must lie in {range:?}")));
     }
+    Ok(value)
 }

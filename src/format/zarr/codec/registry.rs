@@ -1,4 +1,8 @@
 //! Codecs by id: the built-in ones, and those that users add.
+//!
+//! An id leads to a factory, which makes a codec from the text of its config. A registered factory
+//! wins over a built-in one. No factory runs under the registry's lock, since it may be a user's
+//! code.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -9,16 +13,16 @@ use super::{Codec, bits, blosc, checksum, delta, lossy, lz4, lzma, stream, strin
 use crate::base::{Error, Result, lock};
 use crate::tensor::pickle_refusal;
 
-type Made = Result<Arc<dyn Codec>>;
-type Factory = Arc<dyn Fn(&str) -> Made + Send + Sync>;
+type CodecFactory = Arc<dyn Fn(&str) -> Result<Arc<dyn Codec>> + Send + Sync>;
+type BuiltInFactory = fn(&str) -> Result<Arc<dyn Codec>>;
 
-static ADDED: Mutex<BTreeMap<String, Factory>> = Mutex::new(BTreeMap::new());
+static REGISTERED: Mutex<BTreeMap<String, CodecFactory>> = Mutex::new(BTreeMap::new());
 
-fn make<C: Codec + 'static>(config: &str) -> Made {
+fn make<C: Codec + 'static>(config: &str) -> Result<Arc<dyn Codec>> {
     Ok(Arc::new(C::from_config(config)?))
 }
 
-fn built_in(id: &str) -> Option<fn(&str) -> Made> {
+fn built_in(id: &str) -> Option<BuiltInFactory> {
     Some(match id {
         "blosc" => make::<blosc::Blosc>,
         "zstd" => make::<stream::Zstd>,
@@ -47,13 +51,16 @@ pub fn register_codec<C: Codec + 'static>(id: &str) -> Result<()> {
 }
 
 /// [`register_codec`] for codecs that have no Rust type of their own.
-pub fn register_with(id: &str, make: impl Fn(&str) -> Made + Send + Sync + 'static) -> Result<()> {
+pub fn register_with(
+    id: &str,
+    make: impl Fn(&str) -> Result<Arc<dyn Codec>> + Send + Sync + 'static,
+) -> Result<()> {
     if id == "pickle" {
         return Err(Error::denied(
             "the pickle codec cannot be registered: it would run a file's code",
         ));
     }
-    let replaced = lock(&ADDED).insert(id.to_owned(), Arc::new(make));
+    let replaced = lock(&REGISTERED).insert(id.to_owned(), Arc::new(make));
     // Dropped only now that the lock is free, since it may hold anything.
     drop(replaced);
     Ok(())
@@ -64,36 +71,40 @@ pub fn codec_from_config(config: &str) -> Result<Arc<dyn Codec>> {
     find_codec(&parse_config(config)?)
 }
 
-pub(crate) fn parse_config(text: &str) -> Result<Value> {
+pub(in crate::format::zarr) fn parse_config(text: &str) -> Result<Value> {
     serde_json::from_str(text).map_err(|why| Error::invalid(format!("{text:?} is not JSON: {why}")))
 }
 
-pub(crate) fn find_codec(config: &Value) -> Made {
-    let id = config["id"].as_str();
-    let id =
-        id.ok_or_else(|| Error::invalid(format!("the codec config {config} has no \"id\"")))?;
-    let added = lock(&ADDED).get(id).cloned();
-    let made = match (added, built_in(id)) {
-        (Some(make), _) => make(&config.to_string()),
-        (None, Some(make)) => make(&config.to_string()),
-        _ if id == "pickle" => return Err(pickle_refusal()),
-        _ => return Err(Error::unsupported(format!("the codec {id:?} is unknown"))),
+pub(in crate::format::zarr) fn find_codec(config: &Value) -> Result<Arc<dyn Codec>> {
+    let Some(id) = config["id"].as_str() else {
+        return Err(Error::invalid(format!("the codec config {config} has no \"id\"")));
+    };
+    let registered = lock(&REGISTERED).get(id).cloned();
+    let made = if let Some(make) = registered {
+        make(&config.to_string())
+    } else if let Some(make) = built_in(id) {
+        make(&config.to_string())
+    } else if id == "pickle" {
+        return Err(pickle_refusal());
+    } else {
+        return Err(Error::unsupported(format!("the codec {id:?} is unknown")));
     };
     made.map_err(|error| error.during(format_args!("the config of the codec {id}")))
 }
 
 /// Refuses a misspelt option. Reading lets it pass, as it may come from a newer writer.
-pub(crate) fn check_options(config: &Value) -> Result<()> {
+pub(in crate::format::zarr) fn check_options(config: &Value) -> Result<()> {
     let codec = find_codec(config)?;
-    if lock(&ADDED).contains_key(codec.id()) {
+    if lock(&REGISTERED).contains_key(codec.id()) {
         return Ok(());
     }
+    // A built-in codec writes back every option that it has understood.
     let known = parse_config(&codec.config())?;
-    let mut given = config.as_object().into_iter().flatten();
-    match given.find(|(key, value)| known.get(key).is_none() && !value.is_null()) {
-        Some((key, _)) => {
-            Err(Error::invalid(format!("the codec {} has no option {key:?}", codec.id())))
+    let Some(given) = config.as_object() else { return Ok(()) };
+    for (key, value) in given {
+        if known.get(key).is_none() && !value.is_null() {
+            return Err(Error::invalid(format!("the codec {} has no option {key:?}", codec.id())));
         }
-        None => Ok(()),
     }
+    Ok(())
 }

@@ -1,4 +1,7 @@
 //! `zlib`, `gzip`, `bz2` and `zstd`: the usual streams, which do not say how long they are.
+//!
+//! So a decoder is read up to the size that the chunk may have, and then for one byte more, which
+//! shows whether the data was too long.
 
 use std::io::{self, Read};
 
@@ -12,7 +15,7 @@ use super::{
 use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
-fn failure(error: io::Error) -> Error {
+fn from_decoder_error(error: io::Error) -> Error {
     if error.kind() == io::ErrorKind::OutOfMemory { error.into() } else { damaged(error) }
 }
 
@@ -23,10 +26,13 @@ pub(super) fn read_all(mut encoder: impl Read) -> Result<Tensor> {
 }
 
 /// All that a decoder gives, stopping as soon as that is too much.
-pub(super) fn inflate(decoder: impl Read, most: usize) -> Result<Tensor> {
+pub(super) fn inflate(decoder: impl Read, max_size: usize) -> Result<Tensor> {
     let mut bytes = Vec::new();
-    decoder.take((most as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(failure)?;
-    check_bound(bytes.len(), most)?;
+    decoder
+        .take((max_size as u64).saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map_err(from_decoder_error)?;
+    check_bound(bytes.len(), max_size)?;
     Ok(from_byte_vec(bytes))
 }
 
@@ -34,12 +40,16 @@ pub(super) fn inflate(decoder: impl Read, most: usize) -> Result<Tensor> {
 pub(super) fn inflate_into(mut decoder: impl Read, out: &mut [u8]) -> Result<()> {
     let mut len = 0;
     while len < out.len() {
-        match decoder.read(&mut out[len..]).map_err(failure)? {
+        match decoder.read(&mut out[len..]).map_err(from_decoder_error)? {
             0 => return check_size(len, out.len()),
             more => len += more,
         }
     }
-    if decoder.read(&mut [0]).map_err(failure)? == 0 { Ok(()) } else { Err(too_large(len)) }
+    if decoder.read(&mut [0]).map_err(from_decoder_error)? == 0 {
+        Ok(())
+    } else {
+        Err(too_large(len))
+    }
 }
 
 /// The members of [`Codec`] that follow from a `decoder` method.
@@ -61,15 +71,15 @@ macro_rules! decodes_as_stream {
 
 pub(super) use decodes_as_stream;
 
-/// The three whose only option is a level.
+/// `zlib`, `gzip` and `bz2`, whose only option is a level.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct LeveledStream {
     id: String,
-    #[serde(default = "one")]
+    #[serde(default = "default_level")]
     level: i32,
 }
 
-pub(super) fn one() -> i32 {
+fn default_level() -> i32 {
     1
 }
 
@@ -84,7 +94,7 @@ impl LeveledStream {
 }
 
 impl Codec for LeveledStream {
-    described_as!(its id field);
+    described_as!(id_field);
     decodes_as_stream!();
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {

@@ -1,9 +1,12 @@
 //! What the filters that have a `dtype` option share.
+//!
+//! Such a filter has two types: `dtype` for its values, and `astype` for how they are stored. A
+//! [`StorageCast`] goes between the two, and refuses where NumPy would wrap around in silence.
 
 use serde::{Deserialize, Serialize};
 
 use super::check_bound;
-use crate::base::{Error, Result};
+use crate::base::{Error, Limits, Result};
 use crate::tensor::{DType, Tensor};
 
 /// A type in a config, which is written back as it was spelled.
@@ -20,19 +23,19 @@ impl TryFrom<String> for ConfigDType {
     fn try_from(text: String) -> Result<Self> {
         let dtype = match text.as_str() {
             "|O" | "O" | "object" => DType::TEXT,
-            code => DType::from_descr(&code.into(), &crate::base::Limits::default())?,
+            code => DType::from_descr(&code.into(), &Limits::default())?,
         };
         Ok(Self { text, dtype })
     }
 }
 
 impl From<ConfigDType> for String {
-    fn from(spelled: ConfigDType) -> Self {
-        spelled.text
+    fn from(dtype: ConfigDType) -> Self {
+        dtype.text
     }
 }
 
-/// The type of a filter's values, and the type that they are stored as.
+/// The options `dtype` and `astype`, which defaults to `dtype`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct FilterTypes {
     dtype: ConfigDType,
@@ -49,6 +52,7 @@ impl FilterTypes {
     }
 }
 
+/// The cast between the type of a filter's values and their stored type.
 #[derive(Clone, Copy)]
 pub(super) struct StorageCast<'a> {
     pub(super) values: &'a DType,
@@ -58,7 +62,8 @@ pub(super) struct StorageCast<'a> {
 impl StorageCast<'_> {
     /// The input of a lossy filter. Taking another type's bytes for these would destroy them.
     pub(super) fn input(self, buffer: Tensor) -> Result<Tensor> {
-        let (given, expected) = (buffer.dtype(), self.values);
+        let given = buffer.dtype();
+        let expected = self.values;
         if given == expected {
             Ok(buffer)
         } else if given.is_time() && expected.is_integer() && expected.size() == given.size() {

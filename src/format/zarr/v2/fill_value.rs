@@ -1,0 +1,83 @@
+//! The `fill_value` of `.zarray`, whose spelling depends on the type.
+//!
+//! Numbers are JSON numbers, but `NaN` and the infinities are strings. Bytes and records are in
+//! Base64, and a complex number is a pair. `null` is read as zero bits, or as `NaT` for a time.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use num_complex::Complex;
+use serde_json::{Value, json};
+
+use crate::base::{Error, Result};
+use crate::tensor::{DType, DTypeKind, Tensor};
+
+/// NumPy's `NaT`.
+const NOT_A_TIME: i64 = i64::MIN;
+
+/// The bytes of one element, whose trailing zeros may be left off; or one variable string.
+pub(super) fn parse(value: &Value, dtype: &DType) -> Result<Bytes> {
+    match element(value, dtype) {
+        Some(bytes) if dtype.is_variable() || bytes.len() <= dtype.size() => Ok(bytes),
+        _ => Err(Error::corrupt(format!("the fill value {value} does not fit the type {dtype}"))),
+    }
+}
+
+/// `None` if the value is no spelling of an element of this type.
+fn element(value: &Value, dtype: &DType) -> Option<Bytes> {
+    use DTypeKind as K;
+    let scalar = match (dtype.kind(), value) {
+        _ if dtype.is_time() && (value.is_null() || value == "NaT") => Tensor::scalar(NOT_A_TIME),
+        (_, Value::Null) => return Some(Bytes::new()),
+        (K::Text, Value::String(text)) => return Some(text.clone().into()),
+        (K::FixedText(_), Value::String(text)) => Tensor::from_strings([], [text]).ok()?,
+        // The oldest writers stored the bytes themselves.
+        (K::FixedBytes(_) | K::Bytes, Value::String(text)) => {
+            let bytes = BASE64_STANDARD.decode(text).unwrap_or_else(|_| text.clone().into());
+            return Some(bytes.into());
+        }
+        (K::Opaque(_) | K::Record(_), Value::String(text)) => {
+            return BASE64_STANDARD.decode(text).ok().map(Bytes::from);
+        }
+        (K::Complex(_), Value::Array(parts)) if parts.len() == 2 => {
+            Tensor::scalar(Complex::new(float(&parts[0])?, float(&parts[1])?))
+        }
+        (K::Float(_) | K::Complex(_), _) => Tensor::scalar(float(value)?),
+        _ if value == 0 => return Some(Bytes::new()),
+        (_, Value::Bool(flag)) => Tensor::scalar(*flag),
+        (_, Value::Number(number)) => match (number.as_i64(), number.as_u64()) {
+            (Some(signed), _) => Tensor::scalar(signed),
+            (_, Some(unsigned)) => Tensor::scalar(unsigned),
+            _ => Tensor::scalar(number.as_f64()?),
+        },
+        _ => return None,
+    };
+    let element = if dtype.is_integer() {
+        scalar.cast_in_range(dtype).ok()??
+    } else {
+        scalar.cast(dtype).ok()?
+    };
+    Some(element.bytes())
+}
+
+fn float(value: &Value) -> Option<f64> {
+    match value.as_str() {
+        Some("NaN") => Some(f64::NAN),
+        Some("Infinity") => Some(f64::INFINITY),
+        Some("-Infinity") => Some(f64::NEG_INFINITY),
+        _ => value.as_f64().or(value.as_bool().map(f64::from)),
+    }
+}
+
+/// The spelling of zero bits, or of an empty string.
+pub(super) fn zero(dtype: &DType) -> Value {
+    use DTypeKind as K;
+    match dtype.kind() {
+        K::Bool => json!(false),
+        K::Float(_) => json!(0.0),
+        K::Complex(_) => json!([0.0, 0.0]),
+        K::FixedBytes(_) | K::FixedText(_) | K::Text => json!(""),
+        K::Bytes => Value::Null,
+        K::Opaque(_) | K::Record(_) => BASE64_STANDARD.encode(vec![0; dtype.size()]).into(),
+        _ => json!(0),
+    }
+}

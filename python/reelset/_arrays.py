@@ -51,14 +51,12 @@ class Array(FileFeature):
         dimension_separator: Literal[".", "/"] | None = None,
         fill_value: Any = None,
     ) -> None:
+        zarr = zarr_options(compressor, filters, chunks, order, dimension_separator, fill_value)
         options = {
             "dtype": None if dtype is None else dtype_name(dtype),
-            "shape": None if shape is None else [*map(_axis, shape)],
+            "shape": None if shape is None else [_axis_length(length) for length in shape],
             "format": format,
-            "zarr": zarr_options(
-                compressor, filters, chunks, order, dimension_separator, fill_value
-            )
-            or None,
+            "zarr": zarr or None,
         }
         super().__init__("Array", {**options, "decode": decode, "id": id})
 
@@ -87,8 +85,8 @@ class Array(FileFeature):
             rows: Read only this part of the first axis, from its bytes or chunks.
             output: The library whose array comes out.
         """
-        is_whole = rows is None and output == "numpy"
-        if is_whole or not self.decode:
+        is_default_read = rows is None and output == "numpy"
+        if is_default_read or not self.decode:
             return super().decode_example(value, token_per_repo_id)
         if isinstance(value, Mapping):
             value = value.get("path") if value.get("bytes") is None else value["bytes"]
@@ -111,7 +109,8 @@ class Array(FileFeature):
             stack: Give one array instead, with the rows as its first axis.
             output: The library whose arrays come out.
         """
-        options, tokens = json.dumps(self._options), _as_dict(token_per_repo_id)
+        options = json.dumps(self._options)
+        tokens = _as_dict(token_per_repo_id)
         return decode_array_column(options, column, stack, output, tokens)
 
     def __repr__(self) -> str:
@@ -122,7 +121,8 @@ class Array(FileFeature):
         return _call("Array", **{**options, **codecs})
 
 
-def _axis(length: int | None) -> int | None:
+def _axis_length(length: int | None) -> int | None:
+    """A declared length, with `None` for a free axis, which may also be given as -1."""
     return None if length is None or length == -1 else operator.index(length)
 
 

@@ -1,6 +1,7 @@
 """Zarr's codecs and options, as numcodecs spells them."""
 
 import json
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
@@ -31,21 +32,32 @@ def zarr_options(
     fill_value: Any,
 ) -> dict[str, Any]:
     """Zarr's options as JSON values, without those that were not given."""
-
-    def config(codec: CodecSpec | None) -> Any:
-        if isinstance(codec, str):
-            return {"id": codec}
-        return codec if codec is None or isinstance(codec, Mapping) else codec.get_config()
-
-    if isinstance(fill_value, float) and fill_value - fill_value != 0:
-        fill_value = json.dumps(fill_value)
-    others = {"order": order, "dimension_separator": dimension_separator, "fill_value": fill_value}
+    options: dict[str, Any] = {}
+    if compressor != "default":
+        options["compressor"] = _codec_config(compressor)
+    if order is not None:
+        options["order"] = order
+    if dimension_separator is not None:
+        options["dimension_separator"] = dimension_separator
+    if isinstance(fill_value, float) and not math.isfinite(fill_value):
+        # Zarr spells these as the strings "NaN", "Infinity" and "-Infinity".
+        options["fill_value"] = json.dumps(fill_value)
+    elif fill_value is not None:
+        options["fill_value"] = fill_value
     if chunks is not None:
         lengths = chunks if isinstance(chunks, Sequence) else [chunks]
-        others["chunks"] = [*map(operator.index, lengths)]
-    options = {**others, "filters": [*map(config, filters)] or None}
-    options = {key: value for key, value in options.items() if value is not None}
-    return options if compressor == "default" else {"compressor": config(compressor), **options}
+        options["chunks"] = [operator.index(length) for length in lengths]
+    if filter_configs := [_codec_config(codec) for codec in filters]:
+        options["filters"] = filter_configs
+    return options
+
+
+def _codec_config(codec: CodecSpec | None) -> Any:
+    if isinstance(codec, str):
+        return {"id": codec}
+    if codec is None or isinstance(codec, Mapping):
+        return codec
+    return codec.get_config()
 
 
 def register_codec(codec: _C, *, codec_id: str | None = None) -> _C:

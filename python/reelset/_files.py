@@ -1,4 +1,8 @@
-"""Files of arrays, in every format."""
+"""Files of arrays, in every format.
+
+The library reads and writes them. This module adds what is particular to Python: negative
+indices, slices with a step, file objects, and warnings for what a format could not keep.
+"""
 
 import json
 import operator
@@ -33,18 +37,20 @@ class ArrayFile:
     def __init__(
         self, source: Source, *, output: Library = "numpy", token: str | bool | None = None
     ) -> None:
-        self._native, self._output = NativeArrayFile(source, token), output
+        self._native = NativeArrayFile(source, token)
+        self._output = output
         self._names = self._native.names()
-        if isinstance(source, str | os.PathLike) and "://" not in os.fspath(source):
+        if isinstance(source, str | os.PathLike):
             # So that a pickle still finds the file after a change of folder.
-            source = os.path.abspath(source)
+            source = NativeArrayFile.absolute(source)
         self._opened_with = source, {"output": output, "token": token}
 
     def __getstate__(self) -> Any:
         return self._opened_with
 
     def __setstate__(self, state: Any) -> None:
-        ArrayFile.__init__(self, state[0], **state[1])
+        source, options = state
+        ArrayFile.__init__(self, source, **options)
 
     @property
     def format(self) -> str:
@@ -79,8 +85,10 @@ class ArrayFile:
         return read_rows(self._native, self._name(name), rows, self._output)
 
     def _name(self, name: str | int | None) -> str:
-        if name is None or isinstance(name, str):
-            return self._native.only_name() if name is None else name
+        if name is None:
+            return self._native.only_name()
+        if isinstance(name, str):
+            return name
         if not -len(self) <= operator.index(name) < len(self):
             raise OutOfRangeError(f"index {name} is out of range for {len(self)} arrays")
         return self._names[name]
@@ -101,10 +109,12 @@ class ArrayFile:
         return f"<reelset.ArrayFile, {self.format}: {listing(self._names)}>"
 
 
-def listing(names: Sequence[str], most: int = 5) -> str:
+def listing(names: Sequence[str], limit: int = 5) -> str:
     """The first few names, for a repr."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more or "empty"
+    if not names:
+        return "empty"
+    shown = ", ".join(repr(name) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
 
 
 def read_rows(file: NativeArrayFile, name: str, rows: slice | None, output: Library) -> Any:
@@ -113,9 +123,15 @@ def read_rows(file: NativeArrayFile, name: str, rows: slice | None, output: Libr
         return file.get(name, None, output)
     if not isinstance(rows, slice):
         raise TypeError(f"rows is a slice, such as slice(10, 20), not {type(rows).__name__}")
-    picked = range(*rows.indices(next(iter(file.info(name)[1]), 0)))
-    first, last = sorted((picked[0], picked[-1])) if picked else (0, -1)
-    span = file.get(name, (first, last + 1), output)
+    _, shape = file.info(name)
+    picked = range(*rows.indices(shape[0] if shape else 0))
+    # The library reads one contiguous range, and the step is applied to that.
+    if picked:
+        first, last = sorted((picked[0], picked[-1]))
+        span = file.get(name, (first, last + 1), output)
+    else:
+        span = file.get(name, (0, 0), output)
+    # torch has no negative steps.
     if picked.step < 0 and output == "torch":
         return span.flip(0)[:: -picked.step]
     return span if picked.step == 1 else span[:: picked.step]
@@ -178,34 +194,48 @@ def save(
         chunks: A Zarr chunk's length along the first axes.
         order, dimension_separator, fill_value: Zarr's, as in `.zarray`.
     """
-    location = os.fspath(out) if isinstance(out, str | os.PathLike) else None
-    name = getattr(out, "name", "") if location is None else location
-    kind = format or NativeArrayFile.format_of(str(name))
-    options = zarr_options(compressor, filters, chunks, order, dimension_separator, fill_value)
-    if hasattr(value, "state_dict"):
-        value = value.state_dict()
-    if isinstance(value, ArrayFile):
-        file, fitting = value._native, value.format
-    elif hasattr(value, "_to_file"):
-        file, fitting = value._to_file(), "safetensors"
+    name = os.fspath(out) if isinstance(out, str | os.PathLike) else str(getattr(out, "name", ""))
+    chosen_format = format or NativeArrayFile.format_of(name)
+    zarr = zarr_options(compressor, filters, chunks, order, dimension_separator, fill_value)
+    file, default_format = _to_native_file(value, chosen_format)
+    options = {
+        "format": chosen_format,
+        "zarr": json.dumps(zarr),
+        "compress": compress,
+        "overwrite": overwrite,
+    }
+    if isinstance(out, str | os.PathLike):
+        notes = file.save(name, options)
     else:
-        file = NativeArrayFile.from_value(value, kind != "msgpack")
-        fitting = "npz" if isinstance(value, Mapping) else "npy"
-    if location is None and kind is None:
-        kind = "zarr" if options else fitting
-    compress = compress or (kind == "paddle" and str(name).lower().endswith((".gz", ".tgz")))
-    data, notes = file.save(location, kind, json.dumps(options), compress, overwrite)
-    if not isinstance(out, str | os.PathLike):
+        if chosen_format is None:
+            options["format"] = "zarr" if zarr else default_format
+        data, notes = file.to_bytes(name, options)
         write_all(out, data)
     for note in notes:
         warnings.warn(note, stacklevel=2)
 
 
+def _to_native_file(value: Any, format: str | None) -> tuple[NativeArrayFile, str]:
+    """The arrays of anything that `save` takes, and the format that suits them best."""
+    if hasattr(value, "state_dict"):
+        value = value.state_dict()
+    if isinstance(value, ArrayFile):
+        return value._native, value.format
+    if hasattr(value, "_to_file"):
+        return value._to_file(), "safetensors"
+    # Only msgpack can hold values that are not arrays.
+    file = NativeArrayFile.from_value(value, as_arrays=format != "msgpack")
+    return file, "npz" if isinstance(value, Mapping) else "npy"
+
+
 def write_all(file: IO[bytes], data: bytes) -> None:
-    """A file without a buffer may take only a part at a time."""
+    """Write all of `data`, though a file without a buffer may take only a part at a time."""
     rest = memoryview(data)
     while rest:
         written = file.write(rest)
         if written == 0:
             raise StorageError("the file object takes no more bytes")
-        rest = rest[len(rest) if written is None else written :]
+        # An object that reports no count has taken everything.
+        if written is None:
+            return
+        rest = rest[written:]

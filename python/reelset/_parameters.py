@@ -1,4 +1,8 @@
-"""Named model parameters, and the models that follow them."""
+"""Named model parameters, and the models that follow them.
+
+The library holds the set. This module turns dicts, modules and protobuf messages into what it
+takes, and gives a torch module the three methods that it asks of a model.
+"""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,12 +36,14 @@ class ParameterSet:
             self._native = NativeParameterSet(*source._native.__getnewargs__())
         elif hasattr(source, "state_dict") or isinstance(source, Mapping):
             arrays = source if isinstance(source, Mapping) else source.state_dict()
-            self._native = NativeParameterSet.from_arrays([*arrays.items()])
+            self._native = NativeParameterSet.from_arrays(list(arrays.items()))
         elif (message := _protobuf(source)) is not None:
             self._native = NativeParameterSet.from_model_config(message, seed)
         elif isinstance(source, Iterable) and not isinstance(source, str):
-            configs = json.dumps([*map(_config, source)], default=lambda number: number.tolist())
-            self._native = NativeParameterSet.from_configs(configs, seed)
+            configs = [_config(config) for config in source]
+            # A config may hold NumPy's numbers, which `json` does not know.
+            text = json.dumps(configs, default=lambda number: number.tolist())
+            self._native = NativeParameterSet.from_configs(text, seed)
         else:
             raise TypeError(
                 "parameters are made from a dict of arrays, a module or configs, not from "
@@ -101,8 +107,9 @@ class ParameterSet:
         """
         if hasattr(model, "state_dict"):
             return self._native.attach(_TorchModel(model))
-        if lacking := [name for name in ("shape", "read", "write") if not hasattr(model, name)]:
-            raise TypeError(f"{type(model).__name__} is no torch module, and lacks {lacking[0]}()")
+        for method in ("shape", "read", "write"):
+            if not hasattr(model, method):
+                raise TypeError(f"{type(model).__name__} is no torch module, and lacks {method}()")
         return self._native.attach(model)
 
     def serialize(self, name: str) -> bytes:
@@ -162,12 +169,14 @@ class _TorchModel:
 
 
 def _protobuf(message: Any) -> bytes | None:
+    """The bytes of a protobuf message, or `None` for anything else."""
     if hasattr(message, "SerializeToString"):
         return bytes(message.SerializeToString())
     return bytes(message) if isinstance(message, bytes | bytearray | memoryview) else None
 
 
 def _config(config: Any) -> Any:
+    """One config as the JSON value that the library takes."""
     if (message := _protobuf(config)) is not None:
         return json.loads(NativeParameterSet.parse_config(message))
     if not isinstance(config, Mapping):
@@ -176,11 +185,12 @@ def _config(config: Any) -> Any:
 
 
 def to_native(value: Any) -> NativeParameterSet:
-    """A set, or anything that makes one."""
+    """The library's set for a `ParameterSet`, or for anything that makes one."""
     return (value if isinstance(value, ParameterSet) else ParameterSet(value))._native
 
 
 def from_native(native: NativeParameterSet) -> ParameterSet:
+    """Wrap one of the library's sets, without copying it."""
     parameters = object.__new__(ParameterSet)
     parameters._native = native
     return parameters

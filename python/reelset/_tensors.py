@@ -1,4 +1,9 @@
-"""Between the arrays of Python's libraries and the bytes, type and shape that Rust takes."""
+"""Between the arrays of Python's libraries and the bytes, type and shape that Rust takes.
+
+The extension calls most of these functions by name. On the way in, every array becomes a NumPy
+array on the host, and is then taken apart. On the way out, NumPy's memory is handed to the
+library that was asked for.
+"""
 
 import functools
 import importlib
@@ -38,22 +43,28 @@ def take_apart(value: Any) -> tuple[str, tuple[int, ...], bool, Any]:
     array, dtype = _on_host(value)
     if array.dtype.kind in "OT":
         items = array.ravel().tolist()
-        for kind, name in ((str, "string"), (bytes, "binary")):
-            if all(isinstance(item, kind) for item in items):
-                return name, array.shape, False, items
-        odd = next((item for item in items if not isinstance(item, str | bytes)), items[0])
-        raise UnsupportedError(
-            "an array of objects must hold only str or only bytes, since nothing is pickled; "
-            f"this one holds {type(odd).__name__}"
-        )
+        return _string_type(items), array.shape, False, items
     if array.dtype.hasobject:
         raise UnsupportedError("a record with objects in it would have to be pickled")
-    if array.dtype.names and not _is_in_order(array.dtype):
+    if array.dtype.names and not _has_ordered_fields(array.dtype):
         array = array.astype(_packed(array.dtype))
     is_fortran = array.flags.f_contiguous and not array.flags.c_contiguous
     flat = array.ravel("F" if is_fortran else "C")
     data = flat.view(np.uint8) if flat.nbytes else np.empty(0, np.uint8)
     return dtype or dtype_name(array.dtype), array.shape, is_fortran, data
+
+
+def _string_type(items: list[Any]) -> str:
+    """The name of the type of variable strings that all these objects have."""
+    if all(isinstance(item, str) for item in items):
+        return "string"
+    if all(isinstance(item, bytes) for item in items):
+        return "binary"
+    odd = next((item for item in items if not isinstance(item, str | bytes)), items[0])
+    raise UnsupportedError(
+        "an array of objects must hold only str or only bytes, since nothing is pickled; "
+        f"this one holds {type(odd).__name__}"
+    )
 
 
 def _on_host(value: Any) -> tuple[NDArray[Any], str | None]:
@@ -70,8 +81,9 @@ def _on_host(value: Any) -> tuple[NDArray[Any], str | None]:
         return tensor.numpy(), None
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__"):
         try:
-            is_here = value.__dlpack_device__()[0] == _DLPACK_CPU
-            return np.from_dlpack(value) if is_here else np.from_dlpack(value, device="cpu"), None
+            if value.__dlpack_device__()[0] == _DLPACK_CPU:
+                return np.from_dlpack(value), None
+            return np.from_dlpack(value, device="cpu"), None
         except (BufferError, RuntimeError, TypeError, ValueError):
             # NumPy takes no bf16 this way, and not every library can copy from its device.
             if not hasattr(value, "__array__"):
@@ -92,7 +104,8 @@ def _on_host(value: Any) -> tuple[NDArray[Any], str | None]:
     return array, None
 
 
-def _is_in_order(dtype: np.dtype[Any]) -> bool:
+def _has_ordered_fields(dtype: np.dtype[Any]) -> bool:
+    """NumPy cannot describe a record whose fields overlap or are out of order."""
     try:
         return bool(dtype.descr)
     except ValueError:
@@ -100,11 +113,12 @@ def _is_in_order(dtype: np.dtype[Any]) -> bool:
 
 
 def _packed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The same type with the fields of each record in order, and no padding."""
     if dtype.subdtype:
         return np.dtype((_packed(dtype.base), dtype.shape))
-    return (
-        np.dtype([(name, _packed(dtype[name])) for name in dtype.names]) if dtype.names else dtype
-    )
+    if dtype.names:
+        return np.dtype([(name, _packed(dtype[name])) for name in dtype.names])
+    return dtype
 
 
 def dtype_name(dtype: Any) -> str:
@@ -165,7 +179,8 @@ def hand_over(array: NDArray[Any], library: str, is_bfloat16: bool) -> Any:
     convert = converter(library)
     if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
         raise UnsupportedError(f"{library} has no type for {array.dtype}")
-    return convert(array).view(sys.modules["torch"].bfloat16) if is_bfloat16 else convert(array)
+    converted = convert(array)
+    return converted.view(sys.modules["torch"].bfloat16) if is_bfloat16 else converted
 
 
 def make_codec(codec_class: Any, config: str) -> tuple[Any, str]:

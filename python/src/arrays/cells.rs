@@ -1,8 +1,13 @@
 //! The cells of `Array` and `Parameters` columns.
+//!
+//! The general code for features asks [`to_file`] and [`decode`] about each value, and they answer
+//! `None` for any other feature. The two Python functions serve what only `Array` has: reading part
+//! of a cell, and decoding a whole column at once.
 
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 use pyo3_arrow::input::AnyArray;
+use reelset::arrow::array::ArrayRef;
 use reelset::bytes::Bytes;
 use reelset::feature::{Array, FileFeature};
 use reelset::{Cell, Context, Error, ErrorKind, Feature, Parameters, Tensor};
@@ -13,7 +18,7 @@ use super::parameters::NativeParameterSet;
 use super::tensor::{Exporter, helpers, tensor_from_py, tensor_to_py};
 use crate::common::{self, OrRaise, RepoTokens};
 
-/// The file for a value, if the feature is one of ours.
+/// The file for a value, if the feature is `Array` or `Parameters`.
 pub(crate) fn to_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Option<Bytes>> {
     let py = value.py();
     let file = if let Some(array) = feature.downcast::<Array>() {
@@ -21,8 +26,8 @@ pub(crate) fn to_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResu
         let tensor = tensor_from_py(value)?;
         py.detach(|| array.to_file(if is_untyped { array.adopt(tensor)? } else { tensor }))
     } else if let Some(parameters) = feature.downcast::<Parameters>() {
-        let native = wrappers(py)?.call_method1("to_native", (value,))?;
-        let set = native.cast::<NativeParameterSet>()?.get().with(py, |set| Ok(set.clone()))?;
+        let native = parameters_module(py)?.call_method1("to_native", (value,))?;
+        let set = native.cast::<NativeParameterSet>()?.get().with_set(py, |set| Ok(set.clone()))?;
         py.detach(|| parameters.to_file(set))
     } else {
         return Ok(None);
@@ -36,7 +41,7 @@ pub(crate) fn check_cell(py: Python<'_>, feature: &FileFeature, cell: &Cell) -> 
     py.detach(|| array.check_cell(cell)).or_raise()
 }
 
-/// The value of a cell, if the feature is one of ours.
+/// The value of a cell, if the feature is `Array` or `Parameters`.
 pub(crate) fn decode<'py>(
     py: Python<'py>,
     feature: &FileFeature,
@@ -50,12 +55,11 @@ pub(crate) fn decode<'py>(
     }
     let Some(parameters) = feature.downcast::<Parameters>() else { return Ok(None) };
     let set = py.detach(|| parameters.decode_example(cell, context)).map_err(locate_error);
-    wrappers(py)?
-        .call_method1("from_native", (NativeParameterSet::from(set.or_raise()?),))
-        .map(Some)
+    let native = NativeParameterSet::from(set.or_raise()?);
+    parameters_module(py)?.call_method1("from_native", (native,)).map(Some)
 }
 
-fn wrappers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+fn parameters_module(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("reelset._parameters")
 }
 
@@ -66,7 +70,8 @@ pub(super) fn open_array_cell(
     source: &Bound<'_, PyAny>,
     tokens: Option<RepoTokens>,
 ) -> PyResult<NativeArrayFile> {
-    let (array, context): (Array, _) = (from_json(options)?, common::context(None, tokens, None)?);
+    let array: Array = from_json(options)?;
+    let context = common::context(None, tokens, None)?;
     let file = common::source(source, &context)?;
     source.py().detach(|| array.open_checked(file, &context)).map(NativeArrayFile).or_raise()
 }
@@ -80,31 +85,48 @@ pub(super) fn decode_array_column<'py>(
     library: &str,
     tokens: Option<RepoTokens>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (array, context): (Array, _) = (from_json(options)?, common::context(None, tokens, None)?);
+    let array: Array = from_json(options)?;
+    let context = common::context(None, tokens, None)?;
     let (chunks, _) = column.into_chunked_array()?.into_inner();
-    let decode = || {
-        chunks.iter().try_fold(Vec::new(), |mut tensors, chunk| {
-            let first = tensors.len() as u64;
-            let mut more = array
-                .decode_column(chunk, &context)
-                .map_err(|e| e.renumbered(|row| first + row))?;
-            if tensors.is_empty() {
-                return Ok(more);
-            }
-            tensors.append(&mut more);
-            Ok(tensors)
-        })
-    };
+    let decode = || decode_chunks(&array, &chunks, &context);
     let mut arrays = Exporter::new(py, Some(library));
     if stack {
         return arrays.export(py.detach(|| stacked(decode()?)).or_raise()?);
     }
-    let tensors = py.detach(decode).or_raise()?;
-    let items = tensors.into_iter().map(|tensor| tensor.map(|t| arrays.export(t)).transpose());
-    Ok(PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any())
+    let list = PyList::empty(py);
+    for tensor in py.detach(decode).or_raise()? {
+        match tensor {
+            Some(tensor) => list.append(arrays.export(tensor)?)?,
+            None => list.append(py.None())?,
+        }
+    }
+    Ok(list.into_any())
+}
+
+/// Decodes a chunked column. An error counts its row from the start of the first chunk.
+fn decode_chunks(
+    array: &Array,
+    chunks: &[ArrayRef],
+    context: &Context,
+) -> reelset::Result<Vec<Option<Tensor>>> {
+    let mut tensors = Vec::new();
+    for chunk in chunks {
+        let first_row = tensors.len() as u64;
+        let decoded = array.decode_column(chunk, context);
+        let mut decoded = decoded.map_err(|error| error.renumbered(|row| first_row + row))?;
+        // Most columns have one chunk, whose tensors then need not move.
+        if tensors.is_empty() {
+            tensors = decoded;
+        } else {
+            tensors.append(&mut decoded);
+        }
+    }
+    Ok(tensors)
 }
 
 fn stacked(tensors: Vec<Option<Tensor>>) -> reelset::Result<Tensor> {
-    let null = || Error::new(ErrorKind::Invalid, "a column with a null cannot be stacked");
-    Tensor::stack(&tensors.into_iter().collect::<Option<Vec<_>>>().ok_or_else(null)?)
+    let Some(tensors) = tensors.into_iter().collect::<Option<Vec<_>>>() else {
+        return Err(Error::new(ErrorKind::Invalid, "a column with a null cannot be stacked"));
+    };
+    Tensor::stack(&tensors)
 }

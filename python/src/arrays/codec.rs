@@ -1,4 +1,7 @@
 //! Zarr codecs that are written in Python, in the shape of numcodecs.
+//!
+//! The class is registered as a factory, and each config makes one instance of it. The threads that
+//! code chunks take the GIL for each call.
 
 use std::sync::Arc;
 
@@ -19,19 +22,21 @@ struct PythonCodec {
 
 #[pyfunction]
 pub(super) fn register_codec_class(id: String, codec_class: Py<PyAny>) -> PyResult<()> {
-    let key = id.clone();
+    let own_id = id.clone();
     let make = move |config: &str| {
-        let made = Python::attach(|py| {
-            let made = helpers(py)?.call_method1("make_codec", (&codec_class, config))?;
-            let (object, config): (Py<PyAny>, String) = made.extract()?;
-            Ok(PythonCodec { id: id.clone(), config, object })
-        });
-        made.map(|codec| Arc::new(codec) as _).map_err(from_callback)
+        let codec = Python::attach(|py| PythonCodec::new(&own_id, codec_class.bind(py), config));
+        Ok(Arc::new(codec.map_err(from_callback)?) as Arc<dyn Codec>)
     };
-    reelset::internal::register_zarr_codec(&key, make).or_raise()
+    reelset::internal::register_zarr_codec(&id, make).or_raise()
 }
 
 impl PythonCodec {
+    fn new(id: &str, codec_class: &Bound<'_, PyAny>, config: &str) -> PyResult<Self> {
+        let made = helpers(codec_class.py())?.call_method1("make_codec", (codec_class, config))?;
+        let (object, config) = made.extract()?;
+        Ok(Self { id: id.to_owned(), config, object })
+    }
+
     fn call(&self, method: &str, buffer: Tensor) -> Result<Tensor> {
         let result = Python::attach(|py| {
             let result = self.object.bind(py).call_method1(method, (tensor_to_py(py, buffer)?,))?;

@@ -1,5 +1,9 @@
 //! Nested Python values to and from msgpack documents.
+//!
+//! A document carries what `load` returns and what `save` takes, in every format. Only msgpack can
+//! store values that are not arrays, so for the others each leaf is made an array.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{
@@ -11,11 +15,19 @@ use reelset::{Limit, Limits};
 use super::tensor::{Exporter, helpers, tensor_from_py};
 use crate::common::{self, invalid};
 
+/// What becomes of the Python values that are not arrays.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Leaves {
+    /// Numbers, strings and lists stay what they are.
+    Plain,
+    /// All that is not a mapping, or a list of mappings, becomes an array.
+    Arrays,
+}
+
 pub(super) fn to_py<'py>(
     value: Value,
     arrays: &mut Exporter<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    use pyo3::IntoPyObjectExt;
     let py = arrays.py;
     match value {
         Value::Nil => py.None().into_bound_py_any(py),
@@ -27,16 +39,16 @@ pub(super) fn to_py<'py>(
         Value::Text(text) => text.into_bound_py_any(py),
         Value::Bytes(bytes) => Ok(PyBytes::new(py, &bytes).into_any()),
         Value::List(items) => {
-            let items = items.into_iter().map(|item| to_py(item, arrays));
-            items.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+            let list = PyList::empty(py);
+            for item in items {
+                list.append(to_py(item, arrays)?)?;
+            }
+            Ok(list.into_any())
         }
         Value::Map(entries) => {
             let dict = PyDict::new(py);
             for (key, value) in entries {
-                let key = to_py(key, arrays)?;
-                let key =
-                    key.cast::<PyList>().map_or(key.clone(), |list| list.to_tuple().into_any());
-                key.hash().map_err(|_| invalid(format!("a dict cannot have the key {key}")))?;
+                let key = to_dict_key(to_py(key, arrays)?)?;
                 dict.set_item(key, to_py(value, arrays)?)?;
             }
             Ok(dict.into_any())
@@ -51,42 +63,60 @@ pub(super) fn to_py<'py>(
     }
 }
 
-/// With `as_arrays`, all that is not a mapping, or a list of mappings, becomes an array.
-pub(super) fn from_py(value: &Bound<'_, PyAny>, as_arrays: bool, depth: u64) -> PyResult<Value> {
+/// A list becomes the tuple that it was before msgpack stored it. Other keys must be hashable.
+fn to_dict_key(key: Bound<'_, PyAny>) -> PyResult<Bound<'_, PyAny>> {
+    let key = match key.cast::<PyList>() {
+        Ok(list) => list.to_tuple().into_any(),
+        Err(_) => key,
+    };
+    key.hash().map_err(|_| invalid(format!("a dict cannot have the key {key}")))?;
+    Ok(key)
+}
+
+/// The document for a value that lies `depth` levels within another.
+pub(super) fn from_py(value: &Bound<'_, PyAny>, leaves: Leaves, depth: u64) -> PyResult<Value> {
     if depth > Limits::default().get(Limit::NestingDepth) {
         return Err(invalid("the value is nested too deeply, or holds itself"));
     }
-    let nested = |item: &Bound<'_, PyAny>| from_py(item, as_arrays, depth + 1);
     if let Ok(mapping) = value.cast::<PyMapping>() {
-        let entry = |pair: Bound<'_, PyAny>| {
-            Ok((from_py(&pair.get_item(0)?, false, depth + 1)?, nested(&pair.get_item(1)?)?))
-        };
-        return mapping.items()?.iter().map(entry).collect::<PyResult<_>>().map(Value::Map);
+        let mut entries = Vec::new();
+        for pair in mapping.items()?.iter() {
+            let key = from_py(&pair.get_item(0)?, Leaves::Plain, depth + 1)?;
+            entries.push((key, from_py(&pair.get_item(1)?, leaves, depth + 1)?));
+        }
+        return Ok(Value::Map(entries));
     }
-    if !as_arrays && let Some(plain) = plain_value(value)? {
+    if leaves == Leaves::Plain
+        && let Some(plain) = plain_value(value)?
+    {
         return Ok(plain);
     }
     let is_list = value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>();
-    let holds_mappings = || value.get_item(0).is_ok_and(|first| first.cast::<PyMapping>().is_ok());
-    if is_list && (!as_arrays || holds_mappings()) {
-        return value
-            .try_iter()?
-            .map(|item| nested(&item?))
-            .collect::<PyResult<_>>()
-            .map(Value::List);
+    if is_list && (leaves == Leaves::Plain || starts_with_mapping(value)) {
+        let mut items = Vec::new();
+        for item in value.try_iter()? {
+            items.push(from_py(&item?, leaves, depth + 1)?);
+        }
+        return Ok(Value::List(items));
     }
     let is_scalar = value.is_instance(&value.py().import("numpy")?.getattr("generic")?)?;
-    tensor_from_py(value).map(if is_scalar { Value::Scalar } else { Value::Array })
+    let tensor = tensor_from_py(value)?;
+    Ok(if is_scalar { Value::Scalar(tensor) } else { Value::Array(tensor) })
 }
 
+fn starts_with_mapping(list: &Bound<'_, PyAny>) -> bool {
+    let Ok(first) = list.get_item(0) else { return false };
+    first.cast::<PyMapping>().is_ok()
+}
+
+/// The value of a type that msgpack has itself, or `None` for any other.
 fn plain_value(value: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
     Ok(Some(if value.is_none() {
         Value::Nil
     } else if value.is_instance_of::<PyBool>() {
         Value::Bool(value.extract()?)
     } else if value.is_instance_of::<PyInt>() {
-        let fitted = value.extract().map(Value::Int).or_else(|_| value.extract().map(Value::UInt));
-        fitted.map_err(|_| invalid(format!("{value} does not fit in 64 bits")))?
+        integer_value(value)?
     } else if value.is_instance_of::<PyFloat>() {
         Value::F64(value.extract()?)
     } else if value.is_instance_of::<PyString>() {
@@ -105,4 +135,14 @@ fn plain_value(value: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
     } else {
         return Ok(None);
     }))
+}
+
+fn integer_value(value: &Bound<'_, PyAny>) -> PyResult<Value> {
+    if let Ok(signed) = value.extract() {
+        Ok(Value::Int(signed))
+    } else if let Ok(unsigned) = value.extract() {
+        Ok(Value::UInt(unsigned))
+    } else {
+        Err(invalid(format!("{value} does not fit in 64 bits")))
+    }
 }

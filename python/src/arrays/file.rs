@@ -1,28 +1,29 @@
 //! Files of arrays: opening, loading and saving.
+//!
+//! All reading and writing happens without the GIL. Saving, and loading what may be large, also run
+//! on a thread of their own, so that Ctrl-C can stop them.
 
-use std::fs::File;
-use std::io::{BufWriter, Cursor};
+use std::io::Cursor;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use reelset::format::{ArrayFile, Format, SaveOptions, npz};
-use reelset::{Blob, Cancel, Context, Error, Result};
+use reelset::format::{ArrayFile, Format, SaveOptions};
+use reelset::{Blob, Cancel, Context, Result};
 
-use super::document;
+use super::document::{self, Leaves};
 use super::from_json;
 use super::parameters::NativeParameterSet;
-use super::tensor::{Exporter, tensor_from_py};
-use crate::common::{self, OrRaise, TokenArgument, interruptible, invalid};
+use super::tensor::Exporter;
+use crate::common::{self, OrRaise, TokenArgument, interruptible};
 
 /// What a caller gave to read from. A location may be a folder, so it is not opened as a file.
-enum Origin {
+enum ArraySource {
     Location(String),
     File(Blob),
 }
 
-impl Origin {
+impl ArraySource {
     fn of(source: &Bound<'_, PyAny>, context: &Context) -> PyResult<Self> {
         if common::bytes(source)?.is_none() && source.extract::<PathBuf>().is_ok() {
             return common::location(source).map(Self::Location);
@@ -39,12 +40,14 @@ impl Origin {
 
     /// Whether reading may take long enough for Ctrl-C to be worth a thread.
     fn may_be_slow(&self) -> bool {
-        const LARGE: u64 = 1 << 20;
+        const MAX_QUICK_LEN: u64 = 1 << 20;
         match self {
-            Self::File(blob) => blob.len() > LARGE,
-            Self::Location(path) => {
-                !std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGE)
-            }
+            Self::File(blob) => blob.len() > MAX_QUICK_LEN,
+            Self::Location(path) => match std::fs::metadata(path) {
+                Ok(metadata) => !metadata.is_file() || metadata.len() > MAX_QUICK_LEN,
+                // It may be a URL.
+                Err(_) => true,
+            },
         }
     }
 }
@@ -56,8 +59,9 @@ pub(super) fn load_arrays<'py>(
     library: &str,
     token: Option<TokenArgument>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (py, context) = (source.py(), common::context(token, None, None)?);
-    let origin = Origin::of(source, &context)?;
+    let py = source.py();
+    let context = common::context(token, None, None)?;
+    let origin = ArraySource::of(source, &context)?;
     let is_slow = origin.may_be_slow();
     let load = |cancel: Cancel| origin.open(&context.with_cancel(cancel))?.to_document();
     let loaded = if is_slow {
@@ -76,19 +80,26 @@ impl NativeArrayFile {
     #[new]
     fn new(source: &Bound<'_, PyAny>, token: Option<TokenArgument>) -> PyResult<Self> {
         let context = common::context(token, None, None)?;
-        let origin = Origin::of(source, &context)?;
+        let origin = ArraySource::of(source, &context)?;
         source.py().detach(|| origin.open(&context)).map(Self).or_raise()
     }
 
     #[staticmethod]
     fn from_value(value: &Bound<'_, PyAny>, as_arrays: bool) -> PyResult<Self> {
-        ArrayFile::from_document(&document::from_py(value, as_arrays, 0)?).map(Self).or_raise()
+        let leaves = if as_arrays { Leaves::Arrays } else { Leaves::Plain };
+        ArrayFile::from_document(&document::from_py(value, leaves, 0)?).map(Self).or_raise()
     }
 
     /// The format that a file of this name is written in.
     #[staticmethod]
     fn format_of(path: &str) -> Option<String> {
         Format::from_path(path).map(String::from)
+    }
+
+    /// A path or URL as it opens the same file from any folder.
+    #[staticmethod]
+    fn absolute(source: &Bound<'_, PyAny>) -> PyResult<String> {
+        Ok(absolute(common::location(source)?))
     }
 
     fn format(&self) -> Option<String> {
@@ -130,64 +141,69 @@ impl NativeArrayFile {
         py.detach(|| self.0.to_parameters()).map(NativeParameterSet::from).or_raise()
     }
 
-    /// Writes to a location, or else gives the bytes; with the notes on what was changed.
-    fn save<'py>(
+    /// Writes to a path or URL, and returns the notes on what was changed.
+    fn save(
+        &self,
+        py: Python<'_>,
+        location: &str,
+        options: SaveArguments,
+    ) -> PyResult<Vec<String>> {
+        let options = options.parse()?;
+        let report = interruptible(py, |cancel| {
+            self.0.clone().with_cancel(cancel).save(location, &options)
+        })?;
+        Ok(report.notes)
+    }
+
+    /// The bytes for a file object of this name, and the notes on what was changed.
+    fn to_bytes<'py>(
         &self,
         py: Python<'py>,
-        location: Option<String>,
-        format: Option<&str>,
-        zarr: &str,
-        compress: bool,
-        overwrite: bool,
+        name: PathBuf,
+        options: SaveArguments,
     ) -> PyResult<(Bound<'py, PyBytes>, Vec<String>)> {
-        let options = SaveOptions::new().with_zarr(from_json(zarr)?);
-        let options = options.with_compress(compress).with_overwrite(overwrite);
-        let format: Option<Format> = format.map(str::parse).transpose().or_raise()?;
-        let options = format.into_iter().fold(options, SaveOptions::with_format);
+        let options = options.parse()?;
         let mut bytes = Cursor::new(Vec::new());
         let report = interruptible(py, |cancel| {
             let file = self.0.clone().with_cancel(cancel);
-            match &location {
-                Some(location) => file.save(location, &options),
-                None => file.write(&mut bytes, options.format_for("")?, &options),
-            }
+            file.write_named(&mut bytes, &name.to_string_lossy(), &options)
         })?;
         Ok((PyBytes::new(py, bytes.get_ref()), report.notes))
     }
 }
 
-/// Writes to a scratch file, which the Python class moves or copies to its target.
-#[pyclass(frozen, module = "reelset._reelset")]
-pub(super) struct NativeNpzWriter(Mutex<Option<npz::Writer<BufWriter<File>>>>);
+/// The options of `reelset.save`, as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct SaveArguments {
+    format: Option<String>,
+    /// Zarr's options as JSON.
+    zarr: String,
+    compress: bool,
+    overwrite: bool,
+}
 
-#[pymethods]
-impl NativeNpzWriter {
-    #[new]
-    fn new(scratch: PathBuf, compress: bool) -> PyResult<Self> {
-        let file = File::create_new(scratch).map_err(Error::from).or_raise()?;
-        Ok(Self(Mutex::new(Some(npz::Writer::new(BufWriter::new(file)).with_compress(compress)))))
+impl SaveArguments {
+    fn parse(self) -> PyResult<SaveOptions> {
+        let mut options = SaveOptions::new()
+            .with_zarr(from_json(&self.zarr)?)
+            .with_compress(self.compress)
+            .with_overwrite(self.overwrite);
+        if let Some(format) = self.format {
+            options = options.with_format(format.parse().or_raise()?);
+        }
+        Ok(options)
     }
+}
 
-    fn add(&self, value: &Bound<'_, PyAny>, name: Option<&str>) -> PyResult<()> {
-        let tensor = tensor_from_py(value)?;
-        let added = value.py().detach(|| {
-            let mut writer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            writer.as_mut().map(|writer| match name {
-                Some(name) => writer.insert(name, &tensor),
-                None => writer.append(&tensor),
-            })
-        });
-        added.ok_or_else(|| invalid("the writer is closed"))?.or_raise()
+/// A path made absolute, so that a pickle or a cell still finds the file after a change of folder.
+/// A URL stays as it is.
+fn absolute(location: String) -> String {
+    if !location.contains("://")
+        && let Ok(path) = std::path::absolute(&location)
+        && let Some(text) = path.to_str()
+    {
+        return text.to_owned();
     }
-
-    /// Whether it was still open.
-    fn finish(&self, py: Python<'_>) -> PyResult<bool> {
-        let finish = || -> Result<bool> {
-            let writer = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-            let Some(writer) = writer else { return Ok(false) };
-            writer.finish()?.into_inner().map_err(std::io::Error::from)?.sync_all()?;
-            Ok(true)
-        };
-        py.detach(finish).or_raise()
-    }
+    location
 }

@@ -1,4 +1,7 @@
 //! NumPy arrays over memory that Rust allocated.
+//!
+//! A large tensor's bytes move into a Python object that becomes the array's base, so NumPy frees
+//! them with the last view. A small tensor is copied.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +17,7 @@ use reelset::{Order, Tensor};
 use crate::common::{OrRaise, invalid};
 
 /// Up to this size, a copy into NumPy's own memory costs less than an object to own ours.
-const SMALL: usize = 4096;
+const MAX_COPIED_BYTES: usize = 4096;
 
 /// The base of an array, which frees its memory once the last view is gone.
 #[pyclass(frozen, module = "reelset._reelset")]
@@ -30,8 +33,10 @@ pub(super) fn to_ndarray<'py>(
     if Some(dtype.itemsize()) != tensor.dtype().item_size() || dtype.has_object() {
         return Err(invalid(format!("NumPy's {dtype} is not {}", tensor.dtype())));
     }
-    let (py, len, order) = (dtype.py(), tensor.data().len(), tensor.order());
-    if len <= SMALL {
+    let py = dtype.py();
+    let len = tensor.data().len();
+    let order = tensor.order();
+    if len <= MAX_COPIED_BYTES {
         // SAFETY: with no data given, NumPy allocates `len` bytes, as the item sizes are equal.
         // Nothing else has seen the array yet.
         return unsafe {

@@ -1,21 +1,31 @@
 //! Arrays and parameters: tensors, files, the two features and user codecs.
+//!
+//! Everything here passes through `tensor`, which converts between Python's arrays and `Tensor`. It
+//! leaves the dealings with NumPy, torch and the others to `reelset._tensors`, and `memory` hands
+//! Rust's memory to NumPy. On top of that, `file` and `npz` read and write files, `document`
+//! converts nested values, `cells` serves the `Array` and `Parameters` features, `parameters` wraps
+//! a `ParameterSet`, and `codec` lets a Python class act as a Zarr codec.
 
 mod cells;
 mod codec;
 mod document;
 mod file;
 mod memory;
+mod npz;
 mod parameters;
 mod tensor;
 
+use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
+use reelset::serde::de::DeserializeOwned;
+use reelset::{Error, ErrorKind};
 
 pub(crate) use cells::{check_cell, decode, to_file};
 pub(crate) use tensor::tensor_to_py;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<file::NativeArrayFile>()?;
-    module.add_class::<file::NativeNpzWriter>()?;
+    module.add_class::<npz::NativeNpzWriter>()?;
     module.add_class::<parameters::NativeParameterSet>()?;
     module.add_function(wrap_pyfunction!(cells::decode_array_column, module)?)?;
     module.add_function(wrap_pyfunction!(cells::open_array_cell, module)?)?;
@@ -24,7 +34,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 /// Parses the JSON that our own Python code wrote from a caller's options.
-fn from_json<T: reelset::serde::de::DeserializeOwned>(text: &str) -> PyResult<T> {
+fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
     let value: serde_json::Value = serde_json::from_str(text).map_err(as_invalid)?;
     serde_json::from_value(value).map_err(as_invalid)
 }
@@ -34,10 +44,8 @@ fn as_invalid(why: impl ToString) -> PyErr {
 }
 
 /// An exception from a user's codec or model, on its way through the library.
-fn from_callback(error: PyErr) -> reelset::Error {
-    let is_interrupt =
-        Python::attach(|py| error.is_instance_of::<pyo3::exceptions::PyKeyboardInterrupt>(py));
-    let kind =
-        if is_interrupt { reelset::ErrorKind::Cancelled } else { reelset::ErrorKind::Invalid };
-    reelset::Error::new(kind, error.to_string())
+fn from_callback(error: PyErr) -> Error {
+    let is_interrupt = Python::attach(|py| error.is_instance_of::<PyKeyboardInterrupt>(py));
+    let kind = if is_interrupt { ErrorKind::Cancelled } else { ErrorKind::Invalid };
+    Error::new(kind, error.to_string())
 }

@@ -1,4 +1,7 @@
 //! The Rust half of `reelset.ParameterSet`.
+//!
+//! Configs cross the border as JSON, and a pickle holds each config with its value as an array
+//! file. A Python model is wrapped as a [`Model`], whose methods take the GIL.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -24,7 +27,8 @@ impl From<ParameterSet> for NativeParameterSet {
 }
 
 impl NativeParameterSet {
-    pub(super) fn with<T: Send>(
+    /// Runs `work` on the set, under its lock and without the GIL.
+    pub(super) fn with_set<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut ParameterSet) -> Result<T> + Send,
@@ -40,7 +44,8 @@ impl NativeParameterSet {
     fn new(py: Python<'_>, state: Vec<(String, Bound<'_, PyBytes>)>) -> PyResult<Self> {
         let mut set = ParameterSet::new();
         for (config, file) in state {
-            let (config, file) = (from_json(&config)?, common::source(&file, &Context::new())?);
+            let config = from_json(&config)?;
+            let file = common::source(&file, &Context::new())?;
             py.detach(|| set.insert(config, Array::new().open_file(file, &Context::new())?))
                 .or_raise()?;
         }
@@ -52,12 +57,16 @@ impl NativeParameterSet {
         &self,
         py: Python<'py>,
     ) -> PyResult<(Vec<(String, Bound<'py, PyBytes>)>,)> {
-        let set = self.with(py, |set| Ok(set.clone()))?;
-        let entry = |config: &ParameterConfig| {
+        let set = self.with_set(py, |set| Ok(set.clone()))?;
+        let mut state = Vec::new();
+        for config in set.configs() {
             let file = py.detach(|| Array::new().to_file(set.get(config.name())?)).or_raise()?;
-            Ok((serde_json::to_string(config).map_err(as_invalid)?, PyBytes::new(py, &file)))
-        };
-        Ok((set.configs().map(entry).collect::<PyResult<_>>()?,))
+            state.push((
+                serde_json::to_string(config).map_err(as_invalid)?,
+                PyBytes::new(py, &file),
+            ));
+        }
+        Ok((state,))
     }
 
     #[staticmethod]
@@ -73,70 +82,80 @@ impl NativeParameterSet {
 
     #[staticmethod]
     fn from_arrays(py: Python<'_>, arrays: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
-        let tensors = arrays.into_iter().map(|(name, value)| Ok((name, tensor_from_py(&value)?)));
-        let tensors = tensors.collect::<PyResult<Vec<_>>>()?;
+        let mut tensors = Vec::new();
+        for (name, value) in arrays {
+            tensors.push((name, tensor_from_py(&value)?));
+        }
         py.detach(|| ParameterSet::from_tensors(tensors)).map(Self::from).or_raise()
     }
 
     /// The JSON of one of Paddle's `ParameterConfig` messages.
     #[staticmethod]
     fn parse_config(message: &[u8]) -> PyResult<String> {
-        serde_json::to_string(&ParameterConfig::from_protobuf(message).or_raise()?)
-            .map_err(as_invalid)
+        let config = ParameterConfig::from_protobuf(message).or_raise()?;
+        serde_json::to_string(&config).map_err(as_invalid)
     }
 
     fn names(&self, py: Python<'_>) -> PyResult<Vec<String>> {
-        self.with(py, |set| Ok(set.names().map(str::to_owned).collect()))
+        self.with_set(py, |set| Ok(set.names().map(str::to_owned).collect()))
     }
 
     fn contains(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
-        self.with(py, |set| Ok(set.contains(name)))
+        self.with_set(py, |set| Ok(set.contains(name)))
     }
 
     fn config(&self, py: Python<'_>, name: &str) -> PyResult<String> {
-        serde_json::to_string(&self.with(py, |set| set.config(name).cloned())?).map_err(as_invalid)
+        serde_json::to_string(&self.with_set(py, |set| set.config(name).cloned())?)
+            .map_err(as_invalid)
     }
 
     fn shape(&self, py: Python<'_>, name: &str) -> PyResult<Vec<usize>> {
-        self.with(py, |set| set.shape(name).map(Vec::from))
+        self.with_set(py, |set| set.shape(name).map(Vec::from))
     }
 
     fn get<'py>(&self, py: Python<'py>, name: &str, library: &str) -> PyResult<Bound<'py, PyAny>> {
-        Exporter::new(py, Some(library)).export(self.with(py, |set| set.get(name))?)
+        Exporter::new(py, Some(library)).export(self.with_set(py, |set| set.get(name))?)
     }
 
     fn set(&self, name: &str, value: &Bound<'_, PyAny>) -> PyResult<()> {
         let tensor = tensor_from_py(value)?;
-        self.with(value.py(), |set| set.set(name, tensor))
+        self.with_set(value.py(), |set| set.set(name, tensor))
     }
 
     fn attach(&self, model: Bound<'_, PyAny>) -> PyResult<Vec<String>> {
-        let (py, model) = (model.py(), Arc::new(PythonModel(model.unbind())));
-        self.with(py, |set| set.attach(model))
+        let py = model.py();
+        let model = Arc::new(PythonModel(model.unbind()));
+        self.with_set(py, |set| set.attach(model))
     }
 
     fn equals(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
-        let other = other.with(py, |set| Ok(set.clone()))?;
-        self.with(py, |set| {
-            let is_equal =
-                |same: Result<bool>, name| Ok(same? && set.get(name)? == other.get(name)?);
-            set.names().fold(Ok(set.configs().eq(other.configs())), is_equal)
+        let other = other.with_set(py, |set| Ok(set.clone()))?;
+        self.with_set(py, |set| {
+            if !set.configs().eq(other.configs()) {
+                return Ok(false);
+            }
+            for name in set.names() {
+                if set.get(name)? != other.get(name)? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
         })
     }
 
     fn to_file(&self, py: Python<'_>) -> PyResult<NativeArrayFile> {
-        self.with(py, |set| ArrayFile::from_parameters(set)).map(NativeArrayFile)
+        self.with_set(py, |set| ArrayFile::from_parameters(set)).map(NativeArrayFile)
     }
 
     fn serialize<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyBytes>> {
         let mut file = Vec::new();
-        self.with(py, |set| paddle::write_parameter(&mut file, &set.get(name)?))?;
+        self.with_set(py, |set| paddle::write_parameter(&mut file, &set.get(name)?))?;
         Ok(PyBytes::new(py, &file))
     }
 
     fn deserialize(&self, name: &str, source: &Bound<'_, PyAny>) -> PyResult<()> {
         let file = common::source(source, &Context::new())?;
-        self.with(source.py(), |set| {
+        self.with_set(source.py(), |set| {
             let value =
                 paddle::read_parameter(&file, &Limits::default())?.reshape(set.shape(name)?)?;
             set.set(name, value)
@@ -159,13 +178,16 @@ impl Model for PythonModel {
     }
 
     fn write(&self, name: &str, value: &Tensor) -> Result<()> {
-        let write = |py: Python<'_>| {
-            let model = self.0.bind(py);
-            let library: Option<String> =
-                model.getattr_opt("library")?.map(|l| l.extract()).transpose()?;
-            let value = Exporter::new(py, library.as_deref()).export(value.clone())?;
-            model.call_method1("write", (name, value)).map(drop)
-        };
-        Python::attach(write).map_err(from_callback)
+        Python::attach(|py| write_to_model(self.0.bind(py), name, value)).map_err(from_callback)
     }
+}
+
+fn write_to_model(model: &Bound<'_, PyAny>, name: &str, value: &Tensor) -> PyResult<()> {
+    let library: Option<String> = match model.getattr_opt("library")? {
+        Some(library) => Some(library.extract()?),
+        None => None,
+    };
+    let value = Exporter::new(model.py(), library.as_deref()).export(value.clone())?;
+    model.call_method1("write", (name, value))?;
+    Ok(())
 }

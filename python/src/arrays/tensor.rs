@@ -1,4 +1,8 @@
 //! Python's arrays into tensors, and tensors into Python's arrays.
+//!
+//! On the way in, `reelset._tensors` takes any array apart into its type, shape and bytes, which
+//! are copied. On the way out a tensor always becomes a NumPy array first, whose memory another
+//! library then shares.
 
 use numpy::{PyArrayDescr, PyReadonlyArray1};
 use pyo3::prelude::*;
@@ -9,13 +13,14 @@ use reelset::{DType, Order, Tensor, TensorInfo};
 use super::memory::to_ndarray;
 use crate::common::OrRaise;
 
+/// The Python half of this module, `reelset._tensors`.
 pub(super) fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     static MODULE: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
     Ok(MODULE.get_or_try_init(py, || py.import("reelset._tensors").map(Bound::unbind))?.bind(py))
 }
 
 /// A copy on the host of anything with DLPack or the array interface, or of nested lists.
-pub(crate) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+pub(super) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let taken = helpers(value.py())?.call_method1("take_apart", (value,))?;
     let (dtype, shape, is_fortran, data): (String, Vec<usize>, bool, Bound<'_, PyAny>) =
         taken.extract()?;
@@ -31,7 +36,8 @@ pub(crate) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let bytes: PyReadonlyArray1<'_, u8> = data.extract()?;
     let bytes = bytes.as_slice()?;
     let order = if is_fortran { Order::Fortran } else { Order::C };
-    TensorInfo::new(dtype, shape).and_then(|info| Tensor::copy_of(info, order, bytes)).or_raise()
+    let info = TensorInfo::new(dtype, shape).or_raise()?;
+    Tensor::copy_of(info, order, bytes).or_raise()
 }
 
 /// A writable NumPy array, uncopied if the tensor had its memory to itself.
@@ -44,12 +50,13 @@ pub(super) struct Exporter<'a, 'py> {
     pub(super) py: Python<'py>,
     /// `None` for NumPy.
     library: Option<&'a str>,
-    last: Option<(DType, Bound<'py, PyArrayDescr>)>,
+    /// Looking up NumPy's type costs a call into Python, and most files have only one.
+    last_dtype: Option<(DType, Bound<'py, PyArrayDescr>)>,
 }
 
 impl<'a, 'py> Exporter<'a, 'py> {
     pub(super) fn new(py: Python<'py>, library: Option<&'a str>) -> Self {
-        Self { py, library: library.filter(|name| *name != "numpy"), last: None }
+        Self { py, library: library.filter(|name| *name != "numpy"), last_dtype: None }
     }
 
     pub(super) fn export(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
@@ -73,11 +80,13 @@ impl<'a, 'py> Exporter<'a, 'py> {
             let items = tensor.to_byte_strings().or_raise()?;
             return objects(PyList::new(py, items.iter().map(|item| PyBytes::new(py, item)))?);
         }
-        if let Some((_, descr)) = self.last.as_ref().filter(|(dtype, _)| dtype == tensor.dtype()) {
+        if let Some((dtype, descr)) = &self.last_dtype
+            && dtype == tensor.dtype()
+        {
             return to_ndarray(tensor, descr);
         }
         let descr = helpers(py)?.call_method1("numpy_dtype", (tensor.dtype().to_string(),))?;
-        let (_, descr) = self.last.insert((tensor.dtype().clone(), descr.cast_into()?));
+        let (_, descr) = self.last_dtype.insert((tensor.dtype().clone(), descr.cast_into()?));
         to_ndarray(tensor, descr)
     }
 }

@@ -1,4 +1,8 @@
-//! What every reader gives and every writer takes: named arrays, unread, and what lies beside them.
+//! What every reader gives and every writer takes: named arrays, and what the file holds besides.
+//!
+//! A reader parses only headers, and records each array as a [`LazyArray`]. A writer loads them one
+//! at a time, so a conversion holds one array in memory and not the whole file. Errors from here
+//! name the file and the array.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -15,29 +19,34 @@ use crate::parameters::ParameterConfig;
 use crate::storage::Context;
 use crate::tensor::{Tensor, TensorInfo};
 
-/// The name of an array that has none.
-pub(super) const LONE: &str = "arr_0";
+/// The name of a lone array, which is the only one in its file and has no name there.
+pub(super) const LONE_NAME: &str = "arr_0";
+/// How many of a file's names the error for an unknown one lists.
+const MAX_NAMES_LISTED: usize = 8;
 
 /// An array that is read when it is asked for.
-pub(super) trait Member: Debug + Send + Sync {
+pub(super) trait LazyArray: Debug + Send + Sync {
     fn info(&self) -> Result<TensorInfo>;
 
-    /// All of it, or some rows of its first axis.
+    /// Reads all of it, or some rows of its first axis.
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor>;
 }
 
-impl Member for Tensor {
+impl LazyArray for Tensor {
     fn info(&self) -> Result<TensorInfo> {
         Ok(Self::info(self).clone())
     }
 
     fn load(&self, rows: Option<Range<usize>>, _: &Context) -> Result<Tensor> {
-        rows.map_or_else(|| Ok(self.clone()), |rows| self.slice(rows))
+        match rows {
+            Some(rows) => self.slice(rows),
+            None => Ok(self.clone()),
+        }
     }
 }
 
 /// An array that cannot be read, and does not stand in the way of the others.
-impl Member for Error {
+impl LazyArray for Error {
     fn info(&self) -> Result<TensorInfo> {
         Err(self.clone())
     }
@@ -47,90 +56,102 @@ impl Member for Error {
     }
 }
 
+/// A file's arrays in order, with their parameter configs and whatever else the file holds.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Contents {
+pub(super) struct FileContents {
     pub(super) context: Context,
     /// The file, as errors name it.
     pub(super) source: Option<String>,
-    pub(super) members: IndexMap<String, Arc<dyn Member>>,
+    pub(super) arrays: IndexMap<String, Arc<dyn LazyArray>>,
     pub(super) configs: HashMap<String, ParameterConfig>,
     pub(super) extras: Extras,
 }
 
-/// What a file holds besides arrays. Only its own format has a place for it.
+/// What a file holds besides arrays. Only its own format can store it again.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Extras {
     #[default]
     None,
-    /// The `.zattrs` of each Zarr group or array that has any, by path. Python's may not be JSON.
+    /// The `.zattrs` of each Zarr group or array that has any, by path. They stay as text, since
+    /// what Python writes may not be strict JSON.
     Attributes(IndexMap<String, Bytes>),
     /// The `__metadata__` of safetensors.
     Metadata(Map<String, Value>),
     /// A whole msgpack document.
-    Document(Arc<msgpack::Value<Arc<dyn Member>>>),
+    Document(Arc<msgpack::Value<Arc<dyn LazyArray>>>),
     /// The names of an NPZ's members that are not arrays.
     OtherFiles(Vec<String>),
 }
 
-impl Contents {
+impl FileContents {
     pub(super) fn new(context: &Context) -> Self {
         Self { context: context.clone(), ..Self::default() }
     }
 
-    pub(super) fn lone(member: impl Member + 'static, context: &Context) -> Self {
-        let members = IndexMap::from([(LONE.to_owned(), Arc::new(member) as _)]);
-        Self { members, ..Self::new(context) }
+    pub(super) fn lone(array: impl LazyArray + 'static, context: &Context) -> Self {
+        let arrays = IndexMap::from([(LONE_NAME.to_owned(), Arc::new(array) as _)]);
+        Self { arrays, ..Self::new(context) }
     }
 
-    pub(super) fn insert(&mut self, name: String, member: Arc<dyn Member>) -> Result<()> {
-        match self.members.insert_full(name, member) {
+    /// Adds an array at the end. A duplicate name is an error.
+    pub(super) fn insert(&mut self, name: String, array: Arc<dyn LazyArray>) -> Result<()> {
+        match self.arrays.insert_full(name, array) {
             (_, None) => Ok(()),
-            (index, Some(_)) => Err(duplicate(&self.members.keys()[index])),
+            (index, Some(_)) => Err(duplicate_name(&self.arrays.keys()[index])),
         }
     }
 
     pub(super) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
-        self.members.keys().map(String::as_str)
+        self.arrays.keys().map(String::as_str)
     }
 
     /// Whether this is one array with no name of its own.
     pub(super) fn is_lone(&self) -> bool {
-        self.members.len() == 1 && self.members.contains_key(LONE)
+        self.arrays.len() == 1 && self.arrays.contains_key(LONE_NAME)
     }
 
-    pub(super) fn member(&self, name: &str) -> Result<&Arc<dyn Member>> {
-        self.in_source(self.members.get(name).ok_or_else(|| {
-            let mut known: Vec<_> = self.names().take(8).map(|name| format!("{name:?}")).collect();
-            known.extend((self.members.len() > known.len()).then(|| "...".to_owned()));
-            Error::not_found(format!("there is no array {name:?} among [{}]", known.join(", ")))
-        }))
+    pub(super) fn array(&self, name: &str) -> Result<&Arc<dyn LazyArray>> {
+        if let Some(array) = self.arrays.get(name) {
+            return Ok(array);
+        }
+        let mut known: Vec<_> =
+            self.names().take(MAX_NAMES_LISTED).map(|name| format!("{name:?}")).collect();
+        if self.arrays.len() > known.len() {
+            known.push("...".to_owned());
+        }
+        let why = format!("there is no array {name:?} among [{}]", known.join(", "));
+        self.name_file(Err(Error::not_found(why)))
     }
 
     pub(super) fn info(&self, name: &str) -> Result<TensorInfo> {
-        self.in_source(self.member(name)?.info().map_err(|error| self.locate_error(name, error)))
+        self.name_file(self.array(name)?.info().map_err(|error| self.locate_error(name, error)))
     }
 
     pub(super) fn load(&self, name: &str, rows: Option<Range<usize>>) -> Result<Tensor> {
         self.context.cancel().check()?;
-        let loaded = self.member(name)?.load(rows, &self.context);
-        self.in_source(loaded.map_err(|error| self.locate_error(name, error)))
+        let loaded = self.array(name)?.load(rows, &self.context);
+        self.name_file(loaded.map_err(|error| self.locate_error(name, error)))
     }
 
     /// Reads one array and hands it to `write`, whose errors then name it.
-    pub(super) fn with<T>(&self, name: &str, write: impl FnOnce(Tensor) -> Result<T>) -> Result<T> {
+    pub(super) fn with_tensor<T>(
+        &self,
+        name: &str,
+        write: impl FnOnce(Tensor) -> Result<T>,
+    ) -> Result<T> {
         write(self.load(name, None)?).map_err(|error| self.locate_error(name, error))
     }
 
-    /// [`with`](Self::with) for formats that have only strings of fixed width.
+    /// [`with_tensor`](Self::with_tensor) for formats that have only strings of fixed width.
     pub(super) fn with_fixed_width(
         &self,
         name: &str,
         write: impl FnOnce(Tensor) -> Result<()>,
     ) -> Result<()> {
-        self.with(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
+        self.with_tensor(name, |tensor| write(tensor.to_fixed_width(self.context.limits())?))
     }
 
-    /// The stored config, fitted to the array as it is, or else a plain one.
+    /// The array's stored config, given the array's present type and shape, or else a default one.
     pub(super) fn config(&self, name: &str) -> Result<ParameterConfig> {
         let info = self.info(name)?;
         let info = TensorInfo::new(info.dtype().to_standard(), info.shape())?;
@@ -140,27 +161,29 @@ impl Contents {
         })
     }
 
-    pub(super) fn in_source<T>(&self, result: Result<T>) -> Result<T> {
+    /// Adds the file's name to an error.
+    pub(super) fn name_file<T>(&self, result: Result<T>) -> Result<T> {
         result.map_err(|error| match &self.source {
             Some(source) => error.in_file(source),
             None => error,
         })
     }
 
+    /// Adds an array's name to an error, unless the array is a lone one.
     pub(super) fn locate_error(&self, name: &str, error: Error) -> Error {
         if self.is_lone() { error } else { error.during(format_args!("array {name:?}")) }
     }
 }
 
-pub(super) fn duplicate(name: &str) -> Error {
+pub(super) fn duplicate_name(name: &str) -> Error {
     Error::corrupt(format!("duplicate name: {name:?} occurs more than once"))
 }
 
 /// Refuses a name that would not come back the same from a path in a folder or an archive.
 pub(super) fn check_path_name(name: &str) -> Result<()> {
     let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['\\', '\0']);
-    match name.split('/').all(is_plain) {
-        true => Ok(()),
-        false => Err(Error::invalid(format!("the name {name:?} cannot be a path in this format"))),
+    if !name.split('/').all(is_plain) {
+        return Err(Error::invalid(format!("the name {name:?} cannot be a path in this format")));
     }
+    Ok(())
 }

@@ -1,4 +1,7 @@
 //! `zlib`, `gzip`, `bz2` and `zstd`: the usual streams, which do not say how long they are.
+//!
+//! So a decoder is read up to the size that the chunk may have, and then for one byte more, which
+//! shows whether the data was too long.
 
 use std::io::{self, Read};
 
@@ -6,39 +9,47 @@ use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::CParameter;
 
 use super::{
-    Codec, check_bound, check_size, compressed_bound, damaged, in_range, plain, too_large,
+    Codec, check_bound, check_range, check_size, compressed_bound, damaged, from_byte_vec,
+    too_large,
 };
 use crate::base::{Error, Result};
 use crate::tensor::Tensor;
 
-fn failure(error: io::Error) -> Error {
+fn from_decoder_error(error: io::Error) -> Error {
     if error.kind() == io::ErrorKind::OutOfMemory { error.into() } else { damaged(error) }
 }
 
 pub(super) fn read_all(mut encoder: impl Read) -> Result<Tensor> {
     let mut bytes = Vec::new();
     encoder.read_to_end(&mut bytes)?;
-    Ok(plain(bytes))
+    Ok(from_byte_vec(bytes))
 }
 
 /// All that a decoder gives, stopping as soon as that is too much.
-pub(super) fn inflate(decoder: impl Read, most: usize) -> Result<Tensor> {
+pub(super) fn inflate(decoder: impl Read, max_size: usize) -> Result<Tensor> {
     let mut bytes = Vec::new();
-    decoder.take((most as u64).saturating_add(1)).read_to_end(&mut bytes).map_err(failure)?;
-    check_bound(bytes.len(), most)?;
-    Ok(plain(bytes))
+    decoder
+        .take((max_size as u64).saturating_add(1))
+        .read_to_end(&mut bytes)
+        .map_err(from_decoder_error)?;
+    check_bound(bytes.len(), max_size)?;
+    Ok(from_byte_vec(bytes))
 }
 
 /// Fills `out`, and reads on to the stream's end, where its checksum is.
 pub(super) fn inflate_into(mut decoder: impl Read, out: &mut [u8]) -> Result<()> {
     let mut len = 0;
     while len < out.len() {
-        match decoder.read(&mut out[len..]).map_err(failure)? {
+        match decoder.read(&mut out[len..]).map_err(from_decoder_error)? {
             0 => return check_size(len, out.len()),
             more => len += more,
         }
     }
-    if decoder.read(&mut [0]).map_err(failure)? == 0 { Ok(()) } else { Err(too_large(len)) }
+    if decoder.read(&mut [0]).map_err(from_decoder_error)? == 0 {
+        Ok(())
+    } else {
+        Err(too_large(len))
+    }
 }
 
 /// The members of [`Codec`] that follow from a `decoder` method.
@@ -60,19 +71,19 @@ macro_rules! decodes_as_stream {
 
 pub(super) use decodes_as_stream;
 
-/// The three whose only option is a level.
+/// `zlib`, `gzip` and `bz2`, whose only option is a level.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Leveled {
+pub(super) struct LeveledStream {
     id: String,
-    #[serde(default = "one")]
+    #[serde(default = "default_level")]
     level: i32,
 }
 
-pub(super) fn one() -> i32 {
+fn default_level() -> i32 {
     1
 }
 
-impl Leveled {
+impl LeveledStream {
     fn decoder<'a>(&self, data: &'a [u8]) -> Result<Box<dyn Read + 'a>> {
         Ok(match self.id() {
             "zlib" => Box::new(flate2::bufread::ZlibDecoder::new(data)),
@@ -82,17 +93,17 @@ impl Leveled {
     }
 }
 
-impl Codec for Leveled {
-    described_as!(its id field);
+impl Codec for LeveledStream {
+    described_as!(id_field);
     decodes_as_stream!();
 
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let data = buffer.data();
         if self.id == "bz2" {
-            let level = bzip2::Compression::new(in_range("level", self.level, 1..=9)? as u32);
+            let level = bzip2::Compression::new(check_range("level", self.level, 1..=9)? as u32);
             return read_all(bzip2::bufread::BzEncoder::new(data, level));
         }
-        let level = match in_range("level", self.level, -1..=9)? {
+        let level = match check_range("level", self.level, -1..=9)? {
             -1 => flate2::Compression::default(),
             // This library's level 1 gives up on much that zlib's finds.
             1 => flate2::Compression::new(2),
@@ -120,7 +131,7 @@ impl Codec for Zstd {
     fn encode(&self, buffer: Tensor) -> Result<Tensor> {
         let mut compressor = zstd::bulk::Compressor::new(self.level)?;
         compressor.set_parameter(CParameter::ChecksumFlag(self.checksum == Some(true)))?;
-        Ok(plain(compressor.compress(buffer.data())?))
+        Ok(from_byte_vec(compressor.compress(buffer.data())?))
     }
 
     fn decode(&self, buffer: Tensor, max_size: usize) -> Result<Tensor> {

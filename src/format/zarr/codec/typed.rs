@@ -1,64 +1,69 @@
 //! What the filters that have a `dtype` option share.
+//!
+//! Such a filter has two types: `dtype` for its values, and `astype` for how they are stored. A
+//! [`StorageCast`] goes between the two, and refuses where NumPy would wrap around in silence.
 
 use serde::{Deserialize, Serialize};
 
 use super::check_bound;
-use crate::base::{Error, Result};
+use crate::base::{Error, Limits, Result};
 use crate::tensor::{DType, Tensor};
 
 /// A type in a config, which is written back as it was spelled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
-pub(super) struct Spelled {
+pub(super) struct ConfigDType {
     text: String,
     pub(super) dtype: DType,
 }
 
-impl TryFrom<String> for Spelled {
+impl TryFrom<String> for ConfigDType {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
         let dtype = match text.as_str() {
             "|O" | "O" | "object" => DType::TEXT,
-            code => DType::from_descr(&code.into(), &crate::base::Limits::default())?,
+            code => DType::from_descr(&code.into(), &Limits::default())?,
         };
         Ok(Self { text, dtype })
     }
 }
 
-impl From<Spelled> for String {
-    fn from(spelled: Spelled) -> Self {
-        spelled.text
+impl From<ConfigDType> for String {
+    fn from(dtype: ConfigDType) -> Self {
+        dtype.text
     }
 }
 
-/// The type of a filter's values, and the type that they are stored as.
+/// The options `dtype` and `astype`, which defaults to `dtype`.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Types {
-    dtype: Spelled,
+pub(super) struct FilterTypes {
+    dtype: ConfigDType,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    astype: Option<Spelled>,
+    astype: Option<ConfigDType>,
 }
 
-impl Types {
-    pub(super) fn cast(&self) -> Cast<'_> {
-        Cast {
+impl FilterTypes {
+    pub(super) fn cast(&self) -> StorageCast<'_> {
+        StorageCast {
             values: &self.dtype.dtype,
             stored: &self.astype.as_ref().unwrap_or(&self.dtype).dtype,
         }
     }
 }
 
+/// The cast between the type of a filter's values and their stored type.
 #[derive(Clone, Copy)]
-pub(super) struct Cast<'a> {
+pub(super) struct StorageCast<'a> {
     pub(super) values: &'a DType,
     pub(super) stored: &'a DType,
 }
 
-impl Cast<'_> {
+impl StorageCast<'_> {
     /// The input of a lossy filter. Taking another type's bytes for these would destroy them.
     pub(super) fn input(self, buffer: Tensor) -> Result<Tensor> {
-        let (given, expected) = (buffer.dtype(), self.values);
+        let given = buffer.dtype();
+        let expected = self.values;
         if given == expected {
             Ok(buffer)
         } else if given.is_time() && expected.is_integer() && expected.size() == given.size() {

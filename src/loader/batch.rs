@@ -1,8 +1,9 @@
-//! What a loader gives.
+//! What a loader hands out.
+//!
+//! A [`Batch`] holds one [`Clips`] for each camera, and one [`BatchColumn`] for each other column.
+//! The pixels stay in the memory that they were decoded into, and callers get views of it.
 
-use ndarray::{
-    Array2, ArrayView, ArrayView2, ArrayView4, ArrayView5, Axis, Dimension, IntoDimension,
-};
+use ndarray::{Array2, ArrayView2, ArrayView4, ArrayView5, Axis};
 
 use crate::base::{Error, Result};
 use crate::media::{FrameBuffer, Sample};
@@ -39,6 +40,7 @@ impl Batch {
         self.columns.iter().find(|(own, _)| own == name).map(|(_, column)| column)
     }
 
+    /// The rows, the clips of each camera, and the other columns by name.
     #[doc(hidden)]
     pub fn into_parts(self) -> (Vec<usize>, Vec<Clips>, Vec<(String, BatchColumn)>) {
         (self.rows, self.cameras, self.columns)
@@ -64,7 +66,8 @@ pub enum BatchColumn {
 pub struct Clips {
     pub(super) column: String,
     pub(super) format: PixelFormat,
-    /// One block of all clips, or one of a single clip for each.
+    /// The pixels and their shape, (clips, frames, ...). Stacked clips share one block, and
+    /// otherwise each clip has its own.
     pub(super) blocks: Vec<(FrameBuffer, [usize; 5])>,
     pub(super) is_stacked: bool,
     pub(super) frame_indices: Array2<usize>,
@@ -85,7 +88,7 @@ impl Clips {
                 "clips at their own sizes cannot be stacked; take them one by one",
             ));
         }
-        self.view(&self.blocks[0].0, self.blocks[0].1)
+        self.block(0)
     }
 
     /// One clip as (frames, ...).
@@ -96,15 +99,14 @@ impl Clips {
                 self.mask.nrows()
             )));
         }
-        let (block, place) = if self.is_stacked { (0, clip) } else { (clip, 0) };
-        Ok(self.view(&self.blocks[block].0, self.blocks[block].1)?.index_axis_move(Axis(0), place))
+        if self.is_stacked {
+            Ok(self.block(0)?.index_axis_move(Axis(0), clip))
+        } else {
+            Ok(self.block(clip)?.index_axis_move(Axis(0), 0))
+        }
     }
 
-    fn view<'a, T: Sample, D: Dimension>(
-        &self,
-        buffer: &'a FrameBuffer,
-        shape: impl IntoDimension<Dim = D>,
-    ) -> Result<ArrayView<'a, T, D>> {
+    fn block<T: Sample>(&self, index: usize) -> Result<ArrayView5<'_, T>> {
         if size_of::<T>() != self.format.sample_bytes() {
             return Err(Error::invalid(format!(
                 "{} frames are u{}",
@@ -112,7 +114,8 @@ impl Clips {
                 8 * self.format.sample_bytes()
             )));
         }
-        ArrayView::from_shape(shape.into_dimension(), buffer.samples()).map_err(Error::invalid)
+        let (buffer, shape) = &self.blocks[index];
+        ArrayView5::from_shape(*shape, buffer.samples()).map_err(Error::invalid)
     }
 
     /// Each frame's number in its whole video, as (clips, frames).

@@ -1,16 +1,29 @@
-//! The columns that come along with clips.
+//! The columns that come along with the clips.
+//!
+//! A fetcher reads each row's entry as an array where it can, and as a plain value. Only the whole
+//! batch shows which form serves: the arrays are stacked if all rows have one of the same type and
+//! shape, and otherwise the column stays a list.
+
+use arrow::datatypes::DataType;
 
 use super::batch::BatchColumn;
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::dataset::{Column, Dataset};
 use crate::feature::{Array, Feature, FeatureType, Image};
 use crate::format::pixels::Pixels;
 use crate::tensor::{DType, Tensor};
 use crate::value::Value;
 
-/// How one column's rows are read.
+/// A column that comes along with the clips.
 #[derive(Debug)]
-pub(super) enum ExtraColumn {
+pub(super) struct ExtraColumn {
+    pub(super) name: String,
+    kind: ColumnKind,
+}
+
+/// How a column's rows are read.
+#[derive(Debug)]
+enum ColumnKind {
     Number(DType),
     /// Lists of numbers, which stack unless a row has gaps.
     Lists(Column<Array>),
@@ -20,78 +33,103 @@ pub(super) enum ExtraColumn {
 }
 
 /// One row's part of a [`BatchColumn`]: an array, a plain value, or both.
-pub(super) struct Entry {
+pub(super) struct ColumnEntry {
     array: Option<Tensor>,
     value: Value,
 }
 
 impl ExtraColumn {
     pub(super) fn new(dataset: &Dataset, name: &str) -> Result<Self> {
-        let feature = dataset.features().find(name)?.1;
-        let field = feature.field(name);
-        let is_number = |data_type: &arrow::datatypes::DataType| {
-            data_type.is_integer()
-                || data_type.is_floating()
-                || *data_type == arrow::datatypes::DataType::Boolean
-        };
-        Ok(match (feature.downcast::<Array>(), feature.downcast::<Image>()) {
-            (Some(array), _) if array.decodes() => Self::Arrays(dataset.column(name)?),
-            (_, Some(image)) if image.decodes() => Self::Images(dataset.column(name)?),
-            _ if matches!(feature, FeatureType::ClassLabel(_)) => Self::Number(DType::I64),
-            _ if is_number(field.data_type()) => {
-                feature.to_string().parse().map_or(Self::Other, Self::Number)
-            }
-            _ if !feature.has_cells() && Array::new().casts_from(&field) => {
-                Self::Lists(dataset.column(name)?)
-            }
-            _ => Self::Other,
-        })
+        Ok(Self { name: name.to_owned(), kind: ColumnKind::of(dataset, name)? })
     }
 
-    pub(super) fn read(&self, dataset: &Dataset, row: usize, name: &str) -> Result<Entry> {
-        let value = match self {
-            Self::Arrays(_) | Self::Images(_) => Value::Null,
-            _ => dataset.value(row, name)?,
+    pub(super) fn read(&self, dataset: &Dataset, row: usize) -> Result<ColumnEntry> {
+        let value =
+            if self.holds_files() { Value::Null } else { dataset.value(row, &self.name)? };
+        let array = match &self.kind {
+            ColumnKind::Number(dtype) => number_to_tensor(&value, dtype)?,
+            ColumnKind::Lists(column) => match column.get(row) {
+                Ok(Some(array)) if !array.dtype().is_variable() => Some(array),
+                _ => None,
+            },
+            ColumnKind::Arrays(column) => column.get(row)?,
+            ColumnKind::Images(column) => match column.get(row)? {
+                Some(Pixels::U8(pixels)) => Some(pixels.try_into()?),
+                Some(Pixels::U16(pixels)) => Some(pixels.try_into()?),
+                None => None,
+            },
+            ColumnKind::Other => None,
         };
-        let array = match (self, &value) {
-            (Self::Number(dtype), Value::Bool(flag)) => Some(Tensor::scalar(*flag).cast(dtype)?),
-            (Self::Number(dtype), Value::Int(number)) => Some(Tensor::scalar(*number).cast(dtype)?),
-            (Self::Number(dtype), Value::UInt(number)) => {
-                Some(Tensor::scalar(*number).cast(dtype)?)
-            }
-            (Self::Number(dtype), Value::Float(number)) => {
-                Some(Tensor::scalar(*number).cast(dtype)?)
-            }
-            (Self::Lists(column), _) => {
-                column.get(row).ok().flatten().filter(|array| !array.dtype().is_variable())
-            }
-            (Self::Arrays(column), _) => column.get(row)?,
-            (Self::Images(column), _) => column.get(row)?.map(image).transpose()?,
-            _ => None,
-        };
-        Ok(Entry { array, value })
+        Ok(ColumnEntry { array, value })
     }
 
-    pub(super) fn collect(&self, entries: Vec<Entry>) -> Result<BatchColumn> {
-        let (arrays, values): (Vec<_>, Vec<_>) =
-            entries.into_iter().map(|entry| (entry.array, entry.value)).unzip();
-        let alike = |array: &Option<Tensor>| {
-            array.is_some()
-                && array.as_ref().map(Tensor::info) == arrays[0].as_ref().map(Tensor::info)
-        };
-        Ok(match self {
-            _ if arrays.iter().all(alike) => BatchColumn::Stacked(Tensor::stack(
-                &arrays.into_iter().flatten().collect::<Vec<_>>(),
-            )?),
-            Self::Arrays(_) | Self::Images(_) => BatchColumn::Arrays(arrays),
-            _ => BatchColumn::Values(values),
-        })
+    /// Makes a batch's column from the entries of its rows.
+    pub(super) fn collate(&self, entries: Vec<ColumnEntry>) -> Result<BatchColumn> {
+        let can_stack = can_stack(&entries);
+        let entries = entries.into_iter();
+        if can_stack {
+            let arrays: Vec<_> = entries.filter_map(|entry| entry.array).collect();
+            Ok(BatchColumn::Stacked(Tensor::stack(&arrays)?))
+        } else if self.holds_files() {
+            Ok(BatchColumn::Arrays(entries.map(|entry| entry.array).collect()))
+        } else {
+            Ok(BatchColumn::Values(entries.map(|entry| entry.value).collect()))
+        }
+    }
+
+    /// Whether its cells are files that decode to arrays, and so have no plain value.
+    fn holds_files(&self) -> bool {
+        matches!(self.kind, ColumnKind::Arrays(_) | ColumnKind::Images(_))
     }
 }
 
-fn image(pixels: Pixels<ndarray::Ix3>) -> Result<Tensor, Error> {
-    match pixels {
-        Pixels::U8(pixels) => pixels.try_into(),
-        Pixels::U16(pixels) => pixels.try_into(),
+impl ColumnKind {
+    fn of(dataset: &Dataset, name: &str) -> Result<Self> {
+        let (_, feature) = dataset.features().find(name)?;
+        if let Some(array) = feature.downcast::<Array>()
+            && array.decodes()
+        {
+            return Ok(Self::Arrays(dataset.column(name)?));
+        }
+        if let Some(image) = feature.downcast::<Image>()
+            && image.decodes()
+        {
+            return Ok(Self::Images(dataset.column(name)?));
+        }
+        if let FeatureType::ClassLabel(_) = feature {
+            return Ok(Self::Number(DType::I64));
+        }
+        let field = feature.field(name);
+        let data_type = field.data_type();
+        if data_type.is_integer() || data_type.is_floating() || *data_type == DataType::Boolean {
+            // A number's feature displays as the name of its dtype.
+            return match feature.to_string().parse() {
+                Ok(dtype) => Ok(Self::Number(dtype)),
+                Err(_) => Ok(Self::Other),
+            };
+        }
+        if !feature.has_cells() && Array::new().casts_from(&field) {
+            return Ok(Self::Lists(dataset.column(name)?));
+        }
+        Ok(Self::Other)
     }
+}
+
+fn number_to_tensor(value: &Value, dtype: &DType) -> Result<Option<Tensor>> {
+    let scalar = match *value {
+        Value::Bool(flag) => Tensor::scalar(flag),
+        Value::Int(number) => Tensor::scalar(number),
+        Value::UInt(number) => Tensor::scalar(number),
+        Value::Float(number) => Tensor::scalar(number),
+        _ => return Ok(None),
+    };
+    Ok(Some(scalar.cast(dtype)?))
+}
+
+/// Whether every entry has an array, and all have the same type and shape.
+fn can_stack(entries: &[ColumnEntry]) -> bool {
+    entries.iter().all(|entry| match (&entry.array, &entries[0].array) {
+        (Some(array), Some(first)) => array.info() == first.info(),
+        _ => false,
+    })
 }

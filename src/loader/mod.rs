@@ -1,37 +1,52 @@
 //! Batches of clips for training.
 //!
-//! What a batch holds is a pure function of the data, the options and the epoch ([`order`],
-//! [`sampling`]). Threads only decide when it is ready ([`pipeline`]).
+//! What a batch holds is a pure function of the data, the options and the epoch. Threads decide only
+//! when it is ready. The parts meet in this order:
+//!
+//! 1. [`ClipLoader::new`] checks the [`options`] against the dataset and fills in what they leave
+//!    open. The result is the [`plan`], which never changes and which every thread shares.
+//! 2. An epoch is a list of *items*: each row, or each given pair, times `clips_per_video`. The
+//!    epoch's [`order`] shuffles the items and deals them out to the ranks. It stores no list, but
+//!    computes the item at any index from the seed and the epoch. A batch is a range of indices.
+//! 3. Each iteration over the loader is a [`pass`], with a [`pipeline`] of threads of its own. A
+//!    fetcher thread takes the next index and makes its [`sample`]: it opens the row's videos,
+//!    chooses the frames, fetches their packets and reads the other [`columns`]. A decoder thread
+//!    then decodes the sample directly into its part of a [`pending_batch`].
+//! 4. Samples finish in any order. The caller's thread waits until the next pending batch is whole,
+//!    and turns it into the [`batch`] that it hands out. The threads stay a few batches ahead.
+//! 5. Only handing out a batch moves the loader's position. A saved [`state`] is that position, the
+//!    [`settings`] and a fingerprint of the data. That is enough to resume, since every later batch
+//!    can be computed again.
+//!
+//! A bad row ends the pass with its error. With `on_error = skip` another row takes its index, so
+//! that all batches keep their size.
 
 mod batch;
 mod columns;
 mod options;
 mod order;
+mod pass;
 mod pending_batch;
 mod pipeline;
 mod plan;
 mod sample;
-mod sampling;
+mod settings;
 mod state;
 
-use std::collections::btree_map::BTreeMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 pub use batch::{Batch, BatchColumn, Clips};
-
-pub use options::{Camera, LoaderOptions, Placement, Remainder, Shuffle};
-pub(crate) use pipeline::Timings;
-
+pub use options::LoaderOptions;
+pub use pass::ClipBatches;
+pub use settings::{Camera, Placement, Remainder, Shuffle};
 pub use state::LoaderState;
 
 use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;
-use order::Epoch;
-use pipeline::Pipeline;
+use order::EpochOrder;
+use pass::LoaderProgress;
 use plan::LoaderPlan;
-use sample::MAX_BAD_ROWS;
-use state::{Position, Share};
+use state::{EpochPosition, WorkerShare};
 
 /// Decodes batches of clips from a dataset on a pool of threads.
 ///
@@ -50,36 +65,19 @@ use state::{Position, Share};
 /// ```
 #[derive(Debug)]
 pub struct ClipLoader {
-    recipe: Arc<LoaderPlan>,
-    progress: Arc<Mutex<Progress>>,
-}
-
-#[derive(Debug, Default)]
-struct Progress {
-    position: Position,
-    /// Whether the next iteration goes on from `position`, in place of starting the epoch.
-    resumes: bool,
-    /// Counts iterations, so that an abandoned one no longer moves `position`.
-    iteration: u64,
-    skipped: BTreeMap<usize, Error>,
-}
-
-impl Progress {
-    fn move_to(&mut self, position: Position, resumes: bool) {
-        (self.position, self.resumes) = (position, resumes);
-        self.iteration += 1;
-    }
+    plan: Arc<LoaderPlan>,
+    progress: Arc<Mutex<LoaderProgress>>,
 }
 
 impl ClipLoader {
     /// Checks the options against the dataset. No video is opened yet.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        Ok(Self { recipe: Arc::new(LoaderPlan::new(dataset, options)?), progress: Arc::default() })
+        Ok(Self { plan: Arc::new(LoaderPlan::new(dataset, options)?), progress: Arc::default() })
     }
 
     /// The number of batches that this rank gets in an epoch.
     pub fn len(&self) -> usize {
-        Epoch::new(&self.recipe, self.epoch()).batches()
+        EpochOrder::new(&self.plan, self.epoch()).batch_count()
     }
 
     /// Whether this rank gets no batch.
@@ -95,8 +93,8 @@ impl ClipLoader {
     /// Chooses the order and the windows. Setting the epoch of a loaded state keeps its position.
     pub fn set_epoch(&self, epoch: u64) {
         let mut progress = lock(&self.progress);
-        if epoch != progress.position.epoch || !progress.resumes {
-            progress.move_to(Position { epoch, ..Position::default() }, false);
+        if epoch != progress.position.epoch || !progress.is_resuming {
+            progress.move_to(EpochPosition::start_of(epoch));
         }
     }
 
@@ -108,46 +106,35 @@ impl ClipLoader {
     /// Every `count`-th batch from `index`, for one of several processes that serve the same rank.
     #[doc(hidden)]
     pub fn iter_share(&self, index: usize, count: usize) -> ClipBatches {
-        let mut progress = lock(&self.progress);
-        let from = if progress.resumes {
-            progress.position
-        } else {
-            Position { epoch: progress.position.epoch, ..Position::default() }
-        };
-        let position = from.for_share(Share { index, count: count.max(1) });
-        progress.move_to(*position.as_ref().unwrap_or(&from), false);
-        let pipeline = position.and_then(|position| Pipeline::start(&self.recipe, position));
-        ClipBatches {
-            pipeline: Some(pipeline),
-            progress: self.progress.clone(),
-            iteration: progress.iteration,
-            bad_run: Vec::new(),
-        }
+        ClipBatches::start(&self.plan, &self.progress, WorkerShare { index, count: count.max(1) })
     }
 
     /// Where the loader stands, counting the batches that were handed out and none that are ready.
     pub fn state(&self) -> LoaderState {
-        LoaderState::new(&self.recipe, lock(&self.progress).position)
+        LoaderState::new(&self.plan, lock(&self.progress).position)
     }
 
     /// Makes the next iteration give exactly the batches that remained. Other data or options are refused.
     pub fn load_state(&self, state: &LoaderState) -> Result<()> {
-        let position = state.position_in(&self.recipe)?;
-        lock(&self.progress).move_to(position, true);
+        let position = state.position_in(&self.plan)?;
+        lock(&self.progress).resume_from(position);
         Ok(())
     }
 
     /// Whether the next iteration resumes a loaded state.
     #[doc(hidden)]
     pub fn is_resuming(&self) -> bool {
-        lock(&self.progress).resumes
+        lock(&self.progress).is_resuming
     }
 
     /// The error of each row that was replaced in the batches handed out so far.
     pub fn skipped(&self) -> Vec<Error> {
-        let with_row =
-            |(row, error): (&usize, &Error)| error.clone().at_row(0).renumbered(|_| *row as u64);
-        lock(&self.progress).skipped.iter().map(with_row).collect()
+        let mut errors = Vec::new();
+        for (&row, error) in &lock(&self.progress).skipped {
+            // `at_row` alone would keep a row that a lower layer has named.
+            errors.push(error.clone().at_row(row as u64).renumbered(|_| row as u64));
+        }
+        errors
     }
 }
 
@@ -157,67 +144,5 @@ impl IntoIterator for &ClipLoader {
 
     fn into_iter(self) -> ClipBatches {
         self.iter()
-    }
-}
-
-/// One pass over an epoch. It ends after an error, and dropping it stops its threads.
-pub struct ClipBatches {
-    pipeline: Option<Result<Pipeline>>,
-    progress: Arc<Mutex<Progress>>,
-    iteration: u64,
-    /// The rows that were bad since the last one that was not.
-    bad_run: Vec<usize>,
-}
-
-impl std::fmt::Debug for ClipBatches {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ClipBatches").finish_non_exhaustive()
-    }
-}
-
-impl ClipBatches {
-    /// Whether `next` would now return without waiting.
-    #[doc(hidden)]
-    pub fn wait(&self, most: Duration) -> bool {
-        self.pipeline.iter().flatten().all(|pipeline| pipeline.wait(most))
-    }
-
-    pub(crate) fn timings(&self) -> Timings {
-        self.pipeline.iter().flatten().next().map(Pipeline::timings).unwrap_or_default()
-    }
-
-    fn advance(&mut self) -> Result<Option<Batch>> {
-        let Some(pipeline) = &self.pipeline else { return Ok(None) };
-        let Some((batch, replaced)) = pipeline.as_ref().map_err(Error::clone)?.next()? else {
-            return Ok(None);
-        };
-        for failures in &replaced {
-            match failures.first() {
-                None => self.bad_run.clear(),
-                Some((row, _)) if self.bad_run.contains(row) => {}
-                Some((_, error)) if self.bad_run.len() + 1 == MAX_BAD_ROWS => {
-                    return Err(sample::too_many_bad_rows(error));
-                }
-                Some((row, _)) => self.bad_run.push(*row),
-            }
-        }
-        let mut progress = lock(&self.progress);
-        progress.skipped.extend(replaced.into_iter().flatten());
-        if progress.iteration == self.iteration {
-            progress.position.next_batch += progress.position.share.count;
-        }
-        Ok(Some(batch))
-    }
-}
-
-impl Iterator for ClipBatches {
-    type Item = Result<Batch>;
-
-    fn next(&mut self) -> Option<Result<Batch>> {
-        let item = self.advance().transpose();
-        if !matches!(item, Some(Ok(_))) {
-            self.pipeline = None;
-        }
-        item
     }
 }

@@ -1,110 +1,156 @@
-//! A batch's memory while its clips are decoded, and the batch that they then make.
+//! A batch while its samples are decoded.
+//!
+//! If the loader has a size, each camera gets one block of memory for all its clips. The block is
+//! split into a part for each clip, so that a decoder thread can take its part away and write it
+//! with no lock held. The parts come back with the decoded samples, and are joined without a copy.
+//! If the loader has no size, there are no blocks, and each clip brings a buffer of its own.
+
+use std::mem;
 
 use ndarray::Array2;
 
-use super::batch::{Batch, Clips};
+use super::batch::{Batch, BatchColumn, Clips};
 use super::plan::LoaderPlan;
-use super::sample::ClipSample;
-use crate::base::{Error, Limit, Result};
+use super::sample::{BadRow, ClipSample};
+use crate::base::Result;
 use crate::media::FrameBuffer;
 use crate::video::OutputSpec;
 
-/// For each clip of a batch, the rows that failed in its place.
-pub(super) type Replaced = Vec<Vec<(usize, Error)>>;
-
 /// A batch that is being decoded.
 pub(super) struct PendingBatch {
-    /// For each clip, its part of each camera's block.
-    pub(super) parts: Vec<Vec<FrameBuffer>>,
-    pub(super) examples: Vec<Option<Result<ClipSample>>>,
+    /// For each clip, its part of each camera's block, until a decoder takes them.
+    parts: Result<Vec<Vec<FrameBuffer>>>,
+    /// For each clip, what came of decoding it.
+    outcomes: Vec<Option<Result<DecodedSample>>>,
+}
+
+/// A sample, and the parts of the blocks that its frames were written to.
+pub(super) struct DecodedSample {
+    pub(super) sample: ClipSample,
+    pub(super) parts: Vec<FrameBuffer>,
+}
+
+pub(super) struct FinishedBatch {
+    pub(super) batch: Batch,
+    /// For each clip, the rows that failed before the one that it came from.
+    pub(super) bad_rows: Vec<Vec<BadRow>>,
 }
 
 impl PendingBatch {
-    /// The layout of stacked frames, if the loader has a size.
-    fn stacked_view(recipe: &LoaderPlan) -> Option<OutputSpec> {
-        let settings = &recipe.options.settings;
-        Some(OutputSpec {
-            channels_first: settings.channels_first,
-            ..OutputSpec::whole(settings.size?, settings.pixel_format)
-        })
+    pub(super) fn new(plan: &LoaderPlan, clip_count: usize) -> Self {
+        let outcomes = (0..clip_count).map(|_| None).collect();
+        Self { parts: allocate_parts(plan, clip_count), outcomes }
     }
 
-    /// Without the memory for it, every clip of the batch has failed.
-    pub(super) fn new(recipe: &LoaderPlan, len: usize) -> Self {
-        let mut parts: Vec<Vec<FrameBuffer>> = (0..len).map(|_| Vec::new()).collect();
-        let mut add_block = |view: OutputSpec| {
-            let bytes =
-                view.frame_bytes().saturating_mul((recipe.options.settings.frames * len) as u64);
-            recipe.dataset.context().limits().check(
-                Limit::BatchBytes,
-                bytes,
-                "the size of a batch",
-            )?;
-            parts
-                .iter_mut()
-                .zip(FrameBuffer::new(bytes as usize)?.split(len))
-                .for_each(|(parts, part)| parts.push(part));
-            Ok(())
-        };
-        let outcome: Result<()> = recipe
-            .videos
-            .iter()
-            .filter_map(|_| Self::stacked_view(recipe))
-            .try_for_each(&mut add_block);
-        Self { parts, examples: (0..len).map(|_| outcome.clone().err().map(Err)).collect() }
+    /// A clip's part of each block. If the batch got no memory, every clip fails with that error.
+    pub(super) fn take_parts(&mut self, clip: usize) -> Result<Vec<FrameBuffer>> {
+        match &mut self.parts {
+            Ok(parts) => Ok(mem::take(&mut parts[clip])),
+            Err(error) => Err(error.clone()),
+        }
     }
 
-    pub(super) fn finish(self, recipe: &LoaderPlan) -> Result<(Batch, Replaced)> {
-        let Self { parts, examples } = self;
-        let LoaderPlan { options, videos, companions, .. } = recipe;
-        let mut examples = examples.into_iter().flatten().collect::<Result<Vec<_>>>()?;
-        let (len, frames) = (examples.len(), options.settings.frames);
-        let shape = |clips: usize, view: OutputSpec| {
-            let (height, width, channels) =
-                (view.size.height as usize, view.size.width as usize, view.format.channels());
-            if view.channels_first {
-                [clips, frames, channels, height, width]
-            } else {
-                [clips, frames, height, width, channels]
-            }
-        };
-        let mut parts: Vec<_> = parts.into_iter().map(Vec::into_iter).collect();
-        let camera = |(camera, column): (usize, &String)| {
-            let own = examples.iter_mut().filter_map(|example| example.clips[camera].own.take());
-            let blocks = match Self::stacked_view(recipe) {
-                Some(view) => vec![(
-                    FrameBuffer::join(parts.iter_mut().filter_map(Iterator::next)),
-                    shape(len, view),
-                )],
-                None => own.map(|(buffer, view)| (buffer, shape(1, view))).collect(),
-            };
-            let clip = |clip: usize| &examples[clip].clips[camera];
-            Clips {
-                column: column.clone(),
-                format: options.settings.pixel_format,
-                blocks,
-                is_stacked: options.settings.size.is_some(),
-                frame_indices: Array2::from_shape_fn((len, frames), |(at, frame)| {
-                    clip(at).frames[frame]
-                }),
-                timestamps: Array2::from_shape_fn((len, frames), |(at, frame)| {
-                    clip(at).timestamps[frame]
-                }),
-                mask: Array2::from_shape_fn((len, frames), |(at, frame)| frame < clip(at).real),
-            }
-        };
-        let cameras = videos.iter().enumerate().map(camera).collect();
-        let rows = examples.iter().map(|example| example.row).collect();
-        let (mut entries, replaced): (Vec<_>, _) = examples
-            .into_iter()
-            .map(|example| (example.entries.into_iter(), example.failures))
-            .unzip();
-        let columns = companions.iter().map(|(name, companion)| {
-            Ok((
-                name.clone(),
-                companion.collect(entries.iter_mut().filter_map(Iterator::next).collect())?,
-            ))
-        });
-        Ok((Batch { rows, cameras, columns: columns.collect::<Result<_>>()? }, replaced))
+    pub(super) fn put(&mut self, clip: usize, outcome: Result<DecodedSample>) {
+        self.outcomes[clip] = Some(outcome);
     }
+
+    /// Whether every clip is decoded, or every clip before a failed one.
+    ///
+    /// Waiting for the earlier clips makes the batch's error the same whichever thread is faster.
+    pub(super) fn is_ready(&self) -> bool {
+        for outcome in &self.outcomes {
+            match outcome {
+                Some(Ok(_)) => {}
+                Some(Err(_)) => return true,
+                None => return false,
+            }
+        }
+        true
+    }
+
+    /// The batch, or the error of its first failed clip. It must be [ready](Self::is_ready).
+    pub(super) fn finish(self, plan: &LoaderPlan) -> Result<FinishedBatch> {
+        let mut decoded = self.outcomes.into_iter().flatten().collect::<Result<Vec<_>>>()?;
+        let mut cameras = Vec::new();
+        for camera in 0..plan.video_columns.len() {
+            cameras.push(collate_camera(plan, camera, &mut decoded));
+        }
+        let columns = collate_columns(plan, &mut decoded)?;
+        let rows = decoded.iter().map(|decoded| decoded.sample.row).collect();
+        let bad_rows = decoded.into_iter().map(|decoded| decoded.sample.bad_rows).collect();
+        Ok(FinishedBatch { batch: Batch { rows, cameras, columns }, bad_rows })
+    }
+}
+
+fn allocate_parts(plan: &LoaderPlan, clip_count: usize) -> Result<Vec<Vec<FrameBuffer>>> {
+    let mut parts: Vec<_> = (0..clip_count).map(|_| Vec::new()).collect();
+    if let Some(spec) = plan.stacked_spec() {
+        let bytes = plan.block_bytes(&spec, clip_count)?;
+        for _ in &plan.video_columns {
+            let block = FrameBuffer::new(bytes)?;
+            for (clip, part) in block.split(clip_count).into_iter().enumerate() {
+                parts[clip].push(part);
+            }
+        }
+    }
+    Ok(parts)
+}
+
+/// Takes one camera's pixels out of the samples.
+fn collate_camera(plan: &LoaderPlan, camera: usize, decoded: &mut [DecodedSample]) -> Clips {
+    let settings = plan.settings();
+    let stacked_spec = plan.stacked_spec();
+    let mut blocks = Vec::new();
+    if let Some(spec) = &stacked_spec {
+        let shape = block_shape(decoded.len(), settings.frames, spec);
+        let parts = decoded.iter_mut().map(|decoded| mem::take(&mut decoded.parts[camera]));
+        blocks.push((FrameBuffer::join(parts), shape));
+    } else {
+        for DecodedSample { sample, .. } in decoded.iter_mut() {
+            if let Some(pixels) = sample.clips[camera].own_pixels.take() {
+                blocks.push((pixels.buffer, block_shape(1, settings.frames, &pixels.spec)));
+            }
+        }
+    }
+
+    let shape = (decoded.len(), settings.frames);
+    let clip = |index: usize| &decoded[index].sample.clips[camera];
+    Clips {
+        column: plan.video_columns[camera].clone(),
+        format: settings.pixel_format,
+        blocks,
+        is_stacked: stacked_spec.is_some(),
+        frame_indices: Array2::from_shape_fn(shape, |(index, frame)| clip(index).frames[frame]),
+        timestamps: Array2::from_shape_fn(shape, |(index, frame)| clip(index).timestamps[frame]),
+        mask: Array2::from_shape_fn(shape, |(index, frame)| frame < clip(index).unpadded_len),
+    }
+}
+
+fn block_shape(clips: usize, frames: usize, spec: &OutputSpec) -> [usize; 5] {
+    let (height, width) = (spec.size.height as usize, spec.size.width as usize);
+    let channels = spec.format.channels();
+    if spec.channels_first {
+        [clips, frames, channels, height, width]
+    } else {
+        [clips, frames, height, width, channels]
+    }
+}
+
+/// Takes the entries of the other columns out of the samples.
+fn collate_columns(
+    plan: &LoaderPlan,
+    decoded: &mut [DecodedSample],
+) -> Result<Vec<(String, BatchColumn)>> {
+    let mut entries_by_column: Vec<_> =
+        plan.extra_columns.iter().map(|_| Vec::with_capacity(decoded.len())).collect();
+    for DecodedSample { sample, .. } in decoded {
+        for (column, entry) in sample.entries.drain(..).enumerate() {
+            entries_by_column[column].push(entry);
+        }
+    }
+    let mut columns = Vec::new();
+    for (column, entries) in plan.extra_columns.iter().zip(entries_by_column) {
+        columns.push((column.name.clone(), column.collate(entries)?));
+    }
+    Ok(columns)
 }

@@ -1,11 +1,18 @@
-//! [`LoaderPlan`]: what a loader draws from.
+//! [`LoaderPlan`]: what a loader draws from, for all of its epochs.
+//!
+//! Making the plan fills in what the options leave to the dataset: each camera's column, the
+//! columns that come along, and the length of a clip if pairs are given. A saved state holds the
+//! settings as they are after that. Mistakes, and sizes past the limits, are refused here, before
+//! any video is opened.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::columns::ExtraColumn;
-use super::options::{LoaderOptions, Shuffle};
+use super::options::LoaderOptions;
+use super::settings::{Camera, Settings, Shuffle};
 use crate::base::{Error, Limit, Result, mix};
+use crate::blob::is_url;
 use crate::dataset::Dataset;
 use crate::feature::{Feature, Video};
 use crate::video::OutputSpec;
@@ -16,46 +23,32 @@ pub(super) struct LoaderPlan {
     pub(super) dataset: Dataset,
     pub(super) options: LoaderOptions,
     /// Each camera's column.
-    pub(super) videos: Vec<String>,
-    pub(super) companions: Vec<(String, ExtraColumn)>,
-    /// The items of each shard, if the order goes by shards.
-    pub(super) shards: Vec<Range<usize>>,
+    pub(super) video_columns: Vec<String>,
+    pub(super) extra_columns: Vec<ExtraColumn>,
+    /// The items of each shard that has any. It is empty unless the order goes by shards.
+    pub(super) shard_items: Vec<Range<usize>>,
     fingerprint: OnceLock<String>,
 }
 
 impl LoaderPlan {
     pub(super) fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
         options.check()?;
-        let (mut options, mut videos) = (options.clone(), Vec::new());
+        let mut options = options.clone();
         let settings = &mut options.settings;
-        for camera in &mut settings.cameras {
-            let column =
-                camera.column.take().map_or_else(|| dataset.only_column(Video::NAME), Ok)?;
-            dataset.column::<Video>(&column)?;
-            camera
-                .start
-                .iter()
-                .chain(&camera.end)
-                .try_for_each(|name| dataset.features().find(name).map(drop))?;
-            videos.push(camera.column.insert(column).clone());
-        }
-        let plain = dataset.features().iter().filter(|(name, feature)| {
-            !feature.has_cells() && !videos.iter().any(|video| video == name)
-        });
-        let names = settings
-            .columns
-            .get_or_insert_with(|| plain.map(|(name, _)| name.to_owned()).collect());
-        let companions = names
-            .iter()
-            .map(|name| Ok((name.clone(), ExtraColumn::new(dataset, name)?)))
-            .collect::<Result<_>>()?;
 
-        let clips = settings.clips_per_video;
-        let mut shards: Vec<_> = dataset
-            .shard_ranges()
-            .into_iter()
-            .map(|rows| rows.start * clips..rows.end * clips)
-            .collect();
+        let mut video_columns = Vec::new();
+        for camera in &mut settings.cameras {
+            let column = video_column(dataset, camera)?;
+            camera.column = Some(column.clone());
+            video_columns.push(column);
+        }
+
+        let names = settings.columns.get_or_insert_with(|| plain_columns(dataset, &video_columns));
+        let mut extra_columns = Vec::new();
+        for name in names {
+            extra_columns.push(ExtraColumn::new(dataset, name)?);
+        }
+
         if let Some(pairs) = &mut options.pairs {
             if let Some((row, _)) = pairs.iter().find(|(row, _)| *row >= dataset.len()) {
                 return Err(Error::out_of_range(format!(
@@ -65,72 +58,141 @@ impl LoaderPlan {
             }
             settings.frames = pairs.iter().map(|(_, frames)| frames.len()).max().unwrap_or(1);
             if settings.shuffle == Shuffle::Shards {
+                // The pairs of one shard must be one range of items.
                 pairs.sort_by_key(|(row, _)| *row);
-                let first_from = |from: usize| pairs.partition_point(|(row, _)| *row < from);
-                shards
-                    .iter_mut()
-                    .for_each(|shard| *shard = first_from(shard.start)..first_from(shard.end));
             }
         }
-        let limits = dataset.context().limits();
-        limits.check(
-            Limit::VideoFrames,
-            settings.frames as u64,
-            "the number of frames in a clip",
-        )?;
-        if let Some(size) = settings.size {
-            let sources = options.pairs.as_ref().map_or(dataset.len(), Vec::len);
-            let frames = settings.frames
-                * settings
-                    .batch_size
-                    .min(sources.saturating_mul(clips) / settings.world_size)
-                    .max(1);
-            let bytes = OutputSpec::whole(size, settings.pixel_format)
-                .frame_bytes()
-                .saturating_mul(frames as u64);
-            limits.check(Limit::BatchBytes, bytes, "the size of a batch")?;
-        }
-        shards.retain(|shard| settings.shuffle == Shuffle::Shards && !shard.is_empty());
-        Ok(Self {
+
+        let plan = Self {
             dataset: dataset.clone(),
+            shard_items: shard_items(dataset, &options),
             options,
-            videos,
-            companions,
-            shards,
+            video_columns,
+            extra_columns,
             fingerprint: OnceLock::new(),
-        })
+        };
+        plan.check_limits()?;
+        Ok(plan)
     }
 
-    /// What there is to draw from: pairs, or rows.
-    pub(super) fn sources(&self) -> usize {
-        self.options.pairs.as_ref().map_or(self.dataset.len(), Vec::len)
+    fn check_limits(&self) -> Result<()> {
+        let settings = self.settings();
+        let limits = self.dataset.context().limits();
+        let frames = settings.frames as u64;
+        limits.check(Limit::VideoFrames, frames, "the number of frames in a clip")?;
+        if let Some(spec) = self.stacked_spec() {
+            // A small dataset never fills a large batch.
+            let clips_per_rank = self.item_count() / settings.world_size;
+            self.block_bytes(&spec, settings.batch_size.min(clips_per_rank).max(1))?;
+        }
+        Ok(())
     }
 
-    pub(super) fn items(&self) -> usize {
-        self.sources() * self.options.settings.clips_per_video
+    pub(super) fn settings(&self) -> &Settings {
+        &self.options.settings
     }
 
+    /// The number of sources. Clips come from the pairs if there are any, and else from the rows.
+    pub(super) fn source_count(&self) -> usize {
+        match &self.options.pairs {
+            Some(pairs) => pairs.len(),
+            None => self.dataset.len(),
+        }
+    }
+
+    /// The number of clips in an epoch, over all ranks.
+    pub(super) fn item_count(&self) -> usize {
+        self.source_count().saturating_mul(self.settings().clips_per_video)
+    }
+
+    /// The size and layout of a frame, if the loader has a size and so stacks its clips.
+    pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
+        let settings = self.settings();
+        let spec = OutputSpec::whole(settings.size?, settings.pixel_format);
+        Some(OutputSpec { channels_first: settings.channels_first, ..spec })
+    }
+
+    /// The bytes that one camera's stacked clips take. A size past the limit is an error.
+    pub(super) fn block_bytes(&self, spec: &OutputSpec, clip_count: usize) -> Result<usize> {
+        let frames = self.settings().frames * clip_count;
+        let bytes = spec.frame_bytes().saturating_mul(frames as u64);
+        self.dataset.context().limits().check(Limit::BatchBytes, bytes, "the size of a batch")?;
+        Ok(bytes as usize)
+    }
+
+    /// The text by which a saved state knows the dataset and the pairs.
     pub(super) fn fingerprint(&self) -> &str {
         self.fingerprint.get_or_init(|| match &self.options.pairs {
             None => self.dataset.fingerprint(),
-            Some(pairs) => {
-                let numbers = pairs.iter().flat_map(|(row, frames)| {
-                    [*row, frames.len()].into_iter().chain(frames.iter().copied())
-                });
-                let hash = numbers.fold(0, |hash, number| mix(hash ^ number as u64));
-                format!("{}-{hash:x}", self.dataset.fingerprint())
-            }
+            Some(pairs) => format!("{}-{:x}", self.dataset.fingerprint(), hash_pairs(pairs)),
         })
     }
 
-    /// Whether cells are likely to lie behind a network.
+    /// Whether the videos are likely to lie behind a network. Links are judged by the first row.
     pub(super) fn is_remote(&self) -> bool {
-        let links_to_url = || {
-            let cell = self.dataset.cell(0, &self.videos[0], None).ok().flatten();
-            cell.is_some_and(|cell| {
-                cell.bytes().is_none() && cell.path().is_some_and(crate::blob::is_url)
-            })
-        };
-        self.dataset.context().root().is_some_and(|root| root.is_remote()) || links_to_url()
+        if let Some(root) = self.dataset.context().root()
+            && root.is_remote()
+        {
+            return true;
+        }
+        match self.dataset.cell(0, &self.video_columns[0], None) {
+            Ok(Some(cell)) if cell.bytes().is_none() => cell.path().is_some_and(is_url),
+            _ => false,
+        }
     }
+}
+
+/// The name of a camera's column, once it is sure that the dataset has all that the camera names.
+fn video_column(dataset: &Dataset, camera: &Camera) -> Result<String> {
+    let column = match &camera.column {
+        Some(column) => column.clone(),
+        None => dataset.only_column(Video::NAME)?,
+    };
+    dataset.column::<Video>(&column)?;
+    for name in [&camera.start, &camera.end].into_iter().flatten() {
+        dataset.features().find(name)?;
+    }
+    Ok(column)
+}
+
+/// The columns that come along by default: those that hold no files.
+fn plain_columns(dataset: &Dataset, video_columns: &[String]) -> Vec<String> {
+    let mut names = Vec::new();
+    for (name, feature) in dataset.features().iter() {
+        // A camera's column may be plain text that holds paths.
+        if !feature.has_cells() && !video_columns.iter().any(|video| video == name) {
+            names.push(name.to_owned());
+        }
+    }
+    names
+}
+
+/// The value of [`LoaderPlan::shard_items`]. Pairs must be sorted by row.
+fn shard_items(dataset: &Dataset, options: &LoaderOptions) -> Vec<Range<usize>> {
+    if options.settings.shuffle != Shuffle::Shards {
+        return Vec::new();
+    }
+    let first_item_from = |row: usize| match &options.pairs {
+        Some(pairs) => pairs.partition_point(|(pair_row, _)| *pair_row < row),
+        None => row * options.settings.clips_per_video,
+    };
+    let mut shards = Vec::new();
+    for rows in dataset.shard_ranges() {
+        let items = first_item_from(rows.start)..first_item_from(rows.end);
+        if !items.is_empty() {
+            shards.push(items);
+        }
+    }
+    shards
+}
+
+/// Saved states hold this hash, so it must not change.
+fn hash_pairs(pairs: &[(usize, Vec<usize>)]) -> u64 {
+    let mut hash = 0;
+    for (row, frames) in pairs {
+        for number in [*row, frames.len()].iter().chain(frames) {
+            hash = mix(hash ^ *number as u64);
+        }
+    }
+    hash
 }

@@ -1,45 +1,62 @@
-//! A loader's place in an epoch, in a form that can be saved.
+//! A loader's position in an epoch, in a form that can be saved.
+//!
+//! A state holds no order and no random numbers, since both follow from the settings and the epoch.
+//! It holds the settings and a fingerprint of the data only so that a loader which would give other
+//! batches refuses it. The serialised names in this file are a stored format, and must not change.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
-use super::options::Settings;
 use super::plan::LoaderPlan;
+use super::settings::Settings;
 use crate::base::{Error, Result};
 
 const VERSION: u32 = 1;
 
-/// Which of several processes that serve one rank this is.
+/// Which of several processes that serve one rank this is, such as a worker of a torch `DataLoader`.
+///
+/// It gives every `count`-th batch of the rank, from the one at `index`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Share {
+#[serde(rename = "Share")]
+pub(super) struct WorkerShare {
     pub(super) index: usize,
     pub(super) count: usize,
 }
 
-impl Default for Share {
+impl Default for WorkerShare {
     fn default() -> Self {
         Self { index: 0, count: 1 }
     }
 }
 
+/// The batch that a loader hands out next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Position {
+#[serde(rename = "Position")]
+pub(super) struct EpochPosition {
     pub(super) epoch: u64,
+    /// It counts all batches of the rank, those of other workers too.
     pub(super) next_batch: usize,
-    pub(super) share: Share,
+    pub(super) share: WorkerShare,
 }
 
-impl Position {
-    /// Where a worker begins. What is left of a whole rank's epoch can be shared out in any way.
-    pub(super) fn for_share(self, share: Share) -> Result<Self> {
-        match self.share {
-            same if same == share => Ok(self),
-            Share { count: 1, .. } => {
-                Ok(Self { next_batch: self.next_batch.saturating_add(share.index), share, ..self })
-            }
-            Share { index, count } => {
-                Err(Error::invalid(format!("the state is that of worker {index} of {count}")))
-            }
+impl EpochPosition {
+    pub(super) fn start_of(epoch: u64) -> Self {
+        Self { epoch, ..Self::default() }
+    }
+
+    /// Where a worker begins.
+    ///
+    /// What is left of a whole rank's epoch can be shared out in any way, but one worker's position
+    /// says nothing about the others.
+    pub(super) fn for_share(self, share: WorkerShare) -> Result<Self> {
+        if self.share == share {
+            return Ok(self);
         }
+        let WorkerShare { index, count } = self.share;
+        if count != 1 {
+            return Err(Error::invalid(format!("the state is that of worker {index} of {count}")));
+        }
+        Ok(Self { next_batch: self.next_batch.saturating_add(share.index), share, ..self })
     }
 }
 
@@ -48,43 +65,51 @@ impl Position {
 pub struct LoaderState {
     version: u32,
     #[serde(flatten)]
-    position: Position,
+    position: EpochPosition,
+    /// The plan's fingerprint.
     data: String,
     settings: Settings,
 }
 
 impl LoaderState {
-    pub(super) fn new(recipe: &LoaderPlan, position: Position) -> Self {
+    pub(super) fn new(plan: &LoaderPlan, position: EpochPosition) -> Self {
         Self {
             version: VERSION,
             position,
-            data: recipe.fingerprint().to_owned(),
-            settings: recipe.options.settings.clone(),
+            data: plan.fingerprint().to_owned(),
+            settings: plan.settings().clone(),
         }
     }
 
-    pub(super) fn position_in(&self, recipe: &LoaderPlan) -> Result<Position> {
+    /// The saved position, if this plan gives the same batches as the one that it was saved from.
+    pub(super) fn position_in(&self, plan: &LoaderPlan) -> Result<EpochPosition> {
         if self.version > VERSION {
             return Err(Error::unsupported(format!(
                 "the loader's state has version {}; upgrade reelset",
                 self.version
             )));
         }
-        let [saved, own] =
-            [&self.settings, &recipe.options.settings].map(|settings| serde_json::json!(settings));
-        if let Some((name, value)) =
-            own.as_object().into_iter().flatten().find(|(name, value)| saved[*name] != **value)
-        {
-            return Err(Error::invalid(format!(
-                "the state was saved with {name} = {}, but this loader has {value}",
-                saved[name]
-            )));
-        }
-        if self.data != recipe.fingerprint() {
+        check_same_settings(&self.settings, plan.settings())?;
+        if self.data != plan.fingerprint() {
             return Err(Error::invalid(
                 "the state was saved for other data: another dataset, selection or list of pairs",
             ));
         }
         Ok(self.position)
     }
+}
+
+/// Compares the settings as JSON, so that the error can name the first one that differs.
+fn check_same_settings(saved: &Settings, own: &Settings) -> Result<()> {
+    let saved = json!(saved);
+    let Json::Object(own) = json!(own) else { unreachable!("a struct serialises as an object") };
+    for (name, value) in &own {
+        if saved[name] != *value {
+            return Err(Error::invalid(format!(
+                "the state was saved with {name} = {}, but this loader has {value}",
+                saved[name]
+            )));
+        }
+    }
+    Ok(())
 }

@@ -1,0 +1,125 @@
+//! One row's clip from each of its cameras, ready to be decoded.
+//!
+//! The first camera leads: its frames are sampled, or given by a pair. Every other camera follows,
+//! and takes the frames that it shows at the same times. Those times count from the start of each
+//! camera's own segment, so the videos may differ in frame rate and in where the row begins.
+
+use super::frames::{ClipSeeds, Segment};
+use super::open_videos::OpenVideos;
+use crate::base::{Error, Result};
+use crate::loader::plan::LoaderPlan;
+use crate::media::FrameBuffer;
+use crate::value::Value;
+use crate::video::{OutputSpec, VideoReader};
+
+const LEAD_CAMERA: usize = 0;
+
+/// One camera's clip of one sample.
+pub(in crate::loader) struct CameraClip {
+    /// It holds the fetched packets until they are decoded.
+    pub(super) video: VideoReader,
+    /// The index of each frame in the whole video, padding included.
+    pub(in crate::loader) frames: Vec<usize>,
+    pub(in crate::loader) timestamps: Vec<f64>,
+    /// The number of frames before the padding.
+    pub(in crate::loader) unpadded_len: usize,
+    /// The decoded frames, if the clip keeps its own size and so is no part of a block.
+    pub(in crate::loader) own_pixels: Option<ClipPixels>,
+    /// The time in the whole video at which the row's segment begins.
+    start_seconds: f64,
+}
+
+pub(in crate::loader) struct ClipPixels {
+    pub(in crate::loader) buffer: FrameBuffer,
+    pub(in crate::loader) spec: OutputSpec,
+}
+
+impl CameraClip {
+    /// Pads `frames` to `len` by repeating the last, and fetches their packets.
+    fn fetch(segment: Segment, mut frames: Vec<usize>, len: usize) -> Result<Self> {
+        let Segment { mut video, span, start_seconds } = segment;
+        let unpadded_len = frames.len();
+        // A camera that has ended before the clip's first time has no frames, and shows its last.
+        let padding = frames.last().copied().unwrap_or(span.end - 1);
+        frames.resize(len, padding);
+        let timestamps = frames.iter().map(|frame| video.time_of(*frame)).collect::<Result<_>>()?;
+        video.preload(&frames)?;
+        Ok(Self { video, frames, timestamps, unpadded_len, own_pixels: None, start_seconds })
+    }
+
+    /// The time of each frame but the padding, in seconds from the start of the segment.
+    fn times_in_segment(&self) -> Vec<f64> {
+        self.timestamps[..self.unpadded_len].iter().map(|time| time - self.start_seconds).collect()
+    }
+}
+
+/// The cameras of one row.
+pub(super) struct RowCameras<'a> {
+    pub(super) plan: &'a LoaderPlan,
+    pub(super) videos: &'a OpenVideos,
+    pub(super) row: usize,
+}
+
+impl RowCameras<'_> {
+    /// A clip for each camera. `given_frames` are those of a pair.
+    pub(super) fn fetch_clips(
+        &self,
+        given_frames: Option<&[usize]>,
+        seeds: ClipSeeds,
+    ) -> Result<Vec<CameraClip>> {
+        let lead = self
+            .sample_lead_camera(given_frames, seeds)
+            .map_err(|error| self.locate_error(error, LEAD_CAMERA))?;
+        let times = lead.times_in_segment();
+        let mut clips = vec![lead];
+        for camera in LEAD_CAMERA + 1..self.plan.video_columns.len() {
+            let clip = self.follow_camera(camera, &times);
+            clips.push(clip.map_err(|error| self.locate_error(error, camera))?);
+        }
+        Ok(clips)
+    }
+
+    fn sample_lead_camera(
+        &self,
+        given_frames: Option<&[usize]>,
+        seeds: ClipSeeds,
+    ) -> Result<CameraClip> {
+        let settings = self.plan.settings();
+        let segment = self.open_segment(LEAD_CAMERA)?;
+        let frames = match given_frames {
+            Some(indices) => segment.frames_at_indices(indices)?,
+            None => segment.sample_frames(settings, seeds)?,
+        };
+        CameraClip::fetch(segment, frames, settings.frames)
+    }
+
+    fn follow_camera(&self, camera: usize, times: &[f64]) -> Result<CameraClip> {
+        let segment = self.open_segment(camera)?;
+        let frames = segment.frames_at_times(times)?;
+        CameraClip::fetch(segment, frames, self.plan.settings().frames)
+    }
+
+    fn open_segment(&self, camera: usize) -> Result<Segment> {
+        let video = self.videos.open(self.plan, self.row, camera)?;
+        let columns = &self.plan.settings().cameras[camera];
+        let start = self.read_seconds(columns.start.as_deref())?;
+        let end = self.read_seconds(columns.end.as_deref())?;
+        Segment::new(video, start, end)
+    }
+
+    /// The row's time in a camera's start or end column. It is `None` for a null, or no column.
+    fn read_seconds(&self, column: Option<&str>) -> Result<Option<f64>> {
+        let Some(column) = column else { return Ok(None) };
+        match self.plan.dataset.value(self.row, column)? {
+            Value::Null => Ok(None),
+            Value::Float(seconds) => Ok(Some(seconds)),
+            Value::Int(seconds) => Ok(Some(seconds as f64)),
+            Value::UInt(seconds) => Ok(Some(seconds as f64)),
+            _ => Err(Error::invalid("it must hold seconds as numbers").in_column(column)),
+        }
+    }
+
+    fn locate_error(&self, error: Error, camera: usize) -> Error {
+        self.plan.dataset.locate_error(error, self.row, &self.plan.video_columns[camera])
+    }
+}

@@ -1,4 +1,4 @@
-//! `reelset cache`
+//! `reelset cache`: shows or clears the disk cache of remote data.
 
 use super::{Outcome, terminal};
 use crate::base::format_size;
@@ -12,15 +12,15 @@ Example:
   reelset cache clear")]
 pub(super) struct Args {
     /// What to do
-    #[arg(value_enum, default_value_t = Action::Show)]
-    action: Action,
+    #[arg(value_enum, default_value_t = CacheAction::Show)]
+    action: CacheAction,
     /// Print the folder, the size and the cap as JSON
     #[arg(long)]
     json: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-enum Action {
+enum CacheAction {
     /// Show where the cache is and how full
     Show,
     /// Remove everything in it; jobs that are running fetch again
@@ -29,7 +29,7 @@ enum Action {
 
 pub(super) fn run(args: Args) -> Outcome {
     let cache = Cache::from_environment()?;
-    if args.action == Action::Clear {
+    if args.action == CacheAction::Clear {
         let size = cache.size();
         cache.clear()?;
         terminal::message(format_args!("removed {}", format_size(size)));

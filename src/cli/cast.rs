@@ -1,11 +1,13 @@
-//! `reelset cast`
+//! `reelset cast`: copies a dataset into the stored format, and gives columns a feature type.
 
-use super::options::{Source, with_progress};
+use super::options::SourceArgs;
+use super::progress::{total_rows, with_progress};
 use super::{Outcome, terminal};
 use crate::base::parse_size;
 use crate::blob::redacted;
 use crate::feature::FeatureType;
 use crate::feature::builtin::BUILTINS;
+use crate::ops::cast;
 use crate::write::WriteOptions;
 
 #[derive(Debug, clap::Args)]
@@ -14,7 +16,7 @@ use crate::write::WriteOptions;
 )]
 pub(super) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 
     /// The folder or URL to write the dataset to
     out: String,
@@ -51,10 +53,9 @@ pub(super) fn run(args: Args) -> Outcome {
         .with_shard_size(args.shard_size)
         .with_overwrite(args.overwrite)
         .with_context(args.source.context().with_cancel(cancel));
-    let features = with_progress(&splits, |on_row| {
-        crate::ops::cast(&splits, &args.columns, &args.out, &options, on_row)
-    })?;
-    let rows: usize = splits.iter().map(|(_, dataset)| dataset.len()).sum();
+    let features =
+        with_progress(&splits, |on_row| cast(&splits, &args.columns, &args.out, &options, on_row))?;
+    let rows = total_rows(&splits);
     terminal::message(terminal::printable(format_args!(
         "Wrote {rows} rows of {features} to {}",
         redacted(&args.out)

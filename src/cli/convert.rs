@@ -1,7 +1,9 @@
-//! `reelset convert`
+//! `reelset convert`: rewrites a file of arrays in another format.
 
 use super::{Failure, Outcome, terminal};
+use crate::base::Result;
 use crate::format::{ArrayFile, Format, SaveOptions, zarr};
+use crate::ops::convert;
 use crate::storage::Context;
 
 #[derive(Debug, clap::Args)]
@@ -24,7 +26,7 @@ pub(super) struct Args {
     /// Deflate an NPZ
     #[arg(long)]
     compress: bool,
-    /// Convert only this array, and leave its name behind
+    /// Write only this array, without its name
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
     /// The output's format, whatever its name
@@ -36,31 +38,36 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let misuse = |error: crate::base::Error| Failure::Usage(error.to_string());
-    let mut codecs = zarr::Options::new().with_chunks(args.chunks);
-    if let Some(config) = &args.compressor {
-        codecs = codecs.with_compressor(config).map_err(misuse)?;
-    }
-    for config in &args.filter {
-        codecs = codecs.with_filter(config).map_err(misuse)?;
-    }
-    let options = SaveOptions::new()
-        .with_zarr(codecs)
-        .with_compress(args.compress)
-        .with_overwrite(args.overwrite);
-    let options = args.format.into_iter().fold(options, SaveOptions::with_format);
-    options.format_for(&args.out).map_err(misuse)?;
-
+    let options = save_options(&args).map_err(Failure::usage)?;
     let context = Context::new().with_cancel(terminal::cancel_on_ctrl_c());
     let report = match &args.only {
         Some(name) => {
             ArrayFile::open(&args.src, &context)?.pick(name)?.save(&args.out, &options)?
         }
-        None => crate::ops::convert(&args.src, &args.out, &options, &context)?,
+        None => convert(&args.src, &args.out, &options, &context)?,
     };
-    report
-        .notes
-        .iter()
-        .for_each(|note| terminal::message(format_args!("note: {}", terminal::printable(note))));
+    for note in &report.notes {
+        terminal::message(format_args!("note: {}", terminal::printable(note)));
+    }
     Ok(())
+}
+
+/// It reads no file, so any error is a mistake in the arguments.
+fn save_options(args: &Args) -> Result<SaveOptions> {
+    let mut zarr = zarr::Options::new().with_chunks(args.chunks.clone());
+    if let Some(config) = &args.compressor {
+        zarr = zarr.with_compressor(config)?;
+    }
+    for config in &args.filter {
+        zarr = zarr.with_filter(config)?;
+    }
+    let mut options = SaveOptions::new()
+        .with_zarr(zarr)
+        .with_compress(args.compress)
+        .with_overwrite(args.overwrite);
+    if let Some(format) = args.format {
+        options = options.with_format(format);
+    }
+    options.format_for(&args.out)?;
+    Ok(options)
 }

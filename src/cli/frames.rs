@@ -1,23 +1,27 @@
-//! `reelset frames`
+//! `reelset frames`: writes some frames of one video to a file.
+//!
+//! The source is either the video itself, or a dataset in which a row and a column choose it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::ArgGroup;
 use ndarray::Array4;
 
-use super::options::Source;
+use super::options::SourceArgs;
 use super::{Failure, Outcome};
 use crate::base::{Error, Result};
+use crate::blob::{Blob, redacted};
 use crate::feature::{Feature, Video};
 use crate::media::Size;
-use crate::video::{VideoOptions, VideoReader, spread};
+use crate::ops::{FramesFormat, write_frames};
+use crate::video::{OutputSpec, PixelFormat, VideoOptions, VideoReader, spread};
 
 #[derive(Debug, clap::Args)]
 #[command(group(ArgGroup::new("which").required(true)))]
 #[command(after_help = "Example:\n  reelset frames dataset --row 2 --uniform 8 -o sheet.png")]
 pub(super) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 
     /// The row
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -56,75 +60,96 @@ pub(super) struct Args {
     output: PathBuf,
 }
 
-pub(super) fn run(args: Args) -> Outcome {
-    let ending = args.output.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    if !["npy", "png", "mp4"].contains(&ending.as_str()) {
-        return Err(Failure::Usage(format!(
-            "{} must end in .npy, .png or .mp4",
-            args.output.display()
-        )));
-    }
-    if args
-        .output
-        .canonicalize()
-        .is_ok_and(|out| std::fs::canonicalize(&args.source.src).is_ok_and(|src| src == out))
-    {
-        return Err(Failure::Usage("the output would replace the source".into()));
-    }
-    let mut options = VideoOptions::new().with_threads(0);
-    options = args.size.into_iter().fold(options, VideoOptions::with_size);
-    let read = |open: &dyn Fn() -> Result<VideoReader>| {
-        let mut reader = open()?;
-        let frames = select(&args, &mut reader)?;
-        Ok((frames, if ending == "mp4" { reader.metadata()?.frame_rate } else { 0.0 }))
-    };
-    let (frames, frame_rate) = match args.source.lone_file()? {
-        Some(file) if args.row == 0 => {
-            let options = args.stream.into_iter().fold(options, VideoOptions::with_stream);
-            read(&|| VideoReader::from_blob(file.clone(), &options))?
-        }
-        Some(_) => {
-            return Err(Error::out_of_range("a single video has only row 0")
-                .in_file(crate::blob::redacted(&args.source.src))
-                .into());
-        }
-        None => {
-            let dataset = args.source.open()?;
-            let column =
-                args.column.clone().map_or_else(|| dataset.only_column(Video::NAME), Ok)?;
-            let stream = args.stream.or(dataset.stream_of(&column));
-            let options = stream.into_iter().fold(options, VideoOptions::with_stream);
-            let file = dataset.blob(args.row, &column, args.item)?;
-            let open = || {
-                VideoReader::from_blob(
-                    file.clone().ok_or_else(|| Error::not_found("the cell is null"))?,
-                    &options,
-                )
-            };
-            read(&open).map_err(|error| dataset.locate_error(error, args.row, &column))?
-        }
-    };
-    Ok(crate::ops::write_frames(&args.output, &ending, frames, frame_rate)
-        .map_err(|error| error.in_file(args.output.display()))?)
+struct DecodedFrames {
+    pixels: Array4<u8>,
+    /// It is 0 unless the output is a video.
+    frame_rate: f64,
 }
 
-fn select(args: &Args, reader: &mut VideoReader) -> Result<Array4<u8>> {
+pub(super) fn run(args: Args) -> Outcome {
+    let output = args.output.display();
+    let Some(format) = FramesFormat::from_path(&args.output) else {
+        return Err(Failure::Usage(format!("{output} must end in .npy, .png or .mp4")));
+    };
+    if is_same_file(&args.output, Path::new(&args.source.src)) {
+        return Err(Failure::Usage("the output would replace the source".into()));
+    }
+    let frames = match args.source.lone_file()? {
+        Some(file) if args.row == 0 => read_video(&args, format, file, args.stream)?,
+        Some(_) => {
+            let error = Error::out_of_range("a single video has only row 0");
+            return Err(error.in_file(redacted(&args.source.src)).into());
+        }
+        None => read_from_dataset(&args, format)?,
+    };
+    write_frames(&args.output, format, frames.pixels, frames.frame_rate)
+        .map_err(|error| error.in_file(output))?;
+    Ok(())
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    match (one.canonicalize(), other.canonicalize()) {
+        (Ok(one), Ok(other)) => one == other,
+        _ => false,
+    }
+}
+
+fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames> {
+    let dataset = args.source.open()?;
+    let column = match &args.column {
+        Some(column) => column.clone(),
+        None => dataset.only_column(Video::NAME)?,
+    };
+    let frames = match dataset.blob(args.row, &column, args.item)? {
+        Some(file) => read_video(args, format, file, args.stream.or(dataset.stream_of(&column))),
+        None => Err(Error::not_found("the cell is null")),
+    };
+    frames.map_err(|error| dataset.locate_error(error, args.row, &column))
+}
+
+fn read_video(
+    args: &Args,
+    format: FramesFormat,
+    file: Blob,
+    stream: Option<usize>,
+) -> Result<DecodedFrames> {
+    // 0 threads means one for each core.
+    let mut options = VideoOptions::new().with_threads(0);
+    if let Some(size) = args.size {
+        options = options.with_size(size);
+    }
+    if let Some(stream) = stream {
+        options = options.with_stream(stream);
+    }
+    let mut reader = VideoReader::from_blob(file, &options)?;
+    let pixels = decode_chosen_frames(args, &mut reader)?;
+    // The metadata costs a decoded picture, and only a video needs it.
+    let frame_rate = if format == FramesFormat::Mp4 { reader.metadata()?.frame_rate } else { 0.0 };
+    Ok(DecodedFrames { pixels, frame_rate })
+}
+
+fn decode_chosen_frames(args: &Args, reader: &mut VideoReader) -> Result<Array4<u8>> {
     if !args.seconds.is_empty() {
         return reader.get_at_seconds(&args.seconds, None);
     }
     let len = reader.len()?;
+    let mut frames = Vec::new();
     if let Some(count) = args.uniform {
-        let size = args.size.map_or_else(|| reader.source_size(), Ok)?;
-        reader.batch_bytes(
-            &crate::video::OutputSpec::whole(size, Default::default()),
-            count as usize,
-        )?;
-        return reader.get_batch(&spread(len, count as usize).collect::<Vec<_>>());
+        let size = match args.size {
+            Some(size) => size,
+            None => reader.source_size()?,
+        };
+        // A count past the limits is refused before its indices take any memory.
+        reader.batch_bytes(&OutputSpec::whole(size, PixelFormat::default()), count as usize)?;
+        frames.extend(spread(len, count as usize));
+    } else {
+        for &index in &args.indices {
+            let origin = if index < 0 { len } else { 0 };
+            let Some(frame) = origin.checked_add_signed(index as isize) else {
+                return Err(reader.out_of_range(index, len));
+            };
+            frames.push(frame);
+        }
     }
-    let number = |index: &i64| {
-        let from = if *index < 0 { len } else { 0 };
-        from.checked_add_signed(*index as isize).ok_or_else(|| reader.out_of_range(index, len))
-    };
-    let frames = args.indices.iter().map(number).collect::<Result<Vec<_>>>()?;
     reader.get_batch(&frames)
 }

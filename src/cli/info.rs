@@ -1,18 +1,22 @@
-//! `reelset info`
+//! `reelset info`: describes a dataset, a video or a file of arrays.
+//!
+//! It first works out which of these the source is. A Zarr folder, or a file in one of the array
+//! formats, holds arrays. Any other single file is a video, unless it is an archive or a table. All
+//! else is a dataset.
 
 use serde_json::{Map, Value as Json, json};
 
-use super::options::Source;
+use super::options::{SourceArgs, is_archive};
+use super::progress::total_rows;
 use super::{Outcome, terminal};
-use crate::archive::looks_like_archive;
-use crate::base::{Cancel, Result, format_size};
+use crate::base::{Cancel, Error, Result, format_size};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
 use crate::format::{ArrayFile, Format, zarr};
 use crate::storage::{Context, Found};
-use crate::video::{self, VideoOptions, VideoReader};
+use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
 
 const MAX_CLASSES_SHOWN: usize = 8;
 /// How far to look for a cell that is not null.
@@ -22,7 +26,7 @@ const ROWS_TRIED: usize = 20;
 #[command(after_help = "Example:\n  reelset info hf://datasets/acme/kitchen --json")]
 pub(super) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
 
     /// Print JSON
     #[arg(long)]
@@ -33,134 +37,154 @@ pub(super) fn run(args: Args) -> Outcome {
     let context = args.source.context();
     match args.source.find()? {
         Some(Found::Folder(folder)) if zarr::is_store(&folder)? => {
-            arrays(&ArrayFile::from_folder(&folder, &context)?, args.json)
+            show_arrays(&ArrayFile::from_folder(&folder, &context)?, &args)
         }
-        Some(Found::File { blob, name, .. }) => file(blob, &name, &context, &args),
-        _ => dataset(&args),
+        Some(Found::File { blob, name, .. }) => show_file(blob, &name, &context, &args),
+        _ => show_dataset(&args),
     }
 }
 
-fn file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
-    if Format::from_path(name).is_some() || Format::detect(&blob, &args.source.context())?.is_some()
-    {
-        let shown = ArrayFile::from_blob(blob.clone(), context)
-            .map_err(Into::into)
-            .and_then(|file| arrays(&file, args.json));
-        // A zip or a tar may hold videos instead.
-        return match shown {
-            Err(_)
-                if looks_like_archive(&blob.head(512)?)
-                    && args.source.open_splits(Cancel::new()).is_ok() =>
-            {
-                dataset(args)
-            }
-            shown => shown,
+fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
+    let may_hold_arrays =
+        Format::from_path(name).is_some() || Format::detect(&blob, context)?.is_some();
+    if !may_hold_arrays {
+        return if is_archive(&blob)? {
+            show_dataset(args)
+        } else {
+            show_video(blob, context, args)
         };
     }
-    if looks_like_archive(&blob.head(512)?) {
-        dataset(args)
-    } else {
-        video(blob, context, args.json)
+    let outcome = match ArrayFile::from_blob(blob.clone(), context) {
+        Ok(file) => show_arrays(&file, args),
+        Err(error) => Err(error.into()),
+    };
+    // A zip or a tar may hold videos instead.
+    if outcome.is_err() && is_archive(&blob)? && args.source.open_splits(Cancel::new()).is_ok() {
+        return show_dataset(args);
     }
+    outcome
 }
 
-fn arrays(file: &ArrayFile, as_json: bool) -> Outcome {
+fn show_arrays(file: &ArrayFile, args: &Args) -> Outcome {
     let description = file.describe()?;
-    if as_json {
+    if args.json {
         return terminal::print_json(format_args!("{:#}", json!(description)));
     }
-    description.to_string().lines().try_for_each(|line| terminal::print(terminal::printable(line)))
+    for line in description.to_string().lines() {
+        terminal::print(terminal::printable(line))?;
+    }
+    Ok(())
 }
 
-fn video(blob: Blob, context: &Context, as_json: bool) -> Outcome {
-    let (frames, size) = (video::check(&blob, context)?.frames, blob.len());
-    let about = VideoReader::from_blob(blob, &VideoOptions::new())?.metadata()?;
-    if as_json {
-        let mut all = json!(about);
-        (all["frames"], all["size"]) = (frames.into(), size.into());
-        return terminal::print_json(format_args!("{all:#}"));
+fn show_video(blob: Blob, context: &Context, args: &Args) -> Outcome {
+    let frames = video::check(&blob, context)?.frames;
+    let size = blob.len();
+    let metadata = VideoReader::from_blob(blob, &VideoOptions::new())?.metadata()?;
+    if args.json {
+        let mut json = json!(metadata);
+        json["frames"] = frames.into();
+        json["size"] = size.into();
+        return terminal::print_json(format_args!("{json:#}"));
     }
-    let turn =
-        if about.rotation == 0 { String::new() } else { format!(", turned {}°", about.rotation) };
-    let facts = [
-        ("container", format!("{}, {}", about.container, format_size(size))),
-        ("picture", format!("{}x{}, {}{turn}", about.width, about.height, about.pixel_format)),
-        (
-            "frames",
-            format!("{frames} in {:.3} s, {:.3} a second", about.duration, about.frame_rate),
-        ),
+    terminal::print_table(&video_table(&metadata, frames, size))
+}
+
+fn video_table(video: &VideoMetadata, frames: usize, size: u64) -> Vec<Vec<String>> {
+    let mut picture = format!("{}x{}, {}", video.width, video.height, video.pixel_format);
+    if video.rotation != 0 {
+        picture += &format!(", turned {}°", video.rotation);
+    }
+    let timing = format!("{frames} in {:.3} s, {:.3} a second", video.duration, video.frame_rate);
+    let mut table = vec![
+        vec!["container".to_owned(), format!("{}, {}", video.container, format_size(size))],
+        vec!["picture".to_owned(), picture],
+        vec!["frames".to_owned(), timing],
     ];
-    let streams = about.streams.iter().map(|stream| {
-        let size =
-            stream.width.zip(stream.height).map(|(width, height)| format!(", {width}x{height}"));
-        let chosen = if stream.index == about.stream { " (read by default)" } else { "" };
-        let words =
-            format!("{}, {}{}{chosen}", stream.kind, stream.codec, size.unwrap_or_default());
-        vec![format!("stream {}", stream.index), words]
-    });
-    terminal::print_table(
-        &facts
-            .map(|(name, fact)| vec![name.to_owned(), fact])
-            .into_iter()
-            .chain(streams)
-            .collect::<Vec<_>>(),
+    for stream in &video.streams {
+        let mut text = format!("{}, {}", stream.kind, stream.codec);
+        if let (Some(width), Some(height)) = (stream.width, stream.height) {
+            text += &format!(", {width}x{height}");
+        }
+        if stream.index == video.stream {
+            text += " (read by default)";
+        }
+        table.push(vec![format!("stream {}", stream.index), text]);
+    }
+    table
+}
+
+fn show_dataset(args: &Args) -> Outcome {
+    let splits = args.source.open_splits(Cancel::new())?;
+    // The columns are described from one split, which should have a row to look at.
+    let with_rows = splits.iter().find(|(_, split)| !split.is_empty());
+    let Some((_, example)) = with_rows.or(splits.first()) else {
+        return Err(Error::not_found("the dataset has no splits").into());
+    };
+    if args.json {
+        return terminal::print_json(format_args!("{:#}", dataset_json(&splits, example)?));
+    }
+    terminal::print_table(&splits_table(&splits)?)?;
+    terminal::print("")?;
+    terminal::print_table(&columns_table(example))
+}
+
+fn dataset_json(splits: &[(String, Dataset)], example: &Dataset) -> Result<Json> {
+    let mut by_name = Map::new();
+    for (name, split) in splits {
+        let (shards, size) = split.storage()?.unzip();
+        by_name.insert(name.clone(), json!({"rows": split.len(), "shards": shards, "size": size}));
+    }
+    let mut columns = Vec::new();
+    for (name, feature) in example.features().iter() {
+        let mut column = json!({"name": name, "type": feature.to_string()});
+        if let Some(description) = first_arrays(example, name, feature) {
+            column["arrays"] = json!(description.arrays);
+        }
+        columns.push(column);
+    }
+    let features = example.features().to_json();
+    Ok(
+        json!({"rows": total_rows(splits), "splits": by_name, "columns": columns, "features": features}),
     )
 }
 
-fn dataset(args: &Args) -> Outcome {
-    let splits = args.source.open_splits(Cancel::new())?;
-    let (mut listed, mut table) =
-        (Map::new(), vec![["split", "rows", "shards", "size"].map(str::to_owned).to_vec()]);
-    for (name, split) in &splits {
-        let (shards, size) = split.storage()?.unzip();
-        listed.insert(name.clone(), json!({"rows": split.len(), "shards": shards, "size": size}));
-        let storage = [shards.map(|count| count.to_string()), size.map(format_size)];
-        table.push(
-            [name.clone(), split.len().to_string()]
-                .into_iter()
-                .chain(storage.map(|text| text.unwrap_or("-".into())))
-                .collect(),
-        );
+fn splits_table(splits: &[(String, Dataset)]) -> Result<Vec<Vec<String>>> {
+    let mut table = vec![["split", "rows", "shards", "size"].map(str::to_owned).to_vec()];
+    for (name, split) in splits {
+        let (shards, size) = match split.storage()? {
+            Some((shards, size)) => (shards.to_string(), format_size(size)),
+            None => ("-".to_owned(), "-".to_owned()),
+        };
+        table.push(vec![name.clone(), split.len().to_string(), shards, size]);
     }
-    let Some((_, first)) = splits.iter().find(|(_, split)| !split.is_empty()).or(splits.first())
-    else {
-        return Err(crate::base::Error::not_found("the dataset has no splits").into());
-    };
-    let columns = first
-        .features()
-        .iter()
-        .map(|(name, feature)| (name, feature, first_arrays(first, name, feature)));
-    if args.json {
-        let columns = columns.map(|(name, feature, arrays)| {
-            let mut column = json!({"name": name, "type": feature.to_string()});
-            arrays.into_iter().for_each(|description| column["arrays"] = json!(description.arrays));
-            column
-        });
-        let rows: usize = splits.iter().map(|(_, split)| split.len()).sum();
-        let (columns, features): (Json, _) = (columns.collect(), first.features().to_json());
-        return terminal::print_json(format_args!(
-            "{:#}",
-            json!({"rows": rows, "splits": listed, "columns": columns, "features": features})
-        ));
-    }
-    terminal::print_table(&table)?;
-    terminal::print("")?;
+    Ok(table)
+}
+
+fn columns_table(dataset: &Dataset) -> Vec<Vec<String>> {
     let mut table = vec![vec!["column".to_owned(), "type".to_owned()]];
-    for (name, feature, arrays) in columns {
+    for (name, feature) in dataset.features().iter() {
         table.push(vec![name.to_owned(), feature.to_string(), class_names(feature)]);
-        let arrays = arrays.into_iter().flat_map(|description| description.arrays);
-        table.extend(arrays.map(|array| vec![format!("  {}", array.name), array.info.to_string()]));
+        if let Some(description) = first_arrays(dataset, name, feature) {
+            for array in description.arrays {
+                table.push(vec![format!("  {}", array.name), array.info.to_string()]);
+            }
+        }
     }
-    terminal::print_table(&table)
+    table
 }
 
 fn class_names(feature: &FeatureType) -> String {
     let FeatureType::ClassLabel(label) = feature else { return String::new() };
-    let more = (label.names().len() > MAX_CLASSES_SHOWN).then_some("...");
-    label.names().take(MAX_CLASSES_SHOWN).chain(more).collect::<Vec<_>>().join(", ")
+    let mut names: Vec<_> = label.names().take(MAX_CLASSES_SHOWN).collect();
+    if label.names().len() > MAX_CLASSES_SHOWN {
+        names.push("...");
+    }
+    names.join(", ")
 }
 
-/// What the first cell of an `Array` or `Parameters` column holds. `verify` reports a bad one.
+/// What the first cell of an `Array` or `Parameters` column holds.
+///
+/// A cell that cannot be read gives `None`, since it is for `verify` to report that.
 fn first_arrays(dataset: &Dataset, column: &str, feature: &FeatureType) -> Option<Description> {
     if let FeatureType::List(list) = feature {
         return first_arrays(dataset, column, list.item());
@@ -168,13 +192,13 @@ fn first_arrays(dataset: &Dataset, column: &str, feature: &FeatureType) -> Optio
     if !builtin::ARRAY.describes(feature) && !builtin::PARAMETERS.describes(feature) {
         return None;
     }
-    let describe = |row| -> Result<Option<Description>> {
-        let (value, context) = (dataset.value(row, column)?, dataset.context_at(row));
-        value
-            .cells()
-            .first()
-            .map(|cell| ArrayFile::from_blob(cell.open(context)?, context)?.describe())
-            .transpose()
-    };
-    (0..dataset.len().min(ROWS_TRIED)).find_map(|row| describe(row).transpose())?.ok()
+    for row in 0..dataset.len().min(ROWS_TRIED) {
+        let value = dataset.value(row, column).ok()?;
+        if let Some(cell) = value.cells().first() {
+            let context = dataset.context_at(row);
+            let file = ArrayFile::from_blob(cell.open(context).ok()?, context).ok()?;
+            return file.describe().ok();
+        }
+    }
+    None
 }

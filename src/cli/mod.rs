@@ -1,4 +1,10 @@
 //! The command line: each command parses its arguments, calls the library and prints.
+//!
+//! A command is one file, with its `Args` for clap and a `run` function. The doc comments on the
+//! arguments are the help text. Arguments that several commands share are in [`options`]. All output
+//! goes through [`terminal`], results to stdout and remarks to stderr, and [`progress`] draws the
+//! bars. A command that fails returns a [`Failure`], which [`run`] turns into a message and an exit
+//! status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C.
 
 #[cfg(feature = "video")]
 mod bench;
@@ -15,6 +21,7 @@ mod info;
 mod options;
 #[cfg(feature = "video")]
 mod preview;
+mod progress;
 mod terminal;
 mod verify;
 
@@ -82,6 +89,13 @@ enum Failure {
     ClosedPipe,
 }
 
+impl Failure {
+    /// An error of the library for which the arguments are to blame.
+    fn usage(error: Error) -> Self {
+        Self::Usage(error.to_string())
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         Self::Error(error)
@@ -99,7 +113,10 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return help_or_mistake.exit_code() as u8;
         }
     };
-    let outcome = catch_bug(|| Ok(dispatch(cli))).unwrap_or_else(|bug| Err(bug.into()));
+    let outcome = match catch_bug(|| Ok(dispatch(cli))) {
+        Ok(outcome) => outcome,
+        Err(bug) => Err(Failure::Error(bug)),
+    };
     match outcome {
         Ok(()) | Err(Failure::ClosedPipe) => 0,
         Err(Failure::Error(error)) => {
@@ -114,9 +131,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn dispatch(cli: Cli) -> Outcome {
-    let misuse = |error: Error| Failure::Usage(error.to_string());
-    Limits::check_variables().map_err(misuse)?;
-    print_logs(cli.verbose).map_err(misuse)?;
+    Limits::check_variables().map_err(Failure::usage)?;
+    print_logs(cli.verbose).map_err(Failure::usage)?;
     match cli.command {
         Command::Build(args) => build::run(args),
         Command::Info(args) => info::run(args),

@@ -1,6 +1,4 @@
-//! Arguments that several commands share.
-
-use indicatif::{ProgressBar, ProgressStyle};
+//! The arguments that several commands share, and opening the source that they name.
 
 use crate::archive::looks_like_archive;
 use crate::base::{Cancel, Result};
@@ -11,24 +9,24 @@ use crate::storage::{Context, Found};
 
 /// The dataset that a command reads.
 #[derive(Debug, clap::Args)]
-pub(super) struct Source {
+pub(super) struct SourceArgs {
     /// A folder, a file, a glob or a URL
     pub(super) src: String,
 
     /// The split [default: train or the only one; all of them, for a command that takes several]
     #[arg(long, value_name = "SPLIT")]
-    pub(super) split: Option<String>,
+    split: Option<String>,
 
     /// The config, for a dataset whose card has several
     #[arg(long, value_name = "CONFIG")]
-    pub(super) name: Option<String>,
+    name: Option<String>,
 
     /// A branch, tag or commit of a Hub repo
     #[arg(long, value_name = "REV")]
-    pub(super) revision: Option<String>,
+    revision: Option<String>,
 
     #[command(flatten)]
-    pub(super) access: Access,
+    access: Access,
 }
 
 /// What a command may reach besides its source.
@@ -41,23 +39,34 @@ pub(super) struct Access {
 
 impl Access {
     pub(super) fn context(&self) -> Context {
-        self.allow.iter().fold(Context::new(), Context::allow)
+        let mut context = Context::new();
+        for prefix in &self.allow {
+            context = context.allow(prefix);
+        }
+        context
     }
 }
 
-impl Source {
+impl SourceArgs {
     pub(super) fn context(&self) -> Context {
         self.access.context()
     }
 
-    pub(super) fn options(&self, cancel: Cancel) -> OpenOptions {
-        let options = OpenOptions::new().with_context(self.context().with_cancel(cancel));
-        let options = self.split.iter().fold(options, OpenOptions::with_split);
-        let options = self.name.iter().fold(options, OpenOptions::with_name);
-        self.revision.iter().fold(options, OpenOptions::with_revision)
+    pub(super) fn open_options(&self, cancel: Cancel) -> OpenOptions {
+        let mut options = OpenOptions::new().with_context(self.context().with_cancel(cancel));
+        if let Some(split) = &self.split {
+            options = options.with_split(split);
+        }
+        if let Some(name) = &self.name {
+            options = options.with_name(name);
+        }
+        if let Some(revision) = &self.revision {
+            options = options.with_revision(revision);
+        }
+        options
     }
 
-    /// What lies at the source, unless it is a glob or a file of rows.
+    /// What lies at the source, unless it is a glob or a table, which only open as datasets.
     pub(super) fn find(&self) -> Result<Option<Found>> {
         if is_glob(&self.src) {
             return Ok(None);
@@ -70,37 +79,22 @@ impl Source {
 
     /// The source, if it is one file that is neither a table nor an archive.
     pub(super) fn lone_file(&self) -> Result<Option<Blob>> {
-        match self.find()? {
-            Some(Found::File { blob, name, .. })
-                if is_video_name(&name) || !looks_like_archive(&blob.head(512)?) =>
-            {
-                Ok(Some(blob))
-            }
-            _ => Ok(None),
-        }
+        let Some(Found::File { blob, name, .. }) = self.find()? else { return Ok(None) };
+        if is_video_name(&name) || !is_archive(&blob)? { Ok(Some(blob)) } else { Ok(None) }
     }
 
     /// The chosen split, or the default one.
     pub(super) fn open(&self) -> Result<Dataset> {
-        Dataset::open_with(&self.src, &self.options(Cancel::new()))
+        Dataset::open_with(&self.src, &self.open_options(Cancel::new()))
     }
 
     /// The chosen split, or all of them.
     pub(super) fn open_splits(&self, cancel: Cancel) -> Result<Vec<(String, Dataset)>> {
-        Dataset::open_splits(&self.src, &self.options(cancel))
+        Dataset::open_splits(&self.src, &self.open_options(cancel))
     }
 }
 
-/// Shows on a terminal how many rows of these splits `work` has reported.
-pub(super) fn with_progress<T>(
-    splits: &[(String, Dataset)],
-    work: impl FnOnce(&dyn Fn()) -> T,
-) -> T {
-    let rows = splits.iter().map(|(_, split)| split.len() as u64).sum();
-    let style = ProgressStyle::with_template("{bar:30} {human_pos}/{human_len} rows, {eta} left");
-    let bar =
-        ProgressBar::new(rows).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let outcome = work(&|| bar.inc(1));
-    bar.finish_and_clear();
-    outcome
+/// Whether a file begins as a zip or a tar does.
+pub(super) fn is_archive(file: &Blob) -> Result<bool> {
+    Ok(looks_like_archive(&file.head(512)?))
 }

@@ -1,18 +1,18 @@
-//! `reelset preview`
+//! `reelset preview`: draws a dataset or a video as a contact sheet or a web page.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::options::Source;
+use super::options::SourceArgs;
 use super::{Failure, Outcome, terminal};
 use crate::base::Cancel;
-use crate::ops::{Preview, PreviewOptions};
+use crate::ops::{Preview, PreviewFormat, PreviewOptions};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset preview kitchen -n 50 --spread -o kitchen.html")]
 pub(super) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// A contact sheet (.png), or a web page (.html) with the other columns too
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -31,15 +31,20 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    Preview::check_name(&args.output).map_err(|error| Failure::Usage(error.to_string()))?;
-    let options = PreviewOptions {
-        rows: args.rows.map(usize::from),
-        frames: args.frames.map(usize::from),
-        height: args.height,
-        ..PreviewOptions::new().with_spread(args.spread)
-    };
+    // A wrong name is refused before any time is spent on decoding.
+    PreviewFormat::from_path(&args.output).map_err(Failure::usage)?;
+    let mut options = PreviewOptions::new().with_spread(args.spread);
+    if let Some(rows) = args.rows {
+        options = options.with_rows(rows.get());
+    }
+    if let Some(frames) = args.frames {
+        options = options.with_frames(frames.get());
+    }
+    if let Some(height) = args.height {
+        options = options.with_height(height);
+    }
     let source = &args.source;
-    let preview = Preview::open(&source.src, &source.options(Cancel::new()), &options)?;
+    let preview = Preview::open(&source.src, &source.open_options(Cancel::new()), &options)?;
     for error in preview.errors() {
         terminal::message(format_args!("warning: {}", terminal::printable(error)));
     }

@@ -1,18 +1,19 @@
-//! `reelset verify`
+//! `reelset verify`: decodes every cell of every split, lists the bad ones, and fails if any is.
 
-use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
-use super::options::Source;
+use super::options::SourceArgs;
+use super::progress::{row_bar, total_rows};
 use super::{Outcome, terminal};
-use crate::base::{Cancel, Error};
+use crate::base::{Cancel, Error, Result};
+use crate::dataset::Dataset;
 use crate::ops::{VerifyOptions, verify};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset verify kitchen --split train")]
 pub(super) struct Args {
     #[command(flatten)]
-    source: Source,
+    source: SourceArgs,
     /// Print one JSON object, with the bad cells under "bad"
     #[arg(long)]
     json: bool,
@@ -21,51 +22,81 @@ pub(super) struct Args {
     threads: Option<usize>,
 }
 
+/// The reports of all splits together.
+struct Findings<'a> {
+    rows: usize,
+    cells: usize,
+    undecoded: usize,
+    bad: Vec<BadValue<'a>>,
+}
+
+struct BadValue<'a> {
+    split: &'a str,
+    error: Error,
+}
+
 pub(super) fn run(args: Args) -> Outcome {
     let splits = args.source.open_splits(Cancel::new())?;
-    let rows: usize = splits.iter().map(|(_, dataset)| dataset.len()).sum();
-    let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} rows, {eta} left");
-    let bar = ProgressBar::new(rows as u64).with_finish(indicatif::ProgressFinish::AndClear);
-    bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    let progress = bar.clone();
-    let mut options = VerifyOptions::new().with_progress(move |_| progress.inc(1));
-    if let Some(threads) = args.threads {
-        options = options.with_threads(threads);
-    }
+    let findings = verify_splits(&splits, args.threads)?;
+    let printed = if args.json { print_as_json(&findings) } else { print_as_text(&findings) };
 
-    let (mut cells, mut undecoded, mut bad) = (0, 0, Vec::new());
-    for (split, dataset) in &splits {
-        let report = verify(dataset, &options)?;
-        cells += report.cells;
-        undecoded += report.undecoded;
-        bad.extend(report.bad.into_iter().map(|error| (split, error)));
-    }
-    bar.finish_and_clear();
-
-    let printed = if args.json {
-        let listed = bad.iter().map(|(split, error)| {
-            json!({"split": split, "row": error.row(), "column": error.column(),
-                   "file": error.file(), "error": error.reason()})
-        });
-        let bad: Vec<_> = listed.collect();
-        terminal::print_json(
-            json!({"rows": rows, "cells": cells, "undecoded": undecoded, "bad": bad}),
-        )
-    } else if bad.is_empty() {
-        let only_read = format!(" ({undecoded} only read, for lack of a decoder)");
-        let note = if undecoded > 0 { &only_read } else { "" };
-        let (rows, files) = (terminal::count(rows, "row"), terminal::count(cells, "file"));
-        terminal::print(format_args!("ok: {rows}, {files}{note}"))
-    } else {
-        let line =
-            |(split, error): &(_, Error)| terminal::printable(format_args!("{split}: {error}"));
-        bad.iter().map(line).try_for_each(terminal::print)
-    };
-    // The verdict stands even if nobody read the list to its end.
-    bad.dedup_by_key(|(split, error)| (*split, error.row()));
+    // Bad rows fail the command even if nobody read the list to its end.
+    let Findings { rows, mut bad, .. } = findings;
+    bad.dedup_by_key(|value| (value.split, value.error.row()));
     match bad.len() {
         0 => printed,
         1 => Err(Error::corrupt(format!("1 of {rows} rows is bad")).into()),
         count => Err(Error::corrupt(format!("{count} of {rows} rows are bad")).into()),
     }
+}
+
+fn verify_splits(splits: &[(String, Dataset)], threads: Option<usize>) -> Result<Findings<'_>> {
+    let rows = total_rows(splits);
+    let bar = row_bar(rows, "{wide_bar}");
+    let progress = bar.clone();
+    let mut options = VerifyOptions::new().with_progress(move |_| progress.inc(1));
+    if let Some(threads) = threads {
+        options = options.with_threads(threads);
+    }
+
+    let mut findings = Findings { rows, cells: 0, undecoded: 0, bad: Vec::new() };
+    for (split, dataset) in splits {
+        let report = verify(dataset, &options)?;
+        findings.cells += report.cells;
+        findings.undecoded += report.undecoded;
+        findings.bad.extend(report.bad.into_iter().map(|error| BadValue { split, error }));
+    }
+    bar.finish_and_clear();
+    Ok(findings)
+}
+
+fn print_as_json(findings: &Findings) -> Outcome {
+    let mut bad = Vec::new();
+    for BadValue { split, error } in &findings.bad {
+        bad.push(json!({
+            "split": split,
+            "row": error.row(),
+            "column": error.column(),
+            "file": error.file(),
+            "error": error.reason(),
+        }));
+    }
+    let Findings { rows, cells, undecoded, .. } = findings;
+    terminal::print_json(json!({"rows": rows, "cells": cells, "undecoded": undecoded, "bad": bad}))
+}
+
+fn print_as_text(findings: &Findings) -> Outcome {
+    if findings.bad.is_empty() {
+        let rows = terminal::count(findings.rows, "row");
+        let files = terminal::count(findings.cells, "file");
+        let mut line = format!("ok: {rows}, {files}");
+        if findings.undecoded > 0 {
+            line += &format!(" ({} only read, for lack of a decoder)", findings.undecoded);
+        }
+        return terminal::print(line);
+    }
+    for BadValue { split, error } in &findings.bad {
+        terminal::print(terminal::printable(format_args!("{split}: {error}")))?;
+    }
+    Ok(())
 }

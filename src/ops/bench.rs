@@ -1,4 +1,7 @@
 //! How fast a dataset loads, and what holds it back.
+//!
+//! The job runs a real loader and drops its batches. The decoder threads time themselves, and the
+//! share of their time in which they wait for data tells whether fetching or decoding is the limit.
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +14,7 @@ use crate::loader::{ClipLoader, LoaderOptions};
 /// Decoders that wait for data more than this share of their time are held back by fetching.
 const STARVED_SHARE: f64 = 0.2;
 
+/// The result of [`bench`]. `reelset bench --json` prints it with these field names.
 #[derive(Debug, Serialize)]
 pub(crate) struct Throughput {
     pub(crate) clips: usize,
@@ -19,26 +23,35 @@ pub(crate) struct Throughput {
     pub(crate) first_batch_seconds: f64,
     /// The share of the decoding threads' time in which they had nothing to decode.
     pub(crate) waiting_share: f64,
-    /// `decoding` or `fetching`.
-    pub(crate) limit: &'static str,
+    pub(crate) limit: Bottleneck,
     pub(crate) skipped_rows: usize,
 }
 
-/// Loads one epoch, or as much of it as fits in `most`. A second would measure the caches.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Bottleneck {
+    Decoding,
+    Fetching,
+}
+
+/// Loads one epoch, or as much of it as fits in the time. A second epoch would measure the caches.
 pub(crate) fn bench(
     dataset: &Dataset,
     options: &LoaderOptions,
-    most: Duration,
+    time_limit: Duration,
 ) -> Result<Throughput> {
     let loader = ClipLoader::new(dataset, options)?;
     let began = Instant::now();
     let mut batches = loader.iter();
-    let (mut clips, mut first_batch, mut timings) = (0, None, batches.timings());
+    let mut clips = 0;
+    let mut first_batch = None;
+    let mut timings = batches.timings();
     while let Some(batch) = batches.next() {
         clips += batch?.rows().len();
+        // They are gone once the pass has ended.
         timings = batches.timings();
         first_batch.get_or_insert(began.elapsed());
-        if began.elapsed() >= most {
+        if began.elapsed() >= time_limit {
             break;
         }
     }
@@ -51,7 +64,11 @@ pub(crate) fn bench(
         clips_per_second: clips as f64 / seconds,
         first_batch_seconds: first_batch.as_secs_f64(),
         waiting_share,
-        limit: if waiting_share > STARVED_SHARE { "fetching" } else { "decoding" },
+        limit: if waiting_share > STARVED_SHARE {
+            Bottleneck::Fetching
+        } else {
+            Bottleneck::Decoding
+        },
         skipped_rows: loader.skipped().len(),
     })
 }

@@ -1,20 +1,12 @@
 //! Copying a dataset into the stored format, with columns of other types.
+//!
+//! This job only works out the new features, from those of the first split. The writer then casts
+//! each row to them as it copies it.
 
 use crate::base::{Error, Result};
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, Features, storage};
 use crate::write::{DatasetWriter, WriteOptions};
-
-/// `target` for the column's items if they are each a file, as in a list of paths, else for the
-/// whole of it, as for nested lists of pixels.
-fn fitted(from: &FeatureType, target: &FeatureType) -> FeatureType {
-    let (mut item, mut listed) = (from, target.clone());
-    while let FeatureType::List(list) = item {
-        (item, listed) = (list.item(), FeatureType::list(listed));
-    }
-    let is_file = storage::casts_from(&item.data_type());
-    if is_file { listed } else { target.clone() }
-}
 
 /// Writes every split to `out`, with each of `columns` cast to its feature.
 pub(crate) fn cast(
@@ -27,10 +19,11 @@ pub(crate) fn cast(
     let (_, first) = splits.first().ok_or_else(|| Error::not_found("the dataset has no splits"))?;
     let mut features = first.features().clone();
     for (name, target) in columns {
-        let from = first.features().find(name)?.1;
+        let (_, from) = first.features().find(name)?;
         // A column that is of this kind already keeps its options.
         if from.as_file().map(|file| file.name()) != target.as_file().map(|file| file.name()) {
-            let feature = fitted(from, target);
+            let feature = feature_after_cast(from, target);
+            // This refuses a cast that cannot work before anything is written.
             first.cast_column(name, feature.clone())?;
             features.insert(name, feature);
         }
@@ -42,5 +35,20 @@ pub(crate) fn cast(
             Ok(())
         })?;
     }
-    writer.finish().map(|()| features)
+    writer.finish()?;
+    Ok(features)
+}
+
+/// The feature of a column that is cast to `target`.
+///
+/// If each innermost item can be a file, as in a list of paths, the lists stay and their items are
+/// cast. Otherwise the whole value becomes one file, as nested lists of pixels do.
+fn feature_after_cast(from: &FeatureType, target: &FeatureType) -> FeatureType {
+    let mut item = from;
+    let mut target_in_lists = target.clone();
+    while let FeatureType::List(list) = item {
+        item = list.item();
+        target_in_lists = FeatureType::list(target_in_lists);
+    }
+    if storage::casts_from(&item.data_type()) { target_in_lists } else { target.clone() }
 }

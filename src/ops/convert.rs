@@ -1,4 +1,4 @@
-//! The `convert` job.
+//! Converting a file of arrays to another format.
 
 use std::path::Path;
 

@@ -1,4 +1,10 @@
 //! Whole jobs, each behind one command.
+//!
+//! A job takes what its caller has opened, drives the layers below, and returns a report. It parses
+//! no arguments and prints nothing. `convert`, `verify` and `preview` are public, and the others
+//! serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
+//! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures out
+//! with `contact_sheet`.
 
 #[cfg(all(feature = "video", feature = "cli"))]
 mod bench;
@@ -11,19 +17,22 @@ mod convert;
 mod export;
 #[cfg(all(feature = "video", feature = "cli"))]
 mod frames;
+mod nested_cells;
 #[cfg(feature = "video")]
 mod preview;
 mod verify;
 
 #[cfg(all(feature = "video", feature = "cli"))]
-pub(crate) use bench::bench;
+pub(crate) use bench::{Bottleneck, Throughput, bench};
 #[cfg(feature = "cli")]
 pub(crate) use cast::cast;
 pub use convert::convert;
 #[cfg(feature = "cli")]
-pub(crate) use export::{Exported, export};
+pub(crate) use export::{ExportReport, export};
 #[cfg(all(feature = "video", feature = "cli"))]
-pub(crate) use frames::write_frames;
+pub(crate) use frames::{FramesFormat, write_frames};
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use preview::PreviewFormat;
 #[cfg(feature = "video")]
 pub use preview::{Preview, PreviewOptions};
 pub use verify::{VerifyOptions, VerifyProgress, VerifyReport, verify};

@@ -1,18 +1,24 @@
 //! Checking that all of a dataset can be read and decoded.
+//!
+//! Threads take the rows in blocks. For each value they compare the stored checksum, read the value,
+//! and decode every file in it. An error that the data causes becomes a finding, and the check goes
+//! on. Any other error ends it. The blocks' reports are joined in the order of the rows.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::nested_cells::{NestedCell, nested_cells};
 use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, try_map};
 use crate::dataset::Dataset;
 use crate::feature::{Cell, FeatureType};
 use crate::storage::Context;
-use crate::value::Value;
 
 /// The most rows that a thread takes at once. Neighbours share pages of plain values.
-const BLOCK_ROWS: usize = 256;
+const MAX_BLOCK_ROWS: usize = 256;
+/// With several blocks each, the threads finish at about the same time.
+const BLOCKS_PER_THREAD: usize = 16;
 
 /// How [`verify`] runs.
 #[derive(Clone, Default)]
@@ -37,7 +43,7 @@ impl VerifyOptions {
     /// How many rows are checked at once. 0 means one for each core.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads).filter(|threads| *threads > 0), ..self }
+        Self { threads: if threads == 0 { None } else { Some(threads) }, ..self }
     }
 
     /// The flag that stops the check.
@@ -79,28 +85,34 @@ pub struct VerifyReport {
 
 /// Reads every value, compares the stored checksums, and decodes every frame, image and array.
 ///
-/// Bad data goes into the report. The call itself fails only if the network does or it is
-/// cancelled, since neither says anything about the data.
+/// Bad data goes into the report. The call itself fails only if the network does, if it is
+/// cancelled, or if reelset has a bug, since none of these says anything about the data.
 pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport> {
     let dataset = dataset.detected()?;
     let threads = options.threads.unwrap_or_else(cores);
-    let block = (dataset.len() / threads.saturating_mul(16).max(1)).clamp(1, BLOCK_ROWS);
-    let done = AtomicUsize::new(0);
+    let total_rows = dataset.len();
+    let block_count = threads.saturating_mul(BLOCKS_PER_THREAD);
+    let block_rows = (total_rows / block_count).clamp(1, MAX_BLOCK_ROWS);
+    let rows_done = AtomicUsize::new(0);
     let after_row = || {
-        let (rows, total_rows) = (done.fetch_add(1, Ordering::Relaxed) + 1, dataset.len());
-        options.progress.iter().for_each(|progress| progress(VerifyProgress { rows, total_rows }));
+        let rows = rows_done.fetch_add(1, Ordering::Relaxed) + 1;
+        if let Some(progress) = &options.progress {
+            progress(VerifyProgress { rows, total_rows });
+        }
     };
-    let parts = try_map((0..dataset.len()).step_by(block), threads, |first| {
-        let rows = first..dataset.len().min(first + block);
+    let blocks = try_map((0..total_rows).step_by(block_rows), threads, |first| {
+        let rows = first..total_rows.min(first + block_rows);
         cancellable(&options.cancel, || verify_rows(&dataset, rows, &options.cancel, &after_row))
     })?;
-    Ok(parts.into_iter().fold(VerifyReport::default(), |mut all, part| {
-        all.cells += part.cells;
-        all.undecoded += part.undecoded;
-        all.rows += part.rows;
-        all.bad.extend(part.bad);
-        all
-    }))
+
+    let mut report = VerifyReport::default();
+    for block in blocks {
+        report.rows += block.rows;
+        report.cells += block.cells;
+        report.undecoded += block.undecoded;
+        report.bad.extend(block.bad);
+    }
+    Ok(report)
 }
 
 fn verify_rows(
@@ -114,26 +126,8 @@ fn verify_rows(
         let context = dataset.context_at(row).clone().with_cancel(cancel.clone());
         for (column, feature) in dataset.features().iter() {
             cancel.check()?;
-            let mut errors = Vec::new();
-            let checksum = dataset.verify_checksum(row, column);
-            match dataset.values(column, &[row]) {
-                Err(error) => errors.push(error),
-                Ok(values) => {
-                    let files = values.iter().flat_map(|value| files_in(feature, value));
-                    for (part, feature, cell) in files {
-                        report.cells += 1;
-                        match checksum.is_ok().then(|| decode(feature, cell, &context)) {
-                            Some(Ok(decoded)) => report.undecoded += usize::from(!decoded),
-                            Some(Err(error)) if part.is_empty() => errors.push(error),
-                            Some(Err(error)) => errors.push(error.during(format!("at {part}"))),
-                            None => {}
-                        }
-                    }
-                    errors.extend(checksum.err());
-                }
-            }
-            for error in errors {
-                report.bad.push(about_the_data(dataset.locate_error(error, row, column))?);
+            for error in verify_value(dataset, row, column, feature, &context, &mut report) {
+                report.bad.push(finding_or_raise(dataset.locate_error(error, row, column))?);
             }
         }
         after_row();
@@ -141,41 +135,46 @@ fn verify_rows(
     Ok(report)
 }
 
-/// Keeps an error as a finding. A disk that fails at one file is worth knowing of too.
-pub(super) fn about_the_data(error: Error) -> Result<Error> {
+/// The errors of one column in one row. Its files are counted in `report`.
+fn verify_value(
+    dataset: &Dataset,
+    row: usize,
+    column: &str,
+    feature: &FeatureType,
+    context: &Context,
+    report: &mut VerifyReport,
+) -> Vec<Error> {
+    let checksum = dataset.verify_checksum(row, column);
+    let values = match dataset.values(column, &[row]) {
+        Ok(values) => values,
+        Err(error) => return vec![error],
+    };
+    let cells = values.iter().flat_map(|value| nested_cells(feature, value));
+    if let Err(error) = checksum {
+        // Decoding the damaged bytes would only report the same fault again.
+        report.cells += cells.count();
+        return vec![error];
+    }
+    let mut errors = Vec::new();
+    for NestedCell { selector, feature, cell } in cells {
+        report.cells += 1;
+        match decode(feature, cell, context) {
+            Ok(is_decoded) => report.undecoded += usize::from(!is_decoded),
+            Err(error) if selector.is_empty() => errors.push(error),
+            Err(error) => errors.push(error.during(format!("at {selector}"))),
+        }
+    }
+    errors
+}
+
+/// Keeps an error as a finding if the data is at fault, or a disk that fails at one file.
+///
+/// A failure of the network, a cancellation or a bug in reelset is raised.
+pub(super) fn finding_or_raise(error: Error) -> Result<Error> {
     if error.is_about_the_data() || error.kind() == ErrorKind::Io { Ok(error) } else { Err(error) }
 }
 
-/// Each cell in a value, with its place, such as `[2].left`, and its type.
-pub(super) fn files_in<'a>(
-    feature: &'a FeatureType,
-    value: &'a Value,
-) -> Vec<(String, &'a FeatureType, &'a Cell)> {
-    let within = |step: String, feature, value| {
-        files_in(feature, value)
-            .into_iter()
-            .map(move |(rest, f, cell)| (format!("{step}{rest}"), f, cell))
-    };
-    match (feature, value) {
-        (_, Value::Cell(cell)) => vec![(String::new(), feature, cell)],
-        (FeatureType::List(list), Value::List(items)) => {
-            let items = items.iter().enumerate().filter(|(_, item)| !item.cells().is_empty());
-            items
-                .flat_map(|(index, item)| within(format!("[{index}]"), list.item(), item))
-                .collect()
-        }
-        (FeatureType::Struct(features), Value::Struct(fields)) => fields
-            .iter()
-            .filter_map(|(name, field)| {
-                Some(within(format!(".{name}"), features.get(name)?, field))
-            })
-            .flatten()
-            .collect(),
-        _ => Vec::new(),
-    }
-}
-
-/// Whether there was a decoder for the file. One without is read to its end.
+/// Decodes a file, and says whether there was a decoder for it. If not, it is read to its end.
 fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool> {
     let file = cell.open(context)?;
     let feature = feature.or_detected(&file, context)?;
@@ -185,4 +184,18 @@ fn decode(feature: &FeatureType, cell: &Cell, context: &Context) -> Result<bool>
         file.copy_to(&mut std::io::sink(), context.cancel())?;
     }
     Ok(is_decoded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::catch_bug;
+
+    #[test]
+    fn a_bug_is_never_a_finding() {
+        assert!(finding_or_raise(Error::corrupt("cut short")).is_ok());
+        let bug = catch_bug::<()>(|| panic!("off by one")).unwrap_err();
+        let raised = finding_or_raise(bug.during("at [2]")).unwrap_err();
+        assert_eq!(raised.kind(), ErrorKind::Internal);
+    }
 }

@@ -1,4 +1,8 @@
 //! Safe and distinct names for the files of an export.
+//!
+//! A cell's path is the dataset's text, and may be absolute, a URL, or full of `..`. [`safe_name`]
+//! turns it into a relative path that stays inside the folder. [`UsedNames`] then adds a number to
+//! any name that would clash with another file, a folder, or a file that describes the dataset.
 
 use std::collections::HashSet;
 
@@ -7,38 +11,41 @@ use crate::blob::Blob;
 use crate::feature::storage::file_name;
 
 /// File systems allow 255 bytes, and a name may need a number added.
-const LONGEST_PART: usize = 200;
+const MAX_PART_BYTES: usize = 200;
 const MAX_PARTS: usize = 12;
 
-/// One part of a path that is visible, short enough and means nothing to any file system.
+/// Makes one part of a path short enough, not hidden, and free of characters with a meaning.
 pub(super) fn safe_part(part: &str) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '/' | '\\' | ':');
     let part = part.replace(is_unsafe, "_");
-    let part = &part[part.ceil_char_boundary(part.len().saturating_sub(LONGEST_PART))..];
+    // The end is kept, since it holds the extension.
+    let part = &part[part.ceil_char_boundary(part.len().saturating_sub(MAX_PART_BYTES))..];
+    // Readers of a folder pass over such names.
     let is_skipped = part.is_empty() || part.starts_with('.') || part.starts_with("__");
     if is_skipped { format!("x{part}") } else { part.to_owned() }
 }
 
-/// A relative path keeps its folders, but for its split's. Any other gives only its last part.
+/// A relative path keeps its folders, except a first one that is named after its split. Any other
+/// path gives only its last part.
 pub(super) fn safe_name(path: &str, split: &str) -> String {
     let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
     let is_relative =
         !path.starts_with(['/', '\\']) && !path.contains(':') && !parts.contains(&"..");
-    let parts = match &parts[..] {
-        _ if !is_relative || parts.len() > MAX_PARTS => &[file_name(path)][..],
-        [first, rest @ ..] if *first == split && !rest.is_empty() => rest,
-        all => all,
+    let kept: &[&str] = if !is_relative || parts.len() > MAX_PARTS {
+        &[file_name(path)]
+    } else if parts.len() > 1 && parts[0] == split {
+        &parts[1..]
+    } else {
+        &parts
     };
-    parts
-        .iter()
-        .filter(|part| !part.is_empty())
-        .map(|part| safe_part(part))
-        .collect::<Vec<_>>()
-        .join("/")
+    let safe: Vec<_> =
+        kept.iter().filter(|part| !part.is_empty()).map(|part| safe_part(part)).collect();
+    safe.join("/")
 }
 
-/// For a cell that has no name.
-pub(super) fn extension(blob: &Blob) -> Result<&'static str> {
+/// An extension for a file whose name has none, from its first bytes.
+pub(super) fn guess_extension(blob: &Blob) -> Result<&'static str> {
+    /// An offset, the bytes that stand there, and the extension. The first match counts.
     const SIGNATURES: [(usize, &[u8], &str); 17] = [
         (4, b"ftypqt", "mov"),
         (4, b"ftyp", "mp4"),
@@ -59,32 +66,33 @@ pub(super) fn extension(blob: &Blob) -> Result<&'static str> {
         (0, b"G@", "ts"),
     ];
     let head = blob.head(16)?;
-    let fits =
-        |at: usize, signature| head.get(at..).is_some_and(|rest| rest.starts_with(signature));
-    Ok(SIGNATURES
-        .iter()
-        .find(|(at, signature, _)| fits(*at, signature))
-        .map_or("bin", |(.., extension)| extension))
+    for (offset, signature, extension) in SIGNATURES {
+        if head.get(offset..offset + signature.len()) == Some(signature) {
+            return Ok(extension);
+        }
+    }
+    Ok("bin")
 }
 
 /// The names in use, in lower case because some file systems ignore case.
 #[derive(Default)]
-pub(super) struct Names {
+pub(super) struct UsedNames {
     files: HashSet<String>,
     folders: HashSet<String>,
 }
 
-impl Names {
-    /// `wanted` if it is free, else its last part with a number.
+impl UsedNames {
+    /// Takes the name `wanted` if it is free, and else its last part with a number in front.
     pub(super) fn claim(&mut self, wanted: &str) -> String {
         let last = wanted.rsplit('/').next().unwrap_or(wanted);
-        let numbered = (self.files.len()..).map(|number| format!("{number}-{last}"));
-        let name = std::iter::once(wanted.to_owned())
-            .chain(numbered)
-            .find(|name| self.is_free(&name.to_lowercase()));
-        let name = name.unwrap_or_default();
+        let mut name = wanted.to_owned();
+        let mut number = self.files.len();
+        while !self.is_free(&name.to_lowercase()) {
+            name = format!("{number}-{last}");
+            number += 1;
+        }
         let lower = name.to_lowercase();
-        self.folders.extend(lower.match_indices('/').map(|(end, _)| lower[..end].to_owned()));
+        self.folders.extend(parent_folders(&lower).map(str::to_owned));
         self.files.insert(lower);
         name
     }
@@ -98,6 +106,11 @@ impl Names {
         !name.split('/').any(is_reserved)
             && !self.files.contains(name)
             && !self.folders.contains(name)
-            && name.match_indices('/').all(|(end, _)| !self.files.contains(&name[..end]))
+            && !parent_folders(name).any(|folder| self.files.contains(folder))
     }
+}
+
+/// `a` and `a/b`, for `a/b/c`.
+fn parent_folders(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(|(end, _)| &name[..end])
 }

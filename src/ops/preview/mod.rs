@@ -1,7 +1,12 @@
 //! A look at a dataset or a video, as a contact sheet or a web page.
+//!
+//! Making a [`Preview`] does all the reading. Each value of the rows that the [`options`] choose
+//! becomes a few items ([`item`]): thumbnails of its files, a short [`text`], or the error that it
+//! gave. The preview holds only these, and [`html`] and [`sheet`] draw them without the dataset.
 
 mod html;
 mod item;
+mod options;
 mod sheet;
 mod text;
 
@@ -9,91 +14,57 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::verify::{about_the_data, files_in};
-use crate::base::{Cancel, Error, Result, cancellable, cores, try_map};
-use crate::blob::redacted;
+pub use options::PreviewOptions;
+
+use crate::base::{Error, Result, cancellable, cores, try_map};
+use crate::blob::{location, redacted};
 use crate::dataset::{Dataset, OpenOptions};
 use crate::feature::storage::file_name;
-use crate::feature::{FeatureType, Features, Video};
+use crate::feature::{Features, Video};
 use crate::storage::AtomicFile;
-use crate::video::{VideoReader, spread};
-use item::Item;
-
-const DEFAULT_ROWS: usize = 20;
-const DEFAULT_FRAMES: usize = 4;
-const DEFAULT_FRAMES_OF_ONE_VIDEO: usize = 16;
-const DEFAULT_HEIGHT: u32 = 120;
-/// How many files of one value, such as a list of images, are shown.
-const MAX_FILES: usize = 6;
-
-/// What a [`Preview`] shows.
-#[derive(Clone, Debug, Default)]
-pub struct PreviewOptions {
-    pub(crate) rows: Option<usize>,
-    pub(crate) spread: bool,
-    pub(crate) frames: Option<usize>,
-    pub(crate) height: Option<u32>,
-    pub(crate) cancel: Cancel,
-}
-
-impl PreviewOptions {
-    /// The first 20 rows, with 4 frames of each video or 16 of a single one, 120 pixels high.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// How many rows to show.
-    #[must_use]
-    pub fn with_rows(self, rows: usize) -> Self {
-        Self { rows: Some(rows), ..self }
-    }
-
-    /// Whether to take the rows evenly from the whole dataset, not from its start.
-    #[must_use]
-    pub fn with_spread(self, spread: bool) -> Self {
-        Self { spread, ..self }
-    }
-
-    /// How many frames of each video to show.
-    #[must_use]
-    pub fn with_frames(self, frames: usize) -> Self {
-        Self { frames: Some(frames), ..self }
-    }
-
-    /// The height of a thumbnail, from 8 to 4096 pixels.
-    #[must_use]
-    pub fn with_height(self, pixels: u32) -> Self {
-        Self { height: Some(pixels), ..self }
-    }
-
-    /// The flag that stops the work.
-    #[must_use]
-    pub fn with_cancel(self, cancel: Cancel) -> Self {
-        Self { cancel, ..self }
-    }
-
-    fn height(&self) -> u32 {
-        self.height.unwrap_or(DEFAULT_HEIGHT).clamp(8, 4096)
-    }
-}
+use crate::video::VideoReader;
+use item::{PreviewItem, items_of_value};
 
 /// Thumbnails, values and errors of some rows of a dataset, or frames of one video.
 #[derive(Clone, Debug)]
 pub struct Preview {
     title: String,
     height: u32,
-    content: Content,
+    content: PreviewContent,
 }
 
 #[derive(Clone, Debug)]
-enum Content {
-    Video(Item),
-    /// The rows shown, by number, with the items of each column.
-    Table {
-        features: Features,
-        len: usize,
-        rows: Vec<(usize, Vec<Vec<Item>>)>,
-    },
+enum PreviewContent {
+    Video(PreviewItem),
+    Table { features: Features, total_rows: usize, rows: Vec<PreviewRow> },
+}
+
+#[derive(Clone, Debug)]
+struct PreviewRow {
+    /// The row's index in the dataset.
+    index: usize,
+    /// The items of each column.
+    columns: Vec<Vec<PreviewItem>>,
+}
+
+/// The kinds of file that a preview is saved as.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PreviewFormat {
+    Html,
+    Png,
+}
+
+impl PreviewFormat {
+    pub(crate) fn from_path(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
+            "html" | "htm" => Ok(Self::Html),
+            "png" => Ok(Self::Png),
+            _ => {
+                Err(Error::invalid("a preview's name ends in .png or .html")
+                    .in_file(path.display()))
+            }
+        }
+    }
 }
 
 impl Preview {
@@ -103,11 +74,12 @@ impl Preview {
         open: &OpenOptions,
         options: &PreviewOptions,
     ) -> Result<Self> {
-        let source = crate::blob::location(source.as_ref())?;
+        let source = location(source.as_ref())?;
         let dataset = Dataset::open_with(source, open)?;
         // A video file opens as a dataset whose only cell is that file.
-        if let (1, [(column, feature)]) =
-            (dataset.len(), &Vec::from_iter(dataset.features().iter())[..])
+        if dataset.len() == 1
+            && dataset.features().len() == 1
+            && let Some((column, feature)) = dataset.features().iter().next()
             && let Some(video) = feature.downcast::<Video>()
             && let Ok(Some(cell)) = dataset.cell(0, column, None)
             && cell.path().map(file_name) == Some(file_name(source))
@@ -121,26 +93,24 @@ impl Preview {
 
     /// A preview of some rows. A cell that does not decode is shown as its error.
     pub fn of_dataset(dataset: &Dataset, options: &PreviewOptions) -> Result<Self> {
-        let (dataset, len) = (dataset.detected()?, dataset.len());
-        let count = options.rows.unwrap_or(DEFAULT_ROWS).min(len);
-        let rows =
-            if options.spread { spread(len, count).collect() } else { Vec::from_iter(0..count) };
-        let rows = try_map(rows, cores(), |row| {
-            let columns = dataset.features().iter().map(|(name, feature)| {
-                options.cancel.check()?;
-                cancellable(&options.cancel, || items(&dataset, row, name, feature, options))
-            });
-            Ok((row, columns.collect::<Result<_>>()?))
+        let dataset = dataset.detected()?;
+        let total_rows = dataset.len();
+        let rows = try_map(options.rows_of(total_rows), cores(), |row| {
+            cancellable(&options.cancel, || PreviewRow::read(&dataset, row, options))
         })?;
-        let content = Content::Table { features: dataset.features().clone(), len, rows };
+        let features = dataset.features().clone();
+        let content = PreviewContent::Table { features, total_rows, rows };
         Ok(Self { title: "Dataset".into(), height: options.height(), content })
     }
 
     /// A preview of frames spread over a video.
     pub fn of_video(reader: &VideoReader, options: &PreviewOptions) -> Result<Self> {
-        let frames = options.frames.unwrap_or(DEFAULT_FRAMES_OF_ONE_VIDEO);
-        let content = Content::Video(Item::video(reader, frames, options.height())?);
-        let title = reader.origin().or(reader.blob().name()).map_or("Video", file_name).to_owned();
+        let item = PreviewItem::of_video(reader, options.frames_of_one_video(), options.height())?;
+        let content = PreviewContent::Video(item);
+        let title = match reader.origin().or(reader.blob().name()) {
+            Some(path) => file_name(path).to_owned(),
+            None => "Video".to_owned(),
+        };
         Ok(Self { title, height: options.height(), content })
     }
 
@@ -152,7 +122,10 @@ impl Preview {
     /// Writes a contact sheet or a web page, as the name ends in `.png` or `.html`.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let content = if Self::check_name(path)? { self.to_html()?.into() } else { self.to_png()? };
+        let content = match PreviewFormat::from_path(path)? {
+            PreviewFormat::Html => self.to_html()?.into(),
+            PreviewFormat::Png => self.to_png()?,
+        };
         AtomicFile::write_whole(path, &content)
     }
 
@@ -172,54 +145,23 @@ impl Preview {
         html::fragment(self)
     }
 
-    /// Whether the name is that of a web page.
-    pub(crate) fn check_name(path: &Path) -> Result<bool> {
-        match path.extension().map(|end| end.to_string_lossy().to_lowercase()).as_deref() {
-            Some("html" | "htm") => Ok(true),
-            Some("png") => Ok(false),
-            _ => {
-                Err(Error::invalid("a preview's name ends in .png or .html")
-                    .in_file(path.display()))
-            }
-        }
-    }
-
-    fn items(&self) -> Box<dyn Iterator<Item = &Item> + '_> {
+    fn items(&self) -> Box<dyn Iterator<Item = &PreviewItem> + '_> {
         match &self.content {
-            Content::Video(item) => Box::new([item].into_iter()),
-            Content::Table { rows, .. } => Box::new(rows.iter().flat_map(|row| &row.1).flatten()),
+            PreviewContent::Video(item) => Box::new(std::iter::once(item)),
+            PreviewContent::Table { rows, .. } => {
+                Box::new(rows.iter().flat_map(|row| &row.columns).flatten())
+            }
         }
     }
 }
 
-/// What is shown of one column in one row.
-fn items(
-    dataset: &Dataset,
-    row: usize,
-    column: &str,
-    feature: &FeatureType,
-    options: &PreviewOptions,
-) -> Result<Vec<Item>> {
-    let failed = |error| about_the_data(dataset.locate_error(error, row, column)).map(Item::failed);
-    let value = match dataset.value(row, column) {
-        Ok(value) => value,
-        Err(error) => return Ok(vec![failed(error)?]),
-    };
-    let (files, mut items) = (files_in(feature, &value), Vec::new());
-    let frames = options.frames.unwrap_or(DEFAULT_FRAMES);
-    for (part, feature, cell) in files.iter().take(MAX_FILES) {
-        let item = Item::file(feature, cell, dataset.context_at(row), frames, options.height());
-        let name = cell.path().map_or("", file_name);
-        let name = format!("{} {name}", part.trim_start_matches('.')).trim().to_owned();
-        items.push(Item { name, ..item.or_else(failed)? });
+impl PreviewRow {
+    fn read(dataset: &Dataset, index: usize, options: &PreviewOptions) -> Result<Self> {
+        let mut columns = Vec::new();
+        for (name, feature) in dataset.features().iter() {
+            options.cancel.check()?;
+            columns.push(items_of_value(dataset, index, name, feature, options)?);
+        }
+        Ok(Self { index, columns })
     }
-    if files.len() > MAX_FILES {
-        items.push(Item::note(format!("and {} more", files.len() - MAX_FILES)));
-    }
-    if value.is_null() {
-        items.push(Item::note("null".into()));
-    } else if files.is_empty() || text::has_more_than_files(&value) {
-        items.push(Item { text: text::describe(feature, &value), ..Item::default() });
-    }
-    Ok(items)
 }

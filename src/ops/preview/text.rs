@@ -1,4 +1,7 @@
 //! Plain values as short text.
+//!
+//! Lists and structs look much as in Python, and a class shows its name. Long lists and long texts
+//! are cut, so that one huge value cannot swell the page.
 
 use arrow::util::display::array_value_to_string;
 
@@ -9,10 +12,11 @@ use crate::value::Value;
 const MAX_CHARACTERS: usize = 600;
 const MAX_ITEMS: usize = 12;
 
+/// A value as text. Only text inside a list or a struct gets quotes.
 pub(super) fn describe(feature: &FeatureType, value: &Value) -> String {
     let whole = match value {
         Value::Text(text) => text.chars().take(MAX_CHARACTERS + 1).collect(),
-        other => spell(Some(feature), other),
+        other => format_value(Some(feature), other),
     };
     match whole.char_indices().nth(MAX_CHARACTERS) {
         Some((end, _)) => format!("{}…", &whole[..end]),
@@ -30,7 +34,7 @@ pub(super) fn has_more_than_files(value: &Value) -> bool {
     }
 }
 
-fn spell(feature: Option<&FeatureType>, value: &Value) -> String {
+fn format_value(feature: Option<&FeatureType>, value: &Value) -> String {
     match value {
         Value::Null => "null".into(),
         Value::Bool(flag) => flag.to_string(),
@@ -51,24 +55,33 @@ fn spell(feature: Option<&FeatureType>, value: &Value) -> String {
         }
         Value::Bytes(bytes) => format!("{} of binary", format_size(bytes.len() as u64)),
         Value::Cell(_) => "file".into(),
-        Value::List(items) => {
-            let item =
-                if let Some(FeatureType::List(list)) = feature { Some(list.item()) } else { None };
-            let mut shown: Vec<_> =
-                items.iter().take(MAX_ITEMS).map(|value| spell(item, value)).collect();
-            shown.extend((items.len() > MAX_ITEMS).then(|| format!("… {} in all", items.len())));
-            format!("[{}]", shown.join(", "))
-        }
+        Value::List(items) => format_list(feature, items),
         Value::Struct(fields) => {
-            let part = |name| {
-                if let Some(FeatureType::Struct(all)) = feature { all.get(name) } else { None }
-            };
-            let shown =
-                fields.iter().map(|(name, value)| format!("{name}: {}", spell(part(name), value)));
-            format!("{{{}}}", shown.collect::<Vec<_>>().join(", "))
+            let mut shown = Vec::new();
+            for (name, field) in fields.iter() {
+                let field_feature = match feature {
+                    Some(FeatureType::Struct(features)) => features.get(name),
+                    _ => None,
+                };
+                shown.push(format!("{name}: {}", format_value(field_feature, field)));
+            }
+            format!("{{{}}}", shown.join(", "))
         }
         Value::Arrow(array) => {
             array_value_to_string(array, 0).unwrap_or_else(|_| array.data_type().to_string())
         }
     }
+}
+
+fn format_list(feature: Option<&FeatureType>, items: &[Value]) -> String {
+    let item_feature = match feature {
+        Some(FeatureType::List(list)) => Some(list.item()),
+        _ => None,
+    };
+    let mut shown: Vec<_> =
+        items.iter().take(MAX_ITEMS).map(|item| format_value(item_feature, item)).collect();
+    if items.len() > MAX_ITEMS {
+        shown.push(format!("… {} in all", items.len()));
+    }
+    format!("[{}]", shown.join(", "))
 }

@@ -1,4 +1,9 @@
-"""Batches of clips for training."""
+"""Batches of clips for training.
+
+The extension samples, orders and decodes the clips, and checks the arguments. This module adds
+what belongs to Python: keyword arguments, the `Batch` class, tensors of other frameworks, pickling,
+and the protocol of a torch `DataLoader`.
+"""
 
 import json
 import sys
@@ -55,6 +60,7 @@ class Batch:
 
 
 def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to each array in nested dicts and lists."""
     if isinstance(value, dict):
         return {key: _map_arrays(item, change) for key, item in value.items()}
     if isinstance(value, list):
@@ -136,12 +142,11 @@ class ClipLoader:
         prefetch: int | None = None,
         open_videos: int | None = None,
     ) -> None:
+        # A pickled loader holds this dict, so its keys and the forms of its values must not change.
         options = {name: value for name, value in locals().items() if name != "self"}
         if not isinstance(options.pop("dataset"), Dataset):
             raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
-        if shuffle not in (True, False, "shards"):
-            raise InvalidError(f"shuffle is True, False or 'shards', not {shuffle!r}")
-        options["shuffle"] = {True: "rows", False: "off"}.get(shuffle, shuffle)  # type: ignore[arg-type]
+        options["shuffle"] = _shuffle_name(shuffle)
         options["cameras"] = _cameras(column, start, end)
         options["columns"] = [columns] if isinstance(columns, str) else columns
         if pairs is not None:
@@ -149,7 +154,8 @@ class ClipLoader:
         self._open(dataset, options)
 
     def _open(self, dataset: Dataset, options: dict[str, Any]) -> None:
-        self._dataset, self._options = dataset, options
+        self._dataset = dataset
+        self._options = options
         self._convert = converter(options["output"])
         self._native = NativeLoader(dataset, options)
 
@@ -159,33 +165,35 @@ class ClipLoader:
 
     def __iter__(self) -> Iterator[Batch]:
         """All of the epoch's batches, or those that remain of a state that was just loaded."""
-        torch_data = sys.modules.get("torch.utils.data")
-        worker = torch_data.get_worker_info() if torch_data else None
-        share = (worker.id, worker.num_workers) if worker else (0, 1)
-        return self._wrap(self._native.batches(*share))
+        # The pass starts here, and not at the generator's first step.
+        return self._wrap(self._native.batches(*_worker_share()))
 
     def _wrap(self, batches: NativeBatches) -> Iterator[Batch]:
         try:
-            for parts in batches:
-                yield self._batch(*parts)
+            for rows, cameras, columns in batches:
+                yield self._make_batch(rows, cameras, columns)
         finally:
             batches.close()
 
-    def _batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
-        names, *parts = zip(*cameras, strict=True)
-        is_one = isinstance(self._options["column"], str | None)
-        clips, indices, times, mask = (
-            part[0] if is_one else dict(zip(names, part, strict=True)) for part in parts
-        )
+    def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
+        names, clips, frame_indices, timestamps, masks = zip(*cameras, strict=True)
         batch = Batch(
-            clips=clips,
+            clips=self._by_camera(names, clips),
             rows=rows,
-            frame_indices=indices,
-            timestamps=times,
-            mask=mask,
+            frame_indices=self._by_camera(names, frame_indices),
+            timestamps=self._by_camera(names, timestamps),
+            mask=self._by_camera(names, masks),
             columns=columns,
         )
-        return batch if self._options["output"] == "numpy" else batch._map(self._to_framework)
+        if self._options["output"] == "numpy":
+            return batch
+        return batch._map(self._to_framework)
+
+    def _by_camera(self, names: Sequence[str], values: Sequence[Any]) -> Any:
+        """The only camera's value, or a dict of all if `column` is a list."""
+        if isinstance(self._options["column"], str | None):
+            return values[0]
+        return dict(zip(names, values, strict=True))
 
     def _to_framework(self, array: Any) -> Any:
         is_numbers = isinstance(array, np.ndarray) and array.dtype.kind in "buifc"
@@ -197,7 +205,7 @@ class ClipLoader:
         return self._native.epoch()
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the order and the windows. Setting a loaded state's own epoch keeps its place."""
+        """Choose the order and the windows. Setting a loaded state's epoch keeps its position."""
         self._native.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
@@ -237,14 +245,42 @@ class ClipLoader:
         return type(self)
 
     def __repr__(self) -> str:
-        size, rows = self._options["batch_size"], len(self._dataset)
-        batches = f"{len(self)} batches of {size} from {rows} rows"
+        batch_size = self._options["batch_size"]
+        batches = f"{len(self)} batches of {batch_size} from {len(self._dataset)} rows"
         return f"<reelset.ClipLoader: {batches}, epoch {self.epoch}>"
 
 
+def _shuffle_name(shuffle: bool | str) -> str:
+    """The library's name for a `shuffle` argument."""
+    if shuffle in (True, False):
+        return "rows" if shuffle else "off"
+    if shuffle == "shards":
+        return "shards"
+    raise InvalidError(f"shuffle is True, False or 'shards', not {shuffle!r}")
+
+
 def _cameras(column: Names, start: Names, end: Names) -> list[tuple[str | None, ...]]:
+    """Each camera's video column, start column and end column."""
     columns = [column] if isinstance(column, str | None) else list(column)
-    bounds = [[n] * len(columns) if isinstance(n, str | None) else list(n) for n in (start, end)]
-    if any(len(names) != len(columns) for names in bounds):
+    starts = _one_per_camera(start, len(columns))
+    ends = _one_per_camera(end, len(columns))
+    return list(zip(columns, starts, ends, strict=True))
+
+
+def _one_per_camera(names: Names, cameras: int) -> Sequence[str | None]:
+    if isinstance(names, str | None):
+        return [names] * cameras
+    names = list(names)
+    if len(names) != cameras:
         raise InvalidError("start and end each name one column, or one for each camera")
-    return list(zip(columns, *bounds, strict=True))
+    return names
+
+
+def _worker_share() -> tuple[int, int]:
+    """This process's index among the workers of a torch `DataLoader`, and their number."""
+    # If torch was never imported, this cannot be one of its workers.
+    torch_data = sys.modules.get("torch.utils.data")
+    worker = torch_data.get_worker_info() if torch_data else None
+    if worker is None:
+        return 0, 1
+    return worker.id, worker.num_workers

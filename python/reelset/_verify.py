@@ -1,4 +1,4 @@
-"""Checking a dataset."""
+"""Checking a dataset. The extension checks each split, and `verify` joins their reports."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -52,13 +52,14 @@ def verify(
         split, name, revision, token, token_per_repo_id, allow: As for `open`.
     """
     opening = opening_of(src, split, name, revision, token, token_per_repo_id, allow)
-    found = verify_splits(src, opening, threads)
-    for checked, *_, errors in found:
+    rows = cells = undecoded = 0
+    bad: list[Error] = []
+    for report in verify_splits(src, opening, threads):
+        split_name, split_rows, split_cells, split_undecoded, errors = report
+        rows += split_rows
+        cells += split_cells
+        undecoded += split_undecoded
         for error in errors:
-            error.split = checked
-    return VerifyReport(
-        rows=sum(part[1] for part in found),
-        cells=sum(part[2] for part in found),
-        undecoded=sum(part[3] for part in found),
-        bad=[error for part in found for error in part[4]],
-    )
+            error.split = split_name
+            bad.append(error)
+    return VerifyReport(rows=rows, cells=cells, undecoded=undecoded, bad=bad)

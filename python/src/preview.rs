@@ -1,4 +1,4 @@
-//! Bindings for previews.
+//! `reelset.Preview`, and the native half of `reelset.preview`.
 
 use std::path::PathBuf;
 
@@ -46,6 +46,7 @@ impl PyPreview {
     }
 }
 
+/// `source` is a dataset, a video reader, or the path or URL of either.
 #[pyfunction]
 fn make_preview(
     source: &Bound<'_, PyAny>,
@@ -55,19 +56,23 @@ fn make_preview(
     frames: Option<usize>,
     height: u32,
 ) -> PyResult<PyPreview> {
-    let options = PreviewOptions::new().with_rows(rows).with_spread(spread).with_height(height);
-    let options = frames.into_iter().fold(options, PreviewOptions::with_frames);
+    let mut options = PreviewOptions::new().with_rows(rows).with_spread(spread).with_height(height);
+    if let Some(frames) = frames {
+        options = options.with_frames(frames);
+    }
     let py = source.py();
-    if let Ok(dataset) = source.cast::<PyDataset>() {
+    let preview = if let Ok(dataset) = source.cast::<PyDataset>() {
         let dataset = &dataset.get().inner;
         interruptible(py, |cancel| Preview::of_dataset(dataset, &options.with_cancel(cancel)))
     } else if let Ok(reader) = source.cast::<PyVideoReader>() {
         reader.get().with(py, |reader| Preview::of_video(reader, &options))
     } else {
-        let (source, open) = (location(source)?, open_options(opening.0, opening.1)?);
+        let source = location(source)?;
+        let (choice, access) = opening;
+        let open = open_options(choice, access)?;
         interruptible(py, |cancel| Preview::open(&source, &open, &options.with_cancel(cancel)))
-    }
-    .map(PyPreview)
+    };
+    Ok(PyPreview(preview?))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,4 +1,4 @@
-//! Bindings for checking a dataset.
+//! The native half of `reelset.verify`: one report for each split.
 
 use pyo3::prelude::*;
 use reelset::{Dataset, VerifyOptions};
@@ -6,33 +6,42 @@ use reelset::{Dataset, VerifyOptions};
 use crate::common::{Access, Choice, OrRaise, exception, interruptible, location, open_options};
 use crate::dataset::PyDataset;
 
-/// For each split: its name, its rows, its files, those not decoded, and the errors.
-type Findings = Vec<(Option<String>, usize, usize, usize, Vec<PyErr>)>;
+/// A split's name, its counts of rows, of files and of undecoded files, and its errors.
+type SplitReport = (Option<String>, usize, usize, usize, Vec<PyErr>);
 
 #[pyfunction]
 fn verify_splits(
     source: &Bound<'_, PyAny>,
     opening: (Choice, Access),
     threads: Option<usize>,
-) -> PyResult<Findings> {
-    let py = source.py();
-    let splits: Vec<(Option<String>, Dataset)> = match source.cast::<PyDataset>() {
-        Ok(dataset) => vec![(None, dataset.get().inner.clone())],
-        Err(_) => {
-            let (source, open) = (location(source)?, open_options(opening.0, opening.1)?);
-            let splits = py.detach(|| Dataset::open_splits(&source, &open)).or_raise()?;
-            splits.into_iter().map(|(split, dataset)| (Some(split), dataset)).collect()
-        }
-    };
-    let options = threads.into_iter().fold(VerifyOptions::new(), VerifyOptions::with_threads);
-    let check = |(split, dataset): (_, Dataset)| {
-        let report = interruptible(py, |cancel| {
+) -> PyResult<Vec<SplitReport>> {
+    let mut options = VerifyOptions::new();
+    if let Some(threads) = threads {
+        options = options.with_threads(threads);
+    }
+    let mut reports = Vec::new();
+    for (split, dataset) in splits_of(source, opening)? {
+        let report = interruptible(source.py(), |cancel| {
             reelset::verify(&dataset, &options.clone().with_cancel(cancel))
         })?;
         let errors = report.bad.iter().map(exception).collect();
-        Ok((split, report.rows, report.cells, report.undecoded, errors))
-    };
-    splits.into_iter().map(check).collect()
+        reports.push((split, report.rows, report.cells, report.undecoded, errors));
+    }
+    Ok(reports)
+}
+
+/// The splits at a path or URL. A dataset that is open already is one split with no name.
+fn splits_of(
+    source: &Bound<'_, PyAny>,
+    (choice, access): (Choice, Access),
+) -> PyResult<Vec<(Option<String>, Dataset)>> {
+    if let Ok(dataset) = source.cast::<PyDataset>() {
+        return Ok(vec![(None, dataset.get().inner.clone())]);
+    }
+    let location = location(source)?;
+    let options = open_options(choice, access)?;
+    let splits = source.py().detach(|| Dataset::open_splits(&location, &options)).or_raise()?;
+    Ok(splits.into_iter().map(|(split, dataset)| (Some(split), dataset)).collect())
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -1,18 +1,23 @@
 //! The native half of `reelset.ClipLoader`.
+//!
+//! [`NativeLoader`] wraps the library's loader, with the keyword arguments that [`options`] converts.
+//! [`NativeBatches`] is one pass. It waits for each batch in short steps without the GIL, so that
+//! Ctrl-C gets through, and [`batch`] then converts the batch. `_loader.py` builds the public classes
+//! on these.
 
+mod batch;
 mod options;
 
 use std::sync::{Mutex, PoisonError};
 
-use numpy::{PyArray1, ToPyArray};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
-use reelset::{Batch, BatchColumn, ClipBatches, ClipLoader, Clips, Dataset};
+use pyo3::types::PyDict;
+use reelset::{Batch, ClipBatches, ClipLoader, Dataset};
 
-use crate::arrays::tensor_to_py;
-use crate::common::{OrRaise, SIGNAL_POLL, invalid};
-use crate::dataset::{Place, PyDataset};
-use crate::video::Output;
+use crate::common::{OrRaise, SIGNAL_POLL, exception, invalid};
+use crate::dataset::PyDataset;
+use batch::batch_to_py;
+use options::options_from_py;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NativeLoader>()?;
@@ -29,9 +34,11 @@ struct NativeLoader {
 impl NativeLoader {
     #[new]
     fn new(dataset: &Bound<'_, PyDataset>, options: &Bound<'_, PyDict>) -> PyResult<Self> {
-        let (py, dataset, options) =
-            (dataset.py(), dataset.get().inner.clone(), options::read(options)?);
-        Ok(Self { loader: py.detach(|| ClipLoader::new(&dataset, &options)).or_raise()?, dataset })
+        let py = dataset.py();
+        let dataset = dataset.get().inner.clone();
+        let options = options_from_py(options)?;
+        let loader = py.detach(|| ClipLoader::new(&dataset, &options)).or_raise()?;
+        Ok(Self { loader, dataset })
     }
 
     fn __len__(&self) -> usize {
@@ -62,7 +69,7 @@ impl NativeLoader {
     }
 
     fn skipped(&self) -> Vec<PyErr> {
-        self.loader.skipped().iter().map(crate::common::exception).collect()
+        self.loader.skipped().iter().map(exception).collect()
     }
 
     fn batches(&self, py: Python<'_>, worker: usize, workers: usize) -> NativeBatches {
@@ -73,12 +80,14 @@ impl NativeLoader {
 
 #[pyclass(module = "reelset._reelset", frozen)]
 struct NativeBatches {
+    /// It is `None` once the pass is closed.
     batches: Mutex<Option<ClipBatches>>,
     dataset: Dataset,
 }
 
 impl NativeBatches {
-    fn with<T: Send>(
+    /// Runs `work` on the pass without the GIL, so that other Python threads go on.
+    fn with_batches<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&mut Option<ClipBatches>) -> T + Send,
@@ -86,62 +95,20 @@ impl NativeBatches {
         py.detach(|| work(&mut self.batches.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    /// Rows, then each camera's name and arrays, then the columns, all as NumPy or plain values.
-    fn batch_to_py<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyAny>> {
-        let (rows, cameras, columns) = batch.into_parts();
-        let named = PyDict::new(py);
-        for (name, column) in columns {
-            let feature = self.dataset.features().get(&name);
-            let convert = |(value, row): (_, &usize)| {
-                Place { dataset: &self.dataset, row: *row, column: &name }
-                    .convert(py, value, feature)
-            };
-            let items: Vec<_> = match column {
-                BatchColumn::Stacked(array) => {
-                    named.set_item(&name, tensor_to_py(py, array)?)?;
-                    continue;
-                }
-                BatchColumn::Arrays(arrays) => {
-                    let convert = |array| tensor_to_py(py, array).map(Some);
-                    arrays
-                        .into_iter()
-                        .map(|array| array.map_or(Ok(None), convert))
-                        .collect::<PyResult<_>>()?
-                }
-                BatchColumn::Values(values) => values
-                    .into_iter()
-                    .zip(&rows)
-                    .map(|item| convert(item).map(Some))
-                    .collect::<PyResult<_>>()?,
-                _ => {
-                    return Err(invalid(format!(
-                        "column {name:?} has a form that Python does not know"
-                    )));
-                }
-            };
-            named.set_item(&name, items)?;
+    /// Waits for the next batch. If a signal handler raises meanwhile, the pass is closed.
+    fn next_batch(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        let is_ready = |batches: &mut Option<ClipBatches>| match batches {
+            Some(batches) => batches.wait(SIGNAL_POLL),
+            None => true,
+        };
+        while !self.with_batches(py, is_ready) {
+            if let Err(raised) = py.check_signals() {
+                self.close(py);
+                return Err(raised);
+            }
         }
-        let cameras = cameras
-            .into_iter()
-            .map(|clips| clips_to_py(py, clips))
-            .collect::<PyResult<Vec<_>>>()?;
-        let rows = PyArray1::from_iter(py, rows.iter().map(|row| *row as i64));
-        Ok((rows, cameras, named).into_pyobject(py)?.into_any())
+        self.with_batches(py, |batches| batches.as_mut()?.next()).transpose().or_raise()
     }
-}
-
-fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
-    let column = clips.column().to_owned();
-    let indices = clips.frame_indices().mapv(|frame| frame as i64).to_pyarray(py);
-    let (timestamps, mask) = (clips.timestamps().to_pyarray(py), clips.mask().to_pyarray(py));
-    let (blocks, format, is_stacked) = clips.into_blocks();
-    let array = |(buffer, shape): (_, [usize; 5])| {
-        Output::numpy().frames(py, buffer, &shape[usize::from(!is_stacked)..], format)
-    };
-    let mut arrays = blocks.into_iter().map(array).collect::<PyResult<Vec<_>>>()?;
-    let pixels =
-        if is_stacked { arrays.swap_remove(0) } else { PyList::new(py, arrays)?.into_any() };
-    Ok((column, pixels, indices, timestamps, mask).into_pyobject(py)?.into_any())
 }
 
 #[pymethods]
@@ -151,14 +118,11 @@ impl NativeBatches {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        while !self.with(py, |batches| batches.iter().all(|batches| batches.wait(SIGNAL_POLL))) {
-            py.check_signals().inspect_err(|_| self.close(py))?;
-        }
-        let batch = self.with(py, |batches| batches.as_mut()?.next());
-        batch.transpose().or_raise()?.map(|batch| self.batch_to_py(py, batch)).transpose()
+        let Some(batch) = self.next_batch(py)? else { return Ok(None) };
+        Ok(Some(batch_to_py(py, &self.dataset, batch)?))
     }
 
     fn close(&self, py: Python<'_>) {
-        self.with(py, |batches| *batches = None);
+        self.with_batches(py, |batches| *batches = None);
     }
 }

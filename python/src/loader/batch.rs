@@ -1,0 +1,84 @@
+//! A batch as NumPy arrays and plain values. The pixels are lent, not copied.
+
+use numpy::{PyArray1, ToPyArray};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList};
+use reelset::{Batch, BatchColumn, Clips, Dataset};
+
+use crate::arrays::tensor_to_py;
+use crate::common::invalid;
+use crate::dataset::Place;
+use crate::video::Output;
+
+/// A tuple of the rows, a list with each camera's clips, and a dict of the other columns.
+pub(super) fn batch_to_py<'py>(
+    py: Python<'py>,
+    dataset: &Dataset,
+    batch: Batch,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (rows, cameras, columns) = batch.into_parts();
+    let py_columns = PyDict::new(py);
+    for (name, column) in columns {
+        py_columns.set_item(&name, column_to_py(py, dataset, &rows, &name, column)?)?;
+    }
+    let py_cameras = PyList::empty(py);
+    for clips in cameras {
+        py_cameras.append(clips_to_py(py, clips)?)?;
+    }
+    let py_rows = PyArray1::from_iter(py, rows.iter().map(|row| *row as i64));
+    Ok((py_rows, py_cameras, py_columns).into_pyobject(py)?.into_any())
+}
+
+/// One array if the column is stacked, and else a list with an item for each row.
+fn column_to_py<'py>(
+    py: Python<'py>,
+    dataset: &Dataset,
+    rows: &[usize],
+    name: &str,
+    column: BatchColumn,
+) -> PyResult<Bound<'py, PyAny>> {
+    match column {
+        BatchColumn::Stacked(array) => tensor_to_py(py, array),
+        BatchColumn::Arrays(arrays) => {
+            let items = PyList::empty(py);
+            for array in arrays {
+                match array {
+                    Some(array) => items.append(tensor_to_py(py, array)?)?,
+                    None => items.append(py.None())?,
+                }
+            }
+            Ok(items.into_any())
+        }
+        BatchColumn::Values(values) => {
+            let feature = dataset.features().get(name);
+            let items = PyList::empty(py);
+            for (value, &row) in values.into_iter().zip(rows) {
+                items.append(Place { dataset, row, column: name }.convert(py, value, feature)?)?;
+            }
+            Ok(items.into_any())
+        }
+        _ => Err(invalid(format!("column {name:?} has a form that Python does not know"))),
+    }
+}
+
+/// A tuple of the column's name, the pixels, the frame indices, the timestamps and the mask.
+fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
+    let column = clips.column().to_owned();
+    let indices = clips.frame_indices().mapv(|frame| frame as i64).to_pyarray(py);
+    let timestamps = clips.timestamps().to_pyarray(py);
+    let mask = clips.mask().to_pyarray(py);
+
+    let (mut blocks, format, is_stacked) = clips.into_blocks();
+    let pixels = if is_stacked {
+        let (buffer, shape) = blocks.swap_remove(0);
+        Output::numpy().frames(py, buffer, &shape, format)?
+    } else {
+        let arrays = PyList::empty(py);
+        for (buffer, shape) in blocks {
+            // Each block holds one clip, so its first axis is left out.
+            arrays.append(Output::numpy().frames(py, buffer, &shape[1..], format)?)?;
+        }
+        arrays.into_any()
+    };
+    Ok((column, pixels, indices, timestamps, mask).into_pyobject(py)?.into_any())
+}

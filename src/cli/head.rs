@@ -1,7 +1,7 @@
 //! `reelset head`: prints the first rows of a dataset, as a table or as lines of JSON.
 //!
-//! A file is shown by its path and its size, and is not decoded. Only the table names classes and cuts
-//! long values short.
+//! A file is shown by its path and its size, and is not decoded. Only the table names classes and
+//! cuts long values short.
 
 use serde_json::{Map, Value as Json, json};
 

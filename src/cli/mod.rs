@@ -1,10 +1,10 @@
 //! The command line: each command parses its arguments, calls the library and prints.
 //!
 //! A command is one file, with its `Args` for clap and a `run` function. The doc comments on the
-//! arguments are the help text. Arguments that several commands share are in [`options`]. All output
-//! goes through [`terminal`], results to stdout and remarks to stderr, and [`progress`] draws the
-//! bars. A command that fails returns a [`Failure`], which [`run`] turns into a message and an exit
-//! status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C.
+//! arguments are the help text. Arguments that several commands share are in [`options`]. All
+//! output goes through [`terminal`], results to stdout and remarks to stderr, and [`progress`]
+//! draws the bars. A command that fails returns a [`Failure`], which [`run`] turns into a message
+//! and an exit status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C.
 
 #[cfg(feature = "video")]
 mod bench;

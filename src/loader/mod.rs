@@ -1,7 +1,7 @@
 //! Batches of clips for training.
 //!
-//! What a batch holds is a pure function of the data, the options and the epoch. Threads decide only
-//! when it is ready. The parts meet in this order:
+//! What a batch holds is a pure function of the data, the options and the epoch. Threads decide
+//! only when it is ready. The parts meet in this order:
 //!
 //! 1. [`ClipLoader::new`] checks the [`options`] against the dataset and fills in what they leave
 //!    open. The result is the [`plan`], which never changes and which every thread shares.

@@ -47,7 +47,8 @@ impl SeedHash {
 
     /// The value at `index` in this hash's shuffle of `0..len`.
     ///
-    /// An eight-round Feistel network permutes the next power of four; results past `len` go round again.
+    /// An eight-round Feistel network permutes the next power of four; results past `len` go round
+    /// again.
     pub(super) fn shuffled(self, index: usize, len: usize) -> usize {
         // Narrower halves would leave most orders of a tiny dataset unreachable.
         let half_bits = (usize::BITS - len.leading_zeros()).div_ceil(2).max(4);
@@ -161,7 +162,8 @@ impl RankPart {
             Remainder::Drop => per_rank,
             Remainder::Keep => per_rank + usize::from(rank < left_over),
         };
-        // By shards, a rank takes one range, so that it reads few shards. Otherwise ranks take turns.
+        // By shards, a rank takes one range, so that it reads few shards. Otherwise ranks take
+        // turns.
         let mut part = match (settings.shuffle, settings.remainder) {
             (Shuffle::Shards, Remainder::Keep) => {
                 Self { first: rank * per_rank + rank.min(left_over), step: 1, len }

@@ -1,8 +1,8 @@
 //! One pass over an epoch, as the caller sees it.
 //!
-//! [`ClipBatches`] takes each batch from its pipeline, and records it in the [`LoaderProgress`] that
-//! it shares with the loader. Batches that are decoded but not handed out leave no trace there, so
-//! a saved state does not depend on how far the threads have come.
+//! [`ClipBatches`] takes each batch from its pipeline, and records it in the [`LoaderProgress`]
+//! that it shares with the loader. Batches that are decoded but not handed out leave no trace
+//! there, so a saved state does not depend on how far the threads have come.
 
 use std::collections::BTreeMap;
 use std::fmt;

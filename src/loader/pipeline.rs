@@ -1,8 +1,8 @@
 //! The threads of one pass.
 //!
 //! Fetchers take the pass's clips in order, make the sample of each, and queue it. They mostly wait
-//! for the disk or the network, so there may be many. Decoders take the earliest sample in the queue,
-//! and decode it into its pending batch. The caller takes the batches in order.
+//! for the disk or the network, so there may be many. Decoders take the earliest sample in the
+//! queue, and decode it into its pending batch. The caller takes the batches in order.
 //!
 //! One mutex guards the [`Queues`], and one condition variable announces every change to them. No
 //! thread fetches or decodes while it holds the lock. Memory is bounded because decoders work only
@@ -139,7 +139,8 @@ impl Pipeline {
         self.process != std::process::id()
     }
 
-    /// Waits at most this long, and says whether [`next_batch`](Self::next_batch) would return at once.
+    /// Waits at most this long, and says whether [`next_batch`](Self::next_batch) would return at
+    /// once.
     pub(super) fn wait(&self, timeout: Duration) -> bool {
         if self.is_inherited() {
             return true;

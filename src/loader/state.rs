@@ -13,7 +13,8 @@ use crate::base::{Error, Result};
 
 const VERSION: u32 = 1;
 
-/// Which of several processes that serve one rank this is, such as a worker of a torch `DataLoader`.
+/// Which of several processes that serve one rank this is, such as a worker of a torch
+/// `DataLoader`.
 ///
 /// It gives every `count`-th batch of the rank, from the one at `index`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,8 +3,8 @@
 //! A job takes what its caller has opened, drives the layers below, and returns a report. It parses
 //! no arguments and prints nothing. `convert`, `verify` and `preview` are public, and the others
 //! serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
-//! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures out
-//! with `contact_sheet`.
+//! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures
+//! out with `contact_sheet`.
 
 #[cfg(all(feature = "video", feature = "cli"))]
 mod bench;

@@ -5,7 +5,8 @@ use crate::value::Value;
 
 /// A cell in a value.
 pub(super) struct NestedCell<'a> {
-    /// The way to it from the top of the value, such as `[2].left`. It is empty for the value itself.
+    /// The way to it from the top of the value, such as `[2].left`. It is empty for the value
+    /// itself.
     pub(super) selector: String,
     pub(super) feature: &'a FeatureType,
     pub(super) cell: &'a Cell,

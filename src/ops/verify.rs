@@ -1,8 +1,8 @@
 //! Checking that all of a dataset can be read and decoded.
 //!
-//! Threads take the rows in blocks. For each value they compare the stored checksum, read the value,
-//! and decode every file in it. An error that the data causes becomes a finding, and the check goes
-//! on. Any other error ends it. The blocks' reports are joined in the order of the rows.
+//! Threads take the rows in blocks. For each value they compare the stored checksum, read the
+//! value, and decode every file in it. An error that the data causes becomes a finding, and the
+//! check goes on. Any other error ends it. The blocks' reports are joined in the order of the rows.
 
 use std::fmt;
 use std::ops::Range;

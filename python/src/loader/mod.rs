@@ -1,9 +1,9 @@
 //! The native half of `reelset.ClipLoader`.
 //!
-//! [`NativeLoader`] wraps the library's loader, with the keyword arguments that [`options`] converts.
-//! [`NativeBatches`] is one pass. It waits for each batch in short steps without the GIL, so that
-//! Ctrl-C gets through, and [`batch`] then converts the batch. `_loader.py` builds the public classes
-//! on these.
+//! [`NativeLoader`] wraps the library's loader, with the keyword arguments that [`options`]
+//! converts. [`NativeBatches`] is one pass. It waits for each batch in short steps without the GIL,
+//! so that Ctrl-C gets through, and [`batch`] then converts the batch. `_loader.py` builds the
+//! public classes on these.
 
 mod batch;
 mod options;

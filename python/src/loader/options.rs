@@ -1,7 +1,7 @@
 //! `ClipLoader`'s keyword arguments as the library's options.
 //!
-//! Each argument goes to the setter of the same name. `None` keeps the library's default, except for
-//! `size`, where it means that clips keep their own. The library checks the values.
+//! Each argument goes to the setter of the same name. `None` keeps the library's default, except
+//! for `size`, where it means that clips keep their own. The library checks the values.
 
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::prelude::*;

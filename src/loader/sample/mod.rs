@@ -78,7 +78,8 @@ impl SampleReader {
         let hash = self.hash(Purpose::Replacement).and(global_index);
         let candidates = bad_rows::candidates(own_source, self.plan.source_count(), hash);
         for source in candidates.skip(bad_rows.len()) {
-            // A replacement gets a new window and crop, so that it does not repeat its row's own clip.
+            // A replacement gets a new window and crop, so that it does not repeat its row's own
+            // clip.
             let salt = if bad_rows.is_empty() { 0 } else { global_index + 1 };
             let seeds = ClipSeeds {
                 clip,

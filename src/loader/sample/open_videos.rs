@@ -1,8 +1,8 @@
 //! The videos that a pass keeps open, so that further clips of one need not index it again.
 //!
-//! The cache's lock is held only to find a video's entry. Each entry has a lock of its own, which is
-//! held while the video opens. So threads open different videos at once, and wait for each other if
-//! they want the same. A failure is not kept, and the next thread tries again.
+//! The cache's lock is held only to find a video's entry. Each entry has a lock of its own, which
+//! is held while the video opens. So threads open different videos at once, and wait for each other
+//! if they want the same. A failure is not kept, and the next thread tries again.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};

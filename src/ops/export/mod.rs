@@ -1,8 +1,9 @@
 //! A dataset's cells as files again, with a `metadata.jsonl` that `build` and `datasets` read.
 //!
-//! Each row becomes one line of the metadata, in which each cell is the name of its file. A dataset's
-//! own paths are not trusted, so [`names`] makes each one safe and distinct. Everything is written to
-//! a scratch folder inside the output, and is moved out of it only when all splits are whole.
+//! Each row becomes one line of the metadata, in which each cell is the name of its file. A
+//! dataset's own paths are not trusted, so [`names`] makes each one safe and distinct. Everything
+//! is written to a scratch folder inside the output, and is moved out of it only when all splits
+//! are whole.
 
 mod names;
 

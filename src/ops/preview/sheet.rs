@@ -1,8 +1,8 @@
 //! A preview as a contact sheet.
 //!
 //! Each row of the dataset is a strip of tiles: one for each thumbnail, and a cross for each error.
-//! Text is left out. All tiles have the size of the largest thumbnail, and smaller ones are centred.
-//! The first tile of a strip carries the row's number, in a tiny font of our own.
+//! Text is left out. All tiles have the size of the largest thumbnail, and smaller ones are
+//! centred. The first tile of a strip carries the row's number, in a tiny font of our own.
 
 use bytes::Bytes;
 use ndarray::{Array3, Array4, ArrayViewMut3, s};

@@ -1,4 +1,7 @@
-//! What stands in for FFmpeg in a build without the `video` feature: an error that says so.
+//! What stands in for FFmpeg in a build without the `video` feature.
+//!
+//! It has the names that the layers above use, so that they compile unchanged. Each call gives an error
+//! that says what is missing.
 
 use std::fs::File;
 

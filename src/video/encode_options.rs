@@ -1,4 +1,7 @@
-//! How frames become a video.
+//! The options of encoding: for frames that become a video, and for videos that are re-encoded.
+//!
+//! They are plain data, which is checked only when it is used. They are also serialised, so their
+//! field names must not change.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,18 +1,22 @@
 //! Checks of a whole video, for those who build and verify datasets.
+//!
+//! [`check`] is quick, since it only builds the index. [`decode_all`] decodes every frame, and converts
+//! none.
 
 use super::{VideoOptions, VideoReader, VideoSummary};
 use crate::base::Result;
 use crate::blob::Blob;
 use crate::storage::Context;
 
-/// Frames between looks at the cancel flag.
-const STRIDE: usize = 64;
+/// Frames that are decoded between two looks at the cancel flag.
+const FRAMES_PER_STEP: usize = 64;
 
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
 pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
-    let reader =
-        VideoReader::from_blob(blob.clone(), &VideoOptions::new().with_context(context.clone()))?;
-    let (frames, size) = (reader.len()?, reader.source_size()?);
+    let options = VideoOptions::new().with_context(context.clone());
+    let reader = VideoReader::from_blob(blob.clone(), &options)?;
+    let frames = reader.len()?;
+    let size = reader.source_size()?;
     Ok(VideoSummary {
         frames,
         duration: reader.duration()?,
@@ -22,12 +26,14 @@ pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
     })
 }
 
+/// Decodes every frame, and fails at the first that is damaged.
 pub(crate) fn decode_all(blob: &Blob, options: &VideoOptions) -> Result<()> {
     let mut reader = VideoReader::from_blob(blob.clone(), options)?;
     let mut done = 0;
+    // The length is asked for each time, since decoding may rebuild the index.
     while done < reader.len()? {
         options.context.cancel().check()?;
-        let end = reader.len()?.min(done + STRIDE);
+        let end = reader.len()?.min(done + FRAMES_PER_STEP);
         reader.decode_only(done..end)?;
         done = end;
     }

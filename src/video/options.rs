@@ -26,6 +26,7 @@ pub enum PixelFormat {
 }
 
 impl PixelFormat {
+    /// In the order of the variants, by which `Display` indexes it.
     const NAMES: [(Self, &str); 4] = [
         (Self::Rgb24, "rgb24"),
         (Self::Gray8, "gray8"),
@@ -54,11 +55,13 @@ impl FromStr for PixelFormat {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let found = Self::NAMES.iter().find(|(_, name)| *name == text);
-        found.map(|(format, _)| *format).ok_or_else(|| {
-            let names = Self::NAMES.map(|(_, name)| name).join(", ");
-            Error::invalid(format!("{text:?} is not a pixel format; choose from {names}"))
-        })
+        for (format, name) in Self::NAMES {
+            if name == text {
+                return Ok(format);
+            }
+        }
+        let names = Self::NAMES.map(|(_, name)| name).join(", ");
+        Err(Error::invalid(format!("{text:?} is not a pixel format; choose from {names}")))
     }
 }
 

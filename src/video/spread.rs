@@ -2,5 +2,6 @@
 
 /// `count` frames from the first to the last of `len`; a single one is the middle.
 pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
-    (0..count).map(move |place| (place * (len - 1)).checked_div(count - 1).unwrap_or((len - 1) / 2))
+    (0..count)
+        .map(move |index| if count == 1 { (len - 1) / 2 } else { index * (len - 1) / (count - 1) })
 }

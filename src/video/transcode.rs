@@ -1,9 +1,13 @@
 //! Re-encoding a video for training.
+//!
+//! Every frame is decoded to RGB at the smaller size and encoded as H.264 with short, fixed GOPs, at
+//! the time that it had. Sound is never decoded: each audio stream has a demuxer of its own, whose
+//! packets are copied in step with the frames.
 
 use std::fs::File;
 
 use super::open::open_for_copying;
-use super::writer::{Colors, Sink};
+use super::writer::{ContainerFormat, StoredFormat, VideoSink, YuvEncoding};
 use super::{Selection, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
@@ -33,65 +37,85 @@ pub(crate) fn transcode(
     let options = VideoOptions::new().with_context(context.clone());
     let original = VideoReader::from_blob(blob.clone(), &options)?;
     let source = original.metadata()?;
-    let size = shrunk(&source, preset.short_side);
+    let size = shrunk_size(&source, preset.short_side);
     let mut reader = original.with_options(&options.with_size(size))?;
-    let (ticks, ticks_per_second) = retimed(&reader.ticks()?, reader.clock());
+    let ticks_per_second = output_ticks_per_second(reader.clock());
+    let boundaries = retime(&reader.frame_boundaries()?, reader.clock(), ticks_per_second);
 
-    let audio = source.streams.iter().filter(|stream| preset.keep_audio && stream.kind == "audio");
-    let mut sounds = audio
-        .map(|stream| Sound::open(blob, stream.index, source.start_time))
-        .collect::<Result<Vec<_>>>()?;
-    let matrix =
-        ColorMatrix::NAMES.iter().find(|(_, name)| source.color_matrix.as_deref() == Some(name));
-    let colors = Colors {
-        matrix: matrix.map_or(ColorMatrix::Bt601, |(matrix, _)| *matrix),
-        full_range: source.full_range && source.pixel_format.starts_with("yuv"),
-    };
-    let x264 = [("preset", "faster"), ("tune", "fastdecode"), ("x264-params", X264_STRUCTURE)];
-    let settings = EncoderSettings {
-        encoder: "libx264".into(),
-        size,
-        pixel_format: "",
-        ticks_per_second,
-        frame_rate: source.frame_rate.clamp(0.01, 1000.0),
-        transfer: source.color_transfer,
-        primaries: source.color_primaries,
-        sample_aspect_ratio: source.sample_aspect_ratio.powi(if source.rotation % 180 == 0 {
-            1
-        } else {
-            -1
-        }),
-        options: x264
-            .map(|(key, value)| (key, value.into()))
-            .into_iter()
-            .chain([("crf", preset.quality.to_string())])
-            .collect(),
-    };
-    let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
-    // QuickTime's flavour of the format also holds uncompressed sound.
-    let mut sink = Sink::open(settings, &["yuv420p"], colors, &["mp4", "mov"], &copies)?;
-
-    for (frame, shown) in ticks.windows(2).enumerate() {
-        context.cancel().check()?;
-        let (pixels, _) = reader.read_pooled(Selection::Next(frame))?;
-        sink.write(pixels.samples::<u8>(), shown[0]..shown[1])?;
-        let until = if frame + 2 == ticks.len() {
-            f64::INFINITY
-        } else {
-            shown[1] as f64 / f64::from(ticks_per_second)
-        };
-        for (sound, stream) in sounds.iter_mut().zip(1..) {
-            sound.copy_until(until, &mut sink.muxer, stream)?;
+    let mut sounds = Vec::new();
+    for stream in &source.streams {
+        if preset.keep_audio && stream.kind == "audio" {
+            sounds.push(AudioCopy::open(blob, stream.index, source.start_time)?);
         }
     }
-    if reader.len()? + 1 != ticks.len() {
+    let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
+    let mut sink = VideoSink::open(
+        &encoder_settings(&source, preset, size, ticks_per_second),
+        &[StoredFormat::Yuv420],
+        yuv_encoding(&source),
+        // QuickTime's flavour of the format also holds uncompressed sound.
+        &[ContainerFormat::Mp4, ContainerFormat::Mov],
+        &copies,
+    )?;
+
+    let frames = boundaries.len() - 1;
+    for frame in 0..frames {
+        context.cancel().check()?;
+        let (start, end) = (boundaries[frame], boundaries[frame + 1]);
+        let (pixels, _) = reader.read_pooled(Selection::Next(frame))?;
+        sink.write(pixels.samples::<u8>(), start..end)?;
+        // Sound that outlasts the video follows its last frame.
+        let is_last = frame + 1 == frames;
+        let until = if is_last { f64::INFINITY } else { end as f64 / f64::from(ticks_per_second) };
+        for (sound, output_stream) in sounds.iter_mut().zip(1..) {
+            sound.copy_until(until, &mut sink.muxer, output_stream)?;
+        }
+    }
+    // Decoding may have rebuilt the index, and then the times above were not those of the frames.
+    if reader.len()? != frames {
         return Err(Error::corrupt("the video's index does not match its pictures"));
     }
     sink.finish(&mut out)
 }
 
+fn encoder_settings(
+    source: &VideoMetadata,
+    preset: &TrainPreset,
+    size: Size,
+    ticks_per_second: u32,
+) -> EncoderSettings {
+    // Frames are written upright, and a quarter turn swaps the sides of a pixel too.
+    let is_on_its_side = !source.rotation.is_multiple_of(180);
+    let ratio = source.sample_aspect_ratio;
+    EncoderSettings {
+        encoder: "libx264",
+        size,
+        ticks_per_second,
+        frame_rate: source.frame_rate.clamp(0.01, 1000.0),
+        transfer: source.color_transfer.clone(),
+        primaries: source.color_primaries.clone(),
+        sample_aspect_ratio: if is_on_its_side { 1.0 / ratio } else { ratio },
+        options: vec![
+            ("preset", "faster".into()),
+            ("tune", "fastdecode".into()),
+            ("x264-params", X264_STRUCTURE.into()),
+            ("crf", preset.quality.to_string()),
+        ],
+    }
+}
+
+/// The source's own matrix and range, as far as they can be written.
+fn yuv_encoding(source: &VideoMetadata) -> YuvEncoding {
+    let tagged = source.color_matrix.as_deref();
+    let matrix = match ColorMatrix::NAMES.iter().find(|(_, name)| tagged == Some(name)) {
+        Some((matrix, _)) => *matrix,
+        None => ColorMatrix::Bt601,
+    };
+    YuvEncoding { matrix, full_range: source.full_range && source.pixel_format.starts_with("yuv") }
+}
+
 /// Even sides, as 4:2:0 needs, and never larger than the source.
-fn shrunk(source: &VideoMetadata, short_side: u32) -> Size {
+fn shrunk_size(source: &VideoMetadata, short_side: u32) -> Size {
     let scale = (f64::from(short_side) / f64::from(source.width.min(source.height))).min(1.0);
     let side = |pixels: u32| {
         (((f64::from(pixels) * scale / 2.0).round() as u32).min(pixels / 2) * 2).max(2)
@@ -99,48 +123,57 @@ fn shrunk(source: &VideoMetadata, short_side: u32) -> Size {
     Size { width: side(source.width), height: side(source.height) }
 }
 
-/// The same times from zero and strictly rising, with the ticks in a second.
-fn retimed(ticks: &[i64], clock: Clock) -> (Vec<i64>, u32) {
-    let per_second = (clock.denominator * MIN_TICKS_PER_SECOND.div_ceil(clock.denominator))
-        .min(MAX_TICKS_PER_SECOND);
-    let (target, mut last) = (Clock::new((1, per_second)), -1);
-    let retime = |tick: &i64| {
-        last = target.ticks(clock.seconds(tick - ticks[0])).max(last + 1);
-        last
-    };
-    (ticks.iter().map(retime).collect(), per_second)
+/// A multiple of the source's ticks in a second, so that times stay exact, unless that is too many.
+fn output_ticks_per_second(source: Clock) -> u32 {
+    let multiple = source.denominator * MIN_TICKS_PER_SECOND.div_ceil(source.denominator);
+    multiple.min(MAX_TICKS_PER_SECOND)
+}
+
+/// The same times in the output's time base, counted from zero and strictly rising.
+fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Vec<i64> {
+    let output = Clock::new((1, ticks_per_second));
+    let mut retimed = Vec::with_capacity(ticks.len());
+    let mut earliest = 0;
+    for tick in ticks {
+        let pts = output.ticks(source.seconds(tick - ticks[0])).max(earliest);
+        retimed.push(pts);
+        earliest = pts + 1;
+    }
+    retimed
 }
 
 /// An audio stream on its way into the new file.
-struct Sound {
+struct AudioCopy {
     demuxer: Demuxer,
     stream: Stream,
     /// The first frame's time, in this stream's ticks.
     origin: i64,
-    waiting: Option<Packet>,
+    /// The packet that was read last and is not yet written, until the stream ends.
+    next_packet: Option<Packet>,
 }
 
-impl Sound {
+impl AudioCopy {
     fn open(blob: &Blob, index: usize, start_time: f64) -> Result<Self> {
         let mut demuxer = open_for_copying(blob)?;
         let stream = demuxer.select(index)?;
         Ok(Self {
             origin: Clock::new(stream.time_base).ticks(start_time),
-            waiting: demuxer.read()?,
+            next_packet: demuxer.read()?,
             demuxer,
             stream,
         })
     }
 
+    /// Writes the packets up to `seconds` after the first frame as the muxer's `stream`.
     fn copy_until(&mut self, seconds: f64, muxer: &mut Muxer, stream: usize) -> Result<()> {
         let last = self.origin + Clock::new(self.stream.time_base).ticks(seconds);
-        while let Some(packet) = self.waiting.take_if(|packet| packet.dts() <= Some(last)) {
+        while let Some(packet) = self.next_packet.take_if(|packet| packet.dts() <= Some(last)) {
             muxer.write(stream, packet, self.origin)?;
-            self.waiting = self.demuxer.read()?;
+            self.next_packet = self.demuxer.read()?;
         }
-        match self.waiting.is_none() && self.demuxer.ended_early() {
-            true => Err(Error::corrupt("the sound is damaged, and would be cut short")),
-            false => Ok(()),
+        if self.next_packet.is_none() && self.demuxer.ended_early() {
+            return Err(Error::corrupt("the sound is damaged, and would be cut short"));
         }
+        Ok(())
     }
 }

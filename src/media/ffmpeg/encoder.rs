@@ -1,8 +1,13 @@
 //! libavcodec's encoders, and libavformat's muxers.
+//!
+//! An [`Encoder`] takes frames that its caller draws and gives packets, and a [`Muxer`] writes those
+//! and copied ones into a container. Both are bit-exact, and the encoder has one thread, so the same
+//! input gives the same bytes.
 
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_char, c_int};
 use std::io::{Seek, Write};
+use std::ops::Range;
 use std::ptr;
 
 use ffmpeg_next::format::context::{Output, StreamIo};
@@ -17,76 +22,88 @@ use crate::media::size::Size;
 
 /// The video encoders of this FFmpeg that run in software, as (encoder, codec).
 pub(crate) fn encoder_names() -> Vec<(String, String)> {
-    let (mut names, mut state) = (Vec::new(), ptr::null_mut());
+    const UNUSABLE: c_int = (ffi::AV_CODEC_CAP_HARDWARE
+        | ffi::AV_CODEC_CAP_HYBRID
+        | ffi::AV_CODEC_CAP_EXPERIMENTAL) as c_int;
+    let mut names = Vec::new();
+    let mut state = ptr::null_mut();
     // SAFETY: the iteration gives static codecs, whose names are C strings.
     unsafe {
         while let Some(codec) = ffi::av_codec_iterate(&mut state).as_ref() {
-            let unusable = (ffi::AV_CODEC_CAP_HARDWARE
-                | ffi::AV_CODEC_CAP_HYBRID
-                | ffi::AV_CODEC_CAP_EXPERIMENTAL) as c_int;
-            let is_video = codec.type_ == ffi::AVMediaType::AVMEDIA_TYPE_VIDEO;
-            if is_video
+            if codec.type_ == ffi::AVMediaType::AVMEDIA_TYPE_VIDEO
                 && ffi::av_codec_is_encoder(codec) != 0
-                && codec.capabilities & unusable == 0
+                && codec.capabilities & UNUSABLE == 0
+                && let Some(encoder_name) = text(codec.name)
+                && let Some(codec_name) = text(ffi::avcodec_get_name(codec.id))
             {
-                names.extend(text(codec.name).zip(text(ffi::avcodec_get_name(codec.id))));
+                names.push((encoder_name, codec_name));
             }
         }
     }
     names
 }
 
-/// Names are FFmpeg's.
+/// How to open an encoder. All names are FFmpeg's.
 #[derive(Clone)]
 pub(crate) struct EncoderSettings {
-    pub(crate) encoder: String,
+    pub(crate) encoder: &'static str,
     pub(crate) size: Size,
-    pub(crate) pixel_format: &'static str,
+    /// The time base of the frames and the packets is one over this.
     pub(crate) ticks_per_second: u32,
+    /// The nominal rate. Each frame has its own PTS.
     pub(crate) frame_rate: f64,
     pub(crate) transfer: Option<String>,
     pub(crate) primaries: Option<String>,
     pub(crate) sample_aspect_ratio: f64,
+    /// Options of libavcodec or of the encoder itself.
     pub(crate) options: Vec<(&'static str, String)>,
 }
 
+impl EncoderSettings {
+    /// The settings that FFmpeg takes as options.
+    fn dictionary(&self, pixel_format: &str) -> Dictionary<'static> {
+        let mut options = Dictionary::new();
+        options.set("video_size", &self.size.to_string());
+        options.set("pixel_format", pixel_format);
+        options.set("threads", "1");
+        if let Some(tag) = tag_number(self.transfer.as_deref(), ffi::av_color_transfer_from_name) {
+            options.set("color_trc", &tag.to_string());
+        }
+        if let Some(tag) = tag_number(self.primaries.as_deref(), ffi::av_color_primaries_from_name)
+        {
+            options.set("color_primaries", &tag.to_string());
+        }
+        for (key, value) in &self.options {
+            options.set(key, value);
+        }
+        options
+    }
+}
+
+/// The number for one of FFmpeg's colour names, since its options spell some of them differently.
+fn tag_number(
+    name: Option<&str>,
+    lookup: unsafe extern "C" fn(*const c_char) -> c_int,
+) -> Option<c_int> {
+    let name = CString::new(name?).ok()?;
+    // SAFETY: the lookup only reads the C string.
+    let number = unsafe { lookup(name.as_ptr()) };
+    if number >= 0 { Some(number) } else { None }
+}
+
+/// An open video encoder.
 pub(crate) struct Encoder {
     inner: codec::encoder::video::Encoder,
-    /// By start, for the frames inside the encoder, which does not carry them through.
+    /// The duration of each frame inside the encoder, by PTS. FFmpeg does not carry it to the packet.
     durations: BTreeMap<i64, i64>,
 }
 
-/// A number for one of FFmpeg's colour names, since its options spell some of them differently.
-fn tag_number(
-    name: Option<&String>,
-    lookup: unsafe extern "C" fn(*const std::ffi::c_char) -> c_int,
-) -> Option<String> {
-    let name = CString::new(name?.as_str()).ok()?;
-    // SAFETY: the lookup only reads the C string.
-    Some(unsafe { lookup(name.as_ptr()) })
-        .filter(|number| *number >= 0)
-        .map(|number| number.to_string())
-}
-
 impl Encoder {
-    pub(crate) fn open(settings: &EncoderSettings) -> Result<Self> {
-        let EncoderSettings { encoder: name, size, pixel_format, .. } = settings;
+    pub(crate) fn open(settings: &EncoderSettings, pixel_format: &str) -> Result<Self> {
+        let EncoderSettings { encoder: name, size, .. } = settings;
         let codec = codec::encoder::find_by_name(name)
             .ok_or_else(|| Error::unsupported(format!("no encoder {name}")))?;
-        let mut options = Dictionary::new();
-        options.set("video_size", &size.to_string());
-        options.set("pixel_format", pixel_format);
-        options.set("threads", "1");
-        let transfer = tag_number(settings.transfer.as_ref(), ffi::av_color_transfer_from_name);
-        let primaries = tag_number(settings.primaries.as_ref(), ffi::av_color_primaries_from_name);
-        let tags = [("color_trc", transfer), ("color_primaries", primaries)];
-        for (key, value) in tags
-            .into_iter()
-            .filter_map(|(key, value)| Some((key, value?)))
-            .chain(settings.options.clone())
-        {
-            options.set(key, &value);
-        }
+        let options = settings.dictionary(pixel_format);
         let opened = quiet(|| {
             let mut video = codec::Context::new_with_codec(codec).encoder().video()?;
             video.set_time_base((1, settings.ticks_per_second as i32));
@@ -101,19 +118,21 @@ impl Encoder {
             }
             video.open_as_with(codec, options)
         });
-        let refusal = |error| {
+        let inner = opened.map_err(|error| {
             Error::invalid(format!(
                 "{name} cannot encode {size} {pixel_format} with these settings: {}",
                 failure(error)
             ))
-        };
-        Ok(Self { inner: opened.map_err(refusal)?, durations: BTreeMap::new() })
+        })?;
+        Ok(Self { inner, durations: BTreeMap::new() })
     }
 
-    /// Encodes the frame that `fill` draws, given each plane with its stride in bytes.
+    /// Encodes a frame that is on screen during `ticks`.
+    ///
+    /// `fill` draws it, and is given each zeroed plane with its stride in bytes.
     pub(crate) fn send(
         &mut self,
-        ticks: std::ops::Range<i64>,
+        ticks: Range<i64>,
         fill: impl FnOnce(&mut [(&mut [u8], usize)]),
     ) -> Result<()> {
         let mut frame =
@@ -123,25 +142,30 @@ impl Encoder {
         }
         // SAFETY: the new frame's planes are allocated and do not overlap, and `fill` gets them alone.
         unsafe {
-            let (raw, context) = (&mut *frame.as_mut_ptr(), &*self.inner.as_ptr());
-            (raw.pts, raw.quality, raw.color_range) =
-                (ticks.start, context.global_quality, context.color_range);
-            let plane = |index: usize| {
+            let raw = &mut *frame.as_mut_ptr();
+            let context = &*self.inner.as_ptr();
+            raw.pts = ticks.start;
+            raw.quality = context.global_quality;
+            raw.color_range = context.color_range;
+            let mut planes = Vec::with_capacity(frame.planes());
+            for index in 0..frame.planes() {
                 let stride = raw.linesize[index] as usize;
                 let len = stride * frame.plane_height(index) as usize;
                 raw.data[index].write_bytes(0, len);
-                (std::slice::from_raw_parts_mut(raw.data[index], len), stride)
-            };
-            fill(&mut (0..frame.planes()).map(plane).collect::<Vec<_>>());
+                planes.push((std::slice::from_raw_parts_mut(raw.data[index], len), stride));
+            }
+            fill(&mut planes);
         }
         self.durations.insert(ticks.start, ticks.end - ticks.start);
         quiet(|| self.inner.send_frame(&frame)).map_err(encoding_failed)
     }
 
+    /// Tells the encoder that no more frames come, so that it gives up the packets that it holds.
     pub(crate) fn drain(&mut self) -> Result<()> {
         quiet(|| self.inner.send_eof()).map_err(encoding_failed)
     }
 
+    /// The next packet, or `None` if the encoder needs a frame or has been drained.
     pub(crate) fn receive(&mut self) -> Result<Option<Packet>> {
         let mut inner = ffmpeg_next::Packet::empty();
         match quiet(|| self.inner.receive_packet(&mut inner)) {
@@ -151,9 +175,8 @@ impl Encoder {
             ) => Ok(None),
             Err(error) => Err(encoding_failed(error)),
             Ok(()) => {
-                inner.set_duration(
-                    inner.pts().and_then(|start| self.durations.remove(&start)).unwrap_or(0),
-                );
+                let duration = inner.pts().and_then(|pts| self.durations.remove(&pts));
+                inner.set_duration(duration.unwrap_or(0));
                 Ok(Some(Packet { inner, after_loss: false, near_skip: false }))
             }
         }
@@ -164,6 +187,7 @@ fn encoding_failed(error: ffmpeg_next::Error) -> Error {
     Error::new(ErrorKind::Io, format!("writing the video failed: {}", failure(error)))
 }
 
+/// A container that is being written.
 pub(crate) struct Muxer {
     output: Output,
     /// For each stream, the time base of the packets that it is given.
@@ -181,14 +205,15 @@ impl Muxer {
         let io = StreamIo::from_write_seek(sink).map_err(failure)?;
         let mut output = quiet(|| format::output_to_stream(io, None, Some(container)))
             .map_err(encoding_failed)?;
-        let copied = copies
-            .iter()
-            .map(|stream| Rational(stream.time_base.0 as i32, stream.time_base.1 as i32));
-        let time_bases: Vec<Rational> =
-            [encoder.inner.time_base()].into_iter().chain(copied).collect();
+        let mut time_bases = vec![encoder.inner.time_base()];
+        for copy in copies {
+            let (numerator, denominator) = copy.time_base;
+            time_bases.push(Rational(numerator as i32, denominator as i32));
+        }
         // SAFETY: the output owns each new stream, and the sources of their parameters are alive.
         unsafe {
-            let (context, video) = (&mut *output.as_mut_ptr(), &*encoder.inner.as_ptr());
+            let context = &mut *output.as_mut_ptr();
+            let video = &*encoder.inner.as_ptr();
             context.flags |= ffi::AVFMT_FLAG_BITEXACT;
             // FFmpeg 5 counts FLAC in MP4 as an experiment.
             context.strict_std_compliance = ffi::FF_COMPLIANCE_EXPERIMENTAL;
@@ -197,16 +222,15 @@ impl Muxer {
                     .as_mut()
                     .ok_or_else(out_of_memory)?;
                 stream.time_base = (*time_base).into();
-                if let Some(copy) = index.checked_sub(1) {
-                    check(ffi::avcodec_parameters_copy(
-                        stream.codecpar,
-                        copies[copy].parameters.raw(),
-                    ))?;
-                    (*stream.codecpar).codec_tag = 0;
-                } else {
+                if index == 0 {
                     check(ffi::avcodec_parameters_from_context(stream.codecpar, video))?;
-                    (stream.avg_frame_rate, stream.sample_aspect_ratio) =
-                        (video.framerate, video.sample_aspect_ratio);
+                    stream.avg_frame_rate = video.framerate;
+                    stream.sample_aspect_ratio = video.sample_aspect_ratio;
+                } else {
+                    let parameters = copies[index - 1].parameters.raw();
+                    check(ffi::avcodec_parameters_copy(stream.codecpar, parameters))?;
+                    // The source's tag may mean nothing in this container, so the muxer picks one.
+                    (*stream.codecpar).codec_tag = 0;
                 }
             }
         }
@@ -216,14 +240,15 @@ impl Muxer {
         Ok(Self { output, time_bases })
     }
 
-    /// Writes a packet `earlier` ticks before its own time.
-    pub(crate) fn write(&mut self, stream: usize, packet: Packet, earlier: i64) -> Result<()> {
+    /// Writes a packet, with its times counted from the tick `origin`.
+    pub(crate) fn write(&mut self, stream: usize, packet: Packet, origin: i64) -> Result<()> {
         let (pts, dts) = (packet.pts(), packet.dts());
         let mut packet = packet.inner;
-        packet.set_pts(pts.map(|ticks| ticks - earlier));
-        packet.set_dts(dts.map(|ticks| ticks - earlier));
+        packet.set_pts(pts.map(|ticks| ticks - origin));
+        packet.set_dts(dts.map(|ticks| ticks - origin));
         packet.set_stream(stream);
         packet.set_position(-1);
+        // The muxer may have chosen another time base when it wrote its header.
         if let Some(target) = self.output.stream(stream) {
             packet.rescale_ts(self.time_bases[stream], target.time_base());
         }

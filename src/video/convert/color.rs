@@ -1,10 +1,13 @@
 //! The arithmetic between stored samples and RGB.
 //!
-//! swscale's results differ between FFmpeg versions and processors, and it is slow to set up.
+//! The colour matrix, the range and the depth fold into one affine map, a [`ColorTransform`], which is
+//! applied in `f32`. The common case of 8-bit YUV to 8-bit RGB has a [`FixedPointTransform`] as well.
+//! swscale is not used, because its results differ between FFmpeg versions and processors, and it is
+//! slow to set up.
 
 use crate::media::{ColorMatrix, ColorModel, Planes};
 
-type Rows = [[f64; 3]; 3];
+type Matrix3 = [[f64; 3]; 3];
 
 impl ColorMatrix {
     /// The shares of red, green and blue in luma.
@@ -20,7 +23,8 @@ impl ColorMatrix {
         [red, 1.0 - red - blue, blue]
     }
 
-    fn to_rgb(self) -> Rows {
+    /// A row each for red, green and blue, over luma from 0 to 1 and chroma from -0.5 to 0.5.
+    fn to_rgb(self) -> Matrix3 {
         if self == Self::YCgCo {
             return [[1.0, -1.0, 1.0], [1.0, 1.0, 0.0], [1.0, -1.0, -1.0]];
         }
@@ -50,9 +54,9 @@ impl ColorModel {
 
 /// Each output is a weighted sum of three inputs, plus a fourth, constant term.
 #[derive(Clone, Copy)]
-pub(in crate::video) struct Transform(pub(in crate::video) [[f32; 4]; 3]);
+pub(in crate::video) struct ColorTransform([[f32; 4]; 3]);
 
-impl Transform {
+impl ColorTransform {
     /// From the planes to `channels` values between 0 and `white`.
     pub(super) fn decoding<T>(planes: &Planes<T>, channels: usize, white: f32) -> Self {
         let rows = match (planes.model, channels) {
@@ -63,10 +67,11 @@ impl Transform {
         };
         Self(rows.map(|row| {
             let mut terms = [0.0; 4];
-            for (place, plane) in planes.planes.iter().enumerate() {
-                let (zero, span) = planes.model.range(place, plane.depth);
-                terms[place] = row[place] * f64::from(white) / span;
-                terms[3] -= terms[place] * zero;
+            // The constant term takes off what each plane stores for zero.
+            for (index, plane) in planes.planes.iter().enumerate() {
+                let (zero, span) = planes.model.range(index, plane.depth);
+                terms[index] = row[index] * f64::from(white) / span;
+                terms[3] -= terms[index] * zero;
             }
             terms.map(|term| term as f32)
         }))
@@ -80,12 +85,13 @@ impl Transform {
         white: f32,
     ) -> Self {
         let luma = matrix.weights();
+        // Chroma is blue or red less the luma, scaled to run from -0.5 to 0.5.
         let difference = |own: usize| {
             std::array::from_fn(|other| {
                 (f64::from(other == own) - luma[other]) / (2.0 * (1.0 - luma[own]))
             })
         };
-        let rows: Rows = [luma, difference(2), difference(0)];
+        let rows: Matrix3 = [luma, difference(2), difference(0)];
         Self(std::array::from_fn(|plane| {
             let (zero, span) = ColorModel::Yuv { matrix, full_range }.range(plane, depth);
             let [red, green, blue] =
@@ -94,6 +100,7 @@ impl Transform {
         }))
     }
 
+    /// One of the three outputs, neither rounded nor clamped.
     #[inline(always)]
     pub(in crate::video) fn apply(&self, output: usize, [a, b, c]: [f32; 3]) -> f32 {
         let terms = &self.0[output];
@@ -102,8 +109,11 @@ impl Transform {
 }
 
 /// 8-bit YUV to 8-bit RGB in 16-bit integers. Sums have six bits below the point.
+///
+/// The luma weight has 14 bits below the point and the chroma weights 13. Samples are shifted so that
+/// the high half of each product has the six.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fixed {
+pub(super) struct FixedPointTransform {
     pub(super) luma: i16,
     /// Takes black off, and rounds.
     pub(super) bias: i16,
@@ -113,13 +123,15 @@ pub(super) struct Fixed {
     pub(super) blue_u: i16,
 }
 
-impl Fixed {
+impl FixedPointTransform {
     /// `None` for the layouts and matrices that it does not cover.
     pub(super) fn new(planes: &Planes<u8>) -> Option<Self> {
-        let usual =
-            matches!(planes.model, ColorModel::Yuv { matrix, .. } if matrix != ColorMatrix::YCgCo);
-        planes.planes.get(1).filter(|chroma| usual && chroma.shift.0 <= 1)?;
-        let Transform([red, green, blue]) = Transform::decoding(planes, 3, 255.0);
+        let ColorModel::Yuv { matrix, .. } = planes.model else { return None };
+        let chroma_shift = planes.planes.get(1)?.shift.0;
+        if matrix == ColorMatrix::YCgCo || chroma_shift > 1 {
+            return None;
+        }
+        let ColorTransform([red, green, blue]) = ColorTransform::decoding(planes, 3, 255.0);
         let chroma = |weight: f32| (weight * 8192.0).round() as i16;
         let black = planes.model.range(0, 8).0 as f32 * red[0];
         Some(Self {
@@ -135,6 +147,7 @@ impl Fixed {
     /// The reference for the vector kernels, which give the same bits.
     #[inline(always)]
     pub(super) fn pixel(&self, y: u8, u: u8, v: u8) -> [u8; 3] {
+        // The rounded high half of a product, as `_mm256_mulhrs_epi16` gives it.
         let times = |value: i16, weight: i16| {
             ((i32::from(value) * i32::from(weight) + (1 << 14)) >> 15) as i16
         };

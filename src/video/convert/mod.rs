@@ -1,4 +1,10 @@
-//! From a decoded picture to an output frame: resize the planes, then convert colour at the new size.
+//! From a decoded picture to an output frame.
+//!
+//! There are three steps, and the [`Converter`] keeps their scratch memory. `resize` crops and scales
+//! each plane as it is stored, so that the later steps touch only the output's pixels. `rows` turns
+//! the planes into interleaved RGB or grey, by the arithmetic of `color`. `geometry` then turns and
+//! flips the frame, or splits its channels, if that is needed. `avx2` has faster kernels for the first
+//! two steps on 8-bit pictures.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
@@ -7,26 +13,30 @@ mod geometry;
 mod resize;
 mod rows;
 
-use crate::media::{ColorModel, PicturePlanes, Planes, Sample, Size};
-pub(super) use color::Transform;
+pub(super) use color::ColorTransform;
 pub(crate) use geometry::Crop;
 pub(super) use geometry::Orientation;
 pub(super) use rows::round;
 
 use super::PixelFormat;
 use crate::base::Result;
+use crate::media::{ColorModel, PicturePlanes, Planes, Sample, Size};
+use color::FixedPointTransform;
 use resize::{Resizable, Resizer};
 
 /// What an output frame shows of the picture, and how it is laid out.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct OutputSpec {
     pub(crate) size: Size,
+    /// The part of the picture, as a player shows it, that is stretched to `size`.
     pub(crate) crop: Crop,
     pub(crate) format: PixelFormat,
+    /// Whether a frame is (channels, height, width), and not (height, width, channels).
     pub(crate) channels_first: bool,
 }
 
 impl OutputSpec {
+    /// The whole picture, with interleaved channels.
     pub(crate) fn whole(size: Size, format: PixelFormat) -> Self {
         Self { size, crop: Crop::WHOLE, format, channels_first: false }
     }
@@ -42,48 +52,65 @@ impl OutputSpec {
 #[derive(Default)]
 pub(super) struct Converter {
     resizer: Resizer,
-
-    unturned: Vec<u16>,
+    /// The converted frame before it is rearranged. It is `u16` to be aligned for either sample type.
+    interleaved: Vec<u16>,
 }
 
 impl Converter {
     /// `out` holds one frame, and is aligned for its samples.
     pub(super) fn convert(
         &mut self,
-        pixels: PicturePlanes,
-        turn: Orientation,
-        view: &OutputSpec,
+        picture: PicturePlanes,
+        orientation: Orientation,
+        spec: &OutputSpec,
         out: &mut [u8],
     ) -> Result<()> {
-        let Self { resizer, unturned } = self;
-        let (size, crop) = (turn.apply(view.size), turn.undo(view.crop));
-        let rearranges =
-            turn != Orientation::default() || (view.channels_first && view.format.channels() > 1);
-        unturned.resize(if rearranges { out.len().div_ceil(2) } else { 0 }, 0);
-        let target = if rearranges {
-            &mut bytemuck::cast_slice_mut(unturned)[..out.len()]
-        } else {
-            &mut *out
-        };
-        match pixels {
-            PicturePlanes::Narrow(planes) => {
-                let planes = fit(planes, resizer, crop, size, view.format)?;
-                match color::Fixed::new(&planes).filter(|_| view.format == PixelFormat::Rgb24) {
-                    Some(fixed) => rows::fixed(&planes, &fixed, target),
-                    None => rows::float(&planes, view.format, target),
-                }
-            }
-            PicturePlanes::Wide(planes) => {
-                rows::float(&fit(planes, resizer, crop, size, view.format)?, view.format, target)
-            }
+        let Self { resizer, interleaved } = self;
+        let size = orientation.apply(spec.size);
+        let crop = orientation.undo(spec.crop);
+        let splits_channels = spec.channels_first && spec.format.channels() > 1;
+        if orientation == Orientation::default() && !splits_channels {
+            interleaved.clear();
+            return interleave(picture, resizer, crop, size, spec.format, out);
         }
-        match (rearranges, view.format.sample_bytes()) {
-            (false, _) => {}
-            (true, 1) => rearrange::<u8>(unturned, turn, view, out),
-            (true, _) => rearrange::<u16>(unturned, turn, view, out),
+        interleaved.resize(out.len().div_ceil(2), 0);
+        let scratch = &mut bytemuck::cast_slice_mut(interleaved)[..out.len()];
+        interleave(picture, resizer, crop, size, spec.format, scratch)?;
+        if spec.format.sample_bytes() == 1 {
+            rearrange::<u8>(interleaved, orientation, spec, out);
+        } else {
+            rearrange::<u16>(interleaved, orientation, spec, out);
         }
         Ok(())
     }
+}
+
+/// Writes a picture as interleaved pixels. `crop` and `size` are in its stored orientation.
+fn interleave(
+    picture: PicturePlanes,
+    resizer: &mut Resizer,
+    crop: Crop,
+    size: Size,
+    format: PixelFormat,
+    out: &mut [u8],
+) -> Result<()> {
+    match picture {
+        PicturePlanes::Narrow(planes) => {
+            let planes = fit(planes, resizer, crop, size, format)?;
+            if format == PixelFormat::Rgb24
+                && let Some(transform) = FixedPointTransform::new(&planes)
+            {
+                rows::convert_fixed(&planes, &transform, out);
+            } else {
+                rows::convert_float(&planes, format, out);
+            }
+        }
+        PicturePlanes::Wide(planes) => {
+            let planes = fit(planes, resizer, crop, size, format)?;
+            rows::convert_float(&planes, format, out);
+        }
+    }
+    Ok(())
 }
 
 /// The planes that the format needs, at the given size.
@@ -94,6 +121,7 @@ fn fit<'a, T: Resizable>(
     size: Size,
     format: PixelFormat,
 ) -> Result<Planes<'a, T>> {
+    // Grey needs only the luma of YUV.
     if format.channels() == 1 && planes.model != ColorModel::Rgb {
         planes.planes.truncate(1);
     }
@@ -106,7 +134,12 @@ fn fit<'a, T: Resizable>(
     resizer.resize(&planes, crop, size)
 }
 
-fn rearrange<T: Sample>(unturned: &[u16], turn: Orientation, view: &OutputSpec, out: &mut [u8]) {
+fn rearrange<T: Sample>(
+    interleaved: &[u16],
+    orientation: Orientation,
+    spec: &OutputSpec,
+    out: &mut [u8],
+) {
     let out: &mut [T] = bytemuck::cast_slice_mut(out);
-    turn.rearrange(&bytemuck::cast_slice(unturned)[..out.len()], view, out);
+    orientation.rearrange(&bytemuck::cast_slice(interleaved)[..out.len()], spec, out);
 }

@@ -1,8 +1,10 @@
 //! Colour conversion row by row, in loops that the compiler turns into vector code.
 //!
-//! Where the planes are not resized, each chroma sample serves all the pixels that it covers.
+//! There is a fixed-point path from 8-bit YUV to RGB, and a floating-point path for all else. Where
+//! the planes are not resized, each chroma sample serves all the pixels that it covers. The loops
+//! zip iterators because indexing would bring bounds checks, which keep them from vectorising.
 
-use super::color::{Fixed, Transform};
+use super::color::{ColorTransform, FixedPointTransform};
 use crate::media::{Plane, Planes, Sample};
 use crate::video::PixelFormat;
 
@@ -15,39 +17,46 @@ fn vectorised(work: impl FnOnce()) {
     work();
 }
 
-pub(super) fn fixed(planes: &Planes<u8>, fixed: &Fixed, out: &mut [u8]) {
+/// 8-bit YUV planes to interleaved 8-bit RGB.
+pub(super) fn convert_fixed(planes: &Planes<u8>, transform: &FixedPointTransform, out: &mut [u8]) {
     let [luma, blue, red] = &planes.planes[..] else { return };
     let halved = blue.shift.0 == 1;
     for (y, out) in out.as_chunks_mut().0.chunks_exact_mut(luma.width).enumerate() {
         let row = [luma.row(y), blue.row(y), red.row(y)];
         #[cfg(target_arch = "x86_64")]
-        if super::avx2::convert_row(fixed, row, halved, out) {
+        if super::avx2::convert_row(transform, row, halved, out) {
             continue;
         }
-        fixed_row(fixed, row, halved, out);
+        fixed_row(transform, row, halved, out);
     }
 }
 
-pub(super) fn fixed_row(fixed: &Fixed, [y, u, v]: [&[u8]; 3], halved: bool, out: &mut [[u8; 3]]) {
+/// One row without SIMD intrinsics. `halved` says that a chroma sample covers two pixels across.
+pub(super) fn fixed_row(
+    transform: &FixedPointTransform,
+    [y, u, v]: [&[u8]; 3],
+    halved: bool,
+    out: &mut [[u8; 3]],
+) {
     let chroma = u.iter().zip(v);
     if !halved {
         out.iter_mut()
             .zip(y)
             .zip(chroma)
-            .for_each(|((out, y), (u, v))| *out = fixed.pixel(*y, *u, *v));
+            .for_each(|((out, y), (u, v))| *out = transform.pixel(*y, *u, *v));
         return;
     }
     let (pairs, odd) = out.as_chunks_mut::<2>();
     for ((out, y), (u, v)) in pairs.iter_mut().zip(y.as_chunks::<2>().0).zip(chroma) {
-        *out = y.map(|y| fixed.pixel(y, *u, *v));
+        *out = y.map(|y| transform.pixel(y, *u, *v));
     }
     if let ([out], [.., y], [.., u], [.., v]) = (odd, y, u, v) {
-        *out = fixed.pixel(*y, *u, *v);
+        *out = transform.pixel(*y, *u, *v);
     }
 }
 
 /// Any planes to any format. `f32` holds every 16-bit sample exactly.
-pub(super) fn float<T: Sample>(planes: &Planes<T>, format: PixelFormat, out: &mut [u8]) {
+pub(super) fn convert_float<T: Sample>(planes: &Planes<T>, format: PixelFormat, out: &mut [u8]) {
     match (format.sample_bytes(), format.channels()) {
         (1, 1) => float_rows::<T, u8, 1>(planes, out),
         (1, _) => float_rows::<T, u8, 3>(planes, out),
@@ -57,15 +66,18 @@ pub(super) fn float<T: Sample>(planes: &Planes<T>, format: PixelFormat, out: &mu
 }
 
 fn float_rows<T: Sample, O: Sample, const CHANNELS: usize>(planes: &Planes<T>, out: &mut [O]) {
-    let transform = Transform::decoding(planes, CHANNELS, O::MAX);
+    let transform = ColorTransform::decoding(planes, CHANNELS, O::MAX);
     let width = planes.planes[0].width;
-    let mut stretched = [Vec::new(), Vec::new()];
+    let mut scratch_rows = [Vec::new(), Vec::new()];
     for (y, out) in out.as_chunks_mut::<CHANNELS>().0.chunks_exact_mut(width).enumerate() {
         let first = planes.planes[0].row(y);
-        let [a, b] = &mut stretched;
-        let [second, third] = [(1, a), (2, b)].map(|(place, scratch)| {
-            planes.planes.get(place).map_or(first, |plane| stretch(plane, y, scratch))
-        });
+        // A picture with one plane repeats it, and the transform gives the repeats no weight.
+        let [a, b] = &mut scratch_rows;
+        let [second, third] =
+            [(1, a), (2, b)].map(|(index, scratch)| match planes.planes.get(index) {
+                Some(plane) => upsampled_row(plane, y, scratch),
+                None => first,
+            });
         vectorised(
             #[inline(always)]
             || {
@@ -81,7 +93,11 @@ fn float_rows<T: Sample, O: Sample, const CHANNELS: usize>(planes: &Planes<T>, o
 }
 
 /// A plane's samples for row `y`, one for each pixel.
-fn stretch<'a, T: Sample>(plane: &Plane<'a, T>, y: usize, scratch: &'a mut Vec<T>) -> &'a [T] {
+fn upsampled_row<'a, T: Sample>(
+    plane: &Plane<'a, T>,
+    y: usize,
+    scratch: &'a mut Vec<T>,
+) -> &'a [T] {
     if plane.shift.0 == 0 {
         return plane.row(y);
     }
@@ -97,14 +113,16 @@ fn stretch<'a, T: Sample>(plane: &Plane<'a, T>, y: usize, scratch: &'a mut Vec<T
         scratch
             .chunks_mut(1 << plane.shift.0)
             .zip(plane.row(y))
-            .for_each(|(run, sample)| run.fill(*sample));
+            .for_each(|(covered, sample)| covered.fill(*sample));
     }
     scratch
 }
 
+/// The nearest sample from 0 to `max`.
+///
 /// Adding 2^23 leaves the rounded value in the low bits, and unlike a cast it vectorises.
 #[inline(always)]
-pub(in crate::video) fn round<O: Sample>(value: f32, most: f32) -> O {
+pub(in crate::video) fn round<O: Sample>(value: f32, max: f32) -> O {
     let low = if value > 0.0 { value } else { 0.0 };
-    O::from_low_bits((if low < most { low } else { most } + 8_388_608.0).to_bits() & 0xFFFF)
+    O::from_low_bits((if low < max { low } else { max } + 8_388_608.0).to_bits() & 0xFFFF)
 }

@@ -1,49 +1,67 @@
-//! From wanted frames to pixels: a plan of GOPs, decoded in turn or side by side.
+//! Decoding the wanted frames of a video, and as little else as possible.
+//!
+//! Frames are numbered in display order and packets in decoding order, and the index ([`Track`])
+//! maps one to the other. A *rank* is a packet's position in display order. An *entry* is a packet
+//! at which decoding can begin, which is usually a key frame.
+//!
+//! A batch goes through these steps:
+//!
+//! 1. `target` sorts the wanted frames and merges repeats, so that each is decoded once.
+//! 2. `plan` groups them by entry into one [`GopRead`] for each GOP. It also chooses how each read
+//!    ends: by draining the decoder, or by leaving it ready for later frames.
+//! 3. The [`DecodeEngine`] fetches the packets of a remote file in one round trip. Then it gives the
+//!    GOPs to one `worker` in turn, or to several workers side by side.
+//! 4. A worker's `session` sends packets to a decoder, and leaves out those that no wanted picture
+//!    depends on. It checks each picture against the index, and the worker converts the wanted ones
+//!    into the output.
+//! 5. If that fails, `retry` names a slower and more careful way to decode the same GOP.
+//!
+//! When no way is left, either a frame is reported as damaged, or the index is
+//! [refuted](Verdict::Refuted). The reader then rebuilds the index and asks again.
 
 mod plan;
+mod retry;
 mod session;
+mod target;
+mod worker;
 
+use std::cmp::Reverse;
 use std::sync::{Arc, Mutex};
 
 pub(crate) use plan::AccessPattern;
-use plan::{Ending, GopRead};
-use session::{Fault, Input, Session, Start};
+pub(super) use target::Target;
 
-use super::convert::{Converter, Orientation, OutputSpec};
+use super::convert::OutputSpec;
 use super::index::Track;
 use crate::base::{Cancel, Error, Result, lock, try_map};
-use crate::media::{Container, Picture, Preloaded};
+use crate::media::{Container, Preloaded};
+use plan::{Ending, GopRead, LostFrame};
+use session::PacketSource;
+use worker::{GopJob, Worker};
 
-/// A frame, and each place in the output where it was asked for.
-pub(super) struct Target<'a> {
-    pub(super) frame: usize,
-    pub(super) slots: Vec<&'a mut [u8]>,
-}
-
-impl<'a> Target<'a> {
-    /// Adds a frame that is no earlier than those in `targets`.
-    pub(super) fn add(targets: &mut Vec<Self>, frame: usize, slot: Option<&'a mut [u8]>) {
-        match targets.last_mut().filter(|last| last.frame == frame) {
-            Some(last) => last.slots.extend(slot),
-            None => targets.push(Self { frame, slots: slot.into_iter().collect() }),
-        }
-    }
-}
-
-pub(super) struct Request<'a> {
+/// What all the frames of a batch have in common.
+pub(super) struct DecodeRequest<'a> {
     pub(super) container: &'a Arc<Container>,
     pub(super) track: &'a Arc<Track>,
-    pub(super) view: OutputSpec,
+    pub(super) spec: OutputSpec,
     pub(super) access: AccessPattern,
     pub(super) threads: usize,
-    /// The frame that messages call frame 0.
+    /// The frame that messages call frame 0, since a segment counts from its own start.
     pub(super) first_frame: usize,
 }
 
-/// What decoding found out about the index.
+impl DecodeRequest<'_> {
+    fn damaged_frame(&self, frame: usize, why: &str) -> Error {
+        let number = frame - self.first_frame;
+        Error::corrupt(format!("frame {number} cannot be decoded, as the video is damaged: {why}"))
+    }
+}
+
+/// What decoding found out about the index, from best to worst. A batch gets the worst of its GOPs.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Verdict {
-    Right,
+    /// Every picture came as the index said that it would.
+    Confirmed,
     /// The frames are right, but a picture is not of the size that the container states.
     OtherSize,
     /// The decoder's pictures are not those that the index promised. The output is not usable.
@@ -53,152 +71,88 @@ pub(super) enum Verdict {
 /// Decoders and scratch memory. They carry over from one batch, or one video, to the next.
 #[derive(Default)]
 pub(crate) struct DecodeEngine {
+    /// Decodes GOPs in turn. The next batch may continue where its decoder stopped.
     main: Worker,
-    spare: Mutex<Vec<Worker>>,
+    /// The idle workers for GOPs that are decoded side by side.
+    pool: Mutex<Vec<Worker>>,
     cancel: Cancel,
 }
 
-#[derive(Default)]
-struct Worker {
-    session: Option<Session>,
-    converter: Converter,
-    unpacked: Vec<u16>,
-}
-
-/// Fetches what these frames need in one round trip, if the file is remote. `frames` is sorted.
-pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) -> Result<Preloaded> {
-    let runs = plan::runs(track, frames.iter().copied()).unwrap_or_default();
-    preload_runs(container, track, &runs)
-}
-
-fn preload_runs(container: &Container, track: &Track, runs: &[GopRead]) -> Result<Preloaded> {
-    match container.blob.is_remote() {
-        true => track.packets.preload(container, runs.iter().map(|run| run.entry..run.last + 1)),
-        false => Ok(Preloaded::new()),
-    }
-}
-
 impl DecodeEngine {
+    /// An engine that looks at `cancel` before each packet.
     pub(crate) fn stopped_by(cancel: Cancel) -> Self {
         Self { cancel, ..Self::default() }
     }
 
-    /// `targets` are sorted by frame, without repeats.
+    /// Fills the slots of `targets`, which are sorted by frame, have no repeats and are not empty.
+    ///
+    /// `preloaded` is what [`preload`] fetched for these frames, or else empty.
     pub(super) fn decode(
         &mut self,
-        request: &Request,
+        request: &DecodeRequest,
         mut targets: &mut [Target],
         mut preloaded: Preloaded,
     ) -> Result<Verdict> {
-        let Request { container, track, access, threads, .. } = *request;
-        let runs = plan::runs(track, targets.iter().map(|target| target.frame))
-            .map_err(|frame| damage(request, frame, "its data is missing"))?;
-        let resumes =
-            self.main.session.as_ref().is_some_and(|session| session.can_continue(track, &runs[0]));
+        let DecodeRequest { container, track, access, threads, .. } = *request;
+        let gops = plan::group_by_gop(track, targets.iter().map(|target| target.frame))
+            .map_err(|LostFrame(frame)| request.damaged_frame(frame, "its data is missing"))?;
         if preloaded.is_empty() {
-            preloaded = preload_runs(container, track, &runs[usize::from(resumes)..])?;
+            // A decoder that continues has had the start of the first GOP, and fetches the rest.
+            let continues = self.main.can_continue(track, &gops[0]);
+            let fresh_gops = if continues { &gops[1..] } else { &gops[..] };
+            preloaded = preload_gops(container, track, fresh_gops)?;
         }
-        let input = Input { container, track, preloaded: &preloaded, cancel: &self.cancel };
-        let mut share =
-            |run: &GopRead| targets.split_off_mut(..run.packets.len()).unwrap_or_default();
-        let jobs = runs.iter().map(|run| (run, share(run))).collect::<Vec<_>>();
+        let source = PacketSource { container, track, preloaded: &preloaded, cancel: &self.cancel };
 
-        let in_turn = threads == 1
-            || runs.len() == 1
-            || (access == AccessPattern::Sequential && runs.len() < 2 * threads);
-        let verdicts = if in_turn {
-            let decode = |(place, (run, targets))| {
-                let ending = plan::ending(track, &runs, place, access, threads);
-                self.main.decode(request, &input, run, targets, ending, threads)
-            };
-            jobs.into_iter().enumerate().map(decode).collect::<Result<Vec<_>>>()?
-        } else {
-            let mut jobs = jobs;
-            // The longest first, so that no thread is left alone with one at the end.
-            jobs.sort_by_key(|(run, _)| std::cmp::Reverse(run.last - run.entry));
-            try_map(jobs, threads, |(run, targets)| {
-                let mut worker = lock(&self.spare).pop().unwrap_or_default();
-                let verdict = worker.decode(request, &input, run, targets, Ending::Drain, 1);
-                lock(&self.spare).push(worker);
-                verdict
-            })?
-        };
-        Ok(verdicts.into_iter().max().unwrap_or(Verdict::Right))
+        let mut jobs = Vec::with_capacity(gops.len());
+        for gop in &gops {
+            let targets = targets.split_off_mut(..gop.packets.len()).unwrap_or_default();
+            jobs.push(GopJob { request, source: &source, gop, targets });
+        }
+        if plan::decodes_side_by_side(gops.len(), access, threads) {
+            return decode_side_by_side(&self.pool, jobs, threads);
+        }
+        let mut verdict = Verdict::Confirmed;
+        for (index, job) in jobs.into_iter().enumerate() {
+            let ending = plan::ending(track, job.gop, gops.get(index + 1), access, threads);
+            verdict = verdict.max(self.main.decode(job, ending, threads)?);
+        }
+        Ok(verdict)
     }
 }
 
-impl Worker {
-    /// Tries ever more cautious ways to decode a run, before it calls a frame damaged.
-    fn decode(
-        &mut self,
-        request: &Request,
-        input: &Input,
-        run: &GopRead,
-        targets: &mut [Target],
-        mut ending: Ending,
-        threads: usize,
-    ) -> Result<Verdict> {
-        let Self { session, converter, unpacked } = self;
-        let (container, track) = (request.container, request.track);
-        let mut verdict = Verdict::Right;
-        let mut deliver = |place: usize, picture: &Picture| {
-            if Some(picture.size()) != container.stream.parameters.size() {
-                verdict = Verdict::OtherSize;
-            }
-            if let Some((first, repeats)) = targets[place].slots.split_first_mut() {
-                converter.convert(
-                    picture.pixels(unpacked),
-                    Orientation::of(&container.stream),
-                    &request.view,
-                    first,
-                )?;
-                repeats.iter_mut().for_each(|slot| slot.copy_from_slice(first));
-            }
-            Ok(())
-        };
-        if let Some(session) = session.as_mut().filter(|session| session.can_continue(track, run)) {
-            match session.decode(input, run, ending, &mut deliver) {
-                Ok(()) => return Ok(verdict),
-                Err(Fault::Fatal(error)) => return Err(error),
-                Err(_) => {}
-            }
-        }
-        let mut start = Start { entry: run.entry, threads, cautious: false };
-        let mut stepped_back = false;
-        let fault = loop {
-            let restarted = Session::start(session.take(), input, start)?;
-            let session = session.insert(restarted);
-            let Err(fault) = session.decode(input, run, ending, &mut deliver) else {
-                return Ok(verdict);
-            };
-            // A decoder may drop the pictures that it holds when the stream's size changes.
-            if matches!(fault, Fault::Mismatch) {
-                ending = Ending::Drain;
-            }
-            match (&fault, track.entry_before(start.entry)) {
-                (Fault::Fatal(_), _) => break fault,
-                (Fault::FalseEntry, Some(earlier)) => start.entry = earlier,
-                _ if !start.cautious => (start.cautious, start.threads) = (true, 1),
-                (_, Some(earlier)) if !stepped_back && !session.began_clean() => {
-                    (start.entry, stepped_back) = (earlier, true)
-                }
-                _ => break fault,
-            }
-        };
-        let locate_error = |packet: usize, why: &str| {
-            let place = run.packets.iter().position(|wanted| *wanted >= packet).unwrap_or(0);
-            Err(damage(request, targets[place].frame, why))
-        };
-        match fault {
-            Fault::Fatal(error) => Err(error),
-            Fault::Damage { packet, why } => locate_error(packet, &why),
-            _ if track.replayed_from.is_none() && track.broken.is_empty() => Ok(Verdict::Refuted),
-            _ => locate_error(0, "the decoder gave no picture for it"),
-        }
-    }
+/// Decodes each GOP on one thread, with a worker from the pool.
+fn decode_side_by_side(
+    pool: &Mutex<Vec<Worker>>,
+    mut jobs: Vec<GopJob>,
+    threads: usize,
+) -> Result<Verdict> {
+    // The longest go first, so that no thread is left alone with one at the end.
+    jobs.sort_by_key(|job| Reverse(job.gop.last_packet - job.gop.entry));
+    let verdicts = try_map(jobs, threads, |job| {
+        let mut worker = lock(pool).pop().unwrap_or_default();
+        let verdict = worker.decode(job, Ending::Drain, 1);
+        lock(pool).push(worker);
+        verdict
+    })?;
+    Ok(verdicts.into_iter().max().unwrap_or(Verdict::Confirmed))
 }
 
-fn damage(request: &Request, frame: usize, why: &str) -> Error {
-    let number = frame - request.first_frame;
-    Error::corrupt(format!("frame {number} cannot be decoded, as the video is damaged: {why}"))
+/// Fetches what these frames need in one round trip, if the file is remote. `frames` is sorted.
+pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) -> Result<Preloaded> {
+    // A lost frame is reported when the batch is decoded.
+    let gops = plan::group_by_gop(track, frames.iter().copied()).unwrap_or_default();
+    preload_gops(container, track, &gops)
+}
+
+fn preload_gops(container: &Container, track: &Track, gops: &[GopRead]) -> Result<Preloaded> {
+    if !container.blob.is_remote() {
+        return Ok(Preloaded::new());
+    }
+    track.packets.preload(container, gops.iter().map(|gop| gop.entry..gop.last_packet + 1))
+}
+
+/// The file, as the log names it.
+pub(super) fn logged_name(container: &Container) -> &str {
+    container.blob.name().unwrap_or("a video with no name")
 }

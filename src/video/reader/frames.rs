@@ -1,28 +1,48 @@
-//! The calls of [`VideoReader`] that decode.
+//! The calls of [`VideoReader`] that return frames.
+//!
+//! Each turns its arguments into a [`Selection`] and goes through one function, which allocates the
+//! output and has it filled. Decoding can show that the container lied about the size or that the
+//! index was wrong, and then that function starts over with what it has learnt.
 
-use std::ops::{Bound, Range, RangeBounds};
-use std::sync::Arc;
+use std::ops::{Bound, RangeBounds};
 
 use ndarray::{Array3, Array4, Axis};
 
 use super::VideoReader;
-use crate::base::{Error, Limit, Result, cores, lock, zeroed};
-use crate::media::{FrameBuffer, Sample};
+use crate::base::{Error, Limit, Result, zeroed};
+use crate::media::{FrameBuffer, Sample, Size};
 use crate::video::OutputSpec;
-use crate::video::decode::{self, AccessPattern, DecodeEngine, Request, Target, Verdict};
-use crate::video::index::{Track, Windows};
+use crate::video::decode::AccessPattern;
 
 /// A batch that begins this soon after the one before looks like reading in order.
 const SEQUENTIAL_GAP: usize = 32;
 
 /// Which frames to read.
 #[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
 pub enum Selection<'a> {
+    /// Frames by number, in any order and with repeats.
     Frames(&'a [usize]),
     /// One frame, with those after it likely to follow.
     Next(usize),
+    /// Frames by time, with the tolerance of [`VideoReader::indices_at_seconds`].
     Seconds(&'a [f64], Option<f64>),
+}
+
+impl Selection<'_> {
+    fn frame_count(self) -> usize {
+        match self {
+            Self::Frames(frames) => frames.len(),
+            Self::Next(_) => 1,
+            Self::Seconds(seconds, _) => seconds.len(),
+        }
+    }
+}
+
+/// How the filling of an output ended.
+enum Filled {
+    Done,
+    /// The index was rebuilt meanwhile, so the selected times may now mean other frames.
+    Outdated,
 }
 
 impl VideoReader {
@@ -55,7 +75,8 @@ impl VideoReader {
             Bound::Unbounded => len,
         };
         // One frame past the end is enough for the error.
-        self.get_batch(&(start..end.min(len.max(start).saturating_add(1))).collect::<Vec<_>>())
+        let end = end.min(len.max(start).saturating_add(1));
+        self.get_batch(&Vec::from_iter(start..end))
     }
 
     /// The frames at these times, by the rule of [`indices_at_seconds`](Self::indices_at_seconds).
@@ -94,223 +115,84 @@ impl VideoReader {
         self.read(selection, FrameBuffer::new, FrameBuffer::samples_mut)
     }
 
-    fn read<O>(
+    /// The selected frames in a buffer from `allocate`, and their shape.
+    fn read<Buffer>(
         &mut self,
         selection: Selection,
-        allocate: impl Fn(usize) -> Result<O>,
-        bytes_of: impl Fn(&mut O) -> &mut [u8],
-    ) -> Result<(O, [usize; 4])> {
-        let count = match selection {
-            Selection::Frames(frames) => frames.len(),
-            Selection::Next(_) => 1,
-            Selection::Seconds(seconds, _) => seconds.len(),
-        };
+        allocate: impl Fn(usize) -> Result<Buffer>,
+        bytes_of: impl Fn(&mut Buffer) -> &mut [u8],
+    ) -> Result<(Buffer, [usize; 4])> {
+        let count = selection.frame_count();
         loop {
-            let size = self.options.size.map_or_else(|| self.source_size(), Ok)?;
-            let view = OutputSpec::whole(size, self.options.pixel_format);
-            let mut out = allocate(self.batch_bytes(&view, count)?)?;
-            let (frames, access) = match selection {
-                Selection::Frames(frames) => (frames.to_vec(), self.guess_access(frames)),
-                Selection::Next(frame) => (vec![frame], AccessPattern::Sequential),
-                Selection::Seconds(seconds, tolerance) => {
-                    if self.read_windows(seconds, tolerance, &view, bytes_of(&mut out))? {
-                        (Vec::new(), AccessPattern::Once)
-                    } else {
-                        let frames = self.indices_at_seconds(seconds, tolerance)?;
-                        let access = self.guess_access(&frames);
-                        (frames, access)
-                    }
-                }
-            };
-            let by_time = matches!(selection, Selection::Seconds(..));
-            let index = self.track.get().cloned().filter(|_| by_time);
-            let outcome = self.decode_on_own_engine(&frames, &view, access, bytes_of(&mut out));
-            // The pictures refuted the index, so the times may now mean other frames.
-            if index.is_some_and(|index| self.has_replaced(&index)) {
-                continue;
-            }
-            outcome?;
-            if self.options.size.is_some() || self.source_size()? == size {
-                return Ok((
-                    out,
-                    [count, size.height as usize, size.width as usize, view.format.channels()],
-                ));
+            let size = self.output_size()?;
+            let spec = OutputSpec::whole(size, self.options.pixel_format);
+            let mut out = allocate(self.batch_bytes(&spec, count)?)?;
+            if let Filled::Done = self.fill(selection, &spec, bytes_of(&mut out))?
+                && self.output_size()? == size
+            {
+                let shape =
+                    [count, size.height as usize, size.width as usize, spec.format.channels()];
+                return Ok((out, shape));
             }
         }
     }
 
-    pub(crate) fn batch_bytes(&self, view: &OutputSpec, frames: usize) -> Result<usize> {
-        let (limits, bytes) =
-            (self.options.context.limits(), view.frame_bytes().saturating_mul(frames as u64));
-        view.size
-            .check(limits)
-            .and_then(|()| {
-                limits.check(Limit::BatchBytes, bytes, format_args!("the size of {frames} frames"))
-            })
+    fn output_size(&self) -> Result<Size> {
+        match self.options.size {
+            Some(size) => Ok(size),
+            None => self.source_size(),
+        }
+    }
+
+    /// The bytes that `frames` output frames take. It is an error if they are past the limits.
+    pub(crate) fn batch_bytes(&self, spec: &OutputSpec, frames: usize) -> Result<usize> {
+        let limits = self.options.context.limits();
+        spec.size.check(limits).map_err(|error| self.locate_error(error))?;
+        let bytes = spec.frame_bytes().saturating_mul(frames as u64);
+        limits
+            .check(Limit::BatchBytes, bytes, format_args!("the size of {frames} frames"))
             .map_err(|error| self.locate_error(error))?;
         Ok(bytes as usize)
     }
 
+    fn fill(&mut self, selection: Selection, spec: &OutputSpec, out: &mut [u8]) -> Result<Filled> {
+        match selection {
+            Selection::Frames(frames) => {
+                self.decode_on_own_engine(frames, spec, self.guess_access(frames), out)?;
+            }
+            Selection::Next(frame) => {
+                self.decode_on_own_engine(&[frame], spec, AccessPattern::Sequential, out)?;
+            }
+            Selection::Seconds(seconds, tolerance) => {
+                if self.decode_by_windows(seconds, tolerance, spec, out)? {
+                    return Ok(Filled::Done);
+                }
+                let frames = self.indices_at_seconds(seconds, tolerance)?;
+                let track = self.track()?.clone();
+                let outcome =
+                    self.decode_on_own_engine(&frames, spec, self.guess_access(&frames), out);
+                if self.has_replaced(&track) {
+                    return Ok(Filled::Outdated);
+                }
+                outcome?;
+            }
+        }
+        Ok(Filled::Done)
+    }
+
+    /// Guesses what the caller will ask for next, from this batch and the one before it.
     fn guess_access(&self, frames: &[usize]) -> AccessPattern {
-        let is_dense =
+        let is_consecutive =
             frames.len() > 2 && frames.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == 1);
-        match (self.previous, frames.iter().min()) {
-            (Some(previous), Some(first))
-                if (previous + 1..=previous + SEQUENTIAL_GAP).contains(first) =>
-            {
+        if is_consecutive {
+            return AccessPattern::Sequential;
+        }
+        let Some(previous) = self.previous_frame else { return AccessPattern::Once };
+        match frames.iter().min() {
+            Some(first) if (previous + 1..=previous + SEQUENTIAL_GAP).contains(first) => {
                 AccessPattern::Sequential
             }
-            _ if is_dense => AccessPattern::Sequential,
-            (Some(_), _) => AccessPattern::Random,
-            (None, _) => AccessPattern::Once,
+            _ => AccessPattern::Random,
         }
     }
-
-    fn request<'a>(
-        &'a self,
-        track: &'a Arc<Track>,
-        first_frame: usize,
-        view: &OutputSpec,
-        access: AccessPattern,
-    ) -> Request<'a> {
-        let threads = match self.options.threads {
-            Some(0) => cores(),
-            threads => threads.unwrap_or(1),
-        };
-        Request { container: &self.container, track, view: *view, access, threads, first_frame }
-    }
-
-    /// Decodes into `out`, which may be empty to convert nothing.
-    ///
-    /// Afterwards [`source_size`](Self::source_size) may have changed, if the container was wrong.
-    pub(crate) fn decode_into(
-        &mut self,
-        engine: &mut DecodeEngine,
-        frames: &[usize],
-        view: &OutputSpec,
-        access: AccessPattern,
-        out: &mut [u8],
-    ) -> Result<()> {
-        let Some(&latest) = frames.iter().max() else { return Ok(()) };
-        loop {
-            let preloaded = std::mem::take(&mut self.preloaded);
-            let (track, span) = self.span()?;
-            if latest >= span.len() {
-                return Err(self.out_of_range(latest, span.len()));
-            }
-            let mut targets = targets(frames.iter().map(|frame| span.start + frame), view, out);
-            let verdict = engine.decode(
-                &self.request(track, span.start, view, access),
-                &mut targets,
-                preloaded,
-            );
-            match verdict.map_err(|error| self.locate_error(error))? {
-                Verdict::Right => break,
-                Verdict::OtherSize => break self.first_picture().map(drop)?,
-                Verdict::Refuted => {
-                    let track = Track::build_by_decoding(&self.container)
-                        .map_err(|error| self.locate_error(error))?;
-                    self.track = Arc::new(track).into();
-                }
-            }
-        }
-        self.previous = Some(latest);
-        Ok(())
-    }
-
-    fn decode_on_own_engine(
-        &mut self,
-        frames: &[usize],
-        view: &OutputSpec,
-        access: AccessPattern,
-        out: &mut [u8],
-    ) -> Result<()> {
-        let mut engine = std::mem::take(&mut *lock(&self.engine));
-        let outcome = self.decode_into(&mut engine, frames, view, access, out);
-        *lock(&self.engine) = engine;
-        outcome
-    }
-
-    fn has_replaced(&self, index: &Arc<Track>) -> bool {
-        self.track.get().is_some_and(|track| !Arc::ptr_eq(track, index))
-    }
-
-    /// Decodes frames to see that they can be. Those that a corrected index lacks are left out.
-    pub(in crate::video) fn decode_only(&mut self, frames: Range<usize>) -> Result<()> {
-        let view = OutputSpec::whole(self.source_size()?, self.options.pixel_format);
-        let (index, numbers) = (self.track()?.clone(), frames.clone().collect::<Vec<_>>());
-        match self.decode_on_own_engine(&numbers, &view, AccessPattern::Sequential, &mut []) {
-            Err(_) if self.has_replaced(&index) => {
-                self.decode_only(frames.start..frames.end.min(self.len()?))
-            }
-            outcome => outcome,
-        }
-    }
-
-    /// Fetches the packets for the next batch, so that decoding it does not wait for the network.
-    pub(crate) fn preload(&mut self, frames: &[usize]) -> Result<()> {
-        let (track, span) = self.span()?;
-        let mut frames: Vec<usize> =
-            frames.iter().filter(|frame| **frame < span.len()).map(|f| span.start + f).collect();
-        frames.sort_unstable();
-        self.preloaded = decode::preload(&self.container, track, &frames)?;
-        Ok(())
-    }
-
-    /// Reads by time without a full index. Returns false at any doubt, and leaves that to the index.
-    fn read_windows(
-        &self,
-        seconds: &[f64],
-        tolerance: Option<f64>,
-        view: &OutputSpec,
-        out: &mut [u8],
-    ) -> Result<bool> {
-        let (None, Some(windows)) = (self.track.get(), &self.windows) else { return Ok(false) };
-        let (mut windows, mut engine) = (lock(windows), lock(&self.engine));
-        let origin = windows.head.timeline.tick(0);
-        let tick = |time: f64| origin + self.clock().ticks(time.max(0.0));
-        let mut waiting: Vec<(f64, &mut [u8])> =
-            seconds.iter().copied().zip(out.chunks_mut(view.frame_bytes() as usize)).collect();
-        waiting.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for near in waiting.chunk_by_mut(|a, b| b.0 - a.0 < Windows::SHARED_SECONDS) {
-            let (first, last) = (near[0].0, near[near.len() - 1].0);
-            let window =
-                windows.around(&self.container, (tick(first) - 1).max(origin)..tick(last + 0.002));
-            let Some(window) = window.map_err(|error| self.locate_error(error))?.map(Arc::new)
-            else {
-                return Ok(false);
-            };
-            let mut targets = Vec::new();
-            for (time, slot) in near {
-                let Ok(frame) = window.timeline.frame_at(0..window.len(), origin, *time, tolerance)
-                else {
-                    return Ok(false);
-                };
-                Target::add(&mut targets, frame, Some(slot));
-            }
-            match engine.decode(
-                &self.request(&window, 0, view, AccessPattern::Once),
-                &mut targets,
-                Default::default(),
-            ) {
-                Ok(Verdict::Right) => {}
-                Ok(Verdict::OtherSize) if self.first.get().is_some() => {}
-                _ => return Ok(false),
-            }
-        }
-        Ok(true)
-    }
-}
-
-fn targets<'a>(
-    frames: impl Iterator<Item = usize>,
-    view: &OutputSpec,
-    out: &'a mut [u8],
-) -> Vec<Target<'a>> {
-    let mut slots = out.chunks_mut(view.frame_bytes() as usize);
-    let mut wanted: Vec<_> = frames.map(|frame| (frame, slots.next())).collect();
-    wanted.sort_by_key(|(frame, _)| *frame);
-    let mut targets = Vec::with_capacity(wanted.len());
-    wanted.into_iter().for_each(|(frame, slot)| Target::add(&mut targets, frame, slot));
-    targets
 }

@@ -1,22 +1,31 @@
 //! Making videos from frames.
+//!
+//! A [`VideoWriter`] has `codecs` choose an encoder for its options. The first frame fixes the size
+//! and the sample type, and with them the stored pixel format, one of those in `formats`. From then on
+//! the `sink` has `pack` lay each frame out in planes, encodes it and muxes the packets. Nothing
+//! reaches the output until the video is finished.
 
 mod codecs;
+mod formats;
 mod pack;
 mod sink;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use ndarray::{ArrayView3, ArrayView4};
 
-pub(super) use pack::Colors;
-pub(super) use sink::Sink;
+pub(super) use formats::{ContainerFormat, StoredFormat};
+pub(super) use pack::YuvEncoding;
+pub(super) use sink::VideoSink;
 
 use super::EncodeOptions;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{Sample, Size};
 use crate::storage::AtomicFile;
+use codecs::{EncoderProfile, FrameTiming};
 
 const DEFAULT_FRAME_RATE: f64 = 30.0;
 
@@ -35,19 +44,45 @@ const DEFAULT_FRAME_RATE: f64 = 30.0;
 /// ```
 pub struct VideoWriter {
     options: EncodeOptions,
-    encoder: String,
-    container: &'static str,
+    encoder: &'static EncoderProfile,
+    container: ContainerFormat,
+    /// The output and its path, unless the video stays in memory.
     file: Option<(AtomicFile, PathBuf)>,
-    /// Opened by the first frame, whose shape and type the rest must have.
-    sink: Option<(Sink, [usize; 4])>,
+    /// Opened by the first frame.
+    stream: Option<OpenStream>,
     frames: i64,
+    /// Whether encoding a frame has failed, so that the video can no longer be whole.
     failed: bool,
 }
 
-impl std::fmt::Debug for VideoWriter {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+/// What a writer has once it knows what its frames look like.
+struct OpenStream {
+    sink: VideoSink,
+    /// That of the first frame, which the rest must have too.
+    layout: FrameLayout,
+    ticks_per_frame: i64,
+}
+
+/// The shape and the sample type of a frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FrameLayout {
+    height: usize,
+    width: usize,
+    channels: usize,
+    bits: usize,
+}
+
+impl fmt::Display for FrameLayout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { height, width, channels, bits } = self;
+        write!(f, "uint{bits} ({height}, {width}, {channels})")
+    }
+}
+
+impl fmt::Debug for VideoWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("VideoWriter")
-            .field("encoder", &self.encoder)
+            .field("encoder", &self.encoder.name)
             .field("frames", &self.frames)
             .finish_non_exhaustive()
     }
@@ -57,36 +92,33 @@ impl VideoWriter {
     /// Writes to a local file, whose ending picks the container: `.mp4`, `.mov`, `.mkv` or `.webm`.
     pub fn create(path: impl AsRef<Path>, options: &EncodeOptions) -> Result<Self> {
         let path = path.as_ref();
-        let ending = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-        let container = match ending.as_str() {
-            "mp4" if options.lossless => Err(Error::invalid("a lossless video must be named .mkv")),
-            "mp4" => Ok("mp4"),
-            "mov" => Ok("mov"),
-            "mkv" => Ok("matroska"),
-            "webm" => Ok("webm"),
-            _ => Err(Error::invalid("a video's name must end in .mp4, .mov, .mkv or .webm")),
-        };
-        let container = container.map_err(|error| error.in_file(path.display()))?;
-        let codec =
-            options.codec.clone().or_else(|| (container == "webm").then(|| "vp9".to_owned()));
-        let writer = Self::in_memory(&EncodeOptions { codec, ..options.clone() })?;
+        let container =
+            container_for(path, options).map_err(|error| error.in_file(path.display()))?;
+        let mut options = options.clone();
+        // WebM cannot hold H.264, the usual default.
+        if container == ContainerFormat::WebM && options.codec.is_none() {
+            options.codec = Some("vp9".to_owned());
+        }
+        let writer = Self::in_memory(&options)?;
         Ok(Self { container, file: Some((AtomicFile::create(path)?, path.to_owned())), ..writer })
     }
 
     /// Keeps the video for [`finish`](Self::finish) to return: MP4, or Matroska for what MP4 cannot hold.
     pub fn in_memory(options: &EncodeOptions) -> Result<Self> {
-        if let Some(rate) = options.frame_rate.filter(|rate| !(0.001..=10_000.0).contains(rate)) {
+        if let Some(rate) = options.frame_rate
+            && !(0.001..=10_000.0).contains(&rate)
+        {
             return Err(Error::invalid(format!(
                 "a frame rate must be from 0.001 to 10000, not {rate}"
             )));
         }
-        let (encoder, container) = codecs::choose(options)?;
+        let encoder = EncoderProfile::choose(options)?;
         Ok(Self {
             options: options.clone(),
             encoder,
-            container,
+            container: encoder.container,
             file: None,
-            sink: None,
+            stream: None,
             frames: 0,
             failed: false,
         })
@@ -95,67 +127,49 @@ impl VideoWriter {
     /// Adds a frame of (height, width, 3 or 1) samples.
     pub fn write<T: Sample>(&mut self, frame: ArrayView3<T>) -> Result<()> {
         let (height, width, channels) = frame.dim();
-        let kind = [height, width, channels, 8 * size_of::<T>()];
-        let rate = self.options.frame_rate.unwrap_or(DEFAULT_FRAME_RATE);
-        let (ticks_per_second, step) = codecs::clock(rate);
-        let (sink, first) = match &mut self.sink {
-            Some(open) => open,
-            closed => {
-                let size = Size {
-                    width: width.try_into().unwrap_or(0),
-                    height: height.try_into().unwrap_or(0),
-                };
-                if size.pixels() == 0 || !matches!(channels, 1 | 3) {
-                    return Err(Error::invalid(format!(
-                        "a frame must be (height, width, 3 or 1), not {:?}",
-                        frame.shape()
-                    )));
-                }
-                let settings =
-                    codecs::settings(&self.encoder, &self.options, size, ticks_per_second, rate);
-                let formats = codecs::pixel_formats(
-                    &self.encoder,
-                    &self.options,
-                    size,
-                    channels,
-                    size_of::<T>(),
-                );
-                closed.insert((
-                    Sink::open(settings, &formats, Colors::default(), &[self.container], &[])?,
-                    kind,
-                ))
-            }
+        let layout = FrameLayout { height, width, channels, bits: 8 * size_of::<T>() };
+        let stream = match &mut self.stream {
+            Some(stream) => stream,
+            None => self.stream.insert(self.open_stream(layout)?),
         };
-        if kind != *first {
-            let describe = |[height, width, channels, bits]: [usize; 4]| {
-                format!("uint{bits} ({height}, {width}, {channels})")
-            };
-            let why = format!(
-                "frame {} is {}, but the first was {}",
-                self.frames,
-                describe(kind),
-                describe(*first)
-            );
+        if layout != stream.layout {
+            let why =
+                format!("frame {} is {layout}, but the first was {}", self.frames, stream.layout);
             return Err(Error::invalid(why));
         }
         let frame = frame.as_standard_layout();
-        let written = sink.write(
-            frame.as_slice().unwrap_or_default(),
-            self.frames * step..(self.frames + 1) * step,
-        );
+        let pts = self.frames * stream.ticks_per_frame;
+        let ticks = pts..pts + stream.ticks_per_frame;
+        let written = stream.sink.write(frame.as_slice().unwrap_or_default(), ticks);
         self.frames += 1;
         self.failed |= written.is_err();
         written
     }
 
+    fn open_stream(&self, layout: FrameLayout) -> Result<OpenStream> {
+        let FrameLayout { height, width, channels, bits } = layout;
+        let size =
+            Size { width: width.try_into().unwrap_or(0), height: height.try_into().unwrap_or(0) };
+        if size.pixels() == 0 || !matches!(channels, 1 | 3) {
+            let shape = [height, width, channels];
+            let why = format!("a frame must be (height, width, 3 or 1), not {shape:?}");
+            return Err(Error::invalid(why));
+        }
+        let timing = FrameTiming::new(self.options.frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
+        let settings = self.encoder.settings(&self.options, size, timing);
+        let formats = self.encoder.stored_formats(size, channels, bits);
+        let sink =
+            VideoSink::open(&settings, formats, YuvEncoding::default(), &[self.container], &[])?;
+        Ok(OpenStream { sink, layout, ticks_per_frame: timing.ticks_per_frame })
+    }
+
     /// Completes the video and returns it.
     pub fn finish(self) -> Result<Blob> {
-        let Some((sink, _)) = self.sink.filter(|_| !self.failed) else {
-            return Err(Error::invalid(if self.failed {
-                "a frame could not be written"
-            } else {
-                "a video needs at least one frame"
-            }));
+        if self.failed {
+            return Err(Error::invalid("a frame could not be written"));
+        }
+        let Some(OpenStream { sink, .. }) = self.stream else {
+            return Err(Error::invalid("a video needs at least one frame"));
         };
         let Some((mut file, path)) = self.file else {
             let mut bytes = Vec::new();
@@ -168,11 +182,26 @@ impl VideoWriter {
     }
 }
 
+/// The container that a file's extension picks.
+fn container_for(path: &Path, options: &EncodeOptions) -> Result<ContainerFormat> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    match ContainerFormat::from_extension(&extension) {
+        Some(ContainerFormat::Mp4) if options.lossless => {
+            Err(Error::invalid("a lossless video must be named .mkv"))
+        }
+        Some(container) => Ok(container),
+        None => Err(Error::invalid("a video's name must end in .mp4, .mov, .mkv or .webm")),
+    }
+}
+
+/// Encodes (frames, height, width, channels) samples as a file in memory.
 pub(crate) fn encode_frames<T: Sample>(
     frames: ArrayView4<T>,
     options: &EncodeOptions,
 ) -> Result<Bytes> {
     let mut writer = VideoWriter::in_memory(options)?;
-    frames.outer_iter().try_for_each(|frame| writer.write(frame))?;
+    for frame in frames.outer_iter() {
+        writer.write(frame)?;
+    }
     writer.finish()?.read_all()
 }

@@ -1,4 +1,7 @@
-//! An encoder joined to a muxer, which writes to scratch space until the file is complete.
+//! An encoder joined to a muxer.
+//!
+//! The muxer writes to a spool, because it seeks back to patch what it wrote. Only the finished file
+//! is copied to the output, and an MP4 gets its index moved to the front on the way.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
@@ -7,58 +10,47 @@ use std::sync::{Arc, Mutex};
 use bytes::Bytes;
 use tempfile::SpooledTempFile;
 
-use super::pack::{Colors, pack};
+use super::formats::{ContainerFormat, StoredFormat};
+use super::pack::{YuvEncoding, pack};
 use crate::base::{Error, Result, lock, zeroed};
 use crate::blob::{Blob, Source};
 use crate::media::{
-    ColorMatrix, Encoder, EncoderSettings, Muxer, Sample, Stream, move_index_first,
+    ColorMatrix, Encoder, EncoderSettings, Muxer, Sample, Size, Stream, move_index_first,
 };
 
 /// A larger video moves from memory to a temporary file.
 const SPOOL_BYTES: usize = 16 << 20;
 
-pub(in crate::video) struct Sink {
+/// Takes frames, and gives a complete file at the end.
+pub(in crate::video) struct VideoSink {
     encoder: Encoder,
+    /// Stream 0 is the video. Packets of the copied streams are written to it directly.
     pub(in crate::video) muxer: Muxer,
-    settings: EncoderSettings,
-    colors: Colors,
+    size: Size,
+    format: StoredFormat,
+    yuv: YuvEncoding,
+    container: ContainerFormat,
     spool: Spool,
-    is_mp4: bool,
 }
 
-impl Sink {
+impl VideoSink {
     /// Takes the first of the pixel formats, and of the containers, that works.
+    ///
+    /// `copies` are streams of another file that go into this one as they are.
     pub(in crate::video) fn open(
-        settings: EncoderSettings,
-        formats: &[&'static str],
-        colors: Colors,
-        containers: &[&str],
+        settings: &EncoderSettings,
+        formats: &[StoredFormat],
+        yuv: YuvEncoding,
+        containers: &[ContainerFormat],
         copies: &[&Stream],
     ) -> Result<Self> {
-        let (encoder, settings, colors) = first_success(formats, |&pixel_format| {
-            let is_yuv = pixel_format.starts_with("yuv");
-            let colors = Colors {
-                full_range: colors.full_range || !is_yuv || pixel_format.starts_with("yuvj"),
-                ..colors
-            };
-            let mut settings = EncoderSettings { pixel_format, ..settings.clone() };
-            let matrix =
-                ColorMatrix::NAMES.iter().find(|(matrix, _)| is_yuv && *matrix == colors.matrix);
-            settings.options.extend(matrix.map(|(_, name)| ("colorspace", (*name).to_owned())));
-            settings
-                .options
-                .push(("color_range", if colors.full_range { "pc" } else { "tv" }.to_owned()));
-            Ok((Encoder::open(&settings)?, settings, colors))
+        let (format, (encoder, yuv)) =
+            first_success(formats, |format| open_encoder(settings, format, yuv))?;
+        let (container, (muxer, spool)) = first_success(containers, |container| {
+            let spool = Spool::new();
+            Ok((Muxer::open(spool.clone(), container.muxer_name(), &encoder, copies)?, spool))
         })?;
-        let (muxer, spool, is_mp4) = first_success(containers, |&container| {
-            let spool = Spool(Arc::new(Mutex::new(SpooledTempFile::new(SPOOL_BYTES))));
-            Ok((
-                Muxer::open(spool.clone(), container, &encoder, copies)?,
-                spool,
-                matches!(container, "mp4" | "mov"),
-            ))
-        })?;
-        Ok(Self { encoder, muxer, settings, colors, spool, is_mp4 })
+        Ok(Self { encoder, muxer, size: settings.size, format, yuv, container, spool })
     }
 
     /// Encodes interleaved samples as the frame that is on screen during `ticks`.
@@ -67,25 +59,25 @@ impl Sink {
         frame: &[T],
         ticks: Range<i64>,
     ) -> Result<()> {
-        let EncoderSettings { size, pixel_format, .. } = self.settings;
-        self.encoder.send(ticks, |planes| pack(frame, size, pixel_format, self.colors, planes))?;
-        self.pass_on()
+        self.encoder.send(ticks, |planes| pack(frame, self.size, self.format, self.yuv, planes))?;
+        self.mux_ready_packets()
     }
 
-    fn pass_on(&mut self) -> Result<()> {
+    fn mux_ready_packets(&mut self) -> Result<()> {
         while let Some(packet) = self.encoder.receive()? {
             self.muxer.write(0, packet, 0)?;
         }
         Ok(())
     }
 
+    /// Completes the file and writes all of it to `out`.
     pub(in crate::video) fn finish(mut self, out: &mut impl Write) -> Result<()> {
         self.encoder.drain()?;
-        self.pass_on()?;
+        self.mux_ready_packets()?;
         self.muxer.finish()?;
         let len = self.spool.seek(SeekFrom::End(0))?;
         let file = Blob::from_source(self.spool, len);
-        if self.is_mp4 {
+        if self.container.has_moov_box() {
             move_index_first(&file, out)?;
         } else {
             io::copy(&mut file.reader(), out)?;
@@ -94,13 +86,45 @@ impl Sink {
     }
 }
 
-fn first_success<T, U>(choices: &[T], attempt: impl Fn(&T) -> Result<U>) -> Result<U> {
-    let none = Err(Error::invalid("there is no format to try"));
-    choices.iter().fold(none, |outcome, choice| outcome.or_else(|_| attempt(choice)))
+/// An encoder that tags its stream with the matrix and the range, and the encoding that they name.
+fn open_encoder(
+    settings: &EncoderSettings,
+    format: StoredFormat,
+    mut yuv: YuvEncoding,
+) -> Result<(Encoder, YuvEncoding)> {
+    yuv.full_range |= format.is_always_full_range();
+    let mut settings = settings.clone();
+    if format.is_yuv()
+        && let Some((_, name)) = ColorMatrix::NAMES.iter().find(|(matrix, _)| *matrix == yuv.matrix)
+    {
+        settings.options.push(("colorspace", (*name).to_owned()));
+    }
+    let range = if yuv.full_range { "pc" } else { "tv" };
+    settings.options.push(("color_range", range.to_owned()));
+    Ok((Encoder::open(&settings, format.name())?, yuv))
 }
 
+/// The first choice that works, with what it gave. If none does, the error is that of the last.
+fn first_success<T: Copy, U>(choices: &[T], attempt: impl Fn(T) -> Result<U>) -> Result<(T, U)> {
+    let mut last_error = Error::invalid("there is no format to try");
+    for &choice in choices {
+        match attempt(choice) {
+            Ok(value) => return Ok((choice, value)),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
+/// Scratch space that the muxer writes to through one handle, and that is read back through another.
 #[derive(Clone, Debug)]
 struct Spool(Arc<Mutex<SpooledTempFile>>);
+
+impl Spool {
+    fn new() -> Self {
+        Self(Arc::new(Mutex::new(SpooledTempFile::new(SPOOL_BYTES))))
+    }
+}
 
 impl Write for Spool {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
@@ -121,12 +145,13 @@ impl Seek for Spool {
 impl Source for Spool {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let mut file = lock(&self.0);
-        let read = |range: &Range<u64>| {
+        let mut parts = Vec::with_capacity(ranges.len());
+        for range in ranges {
             let mut buffer = zeroed((range.end - range.start) as usize)?;
             file.seek(SeekFrom::Start(range.start))?;
             file.read_exact(&mut buffer)?;
-            Ok(buffer.into())
-        };
-        ranges.iter().map(read).collect()
+            parts.push(buffer.into());
+        }
+        Ok(parts)
     }
 }

@@ -1,17 +1,22 @@
 //! YUV to RGB, 32 pixels at a time.
+//!
+//! This is [`FixedPointTransform::pixel`] in 16-bit lanes. A block's even and odd pixels go through
+//! separate vectors, are packed into one vector of bytes for each channel, and are then shuffled into 96
+//! bytes of interleaved RGB.
 
 use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use crate::video::convert::color::Fixed;
+use crate::video::convert::color::FixedPointTransform;
 use crate::video::convert::rows::fixed_row;
 
+/// The pixels of one step, which is the bytes in a vector.
 const BLOCK: usize = 32;
 
 /// Returns false, having done nothing, without AVX2 or for a row under one block.
 pub(in crate::video::convert) fn convert_row(
-    fixed: &Fixed,
+    transform: &FixedPointTransform,
     row: [&[u8]; 3],
     halved: bool,
     out: &mut [[u8; 3]],
@@ -21,9 +26,9 @@ pub(in crate::video::convert) fn convert_row(
         // SAFETY: the processor has AVX2.
         unsafe {
             if halved {
-                convert::<true>(fixed, row, out)
+                convert::<true>(transform, row, out)
             } else {
-                convert::<false>(fixed, row, out)
+                convert::<false>(transform, row, out)
             }
         }
     }
@@ -45,13 +50,18 @@ const INTERLEAVE: [[[u8; 32]; 3]; 3] = {
 };
 
 #[target_feature(enable = "avx2")]
-fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [[u8; 3]]) {
+fn convert<const HALVED: bool>(
+    transform: &FixedPointTransform,
+    [y, u, v]: [&[u8]; 3],
+    out: &mut [[u8; 3]],
+) {
     let splat = |value: i16| _mm256_set1_epi16(value);
     // Even and odd pixels go in separate vectors, so that halved chroma lines up with both.
     let even_and_odd = |row: &[u8], x: usize| {
         let bytes: __m256i = pod_read_unaligned(&row[x..x + BLOCK]);
         (_mm256_slli_epi16::<8>(bytes), _mm256_and_si256(bytes, splat(-256)))
     };
+    // Like those, halved chroma samples go to the high byte of each lane.
     let widened = |row: &[u8], x: usize| {
         _mm256_slli_epi16::<8>(_mm256_cvtepu8_epi16(pod_read_unaligned(
             &row[x / 2..(x + BLOCK) / 2],
@@ -59,12 +69,13 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
     };
     let times = |value: __m256i, weight: i16| _mm256_mulhrs_epi16(value, splat(weight));
     let luma = |y: __m256i| {
-        _mm256_add_epi16(times(_mm256_srli_epi16::<1>(y), fixed.luma), splat(fixed.bias))
+        _mm256_add_epi16(times(_mm256_srli_epi16::<1>(y), transform.luma), splat(transform.bias))
     };
     let chroma = |u: __m256i, v: __m256i| {
+        // Flipping the top bit takes 128 off each sample.
         let (u, v) = (_mm256_xor_si256(u, splat(i16::MIN)), _mm256_xor_si256(v, splat(i16::MIN)));
-        let green = _mm256_add_epi16(times(u, fixed.green_u), times(v, fixed.green_v));
-        [times(v, fixed.red_v), green, times(u, fixed.blue_u)]
+        let green = _mm256_add_epi16(times(u, transform.green_u), times(v, transform.green_v));
+        [times(v, transform.red_v), green, times(u, transform.blue_u)]
     };
 
     // The last block overlaps the one before it, from an even pixel.
@@ -87,6 +98,7 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
             _mm256_or_si256(_mm256_or_si256(pick(red, 0), pick(green, 1)), pick(blue, 2))
         };
         let (a, b, c) = (part(0), part(1), part(2));
+        // Shuffles stay within each half of a vector, so the halves are put in order last.
         let block = [
             _mm256_permute2x128_si256::<0x20>(a, b),
             _mm256_permute2x128_si256::<0x30>(c, a),
@@ -94,10 +106,12 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
         ];
         out[x..x + BLOCK].as_flattened_mut().copy_from_slice(bytemuck::bytes_of(&block));
     }
-    let (done, chroma_done) = (last + BLOCK, (last + BLOCK) >> u32::from(HALVED));
+    // An odd width leaves one pixel.
+    let done = last + BLOCK;
+    let chroma_done = done >> u32::from(HALVED);
     if done < out.len() {
         fixed_row(
-            fixed,
+            transform,
             [&y[done..], &u[chroma_done..], &v[chroma_done..]],
             HALVED,
             &mut out[done..],
@@ -109,7 +123,7 @@ fn convert<const HALVED: bool>(fixed: &Fixed, [y, u, v]: [&[u8]; 3], out: &mut [
 mod tests {
     use super::*;
     use crate::media::{ColorMatrix, ColorModel, Plane, Planes};
-    use crate::video::convert::{Transform, rows};
+    use crate::video::convert::{ColorTransform, rows};
 
     #[test]
     fn the_kernel_equals_the_scalar_reference_and_both_round_the_exact_value() {
@@ -119,11 +133,11 @@ mod tests {
             let matrix = [ColorMatrix::Bt601, ColorMatrix::Bt709, ColorMatrix::Bt2020][case % 3];
             let data: [Vec<u8>; 3] =
                 std::array::from_fn(|_| (0..width).map(|_| random.u8(..)).collect());
-            let plane = |place: usize| {
-                let shift = u32::from(halved && place > 0);
+            let plane = |index: usize| {
+                let shift = u32::from(halved && index > 0);
                 let width = width.div_ceil(1 << shift);
                 Plane {
-                    data: &data[place][..width],
+                    data: &data[index][..width],
                     stride: width,
                     width,
                     height: 1,
@@ -133,14 +147,16 @@ mod tests {
             };
             let model = ColorModel::Yuv { matrix, full_range: random.bool() };
             let planes = Planes { model, planes: (0..3).map(plane).collect() };
-            let (fixed, exact) =
-                (Fixed::new(&planes).unwrap(), Transform::decoding(&planes, 3, 255.0));
+            let (transform, exact) = (
+                FixedPointTransform::new(&planes).unwrap(),
+                ColorTransform::decoding(&planes, 3, 255.0),
+            );
             let mut out = vec![[0; 3]; width];
-            rows::fixed(&planes, &fixed, out.as_flattened_mut());
+            rows::convert_fixed(&planes, &transform, out.as_flattened_mut());
             for (x, pixel) in out.iter().enumerate() {
                 let [y, u, v] =
-                    [0, 1, 2].map(|place| data[place][x >> planes.planes[place].shift.0]);
-                assert_eq!(*pixel, fixed.pixel(y, u, v), "case {case}, pixel {x}");
+                    [0, 1, 2].map(|index| data[index][x >> planes.planes[index].shift.0]);
+                assert_eq!(*pixel, transform.pixel(y, u, v), "case {case}, pixel {x}");
                 for (channel, value) in pixel.iter().enumerate() {
                     let exact = exact.apply(channel, [y, u, v].map(f32::from)).clamp(0.0, 255.0);
                     assert!((f32::from(*value) - exact).abs() < 0.55, "{value} for {exact}");

@@ -1,4 +1,8 @@
 //! AVX2 kernels for 8-bit pictures, chosen at run time.
+//!
+//! `color` converts rows and `resize` scales planes. Each returns false where the processor or the
+//! input does not suit it, and its caller then takes the portable path. Tests hold each to a scalar
+//! reference, bit for bit.
 
 #![allow(unsafe_code)]
 
@@ -6,7 +10,7 @@ mod color;
 mod resize;
 
 pub(super) use color::convert_row;
-pub(super) use resize::Resizer;
+pub(super) use resize::PlaneResizer;
 
 /// Runs `work`, compiled for AVX2 if the processor has it.
 #[inline(always)]

@@ -1,0 +1,137 @@
+//! Decoding one GOP into the output, by whichever way works.
+//!
+//! A worker first continues the session that its last GOP left behind, if that has not passed the
+//! wanted frames. Otherwise, or if that fails, it starts a session for each [`Attempt`] until one
+//! succeeds. Every attempt writes all the frames of the GOP again.
+
+use std::sync::Arc;
+
+use super::plan::{Ending, GopRead};
+use super::retry::{Attempt, Fault};
+use super::session::{NO_PICTURE, PacketSource, Session};
+use super::{DecodeRequest, Target, Verdict, logged_name};
+use crate::base::{Error, Result};
+use crate::media::Picture;
+use crate::video::convert::{Converter, Orientation};
+use crate::video::index::Track;
+
+/// One GOP of a batch, with its share of the output.
+pub(super) struct GopJob<'a, 'out> {
+    pub(super) request: &'a DecodeRequest<'a>,
+    pub(super) source: &'a PacketSource<'a>,
+    pub(super) gop: &'a GopRead,
+    /// One for each of the GOP's wanted packets, in the same order.
+    pub(super) targets: &'a mut [Target<'out>],
+}
+
+/// A decoder and the scratch memory to convert its pictures, for one thread at a time.
+#[derive(Default)]
+pub(super) struct Worker {
+    session: Option<Session>,
+    converter: Converter,
+    /// Holds the planes of a picture whose pixel format has to be unpacked.
+    unpacked: Vec<u16>,
+}
+
+impl Worker {
+    /// Whether the GOP can be decoded without going back to its entry.
+    pub(super) fn can_continue(&self, track: &Arc<Track>, gop: &GopRead) -> bool {
+        matches!(&self.session, Some(session) if session.can_continue(track, gop))
+    }
+
+    /// Decodes the job's frames into their slots. `threads` is for the decoder's own frame threads.
+    pub(super) fn decode(
+        &mut self,
+        job: GopJob,
+        ending: Ending,
+        threads: usize,
+    ) -> Result<Verdict> {
+        let GopJob { request, source, gop, targets } = job;
+        let Self { session, converter, unpacked } = self;
+        let stream = &request.container.stream;
+        let mut verdict = Verdict::Confirmed;
+        let mut deliver = |index: usize, picture: &Picture| {
+            if Some(picture.size()) != stream.parameters.size() {
+                verdict = Verdict::OtherSize;
+            }
+            if let Some((first, repeats)) = targets[index].slots.split_first_mut() {
+                let planes = picture.pixels(unpacked);
+                converter.convert(planes, Orientation::of(stream), &request.spec, first)?;
+                for slot in repeats {
+                    slot.copy_from_slice(first);
+                }
+            }
+            Ok(())
+        };
+        let first = Attempt::first(gop.entry, threads);
+        match decode_with_retries(session, source, gop, first, ending, &mut deliver) {
+            Ok(()) => Ok(verdict),
+            Err(Fault::Fatal(error)) => Err(error),
+            Err(Fault::Damage { packet, why }) => {
+                Err(damage_at(request, gop, targets, packet, &why))
+            }
+            Err(_) if may_be_refuted(request.track) => Ok(Verdict::Refuted),
+            Err(_) => Err(request.damaged_frame(targets[0].frame, NO_PICTURE)),
+        }
+    }
+}
+
+/// Gives the fault of the last attempt if none succeeds. `kept` holds the session between GOPs.
+fn decode_with_retries(
+    kept: &mut Option<Session>,
+    source: &PacketSource,
+    gop: &GopRead,
+    mut attempt: Attempt,
+    mut ending: Ending,
+    deliver: &mut dyn FnMut(usize, &Picture) -> Result<()>,
+) -> Result<(), Fault> {
+    if let Some(session) = kept
+        && session.can_continue(source.track, gop)
+    {
+        match session.decode(source, gop, ending, deliver) {
+            outcome @ (Ok(()) | Err(Fault::Fatal(_))) => return outcome,
+            Err(fault) => log_retry(source, gop, attempt, &fault),
+        }
+    }
+    loop {
+        let session = Session::start(kept.take(), source, attempt).map_err(Fault::Fatal)?;
+        let session = kept.insert(session);
+        let Err(fault) = session.decode(source, gop, ending, deliver) else { return Ok(()) };
+        let earlier_entry = source.track.entry_before(attempt.entry);
+        let Some(next) = attempt.after(&fault, earlier_entry, session.began_clean()) else {
+            return Err(fault);
+        };
+        log_retry(source, gop, next, &fault);
+        attempt = next;
+        // A decoder may drop the pictures that it holds when a later packet changes the size.
+        if matches!(fault, Fault::Mismatch) {
+            ending = Ending::Drain;
+        }
+    }
+}
+
+fn log_retry(source: &PacketSource, gop: &GopRead, attempt: Attempt, fault: &Fault) {
+    tracing::debug!(
+        "{}: the GOP at packet {} is decoded again {attempt}, because {fault}",
+        logged_name(source.container),
+        gop.entry
+    );
+}
+
+/// Whether a missing picture may be the index's mistake. It is not if the index was itself made by
+/// decoding, or if the container shows damage that explains it.
+fn may_be_refuted(track: &Track) -> bool {
+    track.replayed_from.is_none() && track.broken.is_empty()
+}
+
+/// The error for a damaged packet. It names the first wanted frame that is not decoded before it.
+fn damage_at(
+    request: &DecodeRequest,
+    gop: &GopRead,
+    targets: &[Target],
+    packet: usize,
+    why: &str,
+) -> Error {
+    let index = gop.packets.iter().position(|wanted| *wanted >= packet).unwrap_or(0);
+    request.damaged_frame(targets[index].frame, why)
+}

@@ -1,4 +1,8 @@
-"""Pixels out of what Python users hold: arrays, tensors, nested lists and Pillow images."""
+"""Pixels out of what Python users hold: arrays, tensors, nested lists and Pillow images.
+
+The extension calls this for a frame, a video or an image that is not a file. The value becomes a
+NumPy array, whose type is then checked: pixels are never scaled or rounded by guesswork.
+"""
 
 import io
 import sys
@@ -16,6 +20,7 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
 def _is_pillow(value: Any) -> bool:
+    # Pillow is optional, and whoever holds one of its images has imported it.
     return "PIL.Image" in sys.modules and isinstance(value, sys.modules["PIL.Image"].Image)
 
 
@@ -29,6 +34,7 @@ def pillow_file(value: Any) -> bytes | None:
 
 
 def _to_array(value: Any) -> NDArray[Any]:
+    """Raises `TypeError` for what holds no pixels, and `ValueError` for parts of unequal size."""
     if _is_pillow(value):
         return np.asarray(value if value.mode in ("L", "RGB", "I;16") else value.convert("RGB"))
     if any(hasattr(value, name) for name in _ARRAY_PROTOCOLS):
@@ -37,13 +43,14 @@ def _to_array(value: Any) -> NDArray[Any]:
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Mapping):
         raise TypeError
     items = list(value)
+    # NumPy reads nested lists itself, but not a list of images or of tensors on a device.
     if items and not isinstance(items[0], list | tuple | int | float | np.generic):
         items = [_to_array(item) for item in items]
     return np.asarray(items)
 
 
 def to_pixels(value: Any, what: str) -> NDArray[np.uint8] | NDArray[np.uint16]:
-    """An array of uint8, or of uint16 if it came as that."""
+    """An array of uint8, or of uint16 if it came as that. `what` names the value in errors."""
     if isinstance(value, Mapping):
         raise InvalidError(f"a pair has bytes under 'bytes' or text under 'path', not {[*value]}")
     try:

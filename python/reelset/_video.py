@@ -1,4 +1,7 @@
-"""Reading and writing single videos."""
+"""Reading and writing single videos.
+
+The reader and the writer come from the extension. The records of their metadata are dataclasses.
+"""
 
 import json
 from dataclasses import dataclass
@@ -52,6 +55,7 @@ class VideoMetadata:
 
 
 def parse_metadata(text: str) -> VideoMetadata:
+    """The record for the JSON form of the library's `VideoMetadata`."""
     facts = json.loads(text)
     facts["streams"] = tuple(StreamInfo(**stream) for stream in facts["streams"])
     return VideoMetadata(**facts)

@@ -1,4 +1,7 @@
 //! Handing decoded frames to Python without a copy.
+//!
+//! A Python object takes the buffer over, and a NumPy array borrows its memory. Other frameworks get
+//! that array through a converter from `reelset._output`.
 
 use numpy::PyArrayDyn;
 use pyo3::prelude::*;
@@ -15,7 +18,7 @@ struct Memory(FrameBuffer);
 /// The framework whose arrays a reader or loader gives.
 pub(crate) struct Output {
     pub(crate) name: String,
-    /// From NumPy, unless that is the framework.
+    /// Turns a NumPy array into the framework's own. NumPy itself needs none.
     convert: Option<Py<PyAny>>,
 }
 
@@ -32,6 +35,7 @@ impl Output {
         Ok(Self { name: name.into(), convert: Some(convert.unbind()) })
     }
 
+    /// The buffer as an array of this shape, whose type is that of the format's samples.
     pub(crate) fn frames<'py>(
         &self,
         py: Python<'py>,
@@ -41,10 +45,10 @@ impl Output {
     ) -> PyResult<Bound<'py, PyAny>> {
         let memory = Bound::new(py, Memory(buffer))?;
         let array = if format.sample_bytes() == 1 {
-            view::<u8>(&memory, shape)
+            borrow_array::<u8>(&memory, shape)?
         } else {
-            view::<u16>(&memory, shape)
-        }?;
+            borrow_array::<u16>(&memory, shape)?
+        };
         match &self.convert {
             Some(convert) => convert.bind(py).call1((array,)),
             None => Ok(array),
@@ -52,7 +56,7 @@ impl Output {
     }
 }
 
-fn view<'py, T: Sample + numpy::Element>(
+fn borrow_array<'py, T: Sample + numpy::Element>(
     memory: &Bound<'py, Memory>,
     shape: &[usize],
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -64,13 +68,15 @@ fn view<'py, T: Sample + numpy::Element>(
 
 /// `(height, width)`, or one number for a square.
 pub(crate) fn size_from_py(value: &Bound<'_, PyAny>) -> PyResult<Size> {
-    let sides =
-        value.extract::<[u32; 2]>().or_else(|_| value.extract::<u32>().map(|side| [side; 2]));
-    match sides {
-        Ok([height, width]) if height > 0 && width > 0 => Ok(Size { width, height }),
-        _ => Err(invalid(format!(
-            "size must be (height, width) in whole pixels, not {}",
-            value.repr()?
-        ))),
+    let sides = match value.extract::<[u32; 2]>() {
+        Ok(sides) => Ok(sides),
+        Err(_) => value.extract::<u32>().map(|side| [side; 2]),
+    };
+    if let Ok([height, width]) = sides
+        && height > 0
+        && width > 0
+    {
+        return Ok(Size { width, height });
     }
+    Err(invalid(format!("size must be (height, width) in whole pixels, not {}", value.repr()?)))
 }

@@ -1,4 +1,7 @@
 //! Reading and writing videos.
+//!
+//! `reader` and `writer` are the two classes. `frames` lends decoded frames to NumPy and the other
+//! frameworks, for the reader and for the loader.
 
 mod frames;
 mod reader;

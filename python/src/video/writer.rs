@@ -1,4 +1,7 @@
 //! `reelset.VideoWriter`.
+//!
+//! The class keeps the library's writer behind a lock, and encodes without the GIL. Closing takes the
+//! writer out and finishes it. Leaving a `with` block by an exception drops it, which leaves no file.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -21,6 +24,7 @@ use crate::common::{OrRaise, invalid};
 ///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv`.
 #[pyclass(name = "VideoWriter", module = "reelset", frozen)]
 pub(super) struct PyVideoWriter {
+    /// `None` once it is closed.
     writer: Mutex<Option<VideoWriter>>,
     path: PathBuf,
 }
@@ -39,10 +43,10 @@ impl PyVideoWriter {
         if samples.ndim() == 2 {
             samples.insert_axis_inplace(Axis(2));
         }
-        let refusal = |_| {
-            invalid(format!("a frame must be (height, width, 3 or 1), not {:?}", samples.shape()))
+        let Ok(samples) = samples.view().into_dimensionality::<Ix3>() else {
+            let shape = samples.shape();
+            return Err(invalid(format!("a frame must be (height, width, 3 or 1), not {shape:?}")));
         };
-        let samples = samples.view().into_dimensionality::<Ix3>().map_err(refusal)?;
         let write = || match &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner) {
             Some(writer) => writer.write(samples.view()),
             None => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
@@ -64,15 +68,20 @@ impl PyVideoWriter {
         lossless: bool,
     ) -> PyResult<Self> {
         let mut options = EncodeOptions::new().with_lossless(lossless);
-        options = frame_rate.into_iter().fold(options, EncodeOptions::with_frame_rate);
-        options = codec.into_iter().fold(options, EncodeOptions::with_codec);
-        options = quality.into_iter().fold(options, EncodeOptions::with_quality);
-        options =
-            key_frame_interval.into_iter().fold(options, EncodeOptions::with_key_frame_interval);
-        Ok(Self {
-            writer: Mutex::new(Some(VideoWriter::create(&out, &options).or_raise()?)),
-            path: out,
-        })
+        if let Some(frame_rate) = frame_rate {
+            options = options.with_frame_rate(frame_rate);
+        }
+        if let Some(codec) = codec {
+            options = options.with_codec(codec);
+        }
+        if let Some(quality) = quality {
+            options = options.with_quality(quality);
+        }
+        if let Some(key_frame_interval) = key_frame_interval {
+            options = options.with_key_frame_interval(key_frame_interval);
+        }
+        let writer = VideoWriter::create(&out, &options).or_raise()?;
+        Ok(Self { writer: Mutex::new(Some(writer)), path: out })
     }
 
     /// Adds a frame: uint8 or uint16 of (height, width, 3 or 1) or (height, width), or an image.
@@ -87,8 +96,10 @@ impl PyVideoWriter {
 
     /// Completes the file. Closing again does nothing.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let writer = self.take(py);
-        py.detach(|| writer.map(VideoWriter::finish).transpose()).map(drop).or_raise()
+        if let Some(writer) = self.take(py) {
+            py.detach(|| writer.finish()).or_raise()?;
+        }
+        Ok(())
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {

@@ -1,0 +1,356 @@
+//! `reelset.VideoReader`.
+//!
+//! The class keeps the library's reader behind a lock, and calls it without the GIL. The reader of a
+//! dataset's cell opens on first use. `index` turns Python's indexes into frame numbers, and `pickle`
+//! saves a reader and restores it.
+
+mod index;
+mod pickle;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PySlice, PyString, PyTuple};
+use reelset::internal::Selection;
+use reelset::{Error, ErrorKind, VideoMetadata, VideoOptions, VideoReader};
+
+pub(super) use pickle::restore_reader;
+
+use super::frames::{Output, size_from_py};
+use crate::common::{self, OrRaise, TokenArgument, invalid};
+use index::plain_numbers;
+
+type Opener = Box<dyn Fn() -> reelset::Result<VideoReader> + Send + Sync>;
+type ErrorLocator = Arc<dyn Fn(Error) -> Error + Send + Sync>;
+
+/// Where a reader's file can be opened again.
+#[derive(Clone)]
+struct SourceLocation {
+    path_or_url: String,
+    token: Option<TokenArgument>,
+}
+
+/// Whether a result has an axis for its frames.
+#[derive(Clone, Copy)]
+enum ResultShape {
+    /// (frames, height, width, channels).
+    Batch,
+    /// (height, width, channels).
+    Single,
+}
+
+/// Exact random access to the frames of a video.
+///
+/// Frame `i` is the `i`-th picture that a player shows, and time counts from frame 0. Index it
+/// with a number, a slice or a list, or iterate over it. Threads that share a reader take turns.
+///
+/// Args:
+///     source: A path, a URL, bytes, a binary file object with `read` and `seek`, or another
+///         reader, such as a dataset's cell, to read it with these options.
+///     size: `(height, width)` to stretch frames to. By default they keep the first frame's size.
+///     threads: Threads for one call; 0 means one for each core. Keep 1 in a data loader.
+///     stream: The stream's index among all streams. By default, the largest default video.
+///     pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
+///     output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
+///     token: For the Hub: the token, `True` for the stored one, or `False` for none.
+#[pyclass(name = "VideoReader", module = "reelset", frozen, sequence)]
+pub(crate) struct PyVideoReader {
+    /// Taken only without the GIL, which a source that is a Python file needs in order to read.
+    reader: Mutex<Option<VideoReader>>,
+    /// Fills `reader` on first use, if it starts empty.
+    opener: Option<Opener>,
+    /// Adds the shard, row and column of a dataset's cell to each error.
+    locate_error: Option<ErrorLocator>,
+    /// What a pickle opens in place of carrying the bytes.
+    location: Option<SourceLocation>,
+    output: Output,
+    /// The frame that `next(reader)` gives.
+    cursor: AtomicUsize,
+}
+
+impl PyVideoReader {
+    fn wrap(reader: Option<VideoReader>, output: Output) -> Self {
+        Self {
+            reader: Mutex::new(reader),
+            opener: None,
+            locate_error: None,
+            location: None,
+            output,
+            cursor: 0.into(),
+        }
+    }
+
+    /// A reader that opens on first use. `locate_error` adds the shard, row and column to its errors.
+    pub(crate) fn lazy(
+        opener: impl Fn() -> reelset::Result<VideoReader> + Send + Sync + 'static,
+        locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            opener: Some(Box::new(opener)),
+            locate_error: Some(Arc::new(locate_error)),
+            ..Self::wrap(None, Output::numpy())
+        }
+    }
+
+    /// Runs `work` on the open reader, without the GIL.
+    pub(crate) fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut VideoReader) -> reelset::Result<T> + Send,
+    ) -> PyResult<T> {
+        let outcome = py.detach(|| match (self.with_locked(work), &self.locate_error) {
+            (Err(error), Some(locate_error)) => Err(locate_error(error)),
+            (outcome, _) => outcome,
+        });
+        outcome.or_raise()
+    }
+
+    fn with_locked<T>(
+        &self,
+        work: impl FnOnce(&mut VideoReader) -> reelset::Result<T>,
+    ) -> reelset::Result<T> {
+        let mut slot = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        match (&mut *slot, &self.opener) {
+            (Some(reader), _) => work(reader),
+            (None, Some(opener)) => work(slot.insert(opener()?)),
+            (None, None) => Err(Error::new(ErrorKind::Invalid, "the reader has no source")),
+        }
+    }
+
+    /// The selected frames as an array of the reader's framework.
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        selection: Selection,
+        result_shape: ResultShape,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (buffer, shape, pixel_format) = self.with(py, |reader| {
+            let (buffer, shape) = reader.read_pooled(selection)?;
+            let (.., pixel_format) = reader.settings();
+            Ok((buffer, shape, pixel_format))
+        })?;
+        let shape = match result_shape {
+            ResultShape::Batch => &shape[..],
+            ResultShape::Single => &shape[1..],
+        };
+        self.output.frames(py, buffer, shape, pixel_format)
+    }
+
+    /// The frame at `cursor`, which moves on first, so that no two threads get the same frame.
+    fn next_frame<'py>(
+        &self,
+        py: Python<'py>,
+        cursor: &AtomicUsize,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let len = self.__len__(py)?;
+        let advance = |frame| if frame < len { Some(frame + 1) } else { None };
+        let Ok(frame) = cursor.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance) else {
+            return Ok(None);
+        };
+        Ok(Some(self.read(py, Selection::Next(frame), ResultShape::Single)?))
+    }
+
+    /// Wraps another reader of the same file, which keeps this one's location and cell.
+    fn derive(&self, reader: VideoReader, output: Output) -> Self {
+        Self {
+            location: self.location.clone(),
+            locate_error: self.locate_error.clone(),
+            ..Self::wrap(Some(reader), output)
+        }
+    }
+
+    fn same_output(&self, py: Python<'_>) -> PyResult<Output> {
+        Output::new(py, &self.output.name)
+    }
+}
+
+#[pymethods]
+impl PyVideoReader {
+    #[new]
+    #[pyo3(signature = (source, *, size=None, threads=1, stream=None, pixel_format="rgb24", output="numpy", token=None))]
+    fn new(
+        source: &Bound<'_, PyAny>,
+        size: Option<&Bound<'_, PyAny>>,
+        threads: i64,
+        stream: Option<i64>,
+        pixel_format: &str,
+        output: &str,
+        token: Option<TokenArgument>,
+    ) -> PyResult<Self> {
+        let py = source.py();
+        let mut options = VideoOptions::new().with_threads(non_negative("threads", threads)?);
+        options = options.with_pixel_format(pixel_format.parse().or_raise()?);
+        if let Some(size) = size {
+            options = options.with_size(size_from_py(size)?);
+        }
+        if let Some(stream) = stream {
+            options = options.with_stream(non_negative("stream", stream)?);
+        }
+        let output = Output::new(py, output)?;
+        if let Ok(other) = source.cast::<Self>() {
+            let reader = other.get().with(py, |reader| reader.with_options(&options))?;
+            return Ok(other.get().derive(reader, output));
+        }
+        let blob = common::source(source, &common::context(token.clone(), None, None)?)?;
+        let mut origin = None;
+        if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
+            origin = Some(absolute(common::location(source)?));
+        }
+        let reader = py.detach(|| VideoReader::from_blob(blob, &options)).or_raise()?;
+        let reader = reader.with_origin(origin.clone());
+        let location = origin.map(|path_or_url| SourceLocation { path_or_url, token });
+        Ok(Self { location, ..Self::wrap(Some(reader), output) })
+    }
+
+    fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
+        self.with(py, |reader| reader.len())
+    }
+
+    /// A reader always has a frame, so truth need not open or scan it.
+    fn __bool__(&self) -> bool {
+        true
+    }
+
+    /// When each frame begins, in seconds from the first.
+    #[getter]
+    fn timestamps<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(self.with(py, |reader| reader.timestamps())?.into_pyarray(py))
+    }
+
+    /// The numbers of the frames that are decoded with no other.
+    #[getter]
+    fn key_frames<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray1<i64>>> {
+        let frames = self.with(py, |reader| reader.key_frames())?;
+        Ok(PyArray1::from_iter(py, frames.into_iter().map(|frame| frame as i64)))
+    }
+
+    /// Size, frame rate, duration, codec and streams. The first use decodes one picture.
+    #[getter]
+    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let metadata = self.with(py, |reader| reader.metadata())?;
+        let json = serde_json::to_string(&metadata).map_err(|error| invalid(error.to_string()))?;
+        py.import("reelset._video")?.call_method1("parse_metadata", (json,))
+    }
+
+    /// Frames in the order asked, as (frames, height, width, channels). They may repeat.
+    fn get_batch<'py>(&self, indices: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let frames = self.frame_numbers(indices)?;
+        self.read(indices.py(), Selection::Frames(&frames), ResultShape::Batch)
+    }
+
+    /// The frames on screen at these times, or one frame for one number.
+    ///
+    /// A time up to 1 ms before a frame counts as that frame. With `tolerance`, in seconds, each
+    /// is the nearest frame, and it is an error if that lies further away.
+    #[pyo3(signature = (seconds, *, tolerance=None))]
+    fn get_at_seconds<'py>(
+        &self,
+        seconds: &Bound<'py, PyAny>,
+        tolerance: Option<f64>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let given = plain_numbers(seconds)?;
+        let (times, shape) = match given.try_iter() {
+            Ok(times) => {
+                (times.map(|time| time?.extract()).collect::<PyResult<_>>()?, ResultShape::Batch)
+            }
+            Err(_) => (vec![given.extract()?], ResultShape::Single),
+        };
+        self.read(seconds.py(), Selection::Seconds(&times, tolerance), shape)
+    }
+
+    /// A reader of the frames on screen from `start` until `end` seconds, or until the video ends.
+    ///
+    /// Its frame numbers and times count from its own first frame.
+    #[pyo3(signature = (start, end=None))]
+    fn segment(&self, py: Python<'_>, start: f64, end: Option<f64>) -> PyResult<Self> {
+        let part = self.with(py, |reader| reader.segment(start, end.unwrap_or(f64::INFINITY)))?;
+        Ok(self.derive(part, self.same_output(py)?))
+    }
+
+    fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        let py = index.py();
+        if let Ok(slice) = index.cast::<PySlice>() {
+            let frames = self.sliced_frames(slice)?;
+            return self.read(py, Selection::Frames(&frames), ResultShape::Batch);
+        }
+        let index = plain_numbers(index)?;
+        if index.is_instance_of::<PyTuple>() {
+            return Err(PyTypeError::new_err(
+                "index a reader by frame alone, and then the array that it gives",
+            ));
+        }
+        if index.try_iter().is_ok() {
+            return self.get_batch(&index);
+        }
+        self.read(py, Selection::Frames(&[self.frame_number(&index)?]), ResultShape::Single)
+    }
+
+    fn __iter__(reader: Py<Self>) -> FrameIterator {
+        FrameIterator { reader, cursor: 0.into() }
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.next_frame(py, &self.cursor)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        self.with(py, |reader| describe(reader))
+            .unwrap_or_else(|error| format!("<reelset.VideoReader: {}>", error.value(py)))
+    }
+
+    fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("reelset._preview")?.call_method1("notebook_html", (this,))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        pickle::reduce(py, self)
+    }
+}
+
+fn non_negative(what: &str, value: i64) -> PyResult<usize> {
+    usize::try_from(value).map_err(|_| invalid(format!("{what} cannot be {value}")))
+}
+
+/// The `repr` of a reader that opens.
+fn describe(reader: &VideoReader) -> reelset::Result<String> {
+    let name = match reader.blob().name() {
+        Some(name) => format!(" {name:?}"),
+        None => String::new(),
+    };
+    let VideoMetadata { width, height, codec, duration, frame_rate, .. } = reader.metadata()?;
+    Ok(format!(
+        "<reelset.VideoReader{name}: {width}x{height} {codec}, {duration:.2} s at {frame_rate:.4} fps>"
+    ))
+}
+
+/// Makes a path absolute, so that a cell or a pickle still finds the file from another folder.
+fn absolute(location: String) -> String {
+    if !location.contains("://")
+        && let Ok(path) = std::path::absolute(&location)
+        && let Ok(path) = path.into_os_string().into_string()
+    {
+        return path;
+    }
+    location
+}
+
+/// The frames of a reader, from the first.
+#[pyclass(module = "reelset._reelset", frozen)]
+struct FrameIterator {
+    reader: Py<PyVideoReader>,
+    cursor: AtomicUsize,
+}
+
+#[pymethods]
+impl FrameIterator {
+    fn __iter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    fn __next__<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        self.reader.get().next_frame(py, &self.cursor)
+    }
+}

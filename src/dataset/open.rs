@@ -1,4 +1,8 @@
 //! From a path, URL or glob to a [`Dataset`].
+//!
+//! `layout` finds the source's splits and what each is made of. This file chooses among them, and
+//! wraps the shards or the rows of a split as a source of rows. A split that cannot be opened is an
+//! error only if it is asked for.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -8,13 +12,13 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row_source::RowSource;
 use super::rows::{Dataset, Origin};
-use crate::archive::looks_like_archive;
 use crate::base::{Error, Result};
-use crate::blob::{Blob, is_url, location, redacted};
-use crate::feature::{FeatureType, Features, Video};
-use crate::layout::{Split, Splits, catalog, has_wildcards, media_folder, split_pattern, splits};
-use crate::shard::{MANIFEST, ShardFile, ShardFormat, ShardSet, hash, looks_like_ipc, parquet};
-use crate::storage::{Context, Folder, Found};
+use crate::blob::{location, redacted};
+use crate::feature::Features;
+use crate::layout::detect::{self, OpenLayout, OpenRequest};
+use crate::layout::{Logging, SplitContents, Splits, splits};
+use crate::shard::{ShardSet, hash};
+use crate::storage::Context;
 use crate::value::Value;
 
 /// Which part of a dataset to open, and how to reach it.
@@ -59,13 +63,35 @@ impl OpenOptions {
         self.context = context;
         self
     }
-}
 
-/// A source's splits, and the folder that its links start from.
-struct Source {
-    root: Folder,
-    location: String,
-    splits: Splits,
+    fn detect(&self, source: &str, logging: Logging) -> Result<OpenLayout> {
+        detect::for_open(&OpenRequest {
+            source,
+            config: self.name.as_deref(),
+            revision: self.revision.as_deref(),
+            context: &self.context,
+            logging,
+        })
+    }
+
+    /// Takes the split that was asked for, or else the only one, or else `train`.
+    fn take_split(&self, splits: &mut Splits) -> Result<(String, Result<SplitContents>)> {
+        let names: Vec<_> = splits.keys().cloned().collect();
+        let name = match (&self.split, &names[..]) {
+            (Some(name), _) | (None, [name]) => name,
+            (None, _) => splits::TRAIN,
+        };
+        if let Some(split) = splits.shift_remove_entry(name) {
+            return Ok(split);
+        }
+        let names = names.join(", ");
+        Err(match self.split {
+            Some(_) => Error::not_found(format!("there is no split {name:?}; it has {names}")),
+            None => {
+                Error::invalid(format!("choose a split with --split or split=; it has {names}"))
+            }
+        })
+    }
 }
 
 impl Dataset {
@@ -79,24 +105,12 @@ impl Dataset {
 
     /// As [`open`](Self::open), with a choice of split, config, revision and credentials.
     pub fn open_with(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
-        let source = location(source.as_ref())?;
-        let mut found = Source::find(source, options)?;
-        let names: Vec<_> = found.splits.keys().cloned().collect();
-        let name = match (&options.split, &names[..]) {
-            (Some(name), _) | (None, [name]) => name,
-            (None, _) => splits::TRAIN,
-        };
-        let Some(split) = found.splits.shift_remove(name) else {
-            let names = names.join(", ");
-            let error = match options.split {
-                Some(_) => Error::not_found(format!("there is no split {name:?}; it has {names}")),
-                None => {
-                    Error::invalid(format!("choose a split with --split or split=; it has {names}"))
-                }
-            };
-            return Err(error.in_file(redacted(source)));
-        };
-        found.open(name, split?, options)
+        Self::open_one(source.as_ref(), options, Logging::On)
+    }
+
+    /// As [`open_with`](Self::open_with), for a source whose layout has been logged before.
+    pub(crate) fn reopen(source: &str, options: &OpenOptions) -> Result<Self> {
+        Self::open_one(source.as_ref(), options, Logging::Off)
     }
 
     /// Opens every split by name, or just the one that `options` choose.
@@ -107,11 +121,13 @@ impl Dataset {
         if let Some(split) = &options.split {
             return Ok(vec![(split.clone(), Self::open_with(source, options)?)]);
         }
-        let mut found = Source::find(location(source.as_ref())?, options)?;
-        let splits = std::mem::take(&mut found.splits).into_iter();
-        splits
-            .map(|(name, split)| found.open(&name, split?, options).map(|dataset| (name, dataset)))
-            .collect()
+        let mut layout = options.detect(location(source.as_ref())?, Logging::On)?;
+        let mut datasets = Vec::new();
+        for (split, contents) in std::mem::take(&mut layout.splits) {
+            let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
+            datasets.push((split, dataset));
+        }
+        Ok(datasets)
     }
 
     /// The location and split that open this dataset again, from any folder and at the same commit.
@@ -120,172 +136,61 @@ impl Dataset {
     pub fn origin(&self) -> Option<(&str, &str)> {
         self.origin.as_ref().map(|origin| (origin.location.as_str(), origin.split.as_str()))
     }
-}
 
-/// The kind of table that a file is, by its name or else its first bytes.
-fn table_format(name: &str, blob: &Blob) -> Result<Option<ShardFormat>> {
-    match catalog::format_of(name) {
-        None if !media_folder::is_video_name(name) => {
-            let head = blob.head(8)?;
-            Ok(if head.starts_with(parquet::MAGIC) {
-                Some(ShardFormat::Parquet)
-            } else {
-                looks_like_ipc(&head).then_some(ShardFormat::Ipc)
-            })
-        }
-        format => Ok(format),
-    }
-}
-
-/// Whether a file holds rows, as opposed to being one video or array.
-pub(crate) fn is_table_file(name: &str, blob: &Blob) -> Result<bool> {
-    table_format(name, blob).map(|format| format.is_some())
-}
-
-/// Whether a source is a pattern. A file whose name has wildcards in it is a file.
-pub(crate) fn is_glob(source: &str) -> bool {
-    let is_http = source.starts_with("http://") || source.starts_with("https://");
-    has_wildcards(source)
-        && !is_http
-        && !source.contains("::")
-        && (is_url(source) || !Path::new(source).exists())
-}
-
-/// The dataset's own folder, for shards that were named inside its `data` folder.
-fn root_above(folder: &Folder) -> Result<Folder> {
-    let location = folder.location();
-    let is_data = location.trim_end_matches('/').ends_with("/data");
-    let Some(above) = folder.parent().filter(|_| is_data) else { return Ok(folder.clone()) };
-    // A repo is one dataset, which saves asking the server.
-    if location.starts_with("hf://") {
-        return Ok(above);
-    }
-    if above.local_path().is_some() {
-        catalog::check_finished(&above)?;
-    }
-    Ok(if above.try_open(MANIFEST).is_ok_and(|found| found.is_some()) {
-        above
-    } else {
-        folder.clone()
-    })
-}
-
-impl Source {
-    fn find(source: &str, options: &OpenOptions) -> Result<Self> {
-        let (context, config) = (&options.context, options.name.as_deref());
-        let find = |location| context.find_at(location, options.revision.as_deref());
-        let no_configs = || match config {
-            None | Some("default") => Ok(()),
-            Some(name) => Err(Error::not_found(format!(
-                "there is no config {name:?}: only a folder has configs"
-            ))
-            .in_file(redacted(source))),
-        };
-        if is_glob(source) {
-            no_configs()?;
-            let (base, pattern) = split_pattern(source);
-            let base = if !base.is_empty() {
-                base
-            } else if source.starts_with('/') {
-                "/"
-            } else {
-                "."
-            };
-            let Found::Folder(folder) = find(base)? else {
-                return Err(
-                    Error::not_found("no file matches this pattern").in_file(redacted(source))
-                );
-            };
-            let splits = catalog::of_glob(&folder, pattern, context)?;
-            let location = format!("{}/{pattern}", folder.location().trim_end_matches('/'));
-            return Ok(Self { root: root_above(&folder)?, location, splits });
-        }
-        let (blob, folder, name) = match find(source)? {
-            Found::Folder(root) => {
-                return Ok(Self {
-                    splits: catalog::of_folder(&root, config, context)?,
-                    location: root.location(),
-                    root,
-                });
-            }
-            Found::File { blob, folder, name } => (blob, folder, name),
-        };
-        no_configs()?;
-        // A URL's query may be what opens it.
-        let location =
-            if folder.can_list() { folder.location_of(&name)? } else { source.to_owned() };
-        if let Some(format) = table_format(&name, &blob)? {
-            let root = root_above(&folder)?;
-            let splits = catalog::of_files(vec![ShardFile {
-                folder,
-                name,
-                format,
-                listed: None,
-                blob: Some(blob),
-            }]);
-            return Ok(Self { root, location, splits });
-        }
-        if !media_folder::is_video_name(&name) {
-            if looks_like_archive(&blob.head(512)?) {
-                let root = Folder::archive(blob, context)?;
-                return Ok(Self {
-                    splits: catalog::of_folder(&root, None, context)?,
-                    location,
-                    root,
-                });
-            }
-            if FeatureType::detect(&blob, context)?
-                .and_then(|found| found.downcast::<Video>())
-                .is_none()
-            {
-                return Err(blob.locate_error(Error::unsupported(
-                    "this is not a dataset: it is no Parquet, Arrow or video file",
-                )));
-            }
-        }
-        let link = if folder.can_list() { &name } else { &location };
-        Ok(Self {
-            splits: catalog::of_videos(&[link], Some(vec![splits::TRAIN.to_owned()]))?,
-            root: folder,
-            location,
-        })
+    fn open_one(source: &Path, options: &OpenOptions, logging: Logging) -> Result<Self> {
+        let source = location(source)?;
+        let mut layout = options.detect(source, logging)?;
+        let chosen = options.take_split(&mut layout.splits);
+        let (split, contents) = chosen.map_err(|error| error.in_file(redacted(source)))?;
+        Self::of_split(&layout, &split, contents?, &options.context)
     }
 
-    fn open(&self, name: &str, split: Split, options: &OpenOptions) -> Result<Dataset> {
-        let context = options.context.rooted(self.root.clone());
-        let origin =
-            Some(Arc::new(Origin { location: self.location.clone(), split: name.to_owned() }));
-        let (features, len, fingerprint, view) = match split {
-            Split::Shards { files, declared } => {
-                let table = ShardSet::open(files, declared.as_ref(), context)?;
-                (
-                    table.features.clone(),
-                    table.starts[table.starts.len() - 1],
-                    table.fingerprint,
-                    RowSource::Stored(table),
-                )
+    fn of_split(
+        layout: &OpenLayout,
+        split: &str,
+        contents: SplitContents,
+        context: &Context,
+    ) -> Result<Self> {
+        let context = context.rooted(layout.root.clone());
+        let origin = Origin { location: layout.location.clone(), split: split.to_owned() };
+        let origin = Some(Arc::new(origin));
+        match contents {
+            SplitContents::Shards { files, declared } => {
+                let shards = ShardSet::open(files, declared.as_ref(), context)?;
+                Ok(Self {
+                    features: Arc::new(shards.features.clone()),
+                    len: shards.starts[shards.starts.len() - 1],
+                    fingerprint: shards.fingerprint,
+                    view: Arc::new(RowSource::Stored(shards)),
+                    origin,
+                })
             }
-            Split::Rows { features, rows } => {
-                let links =
-                    rows.iter().flatten().flat_map(Value::cells).filter_map(|cell| cell.path());
-                let fingerprint =
-                    hash(rows.len() as u64, links.map(|link| xxh3_64(link.as_bytes())));
+            SplitContents::Rows { features, rows } => {
                 let len = rows.len();
-                let view = RowSource::Listed { columns: by_column(&features, rows), len, context };
-                (features, len, fingerprint, view)
+                let fingerprint = fingerprint_of_links(&rows);
+                let columns = into_columns(&features, rows);
+                let view = Arc::new(RowSource::Listed { columns, len, context });
+                Ok(Self { view, features: Arc::new(features), len, fingerprint, origin })
             }
-        };
-        Ok(Dataset { view: Arc::new(view), features: Arc::new(features), len, fingerprint, origin })
+        }
     }
 }
 
-fn by_column(features: &Features, rows: Vec<Vec<Value>>) -> IndexMap<String, Vec<Value>> {
-    let mut columns: IndexMap<_, _> = features
-        .iter()
-        .map(|(name, _)| (name.to_owned(), Vec::with_capacity(rows.len())))
-        .collect();
+/// A hash of the count of rows and of the files that they link to, in order.
+fn fingerprint_of_links(rows: &[Vec<Value>]) -> u64 {
+    let links = rows.iter().flatten().flat_map(Value::cells).filter_map(|cell| cell.path());
+    hash(rows.len() as u64, links.map(|link| xxh3_64(link.as_bytes())))
+}
+
+fn into_columns(features: &Features, rows: Vec<Vec<Value>>) -> IndexMap<String, Vec<Value>> {
+    let mut columns = IndexMap::new();
+    for (name, _) in features.iter() {
+        columns.insert(name.to_owned(), Vec::with_capacity(rows.len()));
+    }
     for row in rows {
-        columns.values_mut().zip(row).for_each(|(column, value)| column.push(value));
+        for (column, value) in columns.values_mut().zip(row) {
+            column.push(value);
+        }
     }
     columns
 }

@@ -18,8 +18,9 @@ const COLUMNS: [(&str, DataType); 6] = [
     ("bytes", DataType::Int64),
 ];
 
+/// Its fields are stored in the receipts of external files, so their names must not change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Details {
+pub(super) struct VideoDetails {
     duration: f64,
     frames: i64,
     width: i64,
@@ -28,7 +29,7 @@ pub(super) struct Details {
     bytes: i64,
 }
 
-impl Details {
+impl VideoDetails {
     /// Fails for a file that is not a whole video. A build of the crate with no decoder takes
     /// every file on trust, and gives `None`.
     pub(super) fn check(file: &Blob, context: &Context) -> Result<Option<Self>> {
@@ -51,6 +52,7 @@ impl Details {
         COLUMNS.map(|(name, data_type)| (format!("{column}_{name}"), data_type))
     }
 
+    /// In the order of [`columns`](Self::columns).
     pub(super) fn values(self) -> [Value; 6] {
         let Self { duration, frames, width, height, codec, bytes } = self;
         [duration.into(), frames.into(), width.into(), height.into(), codec.into(), bytes.into()]

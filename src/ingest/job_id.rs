@@ -52,7 +52,8 @@ fn metadata_text(metadata: &MetadataOptions) -> String {
         word[..1].make_ascii_uppercase();
         columns.push(format!("{name:?}: {word}"));
     }
-    let (columns, encoding) = (columns.join(", "), &metadata.encoding);
+    let columns = columns.join(", ");
+    let encoding = &metadata.encoding;
     format!("MetadataOptions {{ columns: {{{columns}}}, encoding: {encoding:?} }}")
 }
 

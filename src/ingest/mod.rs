@@ -1,4 +1,17 @@
-//! From folders, metadata files and archives to a plan of shards, and from that to a dataset.
+//! From a source to a plan of shards, and from that to a dataset.
+//!
+//! A build has three steps, which `job` runs in turn:
+//!
+//! 1. **Plan.** `layout` says what the source is, and `source` turns that into rows and files with
+//!    known sizes. `schema` settles the columns, `placement` decides whether each file is embedded,
+//!    linked or stored beside the shards, and `plan` cuts the rows into shards.
+//! 2. **Write.** Each shard and each external file is a `task`, which is named by a hash of its
+//!    inputs and leaves a receipt in the output's stage. `pending` finds the tasks that have none
+//!    yet, and a `worker` runs them, with `rows` and `file_checker` to get each row ready.
+//! 3. **Publish.** `publish` gives the staged files their names, and makes them the dataset.
+//!
+//! The plan is never stored. Every run makes it anew and finds the same ids, which is how a build
+//! resumes, and how several machines share one.
 
 mod cells;
 mod details;
@@ -6,6 +19,7 @@ mod file_checker;
 mod job;
 mod job_id;
 mod options;
+mod pending;
 mod placement;
 mod plan;
 mod progress;
@@ -21,7 +35,7 @@ use std::path::Path;
 
 pub use self::job::Build;
 pub use self::options::BuildOptions;
-use self::options::Step;
+use self::options::BuildStep;
 pub use self::progress::BuildProgress;
 pub use self::report::{BuildReport, SkippedFile};
 use crate::base::Result;
@@ -49,7 +63,7 @@ pub fn build(
     options: &BuildOptions,
 ) -> Result<BuildReport> {
     let build = Build::start(location(source.as_ref())?, location(output.as_ref())?, options)?;
-    if options.step != Step::Finish {
+    if options.step != BuildStep::Finish {
         build.write()?;
     }
     build.finish()

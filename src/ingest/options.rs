@@ -1,6 +1,11 @@
-//! [`BuildOptions`].
+//! [`BuildOptions`], and the checks that its settings fit together.
+//!
+//! A builder method never fails, so the settings are checked when a build starts. The command and
+//! Python take some settings as separate arguments that a Rust caller cannot combine wrongly, such as
+//! a quality with no preset. They pass those to the hidden methods, which check them at once.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::progress::{BuildProgress, Watcher};
@@ -13,10 +18,25 @@ use crate::write::IfExists;
 
 /// Which share of the work one call does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Step {
+pub(super) enum BuildStep {
     Whole,
     Part { index: usize, count: usize },
     Finish,
+}
+
+impl BuildStep {
+    pub(super) fn is_part(self) -> bool {
+        matches!(self, Self::Part { .. })
+    }
+
+    /// The indices of this step's shards, among `total`.
+    pub(super) fn share(self, total: usize) -> Range<usize> {
+        let Self::Part { index, count } = self else { return 0..total };
+        let start_of = |part: usize| (total as u128 * part as u128 / count as u128) as usize;
+        // Parts may be counted from 1, so that part `count` is part 0.
+        let part = index % count;
+        start_of(part)..start_of(part + 1)
+    }
 }
 
 /// How [`build`](super::build) reads its source and writes the dataset.
@@ -33,7 +53,7 @@ pub struct BuildOptions {
     pub(super) split: Option<String>,
     pub(super) name: Option<String>,
     pub(super) metadata: MetadataOptions,
-    pub(super) step: Step,
+    pub(super) step: BuildStep,
     pub(super) threads: Option<usize>,
     pub(super) context: Context,
     pub(super) watcher: Option<Watcher>,
@@ -53,7 +73,7 @@ impl Default for BuildOptions {
             split: None,
             name: None,
             metadata: MetadataOptions::default(),
-            step: Step::Whole,
+            step: BuildStep::Whole,
             threads: None,
             context: Context::new(),
             watcher: None,
@@ -147,24 +167,24 @@ impl BuildOptions {
     /// Count from 0 or from 1: share `count` is share 0.
     #[must_use]
     pub fn with_part(self, index: usize, count: usize) -> Self {
-        Self { step: Step::Part { index, count }, ..self }
+        Self { step: BuildStep::Part { index, count }, ..self }
     }
 
     /// Only publishes what the parts wrote, and fails if a shard is missing.
     #[must_use]
-    pub fn with_finish(self, finish: bool) -> Self {
-        let step = match self.step {
-            _ if finish => Step::Finish,
-            Step::Finish => Step::Whole,
-            other => other,
-        };
-        Self { step, ..self }
+    pub fn with_finish(mut self, finish: bool) -> Self {
+        if finish {
+            self.step = BuildStep::Finish;
+        } else if self.step == BuildStep::Finish {
+            self.step = BuildStep::Whole;
+        }
+        self
     }
 
     /// Sets the number of threads, which never changes the result. 0 leaves it to reelset.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads).filter(|threads| *threads > 0), ..self }
+        Self { threads: if threads == 0 { None } else { Some(threads) }, ..self }
     }
 
     /// Sets the tokens, allowed places, limits and the flag that stops the build.
@@ -179,25 +199,81 @@ impl BuildOptions {
         Self { watcher: Some(Arc::new(watcher)), ..self }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
-        let why = match self.step {
-            _ if self.overwrite && self.append => "choose overwrite or append, not both",
-            _ if self.shard_size == 0 => "the shard size must be above 0",
-
-            Step::Part { index, count } if count == 0 || index > count => {
-                "a part is I/N, with N above 0 and I at most N"
+    /// Sets a preset by its name, with the settings that need one.
+    #[doc(hidden)]
+    pub fn try_with_preset(
+        self,
+        name: Option<&str>,
+        short_side: Option<u32>,
+        quality: Option<u32>,
+        keep_audio: bool,
+    ) -> Result<Self> {
+        let Some(name) = name else {
+            if short_side.is_some() || quality.is_some() || keep_audio {
+                let why = "short_side, quality and keep_audio need preset=\"train\"";
+                return Err(Error::invalid(why));
             }
-            _ => return self.split.as_deref().map_or(Ok(()), check_split_name),
+            return Ok(self);
         };
-        Err(Error::invalid(why))
+        if name != "train" {
+            return Err(Error::invalid(format!("preset is \"train\" or None, not {name:?}")));
+        }
+        let mut preset = TrainPreset::new().with_keep_audio(keep_audio);
+        if let Some(pixels) = short_side {
+            preset = preset.with_short_side(pixels);
+        }
+        if let Some(quality) = quality {
+            preset = preset.with_quality(quality);
+        }
+        Ok(self.with_preset(preset))
     }
 
-    pub(super) fn existing(&self) -> IfExists {
-        match (self.overwrite, self.append) {
-            (true, _) => IfExists::Replace,
-            (_, true) => IfExists::Extend,
-            _ => IfExists::Refuse,
+    /// Makes this call a part, as an index and a count, or the one that finishes, or neither.
+    #[doc(hidden)]
+    pub fn try_with_step(self, part: Option<(usize, usize)>, finish: bool) -> Result<Self> {
+        match part {
+            Some(_) if finish => Err(Error::invalid("choose part or finish, not both")),
+            Some((index, count)) => Ok(self.with_part(index, count)),
+            None => Ok(self.with_finish(finish)),
         }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.overwrite && self.append {
+            return Err(Error::invalid("choose overwrite or append, not both"));
+        }
+        if self.shard_size == 0 {
+            return Err(Error::invalid("the shard size must be above 0"));
+        }
+        if let BuildStep::Part { index, count } = self.step
+            && !Self::is_valid_part(index, count)
+        {
+            return Err(Error::invalid("a part is I/N, with N above 0 and I at most N"));
+        }
+        if let Some(split) = &self.split {
+            check_split_name(split)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_valid_part(index: usize, count: usize) -> bool {
+        count > 0 && index <= count
+    }
+
+    /// What becomes of a dataset that is in the output folder already.
+    pub(super) fn existing(&self) -> IfExists {
+        if self.overwrite {
+            IfExists::Replace
+        } else if self.append {
+            IfExists::Extend
+        } else {
+            IfExists::Refuse
+        }
+    }
+
+    /// Whether the content of the source's files may end up in the dataset.
+    pub(super) fn copies_files(&self) -> bool {
+        !self.link || self.preset.is_some()
     }
 }
 

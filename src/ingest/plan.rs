@@ -1,4 +1,8 @@
-//! Which rows go into which shard. The same source and options always give the same plan.
+//! Which rows go into which shard.
+//!
+//! Each split's rows are cut into shards in their order, by the sizes that the source gives, so the
+//! same source and options give the same plan on every machine. A shard's task is not kept, since it
+//! holds a copy of its rows. It is made once for its id, and again when it runs.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,45 +14,56 @@ use arrow::ipc::writer::StreamWriter;
 
 use super::options::BuildOptions;
 use super::placement::Placements;
-use super::schema::Schema;
-use super::source::Source;
-use super::task::{FilePlan, FileTask, Rows, ShardTask, id_of};
+use super::progress::Workload;
+use super::schema::BuildSchema;
+use super::source::BuildSource;
+use super::task::{FilePlan, FileTask, ShardTask, TaskRows, id_of};
 use crate::base::{Result, cores, try_map};
 use crate::feature::Features;
-use crate::layout::tables::{Column, FileRefs};
+use crate::layout::TableColumn;
 use crate::value::{to_array, used_bytes};
 use crate::write::Stage;
 
-/// Rows of links weigh next to nothing, but each is work to check, and a shard is the unit of resuming.
-const MAX_ROWS: usize = 100_000;
+/// Rows of links take next to no room, but each is work to check, and a build resumes only from
+/// whole shards.
+const MAX_SHARD_ROWS: usize = 100_000;
 
+#[derive(Default)]
 pub(super) struct PlannedShard {
+    /// Its split's index among the source's.
     pub(super) split: usize,
-    /// Places in the split's list of rows.
+    /// Its part of the split's list of rows.
     rows: Range<usize>,
+    /// The id of its task.
     pub(super) id: String,
-    /// How many files its task takes in, and their bytes.
-    pub(super) work: (u64, u64),
-    /// The files beside the shards that its rows name.
-    pub(super) beside: Vec<usize>,
+    /// The files that its own task checks.
+    pub(super) workload: Workload,
+    /// The external files that its rows name, which have tasks of their own.
+    pub(super) external_files: Vec<usize>,
+}
+
+impl PlannedShard {
+    fn starting_at(split: usize, index: usize) -> Self {
+        Self { split, rows: index..index, ..Self::default() }
+    }
 }
 
 pub(super) struct Plan {
-    pub(super) source: Source,
-    schema: Schema,
+    pub(super) source: BuildSource,
+    schema: BuildSchema,
     placements: Placements,
     pub(super) shards: Vec<PlannedShard>,
 }
 
 impl Plan {
     pub(super) fn new(
-        source: Source,
-        schema: Schema,
+        source: BuildSource,
+        schema: BuildSchema,
         stage: &Stage,
         options: &BuildOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let placements = Placements::decide(&source, stage, options, notes)?;
+        let placements = Placements::decide(&source, stage, options, notes);
         let mut plan = Self { source, schema, placements, shards: Vec::new() };
         let mut shards = plan.cut(options.shard_size);
         try_map(&mut shards, cores().min(4), |shard| {
@@ -65,58 +80,81 @@ impl Plan {
     }
 
     pub(super) fn split_name(&self, shard: &PlannedShard) -> &str {
-        self.source.sheet.splits.get_index(shard.split).map_or("", |(name, _)| name)
+        match self.source.table.splits.get_index(shard.split) {
+            Some((name, _)) => name,
+            None => "",
+        }
     }
 
     /// Fills each shard until the next row would take it past `shard_size`.
     fn cut(&self, shard_size: u64) -> Vec<PlannedShard> {
-        let Self { source, placements, .. } = self;
-        let mut shards: Vec<PlannedShard> = Vec::new();
-        for (split, rows) in source.sheet.splits.values().enumerate() {
+        let mut shards = Vec::new();
+        for (split, rows) in self.source.table.splits.values().enumerate() {
+            let mut shard = PlannedShard::starting_at(split, 0);
             let mut size = 0;
-            for (place, row) in rows.iter().enumerate() {
-                let files = || source.sheet.slots(*row).flat_map(FileRefs::files).copied();
-                let own = source
-                    .stored
-                    .as_ref()
-                    .map_or_else(|| self.plain_weight(*row), |stored| stored.weights[*row]);
-                let embedded = files().filter(|file| placements.is_embedded(*file));
-                let weight = own + embedded.map(|file| source.size(file)).sum::<u64>();
-                let has_room =
-                    |last: &PlannedShard| size + weight <= shard_size && last.rows.len() < MAX_ROWS;
-                if place == 0 || !shards.last().is_some_and(has_room) {
-                    let (rows, id) = (place..place, String::new());
-                    shards.push(PlannedShard { split, rows, id, work: (0, 0), beside: Vec::new() });
+            for (index, &row) in rows.iter().enumerate() {
+                let row_size = self.row_size(row);
+                let is_full = size + row_size > shard_size || shard.rows.len() == MAX_SHARD_ROWS;
+                if is_full && !shard.rows.is_empty() {
+                    shards.push(shard);
+                    shard = PlannedShard::starting_at(split, index);
                     size = 0;
                 }
-                size += weight;
-                let last = shards.len() - 1;
-                let shard = &mut shards[last];
-                shard.rows.end += 1;
-                let (cells, bytes) =
-                    source.stored.as_ref().map_or((0, 0), |stored| stored.embedded[*row]);
-                shard.work = (shard.work.0 + cells, shard.work.1 + bytes);
-                for file in files() {
-                    if placements.is_beside(file) {
-                        shard.beside.push(file);
-                    } else {
-                        shard.work = (shard.work.0 + 1, shard.work.1 + source.size(file));
-                    }
-                }
+                size += row_size;
+                self.add_row(&mut shard, row);
+            }
+            if !shard.rows.is_empty() {
+                shards.push(shard);
             }
         }
         shards
     }
 
-    fn plain_weight(&self, row: usize) -> u64 {
-        let sheet = &self.source.sheet;
-        let weight = |column: &Column| match column {
-            Column::Values(values) => used_bytes(&values.slice(row, 1)),
-            Column::Files(slots) => {
-                slots[row].files().iter().map(|file| sheet.files[*file].len()).sum()
+    fn add_row(&self, shard: &mut PlannedShard, row: usize) {
+        shard.rows.end += 1;
+        if let Some(stored) = &self.source.stored {
+            shard.workload += stored.embedded[row];
+        }
+        for file in self.source.table.files_of(row) {
+            if self.placements.is_external(file) {
+                shard.external_files.push(file);
+            } else {
+                shard.workload += Workload::of_file(self.source.size(file));
             }
+        }
+    }
+
+    /// About how many bytes a row takes in a shard, with the files that it embeds.
+    fn row_size(&self, row: usize) -> u64 {
+        let mut size = match &self.source.stored {
+            Some(stored) => stored.sizes[row],
+            None => self.values_size(row),
         };
-        sheet.columns.iter().map(weight).sum::<usize>() as u64
+        for file in self.source.table.files_of(row) {
+            if self.placements.is_embedded(file) {
+                size += self.source.size(file);
+            }
+        }
+        size
+    }
+
+    /// The bytes of a row's plain values and of the names of its files.
+    fn values_size(&self, row: usize) -> u64 {
+        let table = &self.source.table;
+        let mut size = 0;
+        for column in &table.columns {
+            size += match column {
+                TableColumn::Values(values) => used_bytes(&values.slice(row, 1)),
+                TableColumn::Files(cells) => {
+                    cells[row].files().iter().map(|file| table.files[*file].len()).sum()
+                }
+            };
+        }
+        size as u64
+    }
+
+    fn file_plan(&self, file: usize, stage: &Stage, options: &BuildOptions) -> Result<FilePlan> {
+        self.placements.file_plan(&self.source, file, stage, options)
     }
 
     pub(super) fn shard_task(
@@ -125,85 +163,94 @@ impl Plan {
         stage: &Stage,
         options: &BuildOptions,
     ) -> Result<ShardTask> {
-        let (sheet, split) = (&self.source.sheet, self.split_name(shard));
-        let rows = &sheet.splits[shard.split][shard.rows.clone()];
+        let table = &self.source.table;
+        let split = self.split_name(shard);
+        let rows = &table.splits[shard.split][shard.rows.clone()];
         let mut files = BTreeMap::new();
-        for file in rows.iter().flat_map(|row| sheet.slots(*row)).flat_map(FileRefs::files) {
-            if !files.contains_key(&sheet.files[*file]) {
-                files.insert(
-                    sheet.files[*file].clone(),
-                    self.placements.fate(&self.source, *file, stage, options)?,
-                );
+        for file in rows.iter().flat_map(|row| table.files_of(*row)) {
+            let link = &table.files[file];
+            if !files.contains_key(link) {
+                files.insert(link.clone(), self.file_plan(file, stage, options)?);
             }
         }
         Ok(ShardTask {
-            place: (split.to_owned(), shard.rows.start),
-            schema: stream(&self.features().arrow_schema(), None)?,
+            start: (split.to_owned(), shard.rows.start),
+            schema: arrow_stream(&self.features().arrow_schema(), None)?,
             detailed: self.schema.detailed.clone(),
             preset: options.preset.clone(),
-            rows: match self.source.stored.as_ref().map(|stored| &stored.splits[split]) {
-                Some((origin, all)) => {
-                    Rows::Stored(origin.clone(), rows.iter().map(|row| row - all.start).collect())
-                }
-                None => Rows::Given(self.given(rows)?),
-            },
+            rows: self.task_rows(split, rows)?,
             files,
         })
     }
 
-    /// `None` for a file that is not stored beside the shards.
+    fn task_rows(&self, split: &str, rows: &[usize]) -> Result<TaskRows> {
+        let Some(stored) = &self.source.stored else {
+            let batch = self.linked_batch(rows)?;
+            return Ok(TaskRows::Given(arrow_stream(&batch.schema(), Some(&batch))?));
+        };
+        let split = &stored.splits[split];
+        let rows_in_split = rows.iter().map(|row| row - split.first_row).collect();
+        Ok(TaskRows::Stored(split.origin.clone(), rows_in_split))
+    }
+
+    /// These rows of the source's table, with a link in each cell.
+    fn linked_batch(&self, rows: &[usize]) -> Result<RecordBatch> {
+        let table = &self.source.table;
+        let indices = UInt64Array::from_iter_values(rows.iter().map(|row| *row as u64));
+        let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
+        for (column, (name, feature)) in table.columns.iter().zip(table.features.iter()) {
+            let values = match column {
+                TableColumn::Values(values) => take(values, &indices, None)?,
+                TableColumn::Files(cells) => {
+                    let links: Vec<_> =
+                        rows.iter().map(|row| cells[*row].linked(&table.files)).collect();
+                    to_array(&Vec::from_iter(&links), &feature.data_type())?
+                }
+            };
+            columns.push((name, values));
+        }
+        Ok(RecordBatch::try_from_iter(columns)?)
+    }
+
+    /// The task that stores a file, or `None` if the file is not external.
     pub(super) fn file_task(
         &self,
         file: usize,
         stage: &Stage,
         options: &BuildOptions,
     ) -> Result<Option<FileTask>> {
-        match self.placements.fate(&self.source, file, stage, options)? {
+        match self.file_plan(file, stage, options)? {
             FilePlan::External(task, _) => Ok(Some(task)),
             _ => Ok(None),
         }
     }
 
     /// The files of the output's old dataset that the new one links to.
-    pub(super) fn links_within(
+    pub(super) fn linked_old_files(
         &self,
         stage: &Stage,
         options: &BuildOptions,
     ) -> Result<Vec<String>> {
-        let (ours, mut links) = (stage.previous_files(), Vec::new());
-        for file in (0..self.source.sheet.files.len()).filter(|_| options.link && !ours.is_empty())
-        {
-            if let FilePlan::Link(_, link) =
-                self.placements.fate(&self.source, file, stage, options)?
+        let old_files = stage.previous_files();
+        let mut links = Vec::new();
+        if !options.link || old_files.is_empty() {
+            return Ok(links);
+        }
+        for file in 0..self.source.table.files.len() {
+            if let FilePlan::Link(_, link) = self.file_plan(file, stage, options)?
+                && old_files.contains(link.as_str())
             {
-                links.extend(ours.contains(link.as_str()).then_some(link));
+                links.push(link);
             }
         }
         Ok(links)
     }
-
-    fn given(&self, rows: &[usize]) -> Result<Vec<u8>> {
-        let sheet = &self.source.sheet;
-        let places = UInt64Array::from_iter_values(rows.iter().map(|row| *row as u64));
-        let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
-        for (column, (name, feature)) in sheet.columns.iter().zip(sheet.features.iter()) {
-            let values = match column {
-                Column::Values(values) => take(values, &places, None)?,
-                Column::Files(slots) => {
-                    let cells: Vec<_> =
-                        rows.iter().map(|row| slots[*row].linked(&sheet.files)).collect();
-                    to_array(&cells.iter().collect::<Vec<_>>(), &feature.data_type())?
-                }
-            };
-            columns.push((name, values));
-        }
-        let batch = RecordBatch::try_from_iter(columns)?;
-        stream(&batch.schema(), Some(&batch))
-    }
 }
 
-fn stream(schema: &SchemaRef, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
+fn arrow_stream(schema: &SchemaRef, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
-    batch.map(|batch| writer.write(batch)).transpose()?;
+    if let Some(batch) = batch {
+        writer.write(batch)?;
+    }
     Ok(writer.into_inner()?)
 }

@@ -1,5 +1,11 @@
 //! How far a build has come.
+//!
+//! The plan adds up the files and bytes that each task will take in, and tasks report them to one
+//! meter as they go. The meter calls the user's watcher under its lock, so that the watcher never
+//! sees the counts go back.
 
+use std::iter::Sum;
+use std::ops::AddAssign;
 use std::sync::{Arc, Mutex};
 
 use crate::base::lock;
@@ -20,25 +26,61 @@ pub struct BuildProgress {
     pub total_bytes: u64,
 }
 
+/// Some files of the source, and their bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Workload {
+    pub(super) files: u64,
+    pub(super) bytes: u64,
+}
+
+impl Workload {
+    pub(super) fn of_file(bytes: u64) -> Self {
+        Self { files: 1, bytes }
+    }
+}
+
+impl AddAssign for Workload {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes += other.bytes;
+    }
+}
+
+impl Sum for Workload {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        for part in parts {
+            total += part;
+        }
+        total
+    }
+}
+
 #[derive(Default)]
-pub(super) struct Meter {
+pub(super) struct ProgressMeter {
     state: Mutex<BuildProgress>,
     watcher: Option<Watcher>,
 }
 
-impl Meter {
-    pub(super) fn new(total_files: u64, total_bytes: u64, watcher: Option<Watcher>) -> Self {
-        let state = BuildProgress { total_files, total_bytes, ..BuildProgress::default() };
+impl ProgressMeter {
+    /// Tells the watcher the totals at once.
+    pub(super) fn new(total: Workload, watcher: Option<Watcher>) -> Self {
+        let state = BuildProgress {
+            files: 0,
+            total_files: total.files,
+            bytes: 0,
+            total_bytes: total.bytes,
+        };
         let meter = Self { state: Mutex::new(state), watcher };
-        meter.add(0, 0);
+        meter.add(Workload::default());
         meter
     }
 
-    pub(super) fn add(&self, files: u64, bytes: u64) {
+    pub(super) fn add(&self, done: Workload) {
         let Some(watcher) = &self.watcher else { return };
         let mut state = lock(&self.state);
-        state.files += files;
-        state.bytes += bytes;
+        state.files += done.files;
+        state.bytes += done.bytes;
         watcher(*state);
     }
 }

@@ -1,18 +1,26 @@
 //! The last step: names the staged shards, lists them, and makes them the dataset.
-
-use std::collections::BTreeMap;
+//!
+//! Tasks leave their files under their ids, because a shard's name tells how many there are, and a
+//! shard whose rows were all skipped does not count. Here each file gets its final name and its line
+//! in the manifest, and the stage then moves them all into place.
 
 use super::options::BuildOptions;
-use super::plan::Plan;
+use super::plan::{Plan, PlannedShard};
 use super::report::{BuildReport, SkippedFile};
-use super::task::ShardReceipt;
+use super::task::{ExternalFiles, ShardReceipt};
 use crate::base::{Error, Result};
 use crate::layout::splits;
-use crate::shard::{Manifest, ShardEntry, shard_name};
+use crate::shard::{Manifest, ShardEntry, ShardSummary, shard_name};
 use crate::write::{Move, Stage};
 
 /// Lists what was left out, a JSON object a line.
 const SKIPPED: &str = "skipped.jsonl";
+
+/// A shard that has rows.
+struct WrittenShard<'a> {
+    planned: &'a PlannedShard,
+    summary: ShardSummary,
+}
 
 /// `receipts` has one for each of the plan's shards.
 pub(super) fn publish(
@@ -21,60 +29,36 @@ pub(super) fn publish(
     stage: &Stage,
     options: &BuildOptions,
 ) -> Result<BuildReport> {
-    let kept = stage.previous().filter(|_| options.append);
-    let mut manifest = kept.cloned().unwrap_or_else(|| Manifest::new(Vec::new()));
-    let mut skipped: Vec<SkippedFile> =
-        plan.source.findings.faults.iter().map(SkippedFile::of).collect();
-    let (mut written, mut beside) = (Vec::new(), BTreeMap::new());
+    let mut skipped: Vec<_> = plan.source.findings.faults.iter().map(SkippedFile::of).collect();
+    let mut written = Vec::new();
+    let mut external = ExternalFiles::new();
     for (planned, receipt) in plan.shards.iter().zip(receipts) {
         skipped.extend(receipt.skipped);
-        beside.extend(receipt.beside);
-        written.extend(receipt.shard.map(|summary| (planned, summary)));
+        external.extend(receipt.external);
+        if let Some(summary) = receipt.shard {
+            written.push(WrittenShard { planned, summary });
+        }
     }
     if written.is_empty() {
         stage.discard(|_| true)?;
-        return Err(nothing_left(&skipped));
+        return Err(nothing_left(skipped.first()));
     }
     skipped.extend(plan.source.strays.iter().cloned());
 
-    let mut moves = Vec::new();
-    for shards in written.chunk_by(|a, b| a.0.split == b.0.split) {
-        let split = plan.split_name(shards[0].0);
-        let first = manifest.shards.iter().filter(|shard| shard.split == split).count();
-        // The old shards keep their names, so those that join them cannot tell the count.
-        let count = (first == 0).then_some(shards.len());
-        for (index, (planned, summary)) in (first..).zip(shards) {
-            let target = shard_name(split, index, count);
-            if manifest
-                .shards
-                .iter()
-                .take(kept.map_or(0, |kept| kept.shards.len()))
-                .any(|shard| shard.path == target)
-            {
-                return Err(Error::invalid(format!(
-                    "cannot append: the dataset's shards are misnumbered at {target}"
-                )));
-            }
-            moves.push(Move {
-                staged: planned.id.clone(),
-                target: target.clone(),
-                size: summary.size,
-            });
-            manifest.shards.push(ShardEntry::new(target, split, summary.clone()));
-        }
-    }
-    manifest.shards.sort_by(|a, b| splits::rank(&a.split).cmp(&splits::rank(&b.split)));
-    for (target, (staged, size)) in beside {
+    let extended = if options.append { stage.previous() } else { None };
+    let mut manifest = extended.cloned().unwrap_or_else(|| Manifest::new(Vec::new()));
+    let mut moves = add_shards(&mut manifest, &written, plan)?;
+    for (target, (staged, size)) in external {
         manifest.files.push(target.clone());
         moves.push(Move { staged, target, size });
     }
     // A dataset that is rewritten in place may still link to its own old files.
-    manifest
-        .files
-        .extend(plan.links_within(stage, options)?.into_iter().filter(|_| kept.is_none()));
+    if extended.is_none() {
+        manifest.files.extend(plan.linked_old_files(stage, options)?);
+    }
     let mut notes = Vec::new();
     if !skipped.is_empty() {
-        let list = list_skipped(&skipped, stage, &manifest)?;
+        let list = stage_skipped_list(&skipped, stage, &manifest)?;
         notes.push(format!("{} lists what was left out ({}), and why", list.target, skipped.len()));
         manifest.files.retain(|name| *name != list.target);
         manifest.files.push(list.target.clone());
@@ -84,24 +68,61 @@ pub(super) fn publish(
     Ok(BuildReport { skipped, notes, ..BuildReport::of(&manifest) })
 }
 
-/// Stages the list, after the lines of the one that `manifest` has, under a name that is ours to use.
-fn list_skipped(skipped: &[SkippedFile], stage: &Stage, manifest: &Manifest) -> Result<Move> {
-    let ours = stage.previous_files();
-    let is_free = |name: &String| ours.contains(name.as_str()) || !stage.present().contains(name);
-    let names = [SKIPPED.to_owned()]
-        .into_iter()
-        .chain((2..).map(|number| format!("skipped-{number}.jsonl")));
-    let name = { names }.find(is_free).unwrap_or_default();
-    let old = manifest.files.contains(&name).then(|| stage.read_published(&name)).transpose()?;
-    let mut content = old.flatten().map(Vec::from).unwrap_or_default();
+/// Numbers each split's shards after those that `manifest` has, and adds them to it.
+fn add_shards(manifest: &mut Manifest, written: &[WrittenShard], plan: &Plan) -> Result<Vec<Move>> {
+    let mut entries = Vec::new();
+    let mut moves = Vec::new();
+    for shards in written.chunk_by(|a, b| a.planned.split == b.planned.split) {
+        let split = plan.split_name(shards[0].planned);
+        let first = manifest.shards.iter().filter(|shard| shard.split == split).count();
+        // The old shards keep their names, so those that join them cannot tell the count.
+        let count = if first == 0 { Some(shards.len()) } else { None };
+        for (index, WrittenShard { planned, summary }) in (first..).zip(shards) {
+            let target = shard_name(split, index, count);
+            if manifest.shards.iter().any(|old| old.path == target) {
+                return Err(Error::invalid(format!(
+                    "cannot append: the dataset's shards are misnumbered at {target}"
+                )));
+            }
+            entries.push(ShardEntry::new(target.clone(), split, summary.clone()));
+            moves.push(Move { staged: planned.id.clone(), target, size: summary.size });
+        }
+    }
+    manifest.shards.extend(entries);
+    manifest.shards.sort_by(|a, b| splits::rank(&a.split).cmp(&splits::rank(&b.split)));
+    Ok(moves)
+}
+
+/// Stages the list of what was left out, after the lines of the one that `manifest` has.
+fn stage_skipped_list(skipped: &[SkippedFile], stage: &Stage, manifest: &Manifest) -> Result<Move> {
+    let name = skipped_list_name(stage);
+    let mut content = Vec::new();
+    if manifest.files.contains(&name)
+        && let Some(old) = stage.read_published(&name)?
+    {
+        content = old.into();
+    }
     for line in skipped {
         content.extend(format!("{}\n", serde_json::json!(line)).bytes());
     }
     stage.put(&name, &content)
 }
 
-pub(super) fn nothing_left(skipped: &[SkippedFile]) -> Error {
-    match skipped.first() {
+/// The first name for the list that does not belong to a file of the user's.
+fn skipped_list_name(stage: &Stage) -> String {
+    let old_files = stage.previous_files();
+    let mut name = SKIPPED.to_owned();
+    let mut number = 1;
+    while stage.present().contains(&name) && !old_files.contains(name.as_str()) {
+        number += 1;
+        name = format!("skipped-{number}.jsonl");
+    }
+    name
+}
+
+/// The error for a build that has no rows, with the first thing that was left out.
+pub(super) fn nothing_left(first_skipped: Option<&SkippedFile>) -> Error {
+    match first_skipped {
         Some(SkippedFile { file, reason }) => {
             Error::invalid(format!("every row was left out, the first for {file}: {reason}"))
         }

@@ -1,4 +1,4 @@
-//! What a build tells its caller.
+//! What a build tells its caller: the report, the files that were left out, and advice.
 
 use serde::{Deserialize, Serialize};
 
@@ -25,17 +25,15 @@ pub struct BuildReport {
 }
 
 impl BuildReport {
+    /// The counts of a whole dataset.
     pub(super) fn of(manifest: &Manifest) -> Self {
-        let rows = |split: &str| {
-            manifest
-                .shards
-                .iter()
-                .filter(|shard| shard.split == split)
-                .map(|shard| shard.rows)
-                .sum()
-        };
+        let mut splits = Vec::new();
+        for split in manifest.splits() {
+            let shards = manifest.shards.iter().filter(|shard| shard.split == split);
+            splits.push((split.into(), shards.map(|shard| shard.rows).sum()));
+        }
         Self {
-            splits: manifest.splits().into_iter().map(|name| (name.into(), rows(name))).collect(),
+            splits,
             shards: manifest.shards.len(),
             bytes: manifest.shards.iter().map(|shard| shard.size).sum(),
             ..Self::default()
@@ -74,7 +72,7 @@ pub(super) fn with_advice(fault: Error, others: usize) -> Error {
 }
 
 /// What re-encoding costs, which the user must hear.
-pub(super) fn losses(preset: &TrainPreset) -> String {
+pub(super) fn preset_note(preset: &TrainPreset) -> String {
     let sound = if preset.keep_audio { "" } else { "the sound (unless --keep-audio), " };
     format!(
         "the train preset is lossy: videos become 8-bit H.264 at quality {}, at most {} pixels on the \
@@ -82,11 +80,4 @@ pub(super) fn losses(preset: &TrainPreset) -> String {
          streams, transparency and tags",
         preset.quality, preset.short_side
     )
-}
-
-/// `a, b, c and 4 more`.
-pub(super) fn some_of<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    let more = names.len().saturating_sub(3);
-    let first = names.take(3).collect::<Vec<_>>().join(", ");
-    if more == 0 { first } else { format!("{first} and {more} more") }
 }

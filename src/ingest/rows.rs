@@ -1,6 +1,10 @@
 //! Gets a shard's rows ready to be written: each cell becomes a checked file or a link.
+//!
+//! A task's rows hold links, and its [`FilePlan`]s say what becomes of each. Rows from a dataset may
+//! also hold embedded files, which are compared with their checksums and embedded again. A ready row
+//! holds its files open, and their bytes are read only when the writer copies them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use arrow::array::RecordBatch;
@@ -8,9 +12,10 @@ use arrow::ipc::reader::StreamReader;
 use tempfile::TempPath;
 
 use super::cells::{as_mp4, holds_files, map_cells};
-use super::details::Details;
-use super::file_checker::FileChecker;
-use super::task::{FilePlan, FileReceipt, Receipt, Rows, ShardTask, id_of};
+use super::details::VideoDetails;
+use super::file_checker::{Descriptor, FileChecker};
+use super::progress::Workload;
+use super::task::{ExternalFiles, FilePlan, FileReceipt, Receipt, ShardTask, TaskRows, id_of};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
@@ -20,28 +25,41 @@ use crate::value::Value;
 use crate::write::Stage;
 
 /// A row's further files hold no descriptor, since a list may have thousands.
-const OPEN_FILES_A_ROW: usize = 2;
+const MAX_DESCRIPTORS_PER_ROW: usize = 2;
 
 #[derive(Default)]
 pub(super) struct ReadyRow {
     pub(super) values: Vec<Value>,
-    /// The files beside the shards that it links to, as in a shard's receipt.
-    pub(super) beside: BTreeMap<String, (String, u64)>,
+    /// The external files that it links to.
+    pub(super) external: ExternalFiles,
+    /// Its re-encoded videos, which are removed when the row is dropped.
     scratch: Vec<TempPath>,
     open_files: usize,
 }
 
 /// Why a row cannot be written.
-pub(super) struct Fault {
+pub(super) struct RowFault {
     pub(super) error: Error,
     /// The file or row at fault, in words that tell nothing of this machine.
     pub(super) name: String,
 }
 
-/// What is known of a linked file: its details, and its task and size if it is stored.
-type Linked = (Option<Details>, Option<(String, u64)>);
+/// A cell as the dataset will store it.
+struct ReadyCell {
+    cell: Cell,
+    details: Option<VideoDetails>,
+}
 
-enum MetadataTable<'a> {
+/// What is known of a good file that cells link to.
+#[derive(Clone)]
+struct LinkedFile {
+    details: Option<VideoDetails>,
+    /// The id of its task and its size, if it is external.
+    staged: Option<(String, u64)>,
+}
+
+/// [`TaskRows`], opened.
+enum OpenRows<'a> {
     Given(RecordBatch),
     Stored(Dataset, &'a [usize]),
 }
@@ -49,160 +67,218 @@ enum MetadataTable<'a> {
 pub(super) struct ShardRows<'a> {
     pub(super) features: Features,
     task: &'a ShardTask,
-    table: MetadataTable<'a>,
+    rows: OpenRows<'a>,
     stage: &'a Stage,
     context: &'a Context,
-    intake: FileChecker<'a>,
-    /// A long video may have a thousand rows, and is looked at once.
-    linked: Mutex<HashMap<String, Result<Linked>>>,
+    checker: FileChecker<'a>,
+    /// By link. A long video may have a thousand rows, and is checked once.
+    linked: Mutex<HashMap<String, Result<LinkedFile>>>,
 }
 
 impl<'a> ShardRows<'a> {
     pub(super) fn open(
         task: &'a ShardTask,
         stage: &'a Stage,
-        intake: FileChecker<'a>,
+        checker: FileChecker<'a>,
         context: &'a Context,
     ) -> Result<Self> {
         let schema = StreamReader::try_new(&task.schema[..], None)?.schema();
-        let table = match &task.rows {
-            Rows::Given(stream) => {
-                let batch = StreamReader::try_new(&stream[..], None)?.next();
-                MetadataTable::Given(batch.ok_or_else(|| Error::corrupt("a task has no rows"))??)
-            }
-            Rows::Stored(origin, rows) => MetadataTable::Stored(origin.open(context)?, rows),
+        let rows = match &task.rows {
+            TaskRows::Given(stream) => match StreamReader::try_new(&stream[..], None)?.next() {
+                Some(batch) => OpenRows::Given(batch?),
+                None => return Err(Error::corrupt("a task has no rows")),
+            },
+            TaskRows::Stored(origin, rows) => OpenRows::Stored(origin.open(context)?, rows),
         };
         let features = Features::from_arrow_schema(&schema)?;
-        Ok(Self { features, task, table, stage, context, intake, linked: Mutex::default() })
+        Ok(Self { features, task, rows, stage, context, checker, linked: Mutex::default() })
     }
 
     pub(super) fn len(&self) -> usize {
-        match &self.table {
-            MetadataTable::Given(batch) => batch.num_rows(),
-            MetadataTable::Stored(_, rows) => rows.len(),
+        match &self.rows {
+            OpenRows::Given(batch) => batch.num_rows(),
+            OpenRows::Stored(_, rows) => rows.len(),
         }
     }
 
-    /// The source's values under the dataset's columns; null for a column that the source lacks.
+    /// The source's values under the dataset's columns.
     pub(super) fn values(&self, row: usize) -> Result<Vec<Value>> {
-        let value = |(name, feature): (&str, &FeatureType)| match &self.table {
-            MetadataTable::Given(batch) => match batch.column_by_name(name) {
+        self.features.iter().map(|(column, feature)| self.value(row, column, feature)).collect()
+    }
+
+    /// A column that the source lacks is null.
+    fn value(&self, row: usize, column: &str, feature: &FeatureType) -> Result<Value> {
+        match &self.rows {
+            OpenRows::Given(batch) => match batch.column_by_name(column) {
                 None => Ok(Value::Null),
-                Some(column) if holds_files(feature) => Value::from_arrow(column, row),
-                Some(column) => Ok(Value::Arrow(column.slice(row, 1))),
+                Some(values) if holds_files(feature) => Value::from_arrow(values, row),
+                Some(values) => Ok(Value::Arrow(values.slice(row, 1))),
             },
-            MetadataTable::Stored(dataset, _) if dataset.features().get(name).is_none() => {
-                Ok(Value::Null)
+            OpenRows::Stored(dataset, rows) => match dataset.features().get(column) {
+                None => Ok(Value::Null),
+                Some(_) => Ok(dataset.values(column, &rows[row..=row])?.swap_remove(0)),
+            },
+        }
+    }
+
+    /// The files of a row that this task checks. An external file has a task of its own.
+    pub(super) fn workload(&self, values: &[Value]) -> Workload {
+        let mut workload = Workload::default();
+        for cell in values.iter().flat_map(Value::cells) {
+            if let Some(file) = cell.bytes() {
+                workload += Workload::of_file(file.len());
+            } else if let Some(FilePlan::Embed(input) | FilePlan::Link(input, _)) = self.plan(cell)
+            {
+                workload += Workload::of_file(input.size);
             }
-            MetadataTable::Stored(dataset, rows) => {
-                Ok(dataset.values(name, &rows[row..=row])?.swap_remove(0))
+        }
+        workload
+    }
+
+    /// The plan for the file that a cell links to, or `None` if it embeds its file or has none.
+    fn plan(&self, cell: &Cell) -> Option<&'a FilePlan> {
+        if cell.bytes().is_some() {
+            return None;
+        }
+        self.task.files.get(cell.path()?)
+    }
+
+    pub(super) fn prepare(&self, row: usize, values: Vec<Value>) -> Result<ReadyRow, RowFault> {
+        let mut last_file = "";
+        let error = match self.prepare_values(row, values, &mut last_file) {
+            Ok(ready) => return Ok(ready),
+            Err(error) => error,
+        };
+        Err(match &self.rows {
+            OpenRows::Given(_) => {
+                RowFault { error: error.in_file(last_file), name: last_file.to_owned() }
             }
-        };
-        self.features.iter().map(value).collect()
-    }
-
-    /// How many of a row's files this task takes in, and their bytes.
-    pub(super) fn work(&self, values: &[Value]) -> (u64, u64) {
-        let size = |cell: &Cell| match self.fate(cell) {
-            Some(FilePlan::Embed(input) | FilePlan::Link(input, _)) => Some(input.size),
-            _ => cell.bytes().map(Blob::len),
-        };
-        let sizes = values.iter().flat_map(Value::cells).filter_map(size);
-        sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size))
-    }
-
-    fn fate(&self, cell: &Cell) -> Option<&'a FilePlan> {
-        self.task.files.get(cell.path().filter(|_| cell.bytes().is_none())?)
-    }
-
-    pub(super) fn prepare(&self, row: usize, values: Vec<Value>) -> Result<ReadyRow, Fault> {
-        let mut name = String::new();
-        self.fill(row, values, &mut name).map_err(|error| match &self.table {
-            MetadataTable::Given(_) => Fault { error: error.in_file(&name), name },
-            MetadataTable::Stored(_, rows) => {
-                let name = format!("row {} of {}", rows[row], self.task.place.0);
-                Fault { error: error.at_row(rows[row] as u64), name }
+            OpenRows::Stored(_, rows) => {
+                let (split, _) = &self.task.start;
+                let name = format!("row {} of {split}", rows[row]);
+                RowFault { error: error.at_row(rows[row] as u64), name }
             }
         })
     }
 
-    /// Keeps the name of the file at hand in `current`.
-    fn fill(&self, row: usize, values: Vec<Value>, current: &mut String) -> Result<ReadyRow> {
-        let (mut ready, mut described) = (ReadyRow::default(), Vec::new());
+    /// Leaves in `last_file` the name of the last file that it reached, which an error is about.
+    fn prepare_values(
+        &self,
+        row: usize,
+        values: Vec<Value>,
+        last_file: &mut &'a str,
+    ) -> Result<ReadyRow> {
+        let mut ready = ReadyRow::default();
+        let mut described = Vec::new();
         for (value, (column, feature)) in values.into_iter().zip(self.features.iter()) {
-            // A damaged cell must not get a fresh checksum.
-            if let MetadataTable::Stored(dataset, rows) = &self.table
-                && value.cells().iter().any(|cell| cell.bytes().is_some())
-            {
-                dataset.verify_checksum(rows[row], column)?;
-            }
+            self.verify_checksum(row, column, &value)?;
             let mut details = None;
             let value = map_cells(value, feature, &mut |cell, is_video| {
-                let fate = self.fate(&cell);
-                fate.inspect(|fate| current.clone_from(&fate.input().name));
-                let (cell, found) = self.place(&cell, fate, is_video, &mut ready)?;
-                details = found;
-                Ok(cell)
+                let plan = self.plan(&cell);
+                if let Some(plan) = plan {
+                    *last_file = &plan.input().name;
+                }
+                let prepared = self.prepare_cell(&cell, plan, is_video, &mut ready)?;
+                details = prepared.details;
+                Ok(prepared.cell)
             });
             ready.values.push(value.map_err(|error| error.in_column(column))?);
-            if self.task.detailed.iter().any(|name| name == column) {
-                let values = details.into_iter().flat_map(Details::values);
-                described.extend(Details::columns(column).into_iter().zip(values));
+            if let Some(details) = details
+                && self.task.detailed.iter().any(|name| name == column)
+            {
+                described.push((column, details));
             }
         }
-        for ((column, _), value) in described {
-            ready.values[self.features.find(&column)?.0] = value;
+        // A column of details may stand after its video's, so all are set last.
+        for (column, details) in described {
+            for ((name, _), value) in VideoDetails::columns(column).iter().zip(details.values()) {
+                let (index, _) = self.features.find(name)?;
+                ready.values[index] = value;
+            }
         }
         Ok(ready)
     }
 
-    /// The cell that the dataset stores for one of the source.
-    fn place(
+    /// A damaged cell of a dataset must not get a fresh checksum.
+    fn verify_checksum(&self, row: usize, column: &str, value: &Value) -> Result<()> {
+        if let OpenRows::Stored(dataset, rows) = &self.rows
+            && value.cells().iter().any(|cell| cell.bytes().is_some())
+        {
+            dataset.verify_checksum(rows[row], column)?;
+        }
+        Ok(())
+    }
+
+    fn prepare_cell(
         &self,
         cell: &Cell,
-        fate: Option<&FilePlan>,
+        plan: Option<&FilePlan>,
         is_video: bool,
         row: &mut ReadyRow,
-    ) -> Result<(Cell, Option<Details>)> {
-        let (file, name) = match fate {
-            None if cell.bytes().is_none() => return Err(Error::invalid("the cell holds no file")),
+    ) -> Result<ReadyCell> {
+        match plan {
+            None if cell.bytes().is_none() => Err(Error::invalid("the cell holds no file")),
             None => {
                 let cell = cell.embedded(self.context)?;
-                (cell.open(self.context)?, cell.path().map(str::to_owned))
+                self.embed(cell.open(self.context)?, cell.path(), is_video, row)
             }
             Some(FilePlan::Embed(input)) => {
                 row.open_files += 1;
-                (
-                    self.intake.open(input, row.open_files > OPEN_FILES_A_ROW)?,
-                    Some(input.name.clone()),
-                )
+                let descriptor = if row.open_files > MAX_DESCRIPTORS_PER_ROW {
+                    Descriptor::PerRead
+                } else {
+                    Descriptor::Held
+                };
+                self.embed(self.checker.open(input, descriptor)?, Some(&input.name), is_video, row)
             }
-            Some(fate @ (FilePlan::Link(_, link) | FilePlan::External(_, link))) => {
-                let known = lock(&self.linked).get(link).cloned();
-                let linked = known.unwrap_or_else(|| self.look_at(fate, is_video));
-                lock(&self.linked).insert(link.clone(), linked.clone());
-                let (details, stored) = linked?;
-                row.beside.extend(stored.map(|stored| (link.clone(), stored)));
-                return Ok((Cell::link(link), details));
+            Some(plan @ (FilePlan::Link(_, link) | FilePlan::External(_, link))) => {
+                let LinkedFile { details, staged } = self.linked_file(link, plan, is_video)?;
+                if let Some(staged) = staged {
+                    row.external.insert(link.clone(), staged);
+                }
+                Ok(ReadyCell { cell: Cell::link(link), details })
             }
-        };
-        let checked = self.intake.check(file, is_video, self.task.preset.as_ref())?;
-        let name = if checked.scratch.is_some() { name.as_deref().map(as_mp4) } else { name };
-        row.scratch.extend(checked.scratch);
-        Ok((Cell::from_parts(Some(checked.file), name), checked.details))
+        }
     }
 
-    fn look_at(&self, fate: &FilePlan, is_video: bool) -> Result<Linked> {
-        let FilePlan::External(task, _) = fate else {
-            let file = self.intake.open(fate.input(), false)?;
-            return Ok((self.intake.check(file, is_video, None)?.details, None));
+    fn embed(
+        &self,
+        file: Blob,
+        name: Option<&str>,
+        is_video: bool,
+        row: &mut ReadyRow,
+    ) -> Result<ReadyCell> {
+        let checked = self.checker.check(file, is_video, self.task.preset.as_ref())?;
+        let is_encoded = checked.scratch.is_some();
+        let name = if is_encoded { name.map(as_mp4) } else { name.map(str::to_owned) };
+        row.scratch.extend(checked.scratch);
+        Ok(ReadyCell { cell: Cell::from_parts(Some(checked.file), name), details: checked.details })
+    }
+
+    fn linked_file(&self, link: &str, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
+        if let Some(known) = lock(&self.linked).get(link) {
+            return known.clone();
+        }
+        // The lock is not held during the check, so two threads may check one file at first.
+        let outcome = self.check_linked_file(plan, is_video);
+        lock(&self.linked).insert(link.to_owned(), outcome.clone());
+        outcome
+    }
+
+    /// A file that stays where it is gets checked here. An external one has a receipt already.
+    fn check_linked_file(&self, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
+        let FilePlan::External(task, _) = plan else {
+            let file = self.checker.open(plan.input(), Descriptor::Held)?;
+            let details = self.checker.check(file, is_video, None)?.details;
+            return Ok(LinkedFile { details, staged: None });
         };
         let id = id_of(task)?;
         // Trouble with the stage is not the row's fault.
-        match FileReceipt::load(self.stage, &id, true)
-            .map_err(|error| Error::new(ErrorKind::Io, error))?
-        {
-            Some(FileReceipt::Stored { size, details }) => Ok((details, Some((id, size)))),
+        let receipt = FileReceipt::load(self.stage, &id, true);
+        match receipt.map_err(|error| Error::new(ErrorKind::Io, error))? {
+            Some(FileReceipt::Stored { size, details }) => {
+                Ok(LinkedFile { details, staged: Some((id, size)) })
+            }
             Some(FileReceipt::Bad { reason }) => Err(Error::corrupt(reason)),
             None => Err(Error::new(ErrorKind::Io, "its staged copy is gone")),
         }

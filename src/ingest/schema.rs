@@ -1,21 +1,25 @@
 //! The dataset's columns: the source's, those of details, and those of a dataset that is added to.
+//!
+//! When a build appends, the old columns stand. Each new column must be one of them, and its values
+//! are brought to the old type only where that loses nothing. New classes are numbered after the old
+//! ones, so the labels in the old shards keep their meaning.
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type};
 use indexmap::IndexSet;
 
 use super::cells::{holds_files, is_video};
-use super::details::Details;
+use super::details::VideoDetails;
 use super::options::BuildOptions;
-use super::source::Source;
+use super::source::BuildSource;
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
-use crate::layout::tables::Column;
+use crate::layout::TableColumn;
 use crate::metadata::{ColumnType, MetadataOptions};
 
-pub(super) struct Schema {
+pub(super) struct BuildSchema {
     pub(super) features: Features,
     /// The columns of videos that have columns of details.
     pub(super) detailed: Vec<String>,
@@ -27,7 +31,8 @@ pub(super) fn metadata_options(
     existing: Option<&Features>,
 ) -> MetadataOptions {
     let mut metadata = options.metadata.clone();
-    for (name, feature) in existing.iter().flat_map(|features| features.iter()) {
+    let Some(existing) = existing else { return metadata };
+    for (name, feature) in existing.iter() {
         let kind = match (feature, feature.data_type()) {
             (FeatureType::ClassLabel(_), _) => ColumnType::Class,
             (_, DataType::Utf8) => ColumnType::Text,
@@ -39,42 +44,21 @@ pub(super) fn metadata_options(
     metadata
 }
 
-impl Schema {
-    /// Brings the source's values in line with an `existing` dataset.
+impl BuildSchema {
+    /// Also brings the source's values in line with an `existing` dataset.
     pub(super) fn of(
-        source: &mut Source,
+        source: &mut BuildSource,
         existing: Option<&Features>,
         options: &BuildOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let mut features = source.sheet.features.clone();
+        let mut features = source.table.features.clone();
         let mut detailed = Vec::new();
-        for (name, _) in source.sheet.features.iter().filter(|(_, feature)| is_video(feature)) {
-            let columns = Details::columns(name);
-            let has_all = |features: &Features| {
-                columns.iter().all(|(name, kind)| {
-                    features.get(name).is_some_and(|has| has.data_type() == *kind)
-                })
-            };
-            // Details that are there already must not go stale, or missing.
-            let is_refreshed = has_all(&features) && (options.details || options.preset.is_some());
-            if !(options.details || is_refreshed || existing.is_some_and(has_all)) {
-                continue;
+        for (name, feature) in source.table.features.iter() {
+            if is_video(feature) && needs_details(name, &features, existing, options) {
+                add_details(name, &mut features)?;
+                detailed.push(name.to_owned());
             }
-            if !cfg!(feature = "video") {
-                return Err(Error::unsupported(
-                    "details need the video feature, which this build lacks",
-                ));
-            }
-            if let Some((clash, _)) =
-                columns.iter().find(|(name, _)| !has_all(&features) && features.get(name).is_some())
-            {
-                return Err(Error::invalid(format!(
-                    "the source has its own column {clash:?}; rename it to get details"
-                )));
-            }
-            columns.into_iter().for_each(|(name, data_type)| features.insert(name, data_type));
-            detailed.push(name.to_owned());
         }
         if let Some(existing) = existing {
             features = extended(existing, &features, source, notes)?;
@@ -83,65 +67,136 @@ impl Schema {
     }
 }
 
+/// Details are written if they are asked for, and wherever they would else go stale or missing.
+fn needs_details(
+    column: &str,
+    features: &Features,
+    existing: Option<&Features>,
+    options: &BuildOptions,
+) -> bool {
+    let would_go_stale = options.preset.is_some() && has_details(column, features);
+    let would_go_missing = matches!(existing, Some(existing) if has_details(column, existing));
+    options.details || would_go_stale || would_go_missing
+}
+
+/// Whether `features` has every column of details for `column`, each with its type.
+fn has_details(column: &str, features: &Features) -> bool {
+    VideoDetails::columns(column).iter().all(|(name, data_type)| {
+        matches!(features.get(name), Some(feature) if feature.data_type() == *data_type)
+    })
+}
+
+fn add_details(column: &str, features: &mut Features) -> Result<()> {
+    if !cfg!(feature = "video") {
+        return Err(Error::unsupported("details need the video feature, which this build lacks"));
+    }
+    let is_refresh = has_details(column, features);
+    for (name, data_type) in VideoDetails::columns(column) {
+        if !is_refresh && features.get(&name).is_some() {
+            return Err(Error::invalid(format!(
+                "the source has its own column {name:?}; rename it to get details"
+            )));
+        }
+        features.insert(name, data_type);
+    }
+    Ok(())
+}
+
 /// The `existing` features, with any new class after the old ones.
 fn extended(
     existing: &Features,
     new: &Features,
-    source: &mut Source,
+    source: &mut BuildSource,
     notes: &mut Vec<String>,
 ) -> Result<Features> {
     let mut features = existing.clone();
-    for (place, (name, feature)) in new.iter().enumerate() {
-        let refusal = |why: String| Error::invalid(format!("cannot append: {why}")).in_column(name);
-        let old =
-            existing.get(name).ok_or_else(|| refusal("the dataset has no such column".into()))?;
-        let misfit = || refusal(format!("it is {old} in the dataset, and {feature} in the source"));
-        let column = source.sheet.columns.get_mut(place).filter(|_| source.stored.is_none());
-        match (old, feature, column) {
-            _ if old == feature => {}
-            (FeatureType::File(old), FeatureType::File(new), _) if old.name() == new.name() => {}
-            (
-                FeatureType::ClassLabel(old),
-                FeatureType::ClassLabel(new),
-                Some(Column::Values(values)),
-            ) => {
-                let mut names: IndexSet<&str> = old.names().collect();
-                let places: Vec<i64> =
-                    new.names().map(|name| names.insert_full(name).0 as i64).collect();
-                let moved = values
-                    .as_primitive::<Int64Type>()
-                    .iter()
-                    .map(|label| places.get(label? as usize).copied());
-                *values = Arc::new(Int64Array::from_iter(moved));
-                if names.len() > old.names().len() {
+    for (index, (name, feature)) in new.iter().enumerate() {
+        let refusal = |why: &str| Error::invalid(format!("cannot append: {why}")).in_column(name);
+        let Some(old) = existing.get(name) else {
+            return Err(refusal("the dataset has no such column"));
+        };
+        if is_stored_alike(old, feature) {
+            continue;
+        }
+        let misfit =
+            || refusal(&format!("it is {old} in the dataset, and {feature} in the source"));
+        // A dataset's values are not in the table, so they cannot be changed.
+        let values = match source.table.columns.get_mut(index) {
+            Some(TableColumn::Values(values)) if source.stored.is_none() => values,
+            _ => return Err(misfit()),
+        };
+        match (old, feature) {
+            (FeatureType::ClassLabel(old), FeatureType::ClassLabel(new)) => {
+                let classes = merge_classes(old, new, values);
+                let old_count = old.names().len();
+                if classes.len() > old_count {
                     notes.push(format!(
-                        "column {name:?} has new classes, numbered from {}",
-                        old.names().len()
+                        "column {name:?} has new classes, numbered from {old_count}"
                     ));
                 }
-                features.insert(name, ClassLabel::new(names)?);
+                features.insert(name, ClassLabel::new(classes)?);
             }
-            (
-                FeatureType::Value(_) | FeatureType::List(_) | FeatureType::Struct(_),
-                _,
-                Some(Column::Values(values)),
-            ) => {
-                // A cast is taken only if it can be undone, so that it loses nothing.
-                let cast = strict_cast(values, &old.data_type()).map_err(|_| misfit())?;
-                let undone = strict_cast(&cast, values.data_type()).map_err(|_| misfit())?;
-                if undone.as_ref() != values.as_ref() {
-                    return Err(misfit());
-                }
-                *values = cast;
+            (FeatureType::Value(_) | FeatureType::List(_) | FeatureType::Struct(_), _) => {
+                *values = reversible_cast(values, &old.data_type()).ok_or_else(misfit)?;
             }
             _ => return Err(misfit()),
         }
     }
-    for (name, feature) in existing.iter().filter(|(name, _)| new.get(name).is_none()) {
-        if holds_files(feature) && new.iter().all(|(_, feature)| !holds_files(feature)) {
+    check_absent_columns(existing, new, notes)?;
+    Ok(features)
+}
+
+/// Files of one kind are stored alike, whatever options their features have.
+fn is_stored_alike(old: &FeatureType, new: &FeatureType) -> bool {
+    match (old, new) {
+        (FeatureType::File(old), FeatureType::File(new)) => old.name() == new.name(),
+        _ => old == new,
+    }
+}
+
+/// The old classes followed by the new ones. It renumbers the new `labels` to match.
+fn merge_classes<'a>(
+    old: &'a ClassLabel,
+    new: &'a ClassLabel,
+    labels: &mut ArrayRef,
+) -> IndexSet<&'a str> {
+    let mut classes: IndexSet<&str> = old.names().collect();
+    let mut merged_labels = Vec::new();
+    for name in new.names() {
+        let (label, _) = classes.insert_full(name);
+        merged_labels.push(label as i64);
+    }
+    let renumber = |label: Option<i64>| merged_labels.get(label? as usize).copied();
+    *labels =
+        Arc::new(Int64Array::from_iter(labels.as_primitive::<Int64Type>().iter().map(renumber)));
+    classes
+}
+
+/// The values as another type, if casting them back gives the same values.
+///
+/// This is stricter than casting a column to a feature, which lets floats round and makes 7 of the
+/// text `007`. Nobody asked for this cast, so it may lose nothing.
+fn reversible_cast(values: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
+    let cast = strict_cast(values, to).ok()?;
+    let undone = strict_cast(&cast, values.data_type()).ok()?;
+    if undone.as_ref() == values.as_ref() { Some(cast) } else { None }
+}
+
+/// A column that the source lacks is null in the new rows, but they must have some file.
+fn check_absent_columns(
+    existing: &Features,
+    new: &Features,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let has_files = new.iter().any(|(_, feature)| holds_files(feature));
+    for (name, feature) in existing.iter() {
+        if new.get(name).is_some() {
+            continue;
+        }
+        if holds_files(feature) && !has_files {
             return Err(Error::invalid("cannot append: the source has no files").in_column(name));
         }
         notes.push(format!("the source has no column {name:?}, so it is null in the new rows"));
     }
-    Ok(features)
+    Ok(())
 }

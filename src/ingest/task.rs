@@ -1,5 +1,11 @@
-//! The units of a build. Each holds all that it needs, so it can run on any machine, and is named
-//! by a hash of that, so that a changed input makes a new task and an unchanged one is not redone.
+//! The units of a build, and the receipts that say that they are done.
+//!
+//! A task holds all that it needs, so it can run on any machine. Its id is a hash of that, so a
+//! changed input makes a new task and an unchanged one is not redone. It writes its data into the
+//! stage under its id, and then its receipt beside that as JSON.
+//!
+//! The names and the order of serialised fields and variants are part of an id, and receipts outlive
+//! a release. A rename keeps the old name with `#[serde(rename)]`, or unfinished builds start over.
 
 use std::collections::BTreeMap;
 
@@ -7,17 +13,18 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::details::Details;
+use super::details::VideoDetails;
 use super::report::SkippedFile;
-use super::source::{Address, Origin};
+use super::source::Origin;
 use crate::base::{Error, Result};
+use crate::layout::Address;
 use crate::shard::ShardSummary;
 use crate::video::TrainPreset;
 use crate::write::Stage;
 
 /// A file of the source, as the plan saw it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Input {
+pub(super) struct InputFile {
     pub(super) address: Address,
     /// Relative, and safe to store.
     pub(super) name: String,
@@ -25,10 +32,10 @@ pub(super) struct Input {
     pub(super) version: String,
 }
 
-/// Stores one file beside the shards.
+/// Stores one external file, which lies beside the shards.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct FileTask {
-    pub(super) input: Input,
+    pub(super) input: InputFile,
     pub(super) is_video: bool,
     pub(super) preset: Option<TrainPreset>,
 }
@@ -36,16 +43,16 @@ pub(super) struct FileTask {
 /// What becomes of a file that a row names.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum FilePlan {
-    Embed(Input),
+    Embed(InputFile),
     /// It stays where it is, and the cell holds this link.
-    Link(Input, String),
+    Link(InputFile, String),
     /// It is stored in the dataset's folder under this name.
     #[serde(rename = "Beside")]
     External(FileTask, String),
 }
 
 impl FilePlan {
-    pub(super) fn input(&self) -> &Input {
+    pub(super) fn input(&self) -> &InputFile {
         match self {
             Self::Embed(input)
             | Self::Link(input, _)
@@ -54,24 +61,28 @@ impl FilePlan {
     }
 }
 
+/// The rows of one shard.
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Rows {
+pub(super) enum TaskRows {
     /// An Arrow stream whose cells are all links.
     Given(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// These rows of one split of a dataset.
     Stored(Origin, Vec<usize>),
 }
 
+/// Writes one shard.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct ShardTask {
     /// The split and the first row, which keep two shards of equal rows apart.
-    pub(super) place: (String, usize),
+    #[serde(rename = "place")]
+    pub(super) start: (String, usize),
     /// The dataset's Arrow schema, as a stream of no batches.
     #[serde(with = "serde_bytes")]
     pub(super) schema: Vec<u8>,
     /// The columns of videos that get columns of details.
     pub(super) detailed: Vec<String>,
     pub(super) preset: Option<TrainPreset>,
-    pub(super) rows: Rows,
+    pub(super) rows: TaskRows,
     /// By the link that the rows hold.
     pub(super) files: BTreeMap<String, FilePlan>,
 }
@@ -86,10 +97,10 @@ pub(super) enum Task {
 /// a build does not resume on shards that it would not have written.
 const TASK_VERSION: &str = "0.1.0";
 
-/// The name of a task's files in the stage.
-///
-/// The serialised names of a task's fields and variants are part of it: a rename keeps the old name
-/// with `#[serde(rename)]`, or unfinished builds start over.
+/// What follows a task's id in the name of its receipt.
+pub(super) const RECEIPT_SUFFIX: &str = ".json";
+
+/// The name of a task's data in the stage.
 pub(super) fn id_of(task: &impl Serialize) -> Result<String> {
     let encoded = rmp_serde::to_vec_named(&(TASK_VERSION, task)).map_err(Error::invalid)?;
     Ok(format!("{:032x}", xxh3_128(&encoded)))
@@ -102,25 +113,31 @@ pub(super) trait Receipt: Serialize + DeserializeOwned {
 
     fn has_skipped(&self) -> bool;
 
-    /// `None` unless the data is there too, and was written under a rule that `skip_bad` accepts.
+    /// Gives `None` if the task must run again: its receipt or its data is missing or damaged, or it
+    /// skipped something and this run may not.
     fn load(stage: &Stage, id: &str, skip_bad: bool) -> Result<Option<Self>> {
-        let receipt = stage.read(&format!("{id}.json"))?;
-        let receipt = receipt.and_then(|json| serde_json::from_slice::<Self>(&json).ok());
-        let Some(receipt) = receipt.filter(|receipt| skip_bad || !receipt.has_skipped()) else {
+        let Some(json) = stage.read(&format!("{id}{RECEIPT_SUFFIX}"))? else { return Ok(None) };
+        let Ok(receipt) = serde_json::from_slice::<Self>(&json) else { return Ok(None) };
+        if receipt.has_skipped() && !skip_bad {
             return Ok(None);
-        };
-        Ok((receipt.size().is_none() || receipt.size() == stage.staged_size(id)?)
-            .then_some(receipt))
+        }
+        if let Some(size) = receipt.size()
+            && stage.staged_size(id)? != Some(size)
+        {
+            return Ok(None);
+        }
+        Ok(Some(receipt))
     }
 
     fn save(&self, stage: &Stage, id: &str) -> Result<()> {
-        stage.write(&format!("{id}.json"), &serde_json::to_vec(self).map_err(Error::invalid)?)
+        let json = serde_json::to_vec(self).map_err(Error::invalid)?;
+        stage.write(&format!("{id}{RECEIPT_SUFFIX}"), &json)
     }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum FileReceipt {
-    Stored { size: u64, details: Option<Details> },
+    Stored { size: u64, details: Option<VideoDetails> },
     Bad { reason: String },
 }
 
@@ -134,12 +151,16 @@ impl Receipt for FileReceipt {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// By its name in the dataset, the id of each external file's task and the file's size.
+pub(super) type ExternalFiles = BTreeMap<String, (String, u64)>;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct ShardReceipt {
     /// `None` if every row was left out.
     pub(super) shard: Option<ShardSummary>,
-    /// The files beside the shards that its rows link to: by name, the task and the size.
-    pub(super) beside: BTreeMap<String, (String, u64)>,
+    /// The external files that its rows link to.
+    #[serde(rename = "beside")]
+    pub(super) external: ExternalFiles,
     pub(super) skipped: Vec<SkippedFile>,
 }
 

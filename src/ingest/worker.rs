@@ -1,32 +1,44 @@
 //! Runs tasks: streams a shard or a file into the stage, and leaves a receipt for it.
+//!
+//! A shard is written in batches of rows. Several threads get a batch ready, which means opening,
+//! checking and perhaps re-encoding its files, and one then writes its rows in order. So the bytes do
+//! not depend on the number of threads.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::file_checker::{Checked, FileChecker};
-use super::progress::Meter;
+use super::file_checker::{CheckedFile, Descriptor, FileChecker};
+use super::progress::{ProgressMeter, Workload};
 use super::report::{SkippedFile, with_advice};
-use super::rows::{Fault, ShardRows};
+use super::rows::{ReadyRow, RowFault, ShardRows};
 use super::task::{FileReceipt, FileTask, Receipt, ShardReceipt, ShardTask, id_of};
 use crate::base::{Error, Result, try_map};
+use crate::blob::Blob;
 use crate::shard::ShardWriter;
 use crate::storage::Context;
 use crate::write::Stage;
 
-/// Rows that each thread gets ready before any is written. Each holds its files open.
-const ROWS_A_THREAD: usize = 8;
-/// Past this many threads, each gets fewer rows.
+/// How many rows each thread gets ready before any is written. Each holds its files open.
+const ROWS_PER_THREAD: usize = 8;
+/// With so many threads that there would be more open rows than this, each gets fewer.
 const MAX_OPEN_ROWS: usize = 256;
 
 pub(super) struct Worker<'a> {
     stage: &'a Stage,
     context: &'a Context,
     skip_bad: bool,
-    meter: Meter,
+    meter: ProgressMeter,
     /// The shards that are being written share these.
     threads: usize,
-    writing: AtomicUsize,
+    /// How many shards are being written.
+    active_shards: AtomicUsize,
+}
+
+/// A row that waits for the writer.
+struct PreparedRow {
+    outcome: Result<ReadyRow, SkippedFile>,
+    /// The progress to report once the writer has passed it.
+    unreported: Workload,
 }
 
 impl<'a> Worker<'a> {
@@ -35,7 +47,7 @@ impl<'a> Worker<'a> {
         context: &'a Context,
         skip_bad: bool,
         threads: usize,
-        meter: Meter,
+        meter: ProgressMeter,
     ) -> Self {
         Self {
             stage,
@@ -43,96 +55,117 @@ impl<'a> Worker<'a> {
             skip_bad,
             meter,
             threads: threads.max(1),
-            writing: AtomicUsize::new(0),
+            active_shards: AtomicUsize::new(0),
         }
     }
 
-    fn intake(&self) -> FileChecker<'a> {
+    fn checker(&self) -> FileChecker<'a> {
         FileChecker::new(self.context, self.stage.scratch(), self.skip_bad)
     }
 
     pub(super) fn store_file(&self, task: &FileTask) -> Result<()> {
-        let (id, intake) = (id_of(task)?, self.intake());
-        let file = intake.open(&task.input, false);
-        let mut counted = 0;
-        let receipt =
-            match file.and_then(|file| intake.check(file, task.is_video, task.preset.as_ref())) {
-                Ok(Checked { file, details, scratch: _kept }) => {
-                    let mut to = self.stage.create(&id)?;
-                    file.stream(&mut Vec::new(), |piece| {
-                        self.context.cancel().check()?;
-                        let step = (piece.len() as u64).min(task.input.size - counted);
-                        self.meter.add(0, step);
-                        counted += step;
-                        Ok(to.write_all(piece)?)
-                    })?;
-                    to.commit()?;
-                    FileReceipt::Stored { size: file.len(), details }
-                }
-                Err(fault) => {
-                    FileReceipt::Bad { reason: self.excuse(fault.in_file(&task.input.name))? }
-                }
-            };
-        self.meter.add(1, task.input.size - counted);
+        let id = id_of(task)?;
+        let mut unreported = task.input.size;
+        let receipt = match self.check_file(task) {
+            Ok(checked) => {
+                self.copy_to_stage(&checked.file, &id, &mut unreported)?;
+                FileReceipt::Stored { size: checked.file.len(), details: checked.details }
+            }
+            Err(fault) => {
+                FileReceipt::Bad { reason: self.reason_to_skip(fault.in_file(&task.input.name))? }
+            }
+        };
+        self.meter.add(Workload::of_file(unreported));
         receipt.save(self.stage, &id)
     }
 
+    fn check_file(&self, task: &FileTask) -> Result<CheckedFile> {
+        let checker = self.checker();
+        let file = checker.open(&task.input, Descriptor::Held)?;
+        checker.check(file, task.is_video, task.preset.as_ref())
+    }
+
+    /// Progress counts the source's bytes, and a re-encoded file may be larger. So no more than the
+    /// `unreported` bytes are reported.
+    fn copy_to_stage(&self, file: &Blob, id: &str, unreported: &mut u64) -> Result<()> {
+        let mut output = self.stage.create(id)?;
+        file.stream(&mut Vec::new(), |chunk| {
+            self.context.cancel().check()?;
+            let bytes = (chunk.len() as u64).min(*unreported);
+            self.meter.add(Workload { files: 0, bytes });
+            *unreported -= bytes;
+            Ok(output.write_all(chunk)?)
+        })?;
+        output.commit()
+    }
+
     pub(super) fn write_shard(&self, task: &ShardTask) -> Result<()> {
-        self.writing.fetch_add(1, Ordering::Relaxed);
+        self.active_shards.fetch_add(1, Ordering::Relaxed);
         let written = self.write_rows(task);
-        self.writing.fetch_sub(1, Ordering::Relaxed);
+        self.active_shards.fetch_sub(1, Ordering::Relaxed);
         written
     }
 
     fn write_rows(&self, task: &ShardTask) -> Result<()> {
         let id = id_of(task)?;
-        let rows = ShardRows::open(task, self.stage, self.intake(), self.context)?;
+        let rows = ShardRows::open(task, self.stage, self.checker(), self.context)?;
         let writer = ShardWriter::new(self.stage.create(&id)?, &rows.features, self.context)?;
         let mut writer = writer.with_scratch(&self.stage.scratch());
-        let (mut beside, mut skipped, mut next) = (BTreeMap::new(), Vec::new(), 0);
+        let mut receipt = ShardReceipt::default();
+        let rows_per_thread = (MAX_OPEN_ROWS / self.threads).clamp(1, ROWS_PER_THREAD);
+        let mut next = 0;
         while next < rows.len() {
             // A shard that is left alone takes the threads of those that have finished.
-            let threads = self.threads.div_ceil(self.writing.load(Ordering::Relaxed));
-            let each = (MAX_OPEN_ROWS / self.threads).clamp(1, ROWS_A_THREAD);
-            let window = next..rows.len().min(next + threads * each);
-            next = window.end;
-            let prepared = try_map(window, threads, |row| {
-                self.context.cancel().check()?;
-                let values = rows.values(row)?;
-                let mut work = rows.work(&values);
-                let ready = match rows.prepare(row, values) {
-                    Ok(ready) => Ok(ready),
-                    Err(Fault { error, name }) => Err(SkippedFile::new(&name, self.excuse(error)?)),
-                };
-                // Progress follows the slow step, which is re-encoding if there is any.
-                if task.preset.is_some() {
-                    let (files, bytes) = std::mem::take(&mut work);
-                    self.meter.add(files, bytes);
-                }
-                Ok((ready, work))
-            })?;
-            for (ready, (files, bytes)) in prepared {
-                match ready {
+            let threads = self.threads.div_ceil(self.active_shards.load(Ordering::Relaxed));
+            let batch = next..rows.len().min(next + threads * rows_per_thread);
+            next = batch.end;
+            for prepared in try_map(batch, threads, |row| self.prepare_row(task, &rows, row))? {
+                match prepared.outcome {
                     Ok(row) => {
                         writer.push(&row.values)?;
-                        beside.extend(row.beside);
+                        receipt.external.extend(row.external);
                     }
-                    Err(left_out) => skipped.push(left_out),
+                    Err(skipped) => receipt.skipped.push(skipped),
                 }
-                self.meter.add(files, bytes);
+                self.meter.add(prepared.unreported);
             }
         }
         let (output, summary) = writer.finish()?;
-        let shard = (summary.rows > 0).then(|| output.commit().map(|()| summary)).transpose()?;
-        ShardReceipt { shard, beside, skipped }.save(self.stage, &id)
+        if summary.rows > 0 {
+            output.commit()?;
+            receipt.shard = Some(summary);
+        } else {
+            // A shard with no rows is discarded before the receipt says that there is none.
+            drop(output);
+        }
+        receipt.save(self.stage, &id)
     }
 
-    /// The reason for a fault that the build may pass over. Any other is an error.
-    fn excuse(&self, fault: Error) -> Result<String> {
-        match (fault.is_about_the_data(), self.skip_bad) {
-            (true, true) => Ok(fault.reason()),
-            (true, false) => Err(with_advice(fault, 0)),
-            (false, _) => Err(fault),
+    fn prepare_row(&self, task: &ShardTask, rows: &ShardRows, row: usize) -> Result<PreparedRow> {
+        self.context.cancel().check()?;
+        let values = rows.values(row)?;
+        let mut unreported = rows.workload(&values);
+        let outcome = match rows.prepare(row, values) {
+            Ok(ready) => Ok(ready),
+            Err(RowFault { error, name }) => {
+                Err(SkippedFile::new(&name, self.reason_to_skip(error)?))
+            }
+        };
+        // Progress follows the slow step, which is re-encoding if there is any, and else writing.
+        if task.preset.is_some() {
+            self.meter.add(std::mem::take(&mut unreported));
+        }
+        Ok(PreparedRow { outcome, unreported })
+    }
+
+    /// The reason for a fault that the build may pass over. Any other fault is an error.
+    fn reason_to_skip(&self, fault: Error) -> Result<String> {
+        if !fault.is_about_the_data() {
+            Err(fault)
+        } else if self.skip_bad {
+            Ok(fault.reason())
+        } else {
+            Err(with_advice(fault, 0))
         }
     }
 }

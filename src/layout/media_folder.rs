@@ -1,14 +1,24 @@
 //! Folders of plain video files: which files count, and the split and class of each.
+//!
+//! A file is a video by its extension, unless it is hidden. Its split comes from a keyword in its
+//! name (see `splits`), and its class is the folder that holds it, as in `train/dog/a.mp4`. `open`
+//! makes one row for each video, with a link to it and its label.
 
 use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
+
+use super::contents::{SplitContents, Splits};
+use super::paths::{depth, folder_and_file, parent_name};
 use super::splits;
+use crate::base::Result;
 use crate::blob::has_extension;
-use crate::feature::builtin;
+use crate::feature::{Cell, ClassLabel, Features, Video, builtin};
+use crate::value::Value;
 
 /// Whether a file is hidden or an operating system's litter, by any part of its relative name.
 pub(crate) fn is_junk(name: &str) -> bool {
-    let (folders, file) = name.rsplit_once('/').unwrap_or(("", name));
+    let (folders, file) = folder_and_file(name);
     let is_hidden = |part: &str| part.starts_with('.') && part != "." && part != "..";
     let is_litter =
         |folder: &str| folder.starts_with("__") || ["@eaDir", "$RECYCLE.BIN"].contains(&folder);
@@ -21,36 +31,71 @@ pub(crate) fn is_video_name(name: &str) -> bool {
     has_extension(name, builtin::VIDEO.extensions)
 }
 
-/// What the places of files say about them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Arrangement {
+/// What the names of files say about them.
+pub(super) struct Arrangement {
     /// The split of each file.
-    pub(crate) splits: Vec<String>,
-    /// The sorted class names, and the class of each file.
-    pub(crate) labels: Option<(Vec<String>, Vec<i64>)>,
+    pub(super) splits: Vec<String>,
+    /// `None` if the folders are not classes.
+    pub(super) labels: Option<Labels>,
+}
+
+/// The classes that the folders of files stand for.
+pub(super) struct Labels {
+    pub(super) classes: Vec<String>,
+    /// Each file's index into `classes`.
+    pub(super) of_file: Vec<i64>,
+}
+
+pub(super) fn arrange(names: &[&str]) -> Arrangement {
+    let splits = splits::of_media(names);
+    let labels = folder_labels(names, &splits);
+    Arrangement { splits, labels }
 }
 
 /// The folders that hold the files are classes if there are several, all at one depth, and they are
-/// not the splits.
-pub(crate) fn arrange(names: &[&str]) -> Arrangement {
-    let splits = splits::assign(names);
-    let depth = |name: &str| name.matches('/').count();
-    let parents: Vec<_> =
-        names.iter().map(|name| name.rsplit('/').nth(1).unwrap_or_default()).collect();
-    let classes: Vec<_> = parents.iter().copied().collect::<BTreeSet<_>>().into_iter().collect();
-    let is_labelled = classes.len() > 1
-        && names.iter().all(|name| depth(name) == depth(names[0]))
-        && (splits.iter().all(|split| *split == splits[0])
-            || !names
-                .iter()
-                .zip(&splits)
-                .any(|(name, split)| splits::parent_names_split(name, split)));
-    let labels = is_labelled.then(|| {
-        let labels =
-            parents.iter().map(|parent| classes.partition_point(|class| class < parent) as i64);
-        (classes.iter().map(|class| class.to_string()).collect(), labels.collect())
-    });
-    Arrangement { splits, labels }
+/// not the splits. Classes are sorted by name.
+fn folder_labels(names: &[&str], assigned: &[String]) -> Option<Labels> {
+    let parents: Vec<&str> =
+        names.iter().map(|name| parent_name(name).unwrap_or_default()).collect();
+    let classes = Vec::from_iter(BTreeSet::from_iter(parents.iter().copied()));
+    if classes.len() < 2 || names.iter().any(|name| depth(name) != depth(names[0])) {
+        return None;
+    }
+    let has_several_splits = assigned.iter().any(|split| *split != assigned[0]);
+    let mut files = names.iter().zip(assigned);
+    if has_several_splits && files.any(|(name, split)| splits::parent_names_split(name, split)) {
+        return None;
+    }
+    let label = |parent: &&str| classes.partition_point(|class| class < parent) as i64;
+    Some(Labels {
+        of_file: parents.iter().map(label).collect(),
+        classes: classes.iter().map(|class| class.to_string()).collect(),
+    })
+}
+
+/// Makes a row for each video, which links to it. `assigned` gives the split of each, where its
+/// name should not decide.
+pub(super) fn linked_splits(names: &[&str], assigned: Option<Vec<String>>) -> Result<Splits> {
+    let Arrangement { splits: by_name, labels } = arrange(names);
+    let mut features = Features::new().with("video", Video::new());
+    if let Some(labels) = &labels {
+        features.insert("label", ClassLabel::new(&labels.classes)?);
+    }
+    let mut by_split: IndexMap<String, Vec<Vec<Value>>> = IndexMap::new();
+    for (index, split) in assigned.unwrap_or(by_name).into_iter().enumerate() {
+        let video = Cell::link(names[index]).into();
+        let row = match &labels {
+            Some(labels) => vec![video, labels.of_file[index].into()],
+            None => vec![video],
+        };
+        by_split.entry(split).or_default().push(row);
+    }
+    splits::sort(&mut by_split);
+    let mut found = Splits::new();
+    for (split, rows) in by_split {
+        found.insert(split, Ok(SplitContents::Rows { features: features.clone(), rows }));
+    }
+    Ok(found)
 }
 
 #[cfg(test)]
@@ -59,8 +104,9 @@ mod tests {
 
     fn outcome(names: &str) -> (String, String) {
         let Arrangement { splits, labels } = arrange(&names.split(',').collect::<Vec<_>>());
-        let labels = labels
-            .map(|(names, of)| of.iter().map(|i| names[*i as usize].clone()).collect::<Vec<_>>());
+        let labels = labels.map(|Labels { classes, of_file }| {
+            of_file.iter().map(|i| classes[*i as usize].clone()).collect::<Vec<_>>()
+        });
         (splits.join(","), labels.unwrap_or_default().join(","))
     }
 

@@ -1,141 +1,129 @@
-//! Picking a dataset's files out of a folder: globs, and sets of numbered shards.
+//! Sources that name many files: globs such as `clips/*.mp4`, and braces such as `s-{00..99}.tar`.
+//!
+//! A glob is matched against a listing of the folder before its first wildcard. Braces expand to
+//! names without a listing, so they work on a plain web server too. Only `build` expands braces.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::LazyLock;
+use std::path::Path;
 
-use globset::GlobBuilder;
-use regex::Regex;
+use globset::{GlobBuilder, GlobMatcher};
 
-use super::media_folder::is_junk;
-use crate::base::{Error, ErrorKind, Result};
-use crate::blob::Entry;
-use crate::shard::{Manifest, path_in};
-use crate::storage::Folder;
+use super::paths::folder_prefix;
+use crate::base::{Error, Limit, Limits, Result};
+use crate::blob::is_url;
 
-pub(crate) fn has_wildcards(text: &str) -> bool {
-    text.contains(['*', '?', '['])
+const WILDCARDS: [char; 3] = ['*', '?', '['];
+
+pub(super) fn has_wildcards(text: &str) -> bool {
+    text.contains(WILDCARDS)
 }
 
-/// The folders before a pattern's first wildcard, or before its last part, and the rest.
-pub(crate) fn split_pattern(pattern: &str) -> (&str, &str) {
-    let fixed = &pattern[..pattern.find(['*', '?', '[']).unwrap_or(pattern.len())];
-    fixed.rfind('/').map_or(("", pattern), |end| (&pattern[..end], &pattern[end + 1..]))
+/// Whether a source is a glob. A file whose name has wildcards in it is a file.
+pub(crate) fn is_glob(source: &str) -> bool {
+    let is_http = source.starts_with("http://") || source.starts_with("https://");
+    has_wildcards(source)
+        && !is_http
+        && !source.contains("::")
+        && (is_url(source) || !Path::new(source).exists())
 }
 
-/// A file, by the folder that listed it.
-#[derive(Clone, Debug)]
-pub(super) struct Listed {
-    pub(super) folder: Folder,
-    pub(super) name: String,
-    /// Its name from the dataset's root, its size and its version.
-    pub(super) entry: Entry,
-}
-
-/// Lists only the folders that patterns reach, each once.
-pub(super) struct Lister<'a> {
-    root: &'a Folder,
-    /// Stands in for a listing where a server has none.
-    manifest: Option<&'a Manifest>,
-    listings: HashMap<String, (Folder, Vec<Entry>)>,
-}
-
-impl<'a> Lister<'a> {
-    pub(super) fn new(root: &'a Folder, manifest: Option<&'a Manifest>) -> Self {
-        Self { root, manifest, listings: HashMap::new() }
+/// Splits a glob into the folders before its first wildcard, or before its last part, and the rest.
+pub(super) fn split_glob(glob: &str) -> (&str, &str) {
+    let fixed = &glob[..glob.find(WILDCARDS).unwrap_or(glob.len())];
+    match fixed.rfind('/') {
+        Some(slash) => (&glob[..slash], &glob[slash + 1..]),
+        None => ("", glob),
     }
+}
 
-    /// The files that match, by name. Hidden files count only where the pattern spells them out.
-    pub(super) fn matches(&mut self, pattern: &str) -> Result<Vec<Listed>> {
-        if pattern.starts_with('/')
-            || pattern.contains("://")
-            || pattern.split('/').any(|part| part == "..")
-        {
-            return Err(Error::denied(format!("the pattern {pattern:?} leads out of the dataset")));
-        }
-        let parts: Vec<_> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        let pattern = parts.join("/");
-        let (prefix, rest) = split_pattern(&pattern);
-        let glob = GlobBuilder::new(rest).literal_separator(true).build();
-        let glob = glob.map_err(|error| {
-            Error::invalid(format!("{pattern:?} is not a pattern: {}", error.kind()))
-        })?;
-        let glob = glob.compile_matcher();
-        if !self.listings.contains_key(prefix) {
-            self.listings.insert(prefix.to_owned(), self.list(prefix)?);
-        }
-        let (folder, entries) = &self.listings[prefix];
-        let found = entries.iter().filter(|entry| {
-            entry.name == rest || (!is_junk(&entry.name) && glob.is_match(&entry.name))
-        });
-        let listed = found.map(|entry| Listed {
-            folder: folder.clone(),
-            name: entry.name.clone(),
-            entry: Entry { name: joined(prefix, &entry.name), ..entry.clone() },
-        });
-        Ok(listed.collect())
-    }
+/// Compiles a glob in which only `**` crosses a slash.
+pub(super) fn compile_glob(glob: &str) -> Result<GlobMatcher, globset::Error> {
+    Ok(GlobBuilder::new(glob).literal_separator(true).build()?.compile_matcher())
+}
 
-    fn list(&self, prefix: &str) -> Result<(Folder, Vec<Entry>)> {
-        let folder = self.root.subfolder(prefix);
-        let entries = match self.manifest.filter(|_| !folder.can_list()) {
-            Some(manifest) => {
-                let start = joined(prefix, "");
-                let entries = manifest.shards.iter().filter_map(|shard| {
-                    let name = shard.path.strip_prefix(&start)?.to_owned();
-                    Some(Entry { name, size: shard.size, version: shard.checksum.clone() })
-                });
-                entries.collect()
-            }
-            None => match folder.list() {
-                Err(error) if error.kind() == ErrorKind::NotFound && !prefix.is_empty() => {
-                    Vec::new()
-                }
-                entries => entries?,
-            },
+/// The files that a source of `build` picks in a folder.
+pub(super) enum FilePattern {
+    Names(Vec<String>),
+    Glob(GlobMatcher),
+}
+
+impl FilePattern {
+    /// Gives the folder before the first wildcard or brace, and the pattern after it. It gives
+    /// `None` for a source that names one file or folder.
+    pub(super) fn parse<'a>(source: &'a str, limits: &Limits) -> Result<Option<(&'a str, Self)>> {
+        let is_glob = is_glob(source);
+        let is_special = |c| c == '{' || (is_glob && WILDCARDS.contains(&c));
+        let Some(first) = source.find(is_special) else { return Ok(None) };
+        if Path::new(source).exists() {
+            return Ok(None);
+        }
+        let folder = folder_prefix(&source[..first]);
+        let rest = &source[folder.len()..];
+        let pattern = if is_glob {
+            Self::Glob(compile_glob(rest).map_err(Error::invalid)?)
+        } else {
+            Self::Names(expand_braces(rest, limits)?)
         };
-        Ok((folder, entries))
+        Ok(Some((if folder.is_empty() { "." } else { folder }, pattern)))
     }
+}
 
-    /// Refuses files of a numbered set that the folder does not hold in full.
-    pub(super) fn check_numbering(&self, files: &[Listed]) -> Result<()> {
-        let wanted: BTreeSet<_> =
-            files.iter().filter_map(|file| Some(numbering(&file.entry.name)?.0)).collect();
-        let mut sets: BTreeMap<_, BTreeSet<usize>> = BTreeMap::new();
-        for (prefix, (_, entries)) in self.listings.iter().filter(|_| !wanted.is_empty()) {
-            let numbered =
-                entries.iter().filter_map(|entry| numbering(&joined(prefix, &entry.name)));
-            numbered
-                .filter(|(set, _)| wanted.contains(set))
-                .for_each(|(set, index)| _ = sets.entry(set).or_default().insert(index));
-        }
-        for ((stem, count, extension), found) in
-            sets.into_iter().filter(|((_, count, _), found)| found.len() < *count)
-        {
-            let first = usize::from(found.contains(&count));
-            if let Some(index) = (first..).find(|index| !found.contains(index)) {
-                let why =
-                    format!("this shard is missing: the folder has {} of {count}", found.len());
-                let name = format!("{stem}-{index:05}-of-{count:05}.{extension}");
-                return Err(Error::not_found(why).in_shard(path_in(self.root, &name)));
+/// The inside of braces such as `{08..11}`.
+struct NumberRange {
+    min: u64,
+    max: u64,
+    /// Numbers are padded with zeros to this many digits.
+    width: usize,
+}
+
+impl NumberRange {
+    fn parse(text: &str) -> Option<Self> {
+        let (from, to) = text.split_once("..")?;
+        let width = if from.starts_with('0') && from.len() > 1 { from.len() } else { 0 };
+        let (from, to) = (from.parse::<u64>().ok()?, to.parse::<u64>().ok()?);
+        Some(Self { min: from.min(to), max: from.max(to), width })
+    }
+}
+
+/// Expands `{08..11}` and `{a,b}` as a shell does.
+fn expand_braces(pattern: &str, limits: &Limits) -> Result<Vec<String>> {
+    let mut names = vec![String::new()];
+    let mut rest = pattern;
+    while let Some((before, after)) = rest.split_once('{')
+        && let Some((inner, after)) = after.split_once('}')
+    {
+        let check_count = |choices: u64| {
+            let total = choices.saturating_mul(names.len() as u64);
+            limits.check(Limit::ArchiveMembers, total, "the count of files in the pattern")
+        };
+        let choices: Vec<String> = if let Some(range) = NumberRange::parse(inner) {
+            let NumberRange { min, max, width } = range;
+            check_count(max - min)?;
+            (min..=max).map(|number| format!("{number:0width$}")).collect()
+        } else {
+            check_count(inner.split(',').count() as u64)?;
+            inner.split(',').map(str::to_owned).collect()
+        };
+        let mut longer = Vec::new();
+        for name in &names {
+            for choice in &choices {
+                longer.push(format!("{name}{before}{choice}"));
             }
         }
-        Ok(())
+        names = longer;
+        rest = after;
     }
+    Ok(names.into_iter().map(|name| name + rest).collect())
 }
 
-pub(super) fn joined(folder: &str, name: &str) -> String {
-    if folder.is_empty() {
-        name.to_owned()
-    } else {
-        format!("{}/{name}", folder.trim_end_matches('/'))
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The stem, count and extension that a set of shards share, and this one's index.
-fn numbering(name: &str) -> Option<((String, usize, String), usize)> {
-    static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(.*)-([0-9]{5,})-of-([0-9]{5,})[^/]*\.([^./]+)$").expect("a valid pattern")
-    });
-    let (_, [stem, index, count, extension]) = NUMBERED.captures(name)?.extract();
-    Some(((stem.to_owned(), count.parse().ok()?, extension.to_owned()), index.parse().ok()?))
+    #[test]
+    fn braces_expand_as_in_a_shell() {
+        let names = |pattern| expand_braces(pattern, &Limits::default()).unwrap().join(" ");
+        assert_eq!(names("s-{098..100}.tar"), "s-098.tar s-099.tar s-100.tar");
+        assert_eq!(names("{a,b}/{9..10}"), "a/9 a/10 b/9 b/10");
+        assert!(expand_braces("{0..99999999999}", &Limits::default()).is_err());
+    }
 }

@@ -1,4 +1,8 @@
-//! One typed column from the pieces that a source's tables hold.
+//! One typed column from the parts that a source's tables hold.
+//!
+//! Neighbouring tables of one format are typed together, so that `007` in one keeps `12` in another
+//! as text. The parts from different formats must then agree on the type, but a part that is all
+//! null has no say. A type that the user names holds for all tables at once.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -8,122 +12,171 @@ use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Int64Type};
 
 use super::infer::TextColumn;
-use super::json;
-use super::numbers::Marks;
+use super::numbers::DecimalHint;
 use super::options::ColumnType;
-use super::table::{MetadataTable, Spelling, narrow_text};
+use super::table::{MetadataTable, ValueFormat, narrow_text};
+use super::{json, json_types};
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType};
 
-/// The values of `name` in all the rows of `tables`; null where a table lacks it.
-pub(crate) fn column(
+pub(crate) struct TypedColumn {
+    pub(crate) feature: FeatureType,
+    pub(crate) values: ArrayRef,
+}
+
+/// The values of `name` in all the rows of `tables`. They are null where a table lacks the column.
+pub(crate) fn combine_column(
     tables: &[MetadataTable],
     name: &str,
     wanted: Option<ColumnType>,
     notes: &mut Vec<String>,
-) -> Result<(FeatureType, ArrayRef)> {
-    // Tables of one format are typed together, so that `007` in one keeps `12` in another text.
-    let alike = |a: &MetadataTable, b: &MetadataTable| match (&a.spelling, &b.spelling) {
-        (Spelling::Text(_), Spelling::Text(_)) | (Spelling::Json, Spelling::Json) => true,
-        _ => wanted.is_some(),
-    };
-    let mut pieces = Vec::new();
-    for group in tables.chunk_by(alike) {
-        pieces.push((&group[0].name, typed(group, name, wanted, notes)?));
+) -> Result<TypedColumn> {
+    // Each part, with the name of its first table.
+    let mut parts = Vec::new();
+    for group in tables.chunk_by(|a, b| wanted.is_some() || share_a_text_format(a, b)) {
+        let part = match wanted {
+            Some(wanted) => convert(group, name, wanted)?,
+            None => infer(group, name, notes)?,
+        };
+        parts.push((group[0].name.as_str(), part));
     }
-    let mut filled = pieces.iter().filter(|(_, (_, values))| values.null_count() < values.len());
-    let (first, (feature, model)) = filled.next().unwrap_or(&pieces[0]);
-    if let Some((second, (_, odd))) = filled.find(|(_, (other, _))| other != feature) {
-        return Err(Error::invalid(format!(
-            "{first} ({}) and {second} ({}) disagree on its type; name one with --column {name}=TYPE",
-            model.data_type(),
-            odd.data_type()
-        ))
-        .in_column(name));
-    }
-    let whole = pieces.iter().map(|(_, (other, values))| {
-        if other == feature {
-            values.clone()
+    let model = agreed_part(&parts, name)?;
+    let mut arrays = Vec::new();
+    for (_, part) in &parts {
+        if part.feature == model.feature {
+            arrays.push(part.values.clone());
         } else {
-            new_null_array(model.data_type(), values.len())
+            arrays.push(new_null_array(model.values.data_type(), part.values.len()));
         }
-    });
-    Ok((feature.clone(), joined(whole)?))
-}
-
-fn joined(pieces: impl Iterator<Item = ArrayRef>) -> Result<ArrayRef> {
-    let pieces: Vec<ArrayRef> = pieces.collect();
-    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
-}
-
-fn typed(
-    tables: &[MetadataTable],
-    name: &str,
-    wanted: Option<ColumnType>,
-    notes: &mut Vec<String>,
-) -> Result<(FeatureType, ArrayRef)> {
-    let spelling = &tables[0].spelling;
-    if let (Spelling::Typed(features), None) = (spelling, wanted)
-        && let Some((feature, values)) = features.get(name).zip(tables[0].column(name))
-    {
-        return Ok((feature.clone(), values.clone()));
     }
-    let text = |table| match wanted {
-        Some(ColumnType::Class) if let Some(names) = class_names(table, name) => Ok(names),
-        _ => text_of(table, name, wanted.is_some()),
-    };
-    let texts = tables.iter().map(text);
-    let texts = joined(texts.collect::<Result<Vec<_>>>()?.into_iter())?;
-    let texts = texts.as_string::<i64>();
-    let place = |mut row: usize| {
-        let table = tables
-            .iter()
-            .find(|table| row.checked_sub(table.lines.len()).inspect(|rest| row = *rest).is_none());
-        table.map(|table| table.place(row)).unwrap_or_default()
-    };
-    let marks = if let Spelling::Text(marks) = spelling { *marks } else { Marks::Unknown };
-    let column = TextColumn { name, values: texts, marks, place: &place };
-    let mut note = |doubt| notes.push(doubt);
-    let values = match (wanted, spelling) {
-        (Some(ColumnType::Class), _) => return classes(texts),
-        (Some(wanted), _) => column.convert(wanted)?,
-        (None, Spelling::Json) => {
-            let values: Vec<_> = texts.iter().map(json::value).collect();
-            json::typed(name, &values.iter().collect::<Vec<_>>(), &mut note)?
+    Ok(TypedColumn { feature: model.feature.clone(), values: concatenated(&arrays)? })
+}
+
+fn share_a_text_format(a: &MetadataTable, b: &MetadataTable) -> bool {
+    matches!(
+        (&a.format, &b.format),
+        (ValueFormat::Text(_), ValueFormat::Text(_)) | (ValueFormat::Json, ValueFormat::Json)
+    )
+}
+
+/// The first part that has any value, if all such parts have its type.
+fn agreed_part<'a>(parts: &'a [(&str, TypedColumn)], name: &str) -> Result<&'a TypedColumn> {
+    let mut filled = parts.iter().filter(|(_, part)| part.values.null_count() < part.values.len());
+    let (first_table, first) = filled.next().unwrap_or(&parts[0]);
+    for (table, part) in filled {
+        if part.feature != first.feature {
+            let why = format!(
+                "{first_table} ({}) and {table} ({}) disagree on its type; \
+                 name one with --column {name}=TYPE",
+                first.values.data_type(),
+                part.values.data_type()
+            );
+            return Err(Error::invalid(why).in_column(name));
         }
-        (None, _) => column.infer(&mut note),
+    }
+    Ok(first)
+}
+
+/// The column in tables of one format, as the type that its values suggest.
+fn infer(tables: &[MetadataTable], name: &str, notes: &mut Vec<String>) -> Result<TypedColumn> {
+    let first = &tables[0];
+    if let ValueFormat::Arrow(features) = &first.format
+        && let Some(feature) = features.get(name)
+        && let Some(values) = first.column(name)
+    {
+        return Ok(TypedColumn { feature: feature.clone(), values: values.clone() });
+    }
+    let mut parts = Vec::new();
+    for table in tables {
+        parts.push(stored_text(table, name)?);
+    }
+    let texts = concatenated(&parts)?;
+    let texts = texts.as_string::<i64>();
+    let mut note = |doubt| notes.push(doubt);
+    if let ValueFormat::Json = first.format {
+        let values: Vec<_> = texts.iter().map(json::stored_value).collect();
+        return plain_column(json_types::infer(name, &Vec::from_iter(&values), &mut note)?);
+    }
+    plain_column(text_column(tables, name, texts).infer(&mut note))
+}
+
+/// The column in tables of any format, as the type that the user named.
+fn convert(tables: &[MetadataTable], name: &str, wanted: ColumnType) -> Result<TypedColumn> {
+    let mut parts = Vec::new();
+    for table in tables {
+        if wanted == ColumnType::Class
+            && let Some(names) = class_names(table, name)
+        {
+            parts.push(names);
+        } else {
+            parts.push(plain_text(table, name)?);
+        }
+    }
+    let texts = concatenated(&parts)?;
+    let texts = texts.as_string::<i64>();
+    if wanted == ColumnType::Class {
+        return class_column(texts);
+    }
+    plain_column(text_column(tables, name, texts).convert(wanted)?)
+}
+
+fn concatenated(parts: &[ArrayRef]) -> Result<ArrayRef> {
+    let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
+    Ok(concat(&parts)?)
+}
+
+fn text_column<'a>(
+    tables: &'a [MetadataTable],
+    name: &'a str,
+    values: &'a LargeStringArray,
+) -> TextColumn<'a> {
+    let hint = match tables[0].format {
+        ValueFormat::Text(hint) => hint,
+        _ => DecimalHint::Unknown,
     };
-    let values = narrow_text(values)?;
-    Ok((FeatureType::value(values.data_type().clone()), values))
+    TextColumn { name, values, hint, tables }
+}
+
+/// A table's column as text, in which JSON stays JSON.
+fn stored_text(table: &MetadataTable, name: &str) -> Result<ArrayRef> {
+    let Some(values) = table.column(name) else {
+        return Ok(new_null_array(&DataType::LargeUtf8, table.len()));
+    };
+    cast(values, &DataType::LargeUtf8).map_err(|error| Error::from(error).in_column(name))
+}
+
+/// A table's column as text, in which JSON strings have lost their quotes.
+fn plain_text(table: &MetadataTable, name: &str) -> Result<ArrayRef> {
+    if let ValueFormat::Json = table.format
+        && let Some(values) = table.column(name)
+    {
+        let values = values.as_string::<i64>().iter().map(json::stored_value);
+        let texts = values.map(|value| json::as_text(&value));
+        return Ok(Arc::new(LargeStringArray::from_iter(texts)));
+    }
+    stored_text(table, name)
 }
 
 /// The names of a column's classes, row by row, if the table declares them.
 fn class_names(table: &MetadataTable, name: &str) -> Option<ArrayRef> {
-    let Spelling::Typed(features) = &table.spelling else { return None };
+    let ValueFormat::Arrow(features) = &table.format else { return None };
     let FeatureType::ClassLabel(classes) = features.get(name)? else { return None };
     let labels = cast(table.column(name)?, &DataType::Int64).ok()?;
     let names = labels.as_primitive::<Int64Type>().iter().map(|label| classes.name(label?));
     Some(Arc::new(LargeStringArray::from_iter(names)))
 }
 
-/// A table's column as text. Without `unquote`, JSON stays JSON.
-fn text_of(table: &MetadataTable, name: &str, unquote: bool) -> Result<ArrayRef> {
-    let Some(values) = table.column(name) else {
-        return Ok(new_null_array(&DataType::LargeUtf8, table.lines.len()));
-    };
-    if unquote && matches!(table.spelling, Spelling::Json) {
-        let texts = values.as_string::<i64>().iter().map(|text| json::as_text(&json::value(text)));
-        return Ok(Arc::new(LargeStringArray::from_iter(texts)));
-    }
-    cast(values, &DataType::LargeUtf8).map_err(|error| Error::from(error).in_column(name))
+fn plain_column(values: ArrayRef) -> Result<TypedColumn> {
+    let values = narrow_text(values)?;
+    Ok(TypedColumn { feature: FeatureType::value(values.data_type().clone()), values })
 }
 
-fn classes(texts: &LargeStringArray) -> Result<(FeatureType, ArrayRef)> {
-    let mut names: Vec<&str> =
-        texts.iter().flatten().collect::<BTreeSet<_>>().into_iter().collect();
-    // Classes 2 and 10 keep their order.
+/// A class label whose classes are the distinct texts.
+fn class_column(texts: &LargeStringArray) -> Result<TypedColumn> {
+    let mut names = Vec::from_iter(BTreeSet::from_iter(texts.iter().flatten()));
+    // Numbers come first and by value, so that class 2 stands before class 10.
     names.sort_by_cached_key(|name| name.parse::<i64>().map_err(drop));
-    let index: HashMap<&str, i64> = names.iter().copied().zip(0..).collect();
-    let labels = Int64Array::from_iter(texts.iter().map(|text| text.map(|text| index[text])));
-    Ok((ClassLabel::new(names)?.into(), Arc::new(labels)))
+    let label_of: HashMap<&str, i64> = names.iter().copied().zip(0..).collect();
+    let labels = Int64Array::from_iter(texts.iter().map(|text| Some(label_of[text?])));
+    Ok(TypedColumn { feature: ClassLabel::new(names)?.into(), values: Arc::new(labels) })
 }

@@ -1,12 +1,18 @@
 //! CSV and TSV, with any separator and whatever stands above the header.
+//!
+//! The header is the line that looks most like one under any of the separators, which also settles
+//! the separator. The quotes below it are then mended, and the `csv` crate reads the result. Values
+//! are trimmed and their accents composed, and an empty value is null.
+
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use csv::{ReaderBuilder, StringRecord};
 
-use super::header::{likelihood, no_file_column};
-use super::numbers::Marks;
+use super::header::{self, HeaderMatch};
+use super::numbers::DecimalHint;
 use super::options::MetadataOptions;
-use super::table::{Parsed, Spelling};
+use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
 use crate::base::{Error, Result};
 
@@ -14,29 +20,54 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand.
 const HEADER_SEARCH_LINES: usize = 100;
 
+struct HeaderLine {
+    /// How many lines stand above it.
+    index: usize,
+    separator: u8,
+}
+
+/// Text whose quotes the CSV reader will take as its writer meant them.
+struct MendedText {
+    text: String,
+    /// The line on which each record starts.
+    record_lines: Vec<u64>,
+}
+
 pub(super) fn parse(
     text: &str,
     options: &MetadataOptions,
     note: &mut dyn FnMut(String),
-) -> Result<Parsed> {
-    let (header_line, separator) = find_header(text, options)?;
-    let above: Vec<&str> = text.split_inclusive('\n').take(header_line).collect();
-    let says_something =
-        |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("sep=");
-    if above.iter().any(says_something) {
-        note(format!("the header is on line {}; the lines above it are not read", header_line + 1));
+) -> Result<ParsedTable> {
+    let HeaderLine { index, separator } = find_header(text, options)?;
+    let above: Vec<&str> = text.split_inclusive('\n').take(index).collect();
+    // Excel reads a first line such as `sep=;` as the separator, so it is not worth a note.
+    if above.iter().any(|line| line.contains(char::is_alphanumeric) && !line.starts_with("sep=")) {
+        note(format!("the header is on line {}; the lines above it are not read", index + 1));
     }
     let body = &text[above.iter().map(|line| line.len()).sum()..];
-    let (body, starts) = tidy_quotes(body, separator, header_line as u64 + 1)?;
+    read_records(&mend_quotes(body, separator, index as u64 + 1)?, separator, note)
+}
 
-    let mut records = reader(&body, separator).into_records();
-    let names = records.next().transpose().map_err(Error::invalid)?.unwrap_or_default();
-    let mut columns: Vec<_> = names.iter().map(|_| LargeStringBuilder::new()).collect();
-    let (mut lines, mut short_line) = (Vec::new(), None);
-    for (record, line) in records.zip(starts.into_iter().skip(1)) {
+/// Reads a text that starts with its header.
+fn read_records(
+    body: &MendedText,
+    separator: u8,
+    note: &mut dyn FnMut(String),
+) -> Result<ParsedTable> {
+    let mut records = reader(&body.text, separator).into_records();
+    let names = match records.next() {
+        Some(names) => names.map_err(Error::invalid)?,
+        None => StringRecord::new(),
+    };
+    let mut builders: Vec<_> = names.iter().map(|_| LargeStringBuilder::new()).collect();
+    let mut lines = Vec::new();
+    let mut first_short_line = None;
+    for (record, &line) in records.zip(body.record_lines.iter().skip(1)) {
         let record = record.map_err(Error::invalid)?;
-        let filled = record.iter().enumerate().filter(|(_, value)| !value.trim().is_empty());
-        let Some((last, _)) = filled.last() else { continue };
+        // Spreadsheets pad rows with empty values, and leave rows of nothing else.
+        let Some(last) = (0..record.len()).rfind(|index| !is_blank(&record[*index])) else {
+            continue;
+        };
         if last >= names.len() {
             return Err(Error::invalid(format!(
                 "line {line} has {} values under {} names; a value that holds {:?} needs quotes",
@@ -45,28 +76,45 @@ pub(super) fn parse(
                 separator as char
             )));
         }
-        if names.iter().skip(record.len()).any(|name| !name.trim().is_empty()) {
-            short_line.get_or_insert(line);
+        if !names.iter().skip(record.len()).all(is_blank) {
+            first_short_line.get_or_insert(line);
         }
-        for (place, column) in columns.iter_mut().enumerate() {
-            let value = record.get(place).map(str::trim).filter(|value| !value.is_empty());
-            column.append_option(value.map(composed));
+        for (index, builder) in builders.iter_mut().enumerate() {
+            match record.get(index).unwrap_or_default().trim() {
+                "" => builder.append_null(),
+                value => builder.append_value(composed(value)),
+            }
         }
         lines.push(line);
     }
-    if let Some(line) = short_line {
+    if let Some(line) = first_short_line {
         note(format!("line {line} has fewer values than the header; the missing ones are null"));
     }
-    let columns = names.iter().zip(columns).map(|(name, mut values)| (name, values.finish()));
-    let columns = columns
-        .filter(|(name, values)| !name.trim().is_empty() || values.null_count() < values.len())
-        .map(|(name, values)| (name.to_owned(), std::sync::Arc::new(values) as _));
-    let columns: Vec<(String, ArrayRef)> = columns.collect();
+    let columns = finish_columns(&names, builders);
     let values = (0..lines.len()).flat_map(|row| {
         columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row))
     });
-    let spelling = Spelling::Text(Marks::of(values, separator == b';'));
-    Ok(Parsed { spelling, lines, columns })
+    let format = ValueFormat::Text(DecimalHint::of(values, separator));
+    Ok(ParsedTable { format, lines, columns })
+}
+
+/// A column with neither a name nor a value is padding, and is dropped.
+fn finish_columns(
+    names: &StringRecord,
+    builders: Vec<LargeStringBuilder>,
+) -> Vec<(String, ArrayRef)> {
+    let mut columns = Vec::new();
+    for (name, mut builder) in names.iter().zip(builders) {
+        let values: ArrayRef = Arc::new(builder.finish());
+        if !is_blank(name) || values.null_count() < values.len() {
+            columns.push((name.to_owned(), values));
+        }
+    }
+    columns
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim().is_empty()
 }
 
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
@@ -74,71 +122,98 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
 }
 
-/// The line, from 0, that most looks like the header, and the separator that makes it so.
-fn find_header(text: &str, options: &MetadataOptions) -> Result<(usize, u8)> {
-    let split = |line: &str, separator| -> StringRecord {
-        let line = tidy_quotes(line, separator, 0).map_or_else(|_| line.into(), |tidy| tidy.0);
-        reader(&line, separator).records().next().and_then(Result::ok).unwrap_or_default()
-    };
+/// The first of the lines that look most like the header, and the separator that makes it so.
+fn find_header(text: &str, options: &MetadataOptions) -> Result<HeaderLine> {
     let mut best = None;
-    for (place, line) in text.lines().take(HEADER_SEARCH_LINES).enumerate() {
+    let mut best_score = (HeaderMatch::None, 0);
+    for (index, line) in text.lines().take(HEADER_SEARCH_LINES).enumerate() {
         for separator in SEPARATORS {
-            let names = split(line, separator);
+            let names = split_line(line, separator);
+            let found = header::best_match(names.iter(), options);
             // A title such as `File name: labels` has fewer parts than the real header.
-            let filled = names.iter().filter(|name| !name.trim().is_empty()).count();
-            let score = (likelihood(names.iter(), options), filled);
-            if score.0 > 0 && best.is_none_or(|(top, _, _)| score > top) {
-                best = Some((score, place, separator));
+            let score = (found, names.iter().filter(|name| !is_blank(name)).count());
+            if found != HeaderMatch::None && score > best_score {
+                best = Some(HeaderLine { index, separator });
+                best_score = score;
             }
         }
     }
-    if let Some((_, place, separator)) = best {
-        return Ok((place, separator));
-    }
-    let first = text.lines().find(|line| !line.trim().is_empty());
-    let first = first.ok_or_else(|| Error::invalid("the file is empty"))?;
-    let names = SEPARATORS.map(|separator| split(first, separator));
-    Err(no_file_column(names.iter().max_by_key(|names| names.len()).into_iter().flatten()))
+    best.ok_or_else(|| no_header(text))
 }
 
-/// Makes the quotes mean to the CSV reader what they meant to the writer, and gives the line on
-/// which each record starts.
-///
-/// Spaces before an opening quote go. A value that only starts with a quote, such as
-/// `"Hello" she said`, keeps it. A quote that is never closed would swallow rows, so it is refused.
-fn tidy_quotes(text: &str, separator: u8, first_line: u64) -> Result<(String, Vec<u64>)> {
-    let ends = [separator as char, '\n'];
-    let (mut tidy, mut starts) = (String::with_capacity(text.len()), Vec::new());
-    let (mut rest, mut line, mut starts_record) = (text, first_line, true);
+/// The error for a text with no header, which shows the names that its first line may hold.
+fn no_header(text: &str) -> Error {
+    let Some(first) = text.lines().find(|line| !is_blank(line)) else {
+        return Error::invalid("the file is empty");
+    };
+    let readings = SEPARATORS.map(|separator| split_line(first, separator));
+    let names = readings.into_iter().max_by_key(StringRecord::len).unwrap_or_default();
+    header::no_file_column(names.iter())
+}
+
+/// The values of a line that may be no record at all, and so is never an error.
+fn split_line(line: &str, separator: u8) -> StringRecord {
+    let line = match mend_quotes(line, separator, 0) {
+        Ok(mended) => mended.text,
+        Err(_) => line.to_owned(),
+    };
+    match reader(&line, separator).records().next() {
+        Some(Ok(values)) => values,
+        _ => StringRecord::new(),
+    }
+}
+
+/// Makes the quotes mean to the CSV reader what they meant to the writer.
+fn mend_quotes(text: &str, separator: u8, first_line: u64) -> Result<MendedText> {
+    let mut mended = String::with_capacity(text.len());
+    let mut record_lines = Vec::new();
+    let mut line = first_line;
+    let mut starts_record = true;
+    let mut rest = text;
     while !rest.is_empty() {
+        // The CSV reader gives no record for an empty line.
         if starts_record && !rest.starts_with('\n') {
-            starts.push(line);
+            record_lines.push(line);
         }
-        let mut length = rest.find(ends).unwrap_or(rest.len());
-        if let Some(inner) = rest.trim_start_matches(' ').strip_prefix('"') {
-            let unclosed = || Error::invalid(format!("the quote on line {line} is never closed"));
-            let close = closing_quote(inner).ok_or_else(unclosed)?;
-            let after = inner[close + 1..].trim_start_matches(' ');
-            if after.is_empty() || after.starts_with(ends) {
-                tidy.extend(["\"", &inner[..=close]]);
-                length = rest.len() - after.len();
-            } else if inner[..close].contains('\n') {
-                return Err(unclosed());
-            } else {
-                tidy.extend(["\"", &rest[..length].replace('"', "\"\""), "\""]);
-            }
-        } else {
-            tidy.push_str(&rest[..length]);
-        }
+        let Some(length) = mend_value(rest, separator, &mut mended) else {
+            return Err(Error::invalid(format!("the quote on line {line} is never closed")));
+        };
+        // The separator or the line end after the value is copied as it is.
         let (taken, after) = rest.split_at((length + 1).min(rest.len()));
-        tidy.push_str(&taken[length..]);
+        mended.push_str(&taken[length..]);
         line += taken.matches('\n').count() as u64;
-        (rest, starts_record) = (after, taken.ends_with('\n'));
+        starts_record = taken.ends_with('\n');
+        rest = after;
     }
-    Ok((tidy, starts))
+    Ok(MendedText { text: mended, record_lines })
 }
 
-/// Where the first quote that is not doubled stands.
+/// Appends the first value of `text` to `mended`, and gives the length that it has in `text`.
+///
+/// Spaces around a quoted value go. A value that only starts with a quote, such as
+/// `"Hello" she said`, keeps it. A quote that is never closed would swallow rows, and gives `None`.
+fn mend_value(text: &str, separator: u8, mended: &mut String) -> Option<usize> {
+    let ends = [separator as char, '\n'];
+    let unquoted = &text[..text.find(ends).unwrap_or(text.len())];
+    let Some(inner) = text.trim_start_matches(' ').strip_prefix('"') else {
+        mended.push_str(unquoted);
+        return Some(unquoted.len());
+    };
+    let close = closing_quote(inner)?;
+    let after = inner[close + 1..].trim_start_matches(' ');
+    if after.is_empty() || after.starts_with(ends) {
+        mended.extend(["\"", &inner[..=close]]);
+        return Some(text.len() - after.len());
+    }
+    // A quote on a later line that ends no value is another value's opening quote.
+    if inner[..close].contains('\n') {
+        return None;
+    }
+    mended.extend(["\"", &unquoted.replace('"', "\"\""), "\""]);
+    Some(unquoted.len())
+}
+
+/// The offset of the first quote that is not doubled.
 fn closing_quote(text: &str) -> Option<usize> {
     let mut from = 0;
     loop {

@@ -1,13 +1,18 @@
 //! What a table's column names mean, however they were typed.
+//!
+//! As in `datasets`, `file_name` and `X_file_name` name one file a row, and `file_names` and
+//! `X_file_names` a list. Two things are forgiven. A header such as `File Name,Start Time` was
+//! restyled by a spreadsheet, so all its names go back to snake case. And a table with no such
+//! column may have a usual alias of it, such as `path`.
 
 use std::collections::HashSet;
 
-use super::options::{ColumnType, MetadataOptions};
+use super::options::MetadataOptions;
 use super::text::composed;
 use crate::base::{Error, Result};
 
 /// Taken for `file_name` in a table that has no such column, in order of preference.
-const STAND_INS: [&str; 9] = [
+const ALIASES: [&str; 9] = [
     "filename",
     "video",
     "video_path",
@@ -20,19 +25,28 @@ const STAND_INS: [&str; 9] = [
 ];
 
 /// A column under the name that the dataset will give it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Heading {
+pub(crate) struct ColumnHeading {
     pub(crate) name: String,
-    pub(crate) role: Role,
+    pub(crate) role: ColumnRole,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ColumnRole {
     Values,
     /// Each row names a file.
     File,
     /// Each row names a list of files.
     Files,
+}
+
+/// How surely a row of names is a header, from least to most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum HeaderMatch {
+    None,
+    /// One name is among the [`ALIASES`].
+    Alias,
+    /// One name is that of a column of files, by its form or by the user's word.
+    FileColumn,
 }
 
 /// `File Name`, `FILE-NAME` and `fileName` are all `file_name`.
@@ -41,7 +55,8 @@ fn snake_case(name: &str) -> String {
     let mut after_lowercase = false;
     for c in name.trim().chars() {
         let is_gap = c.is_whitespace() || c == '-' || c == '_';
-        if (is_gap || after_lowercase && c.is_uppercase()) && !words.ends_with('_') {
+        let starts_word = after_lowercase && c.is_uppercase();
+        if (is_gap || starts_word) && !words.ends_with('_') {
             words.push('_');
         }
         if !is_gap {
@@ -52,36 +67,35 @@ fn snake_case(name: &str) -> String {
     words
 }
 
-/// The column that `X_file_name` and its kin stand for.
-fn file_heading(name: &str) -> Option<Heading> {
-    let endings = [("file_name", Role::File, "video"), ("file_names", Role::Files, "videos")];
-    endings.into_iter().find_map(|(ending, role, alone)| {
-        let name = match name.strip_suffix(ending)? {
-            "" => alone,
-            prefix => prefix.strip_suffix('_').filter(|prefix| !prefix.is_empty())?,
-        };
-        Some(Heading { name: name.to_owned(), role })
-    })
+/// The column that `file_name`, `X_file_name` or one of their plurals stands for.
+fn file_heading(name: &str) -> Option<ColumnHeading> {
+    let (name, role) = match name {
+        "file_name" => ("video", ColumnRole::File),
+        "file_names" => ("videos", ColumnRole::Files),
+        _ => match name.strip_suffix("_file_name") {
+            Some(prefix) => (prefix, ColumnRole::File),
+            None => (name.strip_suffix("_file_names")?, ColumnRole::Files),
+        },
+    };
+    if name.is_empty() { None } else { Some(ColumnHeading { name: name.to_owned(), role }) }
 }
 
-fn declared_files(name: &str, options: &MetadataOptions) -> bool {
-    options.columns.get(name).is_some_and(|kind: &ColumnType| kind.holds_files())
-}
-
-/// How surely a row of names is a header: 2 with a column of files, 1 with a stand-in, else 0.
-pub(super) fn likelihood<'a>(
+/// How surely these names are a header, by the one that looks most like a column of files.
+pub(super) fn best_match<'a>(
     names: impl Iterator<Item = &'a str>,
     options: &MetadataOptions,
-) -> u8 {
-    let rate = |name: &str| {
-        let plain = snake_case(name);
-        if file_heading(&plain).is_some() || declared_files(name.trim(), options) {
-            2
-        } else {
-            u8::from(STAND_INS.contains(&plain.as_str()))
+) -> HeaderMatch {
+    let mut best = HeaderMatch::None;
+    for name in names {
+        let snake = snake_case(name);
+        if file_heading(&snake).is_some() || options.file_type(name.trim()).is_some() {
+            return HeaderMatch::FileColumn;
         }
-    };
-    names.map(rate).max().unwrap_or(0)
+        if ALIASES.contains(&snake.as_str()) {
+            best = HeaderMatch::Alias;
+        }
+    }
+    best
 }
 
 pub(super) fn no_file_column<'a>(names: impl Iterator<Item = &'a str>) -> Error {
@@ -93,46 +107,66 @@ pub(super) fn no_file_column<'a>(names: impl Iterator<Item = &'a str>) -> Error 
     ))
 }
 
-/// Names stay as they are, unless the column of files shows that the whole header was restyled.
+/// The heading of each column. Names stay as they are, unless the column of files shows that the
+/// whole header was restyled.
 pub(super) fn interpret(
     names: &[&str],
     options: &MetadataOptions,
     note: &mut dyn FnMut(String),
-) -> Result<Vec<Heading>> {
+) -> Result<Vec<ColumnHeading>> {
     let written: Vec<String> = names.iter().map(|name| composed(name.trim()).into()).collect();
-    let plain: Vec<String> = written.iter().map(|name| snake_case(name)).collect();
-    let is_clean =
-        written.iter().any(|name| file_heading(name).is_some() || declared_files(name, options));
-    let stand_in = STAND_INS
-        .iter()
-        .find_map(|known| plain.iter().position(|name| name == known))
-        .filter(|_| !is_clean && plain.iter().all(|name| file_heading(name).is_none()));
-    let is_restyled = !is_clean && stand_in.is_none_or(|place| written[place] != plain[place]);
+    let snake: Vec<String> = written.iter().map(|name| snake_case(name)).collect();
+    let is_declared = |name: &str| options.file_type(name).is_some();
+    let has_exact_name =
+        written.iter().any(|name| file_heading(name).is_some() || is_declared(name));
+    let alias = if has_exact_name { None } else { find_alias(&snake) };
+    let is_restyled = match alias {
+        Some(index) => written[index] != snake[index],
+        None => !has_exact_name,
+    };
+    let chosen = if is_restyled { &snake } else { &written };
 
     let mut headings = Vec::new();
-    for (place, name) in if is_restyled { &plain } else { &written }.iter().enumerate() {
-        let known = file_heading(name).or_else(|| file_heading(&plain[place]));
-        headings.push(if stand_in == Some(place) {
-            note(format!("there is no file_name column, so {:?} names the files", written[place]));
-            Heading { name: "video".into(), role: Role::File }
-        } else if let Some(heading) = known {
+    for (index, name) in chosen.iter().enumerate() {
+        let heading = if alias == Some(index) {
+            note(format!("there is no file_name column, so {:?} names the files", written[index]));
+            ColumnHeading { name: "video".into(), role: ColumnRole::File }
+        } else if let Some(heading) = file_heading(name).or_else(|| file_heading(&snake[index])) {
             heading
         } else if name.is_empty() {
-            Heading { name: format!("column_{}", place + 1), role: Role::Values }
+            ColumnHeading { name: format!("column_{}", index + 1), role: ColumnRole::Values }
+        } else if is_declared(name) {
+            ColumnHeading { name: name.clone(), role: ColumnRole::File }
         } else {
-            let role = if declared_files(name, options) { Role::File } else { Role::Values };
-            Heading { name: name.clone(), role }
-        });
+            ColumnHeading { name: name.clone(), role: ColumnRole::Values }
+        };
+        headings.push(heading);
     }
-    if headings.iter().all(|heading| heading.role == Role::Values) {
+    if headings.iter().all(|heading| heading.role == ColumnRole::Values) {
         return Err(no_file_column(names.iter().copied()));
     }
+    check_names_differ(&headings, &written)?;
+    Ok(headings)
+}
+
+/// The index of the column that stands in for `file_name`, if no column of files makes it needless.
+fn find_alias(snake_names: &[String]) -> Option<usize> {
+    if snake_names.iter().any(|name| file_heading(name).is_some()) {
+        return None;
+    }
+    ALIASES.iter().find_map(|alias| snake_names.iter().position(|name| name == alias))
+}
+
+fn check_names_differ(headings: &[ColumnHeading], written: &[String]) -> Result<()> {
     let mut seen = HashSet::new();
-    if let Some(again) = headings.iter().find(|heading| !seen.insert(&heading.name)) {
-        let sources = headings.iter().zip(&written).filter(|(other, _)| other.name == again.name);
-        let sources: Vec<String> = sources.map(|(_, name)| format!("{name:?}")).collect();
-        let (sources, name) = (sources.join(" and "), &again.name);
+    for ColumnHeading { name, .. } in headings {
+        if seen.insert(name) {
+            continue;
+        }
+        let clashing = headings.iter().zip(written).filter(|(other, _)| other.name == *name);
+        let sources: Vec<String> = clashing.map(|(_, source)| format!("{source:?}")).collect();
+        let sources = sources.join(" and ");
         return Err(Error::invalid(format!("{sources} would both be column {name:?}; rename one")));
     }
-    Ok(headings)
+    Ok(())
 }

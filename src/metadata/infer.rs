@@ -1,103 +1,135 @@
 //! The type of a column of text. A column becomes numbers only if nothing is lost by it.
 //!
-//! Arrow's CSV inference would make 7 of `007`, and knows no decimal comma.
+//! Booleans are tried first, then integers and floats, under each decimal mark. A column that holds
+//! an id such as `007` stays text. Every choice that the author might not have meant gets a note
+//! that names a line. Arrow's CSV inference would make 7 of `007`, and knows no decimal comma.
 
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray};
 use regex::Regex;
 
-use super::numbers::{self, Decimal, Marks, Number};
+use super::numbers::{self, DecimalHint, DecimalMark, Number};
 use super::options::ColumnType;
+use super::table::MetadataTable;
 use crate::base::{Error, Result};
 
 /// What stands for a missing value among numbers. Among words, `NA` is a word.
 const MISSING: [&str; 6] = ["na", "n/a", "#n/a", "null", "none", "-"];
 
+/// The index of the first row that does not fit a type.
+struct BadRow(usize);
+
 pub(super) struct TextColumn<'a> {
     pub(super) name: &'a str,
     pub(super) values: &'a LargeStringArray,
-    pub(super) marks: Marks,
-    /// Says where a row was read, such as `line 4`.
-    pub(super) place: &'a dyn Fn(usize) -> String,
+    pub(super) hint: DecimalHint,
+    /// The tables whose rows, one after another, are those of `values`.
+    pub(super) tables: &'a [MetadataTable],
 }
 
 impl TextColumn<'_> {
     /// The values as the type that the user named, or an error at the first that does not fit.
     pub(super) fn convert(&self, wanted: ColumnType) -> Result<ArrayRef> {
-        let marks = if matches!(self.marks, Marks::Commas | Marks::Semicolons) {
-            [Decimal::Comma, Decimal::Point]
-        } else {
-            [Decimal::Point, Decimal::Comma]
-        };
-        let numbers = || self.numbers(marks[0]).or_else(|row| self.numbers(marks[1]).or(Err(row)));
-        let converted = match wanted {
-            ColumnType::Bool => self.booleans(),
-            ColumnType::Int => numbers().and_then(|numbers| wholes(&numbers)),
-            ColumnType::Float => numbers().and_then(|numbers| reals(&numbers)),
-            _ => Ok(Arc::new(self.values.clone()) as _),
-        };
-        converted.map_err(|row| {
-            Error::invalid(format!("{}, which is not {wanted}", self.show(row)))
-                .in_column(self.name)
+        self.try_convert(wanted).map_err(|BadRow(row)| {
+            let why = format!("{}, which is not {wanted}", self.show(row));
+            Error::invalid(why).in_column(self.name)
         })
+    }
+
+    fn try_convert(&self, wanted: ColumnType) -> Result<ArrayRef, BadRow> {
+        match wanted {
+            ColumnType::Bool => self.booleans(),
+            ColumnType::Int => integers(&self.numbers_under_either_mark()?),
+            ColumnType::Float => floats(&self.numbers_under_either_mark()?),
+            _ => Ok(Arc::new(self.values.clone())),
+        }
+    }
+
+    /// The file's likelier mark is tried first, and is the one under which a bad row is reported.
+    fn numbers_under_either_mark(&self) -> Result<Vec<Option<Number>>, BadRow> {
+        let (likely, other) = match self.hint {
+            DecimalHint::Commas | DecimalHint::Semicolons => {
+                (DecimalMark::Comma, DecimalMark::Point)
+            }
+            DecimalHint::Points | DecimalHint::Unknown => (DecimalMark::Point, DecimalMark::Comma),
+        };
+        match self.numbers(likely) {
+            Ok(numbers) => Ok(numbers),
+            Err(row) => self.numbers(other).map_err(|_| row),
+        }
     }
 
     /// The narrowest type that keeps every value. `note` hears of each doubtful case.
     pub(super) fn infer(&self, note: &mut dyn FnMut(String)) -> ArrayRef {
         let text = Arc::new(self.values.clone());
-        let mut note = |doubt: String| note(format!("column {:?}: {doubt}", self.name));
         if self.filled().all(|(_, value)| is_missing(value))
             || self.filled().any(|(_, value)| numbers::is_id(value))
         {
             return text;
         }
-        let typed = self.booleans().ok().or_else(|| self.infer_numbers(&mut note));
-        match (&typed, self.filled().find(|(_, value)| is_missing(value))) {
-            (Some(_), Some((row, _))) => note(format!("{}, read as null", self.show(row))),
-            (None, _) => self.text_doubt().into_iter().for_each(note),
-            _ => {}
+        let mut note = |doubt: String| note(format!("column {:?}: {doubt}", self.name));
+        let typed = match self.booleans() {
+            Ok(booleans) => Some(booleans),
+            Err(_) => self.infer_numbers(&mut note),
+        };
+        let Some(typed) = typed else {
+            if let Some(doubt) = self.text_doubt() {
+                note(doubt);
+            }
+            return text;
+        };
+        if let Some(row) = self.first_row(is_missing) {
+            note(format!("{}, read as null", self.show(row)));
         }
-        typed.unwrap_or(text)
+        typed
     }
 
     fn infer_numbers(&self, note: &mut dyn FnMut(String)) -> Option<ArrayRef> {
-        let name = self.name;
         // Words such as `nan`, and hashes such as `12e45`, do not make a column numeric.
         let is_plain =
             |value: &str| !value.contains(char::is_alphabetic) || value.contains(['.', '-', '+']);
-        self.filled().find(|(_, value)| is_plain(value) && !is_missing(value))?;
-        let numbers = self.settle_marks(note)?;
-        let mut filled = numbers.iter().flatten();
-        if filled.clone().all(|number| matches!(number, Number::Whole(_))) {
-            return wholes(&numbers).ok();
+        if !self.filled().any(|(_, value)| is_plain(value) && !is_missing(value)) {
+            return None;
         }
-        if filled.all(|number| number.whole().is_some()) {
-            note(whole_floats(name));
+        let numbers = self.numbers_under_inferred_mark(note)?;
+        if numbers.iter().flatten().all(|number| matches!(number, Number::Integer(_))) {
+            return integers(&numbers).ok();
         }
-        reals(&numbers).ok()
+        if numbers.iter().flatten().all(|number| number.as_integer().is_some()) {
+            note(whole_floats_note(self.name));
+        }
+        floats(&numbers).ok()
     }
 
     /// The numbers, if their points and commas can be told apart.
-    fn settle_marks(&self, note: &mut dyn FnMut(String)) -> Option<Vec<Option<Number>>> {
-        let point = self.numbers(Decimal::Point).ok();
-        let marked = |mark| self.filled().find(|(_, value)| value.contains(mark));
-        let Some((row, value)) = marked(',').or_else(|| marked('.')) else { return point };
-        let (has_comma, shown) = (value.contains(','), self.show(row));
-        match (point, self.numbers(Decimal::Comma).ok(), self.marks) {
-            (point, None, _) => point,
-            (point, _, Marks::Unknown | Marks::Points) if !has_comma => point,
-            (_, comma, Marks::Commas) => {
+    fn numbers_under_inferred_mark(
+        &self,
+        note: &mut dyn FnMut(String),
+    ) -> Option<Vec<Option<Number>>> {
+        let with_point = self.numbers(DecimalMark::Point).ok();
+        let comma_row = self.first_row(|value| value.contains(','));
+        let Some(row) = comma_row.or_else(|| self.first_row(|value| value.contains('.'))) else {
+            return with_point;
+        };
+        let Ok(with_comma) = self.numbers(DecimalMark::Comma) else { return with_point };
+
+        // The comma fits, but may not be what was meant, so the rest of the file decides.
+        let has_comma = comma_row.is_some();
+        let shown = self.show(row);
+        match self.hint {
+            DecimalHint::Unknown | DecimalHint::Points if !has_comma => with_point,
+            DecimalHint::Commas => {
                 note(format!("{shown}; the file is read with the comma as its decimal mark"));
-                comma
+                Some(with_comma)
             }
-            (_, comma, Marks::Semicolons) if has_comma => {
+            DecimalHint::Semicolons if has_comma => {
                 note(format!("{shown}; its comma is read as the decimal mark"));
-                comma
+                Some(with_comma)
             }
-            (Some(point), _, Marks::Points | Marks::Semicolons) => {
+            DecimalHint::Points | DecimalHint::Semicolons if with_point.is_some() => {
                 note(format!("{shown}; the file is read with the point as its decimal mark"));
-                Some(point)
+                with_point
             }
             _ => {
                 note(format!(
@@ -112,56 +144,62 @@ impl TextColumn<'_> {
 
     /// Why a column that stays text may not be what its author meant.
     fn text_doubt(&self) -> Option<String> {
-        static DATE: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern =
-                r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2} \d{4})\b";
-            Regex::new(pattern).expect("the pattern is valid")
-        });
-        if self.filled().all(|(_, value)| DATE.is_match(value)) {
+        if self.filled().all(|(_, value)| is_date(value)) {
             let first = self.show(self.filled().next()?.0);
             return Some(format!(
                 "{first}; dates stay text as written, and sort only as YYYY-MM-DD"
             ));
         }
-        let is_number = |value: &str| {
-            [Decimal::Point, Decimal::Comma]
-                .iter()
-                .any(|mark| numbers::parse(value, *mark).is_some())
-        };
-        let count = self.filled().filter(|(_, value)| is_number(value)).count();
-        let odd = self.filled().find(|(_, value)| !is_number(value) && !is_missing(value));
-        if let Some((row, _)) = odd.filter(|_| 2 * count >= self.filled().count()) {
+        let numbers = self.filled().filter(|(_, value)| is_number(value)).count();
+        if 2 * numbers >= self.filled().count()
+            && let Some(row) = self.first_row(|value| !is_number(value) && !is_missing(value))
+        {
             return Some(format!("{} among numbers, so the column stays text", self.show(row)));
         }
-        let (row, _) = self.filled().find(|(_, value)| value.contains('\u{a0}'))?;
-        Some(format!("{} has a no-break space, which is kept", (self.place)(row)))
+        let row = self.first_row(|value| value.contains('\u{a0}'))?;
+        Some(format!("{} has a no-break space, which is kept", self.row_location(row)))
     }
 
+    /// Each row that is not null, with its value.
     fn filled(&self) -> impl Iterator<Item = (usize, &str)> {
         self.values.iter().enumerate().filter_map(|(row, value)| Some((row, value?)))
     }
 
+    fn first_row(&self, is_wanted: impl Fn(&str) -> bool) -> Option<usize> {
+        self.filled().find(|(_, value)| is_wanted(value)).map(|(row, _)| row)
+    }
+
+    /// Where a row was read, such as `line 4 of metadata.csv`.
+    fn row_location(&self, mut row: usize) -> String {
+        for table in self.tables {
+            if row < table.len() {
+                return table.row_location(row);
+            }
+            row -= table.len();
+        }
+        String::new()
+    }
+
     fn show(&self, row: usize) -> String {
-        format!("{} has {:.60?}", (self.place)(row), self.values.value(row))
+        format!("{} has {:.60?}", self.row_location(row), self.values.value(row))
     }
 
-    /// Each value as `parse` reads it, or the first row that it cannot.
-    fn each<T>(&self, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<Option<T>>, usize> {
-        let values = self.values.iter().map(|value| value.filter(|value| !is_missing(value)));
-        each(values, parse)
+    /// The values, in which a word for a missing value is null too.
+    fn present(&self) -> impl Iterator<Item = Option<&str>> {
+        self.values.iter().map(|value| value.filter(|value| !is_missing(value)))
     }
 
-    fn numbers(&self, decimal: Decimal) -> Result<Vec<Option<Number>>, usize> {
-        self.each(|value| numbers::parse(value, decimal))
+    fn numbers(&self, mark: DecimalMark) -> Result<Vec<Option<Number>>, BadRow> {
+        convert_each(self.present(), |value| numbers::parse(value, mark))
     }
 
-    fn booleans(&self) -> Result<ArrayRef, usize> {
-        let values = self.each(|value| value.to_ascii_lowercase().parse::<bool>().ok())?;
-        Ok(Arc::new(BooleanArray::from(values)))
+    fn booleans(&self) -> Result<ArrayRef, BadRow> {
+        let parse = |value: &str| value.to_ascii_lowercase().parse::<bool>().ok();
+        Ok(Arc::new(BooleanArray::from(convert_each(self.present(), parse)?)))
     }
 }
 
-pub(super) fn whole_floats(name: &str) -> String {
+pub(super) fn whole_floats_note(name: &str) -> String {
     format!(
         "whole numbers written like 12.0 are stored as floats; --column {name}=int changes that"
     )
@@ -171,18 +209,39 @@ fn is_missing(value: &str) -> bool {
     MISSING.iter().any(|word| word.eq_ignore_ascii_case(value))
 }
 
-fn each<T, U>(
+fn is_number(value: &str) -> bool {
+    numbers::parse(value, DecimalMark::Point).is_some()
+        || numbers::parse(value, DecimalMark::Comma).is_some()
+}
+
+/// Whether a value starts with a date in another form than `YYYY-MM-DD`.
+fn is_date(value: &str) -> bool {
+    static DATE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d{4}/\d\d?/\d\d?|\d\d? [A-Z][a-z]{2} \d{4})\b";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    DATE.is_match(value)
+}
+
+/// Converts each value that is not null, and stops at the first for which `convert` gives `None`.
+fn convert_each<T, U>(
     values: impl Iterator<Item = Option<T>>,
     convert: impl Fn(T) -> Option<U>,
-) -> Result<Vec<Option<U>>, usize> {
-    let convert = |(row, value): (_, Option<T>)| value.map(|v| convert(v).ok_or(row)).transpose();
-    values.enumerate().map(convert).collect()
+) -> Result<Vec<Option<U>>, BadRow> {
+    let mut converted = Vec::new();
+    for (row, value) in values.enumerate() {
+        converted.push(match value {
+            Some(value) => Some(convert(value).ok_or(BadRow(row))?),
+            None => None,
+        });
+    }
+    Ok(converted)
 }
 
-fn wholes(numbers: &[Option<Number>]) -> Result<ArrayRef, usize> {
-    Ok(Arc::new(Int64Array::from(each(numbers.iter().copied(), Number::whole)?)))
+fn integers(numbers: &[Option<Number>]) -> Result<ArrayRef, BadRow> {
+    Ok(Arc::new(Int64Array::from(convert_each(numbers.iter().copied(), Number::as_integer)?)))
 }
 
-fn reals(numbers: &[Option<Number>]) -> Result<ArrayRef, usize> {
-    Ok(Arc::new(Float64Array::from(each(numbers.iter().copied(), Number::real)?)))
+fn floats(numbers: &[Option<Number>]) -> Result<ArrayRef, BadRow> {
+    Ok(Arc::new(Float64Array::from(convert_each(numbers.iter().copied(), Number::as_float)?)))
 }

@@ -1,49 +1,61 @@
 //! Numbers as people and spreadsheets write them.
+//!
+//! A value is parsed under one decimal mark at a time, and fails if its marks do not fit that
+//! convention: `1,234.5` is a number only with the point, and `12,5` only with the comma. A value
+//! such as `1,200` fits both, and then a [`DecimalHint`] from the rest of its file decides.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Floats hold every whole number up to this one.
-pub(super) const EXACT_IN_FLOAT: i64 = 1 << 53;
+/// Floats hold every integer up to this one.
+const MAX_EXACT_IN_FLOAT: u64 = 1 << 53;
+/// A file's hint comes from at most this many of its values.
+const MAX_HINT_VALUES: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Number {
-    Whole(i64),
-    Real(f64),
+    Integer(i64),
+    Float(f64),
 }
 
 impl Number {
-    pub(super) fn whole(self) -> Option<i64> {
+    /// `None` for a fraction, and for a float so large that it may have lost digits.
+    pub(super) fn as_integer(self) -> Option<i64> {
         match self {
-            Self::Whole(value) => Some(value),
-            Self::Real(value) => (value.fract() == 0.0 && value.abs() < EXACT_IN_FLOAT as f64)
-                .then_some(value as i64),
+            Self::Integer(value) => Some(value),
+            Self::Float(value)
+                if value.fract() == 0.0 && value.abs() < MAX_EXACT_IN_FLOAT as f64 =>
+            {
+                Some(value as i64)
+            }
+            Self::Float(_) => None,
         }
     }
 
     /// `None` if a float would lose digits.
-    pub(super) fn real(self) -> Option<f64> {
+    pub(super) fn as_float(self) -> Option<f64> {
         match self {
-            Self::Whole(value) => {
-                (value.unsigned_abs() <= EXACT_IN_FLOAT as u64).then_some(value as f64)
+            Self::Integer(value) if value.unsigned_abs() <= MAX_EXACT_IN_FLOAT => {
+                Some(value as f64)
             }
-            Self::Real(value) => Some(value),
+            Self::Integer(_) => None,
+            Self::Float(value) => Some(value),
         }
     }
 }
 
 /// Which mark stands before the fraction. The other one, or a space, may group thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Decimal {
+#[derive(Clone, Copy, Debug)]
+pub(super) enum DecimalMark {
     Point,
     Comma,
 }
 
 /// What a whole file tells of its decimal mark, for the values that read both ways, such as `1,200`.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Marks {
+pub(super) enum DecimalHint {
     Unknown,
     /// Its numbers that read one way only have decimal points.
     Points,
@@ -53,26 +65,33 @@ pub(super) enum Marks {
     Commas,
 }
 
-impl Marks {
-    pub(super) fn of<'a>(values: impl Iterator<Item = &'a str>, has_semicolons: bool) -> Self {
-        let (mut points, mut commas) = (false, false);
+impl DecimalHint {
+    /// The hint of a CSV file with these values and this separator.
+    pub(super) fn of<'a>(values: impl Iterator<Item = &'a str>, separator: u8) -> Self {
+        let mut has_points = false;
+        let mut has_commas = false;
         let is_candidate =
             |value: &&str| value.ends_with(char::is_numeric) && value.contains(['.', ',']);
-        for value in values.filter(is_candidate).take(10_000) {
-            let [point, comma] = [Decimal::Point, Decimal::Comma].map(|mark| parse(value, mark));
-            points |= point.is_some() && comma.is_none();
-            commas |= comma.is_some() && point.is_none();
+        for value in values.filter(is_candidate).take(MAX_HINT_VALUES) {
+            match (parse(value, DecimalMark::Point), parse(value, DecimalMark::Comma)) {
+                (Some(_), None) => has_points = true,
+                (None, Some(_)) => has_commas = true,
+                _ => {}
+            }
         }
-        match (points, commas, has_semicolons) {
-            (true, false, _) => Self::Points,
-            (false, true, true) => Self::Commas,
-            (_, _, true) => Self::Semicolons,
-            _ => Self::Unknown,
+        if has_points && !has_commas {
+            Self::Points
+        } else if separator != b';' {
+            Self::Unknown
+        } else if has_commas && !has_points {
+            Self::Commas
+        } else {
+            Self::Semicolons
         }
     }
 }
 
-/// Digits with a zero in front are an id, and so is a run of them too long for an integer.
+/// Digits with a zero in front are an id, and so are more of them than an integer holds.
 pub(super) fn is_id(text: &str) -> bool {
     let digits = text.strip_prefix('+').unwrap_or(text);
     digits.len() > 1
@@ -80,22 +99,35 @@ pub(super) fn is_id(text: &str) -> bool {
         && (digits.starts_with('0') || digits.parse::<i64>().is_err())
 }
 
-pub(super) fn parse(text: &str, decimal: Decimal) -> Option<Number> {
-    if let Ok(whole) = text.parse() {
-        return Some(Number::Whole(whole));
+pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
+    if let Ok(integer) = text.parse() {
+        return Some(Number::Integer(integer));
     }
-    let text = ascii(text);
-    let text = plain(&text, decimal)?;
-    let named = text.trim_start_matches(['-', '+']).starts_with(char::is_alphabetic);
-    let real = text.parse::<f64>().ok().filter(|real| real.is_finite() || named)?;
+    let text = to_ascii(text);
+    let text = normalized(&text, mark)?;
+    if let Ok(integer) = text.parse() {
+        return Some(Number::Integer(integer));
+    }
+    let float: f64 = text.parse().ok()?;
+    // `inf` and `nan` are meant to be what they are, but `12e3456` is not meant to be infinite.
+    if text.trim_start_matches(['-', '+']).starts_with(char::is_alphabetic) {
+        return Some(Number::Float(float));
+    }
+    if !float.is_finite() {
+        return None;
+    }
     // A spreadsheet writes 1200 as 1.2E+03.
-    let is_scientific = !named && text.contains(['e', 'E']);
-    let whole = text.parse().ok().or(Number::Real(real).whole().filter(|_| is_scientific));
-    Some(whole.map_or(Number::Real(real), Number::Whole))
+    if text.contains(['e', 'E'])
+        && let Some(integer) = Number::Float(float).as_integer()
+    {
+        return Some(Number::Integer(integer));
+    }
+    Some(Number::Float(float))
 }
 
-/// Typographic minus signs, no-break spaces and full-width digits as their plain forms.
-fn ascii(text: &str) -> Cow<'_, str> {
+/// Typographic minus signs and full-width digits become their plain forms. The spaces that group
+/// thousands become `'`, which does the same in Switzerland.
+fn to_ascii(text: &str) -> Cow<'_, str> {
     let plain = |c| match c {
         '\u{2212}' => '-',
         '\u{a0}' | '\u{202f}' | '\u{2009}' => '\'',
@@ -105,42 +137,53 @@ fn ascii(text: &str) -> Cow<'_, str> {
     if text.is_ascii() { text.into() } else { text.chars().map(plain).collect::<String>().into() }
 }
 
-/// The number with a decimal point and no groups, or `None` if its marks do not fit `decimal`.
-fn plain(text: &str, decimal: Decimal) -> Option<Cow<'_, str>> {
-    static GROUPED: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [(",", r"\."), (r"\.", ",")].map(|(group, mark)| {
-            let pattern =
-                format!(r"^[-+]?[1-9][0-9]{{0,2}}(['{group}][0-9]{{3}})+({mark}[0-9]+)?$");
-            Regex::new(&pattern).expect("the pattern is valid")
-        })
-    });
-    let (group, mark) = if decimal == Decimal::Point { (',', '.') } else { ('.', ',') };
-    if text.contains([group, '\'']) {
-        let fits = GROUPED[decimal as usize].is_match(text);
-        return fits.then(|| text.replace([group, '\''], "").replace(mark, ".").into());
+/// The number with a decimal point and no groups, or `None` if its marks do not fit `mark`.
+fn normalized(text: &str, mark: DecimalMark) -> Option<Cow<'_, str>> {
+    static WITH_POINT: LazyLock<Regex> = LazyLock::new(|| grouped_number(",", r"\."));
+    static WITH_COMMA: LazyLock<Regex> = LazyLock::new(|| grouped_number(r"\.", ","));
+    let (group_marks, grouped) = match mark {
+        DecimalMark::Point => ([',', '\''], &WITH_POINT),
+        DecimalMark::Comma => (['.', '\''], &WITH_COMMA),
+    };
+    let mut text = Cow::from(text);
+    if text.contains(group_marks) {
+        if !grouped.is_match(&text) {
+            return None;
+        }
+        text = text.replace(group_marks, "").into();
     }
-    Some(if decimal == Decimal::Point { text.into() } else { text.replace(mark, ".").into() })
+    match mark {
+        DecimalMark::Point => Some(text),
+        DecimalMark::Comma => Some(text.replace(',', ".").into()),
+    }
+}
+
+/// Matches a number whose digits stand in groups of three.
+fn grouped_number(group_mark: &str, decimal_mark: &str) -> Regex {
+    let pattern =
+        format!(r"^[-+]?[1-9][0-9]{{0,2}}(['{group_mark}][0-9]{{3}})+({decimal_mark}[0-9]+)?$");
+    Regex::new(&pattern).expect("the pattern is valid")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Decimal::{Comma, Point};
-    use super::Number::{Real, Whole};
+    use super::DecimalMark::{Comma, Point};
+    use super::Number::{Float, Integer};
     use super::*;
 
     #[test]
     fn each_spelling_is_read_under_its_own_convention_only() {
         let cases = [
-            ("12", Some(Whole(12)), Some(Whole(12))),
-            ("\u{2212}2.75", Some(Real(-2.75)), None),
-            ("12,5", None, Some(Real(12.5))),
-            ("1,234.5", Some(Real(1234.5)), None),
-            ("1.234,5", None, Some(Real(1234.5))),
-            ("1\u{a0}234,5", None, Some(Real(1234.5))),
-            ("1,200", Some(Whole(1200)), Some(Real(1.2))),
-            ("1.2E+03", Some(Whole(1200)), None),
-            ("０.５", Some(Real(0.5)), None),
-            ("-inf", Some(Real(f64::NEG_INFINITY)), Some(Real(f64::NEG_INFINITY))),
+            ("12", Some(Integer(12)), Some(Integer(12))),
+            ("\u{2212}2.75", Some(Float(-2.75)), None),
+            ("12,5", None, Some(Float(12.5))),
+            ("1,234.5", Some(Float(1234.5)), None),
+            ("1.234,5", None, Some(Float(1234.5))),
+            ("1\u{a0}234,5", None, Some(Float(1234.5))),
+            ("1,200", Some(Integer(1200)), Some(Float(1.2))),
+            ("1.2E+03", Some(Integer(1200)), None),
+            ("０.５", Some(Float(0.5)), None),
+            ("-inf", Some(Float(f64::NEG_INFINITY)), Some(Float(f64::NEG_INFINITY))),
             ("12e3456", None, None),
             ("1,2,3", None, None),
         ];

@@ -34,6 +34,7 @@ pub enum ColumnType {
 }
 
 impl ColumnType {
+    /// In the order of the variants, which index it.
     const NAMES: [(Self, &str); 9] = [
         (Self::Text, "text"),
         (Self::Int, "int"),
@@ -51,10 +52,6 @@ impl ColumnType {
         let name = Self::NAMES[self as usize].1;
         BUILTINS.into_iter().find(|builtin| builtin.name.eq_ignore_ascii_case(name))
     }
-
-    pub(crate) fn holds_files(self) -> bool {
-        self.builtin().is_some()
-    }
 }
 
 impl fmt::Display for ColumnType {
@@ -67,17 +64,27 @@ impl FromStr for ColumnType {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let known = Self::NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(text));
-        known.map(|(kind, _)| *kind).ok_or_else(|| {
-            let names = Self::NAMES.map(|(_, name)| name).join(", ");
-            Error::invalid(format!("{text:?} is not a column type; choose from {names}"))
-        })
+        for (kind, name) in Self::NAMES {
+            if name.eq_ignore_ascii_case(text) {
+                return Ok(kind);
+            }
+        }
+        let names = Self::NAMES.map(|(_, name)| name).join(", ");
+        Err(Error::invalid(format!("{text:?} is not a column type; choose from {names}")))
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct MetadataOptions {
+    /// The types that the user gave, by column.
     pub(crate) columns: BTreeMap<String, ColumnType>,
     /// The encoding of text files that have no byte order mark.
     pub(crate) encoding: Option<String>,
+}
+
+impl MetadataOptions {
+    /// The type that the user gave to a column, if it says that the column names files.
+    pub(crate) fn file_type(&self, column: &str) -> Option<ColumnType> {
+        self.columns.get(column).copied().filter(|kind| kind.builtin().is_some())
+    }
 }

@@ -1,143 +1,158 @@
-//! What a source holds: its rows, and the size and version of each file that they name.
+//! What a build reads: its rows, and the size and version of each file that they name.
+//!
+//! `layout` says whether the source is plain files or a dataset. Plain files come as a `FileTable`
+//! of whole rows. For a dataset, `stored` makes such a table of its links alone, and the other values
+//! stay in its shards until a task reads them. Either way `links` then looks up each file that no
+//! listing has given, and a row whose file cannot be opened is left out as a fault.
 
-mod address;
-mod discover;
-mod patterns;
-mod samples;
+mod links;
 mod stored;
-mod tree;
 
-use std::os::unix::fs::MetadataExt;
-
-pub(super) use self::address::{Address, Opener};
-pub(super) use self::discover::Discovery;
-pub(super) use self::stored::Origin;
-use self::stored::Stored;
-use self::tree::Tree;
+use self::links::{FileLookup, FileState};
+pub(super) use self::stored::{Origin, StoredRows};
+use super::options::BuildOptions;
 use super::report::SkippedFile;
-use crate::base::{Error, Result, try_map};
-use crate::blob::{Blob, Entry, redacted};
+use crate::base::{Error, Result};
+use crate::blob::{Entry, is_url};
 use crate::feature::storage;
-use crate::layout::tables::{FileRefs, FileTable, Findings, is_outside};
+use crate::layout::detect::{self, BuildLayout, BuildRequest, SourceFiles};
+use crate::layout::{Address, FileTable, FileTree, Findings, is_outside, log_table_splits};
 use crate::metadata::composed;
-use crate::storage::Context;
 
-pub(super) struct Source {
-    pub(super) sheet: FileTable,
-    /// One for each of `sheet.files`.
-    files: Vec<File>,
-    tree: Option<Tree>,
-    /// Set if the source is a dataset, whose plain values and embedded cells `sheet` does not hold.
-    pub(super) stored: Option<Stored>,
+/// A `file` argument is an index into `table.files`.
+pub(super) struct BuildSource {
+    pub(super) table: FileTable,
+    /// One for each of `table.files`.
+    files: Vec<FileState>,
+    tree: Option<FileTree>,
+    /// Set if the source is a dataset, whose plain values and embedded cells `table` does not hold.
+    pub(super) stored: Option<StoredRows>,
     pub(super) findings: Findings,
     /// Media files that no row names.
     pub(super) strays: Vec<SkippedFile>,
+    /// Whether reading any of the files may cost a round trip.
     pub(super) is_remote: bool,
 }
 
-enum File {
-    /// A place in the tree.
-    Listed(usize),
-    /// The entry's name is an absolute location.
-    Linked(Box<Entry>),
-    /// It cannot be opened, and its rows are gone.
-    Bad(Error),
-}
+impl BuildSource {
+    pub(super) fn read(request: &BuildRequest, options: &BuildOptions) -> Result<Self> {
+        let source = match detect::for_build(request)? {
+            BuildLayout::Files(files) => Self::of_files(*files, options)?,
+            BuildLayout::Dataset { location, loose_videos } => {
+                Self::of_dataset(&location, loose_videos, options)?
+            }
+        };
+        source.check_options(options)?;
+        Ok(source)
+    }
 
-impl Source {
-    /// Looks up every file that the tree does not list with `open`, and drops the rows of those that fail.
-    fn new(
-        mut sheet: FileTable,
-        tree: Option<Tree>,
-        open: impl Fn(&str) -> Result<(String, Blob)> + Sync,
-        mut findings: Findings,
-        context: &Context,
-    ) -> Result<Self> {
-        let listed = |link: &str| tree.as_ref()?.find(link);
-        let has_links = sheet.files.iter().any(|link| listed(link).is_none());
-        let files = try_map(&sheet.files, if has_links { LOOKUPS } else { 1 }, |link| {
-            if let Some(place) = listed(link) {
-                return Ok((File::Listed(place), false));
-            }
-            context.cancel().check()?;
-            match open(link) {
-                Ok((name, blob)) => {
-                    let identity = || blob.identity().map(|identity| format!("{identity:x}"));
-                    let version = modified(&name).or_else(identity).unwrap_or_default();
-                    Ok((
-                        File::Linked(Entry { name, size: blob.len(), version }.into()),
-                        blob.is_remote(),
-                    ))
-                }
-                Err(error) if error.is_about_the_data() => {
-                    Ok((File::Bad(error.only_in_file(redacted(link))), false))
-                }
-                Err(error) => Err(error),
-            }
-        })?;
-        let is_remote = files.iter().any(|(_, is_remote)| *is_remote)
-            || tree.as_ref().is_some_and(Tree::is_remote);
-        let files: Vec<File> = files.into_iter().map(|(file, _)| file).collect();
-        let mut splits = std::mem::take(&mut sheet.splits);
-        for rows in splits.values_mut() {
-            rows.retain(|row| {
-                let fault =
-                    sheet.slots(*row).flat_map(FileRefs::files).find_map(|file| {
-                        match &files[*file] {
-                            File::Bad(fault) => Some(fault.clone()),
-                            _ => None,
-                        }
-                    });
-                fault.map(|fault| findings.faults.push(fault)).is_none()
-            });
+    fn of_files(found: SourceFiles, options: &BuildOptions) -> Result<Self> {
+        let SourceFiles { mut table, tree, mut findings, strays, is_trusted } = found;
+        let context = &options.context.rooted(tree.root.clone());
+        let is_restricted = !is_trusted && options.copies_files();
+        let files = FileLookup { tree: Some(&tree), context, is_restricted }.states(&table)?;
+        links::drop_bad_rows(&mut table, &files, &mut findings);
+        if let Some(split) = &options.split {
+            table.merge_splits(split);
         }
-        sheet.splits = splits;
-        Ok(Self { sheet, files, tree, stored: None, findings, strays: Vec::new(), is_remote })
+        log_table_splits(&table);
+        let stray = |name: &String| SkippedFile::new(name, "no row names this file");
+        Ok(Self {
+            is_remote: tree.is_remote() || files.iter().any(FileState::is_remote),
+            strays: strays.iter().map(stray).collect(),
+            table,
+            files,
+            tree: Some(tree),
+            stored: None,
+            findings,
+        })
     }
 
-    fn listed(&self, file: usize) -> Option<(&Tree, usize)> {
-        let File::Listed(place) = self.files[file] else { return None };
-        Some((self.tree.as_ref()?, place))
+    fn of_dataset(
+        location: &str,
+        mut loose_videos: Vec<String>,
+        options: &BuildOptions,
+    ) -> Result<Self> {
+        let stored::ScannedDataset { mut table, stored, context } =
+            stored::scan(location, options)?;
+        let is_restricted = options.copies_files();
+        let files = FileLookup { tree: None, context: &context, is_restricted }.states(&table)?;
+        let mut findings = Findings::default();
+        links::drop_bad_rows(&mut table, &files, &mut findings);
+        loose_videos.retain(|name| !table.files.contains(name));
+        findings.note_files(
+            "the folder holds a dataset, so its rows are read, and not the loose videos",
+            &loose_videos,
+        );
+        Ok(Self {
+            is_remote: is_url(location) || files.iter().any(FileState::is_remote),
+            strays: Vec::new(),
+            table,
+            files,
+            tree: None,
+            stored: Some(stored),
+            findings,
+        })
     }
 
-    fn entry(&self, file: usize) -> Option<&Entry> {
+    /// Refuses the options that could have had no effect on this source.
+    fn check_options(&self, options: &BuildOptions) -> Result<()> {
+        let is_dataset = self.stored.is_some();
+        if !is_dataset && options.name.is_some() {
+            return Err(Error::invalid("only a source that is a dataset has configs to name"));
+        }
+        for name in options.metadata.columns.keys() {
+            if is_dataset || self.table.features.get(name).is_none() {
+                return Err(Error::not_found(format!(
+                    "the source's metadata has no column {name:?} to give a type"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The tree that lists a file, and the file's index there.
+    fn listed(&self, file: usize) -> Option<(&FileTree, usize)> {
+        let FileState::Listed(index) = self.files[file] else { return None };
+        Some((self.tree.as_ref()?, index))
+    }
+
+    /// A file that cannot be opened has an empty entry. No row that is left names it.
+    fn entry(&self, file: usize) -> &Entry {
+        static EMPTY: Entry = Entry { name: String::new(), size: 0, version: String::new() };
+        if let Some((tree, index)) = self.listed(file) {
+            return &tree.entries[index];
+        }
         match &self.files[file] {
-            File::Linked(entry) => Some(entry),
-            _ => self.listed(file).map(|(tree, place)| &tree.entries[place]),
+            FileState::Linked { entry, .. } => entry,
+            _ => &EMPTY,
         }
     }
 
     pub(super) fn size(&self, file: usize) -> u64 {
-        self.entry(file).map_or(0, |entry| entry.size)
+        self.entry(file).size
     }
 
     /// Changes when the file's content does.
     pub(super) fn version(&self, file: usize) -> &str {
-        self.entry(file).map_or("", |entry| &entry.version)
+        &self.entry(file).version
     }
 
     /// The name that the dataset keeps for a file. It tells nothing of this machine.
     pub(super) fn name(&self, file: usize) -> String {
-        let link = self.sheet.files[file].as_str();
-        let unlisted = if is_outside(link) { storage::file_name(link) } else { link };
-        composed(self.listed(file).map_or(unlisted, |(tree, place)| tree.own_name(place))).into()
+        let link = self.table.files[file].as_str();
+        let name = match self.listed(file) {
+            Some((tree, index)) => tree.own_name(index),
+            None if is_outside(link) => storage::file_name(link),
+            None => link,
+        };
+        composed(name).into()
     }
 
     pub(super) fn address(&self, file: usize) -> Result<Address> {
         match self.listed(file) {
-            Some((tree, place)) => tree.address(place),
-            None => Ok(Address::Plain(
-                self.entry(file).map(|entry| entry.name.clone()).unwrap_or_default(),
-            )),
+            Some((tree, index)) => tree.address(index),
+            None => Ok(Address::Plain(self.entry(file).name.clone())),
         }
     }
-}
-
-/// How many files are looked up at a time. Each may be a round trip.
-const LOOKUPS: usize = 16;
-
-/// A local file's time of change, which unlike its inode is the same on every machine of a cluster.
-fn modified(location: &str) -> Option<String> {
-    let file = std::fs::metadata(location.rsplit("::").next()?).ok()?;
-    Some(format!("{}.{:09}", file.mtime(), file.mtime_nsec()))
 }

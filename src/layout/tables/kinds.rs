@@ -1,50 +1,72 @@
 //! Which feature a column of files has.
+//!
+//! The user's word comes first. Next is the kind that most of the files have by their extensions,
+//! then the column's name, and last the content of its first file.
 
-use indexmap::IndexMap;
-
-use super::TableReader;
-use super::names::is_outside;
-use crate::base::Result;
+use super::reader::TableReader;
 use crate::feature::builtin::Builtin;
 use crate::feature::{FeatureType, storage};
+use crate::layout::paths::is_outside;
 use crate::metadata::ColumnType;
 
-pub(crate) fn kind_by_name(name: &str) -> Option<ColumnType> {
+/// The kind of file that an extension stands for.
+pub(in crate::layout) fn kind_by_name(name: &str) -> Option<ColumnType> {
     Builtin::of_file_name(name)?.name.parse().ok()
 }
 
-/// Files of no known kind are kept as plain bytes and a name.
-pub(crate) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
+/// The feature for files of this kind. Those of no known kind are kept as bytes and a name.
+pub(in crate::layout) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
     match kind.and_then(ColumnType::builtin) {
         Some(builtin) => builtin.feature(),
         None => storage::fields(),
     }
 }
 
-/// The column's name and feature: as the user said, else by most of its files' names, else by the
-/// content of its first file.
+/// The name and the feature that the dataset gives to a column with these `links`.
 pub(super) fn of_column<'a, 'b>(
     name: &'a str,
-    files: impl Iterator<Item = &'b str> + Clone,
+    links: impl Iterator<Item = &'b str> + Clone,
     reader: &TableReader,
-) -> Result<(&'a str, FeatureType)> {
-    let declared = reader.options.columns.get(name).copied().filter(|kind| kind.holds_files());
-    let mut votes = IndexMap::new();
-    for kind in files.clone().filter_map(kind_by_name) {
-        votes.entry(kind as u8).or_insert((0, kind)).0 += 1;
+) -> (&'a str, FeatureType) {
+    if let Some(declared) = reader.options.file_type(name) {
+        return (name, file_feature(Some(declared)));
     }
-    let voted = votes.into_values().rev().max_by_key(|(count, _)| *count).map(|(_, kind)| kind);
-    let name = match (name, declared, voted) {
-        ("video", None, Some(ColumnType::Image)) => "image",
-        ("video", None, Some(ColumnType::Array)) => "array",
-        ("video", None, Some(ColumnType::Parameters)) => "parameters",
-        _ => name,
-    };
-    let by_column = matches!(name, "video" | "videos").then_some(ColumnType::Video);
-    let kind = declared.or(voted).or(by_column);
-    let by_content = || {
-        let first = files.into_iter().find(|file| !is_outside(file))?;
-        FeatureType::detect(&(reader.open)(first).ok()?, reader.context).ok().flatten()
-    };
-    Ok((name, kind.is_none().then(by_content).flatten().unwrap_or_else(|| file_feature(kind))))
+    if let Some(kind) = commonest_kind(links.clone()) {
+        // A bare `file_name` was called `video` before its files were known.
+        let name = match (name, kind) {
+            ("video", ColumnType::Image) => "image",
+            ("video", ColumnType::Array) => "array",
+            ("video", ColumnType::Parameters) => "parameters",
+            _ => name,
+        };
+        return (name, file_feature(Some(kind)));
+    }
+    if matches!(name, "video" | "videos") {
+        return (name, file_feature(Some(ColumnType::Video)));
+    }
+    (name, feature_by_content(links, reader).unwrap_or_else(storage::fields))
+}
+
+/// The kind that most files have. Of kinds that tie, the first to appear wins.
+fn commonest_kind<'a>(links: impl Iterator<Item = &'a str>) -> Option<ColumnType> {
+    let mut counts: Vec<(ColumnType, usize)> = Vec::new();
+    for kind in links.filter_map(kind_by_name) {
+        match counts.iter_mut().find(|(seen, _)| *seen == kind) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((kind, 1)),
+        }
+    }
+    // `max_by_key` gives the last of equals.
+    let (kind, _) = counts.into_iter().rev().max_by_key(|(_, count)| *count)?;
+    Some(kind)
+}
+
+/// What the first file within the source's folder holds, if it can be read.
+fn feature_by_content<'a>(
+    mut links: impl Iterator<Item = &'a str>,
+    reader: &TableReader,
+) -> Option<FeatureType> {
+    let first = links.find(|link| !is_outside(link))?;
+    let file = (reader.open)(first).ok()?;
+    FeatureType::detect(&file, reader.context).ok()?
 }

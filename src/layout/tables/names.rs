@@ -1,83 +1,107 @@
 //! From a file's name as a table spells it to the file that is meant.
+//!
+//! Tables are written by hand and on other systems, so a name may have outer spaces, backslashes,
+//! another case or another Unicode form than the file. An exact match always wins. A loose match is
+//! taken only if it is the only one. URLs and paths that leave the folder are not looked for here.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::base::{Error, Result};
 use crate::blob::Entry;
+use crate::layout::paths::is_outside;
 use crate::metadata::composed;
 
 /// Gives a folder's files, sorted by name, when a name needs them. Where it gives none, the folder
 /// cannot be listed and names are taken on trust.
-pub(crate) type Listing<'a> = &'a dyn Fn() -> Option<&'a [Entry]>;
+pub(in crate::layout) type LazyListing<'a> = &'a dyn Fn() -> Option<&'a [Entry]>;
 
 /// Finds names in a folder's listing.
-pub(super) struct Finder<'a> {
-    entries: Listing<'a>,
+pub(super) struct NameResolver<'a> {
+    listing: LazyListing<'a>,
     /// Made at the first name that is not spelled exactly.
     by_loose_name: OnceCell<HashMap<String, Vec<&'a str>>>,
 }
 
-impl<'a> Finder<'a> {
-    pub(super) fn new(entries: Listing<'a>) -> Self {
-        Self { entries, by_loose_name: OnceCell::new() }
+impl<'a> NameResolver<'a> {
+    pub(super) fn new(listing: LazyListing<'a>) -> Self {
+        Self { listing, by_loose_name: OnceCell::new() }
     }
 
     /// The link, relative to the listed folder, for a name in a table that lies in `base`.
-    pub(super) fn link(&self, base: &str, written: &str) -> Result<String> {
-        let trimmed = written.trim();
-        if trimmed.contains("://") || trimmed.starts_with('/') {
-            return Ok(trimmed.to_owned());
-        }
-        let link = join(base, &trimmed.replace('\\', "/"));
-        let Some(entries) = (!is_outside(&link)).then(self.entries).flatten() else {
+    pub(super) fn resolve(&self, base: &str, written: &str) -> Result<String> {
+        let link = unchecked_link(base, written);
+        if is_outside(&link) {
             return Ok(link);
-        };
-        // A backslash or an outer space can be part of a real name.
-        for exact in [join(base, written), link.clone()] {
-            if entries.binary_search_by(|entry| entry.name.cmp(&exact)).is_ok() {
-                return Ok(exact);
-            }
         }
+        let Some(entries) = (self.listing)() else { return Ok(link) };
+        let is_listed = |name: &String| entries.binary_search_by(|e| e.name.cmp(name)).is_ok();
+        // A backslash or an outer space can be part of a real name.
+        let verbatim = join(base, written);
+        if is_listed(&verbatim) {
+            return Ok(verbatim);
+        }
+        if is_listed(&link) {
+            return Ok(link);
+        }
+
+        let alike = self.loose_matches(entries, &link);
+        if let Some(name) = alike.iter().find(|name| composed(name) == composed(&link)) {
+            return Ok((*name).to_owned());
+        }
+        match alike {
+            [name] => Ok((*name).to_owned()),
+            [first, second, ..] => Err(Error::invalid(format!(
+                "it may mean {first} or {second}, which differ only in case"
+            ))),
+            [] if has_drive_letter(written.trim()) => Err(Error::not_found(
+                "this is a path on a Windows drive; make it relative to the table",
+            )),
+            [] => Err(Error::not_found("there is no such file")),
+        }
+    }
+
+    /// The files whose names differ from `link` only in case or Unicode form.
+    fn loose_matches(&self, entries: &'a [Entry], link: &str) -> &[&'a str] {
         let index = self.by_loose_name.get_or_init(|| {
             let mut index = HashMap::<_, Vec<_>>::new();
             for entry in entries {
-                index.entry(loose(&entry.name)).or_default().push(entry.name.as_str());
+                index.entry(loose_name(&entry.name)).or_default().push(entry.name.as_str());
             }
             index
         });
-        let alike = index.get(&loose(&link)).map_or(&[][..], Vec::as_slice);
-        match (alike.iter().find(|name| composed(name) == composed(&link)), alike) {
-            (Some(name), _) | (None, [name]) => Ok((*name).to_owned()),
-            (None, []) if trimmed.get(1..3).is_some_and(|drive| matches!(drive, ":\\" | ":/")) => {
-                Err(Error::not_found(
-                    "this is a path on a Windows drive; make it relative to the table",
-                ))
-            }
-            (None, []) => Err(Error::not_found("there is no such file")),
-            (None, [first, second, ..]) => Err(Error::invalid(format!(
-                "it may mean {first} or {second}, which differ only in case"
-            ))),
+        match index.get(&loose_name(link)) {
+            Some(names) => names,
+            None => &[],
         }
     }
 }
 
-/// Whether a link is a URL, an absolute path, or leaves its folder.
-pub(crate) fn is_outside(link: &str) -> bool {
-    link.contains("://") || link.starts_with('/') || link.starts_with("../")
+/// The link for a name in a table that lies in `base`, whether or not there is such a file.
+pub(super) fn unchecked_link(base: &str, written: &str) -> String {
+    let name = written.trim();
+    if name.contains("://") || name.starts_with('/') {
+        return name.to_owned();
+    }
+    join(base, &name.replace('\\', "/"))
 }
 
-fn loose(name: &str) -> String {
+fn has_drive_letter(name: &str) -> bool {
+    matches!(name.get(1..3), Some(":\\" | ":/"))
+}
+
+fn loose_name(name: &str) -> String {
     composed(name).to_lowercase()
 }
 
+/// `name` under `base`, with `.` and `..` worked out. A `..` that climbs above the top stays.
 fn join(base: &str, name: &str) -> String {
     let mut parts = Vec::new();
     for part in base.split('/').chain(name.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." if parts.last().is_some_and(|last| *last != "..") => drop(parts.pop()),
-            part => parts.push(part),
+        match (part, parts.last()) {
+            ("" | ".", _) => {}
+            ("..", Some(last)) if *last != ".." => drop(parts.pop()),
+            _ => parts.push(part),
         }
     }
     parts.join("/")

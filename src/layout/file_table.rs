@@ -1,15 +1,18 @@
 //! Rows of plain values and names of files: a dataset before any file is opened.
+//!
+//! The rows of all splits lie in one set of columns, and a split is a list of row indices. Each
+//! file's name is kept once, however many rows name it, and cells refer to it by its index.
 
 use arrow::array::ArrayRef;
 use indexmap::{IndexMap, IndexSet};
 
+use super::splits;
 use crate::base::{Error, Result};
 use crate::feature::{Cell, FeatureType, Features};
-use crate::layout::splits;
-use crate::metadata::{ColumnType, MetadataOptions, MetadataTable, combine};
+use crate::metadata::{MetadataOptions, MetadataTable, combine_column};
 use crate::value::Value;
 
-/// The files of one cell, as places in a list of files.
+/// The files of one cell, as indices into [`FileTable::files`].
 #[derive(Clone, Debug)]
 pub(crate) enum FileRefs {
     Empty,
@@ -38,7 +41,7 @@ impl FileRefs {
 }
 
 #[derive(Debug)]
-pub(crate) enum Column {
+pub(crate) enum TableColumn {
     Values(ArrayRef),
     Files(Vec<FileRefs>),
 }
@@ -47,7 +50,7 @@ pub(crate) enum Column {
 pub(crate) struct FileTable {
     pub(crate) features: Features,
     /// In the order of `features`.
-    pub(crate) columns: Vec<Column>,
+    pub(crate) columns: Vec<TableColumn>,
     /// Each file once, as a link relative to the source's folder.
     pub(crate) files: IndexSet<String>,
     /// The rows of each split, in order.
@@ -55,7 +58,17 @@ pub(crate) struct FileTable {
 }
 
 impl FileTable {
-    pub(crate) fn add(&mut self, name: &str, feature: FeatureType, column: Column) -> Result<()> {
+    /// The index of the file with this link, which is added if it is new.
+    pub(crate) fn add_file(&mut self, link: String) -> usize {
+        self.files.insert_full(link).0
+    }
+
+    pub(super) fn add_column(
+        &mut self,
+        name: &str,
+        feature: FeatureType,
+        column: TableColumn,
+    ) -> Result<()> {
         if self.features.get(name).is_some() {
             return Err(Error::invalid(format!("two columns would be called {name:?}")));
         }
@@ -64,7 +77,7 @@ impl FileTable {
         Ok(())
     }
 
-    /// Adds a column of plain values from `tables`, whose rows are this sheet's.
+    /// Adds a column of plain values from `tables`, which together have this table's rows.
     pub(super) fn add_values(
         &mut self,
         name: &str,
@@ -72,50 +85,43 @@ impl FileTable {
         options: &MetadataOptions,
         notes: &mut Vec<String>,
     ) -> Result<()> {
-        let wanted = options.columns.get(name).copied();
-        if wanted.is_some_and(ColumnType::holds_files) {
+        if options.file_type(name).is_some() {
             return Err(Error::invalid("it does not name files in this source").in_column(name));
         }
-        let (feature, values) = combine::column(tables, name, wanted, notes)?;
-        self.add(name, feature, Column::Values(values))
-    }
-
-    /// Adds every column of a table of plain values.
-    pub(crate) fn add_table(
-        &mut self,
-        table: MetadataTable,
-        options: &MetadataOptions,
-        notes: &mut Vec<String>,
-    ) -> Result<()> {
-        let tables = [table];
-        for (heading, _) in &tables[0].columns {
-            self.add_values(&heading.name, &tables, options, notes)?;
-        }
-        Ok(())
+        let column = combine_column(tables, name, options.columns.get(name).copied(), notes)?;
+        self.add_column(name, column.feature, TableColumn::Values(column.values))
     }
 
     /// Takes the split of each row in turn.
-    pub(crate) fn set_splits(&mut self, splits: Vec<String>) {
+    pub(super) fn set_splits(&mut self, of_row: Vec<String>) {
         self.splits.clear();
-        for (row, split) in splits.into_iter().enumerate() {
+        for (row, split) in of_row.into_iter().enumerate() {
             self.splits.entry(split).or_default().push(row);
         }
-        self.splits.sort_by(|a, _, b, _| splits::rank(a).cmp(&splits::rank(b)));
+        splits::sort(&mut self.splits);
     }
 
-    /// The cells of a row that hold files.
-    pub(crate) fn slots(&self, row: usize) -> impl Iterator<Item = &FileRefs> {
-        self.columns.iter().filter_map(move |column| match column {
-            Column::Files(slots) => Some(&slots[row]),
-            Column::Values(_) => None,
-        })
+    /// Puts the rows of all splits into one, in the order in which they were read.
+    pub(crate) fn merge_splits(&mut self, split: &str) {
+        let mut rows: Vec<usize> = self.splits.drain(..).flat_map(|(_, rows)| rows).collect();
+        rows.sort_unstable();
+        self.splits.insert(split.to_owned(), rows);
+    }
+
+    /// The files that a row names, column by column.
+    pub(crate) fn files_of(&self, row: usize) -> impl Iterator<Item = usize> {
+        let files = self.columns.iter().flat_map(move |column| match column {
+            TableColumn::Files(cells) => cells[row].files(),
+            TableColumn::Values(_) => &[],
+        });
+        files.copied()
     }
 
     /// A row whose cells link to their files.
     pub(super) fn linked_row(&self, row: usize) -> Vec<Value> {
-        let value = |column: &Column| match column {
-            Column::Values(values) => Value::Arrow(values.slice(row, 1)),
-            Column::Files(slots) => slots[row].linked(&self.files),
+        let value = |column: &TableColumn| match column {
+            TableColumn::Values(values) => Value::Arrow(values.slice(row, 1)),
+            TableColumn::Files(cells) => cells[row].linked(&self.files),
         };
         self.columns.iter().map(value).collect()
     }

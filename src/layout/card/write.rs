@@ -1,0 +1,80 @@
+//! Writes the README of a dataset.
+//!
+//! reelset owns the default config's entries under `dataset_info` and `configs`. Everything else in
+//! an old README stays: its prose, its other keys and its other configs.
+
+use serde_json::{Value as Json, json};
+
+use super::{Card, DEFAULT_CONFIG, config_name, split_front_matter};
+use crate::base::{Error, Result};
+use crate::feature::Features;
+use crate::shard::Manifest;
+
+const DEFAULT_PROSE: &str = "\nWritten by reelset. It opens with `reelset.open`, \
+                             `datasets.load_dataset`, and any Parquet reader.\n";
+
+/// The README of a dataset. The prose and the other keys of `old_readme` are kept.
+pub(crate) fn render(
+    features: &Features,
+    manifest: &Manifest,
+    old_readme: Option<&str>,
+) -> Result<String> {
+    let old_readme = old_readme.unwrap_or(DEFAULT_PROSE);
+    let (mut card, prose) = match Card::parse(old_readme) {
+        Ok(card) => (card, split_front_matter(old_readme).1),
+        // YAML that cannot be read stays in the file, as prose.
+        Err(_) => (Card::default(), old_readme),
+    };
+
+    let mut info = dataset_info(features, manifest);
+    if card.entries("configs").iter().any(|entry| config_name(entry) != DEFAULT_CONFIG) {
+        info["config_name"] = DEFAULT_CONFIG.into();
+    }
+    let mut infos = with_default_entry(card.entries("dataset_info"), info);
+    // `datasets` writes the info of a lone config without a list around it.
+    let infos = if infos.len() == 1 { infos.remove(0) } else { infos.into() };
+    card.0.insert("dataset_info".to_owned(), infos);
+
+    let configs = with_default_entry(card.entries("configs"), default_config(manifest));
+    card.0.insert("configs".to_owned(), configs.into());
+
+    let yaml = serde_saphyr::to_string(&card.0)
+        .map_err(|error| Error::invalid(format!("cannot write the card: {error}")))?;
+    Ok(format!("---\n{yaml}---\n{prose}"))
+}
+
+/// `entry` for the default config, followed by the `old` entries of the other configs.
+fn with_default_entry(old: &[Json], entry: Json) -> Vec<Json> {
+    let mut entries = vec![entry];
+    entries.extend(old.iter().filter(|other| config_name(other) != DEFAULT_CONFIG).cloned());
+    entries
+}
+
+fn dataset_info(features: &Features, manifest: &Manifest) -> Json {
+    let mut splits = Vec::new();
+    for split in manifest.splits() {
+        let shards = || manifest.shards.iter().filter(|shard| shard.split == split);
+        let rows: u64 = shards().map(|shard| shard.rows).sum();
+        let size: u64 = shards().map(|shard| shard.size).sum();
+        splits.push(json!({"name": split, "num_bytes": size, "num_examples": rows}));
+    }
+    let size: u64 = manifest.shards.iter().map(|shard| shard.size).sum();
+    let mut info = json!({
+        "features": features.to_card(),
+        "splits": splits,
+        "download_size": size,
+        "dataset_size": size,
+    });
+    if let Some(keys) = info.as_object_mut() {
+        keys.retain(|_, value| !value.is_null());
+    }
+    info
+}
+
+fn default_config(manifest: &Manifest) -> Json {
+    let mut files = Vec::new();
+    for split in manifest.splits() {
+        files.push(json!({"split": split, "path": format!("data/{split}-*")}));
+    }
+    json!({"config_name": DEFAULT_CONFIG, "data_files": files})
+}

@@ -1,0 +1,124 @@
+//! What a dataset's folder says about itself, in its card and its manifest.
+//!
+//! The card's patterns decide which files make each split. If it has none, the splits of the
+//! manifest do, each with the pattern that reelset names its shards by. A damaged manifest counts
+//! as none, since the shards can be read without it.
+
+use std::collections::HashSet;
+
+use super::FilesBySplit;
+use crate::base::{Error, ErrorKind, Result};
+use crate::feature::Features;
+use crate::layout::card::{Card, CardConfig, SplitPatterns};
+use crate::layout::contents::Splits;
+use crate::layout::lister::Lister;
+use crate::layout::paths::joined;
+use crate::layout::patterns::has_wildcards;
+use crate::shard::{CARD, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
+use crate::storage::{Context, Folder};
+
+/// What a folder declares for one of its configs.
+pub(in crate::layout) struct Declaration<'a> {
+    pub(in crate::layout) root: &'a Folder,
+    pub(in crate::layout) manifest: Option<Manifest>,
+    pub(in crate::layout) config: CardConfig,
+    pub(super) features: Option<Features>,
+}
+
+/// The files that the declared patterns match.
+pub(in crate::layout) struct DeclaredFiles {
+    pub(in crate::layout) by_split: FilesBySplit,
+    missing: Vec<MissingFile>,
+}
+
+/// A file that the card names without wildcards, and that is not there.
+struct MissingFile {
+    split: String,
+    path: String,
+}
+
+/// Refuses a folder that a build is writing, or was writing when it was interrupted.
+pub(in crate::layout) fn check_finished(root: &Folder) -> Result<()> {
+    // This is a dataset's first read, so a refusal is about all of it.
+    let marker = root.try_open(UNFINISHED).map_err(|error| error.only_in_file(root))?;
+    if marker.is_some() {
+        let why =
+            "this dataset is unfinished: its build is running or was interrupted; run it again";
+        return Err(Error::invalid(why).in_file(root));
+    }
+    Ok(())
+}
+
+impl<'a> Declaration<'a> {
+    pub(in crate::layout) fn read(
+        root: &'a Folder,
+        config: Option<&str>,
+        context: &Context,
+    ) -> Result<Self> {
+        root.look_ahead(&[UNFINISHED, MANIFEST, CARD]);
+        check_finished(root)?;
+        let manifest = match Manifest::read(root, context) {
+            Err(error) if error.kind() == ErrorKind::Corrupt => None,
+            manifest => manifest?,
+        };
+        let readme = read_small(root, CARD, context)?.unwrap_or_default();
+        let in_card = |error: Error| error.in_file(path_in(root, CARD));
+        let card = Card::parse(&String::from_utf8_lossy(&readme)).map_err(in_card)?;
+        let config = card.config(config).map_err(in_card)?;
+        let features = card.features(&config.name).map_err(in_card)?;
+        Ok(Self { root, manifest, config, features })
+    }
+
+    fn patterns(&self) -> Option<Vec<SplitPatterns>> {
+        if self.config.data_files.is_some() {
+            return self.config.data_files.clone();
+        }
+        // The manifest says nothing of a config that has a folder of its own.
+        if !self.config.data_dir.is_empty() {
+            return None;
+        }
+        let mut splits = Vec::new();
+        for split in self.manifest.as_ref()?.splits() {
+            let patterns = vec![format!("data/{split}-*")];
+            splits.push(SplitPatterns { split: split.to_string(), patterns });
+        }
+        Some(splits)
+    }
+
+    /// The files of each split, or `None` if neither the card nor the manifest lists any.
+    pub(in crate::layout) fn files(&self, lister: &mut Lister) -> Result<Option<DeclaredFiles>> {
+        let Some(splits) = self.patterns() else { return Ok(None) };
+        let in_card = |error: Error| error.in_file(path_in(self.root, CARD));
+        let mut by_split = FilesBySplit::new();
+        let mut missing = Vec::new();
+        for SplitPatterns { split, patterns } in splits {
+            let files = by_split.entry(split.clone()).or_default();
+            for pattern in patterns {
+                let path = joined(&self.config.data_dir, &pattern);
+                let found = lister.matches(&path).map_err(in_card)?;
+                if found.is_empty() && !has_wildcards(&pattern) {
+                    let path = path_in(self.root, &path);
+                    missing.push(MissingFile { split: split.clone(), path });
+                }
+                files.extend(found);
+            }
+            // A file that two patterns match is read once.
+            let mut seen = HashSet::new();
+            files.retain(|file| seen.insert(file.entry.name.clone()));
+        }
+        Ok(Some(DeclaredFiles { by_split, missing }))
+    }
+}
+
+impl DeclaredFiles {
+    /// Refuses each split that lacks a file which the card names, unless it is refused already.
+    pub(in crate::layout) fn refuse_incomplete(self, splits: &mut Splits) {
+        for MissingFile { split, path } in self.missing {
+            if !matches!(splits.get(&split), Some(Err(_))) {
+                let why =
+                    format!("this file is missing; the card lists it for the split {split:?}");
+                splits.insert(split, Err(Error::not_found(why).in_shard(path)));
+            }
+        }
+    }
+}

@@ -1,4 +1,8 @@
 //! `reelset build`
+//!
+//! The arguments become [`BuildOptions`]. A spinner shows while the source is read, and a bar once
+//! the build knows how much there is to do. Notes and skipped files go to stderr, and the summary,
+//! with the commands that load and upload the dataset, goes to stdout.
 
 use std::time::Duration;
 
@@ -11,7 +15,6 @@ use crate::base::{Error, ErrorKind, Result, format_size, parse_size};
 use crate::blob::{is_url, redacted};
 use crate::ingest::{BuildOptions, BuildProgress, BuildReport, build};
 use crate::metadata::ColumnType;
-use crate::video::TrainPreset;
 
 /// How many skipped files are named on the terminal. The dataset has the whole list.
 const SKIPPED_SHOWN: usize = 10;
@@ -29,10 +32,10 @@ pub(super) struct Args {
     #[arg(long)]
     link: bool,
     /// How much of the source goes into one shard
-    #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_positive_size)]
     shard_size: u64,
     /// Store larger files beside the shards, and link them [default: nearly 2GiB]
-    #[arg(long, value_name = "SIZE", value_parser = size)]
+    #[arg(long, value_name = "SIZE", value_parser = parse_positive_size)]
     max_cell_size: Option<u64>,
     /// Add each video's duration, frames, width, height, codec and bytes as columns
     #[arg(long)]
@@ -53,7 +56,7 @@ pub(super) struct Args {
     #[arg(long)]
     name: Option<String>,
     /// A metadata column's type: text, int, float, bool, class, video, image, array or parameters
-    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = column)]
+    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
     columns: Vec<(String, ColumnType)>,
     /// The encoding of metadata and captions with no byte order mark, such as shift_jis
     #[arg(long)]
@@ -80,7 +83,7 @@ pub(super) struct Args {
     keep_audio: bool,
 
     /// Write only the I-th of N shares of the shards, counting from 0 or from 1
-    #[arg(long, value_name = "I/N", value_parser = part, help_heading = "Many machines")]
+    #[arg(long, value_name = "I/N", value_parser = parse_part, help_heading = "Many machines")]
     part: Option<(usize, usize)>,
     /// Publish what the parts wrote; fail if a shard is missing
     #[arg(long, conflicts_with = "part", help_heading = "Many machines")]
@@ -102,84 +105,73 @@ enum Preset {
     Train,
 }
 
-fn size(text: &str) -> Result<u64> {
-    Some(parse_size(text)?)
-        .filter(|size| *size > 0)
-        .ok_or_else(|| Error::invalid("it must be above 0"))
+fn parse_positive_size(text: &str) -> Result<u64> {
+    match parse_size(text)? {
+        0 => Err(Error::invalid("it must be above 0")),
+        size => Ok(size),
+    }
 }
 
-fn column(text: &str) -> Result<(String, ColumnType)> {
-    let (name, kind) =
-        text.rsplit_once('=').ok_or_else(|| Error::invalid("write NAME=TYPE, such as id=text"))?;
-    Ok((name.to_owned(), kind.parse()?))
+fn parse_column(text: &str) -> Result<(String, ColumnType)> {
+    match text.rsplit_once('=') {
+        Some((name, kind)) => Ok((name.to_owned(), kind.parse()?)),
+        None => Err(Error::invalid("write NAME=TYPE, such as id=text")),
+    }
 }
 
-fn part(text: &str) -> Result<(usize, usize)> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    let numbers = numbers.filter(|(index, count)| *count > 0 && index <= count);
-    numbers.ok_or_else(|| Error::invalid("write I/N with I at most N, such as 3/16"))
+fn parse_part(text: &str) -> Result<(usize, usize)> {
+    if let Some((index, count)) = text.split_once('/')
+        && let (Ok(index), Ok(count)) = (index.parse(), count.parse())
+        && BuildOptions::is_valid_part(index, count)
+    {
+        return Ok((index, count));
+    }
+    Err(Error::invalid("write I/N with I at most N, such as 3/16"))
 }
 
 impl Args {
-    fn preset(&self) -> Option<TrainPreset> {
-        let preset =
-            self.preset.map(|Preset::Train| TrainPreset::new().with_keep_audio(self.keep_audio))?;
-        let preset = self.short_side.into_iter().fold(preset, TrainPreset::with_short_side);
-        Some(self.quality.into_iter().fold(preset, TrainPreset::with_quality))
-    }
-
-    fn options(&self) -> BuildOptions {
+    fn options(&self) -> Result<BuildOptions> {
+        let on_error = match self.on_error {
+            OnError::Fail => crate::base::OnError::Raise,
+            OnError::Skip => crate::base::OnError::Skip,
+        };
+        let preset = self.preset.map(|Preset::Train| "train");
         let mut options = BuildOptions::new()
             .with_context(self.access.context().with_cancel(terminal::cancel_on_ctrl_c()))
             .with_link(self.link)
             .with_shard_size(self.shard_size)
             .with_details(self.details)
-            .with_on_error(match self.on_error {
-                OnError::Fail => crate::base::OnError::Raise,
-                OnError::Skip => crate::base::OnError::Skip,
-            })
+            .with_on_error(on_error)
             .with_overwrite(self.overwrite)
-            .with_append(self.append);
-        options = self.max_cell_size.into_iter().fold(options, BuildOptions::with_max_cell_size);
-        options = self.preset().into_iter().fold(options, BuildOptions::with_preset);
-        options = self.split.iter().fold(options, BuildOptions::with_split);
-        options = self.name.iter().fold(options, BuildOptions::with_name);
-        options = self.encoding.iter().fold(options, BuildOptions::with_encoding);
-        options =
-            self.threads.map(usize::from).into_iter().fold(options, BuildOptions::with_threads);
-        options = self
-            .columns
-            .iter()
-            .fold(options, |options, (name, kind)| options.with_column_type(name, *kind));
-        match self.part {
-            Some((index, count)) => options.with_part(index, count),
-            None if self.finish => options.with_finish(true),
-            None => options,
+            .with_append(self.append)
+            .try_with_preset(preset, self.short_side, self.quality, self.keep_audio)?
+            .try_with_step(self.part, self.finish)?;
+        if let Some(bytes) = self.max_cell_size {
+            options = options.with_max_cell_size(bytes);
         }
+        if let Some(split) = &self.split {
+            options = options.with_split(split);
+        }
+        if let Some(name) = &self.name {
+            options = options.with_name(name);
+        }
+        if let Some(encoding) = &self.encoding {
+            options = options.with_encoding(encoding);
+        }
+        if let Some(threads) = self.threads {
+            options = options.with_threads(threads.into());
+        }
+        for (name, kind) in &self.columns {
+            options = options.with_column_type(name, *kind);
+        }
+        options.check()?;
+        Ok(options)
     }
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let options = args.options();
-    options.check().map_err(|error| Failure::Usage(error.to_string()))?;
-    let bar = ProgressBar::new_spinner()
-        .with_message("reading the source")
-        .with_finish(ProgressFinish::AndClear);
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(Duration::from_millis(200));
-    }
-    let shown = bar.clone();
-    let built =
-        build(&args.source, &args.output, &options.with_progress(move |now| draw(&shown, now)));
-    bar.finish_and_clear();
-    let report = built.map_err(|error| match error.kind() {
-        ErrorKind::Cancelled | ErrorKind::Io | ErrorKind::Network => Error::new(
-            error.kind(),
-            format!("{error}; the same command carries on from the finished shards"),
-        ),
-        _ => error,
-    })?;
+    let options = args.options().map_err(|error| Failure::Usage(error.to_string()))?;
+    let report = build_with_bar(&args, options).map_err(with_resume_advice)?;
     for skipped in report.skipped.iter().take(SKIPPED_SHOWN) {
         terminal::message(terminal::printable(format_args!(
             "left out {}: {}",
@@ -192,11 +184,37 @@ pub(super) fn run(args: Args) -> Outcome {
     summarize(&args, &report)
 }
 
+fn build_with_bar(args: &Args, options: BuildOptions) -> Result<BuildReport> {
+    let bar = ProgressBar::new_spinner()
+        .with_message("reading the source")
+        .with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    let shown = bar.clone();
+    let options = options.with_progress(move |now| draw(&shown, now));
+    let built = build(&args.source, &args.output, &options);
+    bar.finish_and_clear();
+    built
+}
+
+/// Tells how to go on after an error that is not the data's fault.
+fn with_resume_advice(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Cancelled | ErrorKind::Io | ErrorKind::Network => Error::new(
+            error.kind(),
+            format!("{error}; the same command carries on from the finished shards"),
+        ),
+        _ => error,
+    }
+}
+
 fn draw(bar: &ProgressBar, now: BuildProgress) {
+    // The first report turns the spinner into a bar.
     if bar.length().is_none() {
-        let layout = "{wide_bar} {msg}, {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
+        let template = "{wide_bar} {msg}, {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left";
         bar.set_style(
-            ProgressStyle::with_template(layout).unwrap_or_else(|_| ProgressStyle::default_bar()),
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()),
         );
         bar.set_length(now.total_bytes);
         bar.reset();
@@ -226,6 +244,11 @@ fn summarize(args: &Args, report: &BuildReport) -> Outcome {
         "Built {output}: {shards}; {}",
         terminal::printable(splits.collect::<Vec<_>>().join(", "))
     ))?;
+    print_next_steps(args, report, output)
+}
+
+/// Prints the commands that load and upload the dataset. `output` is fit to be shown.
+fn print_next_steps(args: &Args, report: &BuildReport, output: String) -> Outcome {
     let split = match &report.splits[..] {
         [(first, _), _, ..] => format!(", split={first:?}"),
         _ => String::new(),
@@ -238,8 +261,7 @@ fn summarize(args: &Args, report: &BuildReport) -> Outcome {
         "FOLDER".to_owned()
     } else {
         terminal::print(format_args!("            datasets.load_dataset({output:?})"))?;
-        let is_plain = output.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        if is_plain { output } else { format!("'{}'", output.replace('\'', r"'\''")) }
+        shell_quoted(output)
     };
     let caveat = if args.link && args.preset.is_none() {
         "   # without the linked files outside it"
@@ -249,4 +271,9 @@ fn summarize(args: &Args, report: &BuildReport) -> Outcome {
     terminal::print(format_args!(
         "Upload it:  hf upload USER/NAME {folder} --repo-type dataset{caveat}"
     ))
+}
+
+fn shell_quoted(path: String) -> String {
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

@@ -1,4 +1,8 @@
 //! Bindings for building datasets.
+//!
+//! Python passes its keyword arguments as one object, which becomes [`BuildOptions`], and gets the
+//! report back as JSON. `build_dataset` runs a whole build. A scheduler such as Ray holds a
+//! [`PlannedBuild`] instead, and has `run_build_task` run each of its tasks on some worker.
 
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
@@ -6,17 +10,18 @@ use std::sync::{PoisonError, RwLock};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use reelset::internal::Build;
-use reelset::{BuildOptions, BuildReport, Context, OnError, TrainPreset};
+use reelset::{BuildOptions, BuildReport, Context, OnError};
 
 use crate::common::{self, OrRaise, TokenArgument, interruptible, invalid};
 
+/// A count of bytes, or a text such as `500MB`.
 #[derive(FromPyObject)]
-enum Size {
+enum SizeArgument {
     Bytes(u64),
     Text(String),
 }
 
-impl Size {
+impl SizeArgument {
     fn bytes(self) -> PyResult<u64> {
         match self {
             Self::Bytes(bytes) => Ok(bytes),
@@ -29,8 +34,8 @@ impl Size {
 #[derive(FromPyObject)]
 struct Settings<'py> {
     link: bool,
-    shard_size: Size,
-    max_cell_size: Option<Size>,
+    shard_size: SizeArgument,
+    max_cell_size: Option<SizeArgument>,
     details: bool,
     on_error: String,
     overwrite: bool,
@@ -51,58 +56,47 @@ struct Settings<'py> {
 }
 
 impl Settings<'_> {
-    fn preset(&self) -> PyResult<Option<TrainPreset>> {
-        match self.preset.as_deref() {
-            Some("train") => {
-                let preset = TrainPreset::new().with_keep_audio(self.keep_audio);
-                let preset = self.short_side.into_iter().fold(preset, TrainPreset::with_short_side);
-                Ok(Some(self.quality.into_iter().fold(preset, TrainPreset::with_quality)))
-            }
-            Some(other) => Err(invalid(format!("preset is \"train\" or None, not {other:?}"))),
-            None if self.short_side.or(self.quality).is_some() || self.keep_audio => {
-                Err(invalid("short_side, quality and keep_audio need preset=\"train\""))
-            }
-            None => Ok(None),
-        }
-    }
-
     fn context(&self) -> PyResult<Context> {
         common::context(self.token.clone(), None, self.allow.as_ref())
     }
 
+    fn on_error(&self) -> PyResult<OnError> {
+        match self.on_error.as_str() {
+            "skip" => Ok(OnError::Skip),
+            "raise" | "fail" => Ok(OnError::Raise),
+            other => Err(invalid(format!("on_error is \"raise\" or \"skip\", not {other:?}"))),
+        }
+    }
+
     fn options(self) -> PyResult<BuildOptions> {
-        let on_error = match self.on_error.as_str() {
-            "skip" => OnError::Skip,
-            "raise" | "fail" => OnError::Raise,
-            other => {
-                return Err(invalid(format!("on_error is \"raise\" or \"skip\", not {other:?}")));
-            }
-        };
-        let mut options =
-            self.preset()?.into_iter().fold(BuildOptions::new(), BuildOptions::with_preset);
-        options = options
+        let mut options = BuildOptions::new()
+            .with_on_error(self.on_error()?)
+            .try_with_preset(self.preset.as_deref(), self.short_side, self.quality, self.keep_audio)
+            .or_raise()?
             .with_link(self.link)
             .with_shard_size(self.shard_size.bytes()?)
             .with_details(self.details)
-            .with_on_error(on_error)
             .with_overwrite(self.overwrite)
             .with_append(self.append);
         if let Some(size) = self.max_cell_size {
             options = options.with_max_cell_size(size.bytes()?);
         }
-        options = self.split.into_iter().fold(options, BuildOptions::with_split);
-        options = self.name.into_iter().fold(options, BuildOptions::with_name);
-        options = self.encoding.into_iter().fold(options, BuildOptions::with_encoding);
-        options = self.threads.into_iter().fold(options, BuildOptions::with_threads);
-        for (name, kind) in self.column_types.into_iter().flatten() {
+        if let Some(split) = self.split {
+            options = options.with_split(split);
+        }
+        if let Some(name) = self.name {
+            options = options.with_name(name);
+        }
+        if let Some(encoding) = self.encoding {
+            options = options.with_encoding(encoding);
+        }
+        if let Some(threads) = self.threads {
+            options = options.with_threads(threads);
+        }
+        for (name, kind) in self.column_types.unwrap_or_default() {
             options = options.with_column_type(name, kind.parse().or_raise()?);
         }
-        match (self.part, self.finish) {
-            (Some(_), true) => Err(invalid("choose part or finish, not both")),
-            (Some((index, count)), _) => Ok(options.with_part(index, count)),
-            (None, true) => Ok(options.with_finish(true)),
-            (None, false) => Ok(options),
-        }
+        options.try_with_step(self.part, self.finish).or_raise()
     }
 }
 
@@ -113,8 +107,11 @@ fn with_options<T: Send>(
     settings: Settings<'_>,
     job: fn(&str, &str, &BuildOptions) -> reelset::Result<T>,
 ) -> PyResult<T> {
-    let (py, source, output) = (source.py(), common::location(source)?, common::location(output)?);
-    let (context, options) = (settings.context()?, settings.options()?);
+    let py = source.py();
+    let source = common::location(source)?;
+    let output = common::location(output)?;
+    let context = settings.context()?;
+    let options = settings.options()?;
     interruptible(py, |cancel| {
         job(&source, &output, &options.with_context(context.with_cancel(cancel)))
     })
@@ -130,14 +127,16 @@ fn build_dataset(
     output: &Bound<'_, PyAny>,
     settings: Settings<'_>,
 ) -> PyResult<String> {
-    Ok(to_json(&with_options(source, output, settings, |source, out, options| {
-        reelset::build(source, out, options)
-    })?))
+    let report = with_options(source, output, settings, |source, output, options| {
+        reelset::build(source, output, options)
+    })?;
+    Ok(to_json(&report))
 }
 
 #[pyfunction]
 fn run_build_task(py: Python<'_>, task: &[u8], settings: Settings<'_>) -> PyResult<()> {
-    let (context, threads) = (settings.context()?, settings.threads.unwrap_or(1));
+    let context = settings.context()?;
+    let threads = settings.threads.unwrap_or(1);
     interruptible(py, |cancel| Build::run_task(task, threads, &context.with_cancel(cancel)))
 }
 
@@ -146,14 +145,17 @@ fn run_build_task(py: Python<'_>, task: &[u8], settings: Settings<'_>) -> PyResu
 struct PlannedBuild(RwLock<Option<Build>>);
 
 impl PlannedBuild {
-    fn with<T: Send>(
+    /// Calls `work` without the GIL, unless the build is closed.
+    fn with_build<T: Send>(
         &self,
         py: Python<'_>,
         work: impl FnOnce(&Build) -> reelset::Result<T> + Send,
     ) -> PyResult<T> {
-        let done =
-            py.detach(|| self.0.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(work));
-        done.ok_or_else(closed)?.or_raise()
+        let outcome = py.detach(|| {
+            let build = self.0.read().unwrap_or_else(PoisonError::into_inner);
+            build.as_ref().map(work)
+        });
+        outcome.ok_or_else(closed)?.or_raise()
     }
 
     fn take(&self) -> Option<Build> {
@@ -173,19 +175,23 @@ impl PlannedBuild {
         output: &Bound<'_, PyAny>,
         settings: Settings<'_>,
     ) -> PyResult<Self> {
-        Ok(Self(RwLock::new(Some(with_options(source, output, settings, Build::start)?))))
+        let build = with_options(source, output, settings, Build::start)?;
+        Ok(Self(RwLock::new(Some(build))))
     }
 
     fn rounds(&self, py: Python<'_>) -> PyResult<[usize; 2]> {
-        self.with(py, |build| Ok(build.rounds()))
+        self.with_build(py, |build| Ok(build.rounds()))
     }
 
     fn task<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &self.with(py, |build| build.task(index))?))
+        let task = self.with_build(py, |build| build.task(index))?;
+        Ok(PyBytes::new(py, &task))
     }
 
     fn finish(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(to_json(&py.detach(|| self.take().map(Build::finish)).ok_or_else(closed)?.or_raise()?))
+        let outcome = py.detach(|| self.take().map(Build::finish));
+        let report = outcome.ok_or_else(closed)?.or_raise()?;
+        Ok(to_json(&report))
     }
 
     fn close(&self, py: Python<'_>) {

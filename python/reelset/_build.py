@@ -1,4 +1,8 @@
-"""Making a dataset from videos and their metadata."""
+"""Making a dataset from videos and their metadata.
+
+The extension does the work and checks the arguments. They travel to it as one `Settings`, which
+`reelset.ray` also sends to its workers, and the report comes back as JSON.
+"""
 
 import json
 import logging
@@ -132,5 +136,6 @@ def build(
         token: The token for the Hub; `True` for the stored one, `False` for none.
         allow: Places outside the source whose files it may copy.
     """
+    # The arguments are the only local names so far.
     settings = {key: value for key, value in locals().items() if key not in ("src", "out")}
     return report_from(_reelset.build_dataset(src, out, Settings(**settings)))

@@ -1,9 +1,13 @@
 """Building and reading on many machines, with Ray. Importing this module imports Ray.
 
+`build` makes its plan in the driver, and runs each shard as a Ray task. `read` gives Ray Data the
+numbers of the rows, and each task decodes the clips of its rows with a `ClipLoader`.
+
 Every node needs reelset, and must see the source and the output at the same path or URL.
 """
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -26,7 +30,7 @@ _OWN_COLUMNS = {"clip", "frame_indices", "timestamps", "mask", "row"}
 _LEFT_TO_RAY = {"shuffle", "batch_size", "drop_last", "rank", "world_size", "output", "pairs"}
 
 
-def _run(task: bytes, settings: Settings) -> reelset.Error | None:
+def _run_task(task: bytes, settings: Settings) -> reelset.Error | None:
     # Returned, because Ray would wrap a raised error in a type and a message of its own.
     try:
         _reelset.run_build_task(task, settings)
@@ -53,19 +57,21 @@ def build(
     """
     settings = Settings(**options)
     defaults = {"num_cpus": settings.threads or 1, "retry_exceptions": [reelset.NetworkError]}
-    run = ray.remote(_run).options(**{**defaults, **(ray_options or {})})
+    run = ray.remote(_run_task).options(**{**defaults, **(ray_options or {})})
     planned = _reelset.PlannedBuild(src, out, settings)
     running: list[Any] = []
 
-    def wait_until(most: int) -> None:
-        while len(running) > most:
+    def wait_until(max_running: int) -> None:
+        while len(running) > max_running:
             done, running[:] = ray.wait(running)
             if error := ray.get(done[0]):
                 raise error
 
     try:
+        # A build that only finishes runs no task.
+        rounds = [] if settings.finish else planned.rounds()
         first = 0
-        for count in [] if settings.finish else planned.rounds():
+        for count in rounds:
             for index in range(first, first + count):
                 running.append(run.remote(planned.task(index), settings))
                 wait_until(_TASKS_AHEAD)
@@ -82,9 +88,28 @@ def _free_name(column: str) -> str:
     return f"{column}_original" if column in _OWN_COLUMNS else column
 
 
+def _columns_of(batch: reelset.Batch) -> dict[str, Any]:
+    """A batch's values by the names of the output's columns, with one column for each camera."""
+    fields: dict[str, Any] = {
+        "clip": batch.clips,
+        "frame_indices": batch.frame_indices,
+        "timestamps": batch.timestamps,
+        "mask": batch.mask,
+    }
+    columns = {_free_name(name): values for name, values in batch.columns.items()}
+    for field, values in fields.items():
+        if isinstance(values, Mapping):
+            for camera, of_camera in values.items():
+                columns[f"{camera}_{field}"] = of_camera
+        else:
+            columns[field] = values
+    return columns
+
+
 def _clips_of(
     item: Mapping[str, Any], dataset: reelset.Dataset, skip: bool, options: Mapping[str, Any]
 ) -> Iterator[dict[str, Any]]:
+    """The output rows for one row of the dataset, whose number Ray gives as `item["id"]`."""
     row = int(item["id"])
     # A seed for each row makes its random window independent of how Ray cuts the work.
     seed = (options["seed"] * 0x9E3779B97F4A7C15 + row) % 2**63
@@ -96,26 +121,16 @@ def _clips_of(
         batches = list(loader)
     except reelset.Error as error:
         # The loader counted within its one row.
-        error.args, error.row = (str(error).replace("row 0", f"row {row}", 1),), row
+        error.args = (str(error).replace("row 0", f"row {row}", 1),)
+        error.row = row
         if not skip or isinstance(error, reelset.NetworkError):
             raise
         _log.warning("left out row %d: %s", row, error)
         return
     for batch in batches:
-        fields: dict[str, Any] = {
-            "clip": batch.clips,
-            "frame_indices": batch.frame_indices,
-            "timestamps": batch.timestamps,
-            "mask": batch.mask,
-        }
-        columns = {_free_name(name): values for name, values in batch.columns.items()}
-        for field, values in fields.items():
-            if isinstance(values, Mapping):
-                columns |= {f"{camera}_{field}": own for camera, own in values.items()}
-            else:
-                columns[field] = values
-        for place in range(len(batch.rows)):
-            yield {name: values[place] for name, values in columns.items()} | {"row": row}
+        columns = _columns_of(batch)
+        for index in range(len(batch.rows)):
+            yield {name: values[index] for name, values in columns.items()} | {"row": row}
 
 
 def read(
@@ -159,5 +174,6 @@ def read(
     # A mistake in the options shows here, and not as a bad row on every worker.
     reelset.ClipLoader(src, **options)
     arguments = {"dataset": src, "skip": on_error == "skip", "options": {**options, "seed": seed}}
-    rows = ray.data.range(len(src), override_num_blocks=max(1, -(-len(src) // rows_per_task)))
+    tasks = max(1, math.ceil(len(src) / rows_per_task))
+    rows = ray.data.range(len(src), override_num_blocks=tasks)
     return rows.flat_map(_clips_of, fn_kwargs=arguments, **(ray_options or {}))

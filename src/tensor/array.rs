@@ -1,4 +1,8 @@
 //! [`Tensor`]: its storage, and the ways to make one.
+//!
+//! Elements of a fixed size lie in one run of bytes, which the tensor has allocated or shares with
+//! a file or an Arrow column. Strings of variable length are a list of handles instead. Nothing
+//! changes after a tensor is made, so a clone only counts a reference.
 
 use std::fmt;
 use std::ops::DerefMut;
@@ -49,11 +53,13 @@ pub struct Tensor {
 pub(super) enum Storage {
     /// Memory that can be given away, writable, once no clone shares it.
     Owned(Arc<Buffer>),
-    Lent(Bytes),
+    /// Memory of another owner, which may be misaligned.
+    Borrowed(Bytes),
     /// Variable strings. Text is valid UTF-8.
     Items(Arc<Vec<Bytes>>),
 }
 
+/// Lets a [`Bytes`] keep a tensor's own memory alive.
 struct SharedBuffer(Arc<Buffer>);
 
 impl AsRef<[u8]> for SharedBuffer {
@@ -67,7 +73,7 @@ impl Tensor {
     pub fn from_bytes(info: TensorInfo, order: Order, data: impl Into<Bytes>) -> Result<Self> {
         let data = data.into();
         check_buffer(&info, &data)?;
-        Ok(Self::assemble(info, order, Storage::Lent(data)))
+        Ok(Self::assemble(info, order, Storage::Borrowed(data)))
     }
 
     /// A tensor of zero bits, or of empty strings.
@@ -102,15 +108,21 @@ impl Tensor {
         Self::assemble(info, order, Storage::Owned(buffer.into()))
     }
 
+    /// A tensor of variable strings, with one item for each element.
     pub(crate) fn from_items(info: TensorInfo, order: Order, items: Vec<Bytes>) -> Self {
         debug_assert!(items.len() == info.count() && info.dtype().is_variable());
         Self::assemble(info, order, Storage::Items(items.into()))
     }
 
-    pub(super) fn assemble(info: TensorInfo, order: Order, storage: Storage) -> Self {
-        let long_axes = || info.shape().iter().filter(|len| **len > 1).count();
-        let same_either_way = order == Order::Fortran && (long_axes() < 2 || info.count() == 0);
-        Self { order: if same_either_way { Order::C } else { order }, info, storage }
+    /// Joins parts that are known to agree. Where both orders are the same layout, it records C.
+    pub(super) fn assemble(info: TensorInfo, mut order: Order, storage: Storage) -> Self {
+        if order == Order::Fortran {
+            let long_axes = info.shape().iter().filter(|len| **len > 1).count();
+            if long_axes < 2 || info.count() == 0 {
+                order = Order::C;
+            }
+        }
+        Self { info, order, storage }
     }
 
     /// The type and shape.
@@ -147,7 +159,7 @@ impl Tensor {
     pub fn data(&self) -> &[u8] {
         match &self.storage {
             Storage::Owned(buffer) => buffer,
-            Storage::Lent(bytes) => bytes,
+            Storage::Borrowed(bytes) => bytes,
             Storage::Items(_) => &[],
         }
     }
@@ -156,7 +168,7 @@ impl Tensor {
     pub(crate) fn bytes(&self) -> Bytes {
         match &self.storage {
             Storage::Owned(buffer) => Bytes::from_owner(SharedBuffer(buffer.clone())),
-            Storage::Lent(bytes) => bytes.clone(),
+            Storage::Borrowed(bytes) => bytes.clone(),
             Storage::Items(_) => Bytes::new(),
         }
     }
@@ -173,9 +185,10 @@ impl Tensor {
     #[doc(hidden)]
     pub fn into_memory(self) -> Result<impl DerefMut<Target = [u8]> + Send + Sync + 'static> {
         match self.storage {
-            Storage::Owned(buffer) => {
-                Arc::try_unwrap(buffer).or_else(|kept| Buffer::copy_of(&kept))
-            }
+            Storage::Owned(buffer) => match Arc::try_unwrap(buffer) {
+                Ok(unshared) => Ok(unshared),
+                Err(shared) => Buffer::copy_of(&shared),
+            },
             _ => Buffer::copy_of(self.data()),
         }
     }
@@ -198,10 +211,15 @@ impl Tensor {
         Ok(Self { info, ..self })
     }
 
-    /// The same memory as a flat run of another type of fixed size.
+    /// The same memory as one axis of another type of fixed size.
     pub(crate) fn reinterpret(&self, dtype: &DType) -> Result<Self> {
-        let (len, size) = (self.data().len(), dtype.size());
-        if self.dtype().is_variable() || dtype.is_variable() || size == 0 || len % size != 0 {
+        let len = self.data().len();
+        let size = dtype.size();
+        if self.dtype().is_variable()
+            || dtype.is_variable()
+            || size == 0
+            || !len.is_multiple_of(size)
+        {
             let why = format!("the bytes of {} are not a whole number of {dtype}", self.info);
             return Err(Error::corrupt(why));
         }
@@ -210,6 +228,7 @@ impl Tensor {
     }
 }
 
+/// Refuses data that is not exactly the elements that `info` describes.
 fn check_buffer(info: &TensorInfo, data: &[u8]) -> Result<()> {
     if info.dtype().is_variable() {
         return Err(Error::invalid("strings of variable length cannot be made from one buffer"));
@@ -225,7 +244,7 @@ impl From<Bytes> for Tensor {
     /// One axis of `uint8`.
     fn from(bytes: Bytes) -> Self {
         let info = TensorInfo::new(DType::U8, [bytes.len()]).expect("a buffer is addressable");
-        Self { info, order: Order::C, storage: Storage::Lent(bytes) }
+        Self { info, order: Order::C, storage: Storage::Borrowed(bytes) }
     }
 }
 

@@ -1,4 +1,7 @@
 //! Zeroed, aligned memory whose allocation may fail.
+//!
+//! A small buffer is a vector of 16-byte words, which gives it the alignment of any element. A
+//! large one is an anonymous mapping, and several threads share the work of copying into it.
 
 use std::ops::{Deref, DerefMut};
 
@@ -7,19 +10,19 @@ use memmap2::MmapMut;
 use crate::base::{Result, cores, try_map, zeroed};
 
 /// From this size on, huge pages save most of the time that touching fresh memory costs.
-const HUGE_PAGES_FROM: usize = 4 << 20;
+const MIN_MAPPED_BYTES: usize = 4 << 20;
 /// The share of a large copy that one thread takes at a time.
-const PIECE: usize = 16 << 20;
+const COPY_BLOCK_BYTES: usize = 16 << 20;
 
 /// Bytes that are aligned for every element type.
-pub(crate) enum Buffer {
+pub(super) enum Buffer {
     Heap { words: Vec<u128>, len: usize },
     Mapped(MmapMut),
 }
 
 impl Buffer {
-    pub(crate) fn zeroed(len: usize) -> Result<Self> {
-        if len >= HUGE_PAGES_FROM
+    pub(super) fn zeroed(len: usize) -> Result<Self> {
+        if len >= MIN_MAPPED_BYTES
             && let Ok(pages) = MmapMut::map_anon(len)
         {
             // Only a hint: small pages are slower, not wrong.
@@ -30,10 +33,11 @@ impl Buffer {
         Ok(Self::Heap { words: zeroed(len.div_ceil(size_of::<u128>()))?, len })
     }
 
-    pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
+    pub(super) fn copy_of(bytes: &[u8]) -> Result<Self> {
         let mut buffer = Self::zeroed(bytes.len())?;
-        let threads = if bytes.len() > PIECE { cores() } else { 1 };
-        try_map(buffer.chunks_mut(PIECE).zip(bytes.chunks(PIECE)), threads, |(to, from)| {
+        let threads = if bytes.len() > COPY_BLOCK_BYTES { cores() } else { 1 };
+        let blocks = buffer.chunks_mut(COPY_BLOCK_BYTES).zip(bytes.chunks(COPY_BLOCK_BYTES));
+        try_map(blocks, threads, |(to, from)| {
             to.copy_from_slice(from);
             Ok(())
         })?;

@@ -1,4 +1,8 @@
 //! Types as text: NumPy's codes, names and lists of fields, which NPY, Zarr and msgpack share.
+//!
+//! NumPy calls this form a `descr`. A plain type is a code of byte order, kind and size, such as
+//! `<f4`. A record is a list of fields that follow each other without gaps, so its padding is
+//! spelled as opaque fields with no name.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -11,11 +15,12 @@ use super::dtype::{DType, DTypeKind, NAMED, Record, RecordField, TimeUnit};
 use super::info::{element_count, sizes_from_json};
 use crate::base::{Error, ErrorKind, Limit, Limits, Result};
 
-const TIME_BASES: [&str; 13] =
+const BASE_TIME_UNITS: [&str; 13] =
     ["Y", "M", "W", "D", "h", "m", "s", "ms", "us", "ns", "ps", "fs", "as"];
 /// NumPy keeps an element's size in a C `int`.
 const MAX_ITEM_SIZE: usize = i32::MAX as usize;
 
+/// The error for an array of Python objects.
 pub(crate) fn pickle_refusal() -> Error {
     Error::unsupported("it holds Python objects as a pickle, which is never run")
 }
@@ -27,13 +32,15 @@ impl DType {
     }
 
     fn from_descr_at(descr: &Value, limits: &Limits, depth: u64) -> Result<Self> {
-        let malformed = |part: &Value| Error::corrupt(format!("{part} is not a valid type"));
-        let entries = match descr {
-            Value::String(code) => return parse_code(code),
-            Value::Array(entries) => entries,
-            other => return Err(malformed(other)),
-        };
-        limits.check(Limit::NestingDepth, depth + 1, "the depth of nested records")?;
+        match descr {
+            Value::String(code) => parse_code(code),
+            Value::Array(entries) => Self::record_from_descr(entries, limits, depth + 1),
+            other => Err(malformed(other)),
+        }
+    }
+
+    fn record_from_descr(entries: &[Value], limits: &Limits, depth: u64) -> Result<Self> {
+        limits.check(Limit::NestingDepth, depth, "the depth of nested records")?;
         let mut record = Record { fields: Vec::new(), size: 0 };
         let mut names = HashSet::new();
         for entry in entries {
@@ -47,13 +54,16 @@ impl DType {
             };
             // A field with a title is named by the pair (title, name).
             let name = name.get(1).unwrap_or(name).as_str().ok_or_else(|| malformed(entry))?;
-            let dtype = Self::from_descr_at(dtype, limits, depth + 1)?;
+            let dtype = Self::from_descr_at(dtype, limits, depth)?;
+
             let offset = record.size;
-            record.size = (element_count(&shape)?.checked_mul(dtype.size()))
-                .and_then(|size| size.checked_add(offset))
-                .filter(|size| *size <= MAX_ITEM_SIZE)
-                .ok_or_else(item_overflow)?;
-            if name.is_empty() && matches!(dtype.kind(), DTypeKind::Opaque(_)) {
+            let field_size = element_count(&shape)?.saturating_mul(dtype.size());
+            record.size = offset.saturating_add(field_size);
+            if record.size > MAX_ITEM_SIZE {
+                return Err(item_overflow());
+            }
+            let is_padding = name.is_empty() && matches!(dtype.kind(), DTypeKind::Opaque(_));
+            if is_padding {
                 continue;
             }
             if !names.insert(name) {
@@ -82,18 +92,22 @@ impl DType {
 
     fn descr(&self) -> Value {
         let DTypeKind::Record(record) = self.kind() else { return self.code().into() };
-        let padding = |size: usize| (size > 0).then(|| json!(["", format!("|V{size}")]));
+        let padding = |size: usize| json!(["", format!("|V{size}")]);
         let mut entries = Vec::new();
         let mut end = 0;
         for field in &record.fields {
-            entries.extend(padding(field.offset - end));
+            if field.offset > end {
+                entries.push(padding(field.offset - end));
+            }
             entries.push(match field.shape.as_slice() {
                 [] => json!([field.name, field.dtype.descr()]),
                 shape => json!([field.name, field.dtype.descr(), shape]),
             });
             end = field.offset + field.dtype.size() * field.count();
         }
-        entries.extend(padding(record.size - end));
+        if record.size > end {
+            entries.push(padding(record.size - end));
+        }
         entries.into()
     }
 
@@ -121,8 +135,17 @@ impl DType {
     }
 }
 
+fn malformed(descr: &Value) -> Error {
+    Error::corrupt(format!("{descr} is not a valid type"))
+}
+
 fn item_overflow() -> Error {
     Error::new(ErrorKind::Limit, "the size of one element overflows its limit of 2 GiB")
+}
+
+fn named_type(name: &str) -> Option<&'static DType> {
+    let (_, dtype) = NAMED.iter().find(|(known, _)| *known == name)?;
+    Some(dtype)
 }
 
 /// A type of fixed size that NumPy knows, by code or by name.
@@ -131,8 +154,9 @@ fn parse_code(code: &str) -> Result<DType> {
     let unknown = || Error::unsupported(format!("the type {code:?} is not supported"));
     let bare = code.strip_prefix(['<', '>', '|', '=']).unwrap_or(code);
     let after = |prefixes: [&str; 2]| prefixes.iter().find_map(|prefix| bare.strip_prefix(prefix));
-    let named = NAMED.iter().find(|(name, _)| *name == bare).map(|(_, dtype)| dtype);
-    let kind = if let Some(dtype) = named.filter(|dtype| dtype.to_descr().is_ok()) {
+    let kind = if let Some(dtype) = named_type(bare)
+        && dtype.to_descr().is_ok()
+    {
         dtype.kind().clone()
     } else if let Some(unit) = after(["M8", "datetime64"]) {
         K::DateTime(parse_unit(unit).ok_or_else(unknown)?)
@@ -158,6 +182,7 @@ fn parse_code(code: &str) -> Result<DType> {
     Ok(DType::of(kind).with_big_endian(code.starts_with('>')))
 }
 
+/// Reads the `[15m]` of `datetime64[15m]`. Empty text is NumPy's generic unit.
 fn parse_unit(text: &str) -> Option<TimeUnit> {
     if text.is_empty() {
         return Some(TimeUnit { count: 1, base: "" });
@@ -165,7 +190,7 @@ fn parse_unit(text: &str) -> Option<TimeUnit> {
     let inner = text.strip_prefix('[')?.strip_suffix(']')?;
     let (count, base) = inner.split_at(inner.find(|c: char| !c.is_ascii_digit())?);
     let count = if count.is_empty() { 1 } else { count.parse().ok()? };
-    Some(TimeUnit { count, base: TIME_BASES.into_iter().find(|known| *known == base)? })
+    Some(TimeUnit { count, base: BASE_TIME_UNITS.into_iter().find(|known| *known == base)? })
 }
 
 impl fmt::Display for TimeUnit {
@@ -183,11 +208,14 @@ impl fmt::Display for DType {
         if let Some((name, _)) = NAMED.iter().find(|(_, dtype)| dtype == self) {
             return f.write_str(name);
         }
+        if self.is_big_endian() {
+            return f.write_str(&self.code());
+        }
         match self.kind() {
-            _ if self.is_big_endian() => f.write_str(&self.code()),
             DTypeKind::DateTime(unit) => write!(f, "datetime64{unit}"),
             DTypeKind::Duration(unit) => write!(f, "timedelta64{unit}"),
             DTypeKind::Record(_) => self.descr().fmt(f),
+            // The code without its byte order.
             _ => f.write_str(&self.code()[1..]),
         }
     }
@@ -199,7 +227,7 @@ impl FromStr for DType {
     /// Reads a name, a code, or a record's fields as JSON: `[["id", "<u4"], ["xyz", "<f4", [3]]]`.
     fn from_str(text: &str) -> Result<Self> {
         let name = if text == "bf16" { "bfloat16" } else { text };
-        if let Some((_, dtype)) = NAMED.iter().find(|(known, _)| *known == name) {
+        if let Some(dtype) = named_type(name) {
             return Ok(dtype.clone());
         }
         match serde_json::from_str(text) {

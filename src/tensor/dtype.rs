@@ -1,4 +1,8 @@
 //! Element types.
+//!
+//! A [`DType`] is a kind and a byte order, and a record also has the offsets of its fields. Types
+//! that differ only in byte order and padding hold the same values, and [`DType::to_standard`]
+//! gives the one form in which they are compared and cast.
 
 use std::sync::Arc;
 
@@ -91,11 +95,13 @@ pub struct RecordField {
 }
 
 impl RecordField {
+    /// The number of elements in the field.
     pub(super) fn count(&self) -> usize {
         self.shape.iter().product()
     }
 }
 
+/// Declares a constant of [`DType`] for each type that has a name, and the table of those names.
 macro_rules! named_types {
     ($($constant:ident $name:literal $kind:expr;)*) => {
         impl DType {
@@ -130,6 +136,7 @@ named_types! {
 }
 
 impl DType {
+    /// The little-endian type of this kind.
     pub(crate) const fn of(kind: DTypeKind) -> Self {
         Self { kind, big_endian: false }
     }
@@ -152,7 +159,7 @@ impl DType {
 
     /// The bytes in one element; `None` for variable strings.
     pub fn item_size(&self) -> Option<usize> {
-        (!self.is_variable()).then(|| self.size())
+        if self.is_variable() { None } else { Some(self.size()) }
     }
 
     /// The same type in little-endian order and without padding.
@@ -195,6 +202,7 @@ impl DType {
         }
     }
 
+    /// Whether the elements are strings of variable length.
     pub(crate) fn is_variable(&self) -> bool {
         matches!(self.kind, DTypeKind::Text | DTypeKind::Bytes)
     }

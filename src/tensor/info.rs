@@ -1,5 +1,9 @@
 //! A tensor's type and shape, and the sizes that follow from them.
+//!
+//! Shapes come from files, so [`TensorInfo::new`] refuses one whose size in bytes would overflow.
+//! After that, counts, sizes and strides can be computed with plain arithmetic.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::Range;
 
@@ -23,7 +27,7 @@ impl TensorInfo {
     /// Fails if a tensor of this shape could not be addressed.
     pub fn new(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Self> {
         let shape = shape.into();
-        addressable(&shape, dtype.size())?;
+        check_addressable(&shape, dtype.size())?;
         Ok(Self { dtype, shape })
     }
 
@@ -37,6 +41,7 @@ impl TensorInfo {
         &self.shape
     }
 
+    /// The number of elements.
     pub(crate) fn count(&self) -> usize {
         self.shape.iter().product()
     }
@@ -45,6 +50,7 @@ impl TensorInfo {
         self.count() * self.dtype.size()
     }
 
+    /// Refuses a tensor that is too large to hold in memory under these limits.
     pub(crate) fn check(&self, limits: &Limits) -> Result<()> {
         // Elements of no size still cost time.
         let cost = self.byte_len().max(self.count());
@@ -54,14 +60,14 @@ impl TensorInfo {
     /// Refuses data of another length than the shape needs.
     pub(crate) fn check_data(&self, len: u64) -> Result<()> {
         let needed = self.byte_len() as u64;
-        let why = match needed.cmp(&len) {
-            std::cmp::Ordering::Equal => return Ok(()),
-            std::cmp::Ordering::Greater => "the data is cut short: the size of",
-            std::cmp::Ordering::Less => "the data is too long: the size of",
+        let (fault, relation) = match needed.cmp(&len) {
+            Ordering::Equal => return Ok(()),
+            Ordering::Greater => ("cut short", "exceeds"),
+            Ordering::Less => ("too long", "is less than"),
         };
-        let relation = if needed > len { "exceeds" } else { "is less than" };
         Err(Error::corrupt(format!(
-            "{why} {self}, {needed} bytes, {relation} the {len} that are there"
+            "the data is {fault}: the size of {self}, {needed} bytes, {relation} the {len} that \
+             are there"
         )))
     }
 
@@ -91,21 +97,27 @@ pub(crate) fn shape_text<T: fmt::Display>(shape: &[T]) -> String {
     format!("({}{})", lengths.join(", "), if shape.len() == 1 { "," } else { "" })
 }
 
+/// The number of elements in a shape that has not been checked yet.
 pub(super) fn element_count(shape: &[usize]) -> Result<usize> {
-    addressable(shape, 1).map(|()| shape.iter().product())
+    check_addressable(shape, 1)?;
+    Ok(shape.iter().product())
 }
 
-/// An empty axis does not excuse the others, whose strides must still fit.
-fn addressable(shape: &[usize], item_size: usize) -> Result<()> {
+/// Refuses a shape with too many axes, or whose size in bytes does not fit an `isize`.
+fn check_addressable(shape: &[usize], item_size: usize) -> Result<()> {
     if shape.len() > MAX_AXES {
         let why = format!("a shape of {} axes exceeds the limit of {MAX_AXES}", shape.len());
         return Err(Error::new(ErrorKind::Limit, why));
     }
-    let size = shape.iter().try_fold(item_size.max(1), |size, len| size.checked_mul(*len.max(&1)));
-    match size {
-        Some(size) if isize::try_from(size).is_ok() => Ok(()),
-        _ => Err(overflow(shape_text(shape))),
+    // An empty axis counts as 1, since the strides of the other axes must still fit.
+    let mut size = item_size.max(1);
+    for &len in shape {
+        size = size.saturating_mul(len.max(1));
     }
+    if isize::try_from(size).is_err() {
+        return Err(overflow(shape_text(shape)));
+    }
+    Ok(())
 }
 
 fn overflow(shape: impl fmt::Display) -> Error {
@@ -115,10 +127,19 @@ fn overflow(shape: impl fmt::Display) -> Error {
 /// A shape from a file's list of numbers.
 pub(crate) fn sizes_from_json(list: &Value) -> Result<Vec<usize>> {
     let malformed = || Error::corrupt(format!("the shape {list} is not a list of sizes"));
-    let size = |item: &Value| match item.as_u64().map(usize::try_from) {
-        Some(Ok(size)) => Ok(size),
-        _ if item.as_f64().is_some_and(|size| size >= usize::MAX as f64) => Err(overflow(list)),
-        _ => Err(malformed()),
-    };
-    list.as_array().ok_or_else(malformed)?.iter().map(size).collect()
+    let mut sizes = Vec::new();
+    for item in list.as_array().ok_or_else(malformed)? {
+        if let Some(size) = item.as_u64()
+            && let Ok(size) = usize::try_from(size)
+        {
+            sizes.push(size);
+        } else if let Some(size) = item.as_f64()
+            && size >= usize::MAX as f64
+        {
+            return Err(overflow(list));
+        } else {
+            return Err(malformed());
+        }
+    }
+    Ok(sizes)
 }

@@ -1,5 +1,10 @@
 //! Moving elements without changing them: memory order, byte order, padding, slices and stacks.
+//!
+//! A tensor is always contiguous and keeps no strides. A change of order, a transposition and a
+//! slice that is not one range of bytes are therefore all the same copy, `gather`, which walks the
+//! source with the strides that it is given. `repack` changes the layout within each element.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use super::array::{Order, Storage, Tensor};
@@ -28,12 +33,13 @@ pub(crate) fn for_each_offset<const N: usize>(
         base: [usize; N],
         visit: &mut impl FnMut([usize; N]),
     ) {
-        let at = |index: usize| std::array::from_fn(|set| base[set] + index * strides[set][0]);
+        let offsets = |index: usize| std::array::from_fn(|set| base[set] + index * strides[set][0]);
         match shape {
             [] => visit(base),
-            [len] => (0..*len).for_each(|index| visit(at(index))),
+            [len] => (0..*len).for_each(|index| visit(offsets(index))),
             [len, rest @ ..] => {
-                (0..*len).for_each(|index| walk(rest, strides.map(|s| &s[1..]), at(index), visit));
+                (0..*len)
+                    .for_each(|index| walk(rest, strides.map(|s| &s[1..]), offsets(index), visit));
             }
         }
     }
@@ -59,14 +65,14 @@ impl Tensor {
     /// A part of the first axis. In C order it shares this tensor's memory.
     pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
         let info = self.info.rows(&rows)?;
-        let steps = strides(self.shape(), self.order);
-        let first = rows.start * steps[0];
+        let strides = strides(self.shape(), self.order);
+        let first = rows.start * strides[0];
         if self.order == Order::Fortran || self.dtype().is_variable() {
-            return self.gather(info, Order::C, first, steps);
+            return self.gather(info, Order::C, first, strides);
         }
         let start = first * self.dtype().size();
         let data = self.bytes().slice(start..start + info.byte_len());
-        Ok(Self::assemble(info, Order::C, Storage::Lent(data)))
+        Ok(Self::assemble(info, Order::C, Storage::Borrowed(data)))
     }
 
     /// A copy whose axis `i` is this tensor's axis `axes[i]`.
@@ -83,33 +89,34 @@ impl Tensor {
     /// Joins tensors of one type and shape along a new first axis.
     pub fn stack(tensors: &[Self]) -> Result<Self> {
         let first = tensors.first().ok_or_else(|| Error::invalid("there is nothing to stack"))?;
-        let part = TensorInfo::new(first.dtype().to_standard(), first.shape())?;
-        let info =
-            TensorInfo::new(part.dtype().clone(), [&[tensors.len()], part.shape()].concat())?;
-        let each = |visit: &mut dyn FnMut(usize, &Self)| {
-            tensors.iter().enumerate().try_for_each(|(index, tensor)| {
-                if tensor.info == part && tensor.order == Order::C {
-                    visit(index, tensor);
-                    return Ok(());
-                }
-                let standard = tensor.to_standard()?;
-                if standard.info != part {
-                    let why = format!("{} cannot be stacked with {part}", tensor.info);
-                    return Err(Error::invalid(why));
-                }
-                visit(index, &standard);
-                Ok(())
-            })
-        };
-        if part.dtype().is_variable() {
+        let row = TensorInfo::new(first.dtype().to_standard(), first.shape())?;
+        let info = TensorInfo::new(row.dtype().clone(), [&[tensors.len()], row.shape()].concat())?;
+        if row.dtype().is_variable() {
             let mut items = Vec::new();
-            each(&mut |_, tensor| items.extend_from_slice(tensor.items()))?;
+            for tensor in tensors {
+                items.extend_from_slice(tensor.to_stack_row(&row)?.items());
+            }
             return Ok(Self::from_items(info, Order::C, items));
         }
-        let len = part.byte_len();
+        let len = row.byte_len();
         Self::build(info, Order::C, |out| {
-            each(&mut |index, tensor| out[index * len..][..len].copy_from_slice(tensor.data()))
+            for (index, tensor) in tensors.iter().enumerate() {
+                out[index * len..][..len].copy_from_slice(tensor.to_stack_row(&row)?.data());
+            }
+            Ok(())
         })
+    }
+
+    /// This tensor in C order and in the standard type of `row`, whose shape it must have.
+    fn to_stack_row(&self, row: &TensorInfo) -> Result<Cow<'_, Self>> {
+        if self.info == *row && self.order == Order::C {
+            return Ok(Cow::Borrowed(self));
+        }
+        let standard = self.to_standard()?;
+        if standard.info != *row {
+            return Err(Error::invalid(format!("{} cannot be stacked with {row}", self.info)));
+        }
+        Ok(Cow::Owned(standard))
     }
 
     /// One field of a tensor of records, with the field's own axes last.
@@ -118,8 +125,9 @@ impl Tensor {
             DTypeKind::Record(record) => record.fields.iter().find(|field| field.name == name),
             _ => None,
         };
-        let field = found
-            .ok_or_else(|| Error::not_found(format!("{} has no field {name:?}", self.dtype())))?;
+        let Some(field) = found else {
+            return Err(Error::not_found(format!("{} has no field {name:?}", self.dtype())));
+        };
         let info = TensorInfo::new(field.dtype.clone(), [self.shape(), &field.shape].concat())?;
         let len = field.dtype.size() * field.count();
         let records = self.to_order(Order::C)?;
@@ -132,23 +140,24 @@ impl Tensor {
         })
     }
 
-    /// Copies the elements of `info`'s shape that start at `first` and lie `steps` apart.
+    /// Copies the elements of `info`'s shape that start at `first` and lie `strides` apart.
     fn gather(
         &self,
         info: TensorInfo,
         order: Order,
         first: usize,
-        mut steps: Vec<usize>,
+        mut strides: Vec<usize>,
     ) -> Result<Self> {
         let mut shape = info.shape().to_vec();
+        // Fortran order is the C order of the reversed axes.
         if order == Order::Fortran {
             shape.reverse();
-            steps.reverse();
+            strides.reverse();
         }
         if self.dtype().is_variable() {
             let mut items = Vec::with_capacity(info.count());
-            let mut take = |[at]: [usize; 1]| items.push(self.items()[first + at].clone());
-            for_each_offset(&shape, [&steps], &mut take);
+            let mut take = |[offset]: [usize; 1]| items.push(self.items()[first + offset].clone());
+            for_each_offset(&shape, [&strides], &mut take);
             return Ok(Self::from_items(info, order, items));
         }
         let size = self.dtype().size();
@@ -157,11 +166,11 @@ impl Tensor {
             // A size known at compile time turns each copy into one instruction.
             match size {
                 0 => {}
-                1 => copy_strided(source, out, &shape, &steps, || 1),
-                2 => copy_strided(source, out, &shape, &steps, || 2),
-                4 => copy_strided(source, out, &shape, &steps, || 4),
-                8 => copy_strided(source, out, &shape, &steps, || 8),
-                _ => copy_strided(source, out, &shape, &steps, || size),
+                1 => copy_strided(source, out, &shape, &strides, || 1),
+                2 => copy_strided(source, out, &shape, &strides, || 2),
+                4 => copy_strided(source, out, &shape, &strides, || 4),
+                8 => copy_strided(source, out, &shape, &strides, || 8),
+                _ => copy_strided(source, out, &shape, &strides, || size),
             }
             Ok(())
         })
@@ -173,43 +182,52 @@ impl Tensor {
             return Ok(self.clone());
         }
         Self::build(TensorInfo::new(dtype.clone(), self.shape())?, self.order, |out| {
-            repack(self.dtype(), self.data(), dtype, out);
+            repack_elements(self.dtype(), self.data(), dtype, out);
             Ok(())
         })
     }
 }
 
+/// Fills `out` with the elements of `source` that lie at these strides. `size` is a closure so that
+/// each constant size is compiled into a loop of its own.
 fn copy_strided(
     source: &[u8],
     out: &mut [u8],
     shape: &[usize],
-    steps: &[usize],
+    strides: &[usize],
     size: impl Fn() -> usize,
 ) {
     let mut written = 0;
-    for_each_offset(shape, [steps], &mut |[at]| {
-        out[written..][..size()].copy_from_slice(&source[at * size()..][..size()]);
+    for_each_offset(shape, [strides], &mut |[offset]| {
+        out[written..][..size()].copy_from_slice(&source[offset * size()..][..size()]);
         written += size();
     });
 }
 
-fn repack(from: &DType, source: &[u8], to: &DType, out: &mut [u8]) {
+/// Copies elements between two types that differ at most in byte order and padding.
+fn repack_elements(from: &DType, source: &[u8], to: &DType, out: &mut [u8]) {
     let (DTypeKind::Record(old), DTypeKind::Record(new)) = (from.kind(), to.kind()) else {
         out.copy_from_slice(source);
         if from.is_big_endian() != to.is_big_endian() {
             match from.word_size() {
-                2 => out.as_chunks_mut::<2>().0.iter_mut().for_each(|word| word.reverse()),
-                4 => out.as_chunks_mut::<4>().0.iter_mut().for_each(|word| word.reverse()),
-                _ => out.as_chunks_mut::<8>().0.iter_mut().for_each(|word| word.reverse()),
+                2 => swap_bytes::<2>(out),
+                4 => swap_bytes::<4>(out),
+                _ => swap_bytes::<8>(out),
             }
         }
         return;
     };
     let records = source.chunks_exact(old.size.max(1)).zip(out.chunks_exact_mut(new.size.max(1)));
     for (source, out) in records {
-        for (a, b) in old.fields.iter().zip(&new.fields) {
-            let source = &source[a.offset..][..a.dtype.size() * a.count()];
-            repack(&a.dtype, source, &b.dtype, &mut out[b.offset..][..b.dtype.size() * b.count()]);
+        for (from, to) in old.fields.iter().zip(&new.fields) {
+            let source = &source[from.offset..][..from.dtype.size() * from.count()];
+            let out = &mut out[to.offset..][..to.dtype.size() * to.count()];
+            repack_elements(&from.dtype, source, &to.dtype, out);
         }
     }
+}
+
+/// Reverses the byte order of each word of `N` bytes.
+fn swap_bytes<const N: usize>(words: &mut [u8]) {
+    words.as_chunks_mut::<N>().0.iter_mut().for_each(|word| word.reverse());
 }

@@ -1,4 +1,11 @@
 //! N-dimensional arrays with the types of NumPy.
+//!
+//! A [`Tensor`] (`array`) is a [`TensorInfo`] (`info`), a memory order and the elements' bytes. The
+//! info is a shape and a [`DType`] (`dtype`), which `descr` reads and writes as NumPy spells it.
+//! Elements stay as a file had them, in any byte order and alignment, so that opening an array
+//! copies nothing. The other files give a tensor its methods: `layout` moves elements, `cast`
+//! converts numbers, `strings` converts text, and `view` lends the elements as Rust values. A
+//! method that must copy writes into the aligned memory of `buffer`.
 
 mod array;
 mod buffer;

@@ -1,4 +1,7 @@
 //! Tensors of text and of byte strings, of fixed and of variable width.
+//!
+//! Fixed strings are padded with NULs, and fixed text is UTF-32, as in NumPy. Every conversion goes
+//! through a list of unpadded strings, in which text is UTF-8.
 
 use bytes::Bytes;
 
@@ -53,25 +56,24 @@ impl Tensor {
     /// The elements of a tensor of byte strings, or of text as UTF-8, in C order and unpadded.
     pub fn to_byte_strings(&self) -> Result<Vec<Bytes>> {
         let tensor = self.to_standard()?;
-        let (data, size) = (tensor.bytes(), tensor.dtype().size());
+        let data = tensor.bytes();
+        let size = tensor.dtype().size();
         let elements = (0..self.len()).map(|index| data.slice(index * size..(index + 1) * size));
         match self.dtype().kind() {
             DTypeKind::Text | DTypeKind::Bytes => Ok(tensor.items().to_vec()),
-            DTypeKind::FixedBytes(_) => gather(elements.map(|bytes| Ok(without_padding(bytes)))),
-            DTypeKind::FixedText(_) => gather(elements.map(|units| utf8_of(&units))),
+            DTypeKind::FixedBytes(_) => {
+                collect_strings(elements.map(|bytes| Ok(without_padding(bytes))))
+            }
+            DTypeKind::FixedText(_) => collect_strings(elements.map(|units| utf32_to_utf8(&units))),
             _ => Err(Error::invalid(format!("the elements are {}, not strings", self.dtype()))),
         }
     }
 
     /// Variable strings as fixed ones, as wide as the longest. Other tensors stay as they are.
     pub(crate) fn to_fixed_width(&self, limits: &Limits) -> Result<Self> {
-        let widest =
-            |width: fn(&Bytes) -> usize| self.items().iter().map(width).fold(1, usize::max);
         let kind = match self.dtype().kind() {
-            DTypeKind::Text => {
-                DTypeKind::FixedText(widest(|item| String::from_utf8_lossy(item).chars().count()))
-            }
-            DTypeKind::Bytes => DTypeKind::FixedBytes(widest(Bytes::len)),
+            DTypeKind::Text => DTypeKind::FixedText(max_width(self.items(), char_count)),
+            DTypeKind::Bytes => DTypeKind::FixedBytes(max_width(self.items(), Bytes::len)),
             _ => return Ok(self.clone()),
         };
         let info = TensorInfo::new(DType::of(kind), self.shape())?;
@@ -95,7 +97,7 @@ impl Tensor {
                     return Err(Error::invalid(why));
                 }
                 let encoded = match dtype.kind() {
-                    DTypeKind::FixedText(_) => utf32_of(&item),
+                    DTypeKind::FixedText(_) => utf8_to_utf32(&item),
                     _ => item,
                 };
                 if encoded.len() > size {
@@ -108,8 +110,9 @@ impl Tensor {
     }
 }
 
-/// Strings of no width take no bytes in a file, so a tiny one can hold billions.
-fn gather(strings: impl ExactSizeIterator<Item = Result<Bytes>>) -> Result<Vec<Bytes>> {
+/// Collects strings under the default limit on memory. Strings of no width take no bytes in a file,
+/// so a tiny file can hold billions of them.
+fn collect_strings(strings: impl ExactSizeIterator<Item = Result<Bytes>>) -> Result<Vec<Bytes>> {
     let size = (strings.len() as u64).saturating_mul(size_of::<Bytes>() as u64);
     Limits::default().check(Limit::InflatedBytes, size, "the size of the list of strings")?;
     let mut items = with_room(strings.len())?;
@@ -119,17 +122,27 @@ fn gather(strings: impl ExactSizeIterator<Item = Result<Bytes>>) -> Result<Vec<B
     Ok(items)
 }
 
-fn without_padding(bytes: Bytes) -> Bytes {
-    bytes.slice(..bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1))
+/// The width of the widest string, which NumPy makes at least 1.
+fn max_width(strings: &[Bytes], width_of: fn(&Bytes) -> usize) -> usize {
+    strings.iter().map(width_of).max().unwrap_or(0).max(1)
 }
 
-fn utf8_of(units: &[u8]) -> Result<Bytes> {
+fn char_count(text: &Bytes) -> usize {
+    String::from_utf8_lossy(text).chars().count()
+}
+
+fn without_padding(bytes: Bytes) -> Bytes {
+    let padding = bytes.iter().rev().take_while(|byte| **byte == 0).count();
+    bytes.slice(..bytes.len() - padding)
+}
+
+fn utf32_to_utf8(units: &[u8]) -> Result<Bytes> {
     let letters = units.as_chunks().0.iter().map(|unit| char::from_u32(u32::from_le_bytes(*unit)));
     let text: Option<String> = letters.collect();
     let text = text.ok_or_else(|| Error::corrupt("a string is not valid Unicode"))?;
     Ok(without_padding(text.into()))
 }
 
-fn utf32_of(text: &[u8]) -> Bytes {
+fn utf8_to_utf32(text: &[u8]) -> Bytes {
     String::from_utf8_lossy(text).chars().flat_map(|c| u32::from(c).to_le_bytes()).collect()
 }

@@ -1,4 +1,7 @@
 //! Tensors as Rust values: to and from vectors and `ndarray`.
+//!
+//! A vector or a contiguous array becomes a tensor without a copy. In the other direction the
+//! tensor's bytes are borrowed if they are aligned, little-endian and valid, and copied if not.
 
 use std::borrow::Cow;
 
@@ -38,8 +41,10 @@ macro_rules! elements {
 
         impl sealed::Sealed for $rust {
             fn from_bytes(bytes: &[u8]) -> Cow<'_, [Self]> {
-                bytemuck::try_cast_slice(bytes)
-                    .map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::Borrowed)
+                match bytemuck::try_cast_slice(bytes) {
+                    Ok(aligned) => Cow::Borrowed(aligned),
+                    Err(_) => Cow::Owned(bytemuck::pod_collect_to_vec(bytes)),
+                }
             }
         }
     )*};
@@ -56,14 +61,18 @@ impl Element for bool {
 
 impl sealed::Sealed for bool {
     fn from_bytes(bytes: &[u8]) -> Cow<'_, [Self]> {
-        bytemuck::checked::try_cast_slice(bytes)
-            .map_or_else(|_| bytes.iter().map(|byte| *byte != 0).collect(), Cow::Borrowed)
+        // NumPy takes any byte but 0 for true, whereas a Rust `bool` must be 0 or 1.
+        match bytemuck::checked::try_cast_slice(bytes) {
+            Ok(valid) => Cow::Borrowed(valid),
+            Err(_) => bytes.iter().map(|byte| *byte != 0).collect(),
+        }
     }
 }
 
-struct Values<T>(Vec<T>);
+/// Lets a [`Bytes`] own a vector of elements.
+struct VecOwner<T>(Vec<T>);
 
-impl<T: Element> AsRef<[u8]> for Values<T> {
+impl<T: Element> AsRef<[u8]> for VecOwner<T> {
     fn as_ref(&self) -> &[u8] {
         bytemuck::cast_slice(&self.0)
     }
@@ -77,7 +86,7 @@ impl Tensor {
             let (needed, given) = (info.count(), values.len());
             return Err(Error::invalid(format!("{info} needs {needed} values, not {given}")));
         }
-        Self::from_bytes(info, Order::C, Bytes::from_owner(Values(values)))
+        Self::from_bytes(info, Order::C, Bytes::from_owner(VecOwner(values)))
     }
 
     /// A tensor with no axes.
@@ -89,11 +98,11 @@ impl Tensor {
     /// big-endian. `T` must match the type; dates and durations are seen as `i64`.
     pub fn view<T: Element>(&self) -> Result<CowArray<'_, T, IxDyn>> {
         let shape = IxDyn(self.shape()).set_f(self.order == Order::Fortran);
-        match self.values::<T>()? {
+        let array = match self.values::<T>()? {
             Cow::Borrowed(values) => ArrayView::from_shape(shape, values).map(CowArray::from),
             Cow::Owned(values) => Array::from_shape_vec(shape, values).map(CowArray::from),
-        }
-        .map_err(Error::invalid)
+        };
+        array.map_err(Error::invalid)
     }
 
     /// A copy of the elements in C order.
@@ -109,9 +118,8 @@ impl Tensor {
             return Err(Error::invalid(why));
         }
         if dtype.is_big_endian() {
-            return Ok(T::from_bytes(self.repack(&dtype.to_standard())?.data())
-                .into_owned()
-                .into());
+            let swapped = self.repack(&dtype.to_standard())?;
+            return Ok(Cow::Owned(T::from_bytes(swapped.data()).into_owned()));
         }
         Ok(T::from_bytes(self.data()))
     }
@@ -123,16 +131,16 @@ impl<T: Element, D: Dimension> TryFrom<Array<T, D>> for Tensor {
     /// Takes the array's memory if it is contiguous, in either order.
     fn try_from(array: Array<T, D>) -> Result<Self> {
         let info = TensorInfo::new(T::DTYPE, array.shape())?;
-        let order = match (array.is_standard_layout(), array.t().is_standard_layout()) {
-            (true, _) => Order::C,
-            (false, true) => Order::Fortran,
-            (false, false) => {
-                return Self::from_vec(array.shape(), array.iter().copied().collect());
-            }
+        let order = if array.is_standard_layout() {
+            Order::C
+        } else if array.t().is_standard_layout() {
+            Order::Fortran
+        } else {
+            return Self::from_vec(array.shape(), array.iter().copied().collect());
         };
         let (values, first) = array.into_raw_vec_and_offset();
         let start = first.unwrap_or(0) * size_of::<T>();
-        let data = Bytes::from_owner(Values(values)).slice(start..start + info.byte_len());
+        let data = Bytes::from_owner(VecOwner(values)).slice(start..start + info.byte_len());
         Self::from_bytes(info, order, data)
     }
 }

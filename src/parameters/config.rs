@@ -1,90 +1,24 @@
-//! [`ParameterConfig`], as a protobuf message and as JSON.
+//! [`ParameterConfig`], and its protobuf message.
+//!
+//! The name and the shape are taken out of the message. Every other field stays in its wire form,
+//! known or not, and is decoded when its option is asked for. A config from Paddle is therefore
+//! written back with all that it held.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 
-use super::wire::{self, Field, Wire};
+use super::json::ConfigMap;
+use super::options::ConfigOption;
+use super::wire::{self, WireField, WireValue};
 use crate::base::{Error, Result};
-use crate::tensor::{DType, TensorInfo, sizes_from_json};
+use crate::tensor::{DType, TensorInfo};
 
+// The numbers of the fields that are not options.
 const NAME: u32 = 1;
 const SIZE: u32 = 2;
 const DIMS: u32 = 9;
 /// The field of a model's config that lists its parameters.
 const MODEL_PARAMETERS: u32 = 3;
-/// The JSON key for fields that have no key of their own, as base64 of their protobuf form.
-const OTHER_FIELDS: &str = "other_fields";
-
-/// The type of an option, with its default where that is not zero.
-#[derive(Clone, Copy)]
-enum Kind {
-    Double(f64),
-    Int(i32),
-    Count,
-    Flag,
-    Text,
-}
-
-const OPTIONS: [(&str, u32, Kind); 20] = [
-    ("learning_rate", 3, Kind::Double(1.0)),
-    ("momentum", 4, Kind::Double(0.0)),
-    ("initial_mean", 5, Kind::Double(0.0)),
-    ("initial_std", 6, Kind::Double(0.01)),
-    ("decay_rate", 7, Kind::Double(0.0)),
-    ("decay_rate_l1", 8, Kind::Double(0.0)),
-    ("device", 10, Kind::Int(-1)),
-    ("initial_strategy", 11, Kind::Int(0)),
-    ("initial_smart", 12, Kind::Flag),
-    ("num_batches_regularization", 13, Kind::Int(1)),
-    ("is_sparse", 14, Kind::Flag),
-    ("format", 15, Kind::Text),
-    ("sparse_remote_update", 16, Kind::Flag),
-    ("gradient_clipping_threshold", 17, Kind::Double(0.0)),
-    ("is_static", 18, Kind::Flag),
-    ("para_id", 19, Kind::Count),
-    ("need_compact", 21, Kind::Flag),
-    ("sparse_update", 22, Kind::Flag),
-    ("is_shared", 23, Kind::Flag),
-    ("parameter_block_size", 24, Kind::Count),
-];
-
-impl Kind {
-    fn default(self) -> Value {
-        match self {
-            Self::Double(value) => value.into(),
-            Self::Int(value) => value.into(),
-            Self::Count => 0.into(),
-            Self::Flag => false.into(),
-            Self::Text => "".into(),
-        }
-    }
-
-    /// `None` for what JSON cannot hold, or what is not of this type.
-    fn read(self, wire: &Wire) -> Option<Value> {
-        match (self, wire) {
-            (Self::Double(_), Wire::Fixed64(bytes)) => {
-                Some(f64::from_le_bytes(*bytes)).filter(|value| value.is_finite()).map(Value::from)
-            }
-            (Self::Int(_), Wire::Varint(value)) => Some((*value as i32).into()),
-            (Self::Count, Wire::Varint(value)) => Some((*value).into()),
-            (Self::Flag, Wire::Varint(value)) => Some((*value != 0).into()),
-            (Self::Text, Wire::Bytes(bytes)) => str::from_utf8(bytes).ok().map(Value::from),
-            _ => None,
-        }
-    }
-
-    fn write(self, value: &Value) -> Option<Wire> {
-        Some(match self {
-            Self::Double(_) => Wire::Fixed64(value.as_f64()?.to_le_bytes()),
-            Self::Int(_) => Wire::Varint(i32::try_from(value.as_i64()?).ok()? as u64),
-            Self::Count => Wire::Varint(value.as_u64()?),
-            Self::Flag => Wire::Varint(value.as_bool()?.into()),
-            Self::Text => Wire::Bytes(value.as_str()?.into()),
-        })
-    }
-}
 
 /// A parameter's name, type and shape, with the options of PaddlePaddle's `ParameterConfig`.
 ///
@@ -100,14 +34,14 @@ impl Kind {
 /// # Ok::<(), reelset::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Form", into = "Form")]
+#[serde(try_from = "ConfigMap", into = "ConfigMap")]
 pub struct ParameterConfig {
     name: String,
     info: TensorInfo,
     /// A config that gives only a size has the shape (1, size), and is written as it came.
-    has_dims: bool,
-    /// All but name, size and dims, by rising number.
-    fields: Vec<Field>,
+    pub(super) has_dims: bool,
+    /// The fields other than name, size and dims, by rising number.
+    pub(super) fields: Vec<WireField>,
 }
 
 impl ParameterConfig {
@@ -116,6 +50,7 @@ impl ParameterConfig {
         Ok(Self::of(name.into(), TensorInfo::new(DType::F32, shape)?))
     }
 
+    /// A parameter of this type and shape, with no option set.
     pub(crate) fn of(name: String, info: TensorInfo) -> Self {
         Self { name, info, has_dims: true, fields: Vec::new() }
     }
@@ -136,18 +71,24 @@ impl ParameterConfig {
 
     /// Sets an option by its name in Paddle, such as `learning_rate` or `initial_std`.
     pub fn with_option(mut self, name: &str, value: impl Serialize) -> Result<Self> {
-        let (number, kind) = find_option(name)?;
-        let value = serde_json::to_value(value).map_err(Error::invalid)?;
-        let refusal = || Error::invalid(format!("the option {name} cannot be {value}"));
-        self.fields.retain(|(other, _)| *other != number);
-        self.add([(number, kind.write(&value).ok_or_else(refusal)?)]);
+        let option = ConfigOption::named(name)?;
+        let json = serde_json::to_value(value).map_err(Error::invalid)?;
+        let Some(value) = option.encode(&json) else {
+            return Err(Error::invalid(format!("the option {name} cannot be {json}")));
+        };
+        self.fields.retain(|field| field.number != option.number);
+        self.add_fields([WireField { number: option.number, value }]);
         Ok(self)
     }
 
-    fn add(&mut self, fields: impl IntoIterator<Item = Field>) {
-        let is_other = |(number, _): &Field| ![NAME, SIZE, DIMS].contains(number);
-        self.fields.extend(fields.into_iter().filter(is_other));
-        self.fields.sort_by_key(|(number, _)| *number);
+    /// Keeps these fields, except for those that the name and the shape stand for.
+    pub(super) fn add_fields(&mut self, fields: impl IntoIterator<Item = WireField>) {
+        for field in fields {
+            if !matches!(field.number, NAME | SIZE | DIMS) {
+                self.fields.push(field);
+            }
+        }
+        self.fields.sort_by_key(|field| field.number);
     }
 
     /// The parameter's name.
@@ -167,30 +108,38 @@ impl ParameterConfig {
 
     /// The value of an option, or its default.
     pub fn option<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
-        let (number, kind) = find_option(name)?;
-        let set = self.fields.iter().rfind(|(other, _)| *other == number);
-        let value = set.map_or(kind.default(), |(_, wire)| kind.read(wire).unwrap_or_default());
+        let option = ConfigOption::named(name)?;
+        // In protobuf, the last value of a field wins.
+        let value = match self.fields.iter().rfind(|field| field.number == option.number) {
+            Some(field) => option.decode(&field.value).unwrap_or_default(),
+            None => option.default_value(),
+        };
         T::deserialize(value).map_err(|why| Error::invalid(format!("the option {name}: {why}")))
     }
 
     /// The number of inputs, by which `initial_smart` scales.
     pub(super) fn fan_in(&self) -> usize {
-        self.shape().first().filter(|_| self.has_dims).copied().unwrap_or(self.info.count())
+        match self.shape().first() {
+            Some(&inputs) if self.has_dims => inputs,
+            _ => self.info.count(),
+        }
     }
 
     /// Reads Paddle's `ParameterConfig` message. Fields that are not known are kept.
     pub fn from_protobuf(message: &[u8]) -> Result<Self> {
         let fields = wire::decode(message)?;
-        let (mut name, mut size, mut dims) = (None, None, Vec::new());
+        let mut name = None;
+        let mut size = None;
+        let mut dims = Vec::new();
         for field in &fields {
-            match field {
-                (NAME, Wire::Bytes(text)) => name = str::from_utf8(text).ok(),
-                (SIZE, Wire::Varint(value)) => size = Some(*value as usize),
-                (DIMS, Wire::Varint(value)) => dims.push(*value as usize),
-                (DIMS, Wire::Bytes(packed)) => {
+            match (field.number, &field.value) {
+                (NAME, WireValue::Bytes(text)) => name = str::from_utf8(text).ok(),
+                (SIZE, WireValue::Varint(value)) => size = Some(*value as usize),
+                (DIMS, WireValue::Varint(value)) => dims.push(*value as usize),
+                (DIMS, WireValue::Bytes(packed)) => {
                     let mut rest = packed.as_slice();
                     while !rest.is_empty() {
-                        dims.push(wire::varint(&mut rest)? as usize);
+                        dims.push(wire::take_varint(&mut rest)? as usize);
                     }
                 }
                 _ => {}
@@ -199,102 +148,57 @@ impl ParameterConfig {
         let (Some(name), Some(size)) = (name, size) else {
             return Err(Error::corrupt("the config is incomplete: it needs a name and a size"));
         };
-        let mut config = Self::sized(name, (!dims.is_empty()).then_some(dims), Some(size))?;
-        config.add(fields);
+        let dims = if dims.is_empty() { None } else { Some(dims) };
+        let mut config = Self::from_dims_or_size(name, dims, Some(size))?;
+        config.add_fields(fields);
         Ok(config)
     }
 
-    fn sized(name: &str, dims: Option<Vec<usize>>, size: Option<usize>) -> Result<Self> {
+    /// A float32 parameter with these dims, or of this size. If both are given, they must agree.
+    pub(super) fn from_dims_or_size(
+        name: &str,
+        dims: Option<Vec<usize>>,
+        size: Option<usize>,
+    ) -> Result<Self> {
         let has_dims = dims.is_some();
-        let shape = dims.or(size.map(|size| vec![1, size]));
-        let shape = shape.ok_or_else(|| Error::invalid(format!("{name:?} needs a shape")))?;
+        let shape = match (dims, size) {
+            (Some(dims), _) => dims,
+            (None, Some(size)) => vec![1, size],
+            (None, None) => return Err(Error::invalid(format!("{name:?} needs a shape"))),
+        };
         let config = Self { has_dims, ..Self::new(name, shape)? };
-        match size {
-            Some(size) if size != config.info.count() => Err(Error::corrupt(format!(
-                "the dims {:?} of {name:?} disagree with its size, {size}",
-                config.shape()
-            ))),
-            _ => Ok(config),
+        if let Some(size) = size
+            && size != config.info.count()
+        {
+            let dims = config.shape();
+            let why = format!("the dims {dims:?} of {name:?} disagree with its size, {size}");
+            return Err(Error::corrupt(why));
         }
+        Ok(config)
     }
 
     /// The configs that Paddle's `ModelConfig` message lists.
     #[doc(hidden)]
     pub fn from_model_protobuf(message: &[u8]) -> Result<Vec<Self>> {
-        let config = |field: Field| match field {
-            (MODEL_PARAMETERS, Wire::Bytes(message)) => Some(Self::from_protobuf(&message)),
-            _ => None,
-        };
-        wire::decode(message)?.into_iter().filter_map(config).collect()
-    }
-
-    /// Paddle's `ParameterConfig` message, which has no place for the type.
-    pub fn to_protobuf(&self) -> Vec<u8> {
-        let mut fields = self.fields.clone();
-        fields.push((NAME, Wire::Bytes(self.name.clone().into())));
-        fields.push((SIZE, Wire::Varint(self.info.count() as u64)));
-        if self.has_dims {
-            fields.extend(self.shape().iter().map(|len| (DIMS, Wire::Varint(*len as u64))));
-        }
-        wire::encode(fields)
-    }
-}
-
-fn find_option(name: &str) -> Result<(u32, Kind)> {
-    let found = OPTIONS.iter().find(|(known, ..)| *known == name);
-    found.map(|(_, number, kind)| (*number, *kind)).ok_or_else(|| {
-        let known = OPTIONS.map(|(name, ..)| name).join(", ");
-        Error::invalid(format!("a parameter has no option {name:?}; there are {known}"))
-    })
-}
-
-/// The serde form.
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-struct Form(Map<String, Value>);
-
-impl From<ParameterConfig> for Form {
-    fn from(config: ParameterConfig) -> Self {
-        let extent = match config.has_dims {
-            true => ("shape", config.shape().into()),
-            false => ("size", config.info.count().into()),
-        };
-        let dtype = config.info.dtype().to_string();
-        let basics = [("name", config.name.into()), extent, ("dtype", dtype.into())];
-        let mut map: Map<_, _> =
-            basics.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        let mut others = Vec::new();
-        for (number, wire) in config.fields {
-            let known = OPTIONS.iter().find(|(_, known, _)| *known == number);
-            match known.and_then(|(name, _, kind)| Some((name, kind.read(&wire)?))) {
-                Some((name, value)) => drop(map.insert((*name).into(), value)),
-                None => others.push((number, wire)),
+        let mut configs = Vec::new();
+        for field in wire::decode(message)? {
+            if let (MODEL_PARAMETERS, WireValue::Bytes(message)) = (field.number, field.value) {
+                configs.push(Self::from_protobuf(&message)?);
             }
         }
-        if !others.is_empty() {
-            map.insert(OTHER_FIELDS.into(), BASE64_STANDARD.encode(wire::encode(others)).into());
-        }
-        Self(map)
+        Ok(configs)
     }
-}
 
-impl TryFrom<Form> for ParameterConfig {
-    type Error = Error;
-
-    fn try_from(Form(mut map): Form) -> Result<Self> {
-        fn take<T: DeserializeOwned>(map: &mut Map<String, Value>, key: &str) -> Result<Option<T>> {
-            let value = map.remove(key).map(serde_json::from_value).transpose();
-            value.map_err(|why| Error::invalid(format!("a config's {key} is not valid: {why}")))
+    /// Paddle's `ParameterConfig` message, which has no field for the type.
+    pub fn to_protobuf(&self) -> Vec<u8> {
+        let mut fields = self.fields.clone();
+        fields.push(WireField { number: NAME, value: WireValue::Bytes(self.name.clone().into()) });
+        fields.push(WireField { number: SIZE, value: WireValue::Varint(self.info.count() as u64) });
+        if self.has_dims {
+            for &len in self.shape() {
+                fields.push(WireField { number: DIMS, value: WireValue::Varint(len as u64) });
+            }
         }
-        let name: Option<String> = take(&mut map, "name")?;
-        let name = name.ok_or_else(|| Error::invalid("a parameter's config needs a name"))?;
-        let dims = map.remove("shape").or_else(|| map.remove("dims"));
-        let dims = dims.as_ref().map(sizes_from_json).transpose()?;
-        let mut config = Self::sized(&name, dims, take(&mut map, "size")?)?
-            .with_dtype(take(&mut map, "dtype")?.unwrap_or(DType::F32))?;
-        if let Some(others) = take::<String>(&mut map, OTHER_FIELDS)? {
-            config.add(wire::decode(&BASE64_STANDARD.decode(others).map_err(Error::invalid)?)?);
-        }
-        map.into_iter().try_fold(config, |config, (name, value)| config.with_option(&name, value))
+        wire::encode(fields)
     }
 }

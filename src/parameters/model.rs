@@ -1,4 +1,7 @@
 //! Live models, and writes that reach all of them or none.
+//!
+//! A model has no transactions, so [`apply`] reads each old value before it writes the new one, and
+//! writes the old values back if a step fails.
 
 use crate::base::{Error, Result};
 use crate::tensor::{Tensor, shape_text};
@@ -13,7 +16,7 @@ use crate::tensor::{Tensor, shape_text};
 ///
 /// impl Model for Bias {
 ///     fn shape(&self, name: &str) -> Result<Option<Vec<usize>>> {
-///         Ok((name == "bias").then(|| vec![2]))
+///         Ok(if name == "bias" { Some(vec![2]) } else { None })
 ///     }
 ///
 ///     fn read(&self, _: &str) -> Result<Tensor> {
@@ -50,14 +53,14 @@ pub trait Model: Send + Sync {
 }
 
 /// One value on its way into one model.
-pub(super) struct Update<'a> {
+pub(super) struct ModelUpdate<'a> {
     pub(super) model: &'a dyn Model,
     pub(super) name: &'a str,
     pub(super) value: Tensor,
 }
 
 /// Whether the model has this parameter. Having it in another shape is an error.
-pub(super) fn holds(model: &dyn Model, name: &str, shape: &[usize]) -> Result<bool> {
+pub(super) fn has_parameter(model: &dyn Model, name: &str, shape: &[usize]) -> Result<bool> {
     match model.shape(name)? {
         Some(other) if other != shape => Err(Error::invalid(format!(
             "the parameter {name:?} has the shape {}, but {} in the model",
@@ -69,17 +72,23 @@ pub(super) fn holds(model: &dyn Model, name: &str, shape: &[usize]) -> Result<bo
 }
 
 /// Makes every update, or puts back what the models held before.
-pub(super) fn apply(updates: &[Update<'_>]) -> Result<()> {
-    let mut before = Vec::new();
-    let outcome = updates.iter().try_for_each(|Update { model, name, value }| {
-        before.push(model.read(name)?);
-        model.write(name, value)
-    });
+pub(super) fn apply(updates: &[ModelUpdate<'_>]) -> Result<()> {
+    let mut old_values = Vec::new();
+    let outcome = write_all(updates, &mut old_values);
     if outcome.is_err() {
-        for (update, value) in updates.iter().zip(&before).rev() {
+        for (update, old_value) in updates.iter().zip(&old_values).rev() {
             // The first failure is the one to report.
-            let _ = update.model.write(update.name, value);
+            let _ = update.model.write(update.name, old_value);
         }
     }
     outcome
+}
+
+/// Makes updates until one fails, and keeps the old value of each one that it has begun.
+fn write_all(updates: &[ModelUpdate<'_>], old_values: &mut Vec<Tensor>) -> Result<()> {
+    for update in updates {
+        old_values.push(update.model.read(update.name)?);
+        update.model.write(update.name, &update.value)?;
+    }
+    Ok(())
 }

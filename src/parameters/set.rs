@@ -1,4 +1,8 @@
-//! [`ParameterSet`].
+//! [`ParameterSet`]: named tensors that can follow live models.
+//!
+//! A parameter's value comes from the first attached model that has its name. If none has, it comes
+//! from the parameter's own source, which is a tensor in memory or a read from a file. Values are
+//! checked against the declared shape and cast to the declared type, both going in and coming out.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,12 +11,12 @@ use indexmap::IndexMap;
 
 use super::config::ParameterConfig;
 use super::initial;
-use super::model::{self, Model, Update};
+use super::model::{self, Model, ModelUpdate};
 use crate::base::{Error, Result};
 use crate::tensor::{Tensor, shape_text};
 
 /// Gives a parameter's value, from memory or from its bytes in a file.
-type Supply = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
+type ValueSource = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
 
 /// Named tensors in order, each with its config, that can follow live [`Model`]s.
 ///
@@ -39,10 +43,10 @@ pub struct ParameterSet {
 struct Parameter {
     config: ParameterConfig,
     /// The value for as long as no model has the name.
-    pending: Supply,
+    source: ValueSource,
 }
 
-fn supply(value: Tensor) -> Supply {
+fn in_memory(value: Tensor) -> ValueSource {
     Arc::new(move || Ok(value.clone()))
 }
 
@@ -60,7 +64,8 @@ impl ParameterSet {
     ) -> Result<Self> {
         let mut set = Self::new();
         for config in configs {
-            let value = initial::draw(&config, seed).map_err(about(config.name()))?;
+            let value =
+                initial::draw(&config, seed).map_err(|error| in_parameter(error, &config))?;
             set.insert(config, value)?;
         }
         Ok(set)
@@ -86,21 +91,26 @@ impl ParameterSet {
     /// Adds a parameter, as [`set`](Self::set) would store it. A duplicate name is an error.
     pub fn insert(&mut self, config: ParameterConfig, value: Tensor) -> Result<()> {
         self.refuse_duplicate(config.name())?;
-        let value = self.spread(&config, value)?;
-        self.insert_unread(config, supply(value))
+        let value = self.write_to_models(&config, value)?;
+        self.insert_unread(config, in_memory(value))
     }
 
-    pub(crate) fn insert_unread(&mut self, config: ParameterConfig, pending: Supply) -> Result<()> {
+    /// Adds a parameter whose value is read each time that it is asked for.
+    pub(crate) fn insert_unread(
+        &mut self,
+        config: ParameterConfig,
+        source: ValueSource,
+    ) -> Result<()> {
         self.refuse_duplicate(config.name())?;
-        self.parameters.insert(config.name().to_owned(), Parameter { config, pending });
+        self.parameters.insert(config.name().to_owned(), Parameter { config, source });
         Ok(())
     }
 
     fn refuse_duplicate(&self, name: &str) -> Result<()> {
-        match self.contains(name) {
-            true => Err(Error::invalid(format!("duplicate parameter name {name:?}"))),
-            false => Ok(()),
+        if self.contains(name) {
+            return Err(Error::invalid(format!("duplicate parameter name {name:?}")));
         }
+        Ok(())
     }
 
     /// The number of parameters.
@@ -145,31 +155,33 @@ impl ParameterSet {
 
     /// The value in the declared type: a copy from the first model that has the name, if any does.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        let Parameter { config, pending } = self.find(name)?;
+        let Parameter { config, source } = self.find(name)?;
         for model in &self.models {
-            if model::holds(&**model, name, config.shape())? {
+            if model::has_parameter(&**model, name, config.shape())? {
                 return conform(config, model.read(name)?);
             }
         }
-        conform(config, pending()?)
+        conform(config, source()?)
     }
 
     /// Casts `value` to the declared type and stores it: in every model that has the name, or,
     /// if one of them fails, in none.
     pub fn set(&mut self, name: &str, value: Tensor) -> Result<()> {
-        let value = self.spread(self.config(name)?, value)?;
-        self.parameters[name].pending = supply(value);
+        let value = self.write_to_models(self.config(name)?, value)?;
+        self.parameters[name].source = in_memory(value);
         Ok(())
     }
 
     /// Copies the present values into `model`, which `get` and `set` reach from then on, and
     /// returns the names that it lacks. After a failure the model is as it was, and not attached.
     pub fn attach(&mut self, model: Arc<dyn Model>) -> Result<Vec<String>> {
-        let (mut updates, mut skipped) = (Vec::new(), Vec::new());
+        let mut updates = Vec::new();
+        let mut skipped = Vec::new();
         for (name, parameter) in &self.parameters {
-            match model::holds(&*model, name, parameter.config.shape())? {
-                true => updates.push(Update { model: &*model, name, value: self.get(name)? }),
-                false => skipped.push(name.clone()),
+            if model::has_parameter(&*model, name, parameter.config.shape())? {
+                updates.push(ModelUpdate { model: &*model, name, value: self.get(name)? });
+            } else {
+                skipped.push(name.clone());
             }
         }
         model::apply(&updates)?;
@@ -193,29 +205,32 @@ impl ParameterSet {
     }
 
     /// Writes a value to the models that have its name, and gives it back in the declared type.
-    fn spread(&self, config: &ParameterConfig, value: Tensor) -> Result<Tensor> {
-        let (name, value) = (config.name(), conform(config, value)?);
+    fn write_to_models(&self, config: &ParameterConfig, value: Tensor) -> Result<Tensor> {
+        let name = config.name();
+        let value = conform(config, value)?;
         let mut updates = Vec::new();
         for model in &self.models {
-            if model::holds(&**model, name, config.shape())? {
-                updates.push(Update { model: &**model, name, value: value.clone() });
+            if model::has_parameter(&**model, name, config.shape())? {
+                updates.push(ModelUpdate { model: &**model, name, value: value.clone() });
             }
         }
-        model::apply(&updates).map(|()| value)
+        model::apply(&updates)?;
+        Ok(value)
     }
 }
 
+/// Casts a value to the declared type, and refuses one of another shape.
 fn conform(config: &ParameterConfig, value: Tensor) -> Result<Tensor> {
     if value.shape() != config.shape() {
         let (declared, given) = (shape_text(config.shape()), shape_text(value.shape()));
         let why = format!("its shape is {declared}, but the value's is {given}");
-        return Err(about(config.name())(Error::invalid(why)));
+        return Err(in_parameter(Error::invalid(why), config));
     }
-    value.cast(config.info().dtype()).map_err(about(config.name()))
+    value.cast(config.info().dtype()).map_err(|error| in_parameter(error, config))
 }
 
-fn about(name: &str) -> impl Fn(Error) -> Error {
-    move |error| error.during(format_args!("parameter {name:?}"))
+fn in_parameter(error: Error, config: &ParameterConfig) -> Error {
+    error.during(format_args!("parameter {:?}", config.name()))
 }
 
 impl fmt::Debug for ParameterSet {

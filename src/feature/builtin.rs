@@ -17,6 +17,7 @@ use crate::media::looks_like_video;
 use crate::storage::Context;
 use crate::video::decode_all;
 
+/// What is known of one built-in feature.
 pub(crate) struct Builtin {
     /// The type's name in a schema.
     pub(crate) name: &'static str,
@@ -26,7 +27,7 @@ pub(crate) struct Builtin {
     pub(super) is_native: bool,
     pub(super) parse: fn(&Options) -> Result<FileFeature>,
     default: fn() -> FeatureType,
-    has_signature: fn(&Probe) -> Result<bool>,
+    has_signature: fn(&FileProbe) -> Result<bool>,
     /// Decodes all of a file, and gives `false` if this build has no decoder for it.
     check: fn(&FileFeature, &Blob, &Context) -> Result<bool>,
 }
@@ -102,12 +103,12 @@ impl Builtin {
 
     /// Whether a column has this feature, with whatever options.
     pub(crate) fn describes(&self, column: &FeatureType) -> bool {
-        column.as_file().is_some_and(|file| file.name() == self.name)
+        matches!(column, FeatureType::File(file) if file.name() == self.name)
     }
 }
 
 /// A file whose kind is in question.
-struct Probe<'a> {
+struct FileProbe<'a> {
     file: &'a Blob,
     head: &'a [u8],
     context: &'a Context,
@@ -115,7 +116,7 @@ struct Probe<'a> {
     arrays: OnceCell<Result<Option<ArrayContent>>>,
 }
 
-impl Probe<'_> {
+impl FileProbe<'_> {
     fn arrays(&self) -> Result<Option<ArrayContent>> {
         self.arrays.get_or_init(|| array::content_of(self.file, self.context)).clone()
     }
@@ -125,7 +126,7 @@ impl FeatureType {
     /// The feature that decodes this file, judged by its first bytes. An animated GIF is a video.
     pub fn detect(file: &Blob, context: &Context) -> Result<Option<Self>> {
         let head = &file.head(HEAD_BYTES)?;
-        let probe = Probe { file, head, context, arrays: OnceCell::new() };
+        let probe = FileProbe { file, head, context, arrays: OnceCell::new() };
         for builtin in BUILTINS {
             if (builtin.has_signature)(&probe)? {
                 return Ok(Some(builtin.feature()));
@@ -134,10 +135,15 @@ impl FeatureType {
         Ok(None)
     }
 
-    /// This type if it is one of files; for a bare `struct<bytes, path>`, what the file is.
+    /// This type if it is a feature of files. For a bare `struct<bytes, path>`, it is the feature
+    /// that is detected in the file, if there is one.
     pub(crate) fn or_detected(&self, file: &Blob, context: &Context) -> Result<Self> {
-        let found = if self.as_file().is_some() { None } else { Self::detect(file, context)? };
-        Ok(found.unwrap_or_else(|| self.clone()))
+        if self.as_file().is_none()
+            && let Some(detected) = Self::detect(file, context)?
+        {
+            return Ok(detected);
+        }
+        Ok(self.clone())
     }
 
     /// Decodes all of a file of this column. Gives `false` if there is no decoder for it.

@@ -1,4 +1,9 @@
 //! Features as the YAML of a dataset card, by way of their JSON.
+//!
+//! A card spells the same types as the JSON in a schema, but differently. Columns are a list of
+//! entries, each with a `name`. Where the JSON has a `_type`, an entry has one key that says what
+//! it is: `dtype`, `struct`, `list`, `large_list` or the old `sequence`. This file only translates
+//! between the two spellings, and `json` does the rest.
 
 use serde_json::{Value as Json, json};
 
@@ -6,16 +11,19 @@ use super::json::{Options, check_depth, malformed};
 use super::{Features, dtype};
 use crate::base::{Error, Result};
 
+/// The keys that say what an entry is.
+const KIND_KEYS: [&str; 5] = ["dtype", "struct", "list", "large_list", "sequence"];
+
 impl Features {
     /// The list that a card keeps under `dataset_info.features`, as YAML.
     ///
     /// A type that `datasets` lacks, such as an Arrow map, is an error.
     pub fn to_yaml(&self) -> Result<String> {
-        let unspelled = self.iter().find(|(_, feature)| !feature.is_portable());
-        if let Some((name, feature)) = unspelled {
-            return Err(
-                Error::unsupported(format!("a card cannot spell {feature}")).in_column(name)
-            );
+        for (name, feature) in self.iter() {
+            if !feature.is_portable() {
+                let why = format!("a card cannot spell {feature}");
+                return Err(Error::unsupported(why).in_column(name));
+            }
         }
         serde_saphyr::to_string(&self.to_card()).map_err(Error::invalid)
     }
@@ -27,10 +35,11 @@ impl Features {
         Self::from_card(&list)
     }
 
-    /// `None` if `datasets` lacks a column's type, since a card lists all columns or none.
+    /// A card's list of columns. It is `None` if `datasets` lacks a column's type, since a card
+    /// lists all columns or none.
     pub(crate) fn to_card(&self) -> Option<Json> {
         let is_portable = self.iter().all(|(_, feature)| feature.is_portable());
-        is_portable.then(|| write_fields(&self.to_json()))
+        if is_portable { Some(write_fields(&self.to_json())) } else { None }
     }
 
     pub(crate) fn from_card(list: &Json) -> Result<Self> {
@@ -38,52 +47,76 @@ impl Features {
     }
 }
 
-fn entries(json: &Json) -> impl Iterator<Item = (&String, &Json)> {
-    json.as_object().into_iter().flatten()
-}
-
+/// A copy of an object without these keys. It is empty for JSON that is no object.
 fn without(json: &Json, keys: &[&str]) -> Options {
-    let kept = entries(json).filter(|(key, _)| !keys.contains(&key.as_str()));
+    let Some(object) = json.as_object() else { return Options::new() };
+    let kept = object.iter().filter(|(key, _)| !keys.contains(&key.as_str()));
     kept.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-/// `datasets` tells an entry's kind by its first key.
+/// An object with this key first. The order matters, since `datasets` tells an entry's kind by its
+/// first key.
 fn starting_with(key: &str, value: Json, rest: Options) -> Options {
-    [(key.to_owned(), value)].into_iter().chain(rest).collect()
+    let mut object = Options::new();
+    object.insert(key.to_owned(), value);
+    object.extend(rest);
+    object
 }
 
+/// The list of named entries for a schema or a struct.
 fn write_fields(fields: &Json) -> Json {
-    let field = |(name, json): (&String, &Json)| starting_with("name", json!(name), write(json));
-    entries(fields).map(field).collect()
+    let mut entries = Vec::new();
+    if let Json::Object(fields) = fields {
+        for (name, json) in fields {
+            entries.push(starting_with("name", json!(name), write_entry(json)));
+        }
+    }
+    entries.into()
 }
 
-fn write(json: &Json) -> Options {
-    let mut options = without(json, &["_type"]);
-    match json["_type"].as_str() {
-        None => starting_with("struct", write_fields(json), Options::new()),
-        Some("Value") => options,
-        Some(name @ ("List" | "LargeList")) => {
-            let mut item = write(&json["feature"]);
-            let short = match item.len() {
-                1 => item.shift_remove("dtype").or_else(|| item.shift_remove("struct")),
-                _ => None,
-            };
-            let rest = without(json, &["_type", "feature"]);
-            starting_with(&snake_case(name), short.unwrap_or(item.into()), rest)
+/// The entry for one type, without a name.
+fn write_entry(json: &Json) -> Options {
+    let Some(type_name) = json["_type"].as_str() else {
+        return starting_with("struct", write_fields(json), Options::new());
+    };
+    match type_name {
+        "Value" => without(json, &["_type"]),
+        "List" | "LargeList" => {
+            let item = write_item(&json["feature"]);
+            starting_with(&snake_case(type_name), item, without(json, &["_type", "feature"]))
         }
-        Some(name) => {
-            if let ("ClassLabel", Some(names)) = (name, json["names"].as_array()) {
-                let numbered =
-                    names.iter().enumerate().map(|(i, name)| (i.to_string(), name.clone()));
-                options["names"] = Json::Object(numbered.collect());
-            }
-            let name = snake_case(name);
-            let dtype = if options.is_empty() { json!(name) } else { json!({name: options}) };
-            starting_with("dtype", dtype, Options::new())
-        }
+        _ => starting_with("dtype", write_dtype(type_name, json), Options::new()),
     }
 }
 
+/// A list's item. One with no options is shortened, as in `list: int64`.
+fn write_item(json: &Json) -> Json {
+    let mut entry = write_entry(json);
+    if entry.len() == 1 {
+        for key in ["dtype", "struct"] {
+            if let Some(short) = entry.shift_remove(key) {
+                return short;
+            }
+        }
+    }
+    entry.into()
+}
+
+/// A feature as its name, such as `video`, or as a map from its name to its options.
+fn write_dtype(type_name: &str, json: &Json) -> Json {
+    let mut options = without(json, &["_type"]);
+    if type_name == "ClassLabel"
+        && let Some(names) = json["names"].as_array()
+    {
+        let numbered =
+            names.iter().enumerate().map(|(index, name)| (index.to_string(), name.clone()));
+        options["names"] = Json::Object(numbered.collect());
+    }
+    let name = snake_case(type_name);
+    if options.is_empty() { json!(name) } else { json!({name: options}) }
+}
+
+/// The JSON of a schema or a struct, from its list of named entries.
 fn read_fields(list: &Json, depth: u64) -> Result<Json> {
     let mut fields = Options::new();
     for entry in list.as_array().ok_or_else(|| malformed("a list of columns", list))? {
@@ -92,8 +125,11 @@ fn read_fields(list: &Json, depth: u64) -> Result<Json> {
             Json::Number(number) => number.to_string(),
             _ => return Err(malformed("a column with a name", entry)),
         };
-        let feature = read(&without(entry, &["name"]).into(), depth + 1);
-        let feature = feature.map_err(|e| if depth == 0 { e.in_column(&name) } else { e })?;
+        let feature = match read_entry(&without(entry, &["name"]).into(), depth + 1) {
+            Ok(feature) => feature,
+            Err(error) if depth == 0 => return Err(error.in_column(&name)),
+            Err(error) => return Err(error),
+        };
         if fields.insert(name.clone(), feature).is_some() {
             return Err(Error::corrupt("the features list it twice").in_column(&name));
         }
@@ -101,62 +137,93 @@ fn read_fields(list: &Json, depth: u64) -> Result<Json> {
     Ok(fields.into())
 }
 
-fn read(entry: &Json, depth: u64) -> Result<Json> {
+/// The JSON of one type, from its entry or from the short form of a list's item.
+fn read_entry(entry: &Json, depth: u64) -> Result<Json> {
     check_depth(depth)?;
-    let typed = |name: &str, options| Json::Object(starting_with("_type", json!(name), options));
     match entry {
         Json::Array(_) => return read_fields(entry, depth),
-        Json::String(_) => return read(&json!({"dtype": entry}), depth),
+        Json::String(_) => return read_entry(&json!({"dtype": entry}), depth),
         _ => {}
     }
-    let is_kind = |key: &str| ["dtype", "struct", "list", "large_list", "sequence"].contains(&key);
-    let kind = entries(entry).find(|(key, _)| is_kind(key)).or_else(|| entries(entry).next());
-    let (key, value) = kind.ok_or_else(|| malformed("a type", entry))?;
+    let (key, value) = kind_of(entry).ok_or_else(|| malformed("a type", entry))?;
     Ok(match (key.as_str(), value) {
         ("struct", fields) => read_fields(fields, depth)?,
         ("list" | "large_list" | "sequence", item) => {
             // Only a sequence that lists its fields directly is a struct of lists.
             let name = if key == "sequence" && !item.is_array() { "list" } else { key };
-            let options = starting_with("feature", read(item, depth + 1)?, without(entry, &[key]));
-            typed(&camel_case(name), options)
+            let item = read_entry(item, depth + 1)?;
+            with_type(name, starting_with("feature", item, without(entry, &[key])))
         }
         ("dtype", Json::String(name)) if dtype::parse(name).is_some() => {
-            typed("Value", without(entry, &[]))
+            with_type("value", without(entry, &[]))
         }
-        ("dtype", Json::String(name)) => typed(&camel_case(name), Options::new()),
-        ("dtype", nested) => read(nested, depth + 1)?,
+        ("dtype", Json::String(name)) => with_type(name, Options::new()),
+        ("dtype", nested) => read_entry(nested, depth + 1)?,
         (name, Json::Object(_) | Json::Null) => {
             let mut options = without(value, &["_type"]);
-            if let ("class_label", Some(names)) = (name, value["names"].as_object()) {
-                let name = |index: usize| names.get(&index.to_string()).cloned();
-                let listed: Option<Vec<Json>> = (0..names.len()).map(name).collect();
-                let gap = || malformed("class names numbered from 0", &value["names"]);
-                options["names"] = listed.ok_or_else(gap)?.into();
+            if name == "class_label"
+                && let Some(names) = value["names"].as_object()
+            {
+                options["names"] = read_class_names(names)?;
             }
-            typed(&camel_case(name), options)
+            with_type(name, options)
         }
         _ => return Err(malformed("a type", entry)),
     })
+}
+
+/// The key that says what an entry is, with its value. A feature with options has its own name as
+/// its first key.
+fn kind_of(entry: &Json) -> Option<(&String, &Json)> {
+    let entry = entry.as_object()?;
+    let known = entry.iter().find(|(key, _)| KIND_KEYS.contains(&key.as_str()));
+    known.or(entry.iter().next())
+}
+
+/// The JSON of the type that a card calls `name`.
+fn with_type(name: &str, options: Options) -> Json {
+    Json::Object(starting_with("_type", json!(camel_case(name)), options))
+}
+
+/// The list of class names, from a card's map of index to name.
+fn read_class_names(numbered: &Options) -> Result<Json> {
+    let mut names = Vec::new();
+    for index in 0..numbered.len() {
+        let Some(name) = numbered.get(&index.to_string()) else {
+            return Err(malformed("class names numbered from 0", &numbered.clone().into()));
+        };
+        names.push(name.clone());
+    }
+    Ok(names.into())
 }
 
 /// `Array2D` becomes `array2_d`, as in `datasets`.
 fn snake_case(name: &str) -> String {
     let letters: Vec<char> = name.chars().collect();
     let mut snake = String::new();
-    for (at, letter) in letters.iter().enumerate() {
-        let starts_word = at > 0
-            && letter.is_uppercase()
-            && (!letters[at - 1].is_uppercase()
-                || letters.get(at + 1).is_some_and(|next| next.is_lowercase()));
-        snake.extend(starts_word.then_some('_').into_iter().chain(letter.to_lowercase()));
+    for (index, letter) in letters.iter().enumerate() {
+        if index > 0 && letter.is_uppercase() {
+            // A run of capitals is one word, but its last may start the next, as in `HTTPServer`.
+            let follows_capital = letters[index - 1].is_uppercase();
+            let precedes_lower =
+                matches!(letters.get(index + 1), Some(next) if next.is_lowercase());
+            if !follows_capital || precedes_lower {
+                snake.push('_');
+            }
+        }
+        snake.extend(letter.to_lowercase());
     }
     snake
 }
 
 fn camel_case(name: &str) -> String {
-    let capitalized = |word: &str| {
+    let mut camel = String::new();
+    for word in name.split('_') {
         let mut letters = word.chars();
-        letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>()
-    };
-    name.split('_').map(capitalized).collect()
+        if let Some(first) = letters.next() {
+            camel.extend(first.to_uppercase());
+            camel.extend(letters);
+        }
+    }
+    camel
 }

@@ -1,4 +1,8 @@
 //! [`Cell`]: one file of a column.
+//!
+//! A cell with bytes is embedded, and its path is only a name, which is never opened. A cell with
+//! no bytes is a link, which is opened through a [`Context`] and so under its rules of trust. An
+//! embedded file's name is cut down so that it does not tell where the file came from.
 
 use std::path::Path;
 
@@ -11,7 +15,7 @@ use crate::blob::Blob;
 use crate::storage::Context;
 
 /// How much of two files is compared at a time.
-const COMPARED_BYTES: u64 = 1 << 20;
+const COMPARE_BLOCK_BYTES: u64 = 1 << 20;
 
 /// A file by its bytes, its path or both. With no bytes it is a link.
 ///
@@ -26,7 +30,7 @@ impl Cell {
     /// A `{bytes, path}` pair. One with neither is an error.
     pub fn new(bytes: Option<Blob>, path: Option<String>) -> Result<Self> {
         if bytes.is_none() && path.is_none() {
-            return Err(neither());
+            return Err(empty_cell_error());
         }
         Ok(Self { bytes, path })
     }
@@ -52,21 +56,27 @@ impl Cell {
             return Ok(Self::at(column.as_struct(), row));
         }
         let cast = storage::cast(&column.slice(row, 1), "a cell")?;
-        Ok(cast.first().and_then(|cells| Self::at(cells, 0)))
+        let Some(cells) = cast.first() else { return Ok(None) };
+        Ok(Self::at(cells, 0))
     }
 
     /// One row of a column that has exactly the storage type.
     pub(super) fn at(cells: &StructArray, row: usize) -> Option<Self> {
-        let (bytes, paths) =
-            (cells.column(0).as_binary::<i32>(), cells.column(1).as_string::<i32>());
-        let lend = || {
-            let (start, len) = (bytes.value_offsets()[row], bytes.value_length(row));
-            Bytes::from(bytes.values().slice_with_length(start as usize, len as usize)).into()
-        };
-        cells.is_valid(row).then(|| Self {
-            bytes: bytes.is_valid(row).then(lend),
-            path: paths.is_valid(row).then(|| paths.value(row).to_owned()),
-        })
+        let files = cells.column(0).as_binary::<i32>();
+        let paths = cells.column(1).as_string::<i32>();
+        if cells.is_null(row) {
+            return None;
+        }
+        let mut cell = Self { bytes: None, path: None };
+        if files.is_valid(row) {
+            let offset = files.value_offsets()[row] as usize;
+            let file = files.values().slice_with_length(offset, files.value_length(row) as usize);
+            cell.bytes = Some(Bytes::from(file).into());
+        }
+        if paths.is_valid(row) {
+            cell.path = Some(paths.value(row).to_owned());
+        }
+        Some(cell)
     }
 
     /// The embedded bytes.
@@ -85,7 +95,7 @@ impl Cell {
             (Some(bytes), Some(path)) => Ok(bytes.clone().with_name(stored_name(path))),
             (Some(bytes), None) => Ok(bytes.clone()),
             (None, Some(link)) => context.open_link(link),
-            (None, None) => Err(neither()),
+            (None, None) => Err(empty_cell_error()),
         }
     }
 
@@ -96,6 +106,17 @@ impl Cell {
             (None, Some(link)) => context.resolve_link(link).map(Self::link),
             _ => Ok(self.clone()),
         }
+    }
+
+    /// The [`resolved`](Self::resolved) cell with its bytes in memory, as a row holds it when
+    /// decoding is off.
+    #[doc(hidden)]
+    pub fn loaded(&self, context: &Context) -> Result<Self> {
+        let mut cell = self.resolved(context)?;
+        if let Some(file) = &mut cell.bytes {
+            *file = file.read_all()?.into();
+        }
+        Ok(cell)
     }
 
     /// The cell with its file as its bytes, still unread, under a name that tells no location.
@@ -118,7 +139,8 @@ impl Cell {
         let Self { bytes, path } = self;
         if let (Some(bytes), Some(path)) = (&bytes, &path)
             && Path::new(path).is_absolute()
-            && Blob::from_file(path).and_then(|file| same_bytes(&file, bytes)).unwrap_or(false)
+            && let Ok(file) = Blob::from_file(path)
+            && let Ok(true) = same_bytes(&file, bytes)
         {
             return Ok(Self::link(path));
         }
@@ -138,7 +160,7 @@ impl From<Bytes> for Cell {
     }
 }
 
-fn neither() -> Error {
+fn empty_cell_error() -> Error {
     Error::invalid("a cell needs bytes or a path, and this one has neither")
 }
 
@@ -146,8 +168,8 @@ fn same_bytes(one: &Blob, other: &Blob) -> Result<bool> {
     if one.len() != other.len() {
         return Ok(false);
     }
-    for start in (0..one.len()).step_by(COMPARED_BYTES as usize) {
-        let range = start..one.len().min(start + COMPARED_BYTES);
+    for start in (0..one.len()).step_by(COMPARE_BLOCK_BYTES as usize) {
+        let range = start..one.len().min(start + COMPARE_BLOCK_BYTES);
         if one.read(range.clone())? != other.read(range)? {
             return Ok(false);
         }
@@ -155,22 +177,30 @@ fn same_bytes(one: &Blob, other: &Blob) -> Result<bool> {
     Ok(true)
 }
 
-/// The last part of a path, URL or archive member. A URL's query may be a signature, and goes.
+/// The last part of a path, URL or archive member. A URL's query is dropped, since it may hold a
+/// signature.
 pub(crate) fn file_name(location: &str) -> &str {
-    let inner = match location.split_once("://") {
+    let path = match location.split_once("://") {
         Some(("http" | "https", rest)) => rest.split(['?', '#']).next().unwrap_or(rest),
+        // In `zip://member::archive`, the member comes first.
         Some((_, rest)) => rest.split("::").next().unwrap_or(rest),
         None => location,
     };
-    let is_windows = inner.get(1..3) == Some(":\\");
-    inner.rsplit(|c| c == '/' || is_windows && c == '\\').next().unwrap_or(inner)
+    let separators: &[char] = if has_drive_letter(path) { &['/', '\\'] } else { &['/'] };
+    path.rsplit(separators).next().unwrap_or(path)
 }
 
-/// A relative name as it is; of anything that tells a location, the file's name.
+/// Whether this is an absolute path of Windows, such as `C:\Users`.
+fn has_drive_letter(path: &str) -> bool {
+    path.get(1..3) == Some(":\\")
+}
+
+/// The name for an embedded file. A plain relative path stays whole. A path that tells a location
+/// is cut down to its last part.
 fn stored_name(path: &str) -> &str {
     let is_plain = !path.starts_with('/')
         && !path.contains("://")
-        && path.get(1..3) != Some(":\\")
+        && !has_drive_letter(path)
         && path.split('/').all(|part| part != "..");
     if is_plain { path } else { file_name(path) }
 }

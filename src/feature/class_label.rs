@@ -1,18 +1,21 @@
 //! [`ClassLabel`]: a number that stands for a name.
+//!
+//! The names are an ordered set, so that both a name and an index are found in one step. A column
+//! of text is cast by looking up each name, and a column of numbers by checking each index.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Builder};
 use arrow::datatypes::{DataType, Int64Type};
 use indexmap::IndexSet;
 
-use super::cast::cast_values;
+use super::binary::is_text;
+use super::exact_cast::{exact_cast, strict_cast};
 use super::json::Options;
-use super::layout::{is_text, strict_cast};
 use crate::base::{Error, Result};
 
 /// How many names a message lists.
-const SHOWN_NAMES: usize = 8;
+const MAX_SHOWN_NAMES: usize = 8;
 
 /// A class out of a list of names, stored as its `int64` index. `-1` means "no label".
 #[derive(Clone, Debug)]
@@ -49,15 +52,29 @@ impl ClassLabel {
         self.names.get_index(usize::try_from(index).ok()?).map(String::as_str)
     }
 
+    /// [`name`](Self::name), with an error for `-1` and for an index that is no class.
+    #[doc(hidden)]
+    pub fn require_name(&self, index: i64) -> Result<&str> {
+        self.check(index)?;
+        self.name(index).ok_or_else(|| Error::invalid("-1 stands for no class"))
+    }
+
     /// The index of a class, from its name or, failing that, from its index as text.
     pub fn index(&self, name: &str) -> Result<i64> {
-        let found = self.names.get_index_of(name).or_else(|| self.names.get_index_of(name.trim()));
-        let number = || name.trim().parse().ok().filter(|index| self.check(*index).is_ok());
-        found.map(|index| index as i64).or_else(number).ok_or_else(|| {
-            let shown: Vec<_> = self.names().take(SHOWN_NAMES).collect();
-            let more = if self.names.len() > SHOWN_NAMES { " and more" } else { "" };
-            Error::invalid(format!("{name:?} is not a class; the classes are {shown:?}{more}"))
-        })
+        if let Some(index) = self.names.get_index_of(name) {
+            return Ok(index as i64);
+        }
+        if let Some(index) = self.names.get_index_of(name.trim()) {
+            return Ok(index as i64);
+        }
+        if let Ok(index) = name.trim().parse()
+            && self.check(index).is_ok()
+        {
+            return Ok(index);
+        }
+        let shown: Vec<_> = self.names().take(MAX_SHOWN_NAMES).collect();
+        let more = if self.names.len() > MAX_SHOWN_NAMES { " and more" } else { "" };
+        Err(Error::invalid(format!("{name:?} is not a class; the classes are {shown:?}{more}")))
     }
 
     /// Refuses an index that is neither a class nor `-1`.
@@ -70,19 +87,31 @@ impl ClassLabel {
         Err(Error::invalid(format!("{index} is not the index of one of the {count} classes")))
     }
 
+    /// Casts a column of names or of numbers to indices.
     pub(super) fn cast(&self, column: &dyn Array) -> Result<ArrayRef> {
-        let at = |row: usize, index: Option<Result<i64>>| {
-            index.transpose().map_err(|error| error.at_row(row as u64))
-        };
-        let indices: Result<Int64Array> = if is_text(column.data_type()) {
+        if is_text(column.data_type()) {
             let names = strict_cast(column, &DataType::Utf8View)?;
-            let names = names.as_string_view().iter().enumerate();
-            names.map(|(row, name)| at(row, name.map(|name| self.index(name)))).collect()
+            to_indices(names.as_string_view().iter(), |name| self.index(name))
         } else {
-            let numbers = cast_values(column, &DataType::Int64)?;
-            let numbers = numbers.as_primitive::<Int64Type>().iter().enumerate();
-            numbers.map(|(row, index)| at(row, index.map(|index| self.check(index)))).collect()
-        };
-        Ok(Arc::new(indices?))
+            let numbers = exact_cast(column, &DataType::Int64)?;
+            to_indices(numbers.as_primitive::<Int64Type>().iter(), |index| self.check(index))
+        }
     }
+}
+
+/// The column of each label's index. Nulls stay null.
+fn to_indices<T>(
+    labels: impl ExactSizeIterator<Item = Option<T>>,
+    index_of: impl Fn(T) -> Result<i64>,
+) -> Result<ArrayRef> {
+    let mut indices = Int64Builder::with_capacity(labels.len());
+    for (row, label) in labels.enumerate() {
+        match label {
+            Some(label) => {
+                indices.append_value(index_of(label).map_err(|error| error.at_row(row as u64))?);
+            }
+            None => indices.append_null(),
+        }
+    }
+    Ok(Arc::new(indices.finish()))
 }

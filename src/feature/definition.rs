@@ -1,4 +1,8 @@
 //! The [`Feature`] trait.
+//!
+//! An implementer writes `to_file` and `open_file`. The provided methods build cells and whole
+//! columns on those two, and leave the Arrow work to `storage`. A method that is added later needs
+//! a default, since users implement this trait.
 
 use std::fmt::Debug;
 

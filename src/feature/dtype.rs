@@ -1,8 +1,12 @@
 //! The names that `datasets` gives Arrow's types.
+//!
+//! A type without parameters is looked up in one table, in both directions, where the first name of
+//! a type is the one that is written. The others are spelled `kind[arguments]` or
+//! `kind(arguments)`.
 
 use arrow::datatypes::{DataType, TimeUnit};
 
-const PLAIN: [(&str, DataType); 28] = [
+const PLAIN_TYPES: [(&str, DataType); 28] = [
     ("null", DataType::Null),
     ("bool", DataType::Boolean),
     ("int8", DataType::Int8),
@@ -34,37 +38,46 @@ const PLAIN: [(&str, DataType); 28] = [
     ("date64[ms]", DataType::Date64),
 ];
 
-const UNITS: [(&str, TimeUnit); 4] = [
-    ("s", TimeUnit::Second),
-    ("ms", TimeUnit::Millisecond),
-    ("us", TimeUnit::Microsecond),
-    ("ns", TimeUnit::Nanosecond),
-];
-
-/// `None` for a type that `datasets` lacks, such as a map.
+/// The name of a type, or `None` for one that `datasets` lacks, such as a map.
 pub(super) fn name(data_type: &DataType) -> Option<String> {
-    let unit = |unit: &TimeUnit| UNITS.iter().find(|(_, u)| u == unit).map(|(name, _)| *name);
     Some(match data_type {
-        DataType::Time32(u) => format!("time32[{}]", unit(u)?),
-        DataType::Time64(u) => format!("time64[{}]", unit(u)?),
-        DataType::Duration(u) => format!("duration[{}]", unit(u)?),
-        DataType::Timestamp(u, None) => format!("timestamp[{}]", unit(u)?),
-        DataType::Timestamp(u, Some(zone)) => format!("timestamp[{}, tz={zone}]", unit(u)?),
+        DataType::Time32(unit) => format!("time32[{}]", unit_name(unit)),
+        DataType::Time64(unit) => format!("time64[{}]", unit_name(unit)),
+        DataType::Duration(unit) => format!("duration[{}]", unit_name(unit)),
+        DataType::Timestamp(unit, None) => format!("timestamp[{}]", unit_name(unit)),
+        DataType::Timestamp(unit, Some(zone)) => {
+            format!("timestamp[{}, tz={zone}]", unit_name(unit))
+        }
         DataType::Decimal128(digits, scale) => format!("decimal128({digits}, {scale})"),
         DataType::Decimal256(digits, scale) => format!("decimal256({digits}, {scale})"),
         DataType::FixedSizeBinary(width) => format!("fixed_size_binary[{width}]"),
-        plain => PLAIN.iter().find(|(_, known)| known == plain)?.0.to_owned(),
+        plain => {
+            let (name, _) = PLAIN_TYPES.iter().find(|(_, known)| known == plain)?;
+            (*name).to_owned()
+        }
     })
 }
 
+/// The name of a unit of time, which is NumPy's too.
+pub(super) fn unit_name(unit: &TimeUnit) -> &'static str {
+    match unit {
+        TimeUnit::Second => "s",
+        TimeUnit::Millisecond => "ms",
+        TimeUnit::Microsecond => "us",
+        TimeUnit::Nanosecond => "ns",
+    }
+}
+
+/// The type with this name, or `None` if `datasets` has no such name.
 pub(super) fn parse(name: &str) -> Option<DataType> {
     use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
-    if let Some((_, plain)) = PLAIN.iter().find(|(known, _)| *known == name) {
+    if let Some((_, plain)) = PLAIN_TYPES.iter().find(|(known, _)| *known == name) {
         return Some(plain.clone());
     }
     let (kind, arguments) = name.strip_suffix([']', ')'])?.split_once(['[', '('])?;
     let arguments: Vec<&str> = arguments.split(',').map(str::trim).collect();
-    let unit = UNITS.iter().find(|(name, _)| *name == arguments[0]).map(|(_, unit)| *unit);
+    let units = [Second, Millisecond, Microsecond, Nanosecond];
+    let unit = units.into_iter().find(|unit| unit_name(unit) == arguments[0]);
     Some(match (kind, unit, &arguments[1..]) {
         ("time32", Some(unit @ (Second | Millisecond)), []) => DataType::Time32(unit),
         ("time64", Some(unit @ (Microsecond | Nanosecond)), []) => DataType::Time64(unit),
@@ -79,9 +92,10 @@ pub(super) fn parse(name: &str) -> Option<DataType> {
         ("decimal256", _, [scale]) => {
             DataType::Decimal256(arguments[0].parse().ok()?, scale.parse().ok()?)
         }
-        ("fixed_size_binary", _, []) => {
-            DataType::FixedSizeBinary(arguments[0].parse().ok().filter(|width| *width >= 0)?)
-        }
+        ("fixed_size_binary", _, []) => match arguments[0].parse() {
+            Ok(width @ 0..) => DataType::FixedSizeBinary(width),
+            _ => return None,
+        },
         _ => return None,
     })
 }
@@ -96,7 +110,9 @@ pub(super) fn describe(data_type: &DataType) -> String {
         }
         DataType::Dictionary(_, values) => format!("dictionary<{}>", describe(values)),
         DataType::Struct(fields) => {
-            let parts = fields.iter().map(|f| format!("{}: {}", f.name(), describe(f.data_type())));
+            let parts = fields
+                .iter()
+                .map(|field| format!("{}: {}", field.name(), describe(field.data_type())));
             format!("struct<{}>", parts.collect::<Vec<_>>().join(", "))
         }
         other => name(other).unwrap_or_else(|| other.to_string()),

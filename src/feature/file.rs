@@ -1,4 +1,8 @@
 //! [`FileFeature`]: any [`Feature`], with its Rust type erased.
+//!
+//! A schema knows a feature by its name and its options as JSON. If the feature was made in Rust,
+//! or is a built-in one, the value itself is kept too, behind an object-safe trait. Any other name
+//! has no implementation, and its cells are cast and embedded as plain files.
 
 use std::any::Any;
 use std::fmt::Debug;
@@ -14,17 +18,17 @@ use super::{Feature, storage};
 use crate::base::{Error, Result};
 use crate::storage::Context;
 
-/// The key for a serde form that cannot stand beside the type's name as it is.
-const WRAPPED: &str = "options";
+/// The key that holds a feature's serde form if that is not a map, or has a key that we use.
+const WRAPPER_KEY: &str = "options";
 
 /// The object-safe twin of [`Feature`].
-trait Behaviour: Any + Debug + Send + Sync {
+trait DynFeature: Any + Debug + Send + Sync {
     fn decodes(&self) -> bool;
     fn cast(&self, field: &Field, column: &dyn Array) -> Result<Vec<StructArray>>;
     fn embed(&self, cells: &StructArray, context: &Context) -> Result<Vec<StructArray>>;
 }
 
-impl<F: Feature> Behaviour for F {
+impl<F: Feature> DynFeature for F {
     fn decodes(&self) -> bool {
         Feature::decodes(self)
     }
@@ -46,33 +50,35 @@ pub struct FileFeature {
     pub(super) options: Arc<Options>,
     /// Whether `datasets` knows the name. Other features are declared as a struct with an `id`.
     pub(super) is_native: bool,
-    behaviour: Option<Arc<dyn Behaviour>>,
+    implementation: Option<Arc<dyn DynFeature>>,
 }
 
 impl PartialEq for FileFeature {
     fn eq(&self, other: &Self) -> bool {
-        (&self.name, &self.options, self.is_native)
-            == (&other.name, &other.options, other.is_native)
+        self.name == other.name
+            && self.options == other.options
+            && self.is_native == other.is_native
     }
 }
 
 impl FileFeature {
     pub(super) fn of<F: Feature>(feature: F) -> Self {
-        let is_reserved = |key: &String| ["type", WRAPPED].contains(&key.as_str());
+        let is_reserved = |key: &String| ["type", WRAPPER_KEY].contains(&key.as_str());
         // Options that JSON cannot hold are left out, and reading them back then says so.
         let options = match serde_json::to_value(&feature).unwrap_or_default() {
             Json::Null => Options::new(),
             Json::Object(options) if !options.keys().any(is_reserved) => options,
-            other => Options::from_iter([(WRAPPED.to_owned(), other)]),
+            other => Options::from_iter([(WRAPPER_KEY.to_owned(), other)]),
         };
         Self {
             name: F::NAME.into(),
             options: Arc::new(options),
-            is_native: Builtin::named(F::NAME).is_some_and(|builtin| builtin.is_native),
-            behaviour: Some(Arc::new(feature)),
+            is_native: matches!(Builtin::named(F::NAME), Some(builtin) if builtin.is_native),
+            implementation: Some(Arc::new(feature)),
         }
     }
 
+    /// The feature that a schema declares. A built-in one decides `is_native` itself.
     pub(super) fn named(name: &str, options: Options, is_native: bool) -> Result<Self> {
         match Builtin::named(name) {
             Some(builtin) => (builtin.parse)(&options),
@@ -80,7 +86,7 @@ impl FileFeature {
                 name: name.into(),
                 options: Arc::new(options),
                 is_native,
-                behaviour: None,
+                implementation: None,
             }),
         }
     }
@@ -98,69 +104,85 @@ impl FileFeature {
 
     /// Whether rows hold decoded values. A type that this library does not know gives pairs.
     pub fn decodes(&self) -> bool {
-        self.behaviour.as_ref().is_some_and(|behaviour| behaviour.decodes())
+        match &self.implementation {
+            Some(implementation) => implementation.decodes(),
+            None => false,
+        }
     }
 
     /// Whether this is a type of `datasets` that is only presumed to be stored as files.
     pub(super) fn is_unknown(&self) -> bool {
-        self.is_native && self.behaviour.is_none()
+        self.is_native && self.implementation.is_none()
     }
 
     /// The feature as its own type, if it has that type's name and options.
     pub fn downcast<F: Feature>(&self) -> Option<F> {
-        let held = self.behaviour.as_deref().and_then(|held| (held as &dyn Any).downcast_ref());
-        held.cloned().or_else(|| (self.name() == F::NAME).then(|| read(&self.options).ok())?)
+        if let Some(implementation) = self.implementation.as_deref()
+            && let Some(feature) = (implementation as &dyn Any).downcast_ref::<F>()
+        {
+            return Some(feature.clone());
+        }
+        // A user's feature that was read from a schema has only its options.
+        if self.name() == F::NAME { deserialize(&self.options).ok() } else { None }
     }
 
     /// The same feature with decoding on or off, if it is one that this library decodes.
     pub(crate) fn with_decode(&self, decode: bool) -> Self {
+        let Some(builtin) = Builtin::named(self.name()) else { return self.clone() };
         let mut options = Options::clone(&self.options);
         options.insert("decode".into(), decode.into());
-        match Builtin::named(self.name()) {
-            Some(builtin) => (builtin.parse)(&options).unwrap_or_else(|_| self.clone()),
-            None => self.clone(),
-        }
+        (builtin.parse)(&options).unwrap_or_else(|_| self.clone())
     }
 
-    /// The error for decoding a feature that does not.
+    /// Fails if decoding is off, or if this library has no decoder for the feature.
     #[doc(hidden)]
     pub fn require_decoding(&self) -> Result<()> {
-        match &self.behaviour {
-            Some(behaviour) if behaviour.decodes() => Ok(()),
+        match &self.implementation {
+            Some(implementation) if implementation.decodes() => Ok(()),
             Some(_) => Err(storage::decoding_is_off(&self.name)),
             None => Err(Error::unsupported(format!("reelset has no decoder for {}", self.name))),
         }
     }
 
     pub(super) fn cast(&self, field: &Field, column: &dyn Array) -> Result<Vec<StructArray>> {
-        match &self.behaviour {
-            Some(behaviour) => behaviour.cast(field, column),
+        match &self.implementation {
+            Some(implementation) => implementation.cast(field, column),
             None => storage::cast(column, &self.name),
         }
     }
 
     pub(super) fn embed(&self, cells: &StructArray, context: &Context) -> Result<Vec<StructArray>> {
-        match &self.behaviour {
-            Some(behaviour) => behaviour.embed(cells, context),
+        match &self.implementation {
+            Some(implementation) => implementation.embed(cells, context),
             None => storage::embed(cells, context),
         }
     }
 }
 
+/// The feature `F` with these options.
 pub(super) fn parse<F: Feature>(options: &Options) -> Result<FileFeature> {
-    read::<F>(options).map(FileFeature::of)
+    deserialize::<F>(options).map(FileFeature::of)
 }
 
-fn read<F: Feature>(options: &Options) -> Result<F> {
-    let form = options.get(WRAPPED).cloned().unwrap_or_else(|| options.clone().into());
-    // A unit struct's form is null.
-    let as_unit = |why| F::deserialize(Json::Null).ok().filter(|_| options.is_empty()).ok_or(why);
-    F::deserialize(form)
-        .or_else(as_unit)
-        .map_err(|why| Error::invalid(format!("bad options for {}: {why}", F::NAME)))
+fn deserialize<F: Feature>(options: &Options) -> Result<F> {
+    let form = match options.get(WRAPPER_KEY) {
+        Some(wrapped) => wrapped.clone(),
+        None => Json::Object(options.clone()),
+    };
+    let why = match F::deserialize(form) {
+        Ok(feature) => return Ok(feature),
+        Err(why) => why,
+    };
+    // A unit struct has no options, and its serde form is null.
+    if options.is_empty()
+        && let Ok(feature) = F::deserialize(Json::Null)
+    {
+        return Ok(feature);
+    }
+    Err(Error::invalid(format!("bad options for {}: {why}", F::NAME)))
 }
 
 /// For serde: `decode` is on by default, and defaults are not written.
-pub(crate) fn is_on(flag: &bool) -> bool {
+pub(super) fn is_on(flag: &bool) -> bool {
     *flag
 }

@@ -1,4 +1,6 @@
 //! The [`Image`] feature.
+//!
+//! It holds the column's options, and leaves the decoding and the encoding to `format::image`.
 
 use arrow::array::Array;
 use arrow::datatypes::Field;
@@ -27,6 +29,7 @@ pub struct Image {
     decode: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
+    /// Options that `datasets` or a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
 }

@@ -4,19 +4,31 @@
 //! [`FeatureType`] describes any column, and [`Features`] is a dataset's schema, which reads and
 //! writes the spellings of Hugging Face `datasets`.
 
+// How the parts meet. `definition` has the trait. `video`, `image`, `array` and `parameters`
+// implement it, and `builtin` lists them. Each stores its files as a `cell` in the same Arrow
+// struct, which `storage` casts and `pack` fills. `file` erases a feature's Rust type, so that
+// `feature_type` can hold it in a tree with `class_label` and `foreign` types, and `schema` names
+// one such tree for each column. `json` spells a schema for Arrow's metadata, and `card` turns that
+// JSON into a dataset card's YAML. `cast` walks a type and an Arrow column together; `binary`,
+// `chunks`, `exact_cast` and `lists` are its tools for plain Arrow data.
+
 mod array;
+mod binary;
 pub(crate) mod builtin;
 mod card;
 mod cast;
 mod cell;
+mod chunks;
 mod class_label;
 mod definition;
 mod dtype;
+mod exact_cast;
+mod feature_type;
 mod file;
+mod foreign;
 mod image;
 mod json;
-mod kind;
-mod layout;
+mod lists;
 mod pack;
 mod parameters;
 mod pixels;
@@ -30,16 +42,16 @@ pub use array::Array;
 pub use cell::Cell;
 pub use class_label::ClassLabel;
 pub use definition::{Example, Feature};
+pub(crate) use exact_cast::strict_cast;
+pub use feature_type::{FeatureType, List, Value};
 pub use file::FileFeature;
-pub(crate) use file::is_on;
-pub use kind::{FeatureType, Foreign, List, Value};
-pub(crate) use layout::strict_cast;
+pub use foreign::Foreign;
 pub use parameters::Parameters;
 pub use schema::Features;
-
 pub use video::Video;
 pub(crate) use yaml::parse_yaml;
 
+/// The names that the crate's root has too.
 pub(crate) mod root {
     pub use super::{
         Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Parameters, Video,

@@ -1,4 +1,7 @@
-//! Reading cells into Arrow arrays, each file straight into its place in the buffer.
+//! Reading cells into Arrow arrays.
+//!
+//! Every cell is opened first, which gives the files' sizes. Each chunk's buffer is then allocated
+//! once, and several threads read the files straight to their offsets in it.
 
 use std::io::Read;
 use std::sync::Arc;
@@ -7,15 +10,17 @@ use arrow::array::{ArrayRef, BinaryArray, StringArray, StructArray};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
 
 use super::Cell;
-use super::layout::{between, fill_chunks};
+use super::chunks::{cut_points, ranges_between};
 use super::storage::FIELDS;
 use crate::base::{Cancel, Error, Result, cores, try_map, zeroed};
 use crate::blob::Blob;
 
 /// How many remote files are fetched at once. They wait on the network, not on a core.
-pub(super) const FETCHES: usize = 16;
-/// The size of one read, which bounds what a source holds beside the column.
-const PIECE_BYTES: usize = 8 << 20;
+pub(super) const MAX_CONCURRENT_FETCHES: usize = 16;
+/// The size of one read, which bounds the memory that a source needs in addition to the column.
+const MAX_READ_BYTES: usize = 8 << 20;
+/// Local files get one thread for each this many bytes, up to the number of cores.
+const BYTES_PER_THREAD: usize = 1 << 20;
 
 /// Finds every row's cell on `threads` threads, and then reads them in chunks of under 2 GiB.
 pub(super) fn pack_rows(
@@ -28,45 +33,65 @@ pub(super) fn pack_rows(
         cancel.check()?;
         cell_at(row).map_err(|error| error.at_row(row as u64))
     })?;
-    let chunks = between(fill_chunks(cells.iter().map(size))?, rows).into_iter().map(|rows| {
+    let cuts = cut_points(cells.iter().map(file_size))?;
+    let mut chunks = Vec::new();
+    for rows in ranges_between(cuts, rows) {
         let first_row = rows.start as u64;
-        read(&cells[rows], cancel).map_err(|error| error.renumbered(|row| first_row + row))
-    });
-    chunks.collect()
+        let chunk = pack_chunk(&cells[rows], cancel);
+        chunks.push(chunk.map_err(|error| error.renumbered(|row| first_row + row))?);
+    }
+    Ok(chunks)
 }
 
 fn file(cell: &Option<Cell>) -> Option<&Blob> {
     cell.as_ref()?.bytes()
 }
 
-fn size(cell: &Option<Cell>) -> usize {
-    file(cell).map_or(0, |file| file.len() as usize)
+fn file_size(cell: &Option<Cell>) -> usize {
+    match file(cell) {
+        Some(file) => file.len() as usize,
+        None => 0,
+    }
 }
 
-fn read(cells: &[Option<Cell>], cancel: &Cancel) -> Result<StructArray> {
-    let offsets = OffsetBuffer::<i32>::from_lengths(cells.iter().map(size));
+/// Makes one array of cells that hold under 2 GiB together.
+fn pack_chunk(cells: &[Option<Cell>], cancel: &Cancel) -> Result<StructArray> {
+    let offsets = OffsetBuffer::<i32>::from_lengths(cells.iter().map(file_size));
     let mut values = zeroed::<u8>(offsets[cells.len()] as usize)?;
-    let is_remote = cells.iter().filter_map(file).any(Blob::is_remote);
-    let threads = if is_remote { FETCHES } else { cores().min(values.len() >> 20) };
+    read_files(cells, &mut values, cancel)?;
 
-    let mut rest = &mut values[..];
-    let targets = (0..).zip(cells).filter_map(|(row, cell)| {
-        Some((row, file(cell)?.reader(), rest.split_off_mut(..size(cell))?))
-    });
-    // A file is read in order, which is how a compressed or checksummed one must be.
-    try_map(targets, threads, |(row, mut reader, target)| {
-        target.chunks_mut(PIECE_BYTES).try_for_each(|piece| {
-            cancel.check()?;
-            reader.read_exact(piece).map_err(|error| Error::from(error).at_row(row))
-        })
-    })?;
-
-    let nulls = |is_valid: fn(&Option<Cell>) -> bool| {
-        Some(cells.iter().map(is_valid).collect::<NullBuffer>()).filter(|n| n.null_count() > 0)
-    };
-    let has_bytes = nulls(|cell| file(cell).is_some());
-    let bytes = BinaryArray::try_new(offsets, Buffer::from_vec(values), has_bytes)?;
+    let file_nulls = null_buffer(cells.iter().map(|cell| file(cell).is_some()));
+    let files = BinaryArray::try_new(offsets, Buffer::from_vec(values), file_nulls)?;
     let paths: StringArray = cells.iter().map(|cell| cell.as_ref()?.path()).collect();
-    let parts: Vec<ArrayRef> = vec![Arc::new(bytes), Arc::new(paths)];
-    Ok(StructArray::try_new(FIELDS.clone(), parts, nulls(Option::is_some))?)
+    let parts: Vec<ArrayRef> = vec![Arc::new(files), Arc::new(paths)];
+    let cell_nulls = null_buffer(cells.iter().map(Option::is_some));
+    Ok(StructArray::try_new(FIELDS.clone(), parts, cell_nulls)?)
+}
+
+/// Fills `out` with the cells' files, one after another.
+fn read_files(cells: &[Option<Cell>], mut out: &mut [u8], cancel: &Cancel) -> Result<()> {
+    let threads = if cells.iter().filter_map(file).any(Blob::is_remote) {
+        MAX_CONCURRENT_FETCHES
+    } else {
+        cores().min(out.len() / BYTES_PER_THREAD)
+    };
+    // Each file is handed the next part of `out` when a thread is free for it.
+    let targets = (0..).zip(cells).filter_map(|(row, cell)| {
+        Some((row, file(cell)?.reader(), out.split_off_mut(..file_size(cell))?))
+    });
+    try_map(targets, threads, |(row, mut reader, target)| {
+        // One thread reads a whole file in order, which a compressed or checksummed one needs.
+        for block in target.chunks_mut(MAX_READ_BYTES) {
+            cancel.check()?;
+            reader.read_exact(block).map_err(|error| Error::from(error).at_row(row))?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// The nulls of an array, or `None` if every row is valid.
+fn null_buffer(validity: impl Iterator<Item = bool>) -> Option<NullBuffer> {
+    let nulls: NullBuffer = validity.collect();
+    if nulls.null_count() > 0 { Some(nulls) } else { None }
 }

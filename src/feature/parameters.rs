@@ -1,12 +1,16 @@
 //! The [`Parameters`] feature.
+//!
+//! It holds the column's options, and leaves the reading and the writing to [`ArrayFile`]. It
+//! writes only the two formats that keep each parameter's config.
 
 use std::io::Cursor;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::Feature;
+use super::file::is_on;
 use super::json::Options;
-use super::{Feature, is_on};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions};
@@ -40,6 +44,7 @@ pub struct Parameters {
     decode: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
+    /// Options that a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
 }
@@ -94,8 +99,8 @@ impl Feature for Parameters {
             );
             return Err(Error::invalid(why));
         }
-        let (mut file, options) =
-            (Cursor::new(Vec::new()), SaveOptions::new().with_compress(self.compress));
+        let options = SaveOptions::new().with_compress(self.compress);
+        let mut file = Cursor::new(Vec::new());
         ArrayFile::from_parameters(&set)?.write(&mut file, format, &options)?;
         Ok(file.into_inner().into())
     }

@@ -1,14 +1,21 @@
 //! [`Features`]: a dataset's columns and their types.
+//!
+//! An Arrow schema tells a column's type twice: as the field's Arrow type, and as a declaration in
+//! the metadata. Other tools change columns and leave the metadata as it was, so the Arrow type has
+//! the last word. `reconcile` keeps as much of each declaration as is still true of its field.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Metadata, Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::kind::{EXTENSION_NAME, list_parts};
-use super::layout::{is_binary, is_text};
+use super::binary::{is_binary, is_text};
+use super::foreign::EXTENSION_NAME;
+use super::lists::list_parts;
 use super::{FeatureType, Foreign, List, storage};
 use crate::base::{Error, Result};
 
@@ -61,12 +68,13 @@ impl Features {
         self.0.get(name)
     }
 
-    /// A column's place and type, or an error that lists the columns.
+    /// A column's index and type, or an error that lists the columns.
     pub(crate) fn find(&self, name: &str) -> Result<(usize, &FeatureType)> {
-        self.0.get_full(name).map(|(index, _, feature)| (index, feature)).ok_or_else(|| {
-            let names: Vec<_> = self.0.keys().collect();
-            Error::not_found(format!("there is no column {name:?}; the columns are {names:?}"))
-        })
+        if let Some((index, _, feature)) = self.0.get_full(name) {
+            return Ok((index, feature));
+        }
+        let names: Vec<_> = self.0.keys().collect();
+        Err(Error::not_found(format!("there is no column {name:?}; the columns are {names:?}")))
     }
 
     /// The columns in order.
@@ -90,9 +98,11 @@ impl Features {
         let mut flat = Self::new();
         for (name, feature) in self.iter() {
             match feature.flatten() {
-                FeatureType::Struct(fields) => flat.0.extend(
-                    fields.flatten().0.into_iter().map(|(part, f)| (format!("{name}.{part}"), f)),
-                ),
+                FeatureType::Struct(fields) => {
+                    for (field_name, field) in fields.flatten().0 {
+                        flat.insert(format!("{name}.{field_name}"), field);
+                    }
+                }
                 other => flat.insert(name, other),
             }
         }
@@ -105,6 +115,7 @@ impl Features {
 
     /// The Arrow schema, with the features in its metadata where `datasets` looks for them.
     pub fn arrow_schema(&self) -> SchemaRef {
+        // A type that `datasets` lacks is not declared, and is read back from its Arrow type.
         let portable = self.iter().filter(|(_, feature)| feature.is_portable());
         let portable: Self = portable.map(|(name, feature)| (name, feature.clone())).collect();
         let metadata = json!({"info": {"features": portable}}).to_string();
@@ -115,74 +126,104 @@ impl Features {
     ///
     /// A column that has none, or whose type has since changed, is described by its Arrow type.
     pub fn from_arrow_schema(schema: &Schema) -> Result<Self> {
-        let metadata = schema.metadata().get(METADATA_KEY).map(|text| serde_json::from_str(text));
-        let metadata: Json =
-            metadata.transpose().map(Option::unwrap_or_default).map_err(|why| {
-                Error::corrupt(format!("the schema's {METADATA_KEY:?} metadata is not JSON: {why}"))
-            })?;
-        let declared = match &metadata["info"]["features"] {
-            Json::Null => Self::new(),
-            declared => Self::from_json(declared)?,
-        };
-        let features = declared.fit(schema.fields());
-        let twice = schema
-            .fields()
-            .iter()
-            .enumerate()
-            .find(|(index, field)| features.0.get_index_of(field.name()) != Some(*index));
-        match twice {
-            Some((_, field)) => {
-                Err(Error::invalid("two columns have this name").in_column(field.name()))
+        let features = Self::declared_in(schema)?.reconcile(schema.fields());
+        for (index, field) in schema.fields().iter().enumerate() {
+            if features.0.get_index_of(field.name()) != Some(index) {
+                return Err(Error::invalid("two columns have this name").in_column(field.name()));
             }
-            None => Ok(features),
+        }
+        Ok(features)
+    }
+
+    /// What a schema's metadata declares, whether or not it is true of the fields.
+    fn declared_in(schema: &Schema) -> Result<Self> {
+        let Some(text) = schema.metadata().get(METADATA_KEY) else { return Ok(Self::new()) };
+        let metadata: Json = serde_json::from_str(text).map_err(|why| {
+            Error::corrupt(format!("the schema's {METADATA_KEY:?} metadata is not JSON: {why}"))
+        })?;
+        match &metadata["info"]["features"] {
+            Json::Null => Ok(Self::new()),
+            declared => Self::from_json(declared),
         }
     }
 
     /// These features, which are a shard's, overruled by a card's. The data is to be cast to them.
     pub(crate) fn with_card(&self, card: &Self) -> Result<Self> {
-        let column = |(name, stored): (&str, &FeatureType)| {
+        let mut features = Self::new();
+        for (name, stored) in self.iter() {
             let Some(declared) = card.get(name) else {
-                return Ok((name.to_owned(), stored.clone()));
+                features.insert(name, stored.clone());
+                continue;
             };
             let field = stored.field(name);
-            // A card cannot spell an extension type, or tell how an unknown type is stored.
-            let fitted = declared.fit(&field);
-            if fitted.to_json() == declared.to_json() {
-                return Ok((name.to_owned(), fitted));
+            // A card cannot spell an extension type, or tell how an unknown type is stored. So if
+            // the declaration is true of the field, the field supplies what it leaves out.
+            let reconciled = declared.reconcile(&field);
+            if reconciled.to_json() == declared.to_json() {
+                features.insert(name, reconciled);
+            } else {
+                declared
+                    .check_cast(&field)
+                    .map_err(|error| error.during("the card does not fit"))?;
+                features.insert(name, declared.clone());
             }
-            declared.check_cast(&field).map_err(|error| error.during("the card does not fit"))?;
-            Ok((name.to_owned(), declared.clone()))
-        };
-        self.iter().map(column).collect()
+        }
+        Ok(features)
     }
 
-    fn fit(&self, fields: &Fields) -> Self {
-        let fit = |field: &Arc<Field>| match self.get(field.name()) {
-            Some(declared) => (field.name().clone(), declared.fit(field)),
-            None => (field.name().clone(), FeatureType::infer(field)),
-        };
-        fields.iter().map(fit).collect()
+    /// A type for each field, with as much of its declaration as is true of it.
+    fn reconcile(&self, fields: &Fields) -> Self {
+        let mut features = Self::new();
+        for field in fields {
+            let feature = match self.get(field.name()) {
+                Some(declared) => declared.reconcile(field),
+                None => FeatureType::infer(field),
+            };
+            features.insert(field.name(), feature);
+        }
+        features
     }
 }
 
 impl FeatureType {
+    /// This type as an Arrow IPC stream with one column and no rows, which Python's pickles hold.
+    /// JSON would not do, since it cannot spell an extension type.
+    #[doc(hidden)]
+    pub fn to_ipc(&self) -> Result<Vec<u8>> {
+        let schema = Features::new().with("", self.clone()).arrow_schema();
+        Ok(StreamWriter::try_new(Vec::new(), &schema)?.into_inner()?)
+    }
+
+    /// Reads what [`to_ipc`](Self::to_ipc) wrote.
+    #[doc(hidden)]
+    pub fn from_ipc(stream: &[u8]) -> Result<Self> {
+        let schema = StreamReader::try_new(stream, None)?.schema();
+        match Features::from_arrow_schema(&schema)?.get("") {
+            Some(feature) => Ok(feature.clone()),
+            None => Err(Error::invalid("this is no pickled feature")),
+        }
+    }
+
     /// As much of this declaration as is true of the field.
-    fn fit(&self, field: &Field) -> Self {
-        let (stored, inferred) = (field.data_type(), Self::infer(field));
+    fn reconcile(&self, field: &Field) -> Self {
+        let stored = field.data_type();
+        let inferred = Self::infer(field);
         match (self, &inferred) {
             (Self::Foreign(foreign), _) if self.check_cast(field).is_ok() => {
-                let is_other_extension = field
-                    .metadata()
-                    .get(EXTENSION_NAME)
-                    .is_some_and(|name| foreign.extension.get(EXTENSION_NAME) != Some(name));
-                if is_other_extension { inferred } else { self.clone() }
+                match field.metadata().get(EXTENSION_NAME) {
+                    Some(name) if foreign.extension.get(EXTENSION_NAME) != Some(name) => inferred,
+                    _ => self.clone(),
+                }
             }
             (Self::File(_), Self::Struct(_)) if storage::is_cells(stored) => self.clone(),
+            // The type was presumed to be files and is not, so it passes through as it is stored.
             (Self::File(file), _) if file.is_unknown() && !could_be_cells(stored) => {
                 let json = Some(self.to_json());
                 Self::Foreign(match inferred {
                     Self::Foreign(foreign) => Foreign { json, ..foreign },
-                    plain => Foreign { json, storage: Box::new(plain), extension: <_>::default() },
+                    plain => {
+                        Foreign { json, storage: Box::new(plain), extension: Metadata::default() }
+                    }
                 })
             }
             (Self::ClassLabel(_), Self::Value(_)) if stored.is_integer() => self.clone(),
@@ -192,12 +233,12 @@ impl FeatureType {
                 self.clone()
             }
             (Self::Struct(declared), Self::Struct(_)) => match stored {
-                DataType::Struct(fields) => Self::Struct(declared.fit(fields)),
+                DataType::Struct(fields) => Self::Struct(declared.reconcile(fields)),
                 _ => inferred,
             },
             (Self::List(declared), Self::List(list)) => match list_parts(stored) {
                 Some((item, _)) => Self::List(List {
-                    item: Box::new(declared.item.fit(item)),
+                    item: Box::new(declared.item.reconcile(item)),
                     layout: list.layout,
                     options: declared.options.clone(),
                 }),
@@ -208,6 +249,7 @@ impl FeatureType {
     }
 }
 
+/// Whether this is a struct with `bytes` or `path`, or is all null.
 fn could_be_cells(stored: &DataType) -> bool {
     storage::casts_from(stored) && !is_text(stored) && !is_binary(stored)
 }
@@ -220,7 +262,8 @@ impl<N: Into<String>> FromIterator<(N, FeatureType)> for Features {
 
 impl fmt::Display for Features {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let columns: Vec<_> = self.iter().map(|(name, type_)| format!("{name}: {type_}")).collect();
+        let columns: Vec<_> =
+            self.iter().map(|(name, feature)| format!("{name}: {feature}")).collect();
         write!(f, "{{{}}}", columns.join(", "))
     }
 }

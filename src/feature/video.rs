@@ -1,4 +1,8 @@
 //! The [`Video`] feature.
+//!
+//! A cell decodes to a reader, which reads frames only when they are asked for. The reader
+//! remembers its cell's path, so that it can be stored again as the same link or the same bytes,
+//! without being re-encoded.
 
 use arrow::array::Array;
 use arrow::datatypes::Field;
@@ -29,6 +33,7 @@ pub struct Video {
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     encoding: Option<EncodeOptions>,
+    /// Options that `datasets` or a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
 }
@@ -136,13 +141,14 @@ impl TryFrom<&VideoReader> for Cell {
             let why = "a segment is not a file; encode its frames, or store the whole video";
             return Err(file.locate_error(Error::invalid(why)));
         }
-        // An embedded file is never named by a location, whatever its cell's path says.
-        let is_link = |path: &str| {
-            (path.starts_with('/') || is_url(path)) && file.name() == Some(&redacted(path))
-        };
-        Ok(match reader.origin() {
-            Some(path) if is_link(path) => Self::link(path),
-            name => Self::from_parts(Some(file.clone()), name.map(str::to_owned)),
-        })
+        // The blob of an embedded file is never named by a location, whatever its cell's path says.
+        // So a blob with this name was opened through a link.
+        if let Some(path) = reader.origin()
+            && (path.starts_with('/') || is_url(path))
+            && file.name() == Some(&redacted(path))
+        {
+            return Ok(Self::link(path));
+        }
+        Ok(Self::from_parts(Some(file.clone()), reader.origin().map(str::to_owned)))
     }
 }

@@ -1,5 +1,9 @@
-//! YAML as PyYAML means it. Cards are written by PyYAML, which follows YAML 1.1, and so leaves
-//! names such as `1e3`, `08` and `0o7` unquoted that YAML 1.2 reads as numbers.
+//! YAML as PyYAML means it.
+//!
+//! Cards are written by PyYAML, which follows YAML 1.1, and so leaves names such as `1e3`, `08` and
+//! `0o7` unquoted that YAML 1.2 reads as numbers. Our parser follows 1.2. So a document is parsed
+//! into nodes that know their spans, and a scalar becomes text again unless its source is spelled
+//! as PyYAML spells a null, a flag or a number.
 
 use std::fmt;
 
@@ -17,51 +21,63 @@ pub(crate) fn parse_yaml(text: &str) -> Result<Json, String> {
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
     };
     match serde_saphyr::from_str_with_options(text, options) {
-        Ok(root) => Ok(resolve(root, text)),
+        Ok(root) => Ok(to_json(root, text)),
         Err(error) => Err(error.to_string().lines().next().unwrap_or_default().to_owned()),
     }
 }
 
-enum Node {
+enum YamlNode {
     Text(String),
     /// A scalar that YAML 1.2 does not take for text.
     Typed(Json),
-    List(Vec<Spanned<Node>>),
-    Map(Vec<(String, Spanned<Node>)>),
+    List(Vec<Spanned<YamlNode>>),
+    Map(Vec<(String, Spanned<YamlNode>)>),
 }
 
-fn resolve(node: Spanned<Node>, source: &str) -> Json {
+fn to_json(node: Spanned<YamlNode>, source: &str) -> Json {
     match node.value {
-        Node::Text(text) => text.into(),
-        Node::List(items) => items.into_iter().map(|item| resolve(item, source)).collect(),
-        Node::Map(entries) => entries.into_iter().map(|(k, v)| (k, resolve(v, source))).collect(),
-        Node::Typed(value) => {
+        YamlNode::Text(text) => text.into(),
+        YamlNode::List(items) => items.into_iter().map(|item| to_json(item, source)).collect(),
+        YamlNode::Map(entries) => {
+            entries.into_iter().map(|(key, value)| (key, to_json(value, source))).collect()
+        }
+        YamlNode::Typed(value) => {
             let span = node.defined.span();
-            let bytes = span.byte_offset().zip(span.byte_len());
-            let written = bytes.and_then(|(at, len)| source.get(at as usize..(at + len) as usize));
-            written.filter(|written| is_text(written.trim())).map_or(value, Json::from)
+            if let (Some(offset), Some(len)) = (span.byte_offset(), span.byte_len())
+                && let Some(written) = source.get(offset as usize..(offset + len) as usize)
+                && is_text(written.trim())
+            {
+                return written.into();
+            }
+            value
         }
     }
 }
 
-/// Whether this is other than how PyYAML writes a null, a flag or a finite number.
+/// Whether a scalar is spelled otherwise than PyYAML spells a null, a flag or a finite number.
 fn is_text(written: &str) -> bool {
-    let digits = |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_digit());
     if ["null", "true", "false"].iter().any(|word| word.eq_ignore_ascii_case(written)) {
+        // These are keywords only as `null`, `Null` and `NULL`.
         return written != written.to_uppercase() && written[1..] != written[1..].to_lowercase();
     }
-    let unsigned = written.strip_prefix('-').unwrap_or(written);
-    let is_number = match unsigned.split_once('.') {
-        Some((whole, rest)) => {
-            let (fraction, exponent) = rest.split_once(['e', 'E']).unwrap_or((rest, "+0"));
-            digits(whole) && digits(fraction) && exponent.starts_with(['+', '-'])
-        }
-        None => digits(unsigned) && (unsigned == "0" || !unsigned.starts_with('0')),
-    };
-    !is_number && written.contains(char::is_alphanumeric)
+    // `~` and the empty scalar are nulls.
+    !is_number(written) && written.contains(char::is_alphanumeric)
 }
 
-impl<'de> Deserialize<'de> for Node {
+/// An integer has no leading zero. A float has digits around its point, and a sign in its exponent.
+fn is_number(written: &str) -> bool {
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_digit());
+    let unsigned = written.strip_prefix('-').unwrap_or(written);
+    match unsigned.split_once('.') {
+        Some((whole, rest)) => {
+            let (fraction, exponent) = rest.split_once(['e', 'E']).unwrap_or((rest, "+0"));
+            is_digits(whole) && is_digits(fraction) && exponent.starts_with(['+', '-'])
+        }
+        None => is_digits(unsigned) && (unsigned == "0" || !unsigned.starts_with('0')),
+    }
+}
+
+impl<'de> Deserialize<'de> for YamlNode {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(NodeVisitor)
     }
@@ -69,51 +85,57 @@ impl<'de> Deserialize<'de> for Node {
 
 struct NodeVisitor;
 
-macro_rules! typed {
+macro_rules! visit_typed {
     ($($visit:ident: $type:ty),*) => {$(
-        fn $visit<E>(self, value: $type) -> Result<Node, E> {
-            Ok(Node::Typed(value.into()))
+        fn $visit<E>(self, value: $type) -> Result<YamlNode, E> {
+            Ok(YamlNode::Typed(value.into()))
         }
     )*};
 }
 
 impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
+    type Value = YamlNode;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a YAML value")
     }
 
-    typed!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+    visit_typed!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
-    fn visit_i128<E>(self, value: i128) -> Result<Node, E> {
-        Ok(Node::Typed(value.to_string().into()))
+    fn visit_i128<E>(self, value: i128) -> Result<YamlNode, E> {
+        Ok(YamlNode::Typed(value.to_string().into()))
     }
 
-    fn visit_u128<E>(self, value: u128) -> Result<Node, E> {
-        Ok(Node::Typed(value.to_string().into()))
+    fn visit_u128<E>(self, value: u128) -> Result<YamlNode, E> {
+        Ok(YamlNode::Typed(value.to_string().into()))
     }
 
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Typed(Json::Null))
+    fn visit_unit<E>(self) -> Result<YamlNode, E> {
+        Ok(YamlNode::Typed(Json::Null))
     }
 
-    fn visit_none<E>(self) -> Result<Node, E> {
-        Ok(Node::Typed(Json::Null))
+    fn visit_none<E>(self) -> Result<YamlNode, E> {
+        Ok(YamlNode::Typed(Json::Null))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Node, E> {
-        Ok(Node::Text(text.to_owned()))
+    fn visit_str<E>(self, text: &str) -> Result<YamlNode, E> {
+        Ok(YamlNode::Text(text.to_owned()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        let items = std::iter::from_fn(|| list.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Node::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<YamlNode, A::Error> {
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(YamlNode::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry().transpose());
-        entries.collect::<Result<_, _>>().map(Node::Map)
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<YamlNode, A::Error> {
+        let mut entries = Vec::new();
+        while let Some(entry) = map.next_entry()? {
+            entries.push(entry);
+        }
+        Ok(YamlNode::Map(entries))
     }
 }
 

@@ -1,69 +1,54 @@
 //! Rows of nested lists and of Arrow's tensor types, as tensors.
+//!
+//! Each row gives a shape and a flat run of values. The shape comes from the field's metadata for a
+//! fixed-shape tensor, from the row's own `shape` for a variable-shape one, and from the lengths of
+//! the lists otherwise. Numbers keep sharing the column's memory.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Int32Type, TimeUnit};
+use arrow::datatypes::{DataType, Field, Int32Type};
 use bytes::Bytes;
 use serde_json::Value as Json;
 
 use crate::base::{Error, Result};
-use crate::feature::kind::{EXTENSION_METADATA, EXTENSION_NAME, list_parts};
-use crate::feature::pixels::nested_values;
+use crate::feature::dtype::unit_name;
+use crate::feature::foreign::{Extension, FIXED_SHAPE_TENSOR, VARIABLE_SHAPE_TENSOR};
+use crate::feature::lists::{NestedValues, innermost, list_parts, nested_values};
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, sizes_from_json};
 
-const FIXED_SHAPE: &str = "arrow.fixed_shape_tensor";
-const VARIABLE_SHAPE: &str = "arrow.variable_shape_tensor";
-
-fn extension(field: &Field) -> (&str, Json) {
-    let get = |key| field.metadata().get(key).map_or("", String::as_str);
-    (get(EXTENSION_NAME), serde_json::from_str(get(EXTENSION_METADATA)).unwrap_or_default())
-}
-
-/// The lists around the values, outermost first, and then the type of the values.
-fn levels(data_type: &DataType) -> impl Iterator<Item = &DataType> {
-    std::iter::successors(Some(data_type), |outer| {
-        list_parts(outer).map(|(item, _)| item.data_type())
-    })
-}
-
+/// Whether each row is lists, nested to any depth, of values that a tensor can hold.
 pub(super) fn holds_arrays(field: &Field) -> bool {
-    let lists = match field.data_type() {
-        DataType::Struct(parts) if extension(field).0 == VARIABLE_SHAPE => {
-            parts.find("data").map(|(_, data)| data.data_type())
-        }
-        other => Some(other),
-    };
-    lists.and_then(|lists| levels(lists).skip(1).last()).and_then(dtype_of).is_some()
+    let mut lists = field.data_type();
+    if let DataType::Struct(parts) = lists
+        && Extension::of(field.metadata()).name == VARIABLE_SHAPE_TENSOR
+        && let Some((_, data)) = parts.find("data")
+    {
+        lists = data.data_type();
+    }
+    let (depth, values) = innermost(lists);
+    depth > 0 && dtype_of(values).is_some()
 }
 
+/// The tensor type for Arrow values of this type.
 fn dtype_of(values: &DataType) -> Option<DType> {
     use DataType as T;
-    let time = |name: &str, unit: &TimeUnit| {
-        let unit = match unit {
-            TimeUnit::Second => "s",
-            TimeUnit::Millisecond => "ms",
-            TimeUnit::Microsecond => "us",
-            TimeUnit::Nanosecond => "ns",
-        };
-        format!("{name}[{unit}]").parse().ok()
+    let kind = match values {
+        T::Boolean => DTypeKind::Bool,
+        // The lists are all empty, and NumPy also takes such lists for floats.
+        T::Null => DTypeKind::Float(8),
+        T::Int8 | T::Int16 | T::Int32 | T::Int64 => DTypeKind::Int(values.primitive_width()?),
+        T::UInt8 | T::UInt16 | T::UInt32 | T::UInt64 => DTypeKind::UInt(values.primitive_width()?),
+        T::Float16 | T::Float32 | T::Float64 => DTypeKind::Float(values.primitive_width()?),
+        T::Utf8 | T::LargeUtf8 | T::Utf8View => DTypeKind::Text,
+        T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => DTypeKind::Bytes,
+        T::Timestamp(unit, _) => return format!("datetime64[{}]", unit_name(unit)).parse().ok(),
+        T::Duration(unit) => return format!("timedelta64[{}]", unit_name(unit)).parse().ok(),
+        T::Date64 => return "datetime64[ms]".parse().ok(),
+        T::Date32 => return "datetime64[D]".parse().ok(),
+        T::Dictionary(_, values) => return dtype_of(values),
+        _ => return None,
     };
-    let sized = |kind: fn(usize) -> DTypeKind| Some(DType::of(kind(values.primitive_width()?)));
-    match values {
-        T::Boolean => Some(DType::BOOL),
-        // Lists that are all empty, which NumPy also takes for floats.
-        T::Null => Some(DType::F64),
-        _ if values.is_signed_integer() => sized(DTypeKind::Int),
-        _ if values.is_unsigned_integer() => sized(DTypeKind::UInt),
-        _ if values.is_floating() => sized(DTypeKind::Float),
-        T::Utf8 | T::LargeUtf8 | T::Utf8View => Some(DType::TEXT),
-        T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => Some(DType::BYTES),
-        T::Timestamp(unit, _) => time("datetime64", unit),
-        T::Duration(unit) => time("timedelta64", unit),
-        T::Date64 => time("datetime64", &TimeUnit::Millisecond),
-        T::Date32 => "datetime64[D]".parse().ok(),
-        T::Dictionary(_, values) => dtype_of(values),
-        _ => None,
-    }
+    Some(DType::of(kind))
 }
 
 /// One row of a column that [`holds_arrays`]. `declared` gives the axes that an empty row hides.
@@ -73,38 +58,19 @@ pub(super) fn read(
     row: usize,
     declared: &[Option<usize>],
 ) -> Result<Tensor> {
-    let (name, parameters) = extension(field);
-    let (shape, values) = match name {
-        FIXED_SHAPE => (sizes_from_json(&parameters["shape"])?, nested_values(column, row)?.1),
-        VARIABLE_SHAPE => {
-            let part = |name| {
-                let part = column.as_struct_opt().and_then(|parts| parts.column_by_name(name));
-                let part =
-                    part.ok_or_else(|| Error::invalid(format!("the tensor has no {name}")))?;
-                Ok::<_, Error>(nested_values(part, row)?.1)
-            };
-            let shape = cast(&part("shape")?, &DataType::Int32)?;
-            (
-                sizes_from_json(&shape.as_primitive::<Int32Type>().values()[..].into())?,
-                part("data")?,
-            )
-        }
+    let extension = Extension::of(field.metadata());
+    let parameters: Json = serde_json::from_str(extension.parameters).unwrap_or_default();
+    let NestedValues { shape, values } = match extension.name {
+        FIXED_SHAPE_TENSOR => NestedValues {
+            shape: sizes_from_json(&parameters["shape"])?,
+            values: nested_values(column, row)?.values,
+        },
+        VARIABLE_SHAPE_TENSOR => read_variable_shape(column, row)?,
         _ => {
-            let (mut shape, values) = nested_values(column, row)?;
-            let first_hidden =
-                shape.iter().position(|len| *len == 0).map_or(usize::MAX, |at| at + 1);
-            for (axis, list) in
-                levels(field.data_type()).enumerate().take(shape.len()).skip(first_hidden)
-            {
-                // `Array2D` to `Array5D` keep their shape as the first of their parameters.
-                let known = match (list, parameters[0][axis].as_u64()) {
-                    (DataType::FixedSizeList(_, len), _) => Some(*len as usize),
-                    (_, Some(len)) => Some(len as usize),
-                    _ => declared.get(axis).copied().flatten(),
-                };
-                shape[axis] = known.unwrap_or(0);
-            }
-            (shape, values)
+            let mut nested = nested_values(column, row)?;
+            // `Array2D` to `Array5D` keep their shape as the first of their parameters.
+            fill_hidden_axes(&mut nested.shape, field.data_type(), &parameters[0], declared);
+            nested
         }
     };
     let tensor = flat_tensor(&values)?.reshape(shape)?;
@@ -114,10 +80,50 @@ pub(super) fn read(
     }
 }
 
+/// One row of Arrow's variable-shape tensor type, which is a struct of `shape` and `data`.
+fn read_variable_shape(column: &dyn Array, row: usize) -> Result<NestedValues> {
+    let shape = cast(&tensor_part(column, "shape", row)?, &DataType::Int32)?;
+    let shape = sizes_from_json(&shape.as_primitive::<Int32Type>().values()[..].into())?;
+    Ok(NestedValues { shape, values: tensor_part(column, "data", row)? })
+}
+
+fn tensor_part(column: &dyn Array, name: &str, row: usize) -> Result<ArrayRef> {
+    if let Some(parts) = column.as_struct_opt()
+        && let Some(part) = parts.column_by_name(name)
+    {
+        return Ok(nested_values(part, row)?.values);
+    }
+    Err(Error::invalid(format!("the tensor has no {name}")))
+}
+
+/// Fills in the axes below an empty one, which have no lists to measure. Their lengths come from
+/// the Arrow type, else from the shape of the extension type, else from the declared shape.
+fn fill_hidden_axes(
+    shape: &mut [usize],
+    mut lists: &DataType,
+    extension_shape: &Json,
+    declared: &[Option<usize>],
+) {
+    let Some(empty_axis) = shape.iter().position(|len| *len == 0) else { return };
+    for (axis, len) in shape.iter_mut().enumerate() {
+        if axis > empty_axis {
+            *len = match (lists, extension_shape[axis].as_u64(), declared.get(axis)) {
+                (DataType::FixedSizeList(_, len), _, _) => *len as usize,
+                (_, Some(len), _) => len as usize,
+                (_, _, Some(Some(len))) => *len,
+                _ => 0,
+            };
+        }
+        let Some((item, _)) = list_parts(lists) else { return };
+        lists = item.data_type();
+    }
+}
+
+/// Arrow values without nulls, as a tensor of one axis.
 fn flat_tensor(values: &ArrayRef) -> Result<Tensor> {
-    let dtype = dtype_of(values.data_type());
-    let dtype =
-        dtype.ok_or_else(|| Error::invalid(format!("no array holds {}", values.data_type())))?;
+    let Some(dtype) = dtype_of(values.data_type()) else {
+        return Err(Error::invalid(format!("no array holds {}", values.data_type())));
+    };
     let info = TensorInfo::new(dtype, [values.len()])?;
     let plain = match values.data_type() {
         DataType::Null => return Tensor::zeros(info),
@@ -125,12 +131,10 @@ fn flat_tensor(values: &ArrayRef) -> Result<Tensor> {
         _ if info.dtype().is_variable() => {
             let strings = cast(values, &DataType::LargeBinary)?;
             let strings = strings.as_binary::<i64>().iter().flatten();
-            return Ok(Tensor::from_items(
-                info,
-                Order::C,
-                strings.map(Bytes::copy_from_slice).collect(),
-            ));
+            let items = strings.map(Bytes::copy_from_slice).collect();
+            return Ok(Tensor::from_items(info, Order::C, items));
         }
+        // Arrow keeps a flag in one bit and a date in 32, where NumPy takes 8 and 64.
         DataType::Boolean => cast(values, &DataType::UInt8)?,
         DataType::Date32 => cast(&cast(values, &DataType::Int32)?, &DataType::Int64)?,
         _ => values.clone(),

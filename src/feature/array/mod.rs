@@ -1,6 +1,12 @@
 //! The [`Array`] feature.
+//!
+//! A cell is a file with one array, which `format` reads and writes. This file holds the column's
+//! options and checks each array against the declared type and shape. `column` decodes many cells
+//! at once, `from_arrow` reads arrays out of nested lists, and `detect` tells an array's file from
+//! a checkpoint.
 
 mod column;
+mod detect;
 mod from_arrow;
 
 use std::io::Cursor;
@@ -11,16 +17,18 @@ use arrow::datatypes::Field;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::detect::{ArrayContent, content_of};
+use super::file::is_on;
 use super::json::Options;
-use super::{Cell, Example, Feature, is_on, storage};
-use crate::base::{Error, ErrorKind, Result};
+use super::{Cell, Example, Feature, storage};
+use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions, npy, zarr};
 use crate::storage::Context;
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, shape_text};
 
 /// A cell up to this size is fetched in one read, rather than its header first.
-const SMALL_CELL: u64 = 64 << 10;
+const MAX_SINGLE_READ_BYTES: u64 = 64 << 10;
 
 /// A column of n-dimensional arrays: actions, embeddings, depth maps.
 ///
@@ -53,6 +61,7 @@ pub struct Array {
     decode: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
+    /// Options that a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
 }
@@ -139,56 +148,52 @@ impl Array {
     /// Checks a file that is about to become a cell. A link is checked when it is decoded.
     #[doc(hidden)]
     pub fn check_cell(&self, cell: &Cell) -> Result<()> {
-        match cell.bytes().filter(|_| self.dtype.is_some() || self.shape.is_some()) {
-            Some(file) => self.open_checked(file.clone(), &Context::new()).map(drop),
-            None => Ok(()),
+        if let Some(file) = cell.bytes()
+            && (self.dtype.is_some() || self.shape.is_some())
+        {
+            self.open_checked(file.clone(), &Context::new())?;
         }
+        Ok(())
     }
 
     /// Gives the declared type to values that came without a choice of one, such as lists.
     /// Floats may round; any other change of value is an error.
     #[doc(hidden)]
     pub fn adopt(&self, values: Tensor) -> Result<Tensor> {
-        let Some(dtype) = self.dtype.as_ref().filter(|dtype| *dtype != values.dtype()) else {
-            return Ok(values);
+        let dtype = match &self.dtype {
+            Some(dtype) if dtype != values.dtype() => dtype,
+            _ => return Ok(values),
         };
         if values.is_empty() {
             return Tensor::zeros(TensorInfo::new(dtype.clone(), values.shape())?);
         }
-        let may_round = dtype.is_float() || !dtype.is_real() || !values.dtype().is_float();
-        let is_whole = || -> Result<bool> {
-            Ok(values.cast(&DType::F64)?.values::<f64>()?.iter().all(|value| value.fract() == 0.0))
-        };
+        let drops_fractions = values.dtype().is_float() && dtype.is_real() && !dtype.is_float();
         match values.cast_in_range(dtype)? {
-            Some(cast) if may_round || is_whole()? => Ok(cast),
+            Some(cast) if !drops_fractions || are_whole_numbers(&values)? => Ok(cast),
             _ => Err(Error::invalid(format!("a value does not fit the declared type, {dtype}"))),
         }
     }
 
+    /// Refuses an array whose type or shape is not the declared one.
     fn check(&self, info: &TensorInfo) -> Result<()> {
-        let is_alike = |declared: &DType| match (declared.kind(), info.dtype().kind()) {
-            (DTypeKind::Text, DTypeKind::FixedText(_)) => true,
-            (DTypeKind::Bytes, DTypeKind::FixedBytes(_)) => true,
-            _ => declared.to_standard() == info.dtype().to_standard(),
-        };
-        if let Some(declared) = self.dtype.as_ref().filter(|declared| !is_alike(declared)) {
+        if let Some(declared) = &self.dtype
+            && !dtype_fits(info.dtype(), declared)
+        {
             let why = format!("the array's dtype is {}, but {declared} is declared", info.dtype());
             return Err(Error::invalid(why));
         }
-        let Some(declared) = &self.shape else { return Ok(()) };
-        let fits = |(declared, len): (&Option<usize>, &usize)| declared.is_none_or(|d| d == *len);
-        if declared.len() == info.shape().len() && declared.iter().zip(info.shape()).all(fits) {
-            return Ok(());
+        if let Some(declared) = &self.shape
+            && !shape_fits(info.shape(), declared)
+        {
+            let shape = shape_text(info.shape());
+            let declared = declared_shape_text(declared);
+            let why = format!("the array's shape is {shape}, but {declared} is declared");
+            return Err(Error::invalid(why));
         }
-        let axis = |len: &Option<usize>| len.map_or("None".to_owned(), |len| len.to_string());
-        let declared = shape_text(&declared.iter().map(axis).collect::<Vec<_>>());
-        let why = format!(
-            "the array's shape is {}, but {declared} is declared",
-            shape_text(info.shape())
-        );
-        Err(Error::invalid(why))
+        Ok(())
     }
 
+    /// The format that is asked for, or else the simplest one that holds this type.
     fn format_for(&self, dtype: &DType) -> Result<Format> {
         match self.format {
             Some(format @ (Format::Paddle | Format::PaddleParameter)) => Err(Error::invalid(
@@ -202,32 +207,35 @@ impl Array {
     }
 }
 
-/// What a file in one of the array formats holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum ArrayContent {
-    /// One array with no name of its own.
-    One,
-    Named,
+fn are_whole_numbers(values: &Tensor) -> Result<bool> {
+    let doubles = values.cast(&DType::F64)?;
+    Ok(doubles.values::<f64>()?.iter().all(|value| value.fract() == 0.0))
 }
 
-/// `None` if the file is in no array format.
-pub(super) fn content_of(file: &Blob, context: &Context) -> Result<Option<ArrayContent>> {
-    let opened = || ArrayFile::from_blob(file.clone(), context);
-    let is_lone = |file: ArrayFile| file.names().eq(["arr_0"]);
-    // A damaged file keeps its kind, so that decoding it says what is wrong.
-    let is_array = match Format::detect(file, context) {
-        Ok(Some(Format::Npy)) => true,
-        Ok(Some(Format::Npz | Format::Zarr)) => opened().map_or(true, is_lone),
-        Ok(Some(Format::Safetensors | Format::Paddle)) => opened().is_ok_and(is_lone),
-        // These have no magic number, so only a file that opens counts.
-        Ok(Some(_)) => match opened() {
-            Ok(file) if !file.is_empty() => is_lone(file),
-            _ => return Ok(None),
-        },
-        Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-        _ => return Ok(None),
-    };
-    Ok(Some(if is_array { ArrayContent::One } else { ArrayContent::Named }))
+/// Byte order and padding do not matter, and strings of a fixed width fit a variable type.
+fn dtype_fits(dtype: &DType, declared: &DType) -> bool {
+    match (dtype.kind(), declared.kind()) {
+        (DTypeKind::FixedText(_), DTypeKind::Text) => true,
+        (DTypeKind::FixedBytes(_), DTypeKind::Bytes) => true,
+        _ => dtype.to_standard() == declared.to_standard(),
+    }
+}
+
+fn shape_fits(shape: &[usize], declared: &[Option<usize>]) -> bool {
+    shape.len() == declared.len()
+        && shape.iter().zip(declared).all(|(len, axis)| axis.is_none() || *axis == Some(*len))
+}
+
+/// A declared shape as Python writes it: `(None, 3)`.
+fn declared_shape_text(declared: &[Option<usize>]) -> String {
+    let mut axes = Vec::new();
+    for axis in declared {
+        axes.push(match axis {
+            Some(len) => len.to_string(),
+            None => "None".to_owned(),
+        });
+    }
+    shape_text(&axes)
 }
 
 impl Feature for Array {
@@ -252,11 +260,12 @@ impl Feature for Array {
     }
 
     fn open_file(&self, file: Blob, context: &Context) -> Result<Tensor> {
-        if file.len() <= SMALL_CELL {
+        if file.len() <= MAX_SINGLE_READ_BYTES {
             let bytes = file.read_all()?;
             if bytes.starts_with(npy::MAGIC) {
                 let tensor = npy::read(&bytes.into(), context.limits())?;
-                return self.check(tensor.info()).map(|()| tensor);
+                self.check(tensor.info())?;
+                return Ok(tensor);
             }
             return self.open_checked(bytes.into(), context)?.get_index(0);
         }
@@ -282,7 +291,10 @@ impl Feature for Array {
 
     fn encode_example(&self, example: Example<Tensor>) -> Result<Cell> {
         match example {
-            Example::Cell(cell) => self.check_cell(&cell).and_then(|()| cell.without_duplicate()),
+            Example::Cell(cell) => {
+                self.check_cell(&cell)?;
+                cell.without_duplicate()
+            }
             Example::Value(tensor) => self.to_file(tensor).map(Cell::from),
         }
     }

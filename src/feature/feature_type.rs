@@ -1,17 +1,19 @@
 //! [`FeatureType`]: what a column holds.
+//!
+//! A type is a tree. Lists and structs are its branches, and values, class labels, files and
+//! foreign types are its leaves. Each type has one Arrow type, and a field with no declared type is
+//! given one by [`FeatureType::infer`]. Options that mean nothing to us, such as `id`, are carried
+//! along so that they are written back.
 
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Metadata};
-use serde_json::Value as Json;
+use arrow::datatypes::{DataType, Field};
 
+use super::foreign::EXTENSION_NAME;
 use super::json::Options;
-use super::{ClassLabel, Feature, Features, FileFeature, dtype, storage};
-
-/// The field metadata that names an extension type, and that holds its parameters.
-pub(super) const EXTENSION_NAME: &str = "ARROW:extension:name";
-pub(super) const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
+use super::lists::{ListLayout, list_parts};
+use super::{ClassLabel, Feature, Features, FileFeature, Foreign, dtype, storage};
 
 /// The type of a column, or of a part of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,38 +48,10 @@ pub struct List {
     pub(super) options: Options,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum ListLayout {
-    Plain,
-    Large,
-    Fixed(i32),
-}
-
 impl List {
     /// The type of the items.
     pub fn item(&self) -> &FeatureType {
         &self.item
-    }
-}
-
-/// A type that this library carries without understanding it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Foreign {
-    /// How `datasets` spells it; `None` for an Arrow extension type that it lacks.
-    pub(super) json: Option<Json>,
-    pub(super) storage: Box<FeatureType>,
-    pub(super) extension: Metadata,
-}
-
-impl Foreign {
-    /// The plain type that holds the data.
-    pub fn storage(&self) -> &FeatureType {
-        &self.storage
-    }
-
-    pub(super) fn name(&self) -> &str {
-        let declared = self.json.as_ref().and_then(|json| json["_type"].as_str());
-        declared.or(self.extension.get(EXTENSION_NAME).map(String::as_str)).unwrap_or("Foreign")
     }
 }
 
@@ -97,7 +71,7 @@ impl FeatureType {
         Self::list_of(item.into(), ListLayout::Plain)
     }
 
-    pub(super) fn list_of(item: Self, layout: ListLayout) -> Self {
+    fn list_of(item: Self, layout: ListLayout) -> Self {
         Self::List(List { item: Box::new(item), layout, options: Options::new() })
     }
 
@@ -106,7 +80,8 @@ impl FeatureType {
     pub fn infer(field: &Field) -> Self {
         let plain = match field.data_type() {
             DataType::Struct(fields) => {
-                Self::Struct(fields.iter().map(|f| (f.name().clone(), Self::infer(f))).collect())
+                let parts = fields.iter().map(|part| (part.name().clone(), Self::infer(part)));
+                Self::Struct(parts.collect())
             }
             DataType::Dictionary(_, values) => Self::value(DataType::clone(values)),
             other => match list_parts(other) {
@@ -142,8 +117,7 @@ impl FeatureType {
         }
     }
 
-    /// The same type with each part that is not a list or struct, or is a bare
-    /// `struct<bytes, path>`, replaced.
+    /// The same type with each leaf replaced. A bare `struct<bytes, path>` counts as a leaf.
     pub(crate) fn map_leaves(&self, change: &impl Fn(&Self) -> Self) -> Self {
         match self {
             Self::List(list) => {
@@ -190,18 +164,6 @@ impl FeatureType {
             Self::File(file) if !file.decodes() => storage::fields(),
             other => other.clone(),
         }
-    }
-}
-
-/// The item and the layout of any of Arrow's lists.
-pub(super) fn list_parts(data_type: &DataType) -> Option<(&Field, ListLayout)> {
-    match data_type {
-        DataType::List(item) | DataType::ListView(item) => Some((item, ListLayout::Plain)),
-        DataType::LargeList(item) | DataType::LargeListView(item) => {
-            Some((item, ListLayout::Large))
-        }
-        DataType::FixedSizeList(item, len) => Some((item, ListLayout::Fixed(*len))),
-        _ => None,
     }
 }
 

@@ -1,4 +1,8 @@
 //! The extension module: conversions between Python and the library.
+//!
+//! Each module registers the native classes and functions of one part of the library, and `common`
+//! holds what they share. Users see none of these: the `reelset` package wraps them in Python
+//! classes, which carry the signatures and the documentation.
 
 mod arrays;
 mod build;

@@ -1,20 +1,18 @@
 //! The Rust half of every feature class in `reelset._feature`.
-
-use std::sync::Arc;
+//!
+//! One class serves all types, a whole schema too, which is a struct. Options cross as JSON text.
+//! A method that suits only one kind of type raises an error for the others.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyCapsule};
 use pyo3_arrow::ffi::to_schema_pycapsule;
-use pyo3_arrow::input::AnyArray;
-use pyo3_arrow::{PyArray, PyChunkedArray, PyField, PySchema};
-use reelset::arrow::array::{Array, ArrayRef, new_empty_array};
-use reelset::arrow::datatypes::Field;
-use reelset::arrow::ipc::reader::StreamReader;
-use reelset::arrow::ipc::writer::StreamWriter;
+use pyo3_arrow::{PyField, PySchema};
 use reelset::feature::FileFeature;
-use reelset::{ClassLabel, Error, FeatureType, Features};
+use reelset::{ClassLabel, FeatureType, Features};
 
-use super::cells;
+use super::column::InputColumn;
+use super::decode::{decode_example, pair_to_py};
+use super::encode::encode_cell;
 use crate::common::{OrRaise, RepoTokens, context, interruptible, invalid};
 
 #[pyclass(frozen, eq, module = "reelset._reelset")]
@@ -26,16 +24,12 @@ impl NativeFeature {
     /// From the state that `__getnewargs__` gives.
     #[new]
     fn new(state: &[u8]) -> PyResult<Self> {
-        let schema = StreamReader::try_new(state, None).map_err(Error::from).or_raise()?.schema();
-        let features = Features::from_arrow_schema(&schema).or_raise()?;
-        features.get("").cloned().map(Self).ok_or_else(|| invalid("this is no pickled feature"))
+        FeatureType::from_ipc(state).map(Self).or_raise()
     }
 
-    /// An Arrow schema, since JSON cannot spell an extension type.
+    /// The state that a pickle holds.
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>,)> {
-        let schema = Features::new().with("", self.0.clone()).arrow_schema();
-        let state = StreamWriter::try_new(Vec::new(), &schema).and_then(StreamWriter::into_inner);
-        Ok((PyBytes::new(py, &state.map_err(Error::from).or_raise()?),))
+        Ok((PyBytes::new(py, &self.0.to_ipc().or_raise()?),))
     }
 
     #[staticmethod]
@@ -87,8 +81,8 @@ impl NativeFeature {
     /// A struct's fields, or a list's item.
     fn parts(&self) -> Vec<(&str, Self)> {
         match &self.0 {
-            FeatureType::Struct(all) => {
-                all.iter().map(|(name, f)| (name, Self(f.clone()))).collect()
+            FeatureType::Struct(fields) => {
+                fields.iter().map(|(name, field)| (name, Self(field.clone()))).collect()
             }
             FeatureType::List(list) => vec![("item", Self(list.item().clone()))],
             _ => Vec::new(),
@@ -108,12 +102,13 @@ impl NativeFeature {
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        Ok(match &self.0 {
+        let capsule = match &self.0 {
             FeatureType::Struct(features) => {
-                to_schema_pycapsule(py, features.arrow_schema().as_ref())
+                to_schema_pycapsule(py, features.arrow_schema().as_ref())?
             }
-            other => to_schema_pycapsule(py, other.field("")),
-        }?)
+            other => to_schema_pycapsule(py, other.field(""))?,
+        };
+        Ok(capsule)
     }
 
     fn flatten(&self) -> Self {
@@ -132,13 +127,14 @@ impl NativeFeature {
     }
 
     fn class_name(&self, index: i64) -> PyResult<&str> {
-        let label = self.label()?;
-        label.name(label.check(index).or_raise()?).ok_or_else(|| invalid("-1 stands for no class"))
+        self.label()?.require_name(index).or_raise()
     }
 
     fn encode<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let cell = cells::encode_cell(self.file()?, value)?;
-        cells::pair(value.py(), &value.py().detach(|| cell.without_duplicate()).or_raise()?)
+        let py = value.py();
+        let cell = encode_cell(self.file()?, value)?;
+        let cell = py.detach(|| cell.without_duplicate()).or_raise()?;
+        pair_to_py(py, &cell)
     }
 
     fn decode<'py>(
@@ -148,12 +144,12 @@ impl NativeFeature {
     ) -> PyResult<Bound<'py, PyAny>> {
         let file = self.file()?;
         file.require_decoding().or_raise()?;
-        cells::decode_now(file, value, &context(None, tokens, None)?)
+        decode_example(file, value, &context(None, tokens, None)?)
     }
 
     fn cast<'py>(&self, column: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        let input = Column::extract(column)?;
-        let cast = column.py().detach(|| input.map(|field, chunk| self.0.cast(field, chunk)));
+        let input = InputColumn::extract(column)?;
+        let cast = column.py().detach(|| self.0.cast_chunks(&input.field, &input.chunks));
         input.export(column, cast.or_raise()?, &self.0)
     }
 
@@ -162,10 +158,10 @@ impl NativeFeature {
         column: &Bound<'py, PyAny>,
         tokens: Option<RepoTokens>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (input, context) = (Column::extract(column)?, context(None, tokens, None)?);
+        let input = InputColumn::extract(column)?;
+        let context = context(None, tokens, None)?;
         let embedded = interruptible(column.py(), |cancel| {
-            let context = context.with_cancel(cancel);
-            input.map(|field, chunk| self.0.embed(field, chunk, &context))
+            self.0.embed_chunks(&input.field, &input.chunks, &context.with_cancel(cancel))
         })?;
         input.export(column, embedded, &self.0)
     }
@@ -187,68 +183,6 @@ impl NativeFeature {
         match &self.0 {
             FeatureType::Struct(features) => Ok(features),
             other => Err(invalid(format!("{other} has no columns"))),
-        }
-    }
-}
-
-/// An array, or the chunks of one, taken through the PyCapsule interface.
-struct Column {
-    field: Arc<Field>,
-    chunks: Vec<ArrayRef>,
-    is_chunked: bool,
-}
-
-impl Column {
-    fn extract(value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        if !value.hasattr("__arrow_c_array__")? && !value.hasattr("__arrow_c_stream__")? {
-            let why = format!("expected an Arrow array, not {}", value.get_type().name()?);
-            return Err(pyo3::exceptions::PyTypeError::new_err(why));
-        }
-        let any: AnyArray = value.extract()?;
-        let is_chunked = matches!(any, AnyArray::Stream(_));
-        let (mut chunks, field) = any.into_chunked_array()?.into_inner();
-        if chunks.is_empty() {
-            chunks.push(new_empty_array(field.data_type()));
-        }
-        Ok(Self { field, chunks, is_chunked })
-    }
-
-    fn map(
-        &self,
-        convert: impl Fn(&Field, &dyn Array) -> reelset::Result<Vec<ArrayRef>>,
-    ) -> reelset::Result<Vec<ArrayRef>> {
-        let (mut converted, mut first_row) = (Vec::new(), 0);
-        for chunk in &self.chunks {
-            let parts = convert(&self.field, chunk);
-            converted.extend(parts.map_err(|error| error.renumbered(|row| first_row + row))?);
-            first_row += chunk.len() as u64;
-        }
-        Ok(converted)
-    }
-
-    /// pyarrow's classes for those who came with them. An array stays one unless it had to be cut.
-    fn export<'py>(
-        &self,
-        given: &Bound<'py, PyAny>,
-        chunks: Vec<ArrayRef>,
-        feature: &FeatureType,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let (py, field) = (given.py(), Arc::new(feature.field(self.field.name())));
-        let (result, constructor) = match &chunks[..] {
-            [one] if !self.is_chunked => {
-                (Bound::new(py, PyArray::new(one.clone(), field))?.into_any(), "array")
-            }
-            _ => (
-                Bound::new(py, PyChunkedArray::try_new(chunks, field)?)?.into_any(),
-                "chunked_array",
-            ),
-        };
-        let module = given.get_type().module()?;
-        match module.to_cow()?.split('.').next() {
-            Some("pyarrow" | "datasets") => {
-                py.import("pyarrow")?.call_method1(constructor, (result,))
-            }
-            _ => Ok(result),
         }
     }
 }

@@ -1,0 +1,20 @@
+//! What every binding needs.
+//!
+//! `options` and `source` turn Python's arguments into the library's options and blobs, and `error`
+//! turns the library's errors into exceptions. The library runs without the GIL, where Python
+//! cannot see Ctrl-C. So a call that waits polls Python through `signals`, and `job` runs a long
+//! job on a second thread while the calling one polls.
+
+mod error;
+mod job;
+mod options;
+mod signals;
+mod source;
+
+pub(crate) use error::{OrRaise, exception, invalid};
+pub(crate) use job::interruptible;
+pub(crate) use options::{
+    Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,
+};
+pub(crate) use signals::{SIGNAL_POLL, watch_for_ctrl_c};
+pub(crate) use source::{bytes, is_file_object, location, source};

@@ -1,22 +1,25 @@
 //! New datasets from old ones. None of these reads a cell.
+//!
+//! Each method checks its arguments, and puts one step on top of the old dataset's [`RowSource`].
+//! A step that changes rows or values mixes what it did into the fingerprint.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::row_source::{RowSource, Selection};
 use super::rows::Dataset;
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
-use crate::shard::{check_agreement, hash, starts};
+use crate::shard::{check_agreement, hash, row_starts};
 
 impl Dataset {
-    fn derived(&self, view: RowSource, len: usize, fingerprint: u64) -> Self {
+    fn derived(&self, source: RowSource, len: usize, fingerprint: u64) -> Self {
         Self {
-            view: Arc::new(view),
+            view: Arc::new(source),
             features: self.features.clone(),
             len,
             fingerprint,
@@ -31,51 +34,40 @@ impl Dataset {
 
     /// These rows, in this order. A row may come more than once.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
+        // A selection of a selection is one step.
         let (inner, earlier) = match &*self.view {
             RowSource::Selected { inner, rows } => (inner, Some(rows)),
             _ => (&self.view, None),
         };
-        // Neighbouring rows stay a range, so that half of 100 million rows takes no memory.
-        let mut chosen = Selection::Range(0..0);
-        let mut fingerprint = xxhash_rust::xxh3::Xxh3::with_seed(self.fingerprint);
+        let mut selection = Selection::empty();
+        let mut fingerprint = Xxh3::with_seed(self.fingerprint);
         for row in rows {
             self.check_row(row)?;
             fingerprint.update(&(row as u64).to_le_bytes());
-            let row = earlier.map_or(row, |rows| rows.get(row));
-            match &mut chosen {
-                Selection::Range(range) if range.start == range.end => *range = row..row + 1,
-                Selection::Range(range) if range.end == row => range.end += 1,
-                Selection::Range(range) => chosen = Selection::Rows(range.chain([row]).collect()),
-                Selection::Rows(rows) => rows.push(row),
+            match earlier {
+                Some(earlier) => selection.push(earlier.get(row)),
+                None => selection.push(row),
             }
         }
-        let len = match &chosen {
-            Selection::Range(range) => range.len(),
-            Selection::Rows(rows) => rows.len(),
-        };
-        Ok(self.derived(
-            RowSource::Selected { inner: inner.clone(), rows: chosen },
-            len,
-            fingerprint.digest(),
-        ))
+        let len = selection.len();
+        let source = RowSource::Selected { inner: inner.clone(), rows: selection };
+        Ok(self.derived(source, len, fingerprint.digest()))
     }
 
     /// The rows where `mask` is true. A null counts as false.
     pub fn filter(&self, mask: &BooleanArray) -> Result<Self> {
         self.check_length("the mask", mask.len())?;
-        self.select(mask.iter().enumerate().filter_map(|(row, keep)| keep?.then_some(row)))
+        self.select((0..self.len).filter(|row| mask.is_valid(*row) && mask.value(*row)))
     }
 
     /// These columns, in this order.
     pub fn select_columns(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
-        let columns = names.into_iter().map(|name| {
-            Ok((name.as_ref().to_owned(), self.features.find(name.as_ref())?.1.clone()))
-        });
-        Ok(Self {
-            features: Arc::new(columns.collect::<Result<Features>>()?),
-            origin: None,
-            ..self.clone()
-        })
+        let mut features = Features::new();
+        for name in names {
+            let (_, feature) = self.features.find(name.as_ref())?;
+            features.insert(name.as_ref(), feature.clone());
+        }
+        Ok(Self { features: Arc::new(features), origin: None, ..self.clone() })
     }
 
     /// With a column added at the end, or replaced where it stands.
@@ -86,54 +78,60 @@ impl Dataset {
     /// As [`with_column`](Self::with_column), from several arrays of one field.
     #[doc(hidden)]
     pub fn with_chunks(&self, field: &Field, chunks: &[ArrayRef]) -> Result<Self> {
-        let (name, feature) = (field.name(), FeatureType::infer(field));
         self.check_length("the column", chunks.iter().map(|chunk| chunk.len()).sum())?;
-        let chunks = chunks
-            .iter()
-            .map(|chunk| feature.cast(field, chunk))
-            .collect::<Result<Vec<_>>>()?
-            .concat();
-        let starts = starts(chunks.iter().map(|chunk| chunk.len()))?;
-        let fingerprint = hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&chunks)]);
-        let view =
-            RowSource::Added { inner: self.view.clone(), name: name.clone(), chunks, starts };
-        Ok(self.derived(view, self.len, fingerprint).with_feature(name, feature))
+        let name = field.name();
+        let feature = FeatureType::infer(field);
+        let mut cast_chunks = Vec::new();
+        for chunk in chunks {
+            cast_chunks.extend(feature.cast(field, chunk)?);
+        }
+        let fingerprint =
+            hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&cast_chunks)]);
+        let source = RowSource::Added {
+            inner: self.view.clone(),
+            name: name.clone(),
+            starts: row_starts(cast_chunks.iter().map(|chunk| chunk.len()))?,
+            chunks: cast_chunks,
+        };
+        Ok(self.derived(source, self.len, fingerprint).with_feature(name, feature))
     }
 
     /// With a column as another type. Only the types are checked now; rows are cast as they are read.
     pub fn cast_column(&self, name: &str, feature: impl Into<FeatureType>) -> Result<Self> {
-        let (from, to) = (self.features.find(name)?.1, feature.into());
+        let (_, from) = self.features.find(name)?;
+        let to = feature.into();
         if *from == to {
             return Ok(self.clone());
         }
         let from = from.field(name);
         to.check_cast(&from)?;
-        let view = RowSource::Cast { inner: self.view.clone(), from, to: to.clone() };
-        Ok(self.derived(view, self.len, self.fingerprint).with_feature(name, to))
+        let source = RowSource::Cast { inner: self.view.clone(), from, to: to.clone() };
+        Ok(self.derived(source, self.len, self.fingerprint).with_feature(name, to))
+    }
+
+    /// With each of the columns that `features` name as the type that they give it.
+    pub(crate) fn cast_columns(&self, features: &Features) -> Result<Self> {
+        let mut dataset = self.clone();
+        for (name, feature) in features.iter() {
+            dataset = dataset.cast_column(name, feature.clone())?;
+        }
+        Ok(dataset)
     }
 
     /// The rows of each dataset in turn. They must have the same columns, and take the first's order.
     pub fn concat<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
         let parts: Vec<_> = parts.into_iter().collect();
         let first = parts.first().ok_or_else(|| Error::invalid("there are no datasets to join"))?;
-        let views = parts.iter().enumerate().map(|(place, part)| {
+        let starts = row_starts(parts.iter().map(|part| part.len))?;
+        let mut sources = Vec::with_capacity(parts.len());
+        for (index, part) in parts.iter().enumerate() {
             check_agreement(&part.features, &first.features, "the first")
-                .map_err(|error| error.during(format!("dataset {place}")))?;
-            let mut columns = first.features.iter();
-            Ok(columns
-                .try_fold(Self::clone(part), |part, (name, feature)| {
-                    part.cast_column(name, feature.clone())
-                })?
-                .view)
-        });
-        let starts = starts(parts.iter().map(|part| part.len))?;
-        let (len, fingerprint) =
-            (starts[parts.len()], hash(0, parts.iter().map(|part| part.fingerprint)));
-        Ok(first.derived(
-            RowSource::Joined { parts: views.collect::<Result<_>>()?, starts },
-            len,
-            fingerprint,
-        ))
+                .map_err(|error| error.during(format!("dataset {index}")))?;
+            sources.push(part.cast_columns(&first.features)?.view);
+        }
+        let len = starts[parts.len()];
+        let fingerprint = hash(0, parts.iter().map(|part| part.fingerprint));
+        Ok(first.derived(RowSource::Joined { parts: sources, starts }, len, fingerprint))
     }
 
     fn check_length(&self, what: &str, len: usize) -> Result<()> {

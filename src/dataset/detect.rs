@@ -1,4 +1,7 @@
 //! Finding the columns of a kind, by their features or else by their files.
+//!
+//! A Parquet file from another writer may hold videos in a bare `struct<bytes, path>`, with no
+//! feature that says so. Such a column is judged by the first of its files that can be recognised.
 
 use super::rows::Dataset;
 use crate::base::{Error, Result};
@@ -6,20 +9,29 @@ use crate::feature::storage::is_cells;
 use crate::feature::{FeatureType, Video};
 use crate::shard::Names;
 
+/// How far a column is searched for a file that can be recognised.
+const MAX_ROWS_TRIED: usize = 100;
+const MAX_FILES_TRIED: usize = 5;
+
 impl Dataset {
     /// With each bare `struct<bytes, path>`, or list of them, cast to what its files turn out to be.
     #[doc(hidden)]
     pub fn detected(&self) -> Result<Self> {
-        self.features.iter().try_fold(self.clone(), |dataset, (name, feature)| {
+        let mut dataset = self.clone();
+        for (name, feature) in self.features.iter() {
             let item = innermost(feature);
-            let is_bare = matches!(item, FeatureType::Struct(_)) && is_cells(&item.data_type());
-            let as_files =
-                || self.cast_column(name, feature.map_leaves(&|_| Video::new().into())).ok();
-            match is_bare.then(|| as_files()?.detect(name)).flatten() {
-                Some(found) => dataset.cast_column(name, feature.map_leaves(&|_| found.clone())),
-                None => Ok(dataset),
+            if !matches!(item, FeatureType::Struct(_)) || !is_cells(&item.data_type()) {
+                continue;
             }
-        })
+            // Any feature of files would do here: it only makes the structs read as cells.
+            let as_files = self.cast_column(name, feature.map_leaves(&|_| Video::new().into()));
+            if let Ok(as_files) = as_files
+                && let Some(found) = as_files.detect_feature(name)
+            {
+                dataset = dataset.cast_column(name, feature.map_leaves(&|_| found.clone()))?;
+            }
+        }
+        Ok(dataset)
     }
 
     /// The name of the only column of a feature such as `Video`, or of lists of it.
@@ -28,20 +40,14 @@ impl Dataset {
     /// else is taken, so that opening its file says what is wrong.
     #[doc(hidden)]
     pub fn only_column(&self, kind: &str) -> Result<String> {
-        let named = |dataset: &Self, fits: &dyn Fn(&FeatureType) -> bool| {
-            let columns = dataset.features.iter().filter(|(_, feature)| fits(innermost(feature)));
-            columns.map(|(name, _)| name.to_owned()).collect::<Vec<_>>()
-        };
-        let is_kind =
-            |feature: &FeatureType| feature.as_file().is_some_and(|file| file.name() == kind);
-        let is_bare =
-            |feature: &FeatureType| !feature.has_cells() && is_cells(&feature.data_type());
-        let mut found = named(self, &is_kind);
+        let is_kind = |item: &FeatureType| item.as_file().map(|file| file.name()) == Some(kind);
+        let mut found = self.columns_where(is_kind);
         if found.is_empty() {
             let detected = self.detected()?;
-            found = named(&detected, &is_kind);
+            found = detected.columns_where(is_kind);
             if found.is_empty() {
-                found = named(&detected, &is_bare);
+                found =
+                    detected.columns_where(|item| !item.has_cells() && is_cells(&item.data_type()));
             }
         }
         match &found[..] {
@@ -57,18 +63,30 @@ impl Dataset {
         }
     }
 
-    /// The first file in a column that can be opened, among its first rows.
-    fn detect(&self, column: &str) -> Option<FeatureType> {
-        const ROWS_TRIED: usize = 100;
-        const FILES_TRIED: usize = 5;
-        let cells = (0..self.len.min(ROWS_TRIED)).filter_map(|row| {
-            let value = self.stored(row, column, Names::Optional).ok()?;
-            Some((row, value.cells().first().copied()?.clone()))
-        });
-        cells.take(FILES_TRIED).find_map(|(row, cell)| {
+    /// The names of the columns whose feature, inside any lists, `fits`.
+    fn columns_where(&self, fits: impl Fn(&FeatureType) -> bool) -> Vec<String> {
+        let columns = self.features.iter().filter(|(_, feature)| fits(innermost(feature)));
+        columns.map(|(name, _)| name.to_owned()).collect()
+    }
+
+    /// The feature of the first file in a column that can be opened and recognised.
+    fn detect_feature(&self, column: &str) -> Option<FeatureType> {
+        let mut files_tried = 0;
+        for row in 0..self.len.min(MAX_ROWS_TRIED) {
+            let Ok(value) = self.stored_value(row, column, Names::Optional) else { continue };
+            let Some(&cell) = value.cells().first() else { continue };
             let context = self.context_at(row);
-            FeatureType::detect(&cell.open(context).ok()?, context).ok()?
-        })
+            if let Ok(file) = cell.open(context)
+                && let Ok(Some(feature)) = FeatureType::detect(&file, context)
+            {
+                return Some(feature);
+            }
+            files_tried += 1;
+            if files_tried == MAX_FILES_TRIED {
+                break;
+            }
+        }
+        None
     }
 
     /// The stream that a column of videos declares.
@@ -77,6 +95,7 @@ impl Dataset {
     }
 }
 
+/// The item of a list, at any depth.
 fn innermost(feature: &FeatureType) -> &FeatureType {
     if let FeatureType::List(list) = feature { innermost(list.item()) } else { feature }
 }

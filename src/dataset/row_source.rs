@@ -1,4 +1,8 @@
 //! What a dataset's rows are made of: shards or memory, under any number of lazy steps.
+//!
+//! A [`RowSource`] is a tree. Its leaves hold rows, and each other node is one step, such as a
+//! selection or an added column. A read goes down the tree, and each step renumbers its rows or
+//! answers for its own column. A source does not know its features; the `Dataset` above it does.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,56 +13,88 @@ use indexmap::IndexMap;
 
 use crate::base::Result;
 use crate::feature::FeatureType;
-use crate::shard::{ColumnSlice, Names, ShardSet, part_of, spans};
+use crate::shard::{ColumnSlice, Names, ShardSet, part_of, split_rows};
 use crate::storage::Context;
 use crate::value::Value;
 
 pub(super) enum RowSource {
+    /// The rows of Parquet or Arrow shards.
     Stored(ShardSet),
     /// The rows of a folder of plain files, by column.
-    Listed {
-        columns: IndexMap<String, Vec<Value>>,
-        len: usize,
-        context: Context,
-    },
-    Selected {
-        inner: Arc<RowSource>,
-        rows: Selection,
-    },
-    Joined {
-        parts: Vec<Arc<RowSource>>,
-        starts: Vec<usize>,
-    },
-    Added {
-        inner: Arc<RowSource>,
-        name: String,
-        chunks: Vec<ArrayRef>,
-        starts: Vec<usize>,
-    },
-    Cast {
-        inner: Arc<RowSource>,
-        from: Field,
-        to: FeatureType,
-    },
+    Listed { columns: IndexMap<String, Vec<Value>>, len: usize, context: Context },
+    /// Some rows of `inner`, in any order.
+    Selected { inner: Arc<RowSource>, rows: Selection },
+    /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
+    Joined { parts: Vec<Arc<RowSource>>, starts: Vec<usize> },
+    /// `inner` with a column from memory, whose `starts` are those of its chunks.
+    Added { inner: Arc<RowSource>, name: String, chunks: Vec<ArrayRef>, starts: Vec<usize> },
+    /// `inner` with the column `from` as another type.
+    Cast { inner: Arc<RowSource>, from: Field, to: FeatureType },
 }
 
+/// Neighbouring rows stay a range, so that half of 100 million rows takes no memory.
 pub(super) enum Selection {
     Range(Range<usize>),
     Rows(Vec<usize>),
 }
 
 impl Selection {
+    pub(super) fn empty() -> Self {
+        Self::Range(0..0)
+    }
+
+    pub(super) fn push(&mut self, row: usize) {
+        match self {
+            Self::Range(range) if range.start == range.end => *range = row..row + 1,
+            Self::Range(range) if range.end == row => range.end += 1,
+            Self::Range(range) => *self = Self::Rows(range.chain([row]).collect()),
+            Self::Rows(rows) => rows.push(row),
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Rows(rows) => rows.len(),
+        }
+    }
+
+    /// The row of the inner source that a selected row is.
     pub(super) fn get(&self, row: usize) -> usize {
         match self {
             Self::Range(range) => range.start + row,
             Self::Rows(rows) => rows[row],
         }
     }
+
+    /// The shard starts of the selected rows, from those of the inner source.
+    fn shard_starts(&self, inner_starts: &[usize]) -> Vec<usize> {
+        let mut starts = Vec::new();
+        match self {
+            Self::Range(range) => {
+                for &start in inner_starts {
+                    starts.push(start.clamp(range.start, range.end) - range.start);
+                }
+            }
+            Self::Rows(rows) => {
+                let mut last_shard = None;
+                for (index, row) in rows.iter().enumerate() {
+                    let shard = Some(part_of(inner_starts, *row));
+                    if shard != last_shard {
+                        starts.push(index);
+                    }
+                    last_shard = shard;
+                }
+                starts.push(rows.len());
+            }
+        }
+        starts
+    }
 }
 
-/// Neighbouring rows as ranges.
-pub(super) fn runs(rows: &[usize]) -> impl Iterator<Item = Range<usize>> {
-    rows.chunk_by(|a, b| a + 1 == *b).map(|run| run[0]..run[0] + run.len())
+/// Joins neighbouring rows into ranges.
+pub(super) fn consecutive_ranges(rows: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    rows.chunk_by(|a, b| a + 1 == *b).map(|rows| rows[0]..rows[0] + rows.len())
 }
 
 impl RowSource {
@@ -71,67 +107,62 @@ impl RowSource {
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         match self {
-            Self::Stored(table) => table.read(column, rows, names, out),
+            Self::Stored(shards) => shards.read(column, rows, names, out)?,
             Self::Listed { columns, .. } => {
                 out.push(ColumnSlice::Values(columns[column][rows].to_vec()));
-                Ok(())
             }
             Self::Selected { inner, rows: Selection::Range(range) } => {
-                inner.read(column, range.start + rows.start..range.start + rows.end, names, out)
+                inner.read(column, range.start + rows.start..range.start + rows.end, names, out)?;
             }
-            Self::Selected { inner, rows: Selection::Rows(chosen) } => {
-                runs(&chosen[rows]).try_for_each(|rows| inner.read(column, rows, names, out))
+            Self::Selected { inner, rows: Selection::Rows(selected) } => {
+                for rows in consecutive_ranges(&selected[rows]) {
+                    inner.read(column, rows, names, out)?;
+                }
             }
-            Self::Joined { parts, starts } => spans(starts, rows)
-                .try_for_each(|(part, rows)| parts[part].read(column, rows, names, out)),
+            Self::Joined { parts, starts } => {
+                for (part, rows) in split_rows(starts, rows) {
+                    parts[part].read(column, rows, names, out)?;
+                }
+            }
             Self::Added { name, chunks, starts, .. } if name == column => {
-                let slices = spans(starts, rows)
-                    .map(|(chunk, rows)| chunks[chunk].slice(rows.start, rows.len()));
-                out.extend(slices.map(ColumnSlice::Arrow));
-                Ok(())
+                for (chunk, rows) in split_rows(starts, rows) {
+                    out.push(ColumnSlice::Arrow(chunks[chunk].slice(rows.start, rows.len())));
+                }
             }
             Self::Cast { inner, from, to } if from.name() == column => {
-                let mut pieces = Vec::new();
-                inner.read(column, rows, names, &mut pieces)?;
-                pieces.into_iter().try_for_each(|piece| piece.cast(from, to, out))
+                let mut slices = Vec::new();
+                inner.read(column, rows, names, &mut slices)?;
+                for slice in slices {
+                    slice.cast(from, to, out)?;
+                }
             }
             Self::Added { inner, .. } | Self::Cast { inner, .. } => {
-                inner.read(column, rows, names, out)
+                inner.read(column, rows, names, out)?;
             }
         }
+        Ok(())
     }
 
-    /// The shards or listing that a row comes from, and its number there.
-    pub(super) fn origin(&self, row: usize) -> (&Self, usize) {
+    /// The shards or listing that a row comes from, and its index there.
+    ///
+    /// With a `column`, it is where that one value comes from, which may be the step that added it.
+    pub(super) fn origin(&self, row: usize, column: Option<&str>) -> (&Self, usize) {
         match self {
             Self::Stored(_) | Self::Listed { .. } => (self, row),
-            Self::Selected { inner, rows } => inner.origin(rows.get(row)),
+            Self::Added { name, .. } if column == Some(name.as_str()) => (self, row),
+            Self::Selected { inner, rows } => inner.origin(rows.get(row), column),
             Self::Joined { parts, starts } => {
                 let part = part_of(starts, row);
-                parts[part].origin(row - starts[part])
+                parts[part].origin(row - starts[part], column)
             }
-            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.origin(row),
+            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.origin(row, column),
         }
     }
 
-    /// Whether a row's value in this column was put there by `with_column`.
-    pub(super) fn is_added(&self, column: &str, row: usize) -> bool {
-        match self {
-            Self::Stored(_) | Self::Listed { .. } => false,
-            Self::Added { name, .. } if name == column => true,
-            Self::Selected { inner, rows } => inner.is_added(column, rows.get(row)),
-            Self::Joined { parts, starts } => {
-                let part = part_of(starts, row);
-                parts[part].is_added(column, row - starts[part])
-            }
-            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.is_added(column, row),
-        }
-    }
-
-    /// Of several, the first part's.
+    /// The context in which links open. Joined sources give that of their first part.
     pub(super) fn context(&self) -> &Context {
         match self {
-            Self::Stored(table) => &table.context,
+            Self::Stored(shards) => &shards.context,
             Self::Listed { context, .. } => context,
             Self::Joined { parts, .. } => parts[0].context(),
             Self::Selected { inner, .. } | Self::Added { inner, .. } | Self::Cast { inner, .. } => {
@@ -140,29 +171,19 @@ impl RowSource {
         }
     }
 
-    /// The first row of each run of rows that lie in one shard, then the number of rows.
+    /// The first row of each range of rows that lie in one file, then the number of rows. A range
+    /// may be empty.
     pub(super) fn shard_starts(&self) -> Vec<usize> {
         match self {
-            Self::Stored(table) => table.starts.clone(),
+            Self::Stored(shards) => shards.starts.clone(),
             Self::Listed { len, .. } => (0..=*len).collect(),
-            Self::Selected { inner, rows: Selection::Range(range) } => {
-                let starts = inner.shard_starts().into_iter();
-                starts.map(|start| start.clamp(range.start, range.end) - range.start).collect()
-            }
-            Self::Selected { inner, rows: Selection::Rows(rows) } => {
-                let inner = inner.shard_starts();
-                let is_first = |row: &usize| {
-                    *row == 0 || part_of(&inner, rows[row - 1]) != part_of(&inner, rows[*row])
-                };
-                (0..rows.len()).filter(is_first).chain([rows.len()]).collect()
-            }
+            Self::Selected { inner, rows } => rows.shard_starts(&inner.shard_starts()),
             Self::Joined { parts, starts } => {
-                let parts = parts.iter().zip(starts);
-                parts
-                    .flat_map(|(part, first)| {
-                        part.shard_starts().into_iter().map(move |start| first + start)
-                    })
-                    .collect()
+                let mut shard_starts = Vec::new();
+                for (part, first_row) in parts.iter().zip(starts) {
+                    shard_starts.extend(part.shard_starts().iter().map(|start| first_row + start));
+                }
+                shard_starts
             }
             Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.shard_starts(),
         }

@@ -1,13 +1,17 @@
 //! [`Dataset`], and reading its rows.
+//!
+//! Every read is of a range of rows in one column, and goes to the dataset's [`RowSource`]. Here the
+//! arguments are checked, and an error gains its shard, row and column. A link comes back as it is
+//! stored, and is then resolved in the context of the source that its row came from.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::row_source::{RowSource, runs};
+use super::row_source::{RowSource, consecutive_ranges};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::feature::{Cell, Feature, Features};
+use crate::feature::{Cell, Feature, FeatureType, Features};
 use crate::shard::{ColumnSlice, Names};
 use crate::storage::Context;
 use crate::value::{Row, Value};
@@ -68,7 +72,11 @@ impl Dataset {
 
     /// The context in which the links of a row open. Parts of a [`concat`](Self::concat) keep theirs.
     pub fn context_at(&self, row: usize) -> &Context {
-        if row < self.len { self.view.origin(row).0.context() } else { self.context() }
+        if row >= self.len {
+            return self.context();
+        }
+        let (source, _) = self.view.origin(row, None);
+        source.context()
     }
 
     pub(crate) fn context(&self) -> &Context {
@@ -82,25 +90,27 @@ impl Dataset {
 
     /// Every value of a row. Cells are not read, and links are checked and made absolute.
     pub fn row(&self, row: usize) -> Result<Row> {
-        let values = self.stored_row(row)?.into_iter().zip(self.features.iter());
-        values
-            .map(|(value, (name, _))| Ok((name.to_owned(), self.resolved(value, row, name)?)))
-            .collect::<Result<_>>()
-            .map(Row)
+        let mut values = Vec::with_capacity(self.features.len());
+        for (value, (name, _)) in self.stored_row(row)?.into_iter().zip(self.features.iter()) {
+            values.push((name.to_owned(), self.resolve_links(value, row, name)?));
+        }
+        Ok(Row(values))
     }
 
     /// One value, as [`row`](Self::row) gives it, without reading other columns.
     pub fn value(&self, row: usize, column: &str) -> Result<Value> {
-        self.resolved(self.stored(row, column, Names::Needed)?, row, column)
+        self.resolve_links(self.stored_value(row, column, Names::Needed)?, row, column)
     }
 
     /// The file in a cell, for any decoder; `None` for a null. `item` picks from a list.
     pub fn blob(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Blob>> {
-        let open = || {
-            let cell = pick(self.stored(row, column, Names::Optional)?, item)?;
-            cell.map(|cell| cell.open(self.context_at(row))).transpose()
-        };
-        open().map_err(|error| self.locate_error(error, row, column))
+        self.open_cell(row, column, item).map_err(|error| self.locate_error(error, row, column))
+    }
+
+    fn open_cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Blob>> {
+        let value = self.stored_value(row, column, Names::Optional)?;
+        let Some(cell) = pick_cell(value, item)? else { return Ok(None) };
+        cell.open(self.context_at(row)).map(Some)
     }
 
     /// A column whose cells decode as `F`.
@@ -108,40 +118,26 @@ impl Dataset {
     /// A column of another type, such as paths or a bare `struct<bytes, path>`, is cast to `F` with
     /// its default options.
     pub fn column<F: Feature>(&self, name: &str) -> Result<Column<F>> {
-        let found = self.features.find(name)?.1;
-        let feature = match (found.downcast::<F>(), found.as_file()) {
-            (Some(feature), _) => feature,
-            (None, None) => serde_json::from_value(serde_json::json!({})).map_err(|_| {
-                Error::invalid(format!("it holds {found}; cast it to {} first", F::NAME))
-                    .in_column(name)
-            })?,
-            (None, Some(_)) => {
-                return Err(
-                    Error::invalid(format!("it holds {found}, not {}", F::NAME)).in_column(name)
-                );
-            }
-        };
-        Ok(Column {
-            dataset: self.cast_column(name, feature.clone())?,
-            name: name.to_owned(),
-            feature,
-        })
+        let (_, found) = self.features.find(name)?;
+        let feature = feature_as::<F>(found).map_err(|error| error.in_column(name))?;
+        let dataset = self.cast_column(name, feature.clone())?;
+        Ok(Column { dataset, name: name.to_owned(), feature })
     }
 
     /// A row's values in the order of the features, with links as they are stored.
     #[doc(hidden)]
     pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
         self.check_row(row)?;
-        if let (RowSource::Stored(table), row) = self.view.origin(row) {
-            table.prefetch(&self.features, row);
+        if let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None) {
+            shards.prefetch(&self.features, stored_row);
         }
-        self.features.iter().map(|(name, _)| self.stored(row, name, Names::Needed)).collect()
+        self.features.iter().map(|(name, _)| self.stored_value(row, name, Names::Needed)).collect()
     }
 
     /// A cell with its link as it is stored. It opens in [`context_at`](Self::context_at).
     #[doc(hidden)]
     pub fn cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Cell>> {
-        pick(self.stored(row, column, Names::Needed)?, item)
+        pick_cell(self.stored_value(row, column, Names::Needed)?, item)
             .map_err(|error| self.locate_error(error, row, column))
     }
 
@@ -149,10 +145,12 @@ impl Dataset {
     #[doc(hidden)]
     pub fn locate_error(&self, error: Error, row: usize, column: &str) -> Error {
         let error = error.at_row(row as u64).in_column(column);
-        match (row < self.len).then(|| self.view.origin(row)) {
-            Some((RowSource::Stored(table), row)) => error.in_shard(table.shard_name(row)),
-            _ => error,
+        if row < self.len
+            && let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None)
+        {
+            return error.in_shard(shards.shard_name(stored_row));
         }
+        error
     }
 
     /// Some rows of a column, fit for a writer: cells are unread, links are as they are stored, and
@@ -160,20 +158,20 @@ impl Dataset {
     #[doc(hidden)]
     pub fn values(&self, column: &str, rows: &[usize]) -> Result<Vec<Value>> {
         let mut values = Vec::with_capacity(rows.len());
-        for piece in self.pieces(column, rows)? {
-            values.extend(piece.into_values()?);
+        for slice in self.read_slices(column, rows)? {
+            values.extend(slice.into_values()?);
         }
         Ok(values)
     }
 
     /// Whole rows, in the form of [`values`](Self::values).
     pub(crate) fn rows(&self, range: Range<usize>) -> Result<Vec<Vec<Value>>> {
-        let numbers: Vec<_> = range.collect();
-        let mut rows = vec![Vec::with_capacity(self.features.len()); numbers.len()];
+        let indexes: Vec<_> = range.collect();
+        let mut rows = vec![Vec::with_capacity(self.features.len()); indexes.len()];
         for (name, _) in self.features.iter() {
-            rows.iter_mut()
-                .zip(self.values(name, &numbers)?)
-                .for_each(|(row, value)| row.push(value));
+            for (row, value) in rows.iter_mut().zip(self.values(name, &indexes)?) {
+                row.push(value);
+            }
         }
         Ok(rows)
     }
@@ -181,52 +179,48 @@ impl Dataset {
     /// Reads a row's embedded bytes and compares them with their checksum, if the shard has one.
     pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
         self.check_row(row)?;
-        match self.view.origin(row) {
-            (RowSource::Stored(table), stored_row) if !self.view.is_added(column, row) => table
-                .verify(column, stored_row)
-                .map_err(|error| self.locate_error(error, row, column)),
-            _ => Ok(()),
-        }
+        let (RowSource::Stored(shards), stored_row) = self.view.origin(row, Some(column)) else {
+            return Ok(());
+        };
+        shards.verify(column, stored_row).map_err(|error| self.locate_error(error, row, column))
     }
 
-    /// The runs of rows that lie in one file.
+    /// The ranges of rows that lie in one file.
     pub(crate) fn shard_ranges(&self) -> Vec<Range<usize>> {
-        self.view
-            .shard_starts()
-            .windows(2)
-            .map(|pair| pair[0]..pair[1])
-            .filter(|rows| !rows.is_empty())
-            .collect()
+        let starts = self.view.shard_starts();
+        starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|rows| !rows.is_empty()).collect()
     }
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
     pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
-        let RowSource::Stored(table) = &*self.view else { return Ok(None) };
-        Ok(Some((table.starts.len() - 1, table.size()?)))
+        let RowSource::Stored(shards) = &*self.view else { return Ok(None) };
+        Ok(Some((shards.starts.len() - 1, shards.size()?)))
     }
 
     pub(super) fn check_row(&self, row: usize) -> Result<()> {
         if row < self.len {
             return Ok(());
         }
-        Err(Error::out_of_range(format!(
-            "row {row} is out of range: the dataset has {} rows",
-            self.len
-        )))
+        let why = format!("row {row} is out of range: the dataset has {} rows", self.len);
+        Err(Error::out_of_range(why))
     }
 
-    pub(super) fn pieces(&self, column: &str, rows: &[usize]) -> Result<Vec<ColumnSlice>> {
+    /// Any rows of a column, in the order given.
+    pub(super) fn read_slices(&self, column: &str, rows: &[usize]) -> Result<Vec<ColumnSlice>> {
         self.features.find(column)?;
-        rows.iter().try_for_each(|row| self.check_row(*row))?;
-        let mut pieces = Vec::new();
-        for run in runs(rows) {
-            self.read(column, run, Names::Needed, &mut pieces)?;
+        for row in rows {
+            self.check_row(*row)?;
         }
-        Ok(pieces)
+        let mut slices = Vec::new();
+        for range in consecutive_ranges(rows) {
+            self.read_range(column, range, Names::Needed, &mut slices)?;
+        }
+        Ok(slices)
     }
 
-    /// After a failure, halves the rows until the error can name the one at fault.
-    fn read(
+    /// Appends rows to `out`. After a failure, it halves them until the error can name the one at
+    /// fault.
+    fn read_range(
         &self,
         column: &str,
         rows: Range<usize>,
@@ -237,51 +231,63 @@ impl Dataset {
         let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
         out.truncate(kept);
         if rows.len() == 1 || !error.is_about_the_data() {
-            return Err(self.locate_error(
-                error.renumbered(|_| rows.start as u64),
-                rows.start,
-                column,
-            ));
+            let error = error.renumbered(|_| rows.start as u64);
+            return Err(self.locate_error(error, rows.start, column));
         }
         let middle = rows.start.midpoint(rows.end);
-        self.read(column, rows.start..middle, names, out)?;
-        self.read(column, middle..rows.end, names, out)
+        self.read_range(column, rows.start..middle, names, out)?;
+        self.read_range(column, middle..rows.end, names, out)
     }
 
-    pub(super) fn stored(&self, row: usize, column: &str, names: Names) -> Result<Value> {
+    /// One value, with its links as they are stored.
+    pub(super) fn stored_value(&self, row: usize, column: &str, names: Names) -> Result<Value> {
         self.features.find(column)?;
         self.check_row(row)?;
-        let mut pieces = Vec::new();
-        self.read(column, row..row + 1, names, &mut pieces)?;
-        match pieces.into_iter().find(|piece| piece.len() > 0) {
+        let mut slices = Vec::new();
+        self.read_range(column, row..row + 1, names, &mut slices)?;
+        match slices.into_iter().find(|slice| slice.len() > 0) {
             Some(ColumnSlice::Arrow(array)) => Value::from_arrow(&array, 0),
             Some(ColumnSlice::Values(mut values)) => values.swap_remove(0).expanded(),
             None => Ok(Value::Null),
         }
     }
 
-    pub(super) fn resolved(&self, value: Value, row: usize, column: &str) -> Result<Value> {
+    /// Checks the links in a row's value, and makes them absolute.
+    pub(super) fn resolve_links(&self, value: Value, row: usize, column: &str) -> Result<Value> {
         value
             .try_map_cells(|cell| cell.resolved(self.context_at(row)))
             .map_err(|error| self.locate_error(error, row, column))
     }
 }
 
+/// A column's own feature if it is an `F`, or the default `F` if the column has no feature of files.
+fn feature_as<F: Feature>(found: &FeatureType) -> Result<F> {
+    if let Some(feature) = found.downcast::<F>() {
+        return Ok(feature);
+    }
+    if found.as_file().is_some() {
+        return Err(Error::invalid(format!("it holds {found}, not {}", F::NAME)));
+    }
+    // A feature has default options if it can be read from an empty object.
+    serde_json::from_value(serde_json::json!({}))
+        .map_err(|_| Error::invalid(format!("it holds {found}; cast it to {} first", F::NAME)))
+}
+
 /// The cell that a value is, or that is an item of it.
-fn pick(value: Value, item: Option<usize>) -> Result<Option<Cell>> {
+fn pick_cell(value: Value, item: Option<usize>) -> Result<Option<Cell>> {
     match (value, item) {
         (Value::Null, _) => Ok(None),
-        (Value::List(mut items), Some(item)) if item < items.len() => {
-            pick(items.swap_remove(item), None)
+        (Value::List(mut items), Some(item)) => {
+            if item >= items.len() {
+                let why = format!("item {item} is out of range: the list has {}", items.len());
+                return Err(Error::out_of_range(why));
+            }
+            pick_cell(items.swap_remove(item), None)
         }
-        (Value::List(items), Some(item)) => Err(Error::out_of_range(format!(
-            "item {item} is out of range: the list has {}",
-            items.len()
-        ))),
-        (Value::List(items), None) => Err(Error::invalid(format!(
-            "this is a list of {}; choose one with --item or item=",
-            items.len()
-        ))),
+        (Value::List(items), None) => {
+            let why = format!("this is a list of {}; choose one with --item or item=", items.len());
+            Err(Error::invalid(why))
+        }
         (_, Some(_)) => Err(Error::invalid("this is not a list, so it has no items")),
         (value, None) => value.into_cell().map(Some),
     }
@@ -303,15 +309,13 @@ impl<F: Feature> Column<F> {
 
     /// A row's cell, decoded; `None` for a null.
     pub fn get(&self, row: usize) -> Result<Option<F::Output>> {
-        let decode = |cell: Cell| self.feature.decode_example(&cell, self.dataset.context_at(row));
-        let cell = self.dataset.cell(row, &self.name, None)?;
-        cell.map(decode)
-            .transpose()
-            .map_err(|error| self.dataset.locate_error(error, row, &self.name))
+        let Some(cell) = self.dataset.cell(row, &self.name, None)? else { return Ok(None) };
+        let decoded = self.feature.decode_example(&cell, self.dataset.context_at(row));
+        decoded.map(Some).map_err(|error| self.dataset.locate_error(error, row, &self.name))
     }
 
     /// A row's cell, unread. A link is checked and made absolute.
     pub fn cell(&self, row: usize) -> Result<Option<Cell>> {
-        pick(self.dataset.value(row, &self.name)?, None)
+        pick_cell(self.dataset.value(row, &self.name)?, None)
     }
 }

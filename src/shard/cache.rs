@@ -1,42 +1,72 @@
 //! What has been read from shards, kept within a budget and shared by threads.
+//!
+//! One cache holds entries of several types, and the kind in a key says which. Each entry has a
+//! lock of its own, so threads that want the same page wait for one read while the others go on.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use crate::base::{Result, WeightedCache, lock};
 
+/// The weight of an open local shard, which holds a file descriptor.
+pub(super) const LOCAL_FILE_WEIGHT: usize = 64;
+/// The weight of an open remote shard, which holds none.
+pub(super) const REMOTE_FILE_WEIGHT: usize = 1;
+/// What an entry weighs besides its content.
+pub(super) const ENTRY_WEIGHT: usize = 256;
+
+const MAX_OPEN_LOCAL_FILES: u64 = 64;
+const LARGE_PAGE_BYTES: u64 = 4 << 20;
+
 /// What an entry is. Leaves and columns are counted within their shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum EntryKind {
+    /// The open shard.
     File,
+    /// A Parquet footer, or the list of an IPC file's record batches.
     Index,
+    /// The checksums of a shard's cells.
     Checksums,
-    Pages { leaf: usize },
+    /// Where the pages of a column chunk lie.
+    PageLayout { leaf: usize },
+    /// The stored bytes of a small column chunk.
     Chunk { leaf: usize },
+    /// The values of a dictionary page.
     Dictionary { leaf: usize },
+    /// The cells of one page.
     Cells { leaf: usize },
+    /// A block of rows, decoded to Arrow.
     Rows { column: usize },
-    Body,
+    /// The stored bytes of an IPC record batch.
+    BatchBody,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub(super) kind: Kind,
+pub(super) struct CacheKey {
+    pub(super) kind: EntryKind,
     pub(super) shard: usize,
-    /// A row group or record batch.
-    pub(super) group: usize,
-    /// A page or a block of rows.
+    /// The index of a row group or record batch.
+    pub(super) row_group: usize,
+    /// The index of a page, or the first row of a block.
     pub(super) part: usize,
 }
 
-type Slot = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
+impl CacheKey {
+    /// The key of an entry that a shard has only one of.
+    pub(super) fn of_shard(kind: EntryKind, shard: usize) -> Self {
+        Self { kind, shard, row_group: 0, part: 0 }
+    }
+}
+
+/// It is empty until the entry has been loaded.
+type EntrySlot = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
 
 /// Keeps the newest entry of each kind: a pass over the rows then reads each page once, even if one
 /// page outweighs the whole budget.
-pub(super) struct Cache(WeightedCache<Key, Slot, Kind>);
+pub(super) struct EntryCache(WeightedCache<CacheKey, EntrySlot, EntryKind>);
 
-impl Cache {
-    pub(super) fn new(budget: u64) -> Self {
+impl EntryCache {
+    fn new(budget: u64) -> Self {
         Self(WeightedCache::with_groups(budget, |key| key.kind))
     }
 
@@ -44,17 +74,19 @@ impl Cache {
     /// value and its weight. Failures are not kept.
     pub(super) fn get<T: Any + Send + Sync>(
         &self,
-        key: Key,
+        key: CacheKey,
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        let slot = self.0.get_or_insert(key, 0, Slot::default);
-        let mut held = lock(&slot);
-        if let Some(value) = held.clone().and_then(|value| value.downcast().ok()) {
+        let slot = self.0.get_or_insert(key, 0, EntrySlot::default);
+        let mut entry = lock(&slot);
+        if let Some(value) = entry.clone()
+            && let Ok(value) = value.downcast()
+        {
             return Ok(value);
         }
         let (value, weight) = load()?;
         let value = Arc::new(value);
-        *held = Some(value.clone());
+        *entry = Some(value.clone());
         self.0.insert(key, slot.clone(), weight as u64);
         Ok(value)
     }
@@ -62,29 +94,25 @@ impl Cache {
 
 /// The caches of one split. Each has its own budget, so that large pages do not push out footers.
 pub(crate) struct ShardCaches {
-    pub(super) files: Cache,
-    pub(super) indexes: Cache,
-    pub(super) rows: Cache,
-    pub(super) large_pages: Cache,
+    pub(super) files: EntryCache,
+    pub(super) indexes: EntryCache,
+    pub(super) rows: EntryCache,
+    large_pages: EntryCache,
 }
-
-/// The weights of a shard that holds a descriptor, of which 64 stay open, and of one that does not.
-pub(super) const LOCAL_FILE: usize = 64;
-pub(super) const REMOTE_FILE: usize = 1;
 
 impl ShardCaches {
     pub(crate) fn new() -> Self {
         Self {
-            files: Cache::new(64 * LOCAL_FILE as u64),
-            indexes: Cache::new(128 << 20),
-            rows: Cache::new(64 << 20),
-            large_pages: Cache::new(256 << 20),
+            files: EntryCache::new(MAX_OPEN_LOCAL_FILES * LOCAL_FILE_WEIGHT as u64),
+            indexes: EntryCache::new(128 << 20),
+            rows: EntryCache::new(64 << 20),
+            large_pages: EntryCache::new(256 << 20),
         }
     }
 
     /// Where an entry of about this many bytes belongs.
-    pub(super) fn for_size(&self, bytes: u64) -> &Cache {
-        if bytes > 4 << 20 { &self.large_pages } else { &self.rows }
+    pub(super) fn for_size(&self, bytes: u64) -> &EntryCache {
+        if bytes > LARGE_PAGE_BYTES { &self.large_pages } else { &self.rows }
     }
 }
 
@@ -94,10 +122,10 @@ mod tests {
 
     #[test]
     fn the_newest_of_each_kind_outlives_the_budget() {
-        let cache = Cache::new(10);
+        let cache = EntryCache::new(10);
         let loads = std::cell::Cell::new(0);
         let get = |leaf, part| {
-            let key = Key { kind: Kind::Cells { leaf }, shard: 0, group: 0, part };
+            let key = CacheKey { kind: EntryKind::Cells { leaf }, shard: 0, row_group: 0, part };
             cache.get(key, || Ok((loads.replace(loads.get() + 1), 100))).map(|load| *load).unwrap()
         };
         assert_eq!([get(0, 0), get(1, 0), get(0, 0), get(1, 0)], [0, 1, 0, 1]);

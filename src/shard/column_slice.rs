@@ -1,14 +1,16 @@
 //! Neighbouring rows of one column, as they travel from a shard to the caller.
-
-use std::ops::Range;
+//!
+//! A plain column travels as an Arrow array. An Arrow array cannot hold a byte range, so a column
+//! with cells travels as [`Value`]s, and its bytes are read only if [`join`] makes an array of it.
 
 use arrow::array::{Array, ArrayRef, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field};
 
-use crate::base::{Error, Result};
+use super::agreement::keeps_values;
+use crate::base::Result;
 use crate::feature::FeatureType;
-use crate::value::{Value, has_cells, is_binary, is_cell, list_item, to_array, used_bytes};
+use crate::value::{Value, has_cells, to_array, used_bytes};
 
 #[derive(Clone, Debug)]
 pub(crate) enum ColumnSlice {
@@ -53,7 +55,7 @@ impl ColumnSlice {
         }
     }
 
-    pub(super) fn into_array(self, data_type: &DataType) -> Result<ArrayRef> {
+    fn into_array(self, data_type: &DataType) -> Result<ArrayRef> {
         match self {
             Self::Arrow(array) => Ok(array),
             Self::Values(values) => to_array(&values.iter().collect::<Vec<_>>(), data_type),
@@ -61,92 +63,36 @@ impl ColumnSlice {
     }
 
     /// Casts rows of the field `from`, reading no cell that stays a cell. An error's row counts
-    /// from the start of the piece.
+    /// from the start of the slice.
     pub(crate) fn cast(self, from: &Field, to: &FeatureType, out: &mut Vec<Self>) -> Result<()> {
-        let array = match self {
-            Self::Values(values) if keeps_values(from.data_type(), &to.data_type()) => {
-                out.push(Self::Values(values));
-                return Ok(());
-            }
-            other => other.into_array(from.data_type())?,
-        };
-        let chunks = to.cast(from, &array)?;
-        out.extend(chunks.into_iter().map(Self::Arrow));
+        if matches!(self, Self::Values(_)) && keeps_values(from.data_type(), &to.data_type()) {
+            out.push(self);
+            return Ok(());
+        }
+        let array = self.into_array(from.data_type())?;
+        for chunk in to.cast(from, &array)? {
+            out.push(Self::Arrow(chunk));
+        }
         Ok(())
     }
 }
 
-/// Whether values of one type are values of the other as they stand.
-pub(super) fn keeps_values(from: &DataType, to: &DataType) -> bool {
-    match (from, to) {
-        _ if from == to || (is_cell(from) && is_cell(to)) => true,
-        (DataType::Struct(from), DataType::Struct(to)) => {
-            from.len() == to.len()
-                && from.iter().zip(to).all(|(a, b)| {
-                    a.name() == b.name() && keeps_values(a.data_type(), b.data_type())
-                })
-        }
-        (DataType::Dictionary(_, inner), other) | (other, DataType::Dictionary(_, inner)) => {
-            keeps_values(inner, other)
-        }
-        _ => match (list_item(from), list_item(to)) {
-            (Some(from), Some(to)) => keeps_values(from.data_type(), to.data_type()),
-            _ => (from.is_string() && to.is_string()) || (is_binary(from) && is_binary(to)),
-        },
-    }
-}
-
-/// One array of pieces that have this type.
-pub(crate) fn join(pieces: Vec<ColumnSlice>, data_type: &DataType) -> Result<ArrayRef> {
+/// Makes one array of slices that have this type.
+pub(crate) fn join(slices: Vec<ColumnSlice>, data_type: &DataType) -> Result<ArrayRef> {
+    // Neighbouring values are converted together, so that their cells are read into one buffer.
     let mut merged: Vec<ColumnSlice> = Vec::new();
-    for piece in pieces {
-        match (merged.last_mut(), piece) {
+    for slice in slices {
+        match (merged.last_mut(), slice) {
             (Some(ColumnSlice::Values(last)), ColumnSlice::Values(values)) => last.extend(values),
-            (_, piece) => merged.push(piece),
+            (_, slice) => merged.push(slice),
         }
     }
-    let arrays =
-        merged.into_iter().map(|piece| piece.into_array(data_type)).collect::<Result<Vec<_>>>()?;
-    if arrays.is_empty() {
+    if merged.is_empty() {
         return Ok(new_empty_array(data_type));
     }
-    concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()).map_err(Error::from)
-}
-
-/// Cuts `rows` at the `starts` of consecutive parts, which end with the total: each part's number,
-/// and the rows within it.
-pub(crate) fn spans(
-    starts: &[usize],
-    rows: Range<usize>,
-) -> impl Iterator<Item = (usize, Range<usize>)> {
-    let first = part_of(starts, rows.start);
-    let parts =
-        starts.windows(2).enumerate().skip(first).take_while(move |(_, part)| part[0] < rows.end);
-    let within = parts.map(move |(index, part)| {
-        (index, rows.start.max(part[0]) - part[0]..rows.end.min(part[1]) - part[0])
-    });
-    within.filter(|(_, rows)| !rows.is_empty())
-}
-
-/// The part that holds `row`.
-pub(crate) fn part_of(starts: &[usize], row: usize) -> usize {
-    starts.partition_point(|start| *start <= row).saturating_sub(1)
-}
-
-/// Where each part starts, then the total.
-pub(crate) fn starts(lengths: impl IntoIterator<Item = usize>) -> Result<Vec<usize>> {
-    let mut starts = vec![0usize];
-    for len in lengths {
-        let end =
-            starts[starts.len() - 1].checked_add(len).filter(|end| *end <= isize::MAX as usize);
-        starts
-            .push(end.ok_or_else(|| Error::corrupt("it declares more rows than can be counted"))?);
+    let mut arrays = Vec::with_capacity(merged.len());
+    for slice in merged {
+        arrays.push(slice.into_array(data_type)?);
     }
-    Ok(starts)
-}
-
-pub(crate) fn hash(seed: u64, numbers: impl IntoIterator<Item = u64>) -> u64 {
-    let mut hash = xxhash_rust::xxh3::Xxh3::with_seed(seed);
-    numbers.into_iter().for_each(|number| hash.update(&number.to_le_bytes()));
-    hash.digest()
+    Ok(concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }

@@ -1,6 +1,11 @@
 //! Arrow IPC files and streams, which is what `save_to_disk` writes.
+//!
+//! Both are a schema followed by messages, each a record batch or a dictionary. A file lists its
+//! messages in a footer, and a stream has to be walked. Opening reads only their metadata and the
+//! dictionaries. A batch's body is read when one of its rows is, and one column is decoded from it.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,16 +16,21 @@ use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::reader::{read_dictionary, read_record_batch};
 use arrow::ipc::{Message, root_as_footer, root_as_message};
 use bytes::{Buf, Bytes};
+use xxhash_rust::xxh3::Xxh3;
 
-use super::cache::{Key, Kind, ShardCaches};
-use super::column_slice::{ColumnSlice, spans, starts};
+use super::cache::{CacheKey, EntryKind, ShardCaches};
+use super::column_slice::ColumnSlice;
+use super::row_ranges::{row_starts, split_rows};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::Blob;
 
 const MAGIC: &[u8] = b"ARROW1";
+/// Comes before a message's length, except in streams from before Arrow 0.15.
 const CONTINUATION: &[u8] = &[0xff; 4];
+/// A file ends with the length of its footer and the magic.
+const TRAILER_BYTES: u64 = 4 + MAGIC.len() as u64;
 
-/// The weight of what costs no memory, which keeps the number of maps within the system's bound.
+/// Mapped bytes cost no memory. This weight keeps the number of maps within the system's limit.
 const MAPPED_WEIGHT: usize = 16 << 10;
 
 pub(crate) fn looks_like_ipc(head: &[u8]) -> bool {
@@ -31,187 +41,239 @@ pub(crate) fn looks_like_ipc(head: &[u8]) -> bool {
 pub(super) struct IpcIndex {
     file: Blob,
     pub(super) schema: SchemaRef,
-    batches: Vec<(Frame, Arc<HashMap<i64, ArrayRef>>)>,
+    batches: Vec<StoredBatch>,
     batch_starts: Vec<usize>,
     limits: Limits,
 }
 
-/// One message: its metadata, and the place of its body.
-struct Frame {
+struct StoredBatch {
+    message: StoredMessage,
+    /// The dictionaries by id, as they stand at this point of the file.
+    dictionaries: Arc<HashMap<i64, ArrayRef>>,
+}
+
+/// A message whose body has not been read.
+struct StoredMessage {
     metadata: Bytes,
     body: Range<u64>,
 }
 
-fn damaged(why: impl std::fmt::Display) -> Error {
-    let why = why.to_string();
-    Error::corrupt(format!("the Arrow file is damaged: {}", why.lines().next().unwrap_or_default()))
-}
-
-fn read_part(file: &Blob, start: u64, len: u64) -> Result<Blob> {
-    file.slice(start..start.saturating_add(len))
-        .map_err(|_| Error::corrupt("the Arrow file is cut short"))
-}
-
-impl Frame {
-    /// `None` at the end of the stream.
-    fn read(file: &Blob, mut offset: u64, limits: &Limits) -> Result<Option<Self>> {
-        if offset == file.len() {
-            return Ok(None);
-        }
-        let mut prefix =
-            read_part(file, offset, 4.max((file.len().saturating_sub(offset)).min(8)))?
-                .read_all()?;
-        if prefix.starts_with(CONTINUATION) && prefix.len() == 8 {
-            prefix.advance(4);
-            offset += 4;
-        }
-        let len = u64::from(prefix.get_u32_le());
-        if len == 0 {
-            return Ok(None);
-        }
-        let metadata = read_part(file, offset + 4, len)?;
-        limits.check(Limit::HeaderBytes, len, "the size of a message")?;
-        let mut frame = Self { metadata: metadata.read_all()?, body: 0..0 };
-        let start = offset + 4 + len;
-        frame.body =
-            start..start + read_part(file, start, frame.message()?.bodyLength() as u64)?.len();
-        Ok(Some(frame))
-    }
-
-    fn message(&self) -> Result<Message<'_>> {
-        root_as_message(&self.metadata).map_err(damaged)
-    }
-}
-
-/// Refuses buffers that lie outside the body, or that would inflate past the limit.
-fn check_buffers(batch: &arrow::ipc::RecordBatch, body: &[u8], limits: &Limits) -> Result<()> {
-    batch.buffers().into_iter().flatten().try_for_each(|buffer| {
-        let bytes = body
-            .get(buffer.offset() as usize..)
-            .and_then(|rest| rest.get(..buffer.length() as usize));
-        let bytes = bytes.ok_or_else(|| damaged("a buffer lies outside its batch"))?;
-        let inflated = bytes.first_chunk().filter(|_| batch.compression().is_some());
-        let size = inflated.map_or(0, |size| i64::from_le_bytes(*size).max(0));
-        limits.check(Limit::InflatedBytes, size as u64, "the size of a buffer")
-    })
-}
-
 impl IpcIndex {
     pub(super) fn read(file: Blob, limits: &Limits) -> Result<Self> {
-        let head = file.head(64)?;
-        let (schema, frames) = match &head[..] {
-            [] => return Err(Error::corrupt("the file is empty")),
-            head if head.starts_with(MAGIC) => frames_of_file(&file, limits)?,
-            head if let Some(pointer) = Error::if_lfs_pointer(head) => return Err(pointer),
-            _ => frames_of_stream(&file, limits)?,
-        };
-        let (mut batches, mut lengths) = (Vec::new(), Vec::new());
+        let (schema, messages) = read_messages(&file, limits)?;
+        let mut batches = Vec::new();
+        let mut lengths = Vec::new();
         let mut dictionaries = Arc::new(HashMap::new());
-        for frame in frames {
-            let message = frame.message()?;
-            if let Some(dictionary) = message.header_as_dictionary_batch() {
-                let body = Buffer::from(file.read(frame.body.clone())?);
-                dictionary.data().map_or(Ok(()), |batch| check_buffers(&batch, &body, limits))?;
+        for message in messages {
+            let metadata = message.parse()?;
+            if let Some(dictionary) = metadata.header_as_dictionary_batch() {
+                let body = Buffer::from(file.read(message.body.clone())?);
+                if let Some(batch) = dictionary.data() {
+                    check_buffers(&batch, &body, limits)?;
+                }
                 let known = Arc::make_mut(&mut dictionaries);
-                read_dictionary(&body, dictionary, &schema, known, &message.version())
+                read_dictionary(&body, dictionary, &schema, known, &metadata.version())
                     .map_err(damaged)?;
-            } else if let Some(batch) = message.header_as_record_batch() {
+            } else if let Some(batch) = metadata.header_as_record_batch() {
                 lengths.push(batch.length() as usize);
-                batches.push((frame, dictionaries.clone()));
+                batches.push(StoredBatch { message, dictionaries: dictionaries.clone() });
             } else {
                 return Err(damaged("a message is neither rows nor a dictionary"));
             }
         }
-        Ok(Self { file, schema, batches, batch_starts: starts(lengths)?, limits: *limits })
+        Ok(Self { file, schema, batches, batch_starts: row_starts(lengths)?, limits: *limits })
     }
 
     pub(super) fn rows(&self) -> usize {
         self.batch_starts[self.batches.len()]
     }
 
+    /// What the index weighs in a cache.
     pub(super) fn weight(&self) -> usize {
-        MAPPED_WEIGHT
-            + self.batches.iter().map(|(frame, _)| 64 + frame.metadata.len()).sum::<usize>()
+        let batches = self.batches.iter().map(|batch| 64 + batch.message.metadata.len());
+        MAPPED_WEIGHT + batches.sum::<usize>()
     }
 
-    pub(crate) fn hash(&self) -> u64 {
-        let mut hash = xxhash_rust::xxh3::Xxh3::new();
-        self.batches.iter().for_each(|(frame, _)| hash.update(&frame.metadata));
-        hash.digest()
+    /// A hash of the batches' metadata, for the dataset's fingerprint.
+    pub(super) fn hash(&self) -> u64 {
+        let mut hasher = Xxh3::new();
+        for batch in &self.batches {
+            hasher.update(&batch.message.metadata);
+        }
+        hasher.digest()
     }
 
+    /// Appends rows of a column to `out`. `shard` is this file's index in the keys of `caches`.
     pub(super) fn read_rows(
         &self,
         column: usize,
         rows: Range<usize>,
-        (caches, shard): (&ShardCaches, usize),
+        caches: &ShardCaches,
+        shard: usize,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
-        for (group, rows) in spans(&self.batch_starts, rows) {
-            let key = |kind| Key { kind, shard, group, part: 0 };
-            let (frame, dictionaries) = &self.batches[group];
-            let size = frame.body.end - frame.body.start;
-            let is_mapped = self.file.in_memory().is_some();
-            let array = caches.for_size(size).get(key(Kind::Rows { column }), || {
-                let body = caches.for_size(size).get(key(Kind::Body), || {
-                    let body = Buffer::from(self.file.read(frame.body.clone())?);
-                    Ok((body, if is_mapped { MAPPED_WEIGHT } else { size as usize }))
+        for (index, rows) in split_rows(&self.batch_starts, rows) {
+            let batch = &self.batches[index];
+            let cache = caches.for_size(batch.message.body_size());
+            let key = |kind| CacheKey { kind, shard, row_group: index, part: 0 };
+            let array = cache.get(key(EntryKind::Rows { column }), || {
+                let body = cache.get(key(EntryKind::BatchBody), || {
+                    let body = Buffer::from(self.file.read(batch.message.body.clone())?);
+                    Ok((body, self.body_weight(batch)))
                 })?;
-                let message = frame.message()?;
-                let batch = message
-                    .header_as_record_batch()
-                    .ok_or_else(|| damaged("a batch is missing"))?;
-                check_buffers(&batch, &body, &self.limits)?;
-                let decoded = read_record_batch(
-                    &body,
-                    batch,
-                    self.schema.clone(),
-                    dictionaries,
-                    Some(&[column]),
-                    &message.version(),
-                );
-                let array = decoded.map_err(damaged)?.column(0).clone();
-                let weight = match batch.compression() {
-                    None if is_mapped => MAPPED_WEIGHT,
-                    None => size as usize,
-                    Some(_) => array.get_array_memory_size(),
-                };
-                Ok((array, weight))
+                self.decode_column(batch, &body, column)
             })?;
             out.push(ColumnSlice::Arrow(array.slice(rows.start, rows.len())));
         }
         Ok(())
     }
-}
 
-fn frames_of_stream(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<Frame>)> {
-    let not_arrow = || Error::corrupt("this is not an Arrow file");
-    let first = Frame::read(file, 0, limits)?.ok_or_else(not_arrow)?;
-    let schema = try_fb_to_schema(first.message()?.header_as_schema().ok_or_else(not_arrow)?)
-        .map_err(damaged)?;
-    let (mut frames, mut offset) = (Vec::new(), first.body.end);
-    while let Some(frame) = Frame::read(file, offset, limits)? {
-        offset = frame.body.end;
-        frames.push(frame);
+    fn body_weight(&self, batch: &StoredBatch) -> usize {
+        let is_mapped = self.file.in_memory().is_some();
+        if is_mapped { MAPPED_WEIGHT } else { batch.message.body_size() as usize }
     }
-    Ok((schema.into(), frames))
+
+    /// One column of a batch, and its weight.
+    fn decode_column(
+        &self,
+        batch: &StoredBatch,
+        body: &Buffer,
+        column: usize,
+    ) -> Result<(ArrayRef, usize)> {
+        let metadata = batch.message.parse()?;
+        let Some(header) = metadata.header_as_record_batch() else {
+            return Err(damaged("a batch is missing"));
+        };
+        check_buffers(&header, body, &self.limits)?;
+        let decoded = read_record_batch(
+            body,
+            header,
+            self.schema.clone(),
+            &batch.dictionaries,
+            Some(&[column]),
+            &metadata.version(),
+        );
+        let array = decoded.map_err(damaged)?.column(0).clone();
+        let weight = match header.compression() {
+            Some(_) => array.get_array_memory_size(),
+            // The array points into the body, and keeps all of it alive.
+            None => self.body_weight(batch),
+        };
+        Ok((array, weight))
+    }
 }
 
-fn frames_of_file(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<Frame>)> {
-    let mut tail = read_part(file, file.len().saturating_sub(10), 10)?.read_all()?;
-    if !tail.ends_with(MAGIC) {
+impl StoredMessage {
+    /// Reads the message at `offset`, or gives `None` at the end of the stream.
+    fn read(file: &Blob, mut offset: u64, limits: &Limits) -> Result<Option<Self>> {
+        if offset == file.len() {
+            return Ok(None);
+        }
+        let prefix_len = file.len().saturating_sub(offset).clamp(4, 8);
+        let mut prefix = slice(file, offset, prefix_len)?.read_all()?;
+        if prefix.starts_with(CONTINUATION) && prefix.len() == 8 {
+            prefix.advance(4);
+            offset += 4;
+        }
+        let metadata_len = u64::from(prefix.get_u32_le());
+        if metadata_len == 0 {
+            return Ok(None);
+        }
+        let metadata = slice(file, offset + 4, metadata_len)?;
+        limits.check(Limit::HeaderBytes, metadata_len, "the size of a message")?;
+        let metadata = metadata.read_all()?;
+
+        let body_start = offset + 4 + metadata_len;
+        let body_len = root_as_message(&metadata).map_err(damaged)?.bodyLength();
+        let body = slice(file, body_start, body_len as u64)?;
+        Ok(Some(Self { metadata, body: body_start..body_start + body.len() }))
+    }
+
+    fn parse(&self) -> Result<Message<'_>> {
+        root_as_message(&self.metadata).map_err(damaged)
+    }
+
+    fn body_size(&self) -> u64 {
+        self.body.end - self.body.start
+    }
+}
+
+/// The schema, and the messages that follow it.
+fn read_messages(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<StoredMessage>)> {
+    let head = file.head(64)?;
+    if head.is_empty() {
+        return Err(Error::corrupt("the file is empty"));
+    }
+    if let Some(error) = Error::if_lfs_pointer(&head) {
+        return Err(error);
+    }
+    if head.starts_with(MAGIC) { read_footer(file, limits) } else { walk_stream(file, limits) }
+}
+
+fn walk_stream(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<StoredMessage>)> {
+    let not_arrow = || Error::corrupt("this is not an Arrow file");
+    let first = StoredMessage::read(file, 0, limits)?.ok_or_else(not_arrow)?;
+    let schema = first.parse()?.header_as_schema().ok_or_else(not_arrow)?;
+    let schema = try_fb_to_schema(schema).map_err(damaged)?;
+
+    let mut messages = Vec::new();
+    let mut offset = first.body.end;
+    while let Some(message) = StoredMessage::read(file, offset, limits)? {
+        offset = message.body.end;
+        messages.push(message);
+    }
+    Ok((schema.into(), messages))
+}
+
+fn read_footer(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<StoredMessage>)> {
+    let trailer_start = file.len().saturating_sub(TRAILER_BYTES);
+    let mut trailer = slice(file, trailer_start, TRAILER_BYTES)?.read_all()?;
+    if !trailer.ends_with(MAGIC) {
         return Err(Error::corrupt("the Arrow file is cut short: its footer is missing"));
     }
-    let len = u64::from(tail.get_u32_le());
-    limits.check(Limit::HeaderBytes, len, "the footer's size")?;
-    let encoded = read_part(file, file.len().saturating_sub(len + 10), len)?.read_all()?;
+    let footer_len = u64::from(trailer.get_u32_le());
+    limits.check(Limit::HeaderBytes, footer_len, "the footer's size")?;
+    let encoded = slice(file, trailer_start.saturating_sub(footer_len), footer_len)?.read_all()?;
     let footer = root_as_footer(&encoded).map_err(damaged)?;
-    let schema = try_fb_to_schema(footer.schema().ok_or_else(|| damaged("it has no schema"))?)
-        .map_err(damaged)?;
-    let blocks = footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten();
-    let frames = blocks.map(|block| {
-        Frame::read(file, block.offset() as u64, limits)?
-            .ok_or_else(|| damaged("a batch is missing"))
-    });
-    Ok((schema.into(), frames.collect::<Result<_>>()?))
+    let schema = footer.schema().ok_or_else(|| damaged("it has no schema"))?;
+    let schema = try_fb_to_schema(schema).map_err(damaged)?;
+
+    let mut messages = Vec::new();
+    for blocks in [footer.dictionaries(), footer.recordBatches()] {
+        for block in blocks.unwrap_or_default() {
+            let message = StoredMessage::read(file, block.offset() as u64, limits)?;
+            messages.push(message.ok_or_else(|| damaged("a batch is missing"))?);
+        }
+    }
+    Ok((schema.into(), messages))
+}
+
+/// Refuses buffers that lie outside the body, or that would inflate past the limit.
+fn check_buffers(batch: &arrow::ipc::RecordBatch, body: &[u8], limits: &Limits) -> Result<()> {
+    let Some(buffers) = batch.buffers() else { return Ok(()) };
+    for buffer in buffers {
+        let start = buffer.offset() as usize;
+        let Some(bytes) = body.get(start..start.saturating_add(buffer.length() as usize)) else {
+            return Err(damaged("a buffer lies outside its batch"));
+        };
+        // A compressed buffer starts with its inflated size, or with -1 if it was left as it is.
+        if batch.compression().is_some()
+            && let Some(prefix) = bytes.first_chunk()
+        {
+            let size = i64::from_le_bytes(*prefix).max(0);
+            limits.check(Limit::InflatedBytes, size as u64, "the size of a buffer")?;
+        }
+    }
+    Ok(())
+}
+
+/// A part of the file whose offset and length the file itself has declared.
+fn slice(file: &Blob, offset: u64, len: u64) -> Result<Blob> {
+    file.slice(offset..offset.saturating_add(len))
+        .map_err(|_| Error::corrupt("the Arrow file is cut short"))
+}
+
+fn damaged(why: impl Display) -> Error {
+    let why = why.to_string();
+    Error::corrupt(format!("the Arrow file is damaged: {}", why.lines().next().unwrap_or_default()))
 }

@@ -1,5 +1,10 @@
 //! The names of a dataset's files, and `reelset.json`, which lists them.
+//!
+//! The manifest lets a reader count the rows without opening a shard, and tells a writer which files
+//! are reelset's to replace. Its field names are part of the stored format.
 
+use bytes::Bytes;
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::parquet::ShardSummary;
@@ -24,6 +29,7 @@ pub(crate) struct Manifest {
     pub(crate) files: Vec<String>,
 }
 
+/// What the manifest records of one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShardEntry {
     /// Relative to the dataset's folder.
@@ -53,11 +59,12 @@ impl Manifest {
     /// `None` if the folder has none. A damaged one is [`ErrorKind::Corrupt`].
     pub(crate) fn read(folder: &Folder, context: &Context) -> Result<Option<Self>> {
         let Some(json) = read_small(folder, MANIFEST, context)? else { return Ok(None) };
-        let parse = || {
-            check_version(&json)?;
-            serde_json::from_slice(&json).map_err(|error| Error::new(ErrorKind::Corrupt, error))
-        };
-        parse().map(Some).map_err(|error| error.in_file(path_in(folder, MANIFEST)))
+        Self::parse(&json).map(Some).map_err(|error| error.in_file(path_in(folder, MANIFEST)))
+    }
+
+    fn parse(json: &[u8]) -> Result<Self> {
+        check_version(json)?;
+        serde_json::from_slice(json).map_err(|error| Error::new(ErrorKind::Corrupt, error))
     }
 
     pub(crate) fn to_json(&self) -> String {
@@ -66,36 +73,31 @@ impl Manifest {
 
     /// The names of the splits, in the order of their first shards.
     pub(crate) fn splits(&self) -> Vec<&str> {
-        let names: indexmap::IndexSet<_> =
-            self.shards.iter().map(|shard| shard.split.as_str()).collect();
+        let names: IndexSet<_> = self.shards.iter().map(|shard| shard.split.as_str()).collect();
         names.into_iter().collect()
     }
 }
 
-/// Refuses a manifest or a footer key of a newer format, whatever else has changed in it.
+/// Refuses a manifest, journal or footer key of a newer format, whatever else has changed in it.
 pub(crate) fn check_version(json: &[u8]) -> Result<()> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u64,
     }
 
-    match serde_json::from_slice(json) {
-        Ok(Versioned { version }) if version > FORMAT_VERSION.into() => {
-            Err(Error::unsupported(format!(
-                "it is in reelset's format version {version}, and this release reads up to version \
+    if let Ok(Versioned { version }) = serde_json::from_slice(json)
+        && version > FORMAT_VERSION.into()
+    {
+        return Err(Error::unsupported(format!(
+            "it is in reelset's format version {version}, and this release reads up to version \
              {FORMAT_VERSION}; upgrade reelset"
-            )))
-        }
-        _ => Ok(()),
+        )));
     }
+    Ok(())
 }
 
 /// The content of a card or the like, if the folder has it.
-pub(crate) fn read_small(
-    folder: &Folder,
-    name: &str,
-    context: &Context,
-) -> Result<Option<bytes::Bytes>> {
+pub(crate) fn read_small(folder: &Folder, name: &str, context: &Context) -> Result<Option<Bytes>> {
     let Some(blob) = folder.try_open(name)? else { return Ok(None) };
     let checked = context.limits().check(Limit::HeaderBytes, blob.len(), "the file's size");
     checked.map_err(|error| blob.locate_error(error))?;
@@ -109,8 +111,10 @@ pub(crate) fn path_in(folder: &Folder, name: &str) -> String {
 
 /// A shard's path. A writer that cannot know the `count` leaves it out.
 pub(crate) fn shard_name(split: &str, index: usize, count: Option<usize>) -> String {
-    let count = count.map(|count| format!("-of-{count:05}")).unwrap_or_default();
-    format!("data/{split}-{index:05}{count}.parquet")
+    match count {
+        Some(count) => format!("data/{split}-{index:05}-of-{count:05}.parquet"),
+        None => format!("data/{split}-{index:05}.parquet"),
+    }
 }
 
 /// Refuses a name that `datasets` would not take for a split.

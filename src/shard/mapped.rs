@@ -1,4 +1,4 @@
-//! A local file as memory.
+//! Maps a local file into memory.
 
 use std::fs::File;
 use std::path::Path;
@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::base::Result;
 
-/// Holds no descriptor once it returns.
+/// The map holds no file descriptor.
 #[allow(unsafe_code)]
 pub(super) fn map(path: &Path) -> Result<Bytes> {
     let file = File::open(path)?;

@@ -2,26 +2,33 @@
 //!
 //! A [`ShardSet`] is the shards of one split. It opens each as its rows are asked for, through
 //! `parquet` or `ipc`, and hands rows out as [`ColumnSlice`]s in which a cell is still an unread byte
-//! range. `cache` keeps footers and decoded pages within a budget.
-//! [`ShardWriter`] writes one shard; `manifest`
-//! names a dataset's files and records what each holds.
+//! range. `row_ranges` finds the shard, row group or page that holds a row, `agreement` says whether
+//! two shards have the same columns, and `cache` keeps footers and decoded pages within a budget.
+//! [`ShardWriter`] writes one shard, and `manifest` names a dataset's files and records what each
+//! holds.
 
+mod agreement;
 mod cache;
 mod column_slice;
+mod fingerprint;
 mod ipc;
 mod manifest;
 mod mapped;
 pub(crate) mod parquet;
+mod row_ranges;
 mod shard_set;
 
 pub(crate) use self::parquet::{
     MAX_CELL_BYTES, ParquetFooter, ParquetReader, ShardSummary, ShardWriter,
 };
+pub(crate) use agreement::check_agreement;
 pub(crate) use cache::ShardCaches;
-pub(crate) use column_slice::{ColumnSlice, Names, hash, join, part_of, spans, starts};
+pub(crate) use column_slice::{ColumnSlice, Names, join};
+pub(crate) use fingerprint::hash;
 pub(crate) use ipc::looks_like_ipc;
 pub(crate) use manifest::{
     CARD, DEFAULT_SHARD_SIZE, FORMAT_VERSION, MANIFEST, Manifest, ShardEntry, UNFINISHED,
     check_split_name, check_version, path_in, read_small, shard_name,
 };
-pub(crate) use shard_set::{ShardFile, ShardFormat, ShardSet, check_agreement};
+pub(crate) use row_ranges::{part_of, row_starts, split_rows};
+pub(crate) use shard_set::{ShardFile, ShardFormat, ShardSet};

@@ -1,24 +1,34 @@
 //! The shards of one split, opened as their rows are asked for.
+//!
+//! To open a split is to learn its features and each shard's number of rows. The card and the
+//! manifest tell both; without them every shard's index is read. After that, files and indexes live
+//! in caches, so a shard may be closed and opened again, and must not have changed in between.
 
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::cache::{Key, Kind, LOCAL_FILE, REMOTE_FILE, ShardCaches};
-use super::column_slice::{ColumnSlice, Names, hash, keeps_values, part_of, spans, starts};
+use super::agreement::check_agreement;
+use super::cache::{CacheKey, EntryKind, LOCAL_FILE_WEIGHT, REMOTE_FILE_WEIGHT, ShardCaches};
+use super::column_slice::{ColumnSlice, Names};
+use super::fingerprint::hash;
 use super::ipc::IpcIndex;
 use super::manifest::{ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
-use crate::base::{Error, Result, catch_decoder_panic, cores, try_map};
+use super::row_ranges::{part_of, row_starts, split_rows};
+use crate::base::{Error, Limits, Result, catch_decoder_panic, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
 use crate::storage::{Context, Folder};
 
 /// How many remote footers are fetched at once.
 const REMOTE_READERS: usize = 16;
+/// Fewer local footers than this are not worth a thread.
+const LOCAL_SHARDS_PER_THREAD: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ShardFormat {
@@ -38,25 +48,73 @@ pub(crate) struct ShardFile {
     pub(crate) blob: Option<Blob>,
 }
 
+/// What changes when a local file is replaced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct FileVersion {
+    size: u64,
+    mtime: i64,
+    mtime_nsec: i64,
+}
+
 impl ShardFile {
-    fn shown(&self) -> String {
-        let name = self.blob.as_ref().and_then(Blob::name);
-        name.map_or_else(|| path_in(&self.folder, &self.name), str::to_owned)
+    /// The shard as messages name it.
+    fn display_name(&self) -> String {
+        match self.blob.as_ref().and_then(Blob::name) {
+            Some(name) => name.to_owned(),
+            None => path_in(&self.folder, &self.name),
+        }
     }
 
-    /// Changes when a local file is replaced.
-    fn stamp(&self) -> Option<[i64; 3]> {
+    fn local_version(&self) -> Option<FileVersion> {
         let file = self.folder.local_path()?.join(&self.name).metadata().ok()?;
-        Some([file.len() as i64, file.mtime(), file.mtime_nsec()])
+        Some(FileVersion { size: file.len(), mtime: file.mtime(), mtime_nsec: file.mtime_nsec() })
+    }
+
+    /// Maps a local file, so that its arrays are lent and not copied.
+    fn read_ipc_index(&self, blob: &Blob, limits: &Limits) -> Result<IpcIndex> {
+        if let Some(folder) = self.folder.local_path()
+            && !blob.is_empty()
+            && let Ok(bytes) = mapped::map(&folder.join(&self.name))
+        {
+            return IpcIndex::read(bytes.into(), limits);
+        }
+        IpcIndex::read(blob.clone(), limits)
+    }
+
+    fn read_parquet_footer(&self, blob: &Blob, limits: &Limits) -> Result<ParquetFooter> {
+        let Some(listed) = &self.listed else { return ParquetFooter::read(blob, 0, limits) };
+        let footer = ParquetFooter::read(blob, listed.tail, limits)?;
+        if listed.rows != footer.rows() as u64 {
+            return Err(Error::corrupt(format!(
+                "it has {} rows and reelset.json says {}; remove that file to read the shards as \
+                 they are",
+                footer.rows(),
+                listed.rows
+            )));
+        }
+        Ok(footer)
     }
 }
 
-enum Index {
+struct Shard {
+    file: ShardFile,
+    /// As it was when the dataset was opened. A remote shard has none.
+    version: Option<FileVersion>,
+}
+
+/// What a shard adds to the length and the fingerprint of its split.
+struct ShardDigest {
+    rows: usize,
+    hash: u64,
+}
+
+/// A shard's schema, and where its rows lie.
+enum ShardIndex {
     Parquet(ParquetFooter),
     Ipc(IpcIndex),
 }
 
-impl Index {
+impl ShardIndex {
     fn schema(&self) -> &SchemaRef {
         match self {
             Self::Parquet(footer) => &footer.schema,
@@ -64,22 +122,30 @@ impl Index {
         }
     }
 
-    fn rows_and_hash(&self) -> (usize, u64) {
+    fn digest(&self) -> ShardDigest {
         match self {
-            Self::Parquet(footer) => (footer.rows(), footer.hash),
-            Self::Ipc(index) => (index.rows(), index.hash()),
+            Self::Parquet(footer) => ShardDigest { rows: footer.rows(), hash: footer.hash },
+            Self::Ipc(index) => ShardDigest { rows: index.rows(), hash: index.hash() },
         }
     }
 
-    fn column(&self, name: &str) -> Result<usize> {
-        let missing =
-            |_| Error::corrupt("this shard lacks a column that the dataset has").in_column(name);
-        self.schema().index_of(name).map_err(missing)
+    fn weight(&self) -> usize {
+        match self {
+            Self::Parquet(footer) => footer.weight(),
+            Self::Ipc(index) => index.weight(),
+        }
+    }
+
+    fn column_index(&self, name: &str) -> Result<usize> {
+        self.schema().index_of(name).map_err(|_| {
+            Error::corrupt("this shard lacks a column that the dataset has").in_column(name)
+        })
     }
 }
 
 pub(crate) struct ShardSet {
-    shards: Vec<(ShardFile, Option<[i64; 3]>)>,
+    shards: Vec<Shard>,
+    /// The first row of each shard, then the number of rows.
     pub(crate) starts: Vec<usize>,
     pub(crate) features: Features,
     pub(crate) fingerprint: u64,
@@ -94,132 +160,145 @@ impl ShardSet {
         declared: Option<&Features>,
         context: Context,
     ) -> Result<Self> {
-        let shards = files
-            .into_iter()
-            .map(|file| (file.stamp(), file))
-            .map(|(stamp, file)| (file, stamp))
-            .collect();
-        let (features, caches) = (Features::new(), ShardCaches::new());
-        let mut table =
-            Self { shards, starts: Vec::new(), features, fingerprint: 0, context, caches };
-        let listed: Option<Vec<_>> =
-            table.shards.iter().map(|(file, _)| file.listed.as_ref()).collect();
-        let (summaries, features): (Vec<_>, _) = match listed {
-            Some(listed) if !listed.is_empty() => {
-                let summary = |entry: &ShardEntry| {
-                    (entry.rows as usize, xxhash_rust::xxh3::xxh3_64(entry.checksum.as_bytes()))
-                };
-                let features = match declared
-                    .filter(|card| card.iter().all(|(_, feature)| is_spelled_out(feature)))
-                {
-                    Some(declared) => declared.clone(),
-                    None => table.in_shard(0, |index| features_of(index.schema(), declared))?,
-                };
-                (listed.into_iter().map(summary).collect(), features)
-            }
-            _ => table.read_indexes(declared)?,
+        let shards = files.into_iter().map(|file| Shard { version: file.local_version(), file });
+        let mut set = Self {
+            shards: shards.collect(),
+            starts: Vec::new(),
+            features: Features::new(),
+            fingerprint: 0,
+            context,
+            caches: ShardCaches::new(),
         };
-        table.starts = starts(summaries.iter().map(|(rows, _)| *rows))?;
-        table.fingerprint =
-            hash(0, summaries.iter().flat_map(|(rows, hash)| [*rows as u64, *hash]));
-        table.features = features;
-        Ok(table)
+        let (digests, features) = match set.listed_digests() {
+            Some(digests) if !digests.is_empty() => (digests, set.listed_features(declared)?),
+            _ => set.read_all_indexes(declared)?,
+        };
+        set.starts = row_starts(digests.iter().map(|digest| digest.rows))?;
+        set.fingerprint =
+            hash(0, digests.iter().flat_map(|digest| [digest.rows as u64, digest.hash]));
+        set.features = features;
+        Ok(set)
     }
 
-    /// Each shard's rows and hash, and the features that they agree on.
-    fn read_indexes(&self, declared: Option<&Features>) -> Result<(Vec<(usize, u64)>, Features)> {
-        let is_remote = self.shards.iter().any(|(file, _)| file.folder.is_remote());
-        let threads = if is_remote { REMOTE_READERS } else { cores().min(self.shards.len() / 16) };
-        let read = try_map(0..self.shards.len(), threads, |shard| {
-            self.context.cancel().check()?;
-            self.in_shard(shard, |index| Ok((index.rows_and_hash(), index.schema().clone())))
-        })?;
-        let features_at = |shard: usize| {
-            features_of(&read[shard].1, declared)
-                .map_err(|error| error.in_shard(self.shards[shard].0.shown()))
-        };
-        // A column that is all null in one shard has no type there.
-        let untyped = |schema: &Schema| {
-            schema.fields().iter().filter(|field| field.data_type().is_null()).count()
-        };
-        let Some(model) = (0..read.len()).min_by_key(|shard| untyped(&read[*shard].1)) else {
-            return Ok((Vec::new(), declared.cloned().unwrap_or_default()));
-        };
-        let features = features_at(model)?;
-        for shard in (0..read.len()).filter(|shard| read[*shard].1 != read[model].1) {
-            let other = self.shards[model].0.shown();
-            check_agreement(&features_at(shard)?, &features, &other)
-                .map_err(|error| error.in_shard(self.shards[shard].0.shown()))?;
+    /// The digests by the manifest's word, if it lists every shard.
+    fn listed_digests(&self) -> Option<Vec<ShardDigest>> {
+        let mut digests = Vec::with_capacity(self.shards.len());
+        for shard in &self.shards {
+            let listed = shard.file.listed.as_ref()?;
+            let hash = xxh3_64(listed.checksum.as_bytes());
+            digests.push(ShardDigest { rows: listed.rows as usize, hash });
         }
-        Ok((read.into_iter().map(|(summary, _)| summary).collect(), features))
+        Some(digests)
     }
 
-    fn file(&self, shard: usize) -> Result<Arc<Blob>> {
-        self.caches.files.get(Key { kind: Kind::File, shard, group: 0, part: 0 }, || {
-            let (file, stamp) = &self.shards[shard];
-            let blob = file.blob.clone().map_or_else(|| file.folder.open(&file.name), Ok)?;
-            if file.stamp() != *stamp
-                || file.listed.as_ref().is_some_and(|listed| listed.size != blob.len())
-            {
+    /// The features of shards that reelset wrote, and that therefore agree.
+    fn listed_features(&self, declared: Option<&Features>) -> Result<Features> {
+        if let Some(declared) = declared
+            && declared.iter().all(|(_, feature)| is_spelled_out(feature))
+        {
+            return Ok(declared.clone());
+        }
+        self.with_index(0, |index| features_of(index.schema(), declared))
+    }
+
+    /// Each shard's digest, and the features that they agree on.
+    fn read_all_indexes(
+        &self,
+        declared: Option<&Features>,
+    ) -> Result<(Vec<ShardDigest>, Features)> {
+        let threads = if self.shards.iter().any(|shard| shard.file.folder.is_remote()) {
+            REMOTE_READERS
+        } else {
+            cores().min(self.shards.len() / LOCAL_SHARDS_PER_THREAD)
+        };
+        let found = try_map(0..self.shards.len(), threads, |shard| {
+            self.context.cancel().check()?;
+            self.with_index(shard, |index| Ok((index.digest(), index.schema().clone())))
+        })?;
+        let (digests, schemas): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        Ok((digests, self.agreed_features(&schemas, declared)?))
+    }
+
+    /// `schemas` has one schema for each shard.
+    fn agreed_features(
+        &self,
+        schemas: &[SchemaRef],
+        declared: Option<&Features>,
+    ) -> Result<Features> {
+        // A column that is all null in one shard has no type there, so the shard with the fewest
+        // such columns is the model for the others.
+        let Some(model) = (0..schemas.len()).min_by_key(|shard| untyped_columns(&schemas[*shard]))
+        else {
+            return Ok(declared.cloned().unwrap_or_default());
+        };
+        let model_name = self.shards[model].file.display_name();
+        let features =
+            features_of(&schemas[model], declared).map_err(|error| error.in_shard(&model_name))?;
+        for (shard, schema) in self.shards.iter().zip(schemas) {
+            if *schema != schemas[model] {
+                let locate_error = |error: Error| error.in_shard(shard.file.display_name());
+                let found = features_of(schema, declared).map_err(locate_error)?;
+                check_agreement(&found, &features, &model_name).map_err(locate_error)?;
+            }
+        }
+        Ok(features)
+    }
+
+    fn open_file(&self, shard: usize) -> Result<Arc<Blob>> {
+        self.caches.files.get(CacheKey::of_shard(EntryKind::File, shard), || {
+            let Shard { file, version } = &self.shards[shard];
+            let blob = match &file.blob {
+                Some(blob) => blob.clone(),
+                None => file.folder.open(&file.name)?,
+            };
+            let has_other_size = matches!(&file.listed, Some(listed) if listed.size != blob.len());
+            if file.local_version() != *version || has_other_size {
                 return Err(Error::corrupt(
                     "the shard has changed since the dataset was opened; open it again",
                 ));
             }
-            let weight = if blob.is_remote() { REMOTE_FILE } else { LOCAL_FILE };
-            Ok((blob.with_name(file.shown()), weight))
+            let weight = if blob.is_remote() { REMOTE_FILE_WEIGHT } else { LOCAL_FILE_WEIGHT };
+            Ok((blob.with_name(file.display_name()), weight))
         })
     }
 
-    fn read_index(&self, shard: usize) -> Result<(Index, usize)> {
-        let (file, blob) = (&self.shards[shard].0, self.file(shard)?);
-        let limits = self.context.limits();
-        if file.format == ShardFormat::Ipc {
-            let path = file.folder.local_path().map(|folder| folder.join(&file.name));
-            let mapped = path.filter(|_| !blob.is_empty()).and_then(|path| mapped::map(&path).ok());
-            let index =
-                IpcIndex::read(mapped.map_or_else(|| Blob::clone(&blob), Blob::from), limits)?;
+    fn index(&self, shard: usize) -> Result<Arc<ShardIndex>> {
+        self.caches.indexes.get(CacheKey::of_shard(EntryKind::Index, shard), || {
+            let file = &self.shards[shard].file;
+            let blob = self.open_file(shard)?;
+            let limits = self.context.limits();
+            let index = match file.format {
+                ShardFormat::Parquet => {
+                    ShardIndex::Parquet(file.read_parquet_footer(&blob, limits)?)
+                }
+                ShardFormat::Ipc => ShardIndex::Ipc(file.read_ipc_index(&blob, limits)?),
+            };
             let weight = index.weight();
-            return Ok((Index::Ipc(index), weight));
-        }
-        let footer = ParquetFooter::read(
-            &blob,
-            file.listed.as_ref().map_or(0, |listed| listed.tail),
-            limits,
-        )?;
-        if let Some(listed) =
-            file.listed.as_ref().filter(|listed| listed.rows != footer.rows() as u64)
-        {
-            let (found, listed) = (footer.rows(), listed.rows);
-            let why = format!(
-                "it has {found} rows and reelset.json says {listed}; remove that file to read the shards as they are"
-            );
-            return Err(Error::corrupt(why));
-        }
-        let weight = footer.weight();
-        Ok((Index::Parquet(footer), weight))
+            Ok((index, weight))
+        })
     }
 
-    fn in_shard<T>(&self, shard: usize, work: impl FnOnce(&Index) -> Result<T>) -> Result<T> {
-        let key = Key { kind: Kind::Index, shard, group: 0, part: 0 };
-        catch_decoder_panic(|| work(&*self.caches.indexes.get(key, || self.read_index(shard))?))
-            .map_err(|error| error.in_shard(self.shards[shard].0.shown()))
-    }
-
-    fn in_parquet<T>(
+    /// Every read of a shard goes through here, so that its errors name the shard, and a panic of
+    /// Arrow's decoders becomes one of them.
+    fn with_index<T>(
         &self,
         shard: usize,
-        footer: &ParquetFooter,
-        work: impl FnOnce(&ParquetReader) -> Result<T>,
+        work: impl FnOnce(&ShardIndex) -> Result<T>,
     ) -> Result<T> {
-        work(&ParquetReader {
-            file: &*self.file(shard)?,
-            footer,
-            limits: self.context.limits(),
-            caches: &self.caches,
-            shard,
-        })
+        catch_decoder_panic(|| work(&*self.index(shard)?))
+            .map_err(|error| error.in_shard(self.shards[shard].file.display_name()))
     }
 
+    fn parquet_reader<'a>(
+        &'a self,
+        shard: usize,
+        file: &'a Blob,
+        footer: &'a ParquetFooter,
+    ) -> ParquetReader<'a> {
+        ParquetReader { file, footer, limits: self.context.limits(), caches: &self.caches, shard }
+    }
+
+    /// Appends rows of the column `name` to `out`, as the type that the split's features give it.
     pub(crate) fn read(
         &self,
         name: &str,
@@ -227,83 +306,99 @@ impl ShardSet {
         names: Names,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
-        let feature = self.features.find(name)?.1;
+        let (_, feature) = self.features.find(name)?;
         let data_type = feature.data_type();
-        spans(&self.starts, rows).try_for_each(|(shard, rows)| {
-            self.in_shard(shard, |index| {
-                let (column, first) = (index.column(name)?, out.len());
+        for (shard, rows) in split_rows(&self.starts, rows) {
+            self.with_index(shard, |index| {
+                let column = index.column_index(name)?;
+                let first_new = out.len();
                 match index {
-                    Index::Parquet(footer) => self.in_parquet(shard, footer, |reader| {
-                        reader.read(column, rows, names, out)
-                    })?,
-                    Index::Ipc(index) => {
-                        index.read_rows(column, rows, (&self.caches, shard), out)?
+                    ShardIndex::Parquet(footer) => {
+                        let file = self.open_file(shard)?;
+                        self.parquet_reader(shard, &file, footer).read(column, rows, names, out)?;
+                    }
+                    ShardIndex::Ipc(index) => {
+                        index.read_rows(column, rows, &self.caches, shard, out)?;
                     }
                 }
                 let stored = index.schema().field(column);
-                if *stored.data_type() == data_type {
-                    return Ok(());
+                if *stored.data_type() != data_type {
+                    for slice in out.split_off(first_new) {
+                        slice.cast(stored, feature, out)?;
+                    }
                 }
-                out.split_off(first)
-                    .into_iter()
-                    .try_for_each(|piece| piece.cast(stored, feature, out))
-            })
-        })
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
-    /// The shard that holds a row, and the row's place in it.
+    /// The index of the shard that holds a row, and the row's index within it.
     fn locate(&self, row: usize) -> (usize, usize) {
         let shard = part_of(&self.starts, row);
         (shard, row - self.starts[shard])
     }
 
+    /// The shard that holds a row, as messages name it.
     pub(crate) fn shard_name(&self, row: usize) -> String {
-        self.shards[self.locate(row).0].0.shown()
+        let (shard, _) = self.locate(row);
+        self.shards[shard].file.display_name()
     }
 
     /// The bytes that the shards take.
     pub(crate) fn size(&self) -> Result<u64> {
-        let size = |(shard, (file, stamp)): (usize, &(ShardFile, Option<[i64; 3]>))| match (
-            &file.listed,
-            stamp,
-        ) {
-            (Some(listed), _) => Ok(listed.size),
-            (_, Some([len, ..])) => Ok(*len as u64),
-            _ => self.file(shard).map(|blob| blob.len()),
-        };
-        self.shards.iter().enumerate().map(size).sum()
+        (0..self.shards.len()).map(|shard| self.shard_size(shard)).sum()
+    }
+
+    fn shard_size(&self, shard: usize) -> Result<u64> {
+        let Shard { file, version } = &self.shards[shard];
+        if let Some(listed) = &file.listed {
+            return Ok(listed.size);
+        }
+        match version {
+            Some(version) => Ok(version.size),
+            None => Ok(self.open_file(shard)?.len()),
+        }
     }
 
     /// Asks a server at once for what reading these columns of a row would ask one by one.
     pub(crate) fn prefetch(&self, columns: &Features, row: usize) {
         let (shard, row) = self.locate(row);
-        if self.shards[shard].0.folder.is_remote() {
-            // Only a hint: the reads that follow report what is wrong.
-            let _ = self.in_shard(shard, |index| {
-                let Index::Parquet(footer) = index else { return Ok(()) };
-                let columns = columns.iter().filter_map(|(name, _)| index.column(name).ok());
-                self.in_parquet(shard, footer, |reader| {
-                    reader.prefetch(columns, row);
-                    Ok(())
-                })
-            });
+        if !self.shards[shard].file.folder.is_remote() {
+            return;
         }
+        // This is only a hint: the reads that follow report what is wrong.
+        let _ = self.with_index(shard, |index| {
+            if let ShardIndex::Parquet(footer) = index {
+                let columns = columns.iter().filter_map(|(name, _)| index.column_index(name).ok());
+                let file = self.open_file(shard)?;
+                self.parquet_reader(shard, &file, footer).prefetch(columns, row);
+            }
+            Ok(())
+        });
     }
 
+    /// Compares a row's embedded bytes with their checksum. Only reelset's own shards have one.
     pub(crate) fn verify(&self, name: &str, row: usize) -> Result<()> {
         let (shard, row) = self.locate(row);
-        self.in_shard(shard, |index| match index {
-            Index::Parquet(footer) => {
-                self.in_parquet(shard, footer, |reader| reader.verify(index.column(name)?, row))
-            }
-            Index::Ipc(_) => Ok(()),
+        self.with_index(shard, |index| {
+            let ShardIndex::Parquet(footer) = index else { return Ok(()) };
+            let file = self.open_file(shard)?;
+            self.parquet_reader(shard, &file, footer).verify(index.column_index(name)?, row)
         })
     }
 }
 
 fn features_of(schema: &Schema, declared: Option<&Features>) -> Result<Features> {
     let stored = Features::from_arrow_schema(schema)?;
-    declared.map_or(Ok(stored.clone()), |card| stored.with_card(card))
+    match declared {
+        Some(declared) => stored.with_card(declared),
+        None => Ok(stored),
+    }
+}
+
+fn untyped_columns(schema: &Schema) -> usize {
+    schema.fields().iter().filter(|field| field.data_type().is_null()).count()
 }
 
 /// Whether a card alone tells how a feature is stored, which it cannot for a type unknown to us.
@@ -314,46 +409,5 @@ fn is_spelled_out(feature: &FeatureType) -> bool {
         FeatureType::Struct(fields) => fields.iter().all(|(_, field)| is_spelled_out(field)),
         FeatureType::File(file) => file.with_decode(true).decodes(),
         FeatureType::Foreign(_) => false,
-    }
-}
-
-/// Refuses features that are not those of `other`, but for what writers spell in their own ways.
-pub(crate) fn check_agreement(found: &Features, expected: &Features, other: &str) -> Result<()> {
-    let disagreement = |column, why: String| {
-        Err(Error::invalid(format!("the schemas disagree: {why}")).in_column(column))
-    };
-    if let Some((name, _)) = found.iter().find(|(name, _)| expected.get(name).is_none()) {
-        return disagreement(name, format!("{other} lacks this column"));
-    }
-    for (name, expected) in expected.iter() {
-        let Some(found) = found.get(name) else {
-            return disagreement(name, format!("this column of {other} is missing"));
-        };
-        if !agrees(found, expected) {
-            let differing = if found.to_string() == expected.to_string() {
-                " with other names or options"
-            } else {
-                ""
-            };
-            return disagreement(
-                name,
-                format!("it is {found} here, and {expected}{differing} in {other}"),
-            );
-        }
-    }
-    Ok(())
-}
-
-fn agrees(one: &FeatureType, other: &FeatureType) -> bool {
-    use FeatureType::{ClassLabel, File, List, Struct};
-    match (one, other) {
-        (ClassLabel(one), ClassLabel(other)) => one.names().eq(other.names()),
-        (File(one), File(other)) => one.name() == other.name(),
-        (List(one), List(other)) => agrees(one.item(), other.item()),
-        (Struct(one), Struct(other)) => check_agreement(one, other, "").is_ok(),
-        _ => {
-            let (one, other) = (one.data_type(), other.data_type());
-            one == DataType::Null || keeps_values(&one, &other)
-        }
     }
 }

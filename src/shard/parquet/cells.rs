@@ -1,238 +1,295 @@
-//! The bytes of cells, by the cheapest way that a page allows.
+//! The bytes of cells, found in the cheapest way that their page allows.
 //!
-//! 1. The index alone places the only value of an uncompressed, PLAIN page.
+//! 1. The offset index alone locates the only value of an uncompressed, `PLAIN` page.
 //! 2. A few large values in such a page are found by reading their lengths.
 //! 3. Any other page is read, inflated and decoded whole.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::Page;
 
-use super::chunk::{Chunk, SMALL_BYTES, bad_page, read_header};
-use super::encodings::{self, Decoded};
+use super::chunk::{ColumnChunk, SMALL_BYTES};
+use super::encodings::{self, DecodedPage};
 use super::leaves::BlobLeaf;
-use super::thrift::{PLAIN, PageKind, RLE};
-use super::{damaged, levels};
+use super::page_header::{PLAIN, PageHeader, PageType, RLE};
+use super::{LENGTH_BYTES, bad_page, damaged, levels};
 use crate::base::{Limit, Result};
 use crate::blob::Blob;
-use crate::shard::cache::Kind;
-use crate::shard::column_slice::part_of;
+use crate::shard::cache::{ENTRY_WEIGHT, EntryKind};
+use crate::shard::row_ranges::part_of;
 
 /// What a page holds besides its one value: a header without statistics, levels and a length.
 const LONE_VALUE_OVERHEAD: Range<u64> = 17..72;
 /// Values that average less than this are not worth a read each.
-const WALKED_VALUE_BYTES: u64 = 32 << 10;
+const MIN_WALKED_VALUE_BYTES: u64 = 32 << 10;
+/// Some writers end a page with a few zeros.
+const MAX_PAGE_PADDING: u64 = 8;
 
-enum Stored {
+enum CellBytes {
     /// A range of the chunk.
     Range(Range<u64>),
+    /// A slice of an inflated page.
     Inflated(Bytes),
 }
 
-/// The cells of one span of a chunk. A null cell has no entry, and a link has `None`.
-struct Cells {
-    cells: Vec<Option<Stored>>,
-    /// Where each row's cells start, then their number.
+/// The cells of one page.
+struct PageCells {
+    /// A null cell has no entry, and a link has `None`.
+    cells: Vec<Option<CellBytes>>,
+    /// The index of each row's first cell, then the number of cells.
     row_starts: Vec<u32>,
-    weight: usize,
 }
 
-impl Chunk<'_> {
-    /// The bytes of each cell in `row` that is not null.
+impl PageCells {
+    fn of_row(&self, row: usize) -> &[Option<CellBytes>] {
+        &self.cells[self.row_starts[row] as usize..self.row_starts[row + 1] as usize]
+    }
+
+    /// Its weight in a cache, without the inflated page that it may keep alive.
+    fn weight(&self) -> usize {
+        ENTRY_WEIGHT + size_of_val(&self.cells[..]) + size_of_val(&self.row_starts[..])
+    }
+}
+
+impl ColumnChunk<'_> {
+    /// The bytes of each cell in `row` that is not null. A link has `None`.
     pub(super) fn cells(&self, leaf: &BlobLeaf, row: usize) -> Result<Vec<Option<Blob>>> {
         let page = part_of(&self.pages.row_starts, row);
         if let Some(range) = self.lone_value(page) {
             return Ok(vec![Some(self.slice(range)?)]);
         }
-        let span = &self.pages.spans[page];
-        let size = self.inflated(self.pages.spans[0].start + span.end - span.start)?;
-        let key = self.reader.key(Kind::Cells { leaf: self.leaf }, self.group, page);
-        let held = self.reader.caches.for_size(size).get(key, || {
-            let cells = self.read_cells(leaf, page, size)?;
-            let weight = cells.weight;
+        let page_size = self.estimate_inflated_page(page)?;
+        let key = self.reader.cache_key(EntryKind::Cells { leaf: self.leaf }, self.row_group, page);
+        let page_cells = self.reader.caches.for_size(page_size).get(key, || {
+            let (decoded, inflated_size) = match self.walk_page(page)? {
+                Some(walked) => (walked, 0),
+                None => (self.decode_page(page)?, page_size),
+            };
+            let cells = self.cells_by_row(leaf, page, decoded)?;
+            let weight = cells.weight() + inflated_size as usize;
             Ok((cells, weight))
         })?;
-        let row = row - self.pages.row_starts[page];
-        let cells = &held.cells[held.row_starts[row] as usize..held.row_starts[row + 1] as usize];
-        let open = |stored: &Stored| match stored {
-            Stored::Range(range) => self.slice(range.clone()),
-            // An open video must not keep a far larger page alive.
-            Stored::Inflated(value) if size > (4 * value.len() as u64).max(1 << 20) => {
-                Ok(Bytes::copy_from_slice(value).into())
-            }
-            Stored::Inflated(value) => Ok(value.clone().into()),
-        };
-        cells.iter().map(|cell| cell.as_ref().map(open).transpose()).collect()
+
+        let mut blobs = Vec::new();
+        for cell in page_cells.of_row(row - self.pages.row_starts[page]) {
+            blobs.push(match cell {
+                None => None,
+                Some(CellBytes::Range(range)) => Some(self.slice(range.clone())?),
+                Some(CellBytes::Inflated(value)) => Some(lend_or_copy(value, page_size).into()),
+            });
+        }
+        Ok(blobs)
     }
 
     fn is_uncompressed(&self) -> bool {
         self.metadata.compression() == Compression::UNCOMPRESSED
     }
 
+    /// Where a page's only value lies, if the offset index proves that it ends the page as it is.
     fn lone_value(&self, page: usize) -> Option<Range<u64>> {
-        let (span, len) =
-            (&self.pages.spans[page], u64::try_from(*self.pages.value_bytes.get(page)?).ok()?);
+        let range = &self.pages.ranges[page];
+        let len = u64::try_from(*self.pages.unencoded_byte_array_data_bytes.get(page)?).ok()?;
+        let overhead = (range.end - range.start).checked_sub(len)?;
+        let is_plain = |encoding| matches!(encoding, Encoding::PLAIN | Encoding::RLE);
         let is_alone = self.is_uncompressed()
-            && self
-                .metadata
-                .encodings()
-                .all(|encoding| matches!(encoding, Encoding::PLAIN | Encoding::RLE))
+            && self.metadata.encodings().all(is_plain)
             && self.metadata.column_descr().max_rep_level() == 0
-            && self.pages.row_starts[page + 1] - self.pages.row_starts[page] == 1
+            && self.pages.rows_of(page).len() == 1
             && len > 0
-            && LONE_VALUE_OVERHEAD.contains(&(span.end - span.start).checked_sub(len)?);
-        is_alone.then(|| span.end - len..span.end)
+            && LONE_VALUE_OVERHEAD.contains(&overhead);
+        if is_alone { Some(range.end - len..range.end) } else { None }
     }
 
-    fn read_cells(&self, leaf: &BlobLeaf, page: usize, size: u64) -> Result<Cells> {
-        let rows = self.pages.row_starts[page + 1] - self.pages.row_starts[page];
-        let (size, (repetitions, definitions, values)) = match self.walk(page, rows)? {
-            Some(walked) => (0, walked),
-            None => (size, self.decode(page)?),
-        };
-        let with_bytes = self.metadata.column_descr().max_def_level();
-        let not_null = with_bytes - i16::from(leaf.is_nullable);
-        let (mut cells, mut row_starts, mut values) = (Vec::new(), Vec::new(), values.into_iter());
-        for (repetition, definition) in repetitions.into_iter().zip(definitions) {
+    /// Sorts a page's values into rows, by their levels.
+    fn cells_by_row(
+        &self,
+        leaf: &BlobLeaf,
+        page: usize,
+        decoded: DecodedPage<CellBytes>,
+    ) -> Result<PageCells> {
+        let level_with_bytes = self.metadata.column_descr().max_def_level();
+        let level_with_cell = level_with_bytes - i16::from(leaf.is_nullable);
+        let mut values = decoded.values.into_iter();
+        let mut cells = Vec::new();
+        let mut row_starts = Vec::new();
+        for (repetition, definition) in
+            decoded.repetition_levels.into_iter().zip(decoded.definition_levels)
+        {
             if repetition == 0 {
                 row_starts.push(cells.len() as u32);
             }
-            if definition == with_bytes {
+            if definition == level_with_bytes {
                 cells.push(Some(values.next().ok_or_else(bad_page)?));
-            } else if definition >= not_null {
+            } else if definition >= level_with_cell {
                 cells.push(None);
             }
         }
-        if row_starts.len() != rows {
+        if row_starts.len() != self.pages.rows_of(page).len() {
             return Err(bad_page());
         }
         row_starts.push(cells.len() as u32);
-        let weight = 256 + size as usize + size_of_val(&cells[..]) + size_of_val(&row_starts[..]);
-        Ok(Cells { cells, row_starts, weight })
+        Ok(PageCells { cells, row_starts })
     }
 
     /// Finds values by their lengths, if they are stored as they are and large enough.
-    fn walk(&self, page: usize, rows: usize) -> Result<Option<Decoded<Stored>>> {
-        let span = &self.pages.spans[page];
-        let (bytes, descriptor) = (self.slice(span.clone())?, self.metadata.column_descr());
-        let is_worth = |count: usize| bytes.len() / count.max(1) as u64 >= WALKED_VALUE_BYTES;
-        if !self.pages.is_exact || bytes.len() <= SMALL_BYTES || !is_worth(rows) {
+    fn walk_page(&self, page: usize) -> Result<Option<DecodedPage<CellBytes>>> {
+        let range = &self.pages.ranges[page];
+        let bytes = self.slice(range.clone())?;
+        let are_large = |count: usize| bytes.len() / count.max(1) as u64 >= MIN_WALKED_VALUE_BYTES;
+        let rows = self.pages.rows_of(page).len();
+        if !self.pages.is_exact || bytes.len() <= SMALL_BYTES || !are_large(rows) {
             return Ok(None);
         }
-        let (header, head) = read_header(&bytes)?;
-        let is_v1 = header.kind == PageKind::DataV1;
-        let has_runs = |max_level, encoding| !is_v1 || max_level == 0 || encoding == RLE;
-        if !(self.is_uncompressed() || header.is_raw)
-            || header.encoding != PLAIN
-            || !is_worth(header.entries)
-            || !has_runs(descriptor.max_def_level(), header.level_encodings[0])
-            || !has_runs(descriptor.max_rep_level(), header.level_encodings[1])
-        {
+        let (header, head) = PageHeader::read(&bytes)?;
+        if !self.is_stored_plainly(&header) || !are_large(header.num_values) {
             return Ok(None);
         }
-        let mut cursor = Cursor { page: &bytes, head, offset: header.len };
-        let mut read_levels = |max_level, v2_size| {
-            let size = match (is_v1, max_level) {
-                (false, _) => v2_size,
-                (true, 0) => 0,
-                (true, _) => cursor.length()?,
-            };
-            levels::decode(&cursor.take(size)?, header.entries, max_level).ok_or_else(bad_page)
-        };
-        let repetitions = read_levels(descriptor.max_rep_level(), header.level_sizes[1])?;
-        let definitions = read_levels(descriptor.max_def_level(), header.level_sizes[0])?;
+
+        let column = self.metadata.column_descr();
+        let mut cursor = PageCursor { page: &bytes, head, offset: header.len };
+        let repetition_levels = cursor.take_levels(
+            &header,
+            column.max_rep_level(),
+            header.repetition_levels_byte_length,
+        )?;
+        let definition_levels = cursor.take_levels(
+            &header,
+            column.max_def_level(),
+            header.definition_levels_byte_length,
+        )?;
         let mut values = Vec::new();
-        for _ in definitions.iter().filter(|level| **level == descriptor.max_def_level()) {
-            let len = cursor.length()?;
-            values
-                .push(Stored::Range(span.start + cursor.offset..span.start + cursor.offset + len));
-            cursor.offset += len;
+        for level in &definition_levels {
+            if *level == column.max_def_level() {
+                let len = cursor.take_length()?;
+                let start = range.start + cursor.offset;
+                values.push(CellBytes::Range(start..start + len));
+                cursor.offset += len;
+            }
         }
-        // Some writers pad a page with a few zeros.
-        match bytes.len().checked_sub(cursor.offset) {
-            Some(0..=8) => Ok(Some((repetitions, definitions, values))),
-            _ => Err(bad_page()),
-        }
-    }
-
-    fn inflate(&self, span: Range<u64>) -> Result<Vec<Page>> {
-        self.page_reader(self.bytes()?.slice(span)?, None)?
-            .collect::<Result<_, _>>()
-            .map_err(damaged)
-    }
-
-    fn decode(&self, page: usize) -> Result<Decoded<Stored>> {
-        let (limits, mut pages) =
-            (self.reader.limits, self.inflate(self.pages.spans[page].clone())?);
-        let entries: u64 = pages
-            .iter()
-            .filter(|page| page.is_data_page())
-            .map(|page| u64::from(page.num_values()))
-            .sum();
-        if entries > self.metadata.num_values() as u64 {
+        if cursor.offset > bytes.len() || bytes.len() - cursor.offset > MAX_PAGE_PADDING {
             return Err(bad_page());
         }
-        limits.check(
-            Limit::InflatedBytes,
-            entries * size_of::<Stored>() as u64,
-            "the size of a decoded page",
-        )?;
-        let values_of =
-            |page: Option<&Page>| page.and_then(encodings::dictionary).ok_or_else(bad_page);
-        let dictionary = if pages.first().is_some_and(Page::is_dictionary_page) {
-            values_of(Some(&pages.remove(0)))?.into()
-        } else if pages.iter().any(encodings::uses_dictionary) {
-            let end = self.pages.spans[0].start;
-            let size = self.inflated(end)?;
-            let key = self.reader.key(Kind::Dictionary { leaf: self.leaf }, self.group, 0);
-            self.reader
-                .caches
-                .for_size(size)
-                .get(key, || Ok((values_of(self.inflate(0..end)?.first())?, size as usize)))?
-        } else {
-            Arc::default()
+        Ok(Some(DecodedPage { repetition_levels, definition_levels, values }))
+    }
+
+    /// Whether a page's values lie in the file as they are, behind levels that can be read here.
+    fn is_stored_plainly(&self, header: &PageHeader) -> bool {
+        let column = self.metadata.column_descr();
+        // Version 1 also allows the encoding `BIT_PACKED` for levels.
+        let has_rle_levels = header.page_type != PageType::DataV1
+            || ((column.max_def_level() == 0 || header.definition_level_encoding == RLE)
+                && (column.max_rep_level() == 0 || header.repetition_level_encoding == RLE));
+        (self.is_uncompressed() || !header.is_compressed)
+            && header.encoding == PLAIN
+            && has_rle_levels
+    }
+
+    fn inflate(&self, range: Range<u64>) -> Result<Vec<Page>> {
+        self.page_reader_for(range)?.collect::<Result<_, _>>().map_err(damaged)
+    }
+
+    /// Inflates and decodes a page. Where the layout is not exact, that is all pages of the chunk.
+    fn decode_page(&self, page: usize) -> Result<DecodedPage<CellBytes>> {
+        let limits = self.reader.limits;
+        let mut pages = self.inflate(self.pages.ranges[page].clone())?;
+        let data_pages = pages.iter().filter(|page| page.is_data_page());
+        let num_values: u64 = data_pages.map(|page| u64::from(page.num_values())).sum();
+        if num_values > self.metadata.num_values() as u64 {
+            return Err(bad_page());
+        }
+        let decoded_size = num_values * size_of::<CellBytes>() as u64;
+        limits.check(Limit::InflatedBytes, decoded_size, "the size of a decoded page")?;
+
+        let dictionary = self.take_dictionary(&mut pages)?;
+        let column = self.metadata.column_descr();
+        let max_bytes = limits.get(Limit::InflatedBytes);
+        let mut all = DecodedPage {
+            repetition_levels: Vec::new(),
+            definition_levels: Vec::new(),
+            values: Vec::new(),
         };
-        let mut all = Decoded::default();
         for page in &pages {
-            let decoded = encodings::data_page(
-                page,
-                self.metadata.column_descr(),
-                &dictionary,
-                limits.get(Limit::InflatedBytes),
-            );
-            let (repetitions, definitions, values) = decoded.ok_or_else(bad_page)?;
-            all.0.extend(repetitions);
-            all.1.extend(definitions);
-            all.2.extend(values.into_iter().map(Stored::Inflated));
+            let decoded = encodings::decode_data_page(page, column, &dictionary, max_bytes)
+                .ok_or_else(bad_page)?;
+            all.repetition_levels.extend(decoded.repetition_levels);
+            all.definition_levels.extend(decoded.definition_levels);
+            all.values.extend(decoded.values.into_iter().map(CellBytes::Inflated));
         }
         Ok(all)
     }
+
+    /// The dictionary for `pages`: the first of them, which is then removed, or else the chunk's.
+    fn take_dictionary(&self, pages: &mut Vec<Page>) -> Result<Arc<Vec<Bytes>>> {
+        if let Some(Page::DictionaryPage { .. }) = pages.first() {
+            let values = encodings::decode_dictionary(&pages.remove(0)).ok_or_else(bad_page)?;
+            return Ok(Arc::new(values));
+        }
+        if !pages.iter().any(encodings::uses_dictionary) {
+            return Ok(Arc::default());
+        }
+        let range = self.pages.dictionary_range();
+        let size = self.estimate_inflated(range.end)?;
+        let kind = EntryKind::Dictionary { leaf: self.leaf };
+        let key = self.reader.cache_key(kind, self.row_group, 0);
+        self.reader.caches.for_size(size).get(key, || {
+            let pages = self.inflate(range)?;
+            let values = pages.first().and_then(encodings::decode_dictionary);
+            Ok((values.ok_or_else(bad_page)?, size as usize))
+        })
+    }
 }
 
-/// Reads on through a page, from the bytes at hand where they reach.
-struct Cursor<'a> {
+/// Copies a value out of a far larger page, which an open video would otherwise keep alive.
+fn lend_or_copy(value: &Bytes, page_size: u64) -> Bytes {
+    if page_size > (4 * value.len() as u64).max(1 << 20) {
+        Bytes::copy_from_slice(value)
+    } else {
+        value.clone()
+    }
+}
+
+/// Reads on through an uncompressed page.
+struct PageCursor<'a> {
     page: &'a Blob,
+    /// The first bytes of the page, which came with its header and need no further read.
     head: Bytes,
     offset: u64,
 }
 
-impl Cursor<'_> {
+impl PageCursor<'_> {
     fn take(&mut self, len: u64) -> Result<Bytes> {
         let range = self.offset..self.offset + len;
         self.offset = range.end;
-        match range.end {
-            end if end <= self.head.len() as u64 => {
-                Ok(self.head.slice(range.start as usize..end as usize))
-            }
-            end if end <= self.page.len() => self.page.read(range),
-            _ => Err(bad_page()),
+        if range.end <= self.head.len() as u64 {
+            Ok(self.head.slice(range.start as usize..range.end as usize))
+        } else if range.end <= self.page.len() {
+            self.page.read(range)
+        } else {
+            Err(bad_page())
         }
     }
 
-    fn length(&mut self) -> Result<u64> {
-        Ok(bytes::Buf::get_u32_le(&mut self.take(4)?).into())
+    fn take_length(&mut self) -> Result<u64> {
+        Ok(self.take(LENGTH_BYTES)?.get_u32_le().into())
+    }
+
+    /// In version 1 levels follow their length, and in version 2 the header has it.
+    fn take_levels(
+        &mut self,
+        header: &PageHeader,
+        max_level: i16,
+        v2_byte_length: u64,
+    ) -> Result<Vec<i16>> {
+        let len = if header.page_type != PageType::DataV1 {
+            v2_byte_length
+        } else if max_level == 0 {
+            0
+        } else {
+            self.take_length()?
+        };
+        levels::decode(&self.take(len)?, header.num_values, max_level).ok_or_else(bad_page)
     }
 }

@@ -1,4 +1,7 @@
 //! Which of a Parquet file's leaves hold the bytes of cells.
+//!
+//! Parquet stores each primitive field of a nested column on its own, as a leaf. Leaves are numbered
+//! depth first through the whole schema, so their indexes follow from the Arrow types.
 
 use std::ops::Range;
 
@@ -9,10 +12,10 @@ use crate::value::{is_cell, list_item};
 /// The `bytes` field of a `struct<bytes, path>`.
 #[derive(Clone, Debug)]
 pub(super) struct BlobLeaf {
-    /// Its place among all the leaves of the file.
+    /// Its index among all the leaves of the file.
     pub(super) index: usize,
-    /// The struct fields that lead from the column to the cell. Lists take no step.
-    pub(super) route: Vec<String>,
+    /// The names of the struct fields that lead from the column to the cell. Lists add none.
+    pub(super) field_path: Vec<String>,
     /// Whether a cell can lack its bytes.
     pub(super) is_nullable: bool,
 }
@@ -24,37 +27,58 @@ pub(super) struct ColumnLeaves {
     pub(super) blobs: Vec<BlobLeaf>,
 }
 
-pub(super) fn of_schema(schema: &Schema) -> Vec<ColumnLeaves> {
-    let mut next = 0;
-    let columns = schema.fields().iter().map(|field| {
-        let (first, mut blobs) = (next, Vec::new());
-        find(field, next, &mut Vec::new(), &mut blobs);
-        next += count(field.data_type());
-        ColumnLeaves { all: first..next, blobs }
-    });
-    columns.collect()
-}
-
-fn count(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::Struct(fields) => fields.iter().map(|field| count(field.data_type())).sum(),
-        DataType::Map(entries, _) => count(entries.data_type()),
-        other => list_item(other).map_or(1, |item| count(item.data_type())),
+impl ColumnLeaves {
+    /// The indexes of the leaves that are not blob leaves.
+    pub(super) fn plain(&self) -> impl Iterator<Item = usize> {
+        self.all.clone().filter(|leaf| self.blobs.iter().all(|blob| blob.index != *leaf))
     }
 }
 
-fn find(field: &Field, mut index: usize, route: &mut Vec<String>, found: &mut Vec<BlobLeaf>) {
+pub(super) fn of_schema(schema: &Schema) -> Vec<ColumnLeaves> {
+    let mut columns = Vec::with_capacity(schema.fields().len());
+    let mut first = 0;
+    for field in schema.fields() {
+        let mut blobs = Vec::new();
+        find_blob_leaves(field, first, &mut Vec::new(), &mut blobs);
+        let end = first + count_leaves(field.data_type());
+        columns.push(ColumnLeaves { all: first..end, blobs });
+        first = end;
+    }
+    columns
+}
+
+fn count_leaves(data_type: &DataType) -> usize {
+    if let Some(item) = list_item(data_type) {
+        return count_leaves(item.data_type());
+    }
+    match data_type {
+        DataType::Struct(fields) => {
+            fields.iter().map(|field| count_leaves(field.data_type())).sum()
+        }
+        DataType::Map(entries, _) => count_leaves(entries.data_type()),
+        _ => 1,
+    }
+}
+
+/// `index` is that of the field's first leaf.
+fn find_blob_leaves(
+    field: &Field,
+    mut index: usize,
+    field_path: &mut Vec<String>,
+    found: &mut Vec<BlobLeaf>,
+) {
     if let Some(item) = list_item(field.data_type()) {
-        return find(item, index, route, found);
+        return find_blob_leaves(item, index, field_path, found);
     }
     let DataType::Struct(children) = field.data_type() else { return };
     for child in children {
         if is_cell(field.data_type()) && child.name() == "bytes" {
-            found.push(BlobLeaf { index, route: route.clone(), is_nullable: child.is_nullable() });
+            let is_nullable = child.is_nullable();
+            found.push(BlobLeaf { index, field_path: field_path.clone(), is_nullable });
         }
-        route.push(child.name().clone());
-        find(child, index, route, found);
-        route.pop();
-        index += count(child.data_type());
+        field_path.push(child.name().clone());
+        find_blob_leaves(child, index, field_path, found);
+        field_path.pop();
+        index += count_leaves(child.data_type());
     }
 }

@@ -1,4 +1,8 @@
-//! Repetition and definition levels, in Parquet's hybrid of runs and packed bits.
+//! Repetition and definition levels, in Parquet's encoding `RLE`.
+//!
+//! That encoding is a hybrid of two kinds of run, each behind a varint whose lowest bit tells them
+//! apart: one number repeated, or groups of eight bit-packed numbers. Both are read, and only the
+//! first is written.
 
 use super::thrift::{put_varint, take_varint};
 
@@ -25,23 +29,34 @@ pub(super) fn decode(input: &[u8], count: usize, max_level: i16) -> Option<Vec<i
     if max_level == 0 {
         return Some(vec![0; count]);
     }
-    let levels = hybrid(input, count, bit_width(max_level))?.into_iter();
-    levels.map(|level| (level <= max_level as u32).then_some(level as i16)).collect()
+    let numbers = decode_hybrid(input, count, bit_width(max_level))?;
+    let mut levels = Vec::with_capacity(numbers.len());
+    for number in numbers {
+        if number > max_level as u32 {
+            return None;
+        }
+        levels.push(number as i16);
+    }
+    Some(levels)
 }
 
-/// The first `count` numbers of `width` bits. A dictionary's keys are stored this way too.
-pub(super) fn hybrid(mut input: &[u8], count: usize, width: usize) -> Option<Vec<u32>> {
+/// The first `count` numbers of `width` bits. Indexes into a dictionary are stored this way too.
+pub(super) fn decode_hybrid(mut input: &[u8], count: usize, width: usize) -> Option<Vec<u32>> {
     let mut numbers = Vec::new();
     while numbers.len() < count {
-        let header = take_varint(&mut input)?;
-        let (len, wanted) = ((header >> 1) as usize, count - numbers.len());
-        if header & 1 == 0 {
-            let number = unpack(input.split_off(..width.div_ceil(8))?, 1, width)?.next()?;
-            numbers.extend(std::iter::repeat_n(number, len.min(wanted)));
-        } else {
+        let run_header = take_varint(&mut input)?;
+        let is_bit_packed = run_header & 1 == 1;
+        let run_len = (run_header >> 1) as usize;
+        let wanted = count - numbers.len();
+        if is_bit_packed {
             // Some writers leave out the padding of the last group of eight.
-            let len = len.saturating_mul(8).min(wanted);
-            numbers.extend(unpack(input.split_off(..(len * width).div_ceil(8))?, len, width)?);
+            let len = run_len.saturating_mul(8).min(wanted);
+            let packed = input.split_off(..(len * width).div_ceil(8))?;
+            numbers.extend(unpack(packed, len, width)?);
+        } else {
+            let packed = input.split_off(..width.div_ceil(8))?;
+            let repeated = unpack(packed, 1, width)?.next()?;
+            numbers.extend(std::iter::repeat_n(repeated, run_len.min(wanted)));
         }
     }
     Some(numbers)
@@ -53,13 +68,19 @@ pub(super) fn unpack(
     count: usize,
     width: usize,
 ) -> Option<impl Iterator<Item = u32>> {
-    let number = move |place: usize| {
-        let bytes = packed.iter().skip(place * width / 8).take(5).rev();
-        let bits =
-            bytes.fold(0u64, |bits, byte| bits << 8 | u64::from(*byte)) >> (place * width % 8);
-        (bits & ((1 << width) - 1)) as u32
-    };
-    (width <= 32 && count * width <= packed.len() * 8).then(|| (0..count).map(number))
+    if width > 32 || count * width > packed.len() * 8 {
+        return None;
+    }
+    Some((0..count).map(move |index| read_bits(packed, index * width, width)))
+}
+
+fn read_bits(packed: &[u8], bit_offset: usize, width: usize) -> u32 {
+    // Up to 32 bits that start within a byte touch five bytes.
+    let mut bits = 0u64;
+    for byte in packed.iter().skip(bit_offset / 8).take(5).rev() {
+        bits = bits << 8 | u64::from(*byte);
+    }
+    ((bits >> (bit_offset % 8)) & ((1 << width) - 1)) as u32
 }
 
 #[cfg(test)]

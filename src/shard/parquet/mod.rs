@@ -1,16 +1,37 @@
 //! Parquet shards, read and written so that a cell is a byte range.
+//!
+//! The `parquet` crate holds a whole page in memory, and a page may be a video of 2 GB. So columns
+//! are parted in two. A *blob leaf* is the `bytes` field of a cell (`leaves`), and its pages are read
+//! and written here. All other leaves are *plain*, and are left to the crate.
+//!
+//! To read, `reader` opens each `chunk` that the `footer` points to. `decode` turns the plain chunks
+//! into Arrow arrays, by way of `page_source` and `checked_pages`, which keep damaged pages from the
+//! crate. `cells` finds the byte ranges in the blob chunks, or else decodes them with `encodings`.
+//!
+//! To write, `writer` gives the plain leaves to `row_group_encoder`. For each blob leaf it lets
+//! `shred` work out the levels, `page_writer` stream the pages, and `leaf_writer` put them in the
+//! file's order. `footer_key` adds the cells' checksums to the footer.
+//!
+//! `levels`, `page_header`, `offset_index` and `thrift` are the parts of the format that the crate
+//! keeps private.
 
 mod cells;
-mod checked;
+mod checked_pages;
 mod chunk;
+mod decode;
 mod encodings;
 mod footer;
 mod footer_key;
-mod group;
+mod leaf_writer;
 mod leaves;
 mod levels;
+mod offset_index;
+mod page_header;
+mod page_source;
 mod page_writer;
 mod reader;
+mod row_group_encoder;
+mod shred;
 mod thrift;
 mod writer;
 
@@ -24,11 +45,12 @@ use crate::base::{Error, ErrorKind, format_size};
 
 pub(crate) const MAGIC: &[u8; 4] = b"PAR1";
 
-/// Rows smaller than this share a page of at most this size.
-const SHARED_PAGE_BYTES: u64 = 64 << 10;
-
-/// The most that one row of a column can embed. A page's size is an `i32`, with room for its header.
+/// How many bytes one row of a column can embed. A page's size is an `i32`, and its header needs
+/// some of that.
 pub(crate) const MAX_CELL_BYTES: u64 = (2 << 30) - (1 << 20);
+
+/// The size of the length that comes before each `BYTE_ARRAY` value in the encoding `PLAIN`.
+const LENGTH_BYTES: u64 = 4;
 
 fn too_large(size: u64) -> Error {
     let why = format!(
@@ -38,12 +60,16 @@ fn too_large(size: u64) -> Error {
     Error::new(ErrorKind::Limit, why)
 }
 
-/// One of our errors, on its way through `parquet`.
+fn bad_page() -> Error {
+    Error::corrupt("the file is damaged: a page does not match its header")
+}
+
+/// Wraps one of our errors for its way through `parquet`.
 fn external(error: Error) -> ParquetError {
     ParquetError::External(Box::new(error))
 }
 
-/// An error of `parquet` while reading. One of ours may have crossed it on the way.
+/// Converts an error of `parquet` while reading. One of ours may have crossed it on the way.
 fn damaged(error: ParquetError) -> Error {
     match error {
         ParquetError::NYI(what) => Error::unsupported(format!("unsupported Parquet: {what}")),
@@ -55,7 +81,7 @@ fn damaged(error: ParquetError) -> Error {
     }
 }
 
-/// An error of `parquet` while writing to memory.
+/// Converts an error of `parquet` while writing to memory.
 fn refused(error: ParquetError) -> Error {
     Error::invalid(format!("cannot be stored as Parquet: {error}"))
 }

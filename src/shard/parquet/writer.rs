@@ -1,28 +1,35 @@
-//! One shard of the stored format.
+//! Writes one shard of the stored format.
 //!
-//! `parquet` encodes each row group in memory with its cells left empty. Its chunks are then put
-//! into the file between those of the blob leaves, which are streamed. A blob leaf that comes first
-//! goes straight into the file; the others wait in a scratch file, because some readers take the
-//! first column's offset for the start of the group.
+//! `parquet` encodes each row group in memory with its cells left empty, while the cells' bytes are
+//! streamed by a [`LeafWriter`] for each blob leaf. When the row group ends, the plain chunks are
+//! copied into the file between those of the blob leaves, and their offsets are shifted to match.
+//! The offset indexes and the footer come last.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, SchemaRef};
 use bytes::Bytes;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
-use parquet::file::metadata::*;
-use parquet::file::page_index::offset_index::OffsetIndexMetaData;
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter,
+    RowGroupMetaData,
+};
 use parquet::schema::types::SchemaDescPtr;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
 
 use super::footer_key::{self, Checksums};
-use super::group::Group;
-use super::leaves::{self, BlobLeaf};
-use super::page_writer::{Copier, Entries, PageWriter};
-use super::{MAGIC, MAX_CELL_BYTES, damaged, refused, thrift, too_large};
+use super::leaf_writer::LeafWriter;
+use super::page_writer::{BlobCopier, WrittenChunk};
+use super::row_group_encoder::RowGroupEncoder;
+use super::shred::LeafEntries;
+use super::{
+    LENGTH_BYTES, MAGIC, MAX_CELL_BYTES, damaged, leaves, offset_index, refused, too_large,
+};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Features};
@@ -30,12 +37,14 @@ use crate::storage::Context;
 use crate::value::{Value, to_array, used_bytes};
 
 /// `datasets` loads a row group whole, and aims for this size itself.
-const GROUP_BYTES: u64 = 100_000_000;
-/// The part of a row group that is held in memory.
-const GROUP_PLAIN_BYTES: u64 = 32_000_000;
+const ROW_GROUP_BYTES: u64 = 100_000_000;
+/// The limit on the part of a row group that is held in memory.
+const ROW_GROUP_PLAIN_BYTES: u64 = 32_000_000;
+/// The `version` of `FileMetaData`.
+const PARQUET_VERSION: i32 = 1;
 
 /// What a finished shard holds.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ShardSummary {
     pub(crate) rows: u64,
     pub(crate) size: u64,
@@ -47,45 +56,40 @@ pub(crate) struct ShardSummary {
 
 /// Writes rows as one Parquet file. The same rows always give the same bytes.
 pub(crate) struct ShardWriter<W: Write> {
-    out: Counted<W>,
+    out: CountingWriter<W>,
     schema: SchemaRef,
     descriptor: SchemaDescPtr,
-    leaves: Vec<LeafWriter>,
-    copier: Copier,
-    scratch_folder: Option<PathBuf>,
+    blob_leaves: Vec<LeafWriter>,
+    copier: BlobCopier,
     /// Stands in for each cell's bytes in what `parquet` encodes.
-    empty: Blob,
-    group: Group,
-    finished: Vec<FinishedGroup>,
+    empty_blob: Blob,
+    row_group: RowGroupEncoder,
+    written: Vec<WrittenRowGroup>,
     checksums: Checksums,
-    hash: xxhash_rust::xxh3::Xxh3,
+    hasher: Xxh3,
     rows: u64,
     size: u64,
-    /// A write failed midway, so the file can never be whole.
+    /// Set if a write failed midway, so that the file can never be whole.
     failure: Option<Error>,
 }
 
-struct LeafWriter {
-    column: usize,
-    leaf: BlobLeaf,
-    pages: PageWriter,
-    scratch: Option<File>,
-}
-
-struct FinishedGroup {
+struct WrittenRowGroup {
     rows: u64,
-    span: std::ops::Range<u64>,
-    chunks: Vec<(ColumnChunkMetaData, OffsetIndexMetaData)>,
+    /// Where it lies in the file.
+    range: Range<u64>,
+    chunks: Vec<WrittenChunk>,
 }
 
-struct Counted<W> {
+struct CountingWriter<W> {
     inner: W,
-    count: u64,
+    offset: u64,
 }
 
-impl<W: Write> Write for Counted<W> {
+impl<W: Write> Write for CountingWriter<W> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        self.inner.write(buffer).inspect(|count| self.count += *count as u64)
+        let count = self.inner.write(buffer)?;
+        self.offset += count as u64;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -100,33 +104,28 @@ impl<W: Write> ShardWriter<W> {
             return Err(Error::invalid("a dataset needs at least one column"));
         }
         let descriptor = Arc::new(ArrowSchemaConverter::new().convert(&schema).map_err(refused)?);
-        let mut leaves = Vec::new();
+        let mut blob_leaves = Vec::new();
         let mut checksums = Checksums::new();
-        for (column, found) in leaves::of_schema(&schema).into_iter().enumerate() {
-            for leaf in found.blobs {
+        for (column, column_leaves) in leaves::of_schema(&schema).into_iter().enumerate() {
+            for leaf in column_leaves.blobs {
                 checksums.insert(schema.field(column).name().clone(), Vec::new());
-                let pages = PageWriter::new(descriptor.column(leaf.index));
-                leaves.push(LeafWriter { column, leaf, pages, scratch: None });
+                let leaf_descriptor = descriptor.column(leaf.index);
+                blob_leaves.push(LeafWriter::new(column, leaf, leaf_descriptor));
             }
         }
-        let mut out = Counted { inner: out, count: 0 };
+        let mut out = CountingWriter { inner: out, offset: 0 };
         out.write_all(MAGIC)?;
         Ok(Self {
             out,
             schema,
             descriptor,
-            leaves,
-            copier: Copier {
-                buffer: Vec::new(),
-                checksum: crc32fast::Hasher::new(),
-                cancel: context.cancel().clone(),
-            },
-            scratch_folder: None,
-            empty: Bytes::new().into(),
-            group: Group::default(),
-            finished: Vec::new(),
+            blob_leaves,
+            copier: BlobCopier::new(context.cancel().clone()),
+            empty_blob: Bytes::new().into(),
+            row_group: RowGroupEncoder::default(),
+            written: Vec::new(),
             checksums,
-            hash: Default::default(),
+            hasher: Xxh3::new(),
             rows: 0,
             size: 0,
             failure: None,
@@ -135,7 +134,9 @@ impl<W: Write> ShardWriter<W> {
 
     /// Sets where unnamed scratch files go, in place of the system's folder, which may be in memory.
     pub(crate) fn with_scratch(mut self, folder: &Path) -> Self {
-        self.scratch_folder = Some(folder.to_owned());
+        for writer in &mut self.blob_leaves {
+            writer.set_scratch_folder(folder);
+        }
         self
     }
 
@@ -152,221 +153,209 @@ impl<W: Write> ShardWriter<W> {
     ///
     /// A row that does not fit the features is refused whole, and the shard stays sound.
     pub(crate) fn push(&mut self, row: &[Value]) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), Err)?;
+        if let Some(error) = &self.failure {
+            return Err(error.clone());
+        }
         self.copier.cancel.check()?;
         let fields = self.schema.fields();
         if row.len() != fields.len() {
-            return Err(Error::invalid(format!(
-                "a row has {} values for {} columns",
-                row.len(),
-                fields.len()
-            )));
+            let why = format!("a row has {} values for {} columns", row.len(), fields.len());
+            return Err(Error::invalid(why));
         }
+        let mut arrays = Vec::with_capacity(row.len());
         let mut entries = Vec::new();
-        let arrays = row.iter().zip(fields).enumerate().map(|(column, (value, field))| {
-            self.split(value, column, field, &mut entries)
-                .map_err(|error| error.in_column(field.name()))
-        });
-        let arrays = arrays.collect::<Result<_>>()?;
-        self.write_row(arrays, entries).inspect_err(|error| self.failure = Some(error.clone()))
+        for (column, (value, field)) in row.iter().zip(fields).enumerate() {
+            let array = self.separate_blobs(value, column, field, &mut entries);
+            arrays.push(array.map_err(|error| error.in_column(field.name()))?);
+        }
+        let written = self.write_row(arrays, entries);
+        if let Err(error) = &written {
+            self.failure = Some(error.clone());
+        }
+        written
     }
 
-    /// Parts a value into the entries of its blob leaves and an array of all the rest.
-    fn split(
+    /// Appends a value's entries for each of its blob leaves, and gives all the rest as an array.
+    fn separate_blobs(
         &self,
         value: &Value,
         column: usize,
         field: &Field,
-        entries: &mut Vec<Entries>,
+        entries: &mut Vec<LeafEntries>,
     ) -> Result<ArrayRef> {
-        let mut leaves = self.leaves.iter().filter(|leaf| leaf.column == column).peekable();
-        if leaves.peek().is_none() {
+        let mut writers = self.blob_leaves.iter().filter(|leaf| leaf.column == column).peekable();
+        if writers.peek().is_none() {
             return to_array(&[value], field.data_type());
         }
         let value = value.clone().conform(field.data_type())?;
-        let first = entries.len();
-        entries.extend(leaves.map(|writer| Entries::of(&value, field, &writer.leaf.route)));
-        if let Some(size) =
-            entries[first..].iter().map(Entries::size).find(|size| *size > MAX_CELL_BYTES + 4)
-        {
-            return Err(too_large(size));
+        for writer in writers {
+            let leaf_entries = LeafEntries::of(&value, field, &writer.leaf.field_path);
+            let size = leaf_entries.size();
+            if size > LENGTH_BYTES + MAX_CELL_BYTES {
+                return Err(too_large(size));
+            }
+            entries.push(leaf_entries);
         }
-        let hollow = value.try_map_cells(|cell| {
-            Ok(Cell::from_parts(
-                cell.bytes().map(|_| self.empty.clone()),
-                cell.path().map(str::to_owned),
-            ))
+        let without_bytes = value.try_map_cells(|cell| {
+            let bytes = cell.bytes().map(|_| self.empty_blob.clone());
+            Ok(Cell::from_parts(bytes, cell.path().map(str::to_owned)))
         })?;
-        to_array(&[&hollow], field.data_type())
+        to_array(&[&without_bytes], field.data_type())
     }
 
-    fn write_row(&mut self, arrays: Vec<ArrayRef>, entries: Vec<Entries>) -> Result<()> {
+    /// A row has an array for each column, and entries for each blob leaf.
+    fn write_row(&mut self, arrays: Vec<ArrayRef>, entries: Vec<LeafEntries>) -> Result<()> {
         let plain_bytes = arrays.iter().map(|array| used_bytes(array) as u64).sum::<u64>();
-        let bytes = plain_bytes + entries.iter().map(Entries::size).sum::<u64>();
-        if self.group.bytes + bytes > GROUP_BYTES
-            || self.group.plain_bytes + plain_bytes > GROUP_PLAIN_BYTES
+        let bytes = plain_bytes + entries.iter().map(LeafEntries::size).sum::<u64>();
+        if self.row_group.bytes + bytes > ROW_GROUP_BYTES
+            || self.row_group.plain_bytes + plain_bytes > ROW_GROUP_PLAIN_BYTES
         {
-            self.finish_group()?;
+            self.finish_row_group()?;
         }
+        // One checksum covers all blob leaves of a column.
         let mut entries = entries.into_iter();
-        let columns = self.leaves.chunk_by_mut(|a, b| a.column == b.column);
+        let columns = self.blob_leaves.chunk_by_mut(|a, b| a.column == b.column);
         for (writers, (name, checksums)) in columns.zip(&mut self.checksums) {
             for (writer, entries) in writers.iter_mut().zip(&mut entries) {
-                let (pages, sink) = writer.parts(&mut self.out, self.scratch_folder.as_deref())?;
-                pages
-                    .push(entries, &mut self.copier, sink)
-                    .map_err(|error| error.in_column(name))?;
+                writer.push(entries, name, &mut self.copier, &mut self.out)?;
             }
-            checksums.push(std::mem::take(&mut self.copier.checksum).finalize());
+            checksums.push(self.copier.take_checksum());
         }
         self.size += bytes;
         self.rows += 1;
-        self.group.push(arrays, plain_bytes, bytes, &self.schema)
+        self.row_group.push(arrays, plain_bytes, bytes, &self.schema)
     }
 
-    fn finish_group(&mut self) -> Result<()> {
-        let mut group = std::mem::take(&mut self.group);
-        group.encode_waiting(&self.schema)?;
-        let Some(mut encoder) = group.encoder else { return Ok(()) };
+    fn finish_row_group(&mut self) -> Result<()> {
+        let row_group = std::mem::take(&mut self.row_group);
+        let rows = row_group.rows;
+        let Some(mut encoder) = row_group.into_writer(&self.schema)? else { return Ok(()) };
         let encoded = encoder.finish().map_err(refused)?;
-        let indexes = encoded.page_index_for_row_group(0);
-        let start = self.finished.last().map_or(MAGIC.len() as u64, |group| group.span.end);
-        let (mut offset, mut chunks) = (start, Vec::new());
-        for (leaf, chunk) in encoded.row_group(0).columns().iter().enumerate() {
-            let (chunk, index) =
-                match self.leaves.iter_mut().find(|writer| writer.leaf.index == leaf) {
-                    Some(writer) => {
-                        writer.finish_chunk(&mut self.out, self.scratch_folder.as_deref())?
-                    }
-                    None => {
-                        let (from, len) = chunk.byte_range();
-                        let bytes = &encoder.inner()[from as usize..(from + len) as usize];
-                        self.hash.update(bytes);
-                        self.out.write_all(bytes)?;
-                        let index = indexes.offset_index(leaf).cloned();
-                        (
-                            chunk.clone(),
-                            index.ok_or_else(|| Error::invalid("a column got no offset index"))?,
-                        )
-                    }
-                };
-            chunks.push(moved(chunk, index, offset)?);
-            offset = self.out.count;
+        // The output is past this offset already if the first leaf was streamed into it.
+        let start = match self.written.last() {
+            Some(previous) => previous.range.end,
+            None => MAGIC.len() as u64,
+        };
+        let mut offset = start;
+        let mut chunks = Vec::new();
+        for leaf in 0..encoded.row_group(0).num_columns() {
+            let chunk = match self.blob_leaves.iter_mut().find(|writer| writer.leaf.index == leaf) {
+                Some(writer) => writer.finish_chunk(&mut self.out)?,
+                None => self.copy_plain_chunk(encoder.inner(), &encoded, leaf)?,
+            };
+            chunks.push(shift_chunk(chunk, offset)?);
+            offset = self.out.offset;
         }
-        self.finished.push(FinishedGroup { rows: group.rows, span: start..offset, chunks });
+        self.written.push(WrittenRowGroup { rows, range: start..offset, chunks });
         Ok(())
+    }
+
+    /// Copies a leaf's chunk out of the file of one row group that `parquet` has encoded.
+    fn copy_plain_chunk(
+        &mut self,
+        file: &[u8],
+        footer: &ParquetMetaData,
+        leaf: usize,
+    ) -> Result<WrittenChunk> {
+        let metadata = footer.row_group(0).column(leaf).clone();
+        let (start, len) = metadata.byte_range();
+        let bytes = &file[start as usize..(start + len) as usize];
+        self.hasher.update(bytes);
+        self.out.write_all(bytes)?;
+        let Some(offset_index) = footer.page_index_for_row_group(0).offset_index(leaf).cloned()
+        else {
+            return Err(Error::invalid("a column got no offset index"));
+        };
+        Ok(WrittenChunk { metadata, offset_index })
     }
 
     /// Writes the indexes and the footer, and hands the output back flushed.
     pub(crate) fn finish(mut self) -> Result<(W, ShardSummary)> {
-        self.failure.take().map_or(Ok(()), Err)?;
-        self.finish_group()?;
-        let mut tail = Vec::new();
-        let mut groups = Vec::new();
-        for (ordinal, group) in self.finished.into_iter().enumerate() {
-            let chunks = group.chunks.into_iter().map(|(chunk, index)| {
-                let index = thrift::offset_index(&index);
-                let chunk = chunk
-                    .into_builder()
-                    .set_offset_index_offset(Some(self.out.count as i64 + tail.len() as i64))
-                    .set_offset_index_length(Some(index.len() as i32))
-                    .set_column_index_offset(None)
-                    .set_column_index_length(None);
-                tail.extend(index);
-                chunk.build()
-            });
-            let chunks = chunks.collect::<Result<Vec<_>, _>>().map_err(refused)?;
-            let group = RowGroupMetaData::builder(self.descriptor.clone())
-                .set_num_rows(group.rows as i64)
-                .set_ordinal(ordinal as i32)
-                .set_file_offset(group.span.start as i64)
-                .set_total_byte_size(
-                    chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum(),
-                )
-                .set_column_metadata(chunks);
-            groups.push(group.build().map_err(refused)?);
+        if let Some(error) = self.failure {
+            return Err(error);
         }
-        let arrow_schema =
-            KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&self.schema));
-        let keys = vec![arrow_schema, footer_key::write(&self.checksums)];
-        let creator = format!("{} version {}", footer_key::KEY, env!("CARGO_PKG_VERSION"));
-        let file = FileMetaData::new(
-            1,
-            self.rows as i64,
-            Some(creator),
-            Some(keys),
-            self.descriptor,
-            None,
-        );
-        ParquetMetaDataWriter::new(&mut tail, &ParquetMetaData::new(file, groups))
-            .finish()
-            .map_err(refused)?;
-        self.hash.update(&tail);
+        self.finish_row_group()?;
+        let mut tail = Vec::new();
+        let mut row_groups = Vec::new();
+        for (ordinal, written) in std::mem::take(&mut self.written).into_iter().enumerate() {
+            row_groups.push(self.index_row_group(written, ordinal, &mut tail)?);
+        }
+        let footer = ParquetMetaData::new(self.file_metadata(), row_groups);
+        ParquetMetaDataWriter::new(&mut tail, &footer).finish().map_err(refused)?;
+        self.hasher.update(&tail);
         self.out.write_all(&tail)?;
         self.out.flush()?;
-        let checksum = format!("{:016x}", self.hash.digest());
-        Ok((
-            self.out.inner,
-            ShardSummary {
-                rows: self.rows,
-                size: self.out.count,
-                checksum,
-                tail: tail.len() as u64,
-            },
-        ))
-    }
-}
-
-impl LeafWriter {
-    /// The page writer, and where its pages go.
-    fn parts<'a>(
-        &'a mut self,
-        out: &'a mut dyn Write,
-        folder: Option<&Path>,
-    ) -> Result<(&'a mut PageWriter, &'a mut dyn Write)> {
-        let sink: &mut dyn Write = match &mut self.scratch {
-            _ if self.leaf.index == 0 => out,
-            Some(file) => file,
-            none => {
-                let file = folder.map_or_else(tempfile::tempfile, tempfile::tempfile_in);
-                none.insert(
-                    file.map_err(|error| Error::from(error).during("cannot make a scratch file"))?,
-                )
-            }
+        let summary = ShardSummary {
+            rows: self.rows,
+            size: self.out.offset,
+            checksum: format!("{:016x}", self.hasher.digest()),
+            tail: tail.len() as u64,
         };
-        Ok((&mut self.pages, sink))
+        Ok((self.out.inner, summary))
     }
 
-    fn finish_chunk(
-        &mut self,
-        out: &mut dyn Write,
-        folder: Option<&Path>,
-    ) -> Result<(ColumnChunkMetaData, OffsetIndexMetaData)> {
-        let (pages, sink) = self.parts(out, folder)?;
-        pages.flush(sink)?;
-        if let Some(mut file) = self.scratch.as_ref() {
-            let len = file.stream_position()?;
-            file.rewind()?;
-            io::copy(&mut io::BufReader::with_capacity(256 << 10, file.take(len)), out)?;
-            // The next group writes over this one, which is cheaper than new pages.
-            file.rewind()?;
+    /// Appends a row group's offset indexes to `tail`, and describes it for the footer.
+    fn index_row_group(
+        &self,
+        row_group: WrittenRowGroup,
+        ordinal: usize,
+        tail: &mut Vec<u8>,
+    ) -> Result<RowGroupMetaData> {
+        let mut chunks = Vec::with_capacity(row_group.chunks.len());
+        for chunk in row_group.chunks {
+            let index_start = tail.len();
+            offset_index::encode(tail, &chunk.offset_index);
+            let metadata = chunk
+                .metadata
+                .into_builder()
+                .set_offset_index_offset(Some(self.out.offset as i64 + index_start as i64))
+                .set_offset_index_length(Some((tail.len() - index_start) as i32))
+                .set_column_index_offset(None)
+                .set_column_index_length(None);
+            chunks.push(metadata.build().map_err(refused)?);
         }
-        self.pages.take_chunk()
+        RowGroupMetaData::builder(self.descriptor.clone())
+            .set_num_rows(row_group.rows as i64)
+            .set_ordinal(ordinal as i32)
+            .set_file_offset(row_group.range.start as i64)
+            .set_total_byte_size(chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
+            .set_column_metadata(chunks)
+            .build()
+            .map_err(refused)
+    }
+
+    fn file_metadata(&self) -> FileMetaData {
+        let key_value_metadata = vec![
+            KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&self.schema)),
+            footer_key::encode(&self.checksums),
+        ];
+        let created_by = format!("{} version {}", footer_key::KEY, env!("CARGO_PKG_VERSION"));
+        FileMetaData::new(
+            PARQUET_VERSION,
+            self.rows as i64,
+            Some(created_by),
+            Some(key_value_metadata),
+            self.descriptor.clone(),
+            None,
+        )
     }
 }
 
-/// A chunk's description once the chunk starts at `offset`.
-fn moved(
-    chunk: ColumnChunkMetaData,
-    mut index: OffsetIndexMetaData,
-    offset: u64,
-) -> Result<(ColumnChunkMetaData, OffsetIndexMetaData)> {
-    let shift = offset as i64 - chunk.byte_range().0 as i64;
-    index.page_locations.iter_mut().for_each(|page| page.offset += shift);
-    let (data, dictionary) = (chunk.data_page_offset(), chunk.dictionary_page_offset());
-    let chunk = chunk
+/// Shifts all offsets of a chunk so that it starts at `start`.
+fn shift_chunk(chunk: WrittenChunk, start: u64) -> Result<WrittenChunk> {
+    let WrittenChunk { metadata, mut offset_index } = chunk;
+    let (old_start, _) = metadata.byte_range();
+    let shift = start as i64 - old_start as i64;
+    for page in &mut offset_index.page_locations {
+        page.offset += shift;
+    }
+    let data_page_offset = metadata.data_page_offset() + shift;
+    let dictionary_page_offset = metadata.dictionary_page_offset().map(|offset| offset + shift);
+    let metadata = metadata
         .into_builder()
-        .set_data_page_offset(data + shift)
-        .set_dictionary_page_offset(dictionary.map(|offset| offset + shift));
-    Ok((chunk.build().map_err(damaged)?, index))
+        .set_data_page_offset(data_page_offset)
+        .set_dictionary_page_offset(dictionary_page_offset)
+        .build()
+        .map_err(damaged)?;
+    Ok(WrittenChunk { metadata, offset_index })
 }

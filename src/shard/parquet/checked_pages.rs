@@ -1,36 +1,42 @@
-//! Pages on their way to Arrow's reader, which would abort the process on a false count.
-
-use std::sync::{Arc, OnceLock};
+//! Inflated pages on their way to Arrow's reader.
+//!
+//! That reader allocates for as many values as a page claims, and a failed allocation aborts the
+//! process. So each page's counts are checked first.
 
 use parquet::column::page::{Page, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::chunk::bad_page;
-use super::{encodings, external};
-use crate::base::{Error, Limit, Limits, Result};
+use super::page_source::FirstError;
+use super::{bad_page, encodings};
+use crate::base::{Limit, Limits, Result};
 
-pub(super) struct Checked<R> {
+pub(super) struct CheckedPages<R> {
     pub(super) pages: R,
     pub(super) column: ColumnDescPtr,
     pub(super) limits: Limits,
-    /// Keeps our own error, which Arrow would turn into text.
-    pub(super) failure: Arc<OnceLock<Error>>,
+    pub(super) first_error: FirstError,
 }
 
-impl<R> Checked<R> {
-    fn pass(&self, page: Option<Page>) -> Result<Option<Page>, ParquetError> {
-        let checked = page.iter().try_for_each(|page| self.check(page));
-        checked.map(|()| page).map_err(|error| external(self.failure.get_or_init(|| error).clone()))
+impl<R> CheckedPages<R> {
+    fn pass_on(&self, page: Option<Page>) -> Result<Option<Page>, ParquetError> {
+        if let Some(page) = &page {
+            self.check(page).map_err(|error| self.first_error.record(error))?;
+        }
+        Ok(page)
     }
+
     fn check(&self, page: &Page) -> Result<()> {
-        let least = u64::from(page.num_values()) * size_of::<u32>() as u64;
-        self.limits.check(Limit::InflatedBytes, least, "the size of a decoded page")?;
-        encodings::has_sound_counts(page, &self.column).then_some(()).ok_or_else(bad_page)
+        let min_size = u64::from(page.num_values()) * size_of::<u32>() as u64;
+        self.limits.check(Limit::InflatedBytes, min_size, "the size of a decoded page")?;
+        if !encodings::has_sound_counts(page, &self.column) {
+            return Err(bad_page());
+        }
+        Ok(())
     }
 }
 
-impl<R: PageReader> Iterator for Checked<R> {
+impl<R: PageReader> Iterator for CheckedPages<R> {
     type Item = Result<Page, ParquetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -38,10 +44,10 @@ impl<R: PageReader> Iterator for Checked<R> {
     }
 }
 
-impl<R: PageReader> PageReader for Checked<R> {
+impl<R: PageReader> PageReader for CheckedPages<R> {
     fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
         let page = self.pages.get_next_page()?;
-        self.pass(page)
+        self.pass_on(page)
     }
 
     fn supports_deferred_dictionary(&self) -> bool {
@@ -50,7 +56,7 @@ impl<R: PageReader> PageReader for Checked<R> {
 
     fn take_deferred_dictionary(&mut self) -> Result<Option<Page>, ParquetError> {
         let page = self.pages.take_deferred_dictionary()?;
-        self.pass(page)
+        self.pass_on(page)
     }
 
     fn peek_next_page(&mut self) -> Result<Option<PageMetadata>, ParquetError> {

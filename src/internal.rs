@@ -16,3 +16,4 @@ pub use crate::ingest::Build;
 pub use crate::media::FrameBuffer;
 #[cfg(feature = "video")]
 pub use crate::video::Selection;
+pub use crate::write::{RowSample, features_for_dataset, features_for_schema};

@@ -1,4 +1,7 @@
-"""Opening and writing datasets."""
+"""Opening and writing datasets.
+
+These functions document the arguments, and group them into the tuples that the extension takes.
+"""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -11,7 +14,9 @@ __all__ = ["Dataset", "concat", "open", "write"]
 
 Location = str | os.PathLike[str]
 Token = str | bool | None
+# `token`, `token_per_repo_id` and `allow`.
 Access = tuple[Token, dict[str, Token], list[str]]
+# `split`, `name` and `revision`, and then the access.
 Opening = tuple[tuple[str | None, str | None, str | None], Access]
 
 
@@ -81,12 +86,11 @@ def write(
         allow: Where the links of a `Dataset` may be copied from, outside that dataset.
     """
     splits = data.items() if isinstance(data, Mapping) else [(split, data)]
-    if any(
-        isinstance(rows, list) and rows and not isinstance(rows[0], Mapping) for _, rows in splits
-    ):
-        raise TypeError(
-            "a row is a dict, and a dict of lists names splits; give columns as an Arrow table"
-        )
+    for _, rows in splits:
+        if isinstance(rows, list) and rows and not isinstance(rows[0], Mapping):
+            raise TypeError(
+                "a row is a dict, and a dict of lists names splits; give columns as an Arrow table"
+            )
     splits = [(str(name), _undecoded(rows)) for name, rows in splits]
     access = access_of(token, token_per_repo_id, allow)
     write_splits(out, splits, features, (str(shard_size), link, overwrite), access)
@@ -96,8 +100,9 @@ def access_of(
     token: Token, tokens: Mapping[str, Token] | None, allow: Location | Iterable[Location] | None
 ) -> Access:
     """The arguments that say what may be reached, as the extension takes them."""
-    places = [allow] if isinstance(allow, str | os.PathLike) else allow or ()
-    return token, dict(tokens or {}), [os.fspath(place) for place in places]
+    if isinstance(allow, str | os.PathLike):
+        allow = [allow]
+    return token, dict(tokens or {}), [os.fspath(location) for location in allow or ()]
 
 
 def opening_of(
@@ -110,10 +115,12 @@ def opening_of(
     allow: Location | Iterable[Location],
 ) -> Opening:
     """The arguments of `open`, for a function that also takes what is open already."""
-    opening = (split, name, revision), access_of(token, tokens, allow)
-    if not isinstance(src, str | os.PathLike) and opening != ((None,) * 3, (None, {}, [])):
+    choice = (split, name, revision)
+    access = access_of(token, tokens, allow)
+    is_open = not isinstance(src, str | os.PathLike)
+    if is_open and (choice != (None, None, None) or access != (None, {}, [])):
         raise InvalidError("this is open already; give split, name, revision and tokens to open")
-    return opening
+    return choice, access
 
 
 def _undecoded(data: Any) -> Any:

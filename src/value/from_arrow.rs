@@ -1,10 +1,13 @@
-//! Values out of Arrow arrays. Binary data is lent, not copied.
+//! Values out of Arrow arrays.
+//!
+//! Numbers are widened to 64 bits, dictionaries are looked up, and binary data is lent where its
+//! array allows that. A type that has no variant of its own stays an Arrow array of one row.
 
 use arrow::array::{Array, ArrayRef, AsArray, GenericBinaryArray, OffsetSizeTrait};
 use arrow::datatypes::*;
 use bytes::Bytes;
 
-use super::{Value, is_cell};
+use super::{Value, is_cell, list_item};
 use crate::base::{Error, Result};
 
 impl Value {
@@ -49,15 +52,16 @@ impl Value {
             }
             DataType::Dictionary(..) => {
                 let dictionary = array.as_any_dictionary();
-                let key = Self::from_arrow(dictionary.keys(), row)?.as_i64();
-                Self::from_arrow(dictionary.values(), key.map_or(usize::MAX, |key| key as usize))?
+                // A key that is no index lies outside the values, and is reported as that.
+                let key = Self::from_arrow(dictionary.keys(), row)?.as_i64().unwrap_or(-1);
+                Self::from_arrow(dictionary.values(), key as usize)?
             }
             DataType::Struct(fields) => {
-                let values =
-                    fields.iter().zip(array.as_struct().columns()).map(|(field, child)| {
-                        Ok((field.name().clone(), Self::from_arrow(child, row)?))
-                    });
-                let value = Self::Struct(values.collect::<Result<_>>()?);
+                let mut values = Vec::with_capacity(fields.len());
+                for (field, child) in fields.iter().zip(array.as_struct().columns()) {
+                    values.push((field.name().clone(), Self::from_arrow(child, row)?));
+                }
+                let value = Self::Struct(values);
                 if is_cell(array.data_type()) { Self::Cell(value.into_cell()?) } else { value }
             }
             _ => match list_items(array, row) {
@@ -91,29 +95,30 @@ fn list_items(array: &dyn Array, row: usize) -> Option<ArrayRef> {
 }
 
 fn lend<O: OffsetSizeTrait>(array: &GenericBinaryArray<O>, row: usize) -> Bytes {
-    let (start, len) = (array.value_offsets()[row].as_usize(), array.value_length(row).as_usize());
+    let start = array.value_offsets()[row].as_usize();
+    let len = array.value_length(row).as_usize();
     array.values().slice_with_length(start, len).into()
 }
 
 /// About how many bytes the rows of this array take, not counting what a slice leaves out.
 pub(crate) fn used_bytes(array: &dyn Array) -> usize {
-    fn span<O: OffsetSizeTrait>(offsets: &[O]) -> usize {
+    fn bytes_with_offsets<O: OffsetSizeTrait>(offsets: &[O]) -> usize {
         (offsets[offsets.len() - 1] - offsets[0]).as_usize() + size_of_val(offsets)
     }
 
     let rows = 0..array.len();
     match array.data_type() {
-        DataType::Utf8 => span(array.as_string::<i32>().value_offsets()),
-        DataType::LargeUtf8 => span(array.as_string::<i64>().value_offsets()),
-        DataType::Binary => span(array.as_binary::<i32>().value_offsets()),
-        DataType::LargeBinary => span(array.as_binary::<i64>().value_offsets()),
+        DataType::Utf8 => bytes_with_offsets(array.as_string::<i32>().value_offsets()),
+        DataType::LargeUtf8 => bytes_with_offsets(array.as_string::<i64>().value_offsets()),
+        DataType::Binary => bytes_with_offsets(array.as_binary::<i32>().value_offsets()),
+        DataType::LargeBinary => bytes_with_offsets(array.as_binary::<i64>().value_offsets()),
         DataType::Utf8View => array.as_string_view().lengths().map(|len| len as usize).sum(),
         DataType::BinaryView => array.as_binary_view().lengths().map(|len| len as usize).sum(),
         DataType::FixedSizeBinary(width) => rows.len() * *width as usize,
         DataType::Struct(_) => {
             array.as_struct().columns().iter().map(|child| used_bytes(child)).sum()
         }
-        other if super::list_item(other).is_some() => {
+        other if list_item(other).is_some() => {
             rows.filter_map(|row| list_items(array, row)).map(|items| used_bytes(&items) + 4).sum()
         }
         other => rows.len() * other.primitive_width().unwrap_or(8),

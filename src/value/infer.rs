@@ -1,8 +1,12 @@
 //! The Arrow type of values that nobody has declared one for.
+//!
+//! The type starts as `Null` and is widened by each value in turn: integers give way to floats, a
+//! struct gains the fields that it meets, and a list widens its item.
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Fields};
 
 use super::to_arrow::to_array;
 use super::{Value, list_item};
@@ -11,9 +15,14 @@ use crate::feature::storage;
 
 impl Value {
     /// The narrowest type that holds this value and those of the type `known`, which may be `Null`.
-    #[doc(hidden)]
-    pub fn widen(&self, known: &DataType) -> Result<DataType> {
-        let own = match self {
+    pub(crate) fn widen(&self, known: &DataType) -> Result<DataType> {
+        common_type(known, &self.own_type()?).ok_or_else(|| {
+            Error::invalid(format!("{} follows values of the type {known}", self.kind()))
+        })
+    }
+
+    fn own_type(&self) -> Result<DataType> {
+        Ok(match self {
             Self::Null => DataType::Null,
             Self::Bool(_) => DataType::Boolean,
             Self::Int(_) => DataType::Int64,
@@ -22,62 +31,66 @@ impl Value {
             Self::Text(_) => DataType::Utf8,
             Self::Bytes(_) => DataType::Binary,
             Self::Cell(_) => storage::data_type(),
-            Self::List(items) => DataType::new_list(
-                items.iter().try_fold(DataType::Null, |known, item| item.widen(&known))?,
-                true,
-            ),
+            Self::List(items) => DataType::new_list(narrowest_type(items)?, true),
             Self::Struct(values) => {
-                let fields = values
-                    .iter()
-                    .map(|(name, value)| Ok(Field::new(name, value.widen(&DataType::Null)?, true)));
-                DataType::Struct(fields.collect::<Result<Vec<_>>>()?.into())
+                let mut fields = Vec::with_capacity(values.len());
+                for (name, value) in values {
+                    fields.push(Field::new(name, value.own_type()?, true));
+                }
+                DataType::Struct(fields.into())
             }
             Self::Arrow(array) => array.data_type().clone(),
-        };
-        common(known, &own).ok_or_else(|| {
-            Error::invalid(format!("{} follows values of the type {known}", self.kind()))
         })
     }
 
     /// An array of these values, of the narrowest type that holds them.
     #[doc(hidden)]
-    pub fn to_arrow(values: &[Self]) -> Result<arrow::array::ArrayRef> {
-        let data_type =
-            values.iter().try_fold(DataType::Null, |known, value| value.widen(&known))?;
-        to_array(&values.iter().collect::<Vec<_>>(), &data_type)
+    pub fn to_arrow(values: &[Self]) -> Result<ArrayRef> {
+        to_array(&values.iter().collect::<Vec<_>>(), &narrowest_type(values)?)
     }
 }
 
-fn common(one: &DataType, other: &DataType) -> Option<DataType> {
-    Some(match (one, other) {
-        _ if one == other => one.clone(),
-        (DataType::Null, known) | (known, DataType::Null) => known.clone(),
-        (DataType::UInt64, whole) | (whole, DataType::UInt64) if whole.is_integer() => {
-            DataType::UInt64
-        }
-        _ if one.is_integer() && other.is_integer() => DataType::Int64,
-        _ if [one, other].iter().all(|number| number.is_integer() || number.is_floating()) => {
-            DataType::Float64
-        }
-        (DataType::Struct(one), DataType::Struct(other)) => {
-            let mut fields: Vec<FieldRef> = one.to_vec();
-            for field in other {
-                match fields.iter_mut().find(|known| known.name() == field.name()) {
-                    Some(known) => {
-                        *known = Arc::new(Field::new(
-                            field.name(),
-                            common(known.data_type(), field.data_type())?,
-                            true,
-                        ))
-                    }
-                    None => fields.push(field.clone()),
-                }
+fn narrowest_type(values: &[Value]) -> Result<DataType> {
+    let mut data_type = DataType::Null;
+    for value in values {
+        data_type = value.widen(&data_type)?;
+    }
+    Ok(data_type)
+}
+
+/// A type that holds the values of both, if there is one.
+fn common_type(one: &DataType, other: &DataType) -> Option<DataType> {
+    if one == other || other.is_null() {
+        return Some(one.clone());
+    }
+    if one.is_null() {
+        return Some(other.clone());
+    }
+    if one.is_integer() && other.is_integer() {
+        let is_unsigned = *one == DataType::UInt64 || *other == DataType::UInt64;
+        return Some(if is_unsigned { DataType::UInt64 } else { DataType::Int64 });
+    }
+    if (one.is_integer() || one.is_floating()) && (other.is_integer() || other.is_floating()) {
+        return Some(DataType::Float64);
+    }
+    if let (DataType::Struct(one), DataType::Struct(other)) = (one, other) {
+        return common_fields(one, other).map(DataType::Struct);
+    }
+    let item = common_type(list_item(one)?.data_type(), list_item(other)?.data_type())?;
+    Some(DataType::new_list(item, true))
+}
+
+/// The fields of `one`, followed by those that only `other` has.
+fn common_fields(one: &Fields, other: &Fields) -> Option<Fields> {
+    let mut fields = one.to_vec();
+    for field in other {
+        match fields.iter_mut().find(|known| known.name() == field.name()) {
+            Some(known) => {
+                let data_type = common_type(known.data_type(), field.data_type())?;
+                *known = Arc::new(Field::new(field.name(), data_type, true));
             }
-            DataType::Struct(fields.into())
+            None => fields.push(field.clone()),
         }
-        _ => DataType::new_list(
-            common(list_item(one)?.data_type(), list_item(other)?.data_type())?,
-            true,
-        ),
-    })
+    }
+    Some(fields.into())
 }

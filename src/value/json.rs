@@ -1,4 +1,7 @@
-//! Values as JSON.
+//! Values as JSON, for printing and for exported tables.
+//!
+//! The caller decides how files and binary data are spelled. Any other value that JSON has no type
+//! for becomes a string.
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::DataType;
@@ -7,22 +10,15 @@ use serde_json::Value as Json;
 
 use super::Value;
 use crate::base::Result;
-use crate::feature::FeatureType;
+use crate::feature::{ClassLabel, FeatureType};
 
 impl Value {
     /// This value with the number of each class replaced by its name.
     pub(crate) fn with_class_names(self, feature: &FeatureType) -> Result<Self> {
-        self.expanded()?.map_classes(feature, &|value, classes| {
-            Ok(match value {
-                Self::Int(-1) => Self::Null,
-                Self::Int(index) => classes.name(index).map_or(value, Self::from),
-                other => other,
-            })
-        })
+        self.expanded()?.map_classes(feature, &|value, classes| Ok(class_name(value, classes)))
     }
 
-    /// `binary` spells cells and plain bytes. What JSON has no type for, such as a date or NaN,
-    /// becomes a string.
+    /// `binary` spells cells and plain bytes.
     pub(crate) fn into_json(self, binary: &mut dyn FnMut(Self) -> Result<Json>) -> Result<Json> {
         Ok(match self.expanded()? {
             Self::Null => Json::Null,
@@ -37,19 +33,33 @@ impl Value {
                 items.into_iter().map(|item| item.into_json(binary)).collect::<Result<_>>()?
             }
             Self::Struct(fields) => {
-                let fields =
-                    fields.into_iter().map(|(name, value)| Ok((name, value.into_json(binary)?)));
-                Json::Object(fields.collect::<Result<_>>()?)
+                let mut object = serde_json::Map::new();
+                for (name, value) in fields {
+                    object.insert(name, value.into_json(binary)?);
+                }
+                object.into()
             }
-            Self::Arrow(array) => match array.as_map_opt().map(|map| map.value(0)) {
-                Some(entries) => {
-                    let entries = (0..entries.len())
-                        .map(|entry| Self::from_arrow(&entries, entry)?.into_json(binary));
-                    entries.collect::<Result<_>>()?
+            Self::Arrow(array) => match array.as_map_opt() {
+                Some(map) => {
+                    let entries = map.value(0);
+                    let mut pairs = Vec::with_capacity(entries.len());
+                    for entry in 0..entries.len() {
+                        pairs.push(Self::from_arrow(&entries, entry)?.into_json(binary)?);
+                    }
+                    pairs.into()
                 }
                 None => array_value_to_string(&in_utc(array)?, 0)?.into(),
             },
         })
+    }
+}
+
+/// -1 means that a row has no label. A number that names no class stays as it is.
+fn class_name(value: Value, classes: &ClassLabel) -> Value {
+    match value {
+        Value::Int(-1) => Value::Null,
+        Value::Int(index) if let Some(name) = classes.name(index) => name.into(),
+        other => other,
     }
 }
 

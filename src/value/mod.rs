@@ -1,5 +1,12 @@
 //! One row of one column, with its cells still unread.
+//!
+//! A [`Value`] is how a row travels between a caller and a shard, because an Arrow array cannot hold
+//! a file that has not been read. `from_arrow` and `to_arrow` convert in both directions, and `json`
+//! prints. For writing, `infer` finds a type for values that have none declared, and `conform` fits
+//! a value to its type. `data_type` says where a type has cells. A [`Row`] is a value for each column.
 
+mod conform;
+mod data_type;
 mod from_arrow;
 mod infer;
 mod json;
@@ -7,17 +14,16 @@ mod row;
 mod to_arrow;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, FieldRef};
 use bytes::Bytes;
 
+pub(crate) use data_type::{has_cells, is_binary, is_cell, list_item};
 pub(crate) use from_arrow::used_bytes;
 pub use row::Row;
 pub(crate) use to_arrow::to_array;
 
-use crate::base::{Error, Result};
-use crate::blob::{Blob, is_url};
+use crate::base::Result;
+use crate::blob::Blob;
 use crate::feature::{Cell, ClassLabel, FeatureType};
-use crate::storage::Context;
 
 /// What one column holds in one row.
 ///
@@ -102,8 +108,7 @@ impl Value {
     }
 
     /// About how many bytes the value holds, those of embedded files among them.
-    #[doc(hidden)]
-    pub fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         match self {
             Self::Text(text) => text.len() as u64,
             Self::Bytes(bytes) => bytes.len() as u64,
@@ -115,38 +120,31 @@ impl Value {
         }
     }
 
-    /// This value with its linked local files embedded, so that it no longer depends on them. Up to
-    /// `room` bytes are read now. A link that cannot be opened stays, and fails when it is written.
-    #[doc(hidden)]
-    pub fn with_files_held(self, mut room: u64) -> Self {
-        let mut hold = |cell: &Cell| {
-            let link = cell.path().filter(|link| cell.bytes().is_none() && !is_url(link))?;
-            let file = Cell::link(link).embedded(&Context::new()).ok()?;
-            let Some(left) = room.checked_sub(file.bytes()?.len()) else { return Some(file) };
-            room = left;
-            let content = file.bytes()?.read_all().ok()?;
-            Some(Cell::from_parts(Some(content.into()), file.path().map(str::to_owned)))
-        };
-        self.try_map_cells(|cell| Ok(hold(&cell).unwrap_or(cell))).unwrap_or_default()
-    }
-
     /// This value with each of its cells replaced, in order.
     pub(crate) fn try_map_cells(
         mut self,
         mut change: impl FnMut(Cell) -> Result<Cell>,
     ) -> Result<Self> {
-        self.replace_cells(&mut change).map(|()| self)
+        self.replace_cells(&mut change)?;
+        Ok(self)
     }
 
     fn replace_cells(&mut self, change: &mut dyn FnMut(Cell) -> Result<Cell>) -> Result<()> {
         match self {
-            Self::Cell(cell) => change(cell.clone()).map(|changed| *cell = changed),
-            Self::List(items) => items.iter_mut().try_for_each(|item| item.replace_cells(change)),
-            Self::Struct(fields) => {
-                fields.iter_mut().try_for_each(|(_, value)| value.replace_cells(change))
+            Self::Cell(cell) => *cell = change(cell.clone())?,
+            Self::List(items) => {
+                for item in items {
+                    item.replace_cells(change)?;
+                }
             }
-            _ => Ok(()),
+            Self::Struct(fields) => {
+                for (_, value) in fields {
+                    value.replace_cells(change)?;
+                }
+            }
+            _ => {}
         }
+        Ok(())
     }
 
     /// This value of `feature` with each of its class labels replaced.
@@ -155,75 +153,23 @@ impl Value {
         feature: &FeatureType,
         change: &dyn Fn(Self, &ClassLabel) -> Result<Self>,
     ) -> Result<Self> {
-        Ok(match (self, feature) {
-            (value, FeatureType::ClassLabel(classes)) => change(value.expanded()?, classes)?,
-            (Self::List(items), FeatureType::List(list)) => {
-                let items = items.into_iter().map(|item| item.map_classes(list.item(), change));
-                Self::List(items.collect::<Result<_>>()?)
+        match (self, feature) {
+            (value, FeatureType::ClassLabel(classes)) => change(value.expanded()?, classes),
+            (Self::List(mut items), FeatureType::List(list)) => {
+                for item in &mut items {
+                    *item = std::mem::take(item).map_classes(list.item(), change)?;
+                }
+                Ok(Self::List(items))
             }
-            (Self::Struct(values), FeatureType::Struct(fields)) => {
-                let values = values.into_iter().map(|(name, value)| match fields.get(&name) {
-                    Some(field) => value.map_classes(field, change).map(|value| (name, value)),
-                    None => Ok((name, value)),
-                });
-                Self::Struct(values.collect::<Result<_>>()?)
-            }
-            (value, _) => value,
-        })
-    }
-
-    /// Gives a value the shape of `data_type` wherever that type has cells: a path, bytes or a
-    /// pair becomes a [`Cell`], and structs get the type's fields in the type's order.
-    pub(crate) fn conform(self, data_type: &DataType) -> Result<Self> {
-        if !has_cells(data_type) {
-            return Ok(self);
-        }
-        match (self.expanded()?, data_type) {
-            (Self::Null, _) => Ok(Self::Null),
-            (value, _) if is_cell(data_type) => value.into_cell().map(Self::Cell),
-            (Self::List(items), _) if let Some(item) = list_item(data_type) => {
-                let items = items.into_iter().map(|value| value.conform(item.data_type()));
-                items.collect::<Result<_>>().map(Self::List)
-            }
-            (Self::Struct(mut given), DataType::Struct(fields)) => {
-                check_fields(&given, data_type)?;
-                let conformed = fields.iter().map(|field| {
-                    let found = given.iter_mut().find(|(name, _)| name == field.name());
-                    let value = found.map(|(_, value)| std::mem::take(value)).unwrap_or_default();
-                    Ok((field.name().clone(), value.conform(field.data_type())?))
-                });
-                conformed.collect::<Result<_>>().map(Self::Struct)
-            }
-            (other, _) => Err(other.misfit(data_type)),
-        }
-    }
-
-    pub(crate) fn into_cell(self) -> Result<Cell> {
-        let refusal = |value: &Self| {
-            let kind = value.kind();
-            Error::invalid(format!("a cell is a path, bytes or a {{bytes, path}} pair, not {kind}"))
-        };
-        match self {
-            Self::Cell(cell) => Ok(cell),
-            Self::Text(path) => Ok(Cell::link(path)),
-            Self::Bytes(bytes) => Ok(Cell::from(bytes)),
-            Self::Struct(fields)
-                if fields.iter().any(|(name, _)| name == "bytes" || name == "path") =>
-            {
-                let (mut bytes, mut path) = (None, None);
-                for (name, value) in fields {
-                    match (name.as_str(), value.expanded()?) {
-                        ("bytes", Self::Bytes(content)) => bytes = Some(Blob::from(content)),
-                        ("path", Self::Text(text)) => path = Some(text),
-                        ("bytes" | "path", other) if !other.is_null() => {
-                            return Err(refusal(&other));
-                        }
-                        _ => {}
+            (Self::Struct(mut values), FeatureType::Struct(fields)) => {
+                for (name, value) in &mut values {
+                    if let Some(field) = fields.get(name) {
+                        *value = std::mem::take(value).map_classes(field, change)?;
                     }
                 }
-                Ok(Cell::from_parts(bytes, path))
+                Ok(Self::Struct(values))
             }
-            other => Err(refusal(&other)),
+            (value, _) => Ok(value),
         }
     }
 
@@ -242,56 +188,6 @@ impl Value {
             Self::Arrow(array) => return format!("a value of type {}", array.data_type()),
         };
         kind.to_owned()
-    }
-
-    fn misfit(&self, data_type: &DataType) -> Error {
-        Error::invalid(format!("{} does not fit the type {data_type}", self.kind()))
-    }
-}
-
-fn check_fields(given: &[(String, Value)], data_type: &DataType) -> Result<()> {
-    let DataType::Struct(fields) = data_type else { return Ok(()) };
-    match given.iter().find(|(name, _)| fields.find(name).is_none()) {
-        Some((name, _)) => {
-            Err(Error::invalid(format!("the type {data_type} has no field {name:?}")))
-        }
-        None => Ok(()),
-    }
-}
-
-pub(crate) fn is_binary(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
-}
-
-/// Whether this is `struct<bytes, path>`, in either order and of any width.
-pub(crate) fn is_cell(data_type: &DataType) -> bool {
-    let DataType::Struct(fields) = data_type else { return false };
-    let is = |name, kind: fn(&DataType) -> bool| {
-        fields.find(name).is_some_and(|(_, field)| kind(field.data_type()))
-    };
-    fields.len() == 2
-        && is("bytes", is_binary)
-        && is("path", |path| path.is_string() || path.is_null())
-}
-
-/// Whether lists and structs lead to a cell.
-pub(crate) fn has_cells(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Struct(fields) => {
-            is_cell(data_type) || fields.iter().any(|field| has_cells(field.data_type()))
-        }
-        other => list_item(other).is_some_and(|item| has_cells(item.data_type())),
-    }
-}
-
-pub(crate) fn list_item(data_type: &DataType) -> Option<&FieldRef> {
-    match data_type {
-        DataType::List(item)
-        | DataType::LargeList(item)
-        | DataType::FixedSizeList(item, _)
-        | DataType::ListView(item)
-        | DataType::LargeListView(item) => Some(item),
-        _ => None,
     }
 }
 
@@ -312,13 +208,19 @@ conversions! {
 
 impl From<u64> for Value {
     fn from(number: u64) -> Self {
-        i64::try_from(number).map_or(Self::UInt(number), Self::Int)
+        match i64::try_from(number) {
+            Ok(number) => Self::Int(number),
+            Err(_) => Self::UInt(number),
+        }
     }
 }
 
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Null, Into::into)
+        match value {
+            Some(value) => value.into(),
+            None => Self::Null,
+        }
     }
 }
 

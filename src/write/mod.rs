@@ -2,14 +2,17 @@
 //!
 //! Every job that writes a dataset goes through a [`Stage`]: it locks the folder, keeps new files in
 //! a hidden folder, and moves them into place by a journal that the next writer completes after a
-//! kill. [`DatasetWriter`] cuts rows into shards on such a stage, and `old_splits` says what the
-//! splits that are already there ask of the new ones.
+//! kill. [`DatasetWriter`] cuts rows into shards on such a stage. It needs the features first:
+//! `infer` finds those that the caller did not declare, and `old_splits` says what the splits that
+//! are already there ask of the new ones.
 
+mod infer;
 mod old_splits;
 mod options;
 mod stage;
 mod writer;
 
+pub use infer::{RowSample, features_for_dataset, features_for_schema};
 pub use options::WriteOptions;
 pub(crate) use stage::{IfExists, Move, Stage};
 pub use writer::DatasetWriter;

@@ -1,4 +1,4 @@
-//! [`WriteOptions`].
+//! The options of a [`DatasetWriter`](super::DatasetWriter).
 
 use crate::shard::DEFAULT_SHARD_SIZE;
 use crate::storage::Context;
@@ -10,7 +10,6 @@ pub struct WriteOptions {
     pub(super) overwrite: bool,
     pub(super) keeps_other_splits: bool,
     pub(super) link: bool,
-
     pub(super) context: Context,
 }
 

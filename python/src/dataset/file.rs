@@ -9,7 +9,7 @@ use reelset::{Blob, BlobReader, Error};
 
 use crate::common::OrRaise;
 
-/// Reads by position.
+/// Reads at any offset. The Python object around it keeps the position.
 #[pyclass(module = "reelset._reelset", frozen)]
 pub(super) struct NativeFile {
     reader: Mutex<BlobReader>,
@@ -31,7 +31,8 @@ impl NativeFile {
         offset: u64,
         most: u64,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        PyBytes::new_with(py, most.min(self.size.saturating_sub(offset)) as usize, |buffer| {
+        let len = most.min(self.size.saturating_sub(offset));
+        PyBytes::new_with(py, len as usize, |buffer| {
             let read = py.detach(|| {
                 let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
                 reader.seek(SeekFrom::Start(offset))?;

@@ -1,91 +1,142 @@
 //! Python objects as a dataset's values.
+//!
+//! Built-in types are converted here, and a declared feature of files encodes its own cells. Any
+//! other object, such as a date or a NumPy array, goes through `_values.simplify` first.
 
 use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
-use reelset::arrow::array::{ArrayData, ArrayRef, ListArray, make_array};
+use pyo3_arrow::input::AnyArray;
+use reelset::arrow::array::{Array, ArrayData, ArrayRef, AsArray, ListArray, make_array};
 use reelset::arrow::buffer::{Buffer, OffsetBuffer};
-use reelset::arrow::datatypes::{DataType, Field};
+use reelset::arrow::datatypes::{DataType, Field, FieldRef};
 use reelset::{Error, FeatureType, Limit, Limits, Value};
 
-use super::helpers;
+use super::{field_feature, helpers, item_feature};
 use crate::common::{self, OrRaise, invalid};
 use crate::feature::encode_cell;
 
-/// `feature` is the type that is declared for the value, if any.
-pub(super) fn value(object: &Bound<'_, PyAny>, feature: Option<&FeatureType>) -> PyResult<Value> {
-    nested(object, feature, Limits::default().get(Limit::NestingDepth))
+/// A column in memory.
+pub(super) struct ChunkedColumn {
+    pub(super) field: FieldRef,
+    pub(super) chunks: Vec<ArrayRef>,
 }
 
-fn nested(object: &Bound<'_, PyAny>, feature: Option<&FeatureType>, depth: u64) -> PyResult<Value> {
-    let depth = depth.checked_sub(1).ok_or_else(|| invalid("the value is nested too deeply"))?;
+/// Converts any Arrow array, or a sequence of Python values.
+pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<ChunkedColumn> {
+    if values.hasattr("__arrow_c_array__")? || values.hasattr("__arrow_c_stream__")? {
+        let (chunks, field) = values.extract::<AnyArray>()?.into_chunked_array()?.into_inner();
+        let field = Field::clone(&field).with_name(name).with_nullable(true);
+        return Ok(ChunkedColumn { field: field.into(), chunks });
+    }
+    let sequence = helpers(values.py())?.call_method1("as_sequence", (values,))?;
+    let array = match &to_value(&sequence, None)? {
+        Value::List(items) => Value::to_arrow(items).or_raise()?,
+        // A NumPy array arrives as one row that is a list.
+        Value::Arrow(row) if let Some(list) = row.as_list_opt::<i32>() => list.value(0),
+        _ => return Err(invalid("a column is a sequence with a value for each row")),
+    };
+    let field = Field::new(name, array.data_type().clone(), true);
+    Ok(ChunkedColumn { field: field.into(), chunks: vec![array] })
+}
+
+/// `feature` is the type that is declared for the value, if any.
+pub(super) fn to_value(
+    object: &Bound<'_, PyAny>,
+    feature: Option<&FeatureType>,
+) -> PyResult<Value> {
+    convert(object, feature, Limits::default().get(Limit::NestingDepth))
+}
+
+fn convert(
+    object: &Bound<'_, PyAny>,
+    feature: Option<&FeatureType>,
+    max_depth: u64,
+) -> PyResult<Value> {
+    if max_depth == 0 {
+        return Err(invalid("the value is nested too deeply"));
+    }
     if object.is_none() {
         return Ok(Value::Null);
     }
     if let Some(file) = feature.and_then(FeatureType::as_file) {
         return encode_cell(file, object).map(Value::Cell);
     }
-    if let Some(value) = scalar(object)? {
+    if let Some(value) = convert_scalar(object)? {
         return Ok(value);
     }
     if let Ok(mapping) = object.cast::<PyMapping>() {
-        let fields = mapping.items()?.into_iter().map(|item| {
+        let mut fields = Vec::new();
+        for item in mapping.items()? {
             let (name, object): (String, Bound<PyAny>) = item.extract()?;
-            let field = if let Some(FeatureType::Struct(fields)) = feature {
-                fields.get(&name)
-            } else {
-                None
-            };
-            nested(&object, field, depth).map(|value| (name, value))
-        });
-        return fields.collect::<PyResult<_>>().map(Value::Struct);
+            let value = convert(&object, field_feature(feature, &name), max_depth - 1)?;
+            fields.push((name, value));
+        }
+        return Ok(Value::Struct(fields));
     }
+    // Where a list of files is declared, any iterable will do.
     let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
     if is_list || feature.is_some_and(FeatureType::has_cells) {
-        let item =
-            if let Some(FeatureType::List(list)) = feature { Some(list.item()) } else { None };
-        return object
-            .try_iter()?
-            .map(|object| nested(&object?, item, depth))
-            .collect::<PyResult<_>>()
-            .map(Value::List);
-    }
-    let simpler = helpers(object.py())?.call_method1("simplify", (object,))?;
-    match simpler.extract::<(String, Bound<PyAny>, Vec<usize>)>() {
-        Ok((kind, plain, _)) if kind.is_empty() => nested(&plain, feature, depth),
-        Ok((data_type, content, shape)) => {
-            let content = common::bytes(&content)?.unwrap_or_default();
-            array(&data_type, &content, &shape).map(Value::Arrow).or_raise()
+        let mut items = Vec::new();
+        for item in object.try_iter()? {
+            items.push(convert(&item?, item_feature(feature), max_depth - 1)?);
         }
-        Err(_) => {
-            let given = object.get_type().name()?;
-            Err(PyTypeError::new_err(format!(
-                "a {given} cannot be stored unless features= declares its column"
-            )))
-        }
+        return Ok(Value::List(items));
     }
+    convert_simplified(object, feature, max_depth)
 }
 
-fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
-    Ok(Some(if object.is_instance_of::<PyBool>() {
+/// `None` if the object is no scalar.
+fn convert_scalar(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
+    let value = if object.is_instance_of::<PyBool>() {
         Value::Bool(object.extract()?)
     } else if object.is_instance_of::<PyInt>() {
-        let number =
-            object.extract().map(Value::Int).or_else(|_| object.extract().map(Value::UInt));
-        number.map_err(|_| invalid(format!("{object} does not fit 64 bits")))?
+        convert_integer(object)?
     } else if object.is_instance_of::<PyFloat>() {
         Value::Float(object.extract()?)
     } else if object.is_instance_of::<PyString>() {
         Value::Text(object.extract()?)
+    } else if let Some(bytes) = common::bytes(object)? {
+        Value::Bytes(bytes)
     } else {
-        return Ok(common::bytes(object)?.map(Value::Bytes));
-    }))
+        return Ok(None);
+    };
+    Ok(Some(value))
+}
+
+fn convert_integer(object: &Bound<'_, PyAny>) -> PyResult<Value> {
+    if let Ok(number) = object.extract() {
+        Ok(Value::Int(number))
+    } else if let Ok(number) = object.extract() {
+        Ok(Value::UInt(number))
+    } else {
+        Err(invalid(format!("{object} does not fit 64 bits")))
+    }
+}
+
+fn convert_simplified(
+    object: &Bound<'_, PyAny>,
+    feature: Option<&FeatureType>,
+    max_depth: u64,
+) -> PyResult<Value> {
+    let simplified = helpers(object.py())?.call_method1("simplify", (object,))?;
+    let Ok((data_type, content, shape)) =
+        simplified.extract::<(Option<String>, Bound<PyAny>, Vec<usize>)>()
+    else {
+        let given = object.get_type().name()?;
+        return Err(PyTypeError::new_err(format!(
+            "a {given} cannot be stored unless features= declares its column"
+        )));
+    };
+    let Some(data_type) = data_type else { return convert(&content, feature, max_depth - 1) };
+    let content = common::bytes(&content)?.unwrap_or_default();
+    nested_lists(&data_type, &content, &shape).map(Value::Arrow).or_raise()
 }
 
 /// One row of lists nested as `shape` says, over the fixed-width numbers in `content`.
-fn array(data_type: &str, content: &[u8], shape: &[usize]) -> Result<ArrayRef, Error> {
+fn nested_lists(data_type: &str, content: &[u8], shape: &[usize]) -> Result<ArrayRef, Error> {
     let numbers = ArrayData::builder(data_type.parse::<DataType>()?).len(shape.iter().product());
     let mut array = make_array(numbers.add_buffer(Buffer::from_slice_ref(content)).build()?);
     for (axis, len) in shape.iter().enumerate().rev() {

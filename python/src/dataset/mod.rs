@@ -1,4 +1,8 @@
 //! Datasets: opening, reading, deriving and writing.
+//!
+//! `rows` is the class `Dataset`. It gives values through `to_python` and a cell's bytes through
+//! `file`, and `pickle` records how it was made. `write` takes rows through `from_python`. Whatever
+//! is easier to say in Python, such as dates and NumPy's types, is left to `reelset._values`.
 
 mod file;
 mod from_python;
@@ -8,14 +12,25 @@ mod to_python;
 mod write;
 
 use pyo3::prelude::*;
+use reelset::FeatureType;
 
 pub(crate) use rows::PyDataset;
 pub(crate) use to_python::Place;
 
-use crate::common::Access;
-
 fn helpers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("reelset._values")
+}
+
+/// The feature of a list's items, if `feature` is that of a list.
+fn item_feature(feature: Option<&FeatureType>) -> Option<&FeatureType> {
+    let FeatureType::List(list) = feature? else { return None };
+    Some(list.item())
+}
+
+/// The feature of a struct's field, if `feature` is that of a struct with such a field.
+fn field_feature<'a>(feature: Option<&'a FeatureType>, name: &str) -> Option<&'a FeatureType> {
+    let FeatureType::Struct(fields) = feature? else { return None };
+    fields.get(name)
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

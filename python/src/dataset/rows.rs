@@ -1,21 +1,26 @@
-//! `reelset.Dataset`
+//! `reelset.Dataset`.
+//!
+//! It wraps the library's `Dataset`, together with the step that makes it again from a pickle. Rows
+//! are read without the GIL, and then converted with it.
 
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyList, PyRange, PyRangeMethods, PySlice, PyString};
+use pyo3::types::{PyCapsule, PyDict, PyList, PyRange, PyRangeMethods, PySlice, PyString, PyTuple};
 use pyo3_arrow::ffi::to_schema_pycapsule;
-use pyo3_arrow::input::AnyArray;
-use reelset::arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
-use reelset::arrow::datatypes::{Field, FieldRef};
+use reelset::arrow::array::{Array, AsArray, BooleanArray};
 use reelset::arrow::ffi_stream::FFI_ArrowArrayStream;
-use reelset::{Dataset, Error, ErrorKind, Value};
+use reelset::{Blob, Dataset, Error, ErrorKind};
 
 use super::file::NativeFile;
-use super::pickle::Recipe;
+use super::from_python::{ChunkedColumn, to_column};
+use super::helpers;
+use super::pickle::PickleStep;
 use super::to_python::Place;
-use super::{Access, from_python, helpers};
-use crate::common::{self, OrRaise, exception, invalid};
+use crate::common::{self, Access, OrRaise, exception, invalid};
 use crate::feature::{feature_from_py, feature_to_py, features_to_py};
+
+/// How many values of a column are read between two looks for Ctrl-C.
+const ROWS_PER_SIGNAL_CHECK: usize = 4096;
 
 /// The rows of one split. `reelset.open` makes one.
 ///
@@ -28,7 +33,7 @@ use crate::feature::{feature_from_py, feature_to_py, features_to_py};
 #[pyclass(name = "Dataset", module = "reelset", frozen)]
 pub(crate) struct PyDataset {
     pub(crate) inner: Dataset,
-    recipe: Recipe,
+    step: PickleStep,
 }
 
 /// `fingerprint` is that of a pickled dataset, which must not have changed since.
@@ -39,52 +44,39 @@ pub(super) fn open_dataset(
     access: Access,
     fingerprint: Option<String>,
 ) -> PyResult<PyDataset> {
-    let (py, source) = (source.py(), common::location(source)?);
-    let (name, options) = (choice.1.clone(), common::open_options(choice, access.clone())?);
+    let py = source.py();
+    let source = common::location(source)?;
+    let (_, name, _) = choice.clone();
+    let options = common::open_options(choice, access.clone())?;
     let inner = py.detach(|| Dataset::open_with(&source, &options)).or_raise()?;
-    if fingerprint.is_some_and(|pickled| pickled != inner.fingerprint()) {
+    if let Some(pickled) = fingerprint
+        && pickled != inner.fingerprint()
+    {
         return Err(invalid("the dataset's files have changed since it was pickled"));
     }
+    // The location is pinned to a commit, so a pickle needs no revision.
     let (location, split) = inner.origin().ok_or_else(|| invalid("the dataset has no location"))?;
     let arguments = (location, (split, name, py.None()), access, inner.fingerprint());
-    Ok(PyDataset { recipe: Recipe::function(py, "open_dataset", arguments)?, inner })
+    Ok(PyDataset { step: PickleStep::function(py, "open_dataset", arguments)?, inner })
 }
 
 #[pyfunction]
 pub(super) fn concat_datasets(py: Python<'_>, parts: Vec<Py<PyDataset>>) -> PyResult<PyDataset> {
     let inner = Dataset::concat(parts.iter().map(|part| &part.get().inner)).or_raise()?;
-    Ok(PyDataset { inner, recipe: Recipe::function(py, "concat_datasets", (parts,))? })
-}
-
-/// The chunks of any Arrow array, or of a sequence of Python values.
-fn column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<(FieldRef, Vec<ArrayRef>)> {
-    if values.hasattr("__arrow_c_array__")? || values.hasattr("__arrow_c_stream__")? {
-        let (chunks, field) = values.extract::<AnyArray>()?.into_chunked_array()?.into_inner();
-        return Ok((Field::clone(&field).with_name(name).with_nullable(true).into(), chunks));
-    }
-    let array = match from_python::value(
-        &helpers(values.py())?.call_method1("as_sequence", (values,))?,
-        None,
-    )? {
-        Value::List(items) => Value::to_arrow(&items).or_raise()?,
-        Value::Arrow(row) if row.as_list_opt::<i32>().is_some() => row.as_list::<i32>().value(0),
-        _ => return Err(invalid("a column is a sequence with a value for each row")),
-    };
-    Ok((Field::new(name, array.data_type().clone(), true).into(), vec![array]))
+    Ok(PyDataset { inner, step: PickleStep::function(py, "concat_datasets", (parts,))? })
 }
 
 impl PyDataset {
-    pub(super) fn with_chunks(
+    pub(super) fn with_chunked_column(
         parent: Bound<'_, Self>,
-        field: FieldRef,
-        chunks: Vec<ArrayRef>,
+        column: ChunkedColumn,
     ) -> PyResult<Self> {
-        let inner = parent.get().inner.with_chunks(&field, &chunks).or_raise()?;
-        Ok(Self { inner, recipe: Recipe::Column(parent.unbind(), field, chunks) })
+        let inner = parent.get().inner.with_chunks(&column.field, &column.chunks).or_raise()?;
+        Ok(Self { inner, step: PickleStep::AddColumn { parent: parent.unbind(), column } })
     }
 
-    /// A negative number counts from the end.
-    fn row_number(&self, row: i64) -> PyResult<usize> {
+    /// A negative index counts from the end.
+    fn row_index(&self, row: i64) -> PyResult<usize> {
         let len = self.inner.len() as i64;
         if (-len..len).contains(&row) {
             return Ok(row.rem_euclid(len) as usize);
@@ -93,56 +85,70 @@ impl PyDataset {
         Err(exception(&Error::new(ErrorKind::OutOfRange, why)))
     }
 
-    fn row_numbers(&self, rows: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    fn row_indexes(&self, rows: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
         let rows = helpers(rows.py())?.call_method1("as_rows", (rows,))?;
-        rows.extract::<PyReadonlyArray1<i64>>()?
-            .as_array()
-            .iter()
-            .map(|row| self.row_number(*row))
-            .collect()
+        let rows = rows.extract::<PyReadonlyArray1<i64>>()?;
+        rows.as_array().iter().map(|row| self.row_index(*row)).collect()
     }
 
-    fn row<'py>(&self, py: Python<'py>, row: usize) -> PyResult<Bound<'py, PyAny>> {
-        let (dataset, dict) = (&self.inner, PyDict::new(py));
+    /// Turns a slice of this dataset into a range, and leaves anything else as it is.
+    fn slice_to_range<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        if !rows.is_instance_of::<PySlice>() {
+            return Ok(rows.clone());
+        }
+        PyRange::new(rows.py(), 0, self.inner.len() as isize)?.get_item(rows)
+    }
+
+    fn row_as_dict<'py>(&self, py: Python<'py>, row: usize) -> PyResult<Bound<'py, PyAny>> {
+        let dataset = &self.inner;
         let values = py.detach(|| dataset.stored_row(row)).or_raise()?;
+        let dict = PyDict::new(py);
         for (value, (column, feature)) in values.into_iter().zip(dataset.features().iter()) {
-            dict.set_item(
-                column,
-                Place { dataset, row, column }.convert(py, value, Some(feature))?,
-            )?;
+            let object = Place { dataset, row, column }.convert(py, value, Some(feature))?;
+            dict.set_item(column, object)?;
         }
         Ok(dict.into_any())
     }
 
-    fn values<'py>(
+    fn column_as_list<'py>(
         &self,
         py: Python<'py>,
         column: &str,
         rows: &[usize],
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (dataset, list) = (&self.inner, PyList::empty(py));
-        // At least once, so that an unknown column is an error even with no rows.
-        for rows in rows.chunks(4096).chain(rows.is_empty().then_some(rows)) {
+        let dataset = &self.inner;
+        if rows.is_empty() {
+            // An unknown column is an error even with no rows.
+            dataset.values(column, rows).or_raise()?;
+        }
+        let feature = dataset.features().get(column);
+        let list = PyList::empty(py);
+        for rows in rows.chunks(ROWS_PER_SIGNAL_CHECK) {
             py.check_signals()?;
-            for (value, &row) in
-                py.detach(|| dataset.values(column, rows)).or_raise()?.into_iter().zip(rows)
-            {
-                list.append(Place { dataset, row, column }.convert(
-                    py,
-                    value,
-                    dataset.features().get(column),
-                )?)?;
+            let values = py.detach(|| dataset.values(column, rows)).or_raise()?;
+            for (value, &row) in values.into_iter().zip(rows) {
+                list.append(Place { dataset, row, column }.convert(py, value, feature)?)?;
             }
         }
         Ok(list.into_any())
     }
 
-    /// A slice of this dataset as a range; anything else as it is.
-    fn without_slice<'py>(&self, rows: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
-        match rows.is_instance_of::<PySlice>() {
-            true => PyRange::new(rows.py(), 0, self.inner.len() as isize)?.get_item(rows),
-            false => Ok(rows.clone()),
-        }
+    /// The file in a cell of `column`, or of the only column of videos.
+    fn open_blob(
+        &self,
+        row: usize,
+        column: Option<String>,
+        item: Option<usize>,
+    ) -> Result<Blob, Error> {
+        let column = match column {
+            Some(column) => column,
+            None => self.inner.only_column("Video")?,
+        };
+        let Some(blob) = self.inner.blob(row, &column, item)? else {
+            let error = Error::new(ErrorKind::Invalid, "the cell is null");
+            return Err(self.inner.locate_error(error, row, &column));
+        };
+        Ok(blob)
     }
 }
 
@@ -155,15 +161,17 @@ impl PyDataset {
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         if let Ok(column) = key.cast::<PyString>() {
-            return self.values(py, column.to_str()?, &(0..self.inner.len()).collect::<Vec<_>>());
+            let rows: Vec<_> = (0..self.inner.len()).collect();
+            return self.column_as_list(py, column.to_str()?, &rows);
         }
         let is_several = key.len().is_ok() || key.is_instance_of::<PySlice>();
         if !is_several {
-            return self.row(py, self.row_number(key.extract()?)?);
+            return self.row_as_dict(py, self.row_index(key.extract()?)?);
         }
-        let (rows, columns) = (self.row_numbers(&self.without_slice(key)?)?, PyDict::new(py));
+        let rows = self.row_indexes(&self.slice_to_range(key)?)?;
+        let columns = PyDict::new(py);
         for (column, _) in self.inner.features().iter() {
-            columns.set_item(column, self.values(py, column, &rows)?)?;
+            columns.set_item(column, self.column_as_list(py, column, &rows)?)?;
         }
         Ok(columns.into_any())
     }
@@ -181,8 +189,8 @@ impl PyDataset {
         this.py().import("reelset._preview")?.call_method1("notebook_html", (this,))
     }
 
-    fn __reduce__(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<pyo3::types::PyTuple>)> {
-        self.recipe.reduce(py)
+    fn __reduce__(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<PyTuple>)> {
+        self.step.reduce(py)
     }
 
     /// The columns and their types.
@@ -205,52 +213,56 @@ impl PyDataset {
 
     /// These rows, in this order: a range, a slice or any sequence of integers.
     fn select(this: &Bound<'_, Self>, rows: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (py, dataset) = (this.py(), this.get());
-        let rows = dataset.without_slice(rows)?;
-        let (inner, rows) = match rows.cast::<PyRange>() {
-            Ok(range) if range.step()? == 1 && range.start()? >= 0 => {
-                let numbers = range.start()? as usize..range.stop()?.max(0) as usize;
-                (py.detach(|| dataset.inner.select(numbers)), rows)
-            }
-            _ => {
-                let numbers = dataset.row_numbers(&rows)?;
-                (
-                    py.detach(|| dataset.inner.select(numbers.iter().copied())),
-                    PyArray1::from_vec(py, numbers).into_any(),
-                )
-            }
-        };
-        Ok(Self { inner: inner.or_raise()?, recipe: Recipe::method(py, "select", (this, rows))? })
+        let py = this.py();
+        let dataset = this.get();
+        let rows = dataset.slice_to_range(rows)?;
+        // A plain range is neither listed in memory nor in the pickle.
+        if let Ok(range) = rows.cast::<PyRange>()
+            && range.step()? == 1
+            && range.start()? >= 0
+        {
+            let indexes = range.start()? as usize..range.stop()?.max(0) as usize;
+            let inner = py.detach(|| dataset.inner.select(indexes)).or_raise()?;
+            return Ok(Self { inner, step: PickleStep::method(py, "select", (this, range))? });
+        }
+        let indexes = dataset.row_indexes(&rows)?;
+        let inner = py.detach(|| dataset.inner.select(indexes.iter().copied())).or_raise()?;
+        let step = PickleStep::method(py, "select", (this, PyArray1::from_vec(py, indexes)))?;
+        Ok(Self { inner, step })
     }
 
     /// The rows where `mask`, a boolean for each row, is true.
     fn filter(this: &Bound<'_, Self>, mask: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (py, mut flags) = (this.py(), Vec::new());
-        for chunk in column("mask", mask)?.1.iter().filter(|chunk| !chunk.is_empty()) {
-            let chunk = chunk
-                .as_boolean_opt()
-                .ok_or_else(|| invalid("a mask is a boolean for each row"))?;
+        let py = this.py();
+        let mut flags = Vec::new();
+        for chunk in to_column("mask", mask)?.chunks {
+            // An empty list has no type.
+            if chunk.is_empty() {
+                continue;
+            }
+            let Some(chunk) = chunk.as_boolean_opt() else {
+                return Err(invalid("a mask is a boolean for each row"));
+            };
             flags.extend(chunk.iter().map(|flag| flag == Some(true)));
         }
         let inner = this.get().inner.filter(&BooleanArray::from(flags.clone())).or_raise()?;
-        Ok(Self {
-            inner,
-            recipe: Recipe::method(py, "filter", (this, PyArray1::from_vec(py, flags)))?,
-        })
+        let step = PickleStep::method(py, "filter", (this, PyArray1::from_vec(py, flags)))?;
+        Ok(Self { inner, step })
     }
 
     /// These columns, in this order.
     fn select_columns(this: &Bound<'_, Self>, names: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let names: Vec<String> =
-            names.extract().map(|name| vec![name]).or_else(|_| names.extract())?;
+        let names = match names.extract::<String>() {
+            Ok(name) => vec![name],
+            Err(_) => names.extract()?,
+        };
         let inner = this.get().inner.select_columns(&names).or_raise()?;
-        Ok(Self { inner, recipe: Recipe::method(this.py(), "select_columns", (this, names))? })
+        Ok(Self { inner, step: PickleStep::method(this.py(), "select_columns", (this, names))? })
     }
 
     /// With a column added or replaced. `values` is an Arrow array, a NumPy array or a list.
     fn with_column(this: Bound<'_, Self>, name: &str, values: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (field, chunks) = column(name, values)?;
-        Self::with_chunks(this, field, chunks)
+        Self::with_chunked_column(this, to_column(name, values)?)
     }
 
     /// With a column as another type, such as `Video(decode=False)`. Rows are cast as they are read.
@@ -259,10 +271,11 @@ impl PyDataset {
         column: &str,
         feature: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let (py, feature) = (this.py(), feature_from_py(feature)?);
-        let recipe =
-            Recipe::method(py, "cast_column", (this, column, feature_to_py(py, &feature)?))?;
-        Ok(Self { inner: this.get().inner.cast_column(column, feature).or_raise()?, recipe })
+        let py = this.py();
+        let feature = feature_from_py(feature)?;
+        let arguments = (this, column, feature_to_py(py, &feature)?);
+        let step = PickleStep::method(py, "cast_column", arguments)?;
+        Ok(Self { inner: this.get().inner.cast_column(column, feature).or_raise()?, step })
     }
 
     /// A seekable binary file over a cell, for any other decoder. Only what is read is fetched.
@@ -276,19 +289,9 @@ impl PyDataset {
         column: Option<String>,
         item: Option<usize>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let (dataset, row) = (&self.inner, self.row_number(row)?);
-        let open = || {
-            let column = column.map_or_else(|| dataset.only_column("Video"), Ok)?;
-            let null = || {
-                dataset.locate_error(
-                    Error::new(ErrorKind::Invalid, "the cell is null"),
-                    row,
-                    &column,
-                )
-            };
-            dataset.blob(row, &column, item)?.ok_or_else(null)
-        };
-        helpers(py)?.call_method1("as_file", (NativeFile::new(&py.detach(open).or_raise()?),))
+        let row = self.row_index(row)?;
+        let blob = py.detach(|| self.open_blob(row, column, item)).or_raise()?;
+        helpers(py)?.call_method1("as_file", (NativeFile::new(&blob),))
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -303,10 +306,7 @@ impl PyDataset {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        PyCapsule::new_with_value(
-            py,
-            FFI_ArrowArrayStream::new(Box::new(self.inner.batches())),
-            c"arrow_array_stream",
-        )
+        let stream = FFI_ArrowArrayStream::new(Box::new(self.inner.batches()));
+        PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
     }
 }

@@ -1,4 +1,8 @@
 //! A dataset's values as Python objects.
+//!
+//! A cell is decoded by its feature. Times, decimals and maps come as pyarrow gives them, but
+//! without pyarrow. Decoding may fail long after the row was read, so each conversion knows where
+//! its value lies.
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -7,10 +11,11 @@ use reelset::arrow::array::{Array, ArrayRef, AsArray};
 use reelset::arrow::compute::cast;
 use reelset::arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use reelset::arrow::util::display::array_value_to_string;
-use reelset::{Dataset, Error, FeatureType, Value, Video};
+use reelset::feature::FileFeature;
+use reelset::{Cell, Dataset, Error, ErrorKind, FeatureType, Value, Video};
 
-use super::helpers;
-use crate::common::{OrRaise, invalid};
+use super::{field_feature, helpers, item_feature};
+use crate::common::{OrRaise, exception, invalid};
 use crate::feature::decode_cell;
 
 /// Where a value lies.
@@ -36,37 +41,19 @@ impl Place<'_> {
             Value::Float(number) => number.into_bound_py_any(py),
             Value::Text(text) => text.into_bound_py_any(py),
             Value::Bytes(bytes) => Ok(PyBytes::new(py, &bytes).into_any()),
-            Value::Cell(cell) => {
-                // A struct with no feature reads as a feature that does not decode.
-                let file = feature.and_then(FeatureType::as_file).cloned();
-                let file = file.or_else(|| {
-                    FeatureType::of(Video::new().with_decode(false)).as_file().cloned()
-                });
-                let file = file.ok_or_else(|| invalid("a cell has no feature"))?;
-                let (dataset, row, column) =
-                    (self.dataset.clone(), self.row, self.column.to_owned());
-                decode_cell(py, &file, cell, self.dataset.context_at(row), move |error| {
-                    dataset.locate_error(error, row, &column)
-                })
-            }
-            Value::List(items) => {
-                let item = if let Some(FeatureType::List(list)) = feature {
-                    Some(list.item())
-                } else {
-                    None
-                };
-                let items = items.into_iter().map(|value| self.convert(py, value, item));
-                Ok(PyList::new(py, items.collect::<PyResult<Vec<_>>>()?)?.into_any())
+            Value::Cell(cell) => self.convert_cell(py, cell, feature),
+            Value::List(values) => {
+                let mut items = Vec::with_capacity(values.len());
+                for value in values {
+                    items.push(self.convert(py, value, item_feature(feature))?);
+                }
+                Ok(PyList::new(py, items)?.into_any())
             }
             Value::Struct(values) => {
                 let dict = PyDict::new(py);
                 for (name, value) in values {
-                    let field = if let Some(FeatureType::Struct(fields)) = feature {
-                        fields.get(&name)
-                    } else {
-                        None
-                    };
-                    dict.set_item(name, self.convert(py, value, field)?)?;
+                    let object = self.convert(py, value, field_feature(feature, &name))?;
+                    dict.set_item(name, object)?;
                 }
                 Ok(dict.into_any())
             }
@@ -78,42 +65,92 @@ impl Place<'_> {
         }
     }
 
-    /// Times, decimals and maps, as pyarrow gives them.
+    fn convert_cell<'py>(
+        self,
+        py: Python<'py>,
+        cell: Cell,
+        feature: Option<&FeatureType>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Some(file) = feature.and_then(FeatureType::as_file) else {
+            // A bare struct reads as a feature that does not decode.
+            let undecoded = FeatureType::of(Video::new().with_decode(false));
+            let file = undecoded.as_file().ok_or_else(|| invalid("a cell has no feature"))?;
+            return self.decode(py, cell, file);
+        };
+        self.decode(py, cell, file)
+    }
+
+    fn decode<'py>(
+        self,
+        py: Python<'py>,
+        cell: Cell,
+        file: &FileFeature,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let dataset = self.dataset.clone();
+        let column = self.column.to_owned();
+        let row = self.row;
+        let locate_error = move |error| dataset.locate_error(error, row, &column);
+        decode_cell(py, file, cell, self.dataset.context_at(row), locate_error)
+    }
+
+    /// Converts one row of a type that [`Value`] has no variant for.
     fn convert_arrow<'py>(self, py: Python<'py>, array: &ArrayRef) -> PyResult<Bound<'py, PyAny>> {
-        let (kind, unit, zone) = match array.data_type() {
-            DataType::Map(..) => {
-                let entries = array.as_map().value(0);
-                let part = |side, entry| {
-                    self.convert(py, Value::Arrow(entries.column(side).slice(entry, 1)), None)
-                };
-                let pairs = (0..entries.len()).map(|entry| Ok((part(0, entry)?, part(1, entry)?)));
-                return pairs.collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py);
+        if let Some(map) = array.as_map_opt() {
+            let entries = map.value(0);
+            let mut pairs = Vec::with_capacity(entries.len());
+            for entry in 0..entries.len() {
+                let key = Value::Arrow(entries.column(0).slice(entry, 1));
+                let value = Value::Arrow(entries.column(1).slice(entry, 1));
+                pairs.push((self.convert(py, key, None)?, self.convert(py, value, None)?));
             }
+            return pairs.into_bound_py_any(py);
+        }
+        if let Some(time_type) = TimeType::of(array.data_type()) {
+            return self.convert_time(py, array, time_type);
+        }
+        let text = array_value_to_string(array, 0).map_err(Error::from).or_raise()?;
+        if array.data_type().is_numeric() {
+            return py.import("decimal")?.call_method1("Decimal", (text,));
+        }
+        text.into_bound_py_any(py)
+    }
+
+    fn convert_time<'py>(
+        self,
+        py: Python<'py>,
+        array: &ArrayRef,
+        time_type: TimeType,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let ticks = cast(array, &DataType::Int64).map_err(Error::from).or_raise()?;
+        let ticks = ticks.as_primitive::<Int64Type>().value(0);
+        let arguments = (time_type.class, ticks, time_type.tick_nanoseconds, time_type.zone);
+        helpers(py)?.call_method1("from_ticks", arguments).map_err(|error| {
+            let why = format!("Python cannot hold this time: {error}");
+            let error = Error::new(ErrorKind::Invalid, why);
+            exception(&self.dataset.locate_error(error, self.row, self.column))
+        })
+    }
+}
+
+/// How one of Arrow's types of time reads in Python.
+struct TimeType<'a> {
+    /// The name of a class in `datetime`.
+    class: &'static str,
+    tick_nanoseconds: i64,
+    zone: Option<&'a str>,
+}
+
+impl<'a> TimeType<'a> {
+    fn of(data_type: &'a DataType) -> Option<Self> {
+        let (class, tick_nanoseconds, zone) = match data_type {
             DataType::Timestamp(unit, zone) => ("datetime", nanoseconds(unit), zone.as_deref()),
             DataType::Date32 => ("date", 86_400 * nanoseconds(&TimeUnit::Second), None),
             DataType::Date64 => ("date", nanoseconds(&TimeUnit::Millisecond), None),
             DataType::Time32(unit) | DataType::Time64(unit) => ("time", nanoseconds(unit), None),
             DataType::Duration(unit) => ("timedelta", nanoseconds(unit), None),
-            other => {
-                let text = array_value_to_string(array, 0).map_err(Error::from).or_raise()?;
-                return match other.is_numeric() {
-                    true => py.import("decimal")?.call_method1("Decimal", (text,)),
-                    false => text.into_bound_py_any(py),
-                };
-            }
+            _ => return None,
         };
-        let count = cast(array, &DataType::Int64)
-            .map_err(Error::from)
-            .or_raise()?
-            .as_primitive::<Int64Type>()
-            .value(0);
-        helpers(py)?.call_method1("from_ticks", (kind, count, unit, zone)).map_err(|error| {
-            let error = Error::new(
-                reelset::ErrorKind::Invalid,
-                format!("Python cannot hold this time: {error}"),
-            );
-            crate::common::exception(&self.dataset.locate_error(error, self.row, self.column))
-        })
+        Some(Self { class, tick_nanoseconds, zone })
     }
 }
 

@@ -1,75 +1,59 @@
-//! `reelset.write`
+//! `reelset.write`.
+//!
+//! Each split's data is a dataset, an Arrow stream or an iterable of dicts. The library infers the
+//! features from the first split. Rows are converted with the GIL, and written without it.
 
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping};
 use pyo3_arrow::input::AnyRecordBatch;
 use reelset::arrow::array::RecordBatchReader;
-use reelset::arrow::datatypes::DataType;
-use reelset::{
-    Dataset, DatasetWriter, Error, ErrorKind, FeatureType, Features, Value, WriteOptions,
-};
+use reelset::internal::{RowSample, features_for_dataset, features_for_schema, parse_size};
+use reelset::{Dataset, DatasetWriter, Error, ErrorKind, Features, Value, WriteOptions};
 
-use super::{Access, PyDataset, from_python};
-use crate::common::{self, OrRaise, interruptible, invalid};
+use super::{PyDataset, from_python, helpers};
+use crate::common::{self, Access, OrRaise, interruptible, invalid};
 use crate::feature::features_from_py;
+use crate::log::deliver_logs;
 
-/// How far rows are read ahead to learn the types of undeclared columns.
-const SAMPLED_ROWS: usize = 1000;
-const SAMPLED_BYTES: u64 = 32 << 20;
+/// How many rows of a record batch are written between two looks for Ctrl-C.
+const ROWS_PER_SIGNAL_CHECK: usize = 256;
 
 type Row = Vec<(String, Value)>;
 
-enum Input<'py> {
+/// The data of one split.
+enum SplitInput<'py> {
     Dataset(Dataset),
     Arrow(Box<dyn RecordBatchReader + Send>),
-    Rows(Rows<'py>),
+    Rows(RowReader<'py>),
 }
 
-struct Rows<'py> {
+/// Converts the dicts of a Python iterable.
+struct RowReader<'py> {
     iterator: Bound<'py, PyIterator>,
+    /// Rows that were read ahead to infer the features.
     sampled: Vec<Row>,
-    taken: usize,
+    next_index: usize,
 }
 
-impl<'py> Input<'py> {
+impl<'py> SplitInput<'py> {
     fn new(data: &Bound<'py, PyAny>) -> PyResult<Self> {
-        Ok(if let Ok(dataset) = data.cast::<PyDataset>() {
-            Self::Dataset(dataset.get().inner.clone())
-        } else if data.hasattr("__arrow_c_stream__")? || data.hasattr("__arrow_c_array__")? {
-            Self::Arrow(data.extract::<AnyRecordBatch>()?.into_reader()?)
-        } else {
-            Self::Rows(Rows { iterator: data.try_iter()?, sampled: Vec::new(), taken: 0 })
-        })
+        if let Ok(dataset) = data.cast::<PyDataset>() {
+            return Ok(Self::Dataset(dataset.get().inner.clone()));
+        }
+        if data.hasattr("__arrow_c_stream__")? || data.hasattr("__arrow_c_array__")? {
+            return Ok(Self::Arrow(data.extract::<AnyRecordBatch>()?.into_reader()?));
+        }
+        Ok(Self::Rows(RowReader { iterator: data.try_iter()?, sampled: Vec::new(), next_index: 0 }))
     }
 
     /// The declared features, and those that the data has or implies for its other columns.
-    fn features(
-        &mut self,
-        py: Python<'_>,
-        declared: &Features,
-        keeps_links: bool,
-    ) -> PyResult<Features> {
-        let own = match self {
-            Self::Dataset(dataset) => dataset.features().clone(),
-            Self::Arrow(reader) => Features::from_arrow_schema(&reader.schema()).or_raise()?,
-            Self::Rows(rows) => rows.sample(declared, keeps_links)?,
-        };
-        let is_all_declared = own.iter().all(|(name, _)| declared.get(name).is_some());
-        let absent = declared.iter().find(|(name, _)| own.get(name).is_none());
-        // Most likely a misspelt name, which would leave the real column's files out.
-        if let Some((name, _)) = absent
-            && !is_all_declared
-            && !matches!(self, Self::Dataset(_))
-        {
-            let columns: Vec<_> = own.iter().map(|(name, _)| name).collect();
-            let why = format!(
-                "features= declares the column {name:?}, but the data starts with only {columns:?}; rows that lack it hold null"
-            );
-            py.import("warnings")?.call_method1("warn", (why, py.None(), 2))?;
+    fn features(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
+        match self {
+            Self::Dataset(dataset) => Ok(features_for_dataset(dataset, declared)),
+            Self::Arrow(reader) => features_for_schema(&reader.schema(), declared).or_raise(),
+            Self::Rows(reader) => reader.sample(declared, keeps_links),
         }
-        let first = if is_all_declared { Features::new() } else { own };
-        Ok(declared.iter().fold(first, |all, (name, feature)| all.with(name, feature.clone())))
     }
 
     fn write(
@@ -80,28 +64,13 @@ impl<'py> Input<'py> {
         features: &Features,
     ) -> PyResult<()> {
         match self {
-            Self::Dataset(dataset) => interruptible(py, |cancel| {
-                let interrupted = || Err(Error::new(ErrorKind::Cancelled, "interrupted"));
-                writer.write_dataset_with(split, &dataset, &|| {
-                    if cancel.is_cancelled() { interrupted() } else { Ok(()) }
-                })
-            }),
-            Self::Arrow(mut reader) => {
-                while let Some(batch) = py.detach(|| reader.next()) {
-                    let batch = batch.map_err(Error::from).or_raise()?;
-                    for start in (0..batch.num_rows()).step_by(256) {
-                        py.check_signals()?;
-                        let part = batch.slice(start, (batch.num_rows() - start).min(256));
-                        py.detach(|| writer.write_batch(split, &part)).or_raise()?;
-                    }
+            Self::Dataset(dataset) => write_dataset(py, writer, split, &dataset),
+            Self::Arrow(reader) => write_batches(py, writer, split, reader),
+            Self::Rows(mut reader) => {
+                for row in std::mem::take(&mut reader.sampled) {
+                    py.detach(|| writer.write_row(split, row)).or_raise()?;
                 }
-                Ok(())
-            }
-            Self::Rows(mut rows) => {
-                let mut sampled = std::mem::take(&mut rows.sampled).into_iter();
-                while let Some(row) =
-                    sampled.next().map_or_else(|| rows.next(features), |row| Ok(Some(row)))?
-                {
+                while let Some(row) = reader.read_row(features)? {
                     py.detach(|| writer.write_row(split, row)).or_raise()?;
                 }
                 Ok(())
@@ -110,59 +79,79 @@ impl<'py> Input<'py> {
     }
 }
 
-impl Rows<'_> {
-    fn next(&mut self, features: &Features) -> PyResult<Option<Row>> {
-        let (py, number) = (self.iterator.py(), self.taken);
+fn write_dataset(
+    py: Python<'_>,
+    writer: &mut DatasetWriter,
+    split: &str,
+    dataset: &Dataset,
+) -> PyResult<()> {
+    interruptible(py, |cancel| {
+        writer.write_dataset_with(split, dataset, &|| {
+            if cancel.is_cancelled() {
+                return Err(Error::new(ErrorKind::Cancelled, "interrupted"));
+            }
+            Ok(())
+        })
+    })
+}
+
+fn write_batches(
+    py: Python<'_>,
+    writer: &mut DatasetWriter,
+    split: &str,
+    mut reader: Box<dyn RecordBatchReader + Send>,
+) -> PyResult<()> {
+    while let Some(batch) = py.detach(|| reader.next()) {
+        let batch = batch.map_err(Error::from).or_raise()?;
+        for start in (0..batch.num_rows()).step_by(ROWS_PER_SIGNAL_CHECK) {
+            py.check_signals()?;
+            let rows = batch.slice(start, (batch.num_rows() - start).min(ROWS_PER_SIGNAL_CHECK));
+            py.detach(|| writer.write_batch(split, &rows)).or_raise()?;
+        }
+    }
+    Ok(())
+}
+
+impl RowReader<'_> {
+    fn read_row(&mut self, features: &Features) -> PyResult<Option<Row>> {
+        let py = self.iterator.py();
         py.check_signals()?;
-        let Some(row) = self.iterator.next().transpose()? else { return Ok(None) };
-        let Ok(row) = row.cast::<PyMapping>() else {
-            let given = row.get_type().name()?;
+        let Some(object) = self.iterator.next() else { return Ok(None) };
+        let object = object?;
+        let index = self.next_index;
+        let Ok(mapping) = object.cast::<PyMapping>() else {
+            let given = object.get_type().name()?;
             return Err(PyTypeError::new_err(format!(
-                "row {number} must map column names to values, not be a {given}"
+                "row {index} must map column names to values, not be a {given}"
             )));
         };
-        self.taken += 1;
-        let values = row.items()?.into_iter().map(|item| {
+        self.next_index += 1;
+        let mut row = Row::new();
+        for item in mapping.items()? {
             let (name, object): (String, Bound<PyAny>) = item.extract()?;
-            let value = from_python::value(&object, features.get(&name))
-                .map_err(|error| placed(py, error, number, &name))?;
-            Ok((name, value))
-        });
-        values.collect::<PyResult<_>>().map(Some)
+            match from_python::to_value(&object, features.get(&name)) {
+                Ok(value) => row.push((name, value)),
+                Err(error) => {
+                    helpers(py)?.call_method1("locate_error", (error.value(py), index, name))?;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Some(row))
     }
 
     fn sample(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
-        let (mut types, mut size) = (Features::new(), 0);
-        while self.sampled.len() < SAMPLED_ROWS && size < SAMPLED_BYTES {
-            let Some(mut row) = self.next(declared)? else { break };
-            for (name, value) in &row {
-                let known = types.get(name).map_or(DataType::Null, FeatureType::data_type);
-                let wider =
-                    if declared.get(name).is_some() { Ok(known) } else { value.widen(&known) };
-                let wider = wider
-                    .or_raise()
-                    .map_err(|error| placed(self.iterator.py(), error, self.taken - 1, name))?;
-                types.insert(name, wider);
-            }
-            for (_, value) in &mut row {
-                // A generator may write its next file over this one.
-                if !keeps_links {
-                    let room = SAMPLED_BYTES.saturating_sub(size);
-                    *value = self.iterator.py().detach(|| value.clone().with_files_held(room));
-                }
-                size += value.size();
-            }
-            self.sampled.push(row);
+        let mut sample = RowSample::new(declared, keeps_links);
+        while !sample.is_full() {
+            let Some(row) = self.read_row(declared)? else { break };
+            self.iterator.py().detach(|| sample.push(row)).or_raise()?;
         }
-        Ok(types)
+        let (features, rows) = sample.finish();
+        self.sampled = rows;
+        // A warning that is set to raise must do so before the output folder is touched.
+        deliver_logs()?;
+        Ok(features)
     }
-}
-
-/// Puts a row and a column before the message of an exception from converting a value.
-fn placed(py: Python<'_>, error: PyErr, row: usize, column: &str) -> PyErr {
-    let placed = super::helpers(py)
-        .and_then(|helpers| helpers.call_method1("place", (error.value(py), row, column)));
-    placed.err().unwrap_or(error)
 }
 
 #[pyfunction]
@@ -173,22 +162,31 @@ pub(super) fn write_splits<'py>(
     options: (String, bool, bool),
     access: Access,
 ) -> PyResult<()> {
+    let py = out.py();
+    let out = common::location(out)?;
     let (shard_size, link, overwrite) = options;
-    let (py, out) = (out.py(), common::location(out)?);
     let options = WriteOptions::new()
-        .with_shard_size(reelset::internal::parse_size(&shard_size).or_raise()?)
+        .with_shard_size(parse_size(&shard_size).or_raise()?)
         .with_link(link)
         .with_overwrite(overwrite)
         .with_context(common::access_context(access)?);
-    let mut inputs =
-        splits.iter().map(|(_, data)| Input::new(data)).collect::<PyResult<Vec<_>>>()?;
-    let declared = features.map(features_from_py).transpose()?.unwrap_or_default();
-    let features = inputs
-        .first_mut()
-        .ok_or_else(|| invalid("there is no split to write"))?
-        .features(py, &declared, link)?;
+
+    let mut inputs = Vec::with_capacity(splits.len());
+    for (_, data) in &splits {
+        inputs.push(SplitInput::new(data)?);
+    }
+    let declared = match features {
+        Some(features) => features_from_py(features)?,
+        None => Features::new(),
+    };
+    let Some(first) = inputs.first_mut() else { return Err(invalid("there is no split to write")) };
+    let features = first.features(&declared, link)?;
+
     let mut writer = py.detach(|| DatasetWriter::create(&out, &features, &options)).or_raise()?;
-    splits.iter().try_for_each(|(split, _)| writer.add_split(split)).or_raise()?;
+    // The writer must know before the first row which of the old splits are replaced.
+    for (split, _) in &splits {
+        writer.add_split(split).or_raise()?;
+    }
     for (input, (split, _)) in inputs.into_iter().zip(&splits) {
         input.write(py, &mut writer, split, &features)?;
     }

@@ -1,0 +1,197 @@
+//! [`DatasetWriter`]: rows in, a dataset in the stored format out.
+//!
+//! `input` casts what the caller gives to one value for each column. Here each row is then pushed to
+//! its `split`, after `cells` has decided how its files are stored. Shards wait on the stage under
+//! `staged_names` until `finish` names them and publishes the dataset.
+
+mod cells;
+mod finish;
+mod input;
+mod split;
+mod staged_names;
+
+use std::fmt;
+use std::path::Path;
+
+use arrow::datatypes::Field;
+use indexmap::IndexMap;
+
+use self::split::{OpenShard, SplitWriter};
+use self::staged_names::StagedNames;
+use super::old_splits::OldSplits;
+use super::options::WriteOptions;
+use super::stage::{IfExists, Move, Stage};
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::{Blob, location};
+use crate::feature::{Cell, Features};
+use crate::shard::{MANIFEST, ShardWriter, check_split_name};
+use crate::storage::{Context, Destination, Output};
+use crate::value::Value;
+
+/// Writes a dataset of any number of splits, to a folder or an object store.
+///
+/// Each file is copied as its row is written, so memory grows with neither the dataset nor a video.
+/// Nothing shows in the folder until [`finish`](Self::finish); dropping the writer leaves it as it
+/// was. A split can be added to a dataset that is there, if it has the same columns.
+///
+/// ```
+/// use reelset::{Cell, Dataset, DatasetWriter, Features, Video, WriteOptions};
+/// use reelset::arrow::datatypes::DataType;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let (out, clip) = (folder.path(), concat!(env!("CARGO_MANIFEST_DIR"), "/data/clips/pattern/bars.mp4"));
+/// let features = Features::new().with("video", Video::new()).with("caption", DataType::Utf8);
+/// let mut writer = DatasetWriter::create(out, &features, &WriteOptions::new())?;
+/// writer.write_row("train", [("video", Cell::link(clip).into()), ("caption", "bars".into())])?;
+/// writer.finish()?;
+///
+/// assert_eq!(Dataset::open(out)?.value(0, "caption")?.as_str(), Some("bars"));
+/// # Ok::<(), reelset::Error>(())
+/// ```
+pub struct DatasetWriter {
+    splits: IndexMap<String, SplitWriter>,
+    /// Files too large for a cell, which go beside the shards.
+    external_files: Vec<Move>,
+    features: Features,
+    /// The Arrow field of each feature.
+    fields: Vec<Field>,
+    /// It is taken at the first row, when it is known which of the old splits stay.
+    old_splits: Option<OldSplits>,
+    options: WriteOptions,
+    staged_names: StagedNames,
+    /// False once a journal may list the staged files.
+    owns_staged_files: bool,
+    /// It comes last, so that open files are gone before it tidies up.
+    stage: Stage,
+}
+
+impl fmt::Debug for DatasetWriter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DatasetWriter({})", self.stage.folder())
+    }
+}
+
+impl DatasetWriter {
+    /// Takes the folder `out`, a path or URL, for a dataset with these columns.
+    pub fn create(
+        out: impl AsRef<Path>,
+        features: &Features,
+        options: &WriteOptions,
+    ) -> Result<Self> {
+        let out = location(out.as_ref())?;
+        let mut options = options.clone();
+        if options.shard_size == 0 {
+            return Err(Error::invalid("the shard size must be above 0"));
+        }
+        let may_extend = options.keeps_other_splits
+            && Destination::new(out, &options.context)?.read(MANIFEST)?.is_some();
+        let if_exists =
+            if options.overwrite || may_extend { IfExists::Replace } else { IfExists::Refuse };
+        let stage = Stage::open(out, if_exists, &options.context)?;
+        let old_splits =
+            if may_extend { OldSplits::check(out, &stage, features, &options)? } else { None };
+        options.keeps_other_splits = old_splits.is_some();
+        StagedNames::discard_abandoned(&stage)?;
+        Ok(Self {
+            splits: IndexMap::new(),
+            external_files: Vec::new(),
+            features: features.clone(),
+            fields: fields_of(features),
+            old_splits,
+            options,
+            staged_names: StagedNames::new(),
+            owns_staged_files: true,
+            stage,
+        })
+    }
+
+    /// Makes a split exist even if no row is written to it.
+    ///
+    /// Rows take the types of the dataset that is there, such as its class names, unless each of its
+    /// splits has been added here before the first row.
+    pub fn add_split(&mut self, split: &str) -> Result<()> {
+        if self.splits.contains_key(split) {
+            return Ok(());
+        }
+        check_split_name(split)?;
+        if !self.options.overwrite
+            && let Some(old) = self.stage.previous()
+            && old.splits().contains(&split)
+        {
+            let why = format!(
+                "it has a split {split:?} already; add --overwrite or overwrite=True to replace it"
+            );
+            return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(self.stage.folder()));
+        }
+        self.splits.insert(split.to_owned(), SplitWriter::default());
+        Ok(())
+    }
+
+    /// Readies a split for rows. The features are final from here on.
+    fn prepare_split(&mut self, split: &str) -> Result<()> {
+        self.add_split(split)?;
+        self.fit_old_splits()
+    }
+
+    fn fit_old_splits(&mut self) -> Result<()> {
+        if let Some(old) = &self.old_splits {
+            self.features = old.fit(&self.features, |split| self.splits.contains_key(split))?;
+            self.fields = fields_of(&self.features);
+            self.old_splits = None;
+        }
+        Ok(())
+    }
+
+    /// Adds a row that has a value for each column. `source` is the context of the dataset that its
+    /// links come from; without one they are the caller's.
+    fn push_row(
+        &mut self,
+        split: &str,
+        values: Vec<Value>,
+        source: Option<&Context>,
+    ) -> Result<()> {
+        self.options.context.cancel().check()?;
+        let mut row = Vec::with_capacity(values.len());
+        for (column, value) in values.into_iter().enumerate() {
+            let stored = self.store_value(value, column, source);
+            row.push(stored.map_err(|error| error.in_column(self.fields[column].name()))?);
+        }
+        let size = row.iter().flat_map(Value::cells).filter_map(Cell::bytes).map(Blob::len).sum();
+        if self.splits[split].is_shard_full(size, self.options.shard_size) {
+            self.splits[split].close_shard()?;
+        }
+        self.open_shard(split)?.push(&row)?;
+        self.splits[split].rows += 1;
+        Ok(())
+    }
+
+    fn store_value(
+        &mut self,
+        value: Value,
+        column: usize,
+        source: Option<&Context>,
+    ) -> Result<Value> {
+        let value = value.conform(self.fields[column].data_type())?;
+        value.try_map_cells(|cell| self.store_cell(cell, source))
+    }
+
+    /// The shard that a split's next row goes to, which is started if there is none.
+    fn open_shard(&mut self, split: &str) -> Result<&mut ShardWriter<Output>> {
+        let shard = match self.splits[split].open.take() {
+            Some(shard) => shard,
+            None => self.start_shard()?,
+        };
+        Ok(&mut self.splits[split].open.insert(shard).writer)
+    }
+
+    fn start_shard(&mut self) -> Result<OpenShard> {
+        let staged_name = self.staged_names.next();
+        let out = self.stage.create(&staged_name)?;
+        let writer = ShardWriter::new(out, &self.features, &self.options.context)?;
+        Ok(OpenShard { staged_name, writer: writer.with_scratch(&self.stage.scratch()) })
+    }
+}
+
+fn fields_of(features: &Features) -> Vec<Field> {
+    features.iter().map(|(name, feature)| feature.field(name)).collect()
+}

@@ -2,7 +2,9 @@
 
 built=${CARGO_TARGET_DIR:-$PWD/target}/release
 export PATH=$PWD/.venv/bin:$PWD/.tools/seaweedfs/bin:$PATH
-export PYO3_PYTHON=$PWD/.venv/bin/python PYTHONPATH=$PWD/python REELSET=$built/reelset
+# By its real path, so that checkouts which share one environment also share built dependencies.
+PYO3_PYTHON=$(cd -P .venv && pwd)/bin/python
+export PYO3_PYTHON PYTHONPATH=$PWD/python REELSET=$built/reelset
 export HF_ENDPOINT=http://127.0.0.1:9 AWS_METADATA_ENDPOINT=http://127.0.0.1:9
 
 # Sets `cargo` to cargo's arguments. Dependencies are built once, as for a release. Our own crates

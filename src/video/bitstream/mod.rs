@@ -1,6 +1,14 @@
 //! What a packet's own headers prove about it, without decoding it.
 //!
-//! Every doubt resolves towards decoding: a packet that cannot be read counts as a reference.
+//! An [`Inspector`] reads the packets of one stream in decoding order, and gives a [`PacketInfo`] for
+//! each. The index uses them to number frames and to find where decoding may begin, and the decoder
+//! uses them to drop packets that no wanted picture needs. There is one module for each family of
+//! codecs. They share `bits` for syntax elements, `nal` for start codes and NAL units, and
+//! `order_count` for the display order of H.264 and HEVC.
+//!
+//! A parser reads a header only as far as the last element that matters here, and calls each element
+//! by the name in its standard. Every doubt resolves towards decoding: a packet that cannot be read
+//! counts as a reference.
 
 mod av1;
 mod bits;
@@ -8,25 +16,30 @@ mod h264;
 mod hevc;
 mod mpeg;
 mod nal;
+mod order_count;
+#[cfg(test)]
+mod test_writer;
 mod vpx;
-
-use crate::media::Codec;
 
 pub(super) use mpeg::MAX_PLACEHOLDER_BYTES;
 
-/// Whether decoding can begin at a packet.
+use crate::media::Codec;
+
+/// Whether decoding can begin at a packet. A packet where it can is called an entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum RandomAccess {
     #[default]
     No,
-    /// Yes, but pictures that are shown before it may need the GOP before.
+    /// It begins an open GOP: its leading pictures, which are decoded after it and shown before it,
+    /// may need the GOP before.
     Open,
-    /// Yes, and nothing after it refers to anything before it.
+    /// It begins a closed GOP: nothing after it refers to anything before it.
     Clean,
     /// Only the decoder can tell.
     Unknown,
 }
 
+/// What the headers in one packet say.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct PacketInfo {
     pub(super) entry: RandomAccess,
@@ -34,10 +47,11 @@ pub(super) struct PacketInfo {
     pub(super) hidden: bool,
     /// No picture of its own or a lower temporal layer refers to its picture.
     pub(super) disposable: bool,
-    /// The leading bytes that others need even if the picture is disposable.
+    /// How many of its first bytes later packets need even if the picture is disposable.
     pub(super) needed_bytes: usize,
+    /// Its temporal layer, from 0.
     pub(super) layer: u8,
-    /// Sorts pictures into display order.
+    /// A key that sorts the pictures of the stream into display order.
     pub(super) order: Option<i64>,
     /// It changed [`Inspector::headers`].
     pub(super) new_headers: bool,
@@ -45,17 +59,17 @@ pub(super) struct PacketInfo {
     pub(super) decodable_leading: bool,
     /// Packets and pictures may not pair one to one, so only decoding can count them.
     pub(super) irregular: bool,
+    /// Its headers cannot be read, or a part of it is missing.
     pub(super) damaged: bool,
     /// A reference picture is missing before it.
     pub(super) after_loss: bool,
 }
 
 impl PacketInfo {
+    /// For a codec whose only entries are key frames that begin a closed GOP.
     fn key(is_key: bool) -> Self {
-        Self {
-            entry: if is_key { RandomAccess::Clean } else { RandomAccess::No },
-            ..Self::default()
-        }
+        let entry = if is_key { RandomAccess::Clean } else { RandomAccess::No };
+        Self { entry, ..Self::default() }
     }
 
     fn damaged() -> Self {
@@ -69,6 +83,7 @@ impl PacketInfo {
 
 /// Reads the packets of one stream in decoding order.
 pub(super) trait Inspector: Send {
+    /// Reads the next packet, or as much of its start as is at hand.
     fn inspect(&mut self, packet: &[u8]) -> PacketInfo;
 
     /// Takes in the container's copy of the stream's headers.
@@ -89,38 +104,43 @@ pub(super) trait Inspector: Send {
         false
     }
 
+    /// The highest temporal layer that the stream may have.
     fn top_layer(&self) -> u8 {
         0
     }
 
-    /// The packet without the side messages that a strict decoder may stumble over.
+    /// The packet without the SEI messages that a strict decoder may stumble over.
     fn essentials(&self, _packet: &[u8]) -> Option<Vec<u8>> {
         None
     }
 }
 
+/// An inspector for a stream whose container holds the headers `extradata`.
 pub(super) fn inspector(codec: Codec, extradata: &[u8]) -> Box<dyn Inspector> {
     let mut inspector: Box<dyn Inspector> = match codec {
-        Codec::H264 => Box::<h264::H264>::default(),
-        Codec::Hevc => Box::<hevc::Hevc>::default(),
-        Codec::Av1 => Box::<av1::Av1>::default(),
-        Codec::Vp8 => Box::new(vpx::Vp8),
-        Codec::Vp9 => Box::new(vpx::Vp9),
-        Codec::Mpeg2 | Codec::Mpeg4 => Box::new(mpeg::Mpeg::new(codec == Codec::Mpeg4)),
-        Codec::Ffv1 | Codec::Intra | Codec::Gif | Codec::Other => Box::new(Stateless(codec)),
+        Codec::H264 => Box::<h264::H264Inspector>::default(),
+        Codec::Hevc => Box::<hevc::HevcInspector>::default(),
+        Codec::Av1 => Box::<av1::Av1Inspector>::default(),
+        Codec::Vp8 => Box::new(vpx::Vp8Inspector),
+        Codec::Vp9 => Box::new(vpx::Vp9Inspector),
+        Codec::Mpeg2 => Box::new(mpeg::MpegInspector::new(mpeg::Standard::Mpeg2)),
+        Codec::Mpeg4 => Box::new(mpeg::MpegInspector::new(mpeg::Standard::Mpeg4)),
+        Codec::Ffv1 | Codec::Intra | Codec::Gif | Codec::Other => Box::new(PlainInspector(codec)),
     };
     inspector.configure(extradata);
     inspector
 }
 
-struct Stateless(Codec);
+/// For codecs of which at most a key frame flag is read.
+struct PlainInspector(Codec);
 
-impl Inspector for Stateless {
+impl Inspector for PlainInspector {
     fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         match self.0 {
             Codec::Intra => PacketInfo::key(true),
+            // Only the first packet holds the file's header.
             Codec::Gif => PacketInfo::key(packet.starts_with(b"GIF8")),
-            // The key frame flag is the range coder's first bit, at even odds.
+            // `keyframe` is the range coder's first bit, coded at even odds (RFC 9043).
             Codec::Ffv1 => PacketInfo::key(packet >= &[0x7F, 0x80][..]),
             _ => PacketInfo {
                 entry: RandomAccess::Unknown,
@@ -131,25 +151,20 @@ impl Inspector for Stateless {
     }
 }
 
-/// Extends the low bits of picture order counts, which H.264 and HEVC do alike.
-#[derive(Default)]
-struct OrderCounter {
-    period: i64,
-    previous: i64,
-}
+#[cfg(test)]
+mod tests {
+    use super::{RandomAccess, inspector};
+    use crate::media::Codec;
 
-impl OrderCounter {
-    fn restart(&mut self) {
-        *self = Self { period: self.period + 1, previous: 0 };
-    }
-
-    fn order(&mut self, low: u32, width: u32, remember: bool) -> i64 {
-        let range = 1i64 << width;
-        let step = (i64::from(low) - self.previous).rem_euclid(range);
-        let count = self.previous + if step > range / 2 { step - range } else { step };
-        if remember {
-            self.previous = count;
-        }
-        (self.period << 34).wrapping_add(count)
+    #[test]
+    fn plain_codecs_tell_their_key_frames_or_leave_it_to_the_decoder() {
+        let entry = |codec, packet: &[u8]| inspector(codec, &[]).inspect(packet).entry;
+        assert_eq!(entry(Codec::Intra, b"any"), RandomAccess::Clean);
+        assert_eq!(entry(Codec::Gif, b"GIF89a"), RandomAccess::Clean);
+        assert_eq!(entry(Codec::Gif, b"\x21\xF9"), RandomAccess::No);
+        // The coder's range starts at 0xFF00, and a 1 takes its upper half.
+        assert_eq!(entry(Codec::Ffv1, &[0x7F, 0x80, 0]), RandomAccess::Clean);
+        assert_eq!(entry(Codec::Ffv1, &[0x7F, 0x7F, 0xFF]), RandomAccess::No);
+        assert_eq!(entry(Codec::Other, b"any"), RandomAccess::Unknown);
     }
 }

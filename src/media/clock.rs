@@ -1,6 +1,6 @@
 //! A stream's time base: between the ticks of its timestamps and seconds.
 
-/// The length of a container's tick.
+/// A time base: one tick lasts `numerator / denominator` seconds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Clock {
     pub(crate) numerator: u32,
@@ -16,7 +16,7 @@ impl Clock {
         ticks as f64 * f64::from(self.numerator) / f64::from(self.denominator)
     }
 
-    /// Rounded, and small enough to add to any time.
+    /// The nearest tick, kept small enough to add to any time.
     pub(crate) fn ticks(self, seconds: f64) -> i64 {
         (seconds * f64::from(self.denominator) / f64::from(self.numerator))
             .round()

@@ -1,33 +1,37 @@
 //! Opening a file: what it is, whether it is whole, and which stream to read.
+//!
+//! FFmpeg describes the streams of every file. For a plain MP4 it is shown only an outline with no
+//! samples, since it would take long over their tables, and `mp4` reads those instead.
 
-use super::ffmpeg::{Demuxer, FormatCheck, Stream};
+use std::fmt;
+
+use super::container_format::ContainerFormat;
+use super::ffmpeg::{Demuxer, OpenMode, Stream};
 use super::mp4::{Movie, SampleTables};
-use super::refusal::{cut_short, refuse_lookalike, stated_length};
+use super::refusal::{refuse_if_cut_short, refuse_lookalike};
 use super::sniff::is_mp4;
 use super::stream_info::StreamInfo;
+use super::stream_kind::WantedMedia;
 use crate::base::{Cancel, Limits, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
 
+/// How much of a file's start is read to tell what it is.
 const HEAD_BYTES: u64 = 4096;
 
 /// A file and the chosen stream in it.
 pub(crate) struct Container {
     pub(crate) blob: Blob,
+    /// The name of its format, for users.
     pub(crate) name: String,
     pub(crate) stream: Stream,
     pub(crate) streams: Vec<StreamInfo>,
     pub(crate) limits: Limits,
     pub(crate) cancel: Cancel,
-    is_mp4: bool,
-    check_format: FormatCheck,
-}
-
-/// What a reader of one kind of media wants of a file.
-pub(crate) struct StreamChoice<'a> {
-    pub(crate) check_format: FormatCheck,
-    /// Gives the index of the stream to read.
-    pub(crate) choose: &'a dyn Fn(&[StreamInfo]) -> Result<usize>,
+    /// Why opening gave a demuxer and no sample tables, if it did.
+    pub(crate) no_tables: Option<NoTables>,
+    mode: OpenMode,
+    wanted: WantedMedia,
 }
 
 /// What opening has turned up towards an index.
@@ -37,46 +41,95 @@ pub(crate) enum IndexSource {
     Demuxer(Demuxer),
 }
 
+/// Why a stream's packets cannot be listed without reading them.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum NoTables {
+    NotMp4,
+    Fragmented,
+    Unusual,
+}
+
+impl fmt::Display for NoTables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotMp4 => "its container has no sample tables",
+            Self::Fragmented => "it is a fragmented MP4",
+            Self::Unusual => {
+                "its sample tables are incomplete, or have a complex edit list or several codec set-ups"
+            }
+        })
+    }
+}
+
 impl Container {
+    /// `choose` gives the index of the stream to read.
     pub(crate) fn open(
         blob: Blob,
-        choice: StreamChoice,
+        wanted: WantedMedia,
+        choose: impl FnOnce(&[StreamInfo]) -> Result<usize>,
         context: &Context,
     ) -> Result<(Self, IndexSource)> {
-        let StreamChoice { check_format, choose } = choice;
-        let (limits, cancel) = (*context.limits(), context.cancel().clone());
+        let limits = *context.limits();
         let head = blob.head(HEAD_BYTES)?;
-        refuse_lookalike(&head)?;
-        if let Some(stated) = stated_length(&head).filter(|stated| *stated > blob.len()) {
-            return Err(cut_short(blob.len(), stated));
+        refuse_lookalike(&head, wanted.noun)?;
+        refuse_if_cut_short(&head, blob.len())?;
+
+        let mut mode = OpenMode::Detect;
+        let mut movie = Err(NoTables::NotMp4);
+        if is_mp4(&head) {
+            mode = OpenMode::Mp4;
+            let found = Movie::read(&blob, &head, wanted.noun, &limits)?;
+            movie = if found.is_fragmented() { Err(NoTables::Fragmented) } else { Ok(found) };
         }
-        let is_mp4 = is_mp4(&head);
-        let movie = is_mp4.then(|| Movie::read(&blob, &head, &limits)).transpose()?;
-        let movie = movie.filter(|movie| !movie.is_fragmented());
-        let described = movie.as_ref().map_or_else(|| blob.clone(), |movie| movie.outline().into());
-        let mut demuxer = Demuxer::open(&described, is_mp4, check_format)?;
+        let mut demuxer = match &movie {
+            Ok(movie) => Demuxer::open(&movie.outline().into(), mode, wanted)?,
+            Err(_) => Demuxer::open(&blob, mode, wanted)?,
+        };
         let streams = demuxer.streams();
         let stream = demuxer.select(choose(&streams)?)?;
         if let Some(size) = stream.parameters.size() {
             size.check(&limits)?;
         }
-        let name =
-            if demuxer.container() == "mov" { "mp4" } else { demuxer.container() }.to_owned();
-        let container = Self { blob, name, stream, streams, limits, cancel, is_mp4, check_format };
-        let lead = match movie
-            .map(|movie| SampleTables::read(&movie, container.stream.id, &limits))
-            .transpose()?
-        {
-            Some(Some(tables)) => IndexSource::SampleTables(tables),
-            Some(None) => IndexSource::Demuxer(container.demuxer()?),
-            None => IndexSource::Demuxer(demuxer),
+        let name = match demuxer.format() {
+            ContainerFormat::Mp4 => "mp4",
+            _ => demuxer.format_name(),
         };
-        Ok((container, lead))
+        let mut container = Self {
+            blob,
+            name: name.to_owned(),
+            stream,
+            streams,
+            limits,
+            cancel: context.cancel().clone(),
+            no_tables: None,
+            mode,
+            wanted,
+        };
+
+        let source = match movie {
+            Ok(movie) => container.read_tables(&movie)?,
+            Err(why) => {
+                container.no_tables = Some(why);
+                IndexSource::Demuxer(demuxer)
+            }
+        };
+        Ok((container, source))
+    }
+
+    /// The stream's sample tables, or else a demuxer of the whole file and not just its outline.
+    fn read_tables(&mut self, movie: &Movie) -> Result<IndexSource> {
+        match SampleTables::read(movie, self.stream.id, self.wanted.noun, &self.limits)? {
+            Some(tables) => Ok(IndexSource::SampleTables(tables)),
+            None => {
+                self.no_tables = Some(NoTables::Unusual);
+                Ok(IndexSource::Demuxer(self.demuxer()?))
+            }
+        }
     }
 
     /// A new demuxer at the stream's first packet.
     pub(crate) fn demuxer(&self) -> Result<Demuxer> {
-        let mut demuxer = Demuxer::open(&self.blob, self.is_mp4, self.check_format)?;
+        let mut demuxer = Demuxer::open(&self.blob, self.mode, self.wanted)?;
         demuxer.select(self.stream.index)?;
         Ok(demuxer)
     }

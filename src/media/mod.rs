@@ -1,10 +1,12 @@
 //! Containers, packets and clocks, for a stream of any kind, and the border with FFmpeg.
 //!
-//! [`Container`] opens a file, refuses what is cut short or is no media at all, and selects the
-//! stream that its caller chooses. `mp4` reads sample tables without FFmpeg, and `packets` gives a
-//! stream's packets back by number, by byte range where it can. `ffmpeg` wraps the demuxers, codecs
-//! and muxers, and lends decoded pictures out as plain planes. Which stream to read, and what its
-//! packets mean, is for the layer above to say.
+//! [`Container`] opens a file for the [`WantedMedia`] of its caller. It refuses what is cut short or
+//! is no media at all (`refusal`), and selects the stream that the caller chooses. A [`PacketTable`]
+//! then gives the offset, size, time and key flag of each of that stream's packets, and fetches them
+//! by number. `mp4` makes one from sample tables, without reading a packet; for any other file it is
+//! built while a [`Demuxer`] reads them all. `ffmpeg` wraps the demuxers, codecs and muxers, and
+//! lends decoded pictures out as plain [`Planes`]. Which stream to read, and what its packets mean,
+//! is for the layer above to say.
 
 mod sample;
 mod size;
@@ -21,27 +23,35 @@ cfg_select! {
         mod clock;
         mod codec;
         mod container;
+        mod container_format;
+        mod demux_cursor;
         mod ffmpeg;
         mod mp4;
         mod packets;
         mod planes;
         mod pool;
         mod refusal;
+        mod stream_kind;
+        mod stream_state;
 
         pub(crate) use clock::Clock;
         pub(crate) use codec::Codec;
-        pub(crate) use container::{Container, IndexSource, StreamChoice};
+        pub(crate) use container::{Container, IndexSource};
+        pub(crate) use container_format::ContainerFormat;
+        pub(crate) use demux_cursor::PacketId;
         pub(crate) use ffmpeg::{
-            Decoder, Demuxer, PictureDescription, Encoder, EncoderSettings, Muxer, Packet, Picture,
-            SOUND_FORMATS, Stream, encoder_names,
+            Decoder, Demuxer, Encoder, EncoderSettings, Muxer, OpenMode, Packet, Picture,
+            PictureDescription, Stream, encoder_names,
         };
         #[cfg(fuzzing)]
         pub(crate) use mp4::Movie;
         pub(crate) use mp4::{SampleTables, move_index_first};
-        pub(crate) use packets::{DemuxCursor, PacketId, StreamState, PacketTable, Preloaded, PacketStore};
+        pub(crate) use packets::{PacketStore, PacketTable, PacketTableBuilder, Preloaded};
         pub(crate) use planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
         pub use pool::FrameBuffer;
         pub(crate) use refusal::cut_short;
+        pub(crate) use stream_kind::{StreamKind, WantedMedia};
+        pub(crate) use stream_state::StreamState;
     }
     _ => {}
 }

@@ -1,123 +1,147 @@
-//! Getting a stream's packets back by number.
+//! The packets of one stream: where each lies, when it is shown, and how to get it back by number.
+//!
+//! A [`PacketTable`] has one column for each fact, in decoding order. Sample tables give the columns
+//! at once, and for any other file a [`PacketTableBuilder`] gathers them as the packets are read. The
+//! times and the key packets are shared with the index that is built on them, and are not copied.
+//! The table's [`PacketStore`] says where the bytes come from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::container::Container;
+use super::demux_cursor::{DemuxCursor, PacketId};
 use super::ffmpeg::{Demuxer, Extras, Packet};
-use crate::base::{Error, Result, lock};
+use super::stream_state::StreamState;
+use crate::base::{Result, lock};
+use crate::blob::Blob;
 
 /// One fetch holds about this much, so that memory does not follow the length of a GOP.
 const FETCH_BYTES: u64 = 16 << 20;
-/// Packets this close are read as one range, with the sound that lies between them.
+const MAX_PRELOAD_BYTES: u64 = 4 * FETCH_BYTES;
+/// Packets this close are read as one range, with those of other streams that lie between them.
 const BRIDGED_GAP: u64 = 4096;
-/// Reading on through this many packets is cheaper than a seek.
-const NEAR_PACKETS: usize = 32;
-/// How far before its target a seek may land and still be of use.
-const SEEK_SLACK_PACKETS: usize = 1024;
 
-/// What identifies a packet when a demuxer gives it again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct PacketId {
-    position: Option<u64>,
-    time: Option<i64>,
-    hash: u64,
-    size: u32,
-    key: bool,
-}
-
-impl PacketId {
-    pub(crate) fn of(packet: &Packet) -> Self {
-        Self {
-            position: packet.position(),
-            time: packet.dts().or(packet.pts()),
-            hash: xxh3_64(packet.data()),
-            size: packet.data().len() as u32,
-            key: packet.is_key(),
-        }
-    }
-}
-
-pub(crate) enum PacketStore {
-    Ranges { offsets: Vec<u64>, sizes: Vec<u32> },
-    Memory(Vec<Bytes>),
-    Demuxed { marks: Vec<PacketId>, cursor: Mutex<DemuxCursor> },
-}
-
-pub(crate) struct DemuxCursor {
-    pub(crate) demuxer: Demuxer,
-    /// The number of the packet that it gives next, if that is known.
-    pub(crate) next: Option<usize>,
-}
+// What the columns hold where a demuxer gave no value. It never gives these.
+const NO_OFFSET: u64 = u64::MAX;
+const NO_PTS: i64 = i64::MIN;
 
 /// Packets that were fetched ahead of decoding, by number.
 pub(crate) type Preloaded = BTreeMap<usize, Bytes>;
 
-/// The state that a decoder would have gathered on its way to a packet.
-#[derive(Default)]
-pub(crate) struct StreamState {
-    /// The codec's headers, from each packet at which they change.
-    pub(crate) headers: BTreeMap<usize, Vec<u8>>,
-    /// Where the container changes the headers, so that no packet carries them.
-    pub(crate) outside_headers: BTreeSet<usize>,
-    pub(crate) palettes: BTreeMap<usize, Vec<u8>>,
-    /// The container's key frame flags, if the packets were scanned.
-    pub(crate) keys: Vec<bool>,
+/// Where the bytes of packets come from.
+pub(crate) enum PacketStore {
+    /// Each packet is the bytes at its offset.
+    File,
+    Memory(Vec<Bytes>),
+    /// A demuxer reads them again.
+    Demuxed(Box<Mutex<DemuxCursor>>),
 }
 
+impl PacketStore {
+    /// `ids` tell the packets that `demuxer` has given.
+    pub(crate) fn demuxed(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
+        Self::Demuxed(Box::new(Mutex::new(DemuxCursor::new(demuxer, ids))))
+    }
+}
+
+/// The offset, size, time and key flag of each packet of a stream of any kind.
 pub(crate) struct PacketTable {
-    pub(crate) store: PacketStore,
-    pub(crate) notes: StreamState,
+    offsets: Vec<u64>,
+    sizes: Vec<u32>,
+    pts: Arc<Vec<i64>>,
+    key_packets: Option<Arc<Vec<u32>>>,
+    store: PacketStore,
+    pub(crate) state: StreamState,
 }
 
 impl PacketTable {
+    /// For packets that each lie in one piece in the file, and all have a time. `key_packets` rise,
+    /// and without them every packet is one.
+    pub(crate) fn in_file(
+        offsets: Vec<u64>,
+        sizes: Vec<u32>,
+        pts: Vec<i64>,
+        key_packets: Option<Vec<u32>>,
+    ) -> Self {
+        debug_assert!(offsets.len() == sizes.len() && pts.len() == sizes.len());
+        Self {
+            offsets,
+            sizes,
+            pts: Arc::new(pts),
+            key_packets: key_packets.map(Arc::new),
+            store: PacketStore::File,
+            state: StreamState::default(),
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
-        match &self.store {
-            PacketStore::Ranges { sizes, .. } => sizes.len(),
-            PacketStore::Memory(packets) => packets.len(),
-            PacketStore::Demuxed { marks, .. } => marks.len(),
+        self.sizes.len()
+    }
+
+    /// Where a packet begins in the file. A demuxer may count the container's own header for it.
+    pub(crate) fn offset(&self, packet: usize) -> Option<u64> {
+        match self.offsets[packet] {
+            NO_OFFSET => None,
+            offset => Some(offset),
         }
     }
 
-    pub(crate) fn size(&self, packet: usize) -> u64 {
-        match &self.store {
-            PacketStore::Ranges { sizes, .. } => sizes[packet].into(),
-            PacketStore::Memory(packets) => packets[packet].len() as u64,
-            PacketStore::Demuxed { marks, .. } => marks[packet].size.into(),
+    pub(crate) fn size(&self, packet: usize) -> u32 {
+        self.sizes[packet]
+    }
+
+    /// The presentation time that the container states, in ticks of the stream's time base.
+    pub(crate) fn pts(&self, packet: usize) -> Option<i64> {
+        match self.pts[packet] {
+            NO_PTS => None,
+            pts => Some(pts),
         }
     }
 
-    /// `first` says that decoding begins here.
+    /// Whether the container says that decoding can begin at a packet.
+    pub(crate) fn is_key(&self, packet: usize) -> bool {
+        match &self.key_packets {
+            Some(keys) => keys.binary_search(&(packet as u32)).is_ok(),
+            None => true,
+        }
+    }
+
+    /// The numbers of the key packets, or `None` if the container lists none because all are.
+    pub(crate) fn key_packets(&self) -> Option<&Arc<Vec<u32>>> {
+        self.key_packets.as_ref()
+    }
+
+    /// The time of every packet, for a table made by [`in_file`](Self::in_file).
+    pub(crate) fn all_pts(&self) -> &Arc<Vec<i64>> {
+        &self.pts
+    }
+
+    /// The bytes of the file that are a packet, for a table made by [`in_file`](Self::in_file).
+    pub(crate) fn byte_range(&self, packet: usize) -> Range<u64> {
+        self.offsets[packet]..self.offsets[packet] + u64::from(self.sizes[packet])
+    }
+
+    /// What a decoder needs along with a packet. `first` says that decoding begins there.
     pub(crate) fn extras(&self, packet: usize, first: bool) -> Extras<'_> {
-        fn latest(notes: &BTreeMap<usize, Vec<u8>>, packet: usize) -> Option<&[u8]> {
-            notes.range(..=packet).next_back().map(|(_, bytes)| bytes.as_slice())
-        }
-        let StreamState { headers, outside_headers, palettes, keys } = &self.notes;
-        Extras {
-            headers: latest(headers, packet)
-                .filter(|_| first || outside_headers.contains(&packet))
-                .unwrap_or_default(),
-            palette: latest(palettes, packet).filter(|_| first || palettes.contains_key(&packet)),
-            is_key: keys.get(packet).copied().unwrap_or(first),
-        }
+        let is_key = match self.store {
+            // No demuxer has seen these packets, so only the one where decoding begins is flagged.
+            PacketStore::File => first,
+            _ => self.is_key(packet),
+        };
+        if first { self.state.at_start(packet, is_key) } else { self.state.changes(packet, is_key) }
     }
 
     /// The first packets of a range: at least one, and as many as fit in a fetch.
     pub(crate) fn fetch(&self, container: &Container, range: Range<usize>) -> Result<Vec<Bytes>> {
-        let mut total = 0;
-        let fitting = range.clone().take_while(|packet| {
-            total += self.size(*packet);
-            total <= FETCH_BYTES
-        });
-        let range = range.start..range.start + fitting.count().max(1);
+        let count = self.count_within(range.clone(), FETCH_BYTES).max(1);
+        let range = range.start..range.start + count;
         match &self.store {
-            PacketStore::Ranges { offsets, sizes } => read_ranges(container, offsets, sizes, range),
+            PacketStore::File => self.read_from_file(&container.blob, range),
             PacketStore::Memory(packets) => Ok(packets[range].to_vec()),
-            PacketStore::Demuxed { marks, cursor } => lock(cursor).fetch(container, marks, range),
+            PacketStore::Demuxed(cursor) => lock(cursor).fetch(container, self, range),
         }
     }
 
@@ -127,116 +151,86 @@ impl PacketTable {
         container: &Container,
         spans: impl Iterator<Item = Range<usize>>,
     ) -> Result<Preloaded> {
-        let PacketStore::Ranges { offsets, sizes } = &self.store else {
+        if !matches!(self.store, PacketStore::File) {
             return Ok(Preloaded::new());
-        };
-        let mut total = 0;
-        let fitting = spans.flatten().take_while(|packet| {
-            total += self.size(*packet);
-            total <= 4 * FETCH_BYTES
-        });
-        let numbers: BTreeSet<usize> = fitting.collect();
-        let packets = read_ranges(container, offsets, sizes, numbers.iter().copied())?;
+        }
+        let mut numbers = BTreeSet::new();
+        let mut bytes = 0;
+        for packet in spans.flatten() {
+            bytes += u64::from(self.size(packet));
+            if bytes > MAX_PRELOAD_BYTES {
+                break;
+            }
+            numbers.insert(packet);
+        }
+        let packets = self.read_from_file(&container.blob, numbers.iter().copied())?;
         Ok(numbers.into_iter().zip(packets).collect())
     }
-}
 
-fn read_ranges(
-    container: &Container,
-    offsets: &[u64],
-    sizes: &[u32],
-    packets: impl Iterator<Item = usize>,
-) -> Result<Vec<Bytes>> {
-    let (mut reads, mut places) = (Vec::<Range<u64>>::new(), Vec::new());
-    for packet in packets {
-        let range = offsets[packet]..offsets[packet] + u64::from(sizes[packet]);
-        match reads.last_mut() {
-            Some(last) if (last.end..=last.end + BRIDGED_GAP).contains(&range.start) => {
-                last.end = range.end
+    /// How many of the first packets of a range fit in `max_bytes`.
+    fn count_within(&self, range: Range<usize>, max_bytes: u64) -> usize {
+        let mut bytes = 0;
+        for packet in range.clone() {
+            bytes += u64::from(self.size(packet));
+            if bytes > max_bytes {
+                return packet - range.start;
             }
-            _ => reads.push(range.clone()),
         }
-        let base = reads[reads.len() - 1].start;
-        places.push((reads.len() - 1, (range.start - base) as usize..(range.end - base) as usize));
+        range.len()
     }
-    let data = container.blob.read_ranges(&reads)?;
-    Ok(places.into_iter().map(|(read, within)| data[read].slice(within)).collect())
-}
 
-impl DemuxCursor {
-    /// Every packet is compared with its mark, so a seek that goes astray costs only time.
-    fn fetch(
-        &mut self,
-        container: &Container,
-        marks: &[PacketId],
-        range: Range<usize>,
+    fn read_from_file(
+        &self,
+        file: &Blob,
+        packets: impl Iterator<Item = usize>,
     ) -> Result<Vec<Bytes>> {
-        let is_anchor = |packet: &usize| marks[*packet].key && marks[*packet].position.is_some();
-        let anchors = (0..=range.start).rev().filter(is_anchor);
-        let near = anchors.clone().next().unwrap_or(0).saturating_sub(NEAR_PACKETS)..=range.start;
-        if let Some(next) = self.next.take().filter(|next| near.contains(next))
-            && let Some(packets) = self.read_on(marks, next, None, &range)?
-        {
-            return Ok(packets);
-        }
-        for anchor in anchors.take(2) {
-            if let Some((number, packet)) = self.seek(marks, anchor)?
-                && let Some(packets) = self.read_on(marks, number, Some(packet), &range)?
-            {
-                return Ok(packets);
+        let mut reads: Vec<Range<u64>> = Vec::new();
+        // For each packet, the index of its read and its range within that.
+        let mut parts = Vec::new();
+        for packet in packets {
+            let range = self.byte_range(packet);
+            match reads.last_mut() {
+                Some(last) if (last.end..=last.end + BRIDGED_GAP).contains(&range.start) => {
+                    last.end = range.end;
+                }
+                _ => reads.push(range.clone()),
             }
+            let read = reads.len() - 1;
+            let start = reads[read].start;
+            parts.push((read, (range.start - start) as usize..(range.end - start) as usize));
         }
-        self.demuxer = container.demuxer()?;
-        self.read_on(marks, 0, None, &range)?
-            .ok_or_else(|| Error::corrupt("the file changed while it was being read"))
+        let data = file.read_ranges(&reads)?;
+        Ok(parts.into_iter().map(|(read, within)| data[read].slice(within)).collect())
+    }
+}
+
+/// Gathers a [`PacketTable`] from the packets that a demuxer gives.
+#[derive(Default)]
+pub(crate) struct PacketTableBuilder {
+    offsets: Vec<u64>,
+    sizes: Vec<u32>,
+    pts: Vec<i64>,
+    key_packets: Vec<u32>,
+}
+
+impl PacketTableBuilder {
+    pub(crate) fn push(&mut self, packet: &Packet) {
+        if packet.is_key() {
+            self.key_packets.push(self.sizes.len() as u32);
+        }
+        self.offsets.push(packet.offset().unwrap_or(NO_OFFSET));
+        self.sizes.push(packet.data().len() as u32);
+        self.pts.push(packet.pts().unwrap_or(NO_PTS));
     }
 
-    /// The first packet after a seek that can be recognised as `anchor` or an earlier one.
-    fn seek(&mut self, marks: &[PacketId], anchor: usize) -> Result<Option<(usize, Packet)>> {
-        let target = marks[anchor];
-        let moved = match (target.position, target.time) {
-            (Some(byte), _) if self.demuxer.clock_may_jump() || self.demuxer.is_raw() => {
-                self.demuxer.seek_byte(byte)?
-            }
-            (_, Some(time)) => self.demuxer.seek_time(time)?,
-            _ => false,
-        };
-        for _ in 0..if moved { SEEK_SLACK_PACKETS } else { 0 } {
-            let Some(packet) =
-                self.demuxer.read()?.filter(|packet| packet.position() <= target.position)
-            else {
-                break;
-            };
-            let mark = PacketId::of(&packet);
-            let mut candidates = anchor.saturating_sub(SEEK_SLACK_PACKETS)..=anchor;
-            if let Some(number) =
-                candidates.rfind(|number| marks[*number] == mark && mark.position.is_some())
-            {
-                return Ok(Some((number, packet)));
-            }
+    pub(crate) fn finish(self, store: PacketStore, state: StreamState) -> PacketTable {
+        PacketTable {
+            offsets: self.offsets,
+            sizes: self.sizes,
+            pts: Arc::new(self.pts),
+            key_packets: Some(Arc::new(self.key_packets)),
+            store,
+            state,
         }
-        Ok(None)
-    }
-
-    /// Reads from packet `from`, which may be `in_hand`. `None` if a packet is not the expected one.
-    fn read_on(
-        &mut self,
-        marks: &[PacketId],
-        from: usize,
-        mut in_hand: Option<Packet>,
-        range: &Range<usize>,
-    ) -> Result<Option<Vec<Bytes>>> {
-        let mut packets = Vec::with_capacity(range.len());
-        for (number, mark) in marks.iter().enumerate().take(range.end).skip(from) {
-            let packet = if in_hand.is_some() { in_hand.take() } else { self.demuxer.read()? };
-            let Some(packet) = packet.filter(|packet| xxh3_64(packet.data()) == mark.hash) else {
-                return Ok(None);
-            };
-            if number >= range.start {
-                packets.push(Bytes::copy_from_slice(packet.data()));
-            }
-        }
-        self.next = Some(range.end);
-        Ok(Some(packets))
     }
 }

@@ -1,4 +1,7 @@
 //! A picture as borrowed planes.
+//!
+//! These plain types are all that conversion sees of a decoded picture, so it needs nothing of
+//! FFmpeg. There is one plane for each colour component, whatever the pixel format.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -36,14 +39,17 @@ pub(crate) enum ColorModel {
 }
 
 impl ColorModel {
+    /// How many planes a picture has.
     pub(crate) fn planes(self) -> usize {
         if self == Self::Gray { 1 } else { 3 }
     }
 }
 
+/// The samples of one colour component.
 pub(crate) struct Plane<'a, T> {
     /// The rows with their padding, which the last may lack.
     pub(crate) data: &'a [T],
+    /// Samples from the start of one row to the start of the next.
     pub(crate) stride: usize,
     pub(crate) width: usize,
     pub(crate) height: usize,
@@ -60,21 +66,26 @@ impl<'a, T> Plane<'a, T> {
     }
 }
 
+/// A picture's planes, in the order Y, U, V or R, G, B.
 pub(crate) struct Planes<'a, T> {
     pub(crate) model: ColorModel,
     pub(crate) planes: Vec<Plane<'a, T>>,
 }
 
 impl<T: bytemuck::Pod> Planes<'_, T> {
-    pub(crate) fn fingerprint(&self) -> u64 {
-        let rows = self
-            .planes
-            .iter()
-            .flat_map(|plane| plane.data.chunks(plane.stride).map(|row| &row[..plane.width]));
-        rows.fold(0, |hash, row| xxh3_64_with_seed(bytemuck::cast_slice(row), hash))
+    /// A hash of the samples, without the padding of rows.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let mut hash = 0;
+        for plane in &self.planes {
+            for row in plane.data.chunks(plane.stride) {
+                hash = xxh3_64_with_seed(bytemuck::cast_slice(&row[..plane.width]), hash);
+            }
+        }
+        hash
     }
 }
 
+/// A picture's planes, with one byte or two for each sample.
 pub(crate) enum PicturePlanes<'a> {
     Narrow(Planes<'a, u8>),
     Wide(Planes<'a, u16>),

@@ -1,4 +1,7 @@
 //! Large buffers that are kept for reuse, since fresh memory costs a page fault every 4 kB.
+//!
+//! A dropped buffer goes to one pool for the whole process, which forgets its oldest when it is
+//! full. A new buffer takes the newest idle one that is not much too large.
 
 use std::sync::Mutex;
 
@@ -31,19 +34,9 @@ impl std::fmt::Debug for FrameBuffer {
 
 impl FrameBuffer {
     pub(crate) fn new(len: usize) -> Result<Self> {
-        let fits = |bytes: &BytesMut| (len..=len + len / 4 + ALIGNMENT).contains(&bytes.capacity());
-        let reused = IDLE.try_lock().ok().and_then(|mut idle| {
-            let place = idle.iter().rposition(fits)?;
-            Some(idle.remove(place))
-        });
-        let mut bytes = match reused {
+        let mut bytes = match take_idle(len) {
             Some(bytes) => bytes,
-            None => {
-                let mut fresh =
-                    BytesMut::from(Bytes::from(zeroed::<u8>(len.saturating_add(ALIGNMENT))?));
-                fresh.advance(fresh.as_ptr().addr().wrapping_neg() % ALIGNMENT);
-                fresh
-            }
+            None => allocate_aligned(len)?,
         };
         bytes.resize(len, 0);
         Ok(Self { bytes, is_whole: true })
@@ -53,14 +46,20 @@ impl FrameBuffer {
     pub(crate) fn split(mut self, parts: usize) -> Vec<Self> {
         let mut rest = std::mem::take(&mut self.bytes);
         let size = rest.len() / parts;
-        let firsts: Vec<_> = (1..parts).map(|_| rest.split_to(size)).collect();
-        firsts.into_iter().chain([rest]).map(|bytes| Self { bytes, is_whole: false }).collect()
+        let mut buffers = Vec::with_capacity(parts);
+        for _ in 1..parts {
+            buffers.push(Self { bytes: rest.split_to(size), is_whole: false });
+        }
+        buffers.push(Self { bytes: rest, is_whole: false });
+        buffers
     }
 
     /// Undoes [`split`](Self::split) without a copy.
     pub(crate) fn join(parts: impl Iterator<Item = Self>) -> Self {
         let mut bytes = BytesMut::new();
-        parts.for_each(|mut part| bytes.unsplit(std::mem::take(&mut part.bytes)));
+        for mut part in parts {
+            bytes.unsplit(std::mem::take(&mut part.bytes));
+        }
         Self { bytes, is_whole: true }
     }
 
@@ -72,6 +71,19 @@ impl FrameBuffer {
     pub(crate) fn samples_mut(&mut self) -> &mut [u8] {
         &mut self.bytes
     }
+}
+
+fn take_idle(len: usize) -> Option<BytesMut> {
+    let fitting = len..=len.saturating_add(len / 4 + ALIGNMENT);
+    let mut idle = IDLE.try_lock().ok()?;
+    let index = idle.iter().rposition(|bytes| fitting.contains(&bytes.capacity()))?;
+    Some(idle.remove(index))
+}
+
+fn allocate_aligned(len: usize) -> Result<BytesMut> {
+    let mut bytes = BytesMut::from(Bytes::from(zeroed::<u8>(len.saturating_add(ALIGNMENT))?));
+    bytes.advance(bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT);
+    Ok(bytes)
 }
 
 impl Drop for FrameBuffer {

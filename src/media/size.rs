@@ -37,9 +37,12 @@ impl FromStr for Size {
 
     /// Reads `WIDTHxHEIGHT`.
     fn from_str(text: &str) -> Result<Self> {
-        let side = |side: &str| side.trim().parse().ok().filter(|side| *side > 0);
-        text.split_once(['x', 'X', '×'])
-            .and_then(|(width, height)| Some(Self { width: side(width)?, height: side(height)? }))
-            .ok_or_else(|| Error::invalid(format!("{text:?} is not WIDTHxHEIGHT, such as 320x240")))
+        if let Some((width, height)) = text.split_once(['x', 'X', '×'])
+            && let Ok(width @ 1..) = width.trim().parse::<u32>()
+            && let Ok(height @ 1..) = height.trim().parse::<u32>()
+        {
+            return Ok(Self { width, height });
+        }
+        Err(Error::invalid(format!("{text:?} is not WIDTHxHEIGHT, such as 320x240")))
     }
 }

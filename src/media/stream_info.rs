@@ -6,7 +6,7 @@ use serde::Serialize;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct StreamInfo {
-    /// Its place among all streams.
+    /// Its index among all streams.
     pub index: usize,
     /// `video`, `cover`, `audio`, `subtitle`, `attachment` or `data`.
     pub kind: String,

@@ -20,12 +20,13 @@ pub fn bitstream<'a>(choice: u8, extradata: &[u8], packets: impl Iterator<Item =
 /// Reads the boxes and sample tables of an MP4.
 pub fn mp4(file: &Blob, limits: &Limits) {
     let head = file.head(4096).expect("bytes in memory");
-    let Ok(movie) = Movie::read(file, &head, limits) else { return };
+    let Ok(movie) = Movie::read(file, &head, "video", limits) else { return };
     movie.outline();
     for track in 0..3 {
-        if let Ok(Some(tables)) = SampleTables::read(&movie, track, limits) {
-            assert!(tables.offsets.len() == tables.sizes.len());
-            assert!(tables.times.len() == tables.sizes.len());
+        if let Ok(Some(tables)) = SampleTables::read(&movie, track, "video", limits) {
+            // This panics if the offsets fall short of the sizes, or the range overflows.
+            tables.packets.byte_range(tables.packets.len() - 1);
+            assert!(tables.packets.all_pts().len() == tables.packets.len());
         }
     }
     let _ = move_index_first(file, &mut std::io::sink());

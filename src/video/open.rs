@@ -4,8 +4,13 @@ use std::cmp::Reverse;
 
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Container, Demuxer, IndexSource, SOUND_FORMATS, StreamChoice, StreamInfo};
+use crate::media::{
+    Container, ContainerFormat, Demuxer, IndexSource, OpenMode, StreamInfo, StreamKind, WantedMedia,
+};
 use crate::storage::Context;
+
+const VIDEO: WantedMedia =
+    WantedMedia { kind: StreamKind::Video, noun: "video", check_format: refuse_sound };
 
 /// Opens the video stream that was asked for, or else the default one, or else the largest.
 pub(super) fn open_video(
@@ -13,44 +18,40 @@ pub(super) fn open_video(
     stream: Option<usize>,
     context: &Context,
 ) -> Result<(Container, IndexSource)> {
-    let choose = &|streams: &[StreamInfo]| choose_stream(streams, stream);
-    Container::open(blob, StreamChoice { check_format: refuse_sound, choose }, context)
+    Container::open(blob, VIDEO, |streams| choose_stream(streams, stream), context)
 }
 
 /// A demuxer of all the streams of a video, to copy packets from.
 pub(super) fn open_for_copying(blob: &Blob) -> Result<Demuxer> {
-    Demuxer::open_for_copying(blob, refuse_sound)
+    Demuxer::open(blob, OpenMode::ForCopying, VIDEO)
 }
 
-fn refuse_sound(format: &str) -> Result<()> {
-    if SOUND_FORMATS.contains(&format) { Err(only_sound()) } else { Ok(()) }
+fn refuse_sound(format: ContainerFormat) -> Result<()> {
+    if format == ContainerFormat::Sound { Err(only_sound()) } else { Ok(()) }
 }
 
 fn choose_stream(streams: &[StreamInfo], asked: Option<usize>) -> Result<usize> {
-    let videos = streams.iter().filter(|stream| stream.kind == "video");
-    let area = |video: &StreamInfo| {
-        u64::from(video.width.unwrap_or(0)) * u64::from(video.height.unwrap_or(0))
-    };
-    let Some(best) =
-        videos.clone().max_by_key(|video| (video.default, area(video), Reverse(video.index)))
-    else {
-        let has_sound = streams.iter().any(|stream| stream.kind == "audio");
-        return Err(if has_sound {
-            only_sound()
-        } else {
-            Error::corrupt("the file has no video stream")
-        });
-    };
-    match asked {
-        None => Ok(best.index),
-        Some(index) if videos.clone().any(|video| video.index == index) => Ok(index),
-        Some(index) => {
-            let choices: Vec<_> = videos.map(|video| video.index).collect();
-            Err(Error::out_of_range(format!(
-                "stream {index} is not a video stream; choose from {choices:?}"
-            )))
+    let videos = streams.iter().filter(|stream| stream.is(StreamKind::Video));
+    let best =
+        videos.clone().max_by_key(|video| (video.default, area(video), Reverse(video.index)));
+    let Some(best) = best else {
+        if streams.iter().any(|stream| stream.is(StreamKind::Audio)) {
+            return Err(only_sound());
         }
+        return Err(Error::corrupt("the file has no video stream"));
+    };
+    let Some(index) = asked else { return Ok(best.index) };
+    let choices: Vec<usize> = videos.map(|video| video.index).collect();
+    if !choices.contains(&index) {
+        return Err(Error::out_of_range(format!(
+            "stream {index} is not a video stream; choose from {choices:?}"
+        )));
     }
+    Ok(index)
+}
+
+fn area(video: &StreamInfo) -> u64 {
+    u64::from(video.width.unwrap_or(0)) * u64::from(video.height.unwrap_or(0))
 }
 
 fn only_sound() -> Error {

@@ -1,4 +1,7 @@
-//! libavcodec's decoders.
+//! libavcodec's decoders of pictures.
+//!
+//! Each packet is sent with a tag in place of its time, and its picture comes back with that tag. So
+//! the caller always knows which packet a picture came from, whatever the container's times say.
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
@@ -9,118 +12,22 @@ use ffmpeg_next::ffi;
 use ffmpeg_next::packet::Mut as _;
 
 use super::log::{OUR_LEVEL_OFFSET, quiet};
+use super::memory::get_buffer;
+use super::parameters::CodecParameters;
 use super::picture::Picture;
-use super::{check, out_of_memory, ratio, text};
+use super::{check, out_of_memory, ratio};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
-use crate::media::size::Size;
 
 /// FFmpeg's frame threads stop helping here.
 const MAX_THREADS: usize = 16;
-
-/// A stream's codec and its set-up, apart from the demuxer that found them.
-pub(crate) struct Parameters(NonNull<ffi::AVCodecParameters>);
-
-// SAFETY: the parameters are owned, and never written after `copy`.
-unsafe impl Send for Parameters {}
-// SAFETY: as above.
-unsafe impl Sync for Parameters {}
-
-impl Parameters {
-    /// # Safety
-    /// `source` points to live parameters.
-    pub(super) unsafe fn copy(source: *const ffi::AVCodecParameters) -> Result<Self> {
-        // SAFETY: the target is freshly made, and the source by the caller's promise.
-        unsafe {
-            let copy =
-                Self(NonNull::new(ffi::avcodec_parameters_alloc()).ok_or_else(out_of_memory)?);
-            let raw = copy.0.as_ptr();
-            check(ffi::avcodec_parameters_copy(raw, source))?;
-            super::keep_known_colors(
-                &raw mut (*raw).color_space,
-                &raw mut (*raw).color_trc,
-                &raw mut (*raw).color_primaries,
-            );
-            Ok(copy)
-        }
-    }
-
-    pub(super) fn raw(&self) -> &ffi::AVCodecParameters {
-        // SAFETY: owned, and alive until `drop`.
-        unsafe { self.0.as_ref() }
-    }
-
-    pub(crate) fn codec(&self) -> Codec {
-        use ffi::AVCodecID::*;
-        match self.raw().codec_id {
-            AV_CODEC_ID_H264 => Codec::H264,
-            AV_CODEC_ID_HEVC => Codec::Hevc,
-            AV_CODEC_ID_AV1 => Codec::Av1,
-            AV_CODEC_ID_VP8 => Codec::Vp8,
-            AV_CODEC_ID_VP9 => Codec::Vp9,
-            AV_CODEC_ID_MPEG1VIDEO | AV_CODEC_ID_MPEG2VIDEO => Codec::Mpeg2,
-            AV_CODEC_ID_MPEG4 => Codec::Mpeg4,
-            AV_CODEC_ID_FFV1 => Codec::Ffv1,
-            AV_CODEC_ID_GIF => Codec::Gif,
-            // SAFETY: a descriptor is null or static.
-            other => match unsafe { ffi::avcodec_descriptor_get(other).as_ref() } {
-                Some(known) if known.props & ffi::AV_CODEC_PROP_INTRA_ONLY != 0 => Codec::Intra,
-                _ => Codec::Other,
-            },
-        }
-    }
-
-    pub(crate) fn codec_name(&self) -> String {
-        // SAFETY: every codec id has a name.
-        unsafe { text(ffi::avcodec_get_name(self.raw().codec_id)) }.unwrap_or_default()
-    }
-
-    pub(crate) fn extradata(&self) -> &[u8] {
-        match self.raw() {
-            raw if raw.extradata.is_null() => &[],
-            // SAFETY: FFmpeg keeps the pointer and its size together.
-            raw => unsafe {
-                std::slice::from_raw_parts(raw.extradata, raw.extradata_size as usize)
-            },
-        }
-    }
-
-    /// The stored size that the container states.
-    pub(crate) fn size(&self) -> Option<Size> {
-        let size = Size {
-            width: self.raw().width.try_into().ok()?,
-            height: self.raw().height.try_into().ok()?,
-        };
-        (size.pixels() > 0).then_some(size)
-    }
-
-    /// Whether a decoder that was opened for one would treat the other's packets the same.
-    fn same_as(&self, other: &Self) -> bool {
-        let facts = |p: &ffi::AVCodecParameters| {
-            (
-                p.codec_id,
-                p.codec_tag,
-                p.width,
-                p.height,
-                p.color_space,
-                p.color_range,
-                p.bits_per_coded_sample,
-            )
-        };
-        facts(self.raw()) == facts(other.raw()) && self.extradata() == other.extradata()
-    }
-}
-
-impl Drop for Parameters {
-    fn drop(&mut self) {
-        // SAFETY: owned, and not used again.
-        unsafe { ffi::avcodec_parameters_free(&mut self.0.as_ptr()) }
-    }
-}
+/// H.264 holds back at most this many pictures.
+const MAX_REORDERING: u32 = 16;
 
 /// What goes to a decoder along with a packet's own bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Extras<'a> {
+    /// Codec headers to send before the packet, if any.
     pub(crate) headers: &'a [u8],
     pub(crate) palette: Option<&'a [u8]>,
     /// Without it, PNG and some screen codecs take a whole picture for a difference.
@@ -131,8 +38,9 @@ pub(crate) struct Decoder {
     context: NonNull<ffi::AVCodecContext>,
     /// Set from the log, on whichever thread decodes.
     concealed: Arc<AtomicBool>,
-    parameters: Parameters,
+    parameters: CodecParameters,
     threads: usize,
+    /// The id of the process in which its threads run, if it has any.
     process: u32,
 }
 
@@ -140,52 +48,61 @@ pub(crate) struct Decoder {
 unsafe impl Send for Decoder {}
 
 impl Decoder {
-    pub(crate) fn open(parameters: &Parameters, threads: usize, limits: &Limits) -> Result<Self> {
-        let missing =
-            || Error::unsupported(format!("this FFmpeg cannot decode {}", parameters.codec_name()));
+    pub(crate) fn open(
+        parameters: &CodecParameters,
+        threads: usize,
+        limits: &Limits,
+    ) -> Result<Self> {
         // SAFETY: the codec is static, and the new context is owned by `decoder` from its start.
         quiet(|| unsafe {
-            let codec = ffi::avcodec_find_decoder(parameters.raw().codec_id)
-                .as_ref()
-                .ok_or_else(missing)?;
-            let decoder = Self {
-                parameters: Parameters::copy(parameters.raw())?,
+            let Some(codec) = ffi::avcodec_find_decoder(parameters.raw().codec_id).as_ref() else {
+                let name = parameters.codec_name();
+                return Err(Error::unsupported(format!("this FFmpeg cannot decode {name}")));
+            };
+            let mut decoder = Self {
+                parameters: CodecParameters::copy(parameters.raw())?,
                 context: NonNull::new(ffi::avcodec_alloc_context3(codec))
                     .ok_or_else(out_of_memory)?,
                 concealed: Arc::default(),
                 threads,
                 process: if threads > 1 { std::process::id() } else { 0 },
             };
-            let context = &mut *decoder.context.as_ptr();
+            let context = decoder.context.as_ptr();
             check(ffi::avcodec_parameters_to_context(context, parameters.raw()))?;
-            context.opaque = Arc::as_ptr(&decoder.concealed).cast_mut().cast();
-            context.log_level_offset = OUR_LEVEL_OFFSET;
-            context.thread_count = threads.min(MAX_THREADS) as c_int;
-            context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
-            // FFmpeg 5 would hand each call from a frame thread over to the main thread.
-            if threads == 1 && matches!(parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)
-            {
-                context.get_buffer2 = Some(super::memory::get_buffer);
-            }
-            // Decoders compare their padded size with this; pictures are held to the limit itself.
-            context.max_pixels =
-                limits.get(Limit::FramePixels).saturating_mul(2).clamp(1 << 16, 1 << 31) as i64 - 1;
-            // Only these two hide damage unless they are strict. Others say so in the log, and strictness
-            // makes H.264 reject open GOPs, and MPEG-4 on several threads abort the process.
-            if matches!(
-                codec.id,
-                ffi::AVCodecID::AV_CODEC_ID_HEVC | ffi::AVCodecID::AV_CODEC_ID_MJPEG
-            ) {
-                context.err_recognition |= ffi::AV_EF_EXPLODE;
-            }
+            decoder.configure(limits);
             check(ffi::avcodec_open2(context, codec, ptr::null_mut()))
                 .map_err(|error| error.during("the video's codec header is damaged"))?;
             Ok(decoder)
         })
     }
 
+    /// Sets the options that must be set before the context is opened.
+    fn configure(&mut self, limits: &Limits) {
+        use ffi::AVCodecID::{AV_CODEC_ID_HEVC, AV_CODEC_ID_MJPEG};
+        // SAFETY: the context is owned, and no thread uses it yet.
+        let context = unsafe { self.context.as_mut() };
+        context.opaque = Arc::as_ptr(&self.concealed).cast_mut().cast();
+        context.log_level_offset = OUR_LEVEL_OFFSET;
+        context.thread_count = self.threads.min(MAX_THREADS) as c_int;
+        context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
+        // FFmpeg 5 would hand each call from a frame thread over to the main thread.
+        if self.threads == 1
+            && matches!(self.parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)
+        {
+            context.get_buffer2 = Some(get_buffer);
+        }
+        // Decoders compare their padded size with this; pictures are held to the limit itself.
+        context.max_pixels =
+            limits.get(Limit::FramePixels).saturating_mul(2).clamp(1 << 16, 1 << 31) as i64 - 1;
+        // Only these two hide damage unless they are strict. Others say so in the log, and strictness
+        // makes H.264 reject open GOPs, and MPEG-4 on several threads abort the process.
+        if matches!(self.parameters.raw().codec_id, AV_CODEC_ID_HEVC | AV_CODEC_ID_MJPEG) {
+            context.err_recognition |= ffi::AV_EF_EXPLODE;
+        }
+    }
+
     /// Whether it is as good as one opened with these arguments.
-    pub(crate) fn serves(&self, parameters: &Parameters, threads: usize) -> bool {
+    pub(crate) fn serves(&self, parameters: &CodecParameters, threads: usize) -> bool {
         self.threads == threads && self.parameters.same_as(parameters) && !self.is_orphan()
     }
 
@@ -206,11 +123,15 @@ impl Decoder {
         // SAFETY: the context is open and idle.
         let context = unsafe { self.context.as_mut() };
         let all_pictures = ffi::AV_CODEC_FLAG_OUTPUT_CORRUPT as c_int;
-        context.has_b_frames = depth.unwrap_or(0).min(16) as c_int;
-        (context.strict_std_compliance, context.flags) = match depth {
-            Some(_) => (ffi::FF_COMPLIANCE_NORMAL, context.flags | all_pictures),
-            None => (ffi::FF_COMPLIANCE_STRICT, context.flags & !all_pictures),
-        };
+        if let Some(depth) = depth {
+            context.has_b_frames = depth.min(MAX_REORDERING) as c_int;
+            context.strict_std_compliance = ffi::FF_COMPLIANCE_NORMAL;
+            context.flags |= all_pictures;
+        } else {
+            context.has_b_frames = 0;
+            context.strict_std_compliance = ffi::FF_COMPLIANCE_STRICT;
+            context.flags &= !all_pictures;
+        }
     }
 
     /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
@@ -232,12 +153,11 @@ impl Decoder {
             raw.flags = if is_key { ffi::AV_PKT_FLAG_KEY } else { 0 };
             if let Some(palette) = palette {
                 let kind = ffi::AVPacketSideDataType::AV_PKT_DATA_PALETTE;
-                let target =
-                    NonNull::new(ffi::av_packet_new_side_data(raw, kind, palette.len() as _));
-                target
-                    .ok_or_else(out_of_memory)?
-                    .as_ptr()
-                    .copy_from(palette.as_ptr(), palette.len());
+                let target = ffi::av_packet_new_side_data(raw, kind, palette.len() as _);
+                if target.is_null() {
+                    return Err(out_of_memory());
+                }
+                target.copy_from(palette.as_ptr(), palette.len());
             }
             check(ffi::avcodec_send_packet(self.context.as_ptr(), raw))
         })
@@ -264,6 +184,7 @@ impl Decoder {
         Picture::new(frame).map(Some)
     }
 
+    /// Forgets all packets and pictures, so that decoding can begin anywhere.
     pub(crate) fn reset(&mut self) {
         // SAFETY: the context is open.
         quiet(|| unsafe { ffi::avcodec_flush_buffers(self.context.as_ptr()) });

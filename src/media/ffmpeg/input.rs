@@ -1,4 +1,7 @@
 //! Handing a blob to libavformat, if it is in a container that opens nothing else.
+//!
+//! The format is found first, from the bytes alone, and is refused before its demuxer runs if it is
+//! not one that holds its own media. FFmpeg gets no file name and may use no protocol.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ptr;
@@ -7,122 +10,143 @@ use std::sync::{Arc, Mutex};
 use ffmpeg_next::format::context::{Input, StreamIo};
 use ffmpeg_next::{Dictionary, ffi};
 
-use super::{check, out_of_memory, text};
+use super::log::quiet;
+use super::{check, failure, out_of_memory, text};
 use crate::base::{Error, Result, lock};
-use crate::blob::BlobReader;
-use crate::media::refusal::playlist;
+use crate::blob::{Blob, BlobReader};
+use crate::media::container_format::ContainerFormat;
+use crate::media::refusal::refuse_format;
+use crate::media::stream_kind::WantedMedia;
 
-/// Containers that hold their own media. FFmpeg has hundreds more, and some open other files.
-const CONTAINERS: [&str; 17] = [
-    "mov",
-    "matroska",
-    "avi",
-    "mpegts",
-    "mpeg",
-    "flv",
-    "asf",
-    "ogg",
-    "mxf",
-    "nut",
-    "rm",
-    "dv",
-    "wtv",
-    "ivf",
-    "gif",
-    "apng",
-    "yuv4mpegpipe",
-];
-pub(super) const BITSTREAMS: [&str; 11] =
-    ["h264", "hevc", "vvc", "obu", "av1", "mpegvideo", "m4v", "h263", "vc1", "mjpeg", "jpeg_pipe"];
-const PLAYLISTS: [&str; 5] = ["hls", "concat", "dash", "imf", "sdp"];
-pub(crate) const SOUND_FORMATS: [&str; 9] =
-    ["wav", "mp3", "flac", "aac", "aiff", "ac3", "eac3", "amr", "caf"];
-const PROBE_BYTES: u32 = 1 << 20;
+const MAX_PROBE_BYTES: u32 = 1 << 20;
 
-/// Refuses a format that cannot hold the media that is wanted, by FFmpeg's name for it. It runs
-/// before the header is read.
-pub(crate) type FormatCheck = fn(&str) -> Result<()>;
-
-/// Keeps a read's own error, which FFmpeg would boil down to a code or take for the end.
-pub(super) struct Tap {
-    pub(super) reader: BlobReader,
-    pub(super) failure: Arc<Mutex<Option<Error>>>,
+/// How a file is opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OpenMode {
+    /// FFmpeg detects the format, and leaves the times of packets as they are stored.
+    Detect,
+    /// The same for a file that is known to be an MP4.
+    Mp4,
+    /// FFmpeg completes every stream's description and every packet's times, as a muxer needs.
+    ForCopying,
 }
 
-impl Read for Tap {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.reader.read(buffer).map_err(|error| {
-            *lock(&self.failure) = Some(error.into());
-            io::ErrorKind::Other.into()
-        })
+/// Keeps a read's own error, which FFmpeg would boil down to a code or take for the end.
+#[derive(Clone, Default)]
+pub(super) struct ReadFailure(Arc<Mutex<Option<Error>>>);
+
+impl ReadFailure {
+    /// Fails if a read has failed since the last check.
+    pub(super) fn check(&self) -> Result<()> {
+        match lock(&self.0).take() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 }
 
-impl Seek for Tap {
+/// The reader that FFmpeg calls.
+struct WatchedReader {
+    reader: BlobReader,
+    failure: ReadFailure,
+}
+
+impl Read for WatchedReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.reader.read(buffer) {
+            Ok(count) => Ok(count),
+            Err(error) => {
+                *lock(&self.failure.0) = Some(error.into());
+                Err(io::ErrorKind::Other.into())
+            }
+        }
+    }
+}
+
+impl Seek for WatchedReader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.reader.seek(to)
     }
 }
 
-pub(super) fn open_input(
-    mut io: StreamIo,
-    is_mp4: bool,
-    complete: bool,
-    check_format: FormatCheck,
-) -> Result<(Input, String)> {
-    let mut format = ptr::null();
-    // SAFETY: `io` is alive, and the names are C strings. No file name means no guess from one.
-    let name = unsafe {
-        if is_mp4 {
-            format = ffi::av_find_input_format(c"mov".as_ptr());
-        } else {
-            ffi::av_probe_input_buffer2(
-                io.as_mut_ptr(),
-                &mut format,
-                c"".as_ptr(),
-                ptr::null_mut(),
-                0,
-                PROBE_BYTES,
-            );
-        }
-        format.as_ref().and_then(|format| text(format.name))
-    };
-    let name =
-        name.ok_or_else(|| Error::corrupt("the file is not a video in any known container"))?;
-    let name = name.split(',').next().unwrap_or_default();
-    check_format(name)?;
-    refuse_container(name)?;
+/// A file whose header has been read.
+pub(super) struct OpenedInput {
+    pub(super) input: Input,
+    pub(super) read_failure: ReadFailure,
+    pub(super) format: ContainerFormat,
+    pub(super) format_name: String,
+}
 
-    let mut options = Dictionary::new();
-    if !complete {
-        let whole_packets = matches!(name, "mov" | "matroska");
-        options.set("fflags", if whole_packets { "+nofillin+noparse" } else { "+nofillin" });
-        options.set("correct_ts_overflow", "0");
-    }
-    options.set("protocol_whitelist", "none");
+pub(super) fn open_input(blob: &Blob, mode: OpenMode, wanted: WantedMedia) -> Result<OpenedInput> {
+    let read_failure = ReadFailure::default();
+    let reader = WatchedReader { reader: blob.reader(), failure: read_failure.clone() };
+    let capacity = (blob.len() / 4).clamp(1 << 10, 1 << 15) as usize;
+    let io = StreamIo::from_read_seek_with_capacity(reader, capacity).map_err(failure)?;
+    let opened = quiet(|| read_header(io, read_failure.clone(), mode, wanted));
+    // A failed read is the cause of whatever else went wrong.
+    read_failure.check()?;
+    opened
+}
+
+fn read_header(
+    mut io: StreamIo,
+    read_failure: ReadFailure,
+    mode: OpenMode,
+    wanted: WantedMedia,
+) -> Result<OpenedInput> {
+    let noun = wanted.noun;
+    let Some(demuxer) = find_demuxer(&mut io, mode) else {
+        return Err(Error::corrupt(format!("the file is not a {noun} in any known container")));
+    };
+    // SAFETY: a demuxer's names are one C string, with commas between them.
+    let names = unsafe { text(demuxer.name) }.unwrap_or_default();
+    let name = names.split(',').next().unwrap_or_default();
+    let format = ContainerFormat::from_name(name);
+    (wanted.check_format)(format)?;
+    refuse_format(format, name, noun)?;
+
     // SAFETY: on failure FFmpeg frees the context, but never custom I/O. On success `Input` owns both.
-    unsafe {
+    let input = unsafe {
         let mut context = ffi::avformat_alloc_context();
         context.as_mut().ok_or_else(out_of_memory)?.pb = io.as_mut_ptr();
-        let mut options = options.disown();
-        let code = ffi::avformat_open_input(&mut context, c"".as_ptr(), format, &mut options);
+        let mut options = demuxer_options(format, mode).disown();
+        let code = ffi::avformat_open_input(&mut context, c"".as_ptr(), demuxer, &mut options);
         ffi::av_dict_free(&mut options);
         check(code)
             .map_err(|error| error.during(format!("the {name} header is damaged or truncated")))?;
-        Ok((Input::wrap_with_custom_io(context, io), name.to_owned()))
+        Input::wrap_with_custom_io(context, io)
+    };
+    Ok(OpenedInput { input, read_failure, format, format_name: name.to_owned() })
+}
+
+fn find_demuxer(io: &mut StreamIo, mode: OpenMode) -> Option<&'static ffi::AVInputFormat> {
+    // SAFETY: `io` is alive, the names are C strings, and a demuxer is null or static. No file name
+    // means no guess from one.
+    unsafe {
+        if mode == OpenMode::Mp4 {
+            return ffi::av_find_input_format(c"mov".as_ptr()).as_ref();
+        }
+        let mut demuxer = ptr::null();
+        ffi::av_probe_input_buffer2(
+            io.as_mut_ptr(),
+            &mut demuxer,
+            c"".as_ptr(),
+            ptr::null_mut(),
+            0,
+            MAX_PROBE_BYTES,
+        );
+        demuxer.as_ref()
     }
 }
 
-fn refuse_container(name: &str) -> Result<()> {
-    Err(match name {
-        _ if CONTAINERS.contains(&name) || BITSTREAMS.contains(&name) => return Ok(()),
-        _ if PLAYLISTS.contains(&name) => playlist(),
-        _ if SOUND_FORMATS.contains(&name) => return Ok(()),
-        _ if name.ends_with("_pipe") => {
-            Error::unsupported("the file is a still image, not a video")
-        }
-        _ => Error::unsupported(format!(
-            "the file is not a video in a supported container; it looks like {name}"
-        )),
-    })
+fn demuxer_options(format: ContainerFormat, mode: OpenMode) -> Dictionary<'static> {
+    let mut options = Dictionary::new();
+    if mode != OpenMode::ForCopying {
+        // Other formats need a parser to cut their bytes into packets.
+        let has_whole_packets = matches!(format, ContainerFormat::Mp4 | ContainerFormat::Matroska);
+        options.set("fflags", if has_whole_packets { "+nofillin+noparse" } else { "+nofillin" });
+        options.set("correct_ts_overflow", "0");
+    }
+    options.set("protocol_whitelist", "none");
+    options
 }

@@ -24,7 +24,8 @@ const DAMAGE: [&[u8]; 7] = [
 ];
 
 static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
-    std::env::var_os("REELSET_FFMPEG_LOG").is_some_and(|value| !value.is_empty() && value != "0")
+    let value = std::env::var_os("REELSET_FFMPEG_LOG").unwrap_or_default();
+    !value.is_empty() && value != "0"
 });
 
 thread_local! {
@@ -32,10 +33,11 @@ thread_local! {
     static WATCHED: Cell<Option<Complaints>> = const { Cell::new(None) };
 }
 
+/// What FFmpeg logged during some calls.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Complaints {
     pub(super) error: bool,
-    /// A transport stream's packet counter skipped, which sloppy muxers cause as well as losses.
+    /// A transport stream's continuity counter skipped, which sloppy muxers cause as well as losses.
     pub(super) skipped_count: bool,
 }
 
@@ -55,8 +57,24 @@ pub(super) fn watch<T>(calls: impl FnOnce() -> T) -> (T, Complaints) {
     (result, WATCHED.replace(outer).unwrap_or_default())
 }
 
+/// Runs calls into FFmpeg with their messages muted.
 pub(super) fn quiet<T>(calls: impl FnOnce() -> T) -> T {
     watch(calls).0
+}
+
+/// The object that is logging, if it is one of our codec contexts.
+///
+/// # Safety
+/// `object` is what FFmpeg passes to a log callback.
+unsafe fn our_codec(object: *mut c_void) -> Option<*mut ffi::AVCodecContext> {
+    let context = object.cast::<ffi::AVCodecContext>();
+    // SAFETY: a logging object starts with a pointer to its class, which tells a codec context.
+    let is_ours = unsafe {
+        !object.is_null()
+            && *object.cast::<*const ffi::AVClass>() == ffi::avcodec_get_class()
+            && (*context).log_level_offset == OUR_LEVEL_OFFSET
+    };
+    if is_ours { Some(context) } else { None }
 }
 
 unsafe extern "C" fn callback(
@@ -65,31 +83,32 @@ unsafe extern "C" fn callback(
     format: *const c_char,
     arguments: *mut c_void,
 ) {
-    // SAFETY: a logging object starts with a pointer to its class, which tells a codec context.
-    let codec = unsafe {
-        let is_codec =
-            !object.is_null() && *object.cast::<*const ffi::AVClass>() == ffi::avcodec_get_class();
-        is_codec
-            .then(|| object.cast::<ffi::AVCodecContext>())
-            .filter(|c| (**c).log_level_offset == OUR_LEVEL_OFFSET)
-    };
+    // SAFETY: this is the log callback.
+    let codec = unsafe { our_codec(object) };
     let level = if level >= OUR_LEVEL_OFFSET { level - OUR_LEVEL_OFFSET } else { level };
     // SAFETY: `format` is a C string.
     let says = |start: &[u8]| unsafe { CStr::from_ptr(format) }.to_bytes().starts_with(start);
-    if let Some(codec) = codec.filter(|_| level <= ffi::AV_LOG_INFO) {
+    if let Some(codec) = codec
+        && level <= ffi::AV_LOG_INFO
+    {
         // SAFETY: in our contexts `opaque` is null or a flag that outlives them.
-        let flag = unsafe { (*codec).opaque.cast::<AtomicBool>().as_ref() };
-        if let Some(flag) = flag.filter(|_| DAMAGE.iter().any(|start| says(start))) {
-            flag.store(true, Ordering::SeqCst);
+        let concealed = unsafe { (*codec).opaque.cast::<AtomicBool>().as_ref() };
+        if let Some(concealed) = concealed
+            && DAMAGE.iter().any(|start| says(start))
+        {
+            concealed.store(true, Ordering::SeqCst);
         }
     }
-    let watched = WATCHED.get().is_some();
-    if let Some(mut complaints) = WATCHED.get().filter(|_| level <= ffi::AV_LOG_DEBUG) {
+    let watched = WATCHED.get();
+    if let Some(mut complaints) = watched
+        && level <= ffi::AV_LOG_DEBUG
+    {
         complaints.error |= level <= ffi::AV_LOG_ERROR;
         complaints.skipped_count |= says(b"Continuity check failed");
         WATCHED.set(Some(complaints));
     }
-    if !(watched || codec.is_some()) || *VERBOSE {
+    let is_ours = watched.is_some() || codec.is_some();
+    if !is_ours || *VERBOSE {
         // SAFETY: see `Callback`; the arguments are passed on untouched.
         unsafe {
             let default: Callback = std::mem::transmute(ffi::av_log_default_callback as *const ());

@@ -1,4 +1,7 @@
 //! Pooled memory for decoders' pictures, so that a new decoder does not fault in fresh pages.
+//!
+//! The three planes of an 8-bit 4:2:0 picture lie in one [`FrameBuffer`]. FFmpeg counts the
+//! references to it, and drops it through `release`.
 
 use std::ffi::{c_int, c_void};
 
@@ -9,39 +12,53 @@ use crate::media::pool::FrameBuffer;
 /// Rows and planes are aligned for the widest vectors, which may also read this far past the end.
 const ALIGNMENT: usize = 64;
 
+#[derive(Clone, Copy)]
+struct PlaneLayout {
+    stride: usize,
+    bytes: usize,
+}
+
+fn plane_layouts(width: usize, height: usize) -> [PlaneLayout; 3] {
+    let layout = |stride, rows| PlaneLayout { stride, bytes: stride * rows + ALIGNMENT };
+    // The rows of the chroma planes are half as long, and must be aligned too.
+    let stride = width.next_multiple_of(2 * ALIGNMENT);
+    let chroma = layout(stride / 2, height.div_ceil(2));
+    [layout(stride, height), chroma, chroma]
+}
+
 /// A `get_buffer2` that leaves all but the commonest layout to FFmpeg.
 pub(super) unsafe extern "C" fn get_buffer(
     context: *mut ffi::AVCodecContext,
     frame: *mut ffi::AVFrame,
     flags: c_int,
 ) -> c_int {
-    let usual = [ffi::AVPixelFormat::AV_PIX_FMT_YUV420P, ffi::AVPixelFormat::AV_PIX_FMT_YUVJ420P];
+    let pooled = [ffi::AVPixelFormat::AV_PIX_FMT_YUV420P, ffi::AVPixelFormat::AV_PIX_FMT_YUVJ420P];
     // SAFETY: libavcodec passes a live context and a frame with its size and format set. The planes lie
     // within the buffer, which the frame's reference owns until `release`.
     unsafe {
-        let (mut width, mut height, mut alignments) = ((*frame).width, (*frame).height, [0; 8]);
-        if !usual.iter().any(|format| *format as c_int == (*frame).format) {
+        if !pooled.iter().any(|format| *format as c_int == (*frame).format) {
             return ffi::avcodec_default_get_buffer2(context, frame, flags);
         }
+        let (mut width, mut height) = ((*frame).width, (*frame).height);
+        let mut alignments = [0; 8];
         ffi::avcodec_align_dimensions2(context, &mut width, &mut height, alignments.as_mut_ptr());
-        let stride = (width as usize).next_multiple_of(2 * ALIGNMENT);
-        let planes = [(stride, height as usize), (stride / 2, (height as usize).div_ceil(2))];
-        let planes = [planes[0], planes[1], planes[1]]
-            .map(|(stride, rows)| (stride, stride * rows + ALIGNMENT));
-        let Ok(buffer) = FrameBuffer::new(planes.iter().map(|(_, bytes)| bytes).sum()) else {
+        let planes = plane_layouts(width as usize, height as usize);
+        let Ok(buffer) = FrameBuffer::new(planes.iter().map(|plane| plane.bytes).sum()) else {
             return ffi::AVERROR(ffmpeg_next::error::ENOMEM);
         };
         let owner = Box::into_raw(Box::new(buffer));
         let memory = (*owner).samples_mut();
-        let (mut start, len) = (memory.as_mut_ptr(), memory.len());
+        let len = memory.len();
+        let mut start = memory.as_mut_ptr();
         (*frame).buf[0] = ffi::av_buffer_create(start, len, Some(release), owner.cast(), 0);
         if (*frame).buf[0].is_null() {
             release(owner.cast(), start);
             return ffi::AVERROR(ffmpeg_next::error::ENOMEM);
         }
-        for (plane, (stride, bytes)) in planes.into_iter().enumerate() {
-            ((*frame).data[plane], (*frame).linesize[plane]) = (start, stride as c_int);
-            start = start.add(bytes);
+        for (index, plane) in planes.into_iter().enumerate() {
+            (*frame).data[index] = start;
+            (*frame).linesize[index] = plane.stride as c_int;
+            start = start.add(plane.bytes);
         }
         (*frame).extended_data = (*frame).data.as_mut_ptr();
     }

@@ -1,4 +1,9 @@
 //! The border with FFmpeg. No FFmpeg type and no raw pointer leaves this module.
+//!
+//! A `demuxer` reads a blob through `input`, and gives out a stream's `parameters` and each
+//! `packet`. A `decoder` turns packets into each `picture`, in pooled `memory` where it can, and
+//! `encoder` goes the other way. Every call that may log runs under `log`, which keeps FFmpeg's
+//! messages off stderr and searches them for damage.
 
 #![allow(unsafe_code)]
 
@@ -9,6 +14,7 @@ mod input;
 mod log;
 mod memory;
 mod packet;
+mod parameters;
 mod picture;
 
 use std::ffi::{CStr, c_char, c_int};
@@ -18,7 +24,7 @@ use ffmpeg_next::ffi;
 pub(crate) use decoder::{Decoder, Extras};
 pub(crate) use demuxer::{Demuxer, Stream};
 pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
-pub(crate) use input::{FormatCheck, SOUND_FORMATS};
+pub(crate) use input::OpenMode;
 pub(crate) use packet::Packet;
 pub(crate) use picture::{Picture, PictureDescription};
 
@@ -51,12 +57,19 @@ fn out_of_memory() -> Error {
 /// # Safety
 /// `pointer` is null or points to a C string.
 unsafe fn text(pointer: *const c_char) -> Option<String> {
+    if pointer.is_null() {
+        return None;
+    }
     // SAFETY: by the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
+    Some(unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned())
 }
 
+/// `None` for the fractions by which FFmpeg says "unknown".
 fn ratio(value: ffi::AVRational) -> Option<f64> {
-    (value.num > 0 && value.den > 0).then(|| f64::from(value.num) / f64::from(value.den))
+    if value.num <= 0 || value.den <= 0 {
+        return None;
+    }
+    Some(f64::from(value.num) / f64::from(value.den))
 }
 
 /// Sets the colour tags that FFmpeg has no name for to "unspecified". It passes on any number that a
@@ -71,20 +84,16 @@ unsafe fn keep_known_colors(
 ) {
     const UNSPECIFIED: u32 = 2;
     const EBU_3213: u32 = 22;
-    type Test = fn(u32) -> bool;
-    let known: [(*mut u32, Test); 3] = [
-        (matrix.cast(), |tag| tag < ffi::AVColorSpace::AVCOL_SPC_NB as u32),
-        (transfer.cast(), |tag| tag < ffi::AVColorTransferCharacteristic::AVCOL_TRC_NB as u32),
-        (primaries.cast(), |tag| {
-            tag <= ffi::AVColorPrimaries::AVCOL_PRI_SMPTE432 as u32 || tag == EBU_3213
-        }),
-    ];
-    for (tag, is_known) in known {
-        // SAFETY: by the caller's promise, and C's enums are 32 bits wide.
-        unsafe {
-            if !is_known(*tag) {
-                *tag = UNSPECIFIED;
-            }
-        }
+    // SAFETY: by the caller's promise, and C's enums are 32 bits wide.
+    let [matrix, transfer, primaries]: [&mut u32; 3] =
+        unsafe { [&mut *matrix.cast(), &mut *transfer.cast(), &mut *primaries.cast()] };
+    if *matrix >= ffi::AVColorSpace::AVCOL_SPC_NB as u32 {
+        *matrix = UNSPECIFIED;
+    }
+    if *transfer >= ffi::AVColorTransferCharacteristic::AVCOL_TRC_NB as u32 {
+        *transfer = UNSPECIFIED;
+    }
+    if *primaries > ffi::AVColorPrimaries::AVCOL_PRI_SMPTE432 as u32 && *primaries != EBU_3213 {
+        *primaries = UNSPECIFIED;
     }
 }

@@ -1,4 +1,7 @@
 //! One packet of a stream.
+//!
+//! A damaged file can state any time. One that is absurd counts as missing, so that no arithmetic on
+//! times overflows.
 
 use ffmpeg_next::ffi;
 
@@ -6,7 +9,7 @@ pub(crate) struct Packet {
     pub(super) inner: ffmpeg_next::Packet,
     /// The demuxer skipped or doubted some data just before it.
     pub(crate) after_loss: bool,
-    /// A transport stream's counter skipped within a few packets of it.
+    /// A transport stream's continuity counter skipped within a few packets of it.
     pub(crate) near_skip: bool,
 }
 
@@ -16,18 +19,20 @@ impl Packet {
     }
 
     pub(crate) fn pts(&self) -> Option<i64> {
-        self.inner.pts().filter(plausible)
+        self.inner.pts().filter(is_plausible)
     }
 
     pub(crate) fn dts(&self) -> Option<i64> {
-        self.inner.dts().filter(plausible)
+        self.inner.dts().filter(is_plausible)
     }
 
     pub(crate) fn duration(&self) -> Option<i64> {
-        Some(self.inner.duration()).filter(|ticks| (1..1 << 34).contains(ticks))
+        let ticks = self.inner.duration();
+        if (1..1 << 34).contains(&ticks) { Some(ticks) } else { None }
     }
 
-    pub(crate) fn position(&self) -> Option<u64> {
+    /// Where it begins in the file, if the demuxer says.
+    pub(crate) fn offset(&self) -> Option<u64> {
         self.inner.position().try_into().ok()
     }
 
@@ -35,7 +40,7 @@ impl Packet {
         self.inner.is_key()
     }
 
-    /// Whether an edit list hides its picture.
+    /// Whether an edit list hides what it decodes to.
     pub(crate) fn is_discarded(&self) -> bool {
         // SAFETY: the packet is alive.
         unsafe {
@@ -47,6 +52,7 @@ impl Packet {
         self.side_data(ffi::AVPacketSideDataType::AV_PKT_DATA_PALETTE)
     }
 
+    /// Codec headers that the container puts in force from this packet on.
     pub(crate) fn new_extradata(&self) -> Option<Vec<u8>> {
         self.side_data(ffi::AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA)
     }
@@ -59,6 +65,6 @@ impl Packet {
 }
 
 /// Leaves room for sums and differences.
-fn plausible(ticks: &i64) -> bool {
+fn is_plausible(ticks: &i64) -> bool {
     ticks.unsigned_abs() < 1 << 60
 }

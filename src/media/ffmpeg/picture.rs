@@ -1,6 +1,10 @@
 //! A decoded picture, lent out as plain planes.
+//!
+//! FFmpeg's descriptor of the pixel format says where each component lies. A component that has a
+//! plane to itself, in whole native samples, is lent as it is. Packed, paletted and byte-swapped
+//! formats are unpacked to 16 bits a sample first.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use ffmpeg_next::{ffi, frame};
 
@@ -24,7 +28,23 @@ pub(crate) struct PictureDescription {
 
 pub(crate) struct Picture {
     frame: frame::Video,
+    /// How its pixel format lays out the components.
     layout: &'static ffi::AVPixFmtDescriptor,
+}
+
+/// The descriptor of a pixel format whose components are integers of up to 16 bits in memory.
+fn supported_format(number: c_int) -> Option<&'static ffi::AVPixFmtDescriptor> {
+    if !(0..ffi::AVPixelFormat::AV_PIX_FMT_NB as c_int).contains(&number) {
+        return None;
+    }
+    // SAFETY: the formats below `NB` are numbered without gaps, and their descriptors are static.
+    let layout = unsafe {
+        ffi::av_pix_fmt_desc_get(std::mem::transmute::<c_int, ffi::AVPixelFormat>(number)).as_ref()
+    }?;
+    let unusable = (ffi::AV_PIX_FMT_FLAG_HWACCEL
+        | ffi::AV_PIX_FMT_FLAG_BAYER
+        | ffi::AV_PIX_FMT_FLAG_FLOAT) as u64;
+    if layout.flags & unusable == 0 && layout.comp[0].depth <= 16 { Some(layout) } else { None }
 }
 
 impl Picture {
@@ -38,22 +58,9 @@ impl Picture {
                 &raw mut (*raw).color_primaries,
             );
         }
-        // SAFETY: the formats below `NB` are numbered without gaps, and their descriptors are static.
-        let layout = unsafe {
-            let number = (*frame.as_ptr()).format;
-            let known = (0..ffi::AVPixelFormat::AV_PIX_FMT_NB as c_int).contains(&number);
-            known.then(|| {
-                ffi::av_pix_fmt_desc_get(std::mem::transmute::<c_int, ffi::AVPixelFormat>(number))
-                    .as_ref()
-            })
-        };
-        let unusable = (ffi::AV_PIX_FMT_FLAG_HWACCEL
-            | ffi::AV_PIX_FMT_FLAG_BAYER
-            | ffi::AV_PIX_FMT_FLAG_FLOAT) as u64;
-        match layout
-            .flatten()
-            .filter(|layout| layout.flags & unusable == 0 && layout.comp[0].depth <= 16)
-        {
+        // SAFETY: the frame is owned and alive.
+        let format = unsafe { (*frame.as_ptr()).format };
+        match supported_format(format) {
             Some(layout) if frame.width() > 0 && frame.height() > 0 => Ok(Self { frame, layout }),
             _ => Err(Error::unsupported("the video's pixel format is not supported")),
         }
@@ -64,6 +71,7 @@ impl Picture {
         unsafe { &*self.frame.as_ptr() }
     }
 
+    /// Whether the pixel format has a flag.
     fn has(&self, flag: c_int) -> bool {
         self.layout.flags & flag as u64 != 0
     }
@@ -103,7 +111,7 @@ impl Picture {
         };
         // SAFETY: a descriptor's name is a C string.
         let jpeg_format =
-            unsafe { std::ffi::CStr::from_ptr(self.layout.name) }.to_bytes().starts_with(b"yuvj");
+            unsafe { CStr::from_ptr(self.layout.name) }.to_bytes().starts_with(b"yuvj");
         ColorModel::Yuv {
             matrix,
             full_range: jpeg_format
@@ -152,76 +160,93 @@ impl Picture {
         }
     }
 
-    /// Describes the planes, which `data` supplies by component and size, each with its stride.
-    fn planes<'a, T>(
-        &self,
-        mut data: impl FnMut(usize, usize, usize) -> Option<(&'a [T], usize)>,
-    ) -> Option<Planes<'a, T>> {
-        let model = self.model();
-        let plane = |component: usize| {
-            let shift = match component {
-                0 => (0, 0),
-                _ => (self.layout.log2_chroma_w.into(), self.layout.log2_chroma_h.into()),
-            };
-            let width = self.frame.width().div_ceil(1 << shift.0) as usize;
-            let height = self.frame.height().div_ceil(1 << shift.1) as usize;
-            let depth = if self.has(ffi::AV_PIX_FMT_FLAG_PAL) {
-                8
-            } else {
-                self.layout.comp[component].depth as u32
-            };
-            let (data, stride) = data(component, width, height)?;
-            Some(Plane { data, stride, width, height, shift, depth })
+    /// The shape of a component's plane, with no samples yet.
+    fn empty_plane<'a, T>(&self, component: usize) -> Plane<'a, T> {
+        let shift = match component {
+            0 => (0, 0),
+            _ => (self.layout.log2_chroma_w.into(), self.layout.log2_chroma_h.into()),
         };
-        Some(Planes { model, planes: (0..model.planes()).map(plane).collect::<Option<_>>()? })
+        let width = self.frame.width().div_ceil(1 << shift.0) as usize;
+        let height = self.frame.height().div_ceil(1 << shift.1) as usize;
+        let depth = if self.has(ffi::AV_PIX_FMT_FLAG_PAL) {
+            8
+        } else {
+            self.layout.comp[component].depth as u32
+        };
+        Plane { data: &[], stride: width, width, height, shift, depth }
     }
 
+    /// The frame's own planes, if each is an array of `T`.
     fn lend<T: Sample>(&self) -> Option<Planes<'_, T>> {
-        let foreign_order =
+        let is_byte_swapped =
             size_of::<T>() > 1 && self.has(ffi::AV_PIX_FMT_FLAG_BE) != cfg!(target_endian = "big");
-        if foreign_order
+        if is_byte_swapped
             || self.has(ffi::AV_PIX_FMT_FLAG_PAL)
             || self.has(ffi::AV_PIX_FMT_FLAG_BITSTREAM)
         {
             return None;
         }
-        self.planes(|component, width, height| {
-            let place = self.layout.comp[component];
-            let alone =
-                place.step as usize == size_of::<T>() && place.offset == 0 && place.shift == 0;
-            let start = self.raw().data[place.plane as usize].cast::<T>();
-            let bytes = usize::try_from(self.raw().linesize[place.plane as usize]).ok()?;
-            let stride = bytes / size_of::<T>();
-            let usable =
-                alone && place.depth >= 8 && start.is_aligned() && stride * size_of::<T>() == bytes;
-            let padded = self.holds(start.cast(), height * bytes);
-            let len = if padded { height * stride } else { (height - 1) * stride + width };
-            // SAFETY: the plane has `height` rows of `width` samples, `stride` apart, while the frame lives.
-            (usable && stride >= width)
-                .then(|| (unsafe { std::slice::from_raw_parts(start, len) }, stride))
-        })
+        let model = self.model();
+        let mut planes = Vec::with_capacity(model.planes());
+        for component in 0..model.planes() {
+            planes.push(self.lend_plane(component)?);
+        }
+        Some(Planes { model, planes })
+    }
+
+    fn lend_plane<T: Sample>(&self, component: usize) -> Option<Plane<'_, T>> {
+        let plane = self.empty_plane(component);
+        let stored = self.layout.comp[component];
+        let has_own_plane =
+            stored.step as usize == size_of::<T>() && stored.offset == 0 && stored.shift == 0;
+        let start = self.raw().data[stored.plane as usize].cast::<T>();
+        let row_bytes = usize::try_from(self.raw().linesize[stored.plane as usize]).ok()?;
+        let stride = row_bytes / size_of::<T>();
+        let is_aligned = start.is_aligned() && stride * size_of::<T>() == row_bytes;
+        if !has_own_plane || stored.depth < 8 || !is_aligned || stride < plane.width {
+            return None;
+        }
+        // The last row of a cropped picture may end with the buffer, before its padding.
+        let len = if self.holds(start.cast(), plane.height * row_bytes) {
+            plane.height * stride
+        } else {
+            (plane.height - 1) * stride + plane.width
+        };
+        // SAFETY: the plane has `height` rows of `width` samples, `stride` apart, while the frame lives.
+        let data = unsafe { std::slice::from_raw_parts(start, len) };
+        Some(Plane { data, stride, ..plane })
     }
 
     /// Whether these bytes lie within one of the frame's buffers.
     fn holds(&self, start: *const u8, len: usize) -> bool {
-        // SAFETY: each buffer is null or owned by the frame.
-        let mut buffers = self.raw().buf.iter().filter_map(|buffer| unsafe { buffer.as_ref() });
-        buffers.any(|buffer| {
-            start.addr().checked_sub(buffer.data.addr()).is_some_and(|at| at + len <= buffer.size)
-        })
+        for buffer in self.raw().buf {
+            // SAFETY: each buffer is null or owned by the frame.
+            let Some(buffer) = (unsafe { buffer.as_ref() }) else { continue };
+            if let Some(offset) = start.addr().checked_sub(buffer.data.addr())
+                && offset + len <= buffer.size
+            {
+                return true;
+            }
+        }
+        false
     }
 
     fn unpack<'a>(&self, scratch: &'a mut Vec<u16>) -> Planes<'a, u16> {
-        scratch.resize(self.size().pixels() as usize * self.model().planes(), 0);
+        let model = self.model();
+        scratch.resize(self.size().pixels() as usize * model.planes(), 0);
         let mut rest = scratch.as_mut_slice();
-        let planes = self.planes(|component, width, height| {
-            let plane = rest.split_off_mut(..width * height)?;
-            for (y, row) in plane.chunks_exact_mut(width).enumerate() {
+        let mut planes = Vec::with_capacity(model.planes());
+        for component in 0..model.planes() {
+            let plane = self.empty_plane(component);
+            let data = rest
+                .split_off_mut(..plane.width * plane.height)
+                .expect("no plane is larger than the picture");
+            for (y, row) in data.chunks_exact_mut(plane.width).enumerate() {
                 self.unpack_row(component, y, row);
             }
-            Some((&*plane, width))
-        });
-        planes.expect("no plane is larger than the picture")
+            planes.push(Plane { data, ..plane });
+        }
+        Planes { model, planes }
     }
 
     fn unpack_row(&self, component: usize, y: usize, row: &mut [u16]) {

@@ -1,161 +1,120 @@
-//! Finding boxes, in a file and in its `moov`.
+//! Boxes and their fields (4.2).
+//!
+//! A box is a size, a type and a body, which may hold more boxes. The body of a full box begins with
+//! a byte of `version` and three of `flags`. Fields are big-endian, and every read is checked
+//! against the body's end.
 
 use std::ops::Range;
 
-use bytes::Bytes;
+pub(super) type BoxType = [u8; 4];
 
-use crate::base::{Error, Limit, Limits, Result};
-use crate::blob::Blob;
-use crate::media::refusal::cut_short;
-
-pub(super) type Kind = [u8; 4];
-
-const LONGEST_HEADER: u64 = 16;
-
-/// A box's type, header length and whole length. `rest` is the length from its start to the end.
-fn read_header(data: &[u8], rest: u64) -> Option<(Kind, u64, u64)> {
-    let kind = *data.get(4..)?.first_chunk()?;
-    let (header, size) = match u32::from_be_bytes(*data.first_chunk()?) {
-        0 => (8, rest),
-        1 => (16, u64::from_be_bytes(*data.get(8..)?.first_chunk()?)),
-        size => (8, size.into()),
-    };
-    (size >= header).then_some((kind, header, size))
+pub(super) struct BoxHeader {
+    pub(super) box_type: BoxType,
+    pub(super) header_size: u64,
+    /// Of the whole box, with its header.
+    pub(super) size: u64,
 }
 
-/// A box inside `moov`, by its place in those bytes.
+impl BoxHeader {
+    pub(super) const MAX_SIZE: u64 = 16;
+
+    /// `available` is the number of bytes from the box's start to the end of what holds it.
+    pub(super) fn read(data: &[u8], available: u64) -> Option<Self> {
+        let box_type = *data.get(4..)?.first_chunk()?;
+        let (header_size, size) = match u32::from_be_bytes(*data.first_chunk()?) {
+            0 => (8, available),
+            1 => (16, u64::from_be_bytes(*data.get(8..)?.first_chunk()?)), // largesize
+            size => (8, size.into()),
+        };
+        if size < header_size {
+            return None;
+        }
+        Some(Self { box_type, header_size, size })
+    }
+}
+
+/// The `moov` box, or one inside it.
 #[derive(Clone)]
-pub(super) struct Node<'a> {
+pub(super) struct Mp4Box<'a> {
     moov: &'a [u8],
-    pub(super) kind: Kind,
+    pub(super) box_type: BoxType,
+    /// Where its body lies in the bytes of `moov`.
     pub(super) body: Range<usize>,
 }
 
-impl<'a> Node<'a> {
+impl<'a> Mp4Box<'a> {
+    pub(super) fn root(moov: &'a [u8]) -> Self {
+        let start = match BoxHeader::read(moov, moov.len() as u64) {
+            Some(header) => header.header_size as usize,
+            None => moov.len(),
+        };
+        Self { moov, box_type: *b"moov", body: start..moov.len() }
+    }
+
     pub(super) fn data(&self) -> &'a [u8] {
         &self.moov[self.body.clone()]
     }
 
-    pub(super) fn children(&self) -> impl Iterator<Item = Node<'a>> + use<'a> {
-        let (moov, mut rest) = (self.moov, self.body.clone());
+    /// A child that runs past this box's end is cut there.
+    pub(super) fn children(&self) -> impl Iterator<Item = Mp4Box<'a>> + use<'a> {
+        let moov = self.moov;
+        let mut rest = self.body.clone();
         std::iter::from_fn(move || {
-            let (kind, header, size) = read_header(&moov[rest.clone()], rest.len() as u64)?;
-            let (start, end) = (rest.start, rest.start + size.min(rest.len() as u64) as usize);
+            let header = BoxHeader::read(&moov[rest.clone()], rest.len() as u64)?;
+            let end = rest.start + header.size.min(rest.len() as u64) as usize;
+            let body = rest.start + header.header_size as usize..end;
             rest.start = end;
-            Some(Node { moov, kind, body: start + header as usize..end })
+            Some(Mp4Box { moov, box_type: header.box_type, body })
         })
     }
 
-    pub(super) fn find(&self, path: &[&Kind]) -> Option<Self> {
-        path.iter()
-            .try_fold(self.clone(), |node, kind| node.children().find(|child| child.kind == **kind))
+    /// The first child of a type.
+    pub(super) fn child(&self, box_type: &BoxType) -> Option<Self> {
+        self.children().find(|child| child.box_type == *box_type)
     }
 
-    /// Writes the box with only those children that say what the streams are.
-    fn write_outline(&self, out: &mut Vec<u8>) {
-        let start = out.len();
-        out.extend([[0; 4], self.kind].as_flattened());
-        let children = self.children().filter(|child| match (&self.kind, &child.kind) {
-            (b"moov", b"mvhd" | b"trak" | b"cmov")
-            | (b"trak", b"tkhd" | b"tref" | b"mdia" | b"uuid")
-            | (b"mdia", b"mdhd" | b"hdlr" | b"minf")
-            | (b"minf", b"stbl")
-            | (b"stbl", b"stsd") => true,
-            // Cover art counts as a stream.
-            (_, b"udta" | b"meta") => memchr::memmem::find(child.data(), b"covr").is_some(),
-            _ => false,
-        });
-        match &self.kind {
-            b"moov" | b"trak" | b"mdia" | b"minf" | b"stbl" => {
-                children.for_each(|child| child.write_outline(out))
-            }
-            _ => out.extend(self.data()),
-        }
-        let size = (out.len() - start) as u32;
-        out[start..start + 4].copy_from_slice(&size.to_be_bytes());
-    }
-
+    /// The `stbl` of a `trak`.
     pub(super) fn sample_table(&self) -> Option<Self> {
-        self.find(&[b"mdia", b"minf", b"stbl"])
+        self.child(b"mdia")?.child(b"minf")?.child(b"stbl")
+    }
+
+    /// Whether a full box is of version 1, whose times have 64 bits.
+    pub(super) fn has_wide_times(&self) -> bool {
+        self.data().first() == Some(&1)
+    }
+
+    /// The 32-bit field at an offset in the body.
+    pub(super) fn u32_at(&self, offset: usize) -> Option<u32> {
+        Some(u32::from_be_bytes(*self.data().get(offset..)?.first_chunk()?))
+    }
+
+    /// The field after `creation_time` and `modification_time`. That is the `timescale` of `mvhd`
+    /// (8.2.2) and of `mdhd` (8.4.2), and the `track_ID` of `tkhd` (8.3.2).
+    pub(super) fn field_after_dates(&self) -> Option<u32> {
+        self.u32_at(if self.has_wide_times() { 20 } else { 12 })
+    }
+
+    /// The first field of a full box that holds a table.
+    pub(super) fn entry_count(&self) -> Option<u32> {
+        self.u32_at(4)
+    }
+
+    /// The entries that follow `entry_count`, each as `N` words of 32 bits. `None` if the box is too
+    /// short for its count, so a false count allocates nothing.
+    pub(super) fn entries<const N: usize>(
+        &self,
+    ) -> Option<impl ExactSizeIterator<Item = [u32; N]> + use<'a, N>> {
+        let count = self.entry_count()? as usize;
+        let (words, _) = self.data()[ENTRIES_OFFSET..].as_chunks::<4>();
+        let (entries, _) = words.as_chunks::<N>();
+        Some(entries.get(..count)?.iter().map(|entry| entry.map(u32::from_be_bytes)))
     }
 }
 
-/// The index of a file.
-pub(crate) struct Movie {
-    /// The `ftyp` box, which decides how some others are read.
-    brands: Bytes,
-    pub(super) moov: Bytes,
-    /// Where `moov` lies in the file.
-    pub(super) place: Range<u64>,
-    pub(super) media_start: Option<u64>,
-}
+/// Where the entries of a table begin in its box's body, after `entry_count`.
+pub(super) const ENTRIES_OFFSET: usize = 8;
 
-impl Movie {
-    /// `head` is the start of `blob`, which saves reading it again.
-    pub(crate) fn read(blob: &Blob, head: &Bytes, limits: &Limits) -> Result<Self> {
-        let read = |range: Range<u64>| match range.end <= head.len() as u64 {
-            true => Ok(head.slice(range.start as usize..range.end as usize)),
-            false => blob.read(range),
-        };
-        let (mut at, mut brands, mut media_start) = (0, Bytes::new(), None);
-        let mut found: Option<Self> = None;
-        while let Some((kind, _, size)) =
-            read_header(&read(at..blob.len().min(at + LONGEST_HEADER))?, blob.len() - at)
-        {
-            if size > blob.len() - at {
-                if matches!(&kind, b"moov" | b"moof" | b"mdat") {
-                    return Err(cut_short(blob.len(), at.saturating_add(size)));
-                }
-                break;
-            }
-            let place = at..at + size;
-            match &kind {
-                b"ftyp" if size < 4096 => brands = read(place)?,
-                b"mdat" => media_start = media_start.or(Some(at)),
-                b"moov" if found.is_none() => {
-                    limits.check(Limit::HeaderBytes, size, "the size of the video's index")?;
-                    let movie = Self {
-                        brands: brands.clone(),
-                        moov: read(place.clone())?,
-                        place,
-                        media_start,
-                    };
-                    // Fragments are read through anyway, so the rest of their boxes cost little.
-                    if !movie.is_fragmented() {
-                        return Ok(movie);
-                    }
-                    found = Some(movie);
-                }
-                _ => {}
-            }
-            at += size;
-        }
-        found.ok_or_else(|| {
-            Error::corrupt(
-                "the MP4 has no index (moov box): it is truncated, or was never finished",
-            )
-        })
-    }
-
-    pub(super) fn root(&self) -> Node<'_> {
-        let len = self.moov.len();
-        let header =
-            read_header(&self.moov, len as u64).map_or(len, |(_, header, _)| header as usize);
-        Node { moov: &self.moov, kind: *b"moov", body: header..len }
-    }
-
-    pub(super) fn tracks(&self) -> impl Iterator<Item = Node<'_>> {
-        self.root().children().filter(|node| &node.kind == b"trak")
-    }
-
-    pub(crate) fn is_fragmented(&self) -> bool {
-        self.root().find(&[b"mvex"]).is_some()
-    }
-
-    /// A file with the same streams and no samples, which FFmpeg opens in constant time.
-    pub(crate) fn outline(&self) -> Vec<u8> {
-        let mut outline = self.brands.to_vec();
-        self.root().write_outline(&mut outline);
-        outline
-    }
+/// A 64-bit field from its two words.
+pub(super) fn join_words(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
 }

@@ -1,43 +1,51 @@
 //! Putting the index of a finished MP4 before its media, so that one read opens it.
+//!
+//! A muxer can write `moov` only at the end. Moving it to the front pushes all media data back by
+//! its size, so that size is added to every chunk offset (8.7.5).
 
 use std::io::Write;
 
-use super::boxes::Movie;
+use super::boxes::ENTRIES_OFFSET;
+use super::movie::Movie;
 use crate::base::{Cancel, Limits, Result};
 use crate::blob::Blob;
 
-/// Copies an MP4 that ends with its index. The order stays if an offset would outgrow its field.
+/// Copies a video that was just written as an MP4, and so ends with its index. The order stays if an
+/// offset would outgrow its field.
 pub(crate) fn move_index_first(file: &Blob, out: &mut impl Write) -> Result<()> {
-    let movie = Movie::read(file, &file.head(4096)?, &Limits::default())?;
-    let parts = match (movie.media_start, shifted_index(&movie)) {
-        (Some(media), Some(index)) => {
-            vec![file.slice(0..media)?, index.into(), file.slice(media..movie.place.start)?]
-        }
-        _ => vec![file.clone()],
+    let movie = Movie::read(file, &file.head(4096)?, "video", &Limits::default())?;
+    let cancel = Cancel::new();
+    let (Some(mdat_offset), Some(moov)) = (movie.mdat_offset, shifted_moov(&movie)) else {
+        return file.copy_to(out, &cancel);
     };
-    parts.iter().try_for_each(|part| part.copy_to(out, &Cancel::new()))
+    file.slice(0..mdat_offset)?.copy_to(out, &cancel)?;
+    Blob::from(moov).copy_to(out, &cancel)?;
+    file.slice(mdat_offset..movie.moov_offset)?.copy_to(out, &cancel)
 }
 
-fn shifted_index(movie: &Movie) -> Option<Vec<u8>> {
-    let mut index = movie.moov.to_vec();
-    let shift = u32::try_from(index.len()).ok()?;
-    for node in
-        movie.tracks().filter_map(|track| track.sample_table()).flat_map(|table| table.children())
-    {
-        let fields = index[node.body].get_mut(8..).unwrap_or_default();
-        match &node.kind {
-            b"stco" => {
-                for field in fields.as_chunks_mut().0 {
-                    *field = u32::from_be_bytes(*field).checked_add(shift)?.to_be_bytes();
+/// The `moov` box with its own size added to each chunk offset.
+fn shifted_moov(movie: &Movie) -> Option<Vec<u8>> {
+    let mut moov = movie.moov.to_vec();
+    let shift = u32::try_from(moov.len()).ok()?;
+    for track in movie.tracks() {
+        let Some(stbl) = track.sample_table() else { continue };
+        for table in stbl.children() {
+            let entries = moov[table.body].get_mut(ENTRIES_OFFSET..).unwrap_or_default();
+            match &table.box_type {
+                b"stco" => {
+                    for field in entries.as_chunks_mut().0 {
+                        *field = u32::from_be_bytes(*field).checked_add(shift)?.to_be_bytes();
+                    }
                 }
-            }
-            b"co64" => {
-                for field in fields.as_chunks_mut().0 {
-                    *field = u64::from_be_bytes(*field).checked_add(shift.into())?.to_be_bytes();
+                b"co64" => {
+                    for field in entries.as_chunks_mut().0 {
+                        *field =
+                            u64::from_be_bytes(*field).checked_add(shift.into())?.to_be_bytes();
+                    }
                 }
+                _ => {}
             }
-            _ => {}
         }
     }
-    Some(index)
+    Some(moov)
 }

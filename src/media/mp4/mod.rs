@@ -1,11 +1,20 @@
 //! The boxes of MP4 and QuickTime files: as much as finding each packet takes.
 //!
-//! FFmpeg's own index has no composition times, so it cannot number frames without reading them.
+//! `movie` finds the `moov` box in a file, and `boxes` walks the boxes inside it. `tables` expands a
+//! track's sample tables to a packet table, with the times that `edit_list` shifts and hides.
+//! FFmpeg's own index would not do: it has no composition times, so it cannot put packets in display
+//! order without reading them. `faststart` is for writing, and moves `moov` to the front.
+//!
+//! Section numbers are those of ISO/IEC 14496-12, which calls a packet a sample.
 
 mod boxes;
+mod edit_list;
 mod faststart;
+mod movie;
 mod tables;
+#[cfg(test)]
+mod tests;
 
-pub(crate) use boxes::Movie;
 pub(crate) use faststart::move_index_first;
+pub(crate) use movie::Movie;
 pub(crate) use tables::SampleTables;

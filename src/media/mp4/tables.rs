@@ -1,177 +1,180 @@
-//! A track's sample tables, expanded to one entry a packet.
+//! A track's sample tables, expanded to one row for each packet.
+//!
+//! `stsz` gives the number of samples and their sizes. The other tables are run-length coded or go
+//! by chunk, and are expanded to that number and no further. If one of them falls short, or the
+//! track is unusual, there is no result, and the file is left to FFmpeg's demuxer.
 
 use std::ops::Range;
 
-use super::boxes::{Movie, Node};
+use super::boxes::{Mp4Box, join_words};
+use super::edit_list::EditEffect;
+use super::movie::Movie;
 use crate::base::{Error, Limit, Limits, Result};
+use crate::media::packets::PacketTable;
 
-/// All lists are in decoding order.
 pub(crate) struct SampleTables {
-    pub(crate) offsets: Vec<u64>,
-    pub(crate) sizes: Vec<u32>,
-    /// Presentation times, with the edit list applied.
-    pub(crate) times: Vec<i64>,
+    /// There is at least one. Their times have the edit list applied.
+    pub(crate) packets: PacketTable,
     /// The times that the edit list shows.
     pub(crate) shown: Range<i64>,
+    /// The duration of the last packet in decoding order.
     pub(crate) last_duration: i64,
-    /// `None` if the file calls every packet a key frame.
-    pub(crate) keys: Option<Vec<u32>>,
-    pub(crate) ticks_per_second: u32,
-}
-
-fn word(data: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_be_bytes(*data.get(at..)?.first_chunk()?))
-}
-
-/// The field after the creation and modification times of `mvhd`, `tkhd` or `mdhd`.
-fn field_after_dates(node: &Node) -> Option<u32> {
-    word(node.data(), if *node.data().first()? == 1 { 20 } else { 12 })
-}
-
-/// The rows of a box that holds a version, a count and then rows of `N` words.
-fn rows<'a, const N: usize>(
-    node: &Node<'a>,
-) -> Option<impl ExactSizeIterator<Item = [u32; N]> + use<'a, N>> {
-    let count = word(node.data(), 4)? as usize;
-    let words = node.data()[8..].as_chunks::<4>().0.as_chunks::<N>().0.get(..count)?;
-    Some(words.iter().map(|row| row.map(u32::from_be_bytes)))
-}
-
-fn wide(high: u32, low: u32) -> u64 {
-    u64::from(high) << 32 | u64::from(low)
-}
-
-/// Expands rows of (count, value).
-fn runs<'a>(node: &Node<'a>) -> Option<impl Iterator<Item = u32> + use<'a>> {
-    Some(rows(node)?.flat_map(|[count, value]| std::iter::repeat_n(value, count as usize)))
+    /// Ticks in a second.
+    pub(crate) timescale: u32,
 }
 
 impl SampleTables {
-    /// `None` if the track uses something that only FFmpeg's demuxer should interpret.
-    pub(crate) fn read(movie: &Movie, track_id: u32, limits: &Limits) -> Result<Option<Self>> {
-        let has_id = |track: &Node| {
-            track.find(&[b"tkhd"]).and_then(|n| field_after_dates(&n)) == Some(track_id)
-        };
-        let mut tracks = movie.tracks().filter(has_id);
+    /// `None` if the track uses something that only FFmpeg's demuxer should interpret. Errors call
+    /// the track a `noun`.
+    pub(crate) fn read(
+        movie: &Movie,
+        track_id: u32,
+        noun: &str,
+        limits: &Limits,
+    ) -> Result<Option<Self>> {
+        let mut tracks = movie.tracks().filter(|track| read_track_id(track) == Some(track_id));
         let (Some(track), None) = (tracks.next(), tracks.next()) else { return Ok(None) };
-        let part = |kind| track.sample_table()?.find(&[kind]);
-        if part(b"stsd").is_some_and(|node| node.data().get(12..16) == Some(b"encv")) {
-            return Err(Error::unsupported("the video is encrypted"));
+        let Some(stbl) = track.sample_table() else { return Ok(None) };
+        if is_encrypted(&stbl) {
+            return Err(Error::unsupported(format!("the {noun} is encrypted")));
         }
-        let Some(count) = part(b"stsz").and_then(|node| word(node.data(), 8)) else {
-            return Ok(None);
-        };
+        let Some(count) = read_sample_count(&stbl) else { return Ok(None) };
         limits.check(Limit::VideoFrames, count.into(), "the number of frames")?;
-        Ok(Self::expand(movie, &track, count as usize))
+        Ok(Self::expand(movie, &track, &stbl, count as usize))
     }
 
-    fn expand(movie: &Movie, track: &Node, count: usize) -> Option<Self> {
-        let table = track.sample_table()?;
-        let part = |kind| table.find(&[kind]);
-        if count == 0 || word(part(b"stsd")?.data(), 4)? != 1 {
+    fn expand(movie: &Movie, track: &Mp4Box, stbl: &Mp4Box, count: usize) -> Option<Self> {
+        // With several sample descriptions, the codec's set-up changes along the track.
+        if count == 0 || stbl.child(b"stsd")?.entry_count()? != 1 {
             return None;
         }
-        let ticks_per_second =
-            field_after_dates(&track.find(&[b"mdia", b"mdhd"])?).filter(|ticks| *ticks > 0)?;
-        let (shift, shown) = read_edit(movie, track, ticks_per_second)?;
-
-        let sizes = part(b"stsz")?.data();
-        let sizes: Vec<u32> = match word(sizes, 4)? {
-            0 => sizes[12..]
-                .as_chunks()
-                .0
-                .get(..count)?
-                .iter()
-                .map(|size| u32::from_be_bytes(*size))
-                .collect(),
-            size => vec![size; count],
-        };
-
-        let (mut clock, mut last_duration) = (shift, 0);
-        let mut times = Vec::with_capacity(count);
-        for duration in runs(&part(b"stts")?)?.take(count) {
-            times.push(clock);
-            // Some muxers write a step backwards here, and FFmpeg has its own cure for that.
-            last_duration = i32::try_from(duration).ok()?.into();
-            clock += last_duration;
+        let timescale = track.child(b"mdia")?.child(b"mdhd")?.field_after_dates()?;
+        if timescale == 0 {
+            return None;
         }
-        if let Some(node) = part(b"ctts") {
-            let mut offsets = runs(&node)?;
-            for time in &mut times {
-                *time += i64::from(offsets.next()? as i32);
-            }
-        }
+        let EditEffect { shift, shown } = EditEffect::read(movie, track, timescale)?;
 
-        let keys = match part(b"stss") {
-            Some(node) => Some(
-                rows(&node)?.map(|[number]| number.checked_sub(1)).collect::<Option<Vec<_>>>()?,
-            ),
+        let sizes = read_sizes(&stbl.child(b"stsz")?, count)?;
+        let DecodingTimes { mut times, last_duration } =
+            DecodingTimes::read(&stbl.child(b"stts")?, count, shift)?;
+        if let Some(ctts) = stbl.child(b"ctts") {
+            add_composition_offsets(&ctts, &mut times)?;
+        }
+        let key_packets = match stbl.child(b"stss") {
+            Some(stss) => Some(read_sync_samples(&stss, count)?),
             None => None,
         };
-        let keys_valid = |keys: &Vec<u32>| {
-            keys.is_sorted_by(|a, b| a < b) && keys.last() < Some(&(count as u32))
-        };
-        let offsets = read_offsets(&table, &sizes)?;
-        (times.len() == count && keys.iter().all(keys_valid)).then_some(Self {
-            offsets,
-            sizes,
-            times,
-            shown,
-            last_duration,
-            keys,
-            ticks_per_second,
-        })
+        let offsets = read_offsets(stbl, &sizes)?;
+        let packets = PacketTable::in_file(offsets, sizes, times, key_packets);
+        Some(Self { packets, shown, last_duration, timescale })
     }
 }
 
-fn read_offsets(table: &Node, sizes: &[u32]) -> Option<Vec<u64>> {
-    let chunks: Vec<u64> = match table.find(&[b"stco"]) {
-        Some(node) => rows(&node)?.map(|[offset]| offset.into()).collect(),
-        None => rows(&table.find(&[b"co64"])?)?.map(|[high, low]| wide(high, low)).collect(),
-    };
-    let mut layouts = rows::<3>(&table.find(&[b"stsc"])?)?.peekable();
-    let (mut offsets, mut per_chunk) = (Vec::with_capacity(sizes.len()), 0);
-    for (mut offset, number) in chunks.into_iter().zip(1..) {
-        while let Some([_, count, _]) = layouts.next_if(|[first_chunk, ..]| *first_chunk <= number)
-        {
-            per_chunk = count as usize;
+fn read_track_id(track: &Mp4Box) -> Option<u32> {
+    track.child(b"tkhd")?.field_after_dates()
+}
+
+/// Whether the first entry of `stsd` (8.5.2) has the type of a protected one (8.12).
+fn is_encrypted(stbl: &Mp4Box) -> bool {
+    let Some(stsd) = stbl.child(b"stsd") else { return false };
+    // The type follows `entry_count` and the entry's own size.
+    matches!(stsd.data().get(12..16), Some(b"encv" | b"enca"))
+}
+
+// `stsz` (8.7.3.2) holds `sample_size` and `sample_count`. If the first is 0, an `entry_size` for
+// each sample follows.
+
+fn read_sample_count(stbl: &Mp4Box) -> Option<u32> {
+    stbl.child(b"stsz")?.u32_at(8)
+}
+
+fn read_sizes(stsz: &Mp4Box, count: usize) -> Option<Vec<u32>> {
+    let sample_size = stsz.u32_at(4)?;
+    if sample_size != 0 {
+        return Some(vec![sample_size; count]);
+    }
+    let (entry_sizes, _) = stsz.data().get(12..)?.as_chunks();
+    Some(entry_sizes.get(..count)?.iter().map(|size| u32::from_be_bytes(*size)).collect())
+}
+
+/// One value for each sample, from a table whose entries are a `sample_count` and a value.
+fn expand_runs<'a>(table: &Mp4Box<'a>) -> Option<impl Iterator<Item = u32> + use<'a>> {
+    let runs = table.entries()?;
+    Some(runs.flat_map(|[sample_count, value]| std::iter::repeat_n(value, sample_count as usize)))
+}
+
+struct DecodingTimes {
+    times: Vec<i64>,
+    last_duration: i64,
+}
+
+impl DecodingTimes {
+    /// Adds up the deltas of `stts` (8.6.1.2), from `start`.
+    fn read(stts: &Mp4Box, count: usize, start: i64) -> Option<Self> {
+        let mut times = Vec::with_capacity(count);
+        let mut time = start;
+        let mut last_duration = 0;
+        for sample_delta in expand_runs(stts)?.take(count) {
+            times.push(time);
+            // Some muxers write a step backwards here, and FFmpeg has its own cure for that.
+            last_duration = i32::try_from(sample_delta).ok()?.into();
+            time += last_duration;
         }
-        for &size in sizes[offsets.len()..].iter().take(per_chunk) {
+        if times.len() == count { Some(Self { times, last_duration }) } else { None }
+    }
+}
+
+/// Turns decoding times into composition times by `ctts` (8.6.1.3).
+fn add_composition_offsets(ctts: &Mp4Box, times: &mut [i64]) -> Option<()> {
+    let mut sample_offsets = expand_runs(ctts)?;
+    for time in times {
+        // Only version 1 has signed offsets, but muxers write them in version 0 as well.
+        *time += i64::from(sample_offsets.next()? as i32);
+    }
+    Some(())
+}
+
+/// The packets that `stss` (8.6.2) lists. It counts samples from 1.
+fn read_sync_samples(stss: &Mp4Box, count: usize) -> Option<Vec<u32>> {
+    let entries = stss.entries()?;
+    let mut packets = Vec::with_capacity(entries.len());
+    let mut previous = 0;
+    for [sample_number] in entries {
+        if sample_number <= previous || sample_number as usize > count {
+            return None;
+        }
+        packets.push(sample_number - 1);
+        previous = sample_number;
+    }
+    Some(packets)
+}
+
+/// The offset of each sample. The samples of a chunk lie one after another, and each entry of `stsc`
+/// (8.7.4) says how many the chunks hold from its `first_chunk` on, counting chunks from 1.
+fn read_offsets(stbl: &Mp4Box, sizes: &[u32]) -> Option<Vec<u64>> {
+    let chunk_offsets = read_chunk_offsets(stbl)?;
+    let mut runs = stbl.child(b"stsc")?.entries::<3>()?.peekable();
+    let mut offsets = Vec::with_capacity(sizes.len());
+    let mut samples_in_chunk = 0;
+    for (chunk, mut offset) in (1..).zip(chunk_offsets) {
+        while let Some([_first_chunk, samples_per_chunk, _sample_description_index]) =
+            runs.next_if(|[first_chunk, ..]| *first_chunk <= chunk)
+        {
+            samples_in_chunk = samples_per_chunk as usize;
+        }
+        for &size in sizes[offsets.len()..].iter().take(samples_in_chunk) {
             offsets.push(offset);
             offset = offset.checked_add(size.into())?;
         }
     }
-    (offsets.len() == sizes.len()).then_some(offsets)
+    if offsets.len() == sizes.len() { Some(offsets) } else { None }
 }
 
-/// What to add to media times, and which of the sums are shown, for a pause and then one span.
-fn read_edit(movie: &Movie, track: &Node, ticks_per_second: u32) -> Option<(i64, Range<i64>)> {
-    const PAUSE: i64 = -1;
-    const NORMAL_SPEED: u32 = 1 << 16;
-    const LONGEST: u64 = 1 << 60;
-    let everything = Some((0, i64::MIN..i64::MAX));
-    let Some(list) = track.find(&[b"edts", b"elst"]) else { return everything };
-    let edits: Vec<(u64, i64, u32)> = match list.data().first()? {
-        1 => {
-            rows(&list)?.map(|[a, b, c, d, speed]| (wide(a, b), wide(c, d) as i64, speed)).collect()
-        }
-        _ => rows(&list)?
-            .map(|[length, start, speed]| (length.into(), (start as i32).into(), speed))
-            .collect(),
-    };
-    let (pause, length, start) = match edits[..] {
-        [] => return everything,
-        [(length, start, NORMAL_SPEED)] => (0, length, start),
-        [(pause, PAUSE, _), (length, start, NORMAL_SPEED)] => (pause, length, start),
-        _ => return None,
-    };
-    let scale = u128::from(field_after_dates(&movie.root().find(&[b"mvhd"])?)?);
-    let ticks = |length: u64| {
-        let rounded =
-            (u128::from(length) * u128::from(ticks_per_second) + scale / 2).checked_div(scale)?;
-        (rounded < LONGEST.into()).then_some(rounded as i64)
-    };
-    let (pause, length) = (ticks(pause)?, ticks(length)?);
-    ((0..LONGEST as i64).contains(&start) && length > 0)
-        .then(|| (pause - start, pause..pause + length))
+/// Each `chunk_offset` of `stco`, or of `co64`, where they have 64 bits (8.7.5).
+fn read_chunk_offsets(stbl: &Mp4Box) -> Option<Vec<u64>> {
+    if let Some(stco) = stbl.child(b"stco") {
+        return Some(stco.entries()?.map(|[chunk_offset]| chunk_offset.into()).collect());
+    }
+    let co64 = stbl.child(b"co64")?;
+    Some(co64.entries()?.map(|[high, low]| join_words(high, low)).collect())
 }

@@ -1,62 +1,81 @@
 //! Asking a decoder what no header can tell.
+//!
+//! [`play`] decodes as a player would, with every packet and past any damage. Each picture comes back
+//! with the number of its packet. [`first_picture`] stops at the first, for its size and colours, and
+//! [`replay`] watches them all, for the display order.
 
-use super::order::{Order, Scanned};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::order::DisplayOrder;
+use super::scanner::ScannedPacket;
 use crate::base::{Error, ErrorKind, Result};
 use crate::media::{Container, Decoder, PacketTable, Picture, PictureDescription, Size};
 use crate::video::bitstream::RandomAccess;
 
+const MAX_FETCH_PACKETS: usize = 64;
+
 enum Event<'a> {
     Picture(&'a Picture, &'a Decoder),
+    /// The decoder called this packet corrupt.
     Rejected(usize),
 }
 
-/// Decodes from a packet on, past any damage, for as long as `observe` returns true.
+/// Decodes from a packet on, until the stream ends or `observe` breaks off.
 fn play(
     container: &Container,
     packets: &PacketTable,
     start: usize,
-    mut observe: impl FnMut(Event) -> bool,
+    mut observe: impl FnMut(Event) -> ControlFlow<()>,
 ) -> Result<()> {
     let mut decoder = Decoder::open(&container.stream.parameters, 1, &container.limits)?;
     decoder.expect_reordering(None);
     let mut next = start;
-    while next <= packets.len() {
+    while next < packets.len() {
         container.cancel.check()?;
         // Short fetches at first, since one picture is often all that is wanted.
-        let ahead = packets.len().min(next + (next - start).clamp(1, 64));
-        let fetched =
-            if next < ahead { packets.fetch(container, next..ahead)? } else { Vec::new() };
-        for data in fetched.iter().map(Some).chain(fetched.is_empty().then_some(None)) {
-            let mut outcome = match data {
-                Some(data) => decoder.send(data, packets.extras(next, next == start), next as i64),
-                None => decoder.drain(),
+        let end = packets.len().min(next + (next - start).clamp(1, MAX_FETCH_PACKETS));
+        for data in packets.fetch(container, next..end)? {
+            let sent = decoder.send(&data, packets.extras(next, next == start), next as i64);
+            let flow = match sent.and_then(|()| receive_all(&mut decoder, &mut observe)) {
+                Ok(flow) => flow,
+                Err(error) if error.kind() == ErrorKind::Corrupt => observe(Event::Rejected(next)),
+                Err(error) => return Err(error),
             };
-            while outcome.is_ok() {
-                match decoder.receive() {
-                    Ok(Some(picture)) if !observe(Event::Picture(&picture, &decoder)) => {
-                        return Ok(());
-                    }
-                    Ok(Some(_)) => {}
-                    Ok(None) => break,
-                    Err(error) => outcome = Err(error),
-                }
+            if flow.is_break() {
+                return Ok(());
             }
-            match outcome {
-                Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-                Err(_) if data.is_some() && !observe(Event::Rejected(next)) => return Ok(()),
-                _ => next += 1,
-            }
+            next += 1;
         }
     }
-    Ok(())
+    container.cancel.check()?;
+    match decoder.drain().and_then(|()| receive_all(&mut decoder, &mut observe)) {
+        Err(error) if error.kind() != ErrorKind::Corrupt => Err(error),
+        _ => Ok(()),
+    }
 }
 
+/// Shows `observe` each picture that the decoder has ready.
+fn receive_all(
+    decoder: &mut Decoder,
+    observe: &mut impl FnMut(Event) -> ControlFlow<()>,
+) -> Result<ControlFlow<()>> {
+    while let Some(picture) = decoder.receive()? {
+        if observe(Event::Picture(&picture, decoder)).is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
+    }
+    Ok(ControlFlow::Continue(()))
+}
+
+/// The facts about a stream that only decoding a picture can tell.
 pub(in crate::video) struct FirstPicture {
     pub(in crate::video) size: Size,
     pub(in crate::video) description: PictureDescription,
     pub(in crate::video) frame_rate: Option<f64>,
 }
 
+/// `None` if no packet from `start` on gives a picture.
 pub(in crate::video) fn first_picture(
     container: &Container,
     packets: &PacketTable,
@@ -64,75 +83,125 @@ pub(in crate::video) fn first_picture(
 ) -> Result<Option<FirstPicture>> {
     let mut first = None;
     play(container, packets, start, |event| {
-        if let Event::Picture(picture, decoder) = event {
-            let (size, description) = (picture.size(), picture.describe());
-            first = Some(FirstPicture { size, description, frame_rate: decoder.frame_rate() });
-        }
-        first.is_none()
+        let Event::Picture(picture, decoder) = event else { return ControlFlow::Continue(()) };
+        first = Some(FirstPicture {
+            size: picture.size(),
+            description: picture.describe(),
+            frame_rate: decoder.frame_rate(),
+        });
+        ControlFlow::Break(())
     })?;
     Ok(first)
 }
 
-/// The pictures of a plain decode from start to end, and the fingerprint of each by its packet.
+/// What a plain decode from start to end has shown.
+pub(super) struct Replay {
+    pub(super) order: DisplayOrder,
+    /// For each packet, a hash of its picture.
+    pub(super) fingerprints: Vec<u64>,
+}
+
 pub(super) fn replay(
     container: &Container,
     packets: &PacketTable,
-    scanned: &[Scanned],
-) -> Result<(Order, Vec<u64>)> {
-    let is_entry = |packet: &Scanned| packet.traits.is_entry();
-    let start = scanned.iter().position(|packet| packet.key || is_entry(packet)).unwrap_or(0);
-    let (mut pictures, mut rejected) = (Vec::<u32>::new(), Vec::new());
-    // For each packet that has given a picture, whether that was a key frame.
-    let mut outcomes: Vec<Option<bool>> = vec![None; scanned.len()];
-    let (mut paired, mut fingerprints) = (true, vec![0; scanned.len()]);
-    play(container, packets, start, |event| {
-        match event {
-            Event::Rejected(packet) => rejected.push(packet as u32),
-            Event::Picture(picture, _) => {
-                match usize::try_from(picture.tag()).ok().and_then(|at| outcomes.get_mut(at)) {
-                    Some(outcome @ None) => {
-                        *outcome = Some(picture.is_key());
-                        pictures.push(picture.tag() as u32);
-                        fingerprints[picture.tag() as usize] = picture.fingerprint();
-                    }
-                    _ => paired = false,
-                }
-            }
-        }
-        paired
-    })?;
-    if !paired {
+    scanned: &[ScannedPacket],
+) -> Result<Replay> {
+    let start =
+        scanned.iter().position(|packet| packet.is_key || packet.info.is_entry()).unwrap_or(0);
+    let mut log = DecodeLog::new(scanned.len());
+    play(container, packets, start, |event| log.record(event))?;
+    if log.has_unpaired_picture {
         return Err(Error::unsupported(
             "the video packs several pictures into one packet; encode it again",
         ));
     }
-    // A rejected packet stands for a frame that cannot be read, so that later ones keep their numbers.
-    let first = pictures.iter().copied().min().unwrap_or(u32::MAX);
-    let rejected = rejected
-        .into_iter()
-        .filter(|packet| *packet > first && outcomes[*packet as usize].is_none());
-    let mut rejected = rejected.peekable();
-    let mut merged = Vec::with_capacity(pictures.len());
-    for packet in pictures {
-        merged.extend(std::iter::from_fn(|| rejected.next_if(|rejected| *rejected < packet)));
-        merged.push(packet);
-    }
-    merged.extend(rejected);
 
-    let begins = |number: &usize| {
-        let (packet, outcome) = (&scanned[*number], outcomes[*number]);
-        let vouched =
-            packet.traits.entry == RandomAccess::Unknown && packet.key && outcome == Some(true);
-        *number == start || vouched || (is_entry(packet) && outcome.is_some())
-    };
-    let order = Order {
-        frames: merged
-            .iter()
-            .copied()
-            .filter(|packet| !scanned[*packet as usize].discarded)
-            .collect(),
-        entries: (start..scanned.len()).filter(begins).map(|packet| packet as u32).collect(),
-        pictures: merged,
-    };
-    Ok((order, fingerprints))
+    let pictures = log.pictures_with_rejected();
+    let mut frames = pictures.clone();
+    frames.retain(|packet| !scanned[*packet as usize].is_discarded);
+    let mut entries = Vec::new();
+    for (number, packet) in scanned.iter().enumerate().skip(start) {
+        if number == start || is_confirmed_entry(packet, log.outcomes[number]) {
+            entries.push(number as u32);
+        }
+    }
+    let order = DisplayOrder { pictures, frames: Arc::new(frames), entries: Arc::new(entries) };
+    Ok(Replay { order, fingerprints: log.fingerprints })
+}
+
+/// What decoding a packet gave.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Outcome {
+    Nothing,
+    Picture,
+    KeyPicture,
+}
+
+fn is_confirmed_entry(packet: &ScannedPacket, outcome: Outcome) -> bool {
+    match packet.info.entry {
+        RandomAccess::No => false,
+        RandomAccess::Open | RandomAccess::Clean => outcome != Outcome::Nothing,
+        // With no header to go by, the container and the decoder must agree.
+        RandomAccess::Unknown => packet.is_key && outcome == Outcome::KeyPicture,
+    }
+}
+
+/// The events of one decode.
+struct DecodeLog {
+    /// The packets that gave a picture, in the order of those pictures.
+    pictures: Vec<u32>,
+    rejected: Vec<u32>,
+    /// For each packet.
+    outcomes: Vec<Outcome>,
+    fingerprints: Vec<u64>,
+    /// A picture came from no packet, or from one that had given a picture already.
+    has_unpaired_picture: bool,
+}
+
+impl DecodeLog {
+    fn new(packet_count: usize) -> Self {
+        Self {
+            pictures: Vec::new(),
+            rejected: Vec::new(),
+            outcomes: vec![Outcome::Nothing; packet_count],
+            fingerprints: vec![0; packet_count],
+            has_unpaired_picture: false,
+        }
+    }
+
+    fn record(&mut self, event: Event) -> ControlFlow<()> {
+        match event {
+            Event::Rejected(packet) => self.rejected.push(packet as u32),
+            Event::Picture(picture, _) => {
+                let packet = usize::try_from(picture.tag()).unwrap_or(usize::MAX);
+                if self.outcomes.get(packet) != Some(&Outcome::Nothing) {
+                    self.has_unpaired_picture = true;
+                    return ControlFlow::Break(());
+                }
+                self.outcomes[packet] =
+                    if picture.is_key() { Outcome::KeyPicture } else { Outcome::Picture };
+                self.fingerprints[packet] = picture.fingerprint();
+                self.pictures.push(packet as u32);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// A packet that was rejected after the first picture stands for a frame that cannot be read, so
+    /// that later ones keep their numbers. It goes before the first picture of a later packet.
+    fn pictures_with_rejected(&self) -> Vec<u32> {
+        let first = self.pictures.iter().copied().min().unwrap_or(u32::MAX);
+        let is_lost =
+            |packet: &u32| *packet > first && self.outcomes[*packet as usize] == Outcome::Nothing;
+        let mut lost = self.rejected.iter().copied().filter(is_lost).peekable();
+        let mut merged = Vec::with_capacity(self.pictures.len());
+        for &picture in &self.pictures {
+            while let Some(packet) = lost.next_if(|packet| *packet < picture) {
+                merged.push(packet);
+            }
+            merged.push(picture);
+        }
+        merged.extend(lost);
+        merged
+    }
 }

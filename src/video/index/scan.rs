@@ -1,90 +1,145 @@
-//! An index from reading every packet's headers.
+//! An index from reading every packet.
+//!
+//! The packets are demuxed once, and their clock is mended if it jumps. Their headers then give the
+//! display order, or else a decoder does, and last each frame gets its time.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Track;
-use super::order::{Scan, Scanned};
-use super::replay::{first_picture, replay};
-use super::times::Times;
+use super::order::{Proof, prove_order};
+use super::replay::{Replay, first_picture, replay};
+use super::scanner::{Scan, ScannedPacket, Scanner};
+use super::times::FrameTimer;
+use super::{Track, name_of};
 use crate::base::{Error, Result};
-use crate::media::{Clock, Container, DemuxCursor, Demuxer, PacketId, PacketStore, PacketTable};
+use crate::media::{Clock, Container, Demuxer, PacketId, PacketStore, PacketTable};
 
 /// The packets of a file up to this size are kept, which saves demuxing them again.
-const KEPT_FILE_BYTES: u64 = 8 << 20;
+const MAX_KEPT_FILE_BYTES: u64 = 8 << 20;
 const DEFAULT_FRAME_RATE: f64 = 25.0;
 
-pub(super) fn index(
-    container: &Container,
-    mut demuxer: Demuxer,
-    by_decoding: bool,
-) -> Result<Track> {
-    let keeps = container.blob.len() <= KEPT_FILE_BYTES;
-    let (mut scan, mut kept, mut marks) = (Scan::new(container, &[]), Vec::new(), Vec::new());
-    while let Some(packet) = demuxer.read()? {
-        scan.push(&packet, container)?;
-        if keeps {
-            kept.push(Bytes::copy_from_slice(packet.data()))
-        } else {
-            marks.push(PacketId::of(&packet))
-        }
-    }
-    let (clock_may_jump, is_raw) = (demuxer.clock_may_jump(), demuxer.is_raw());
-    let lost_until = demuxer.stated_duration().filter(|_| demuxer.ended_early());
-    let store = match keeps {
-        true => PacketStore::Memory(kept),
-        false => {
-            PacketStore::Demuxed { marks, cursor: Mutex::new(DemuxCursor { demuxer, next: None }) }
-        }
-    };
-    let packets = PacketTable { store, notes: std::mem::take(&mut scan.notes) };
+/// Where the display order comes from.
+#[derive(Clone, Copy)]
+pub(super) enum OrderSource {
+    /// The headers, unless they prove none.
+    Headers,
+    Decoder,
+}
 
-    let clock = Clock::new(container.stream.time_base);
+pub(super) fn build_track(
+    container: &Container,
+    demuxer: Demuxer,
+    source: OrderSource,
+) -> Result<Track> {
+    let is_raw = demuxer.is_raw();
+    let clock_may_jump = demuxer.clock_may_jump();
+    let WholeStream { packets, mut scan, lost_until } = WholeStream::read(container, demuxer)?;
+
     let mut frame_rate = container.stream.frame_rate;
     if is_raw {
-        frame_rate = first_picture(container, &packets, 0)?
-            .and_then(|first| first.frame_rate)
-            .or(frame_rate);
-        scan.scanned
-            .iter_mut()
-            .for_each(|packet| (packet.pts, packet.dts, packet.duration) = (None, None, None));
+        // The demuxer made up its times, and only the bitstream can know the rate.
+        if let Some(first) = first_picture(container, &packets, 0)? {
+            frame_rate = first.frame_rate.or(frame_rate);
+        }
+        for packet in &mut scan.packets {
+            *packet = ScannedPacket { pts: None, dts: None, duration: None, ..*packet };
+        }
     }
-    let times = Times::new(clock, frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
+    let clock = Clock::new(container.stream.time_base);
+    let timer = FrameTimer::new(clock, frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
     if clock_may_jump {
-        times.mend_jumps(&mut scan.scanned);
+        timer.mend_jumps(&mut scan.packets);
     }
-    let proven = if by_decoding { None } else { scan.order(false) };
-    let (mut order, fingerprints) = match proven {
-        Some(order) => (order, Vec::new()),
-        None => replay(container, &packets, &scan.scanned)?,
-    };
-    let Some(&first_picture) = order.pictures.iter().min().filter(|_| !order.frames.is_empty())
-    else {
+
+    let Replay { mut order, fingerprints } = find_order(container, &packets, &scan, source)?;
+    if order.frames.is_empty() {
         return Err(Error::corrupt("the video stream holds no picture that can be decoded"));
+    }
+    let mut replayed_from = None;
+    if !fingerprints.is_empty() {
+        replayed_from = order.pictures.iter().min().map(|packet| *packet as usize);
+    }
+    let timeline = timer.assign(&scan.packets, Arc::make_mut(&mut order.frames), lost_until);
+    Ok(Track {
+        broken: broken_packets(&scan.packets, clock_may_jump),
+        replayed_from,
+        fingerprints,
+        ..Track::new(packets, order, timeline)
+    })
+}
+
+struct WholeStream {
+    packets: PacketTable,
+    scan: Scan,
+    /// If damage ended the stream early, the seconds that the container says it lasts.
+    lost_until: Option<f64>,
+}
+
+impl WholeStream {
+    fn read(container: &Container, mut demuxer: Demuxer) -> Result<Self> {
+        let keeps_packets = container.blob.len() <= MAX_KEPT_FILE_BYTES;
+        let mut scanner = Scanner::new(container, &[]);
+        let mut kept = Vec::new();
+        let mut ids = Vec::new();
+        while let Some(packet) = demuxer.read()? {
+            scanner.push(&packet)?;
+            if keeps_packets {
+                kept.push(Bytes::copy_from_slice(packet.data()));
+            } else {
+                ids.push(PacketId::of(&packet));
+            }
+        }
+        let lost_until = if demuxer.ended_early() { demuxer.stated_duration() } else { None };
+        let store = if keeps_packets {
+            PacketStore::Memory(kept)
+        } else {
+            PacketStore::demuxed(demuxer, ids)
+        };
+        let (packets, scan) = scanner.finish(store);
+        Ok(Self { packets, scan, lost_until })
+    }
+}
+
+/// The result has fingerprints only if the stream was decoded.
+fn find_order(
+    container: &Container,
+    packets: &PacketTable,
+    scan: &Scan,
+    source: OrderSource,
+) -> Result<Replay> {
+    let why: &dyn std::fmt::Display = match source {
+        OrderSource::Decoder => &"its pictures contradicted its index",
+        OrderSource::Headers => &match prove_order(scan, Proof::EitherWitness) {
+            Ok(order) => return Ok(Replay { order, fingerprints: Vec::new() }),
+            Err(unproven) => unproven,
+        },
     };
-    let timeline = times.assign(&scan.scanned, &mut order.frames, lost_until);
-    let mut track = Track::new(packets, &order.pictures, order.frames, order.entries, timeline);
-    track.broken = broken_packets(&scan.scanned, clock_may_jump);
-    track.replayed_from = (!fingerprints.is_empty()).then_some(first_picture as usize);
-    track.fingerprints = fingerprints;
-    Ok(track)
+    tracing::debug!("decoding all of {} to number its frames, since {why}", name_of(container));
+    replay(container, packets, &scan.packets)
 }
 
 /// The packets on either side of a loss.
-fn broken_packets(scanned: &[Scanned], is_transport_stream: bool) -> BTreeSet<usize> {
+fn broken_packets(packets: &[ScannedPacket], is_transport_stream: bool) -> BTreeSet<usize> {
     let mut broken = BTreeSet::new();
-    for (number, packet) in
-        scanned.iter().enumerate().skip(1).filter(|(_, packet)| packet.after_loss)
-    {
-        if !is_transport_stream {
-            // Timed by their slots alone, the pictures before a loss may be shown after it.
-            broken.extend(number.saturating_sub(if packet.pts.is_some() { 1 } else { 4 })..number);
-            broken.extend((!packet.traits.is_entry()).then_some(number));
-        // Joined transport streams look like a loss, which is reported a packet or two early.
-        } else if !scanned[number..].iter().take(3).any(|packet| packet.traits.is_entry()) {
-            broken.extend(number - 1..=number + 1);
+    for (number, packet) in packets.iter().enumerate().skip(1) {
+        if !packet.after_loss {
+            continue;
+        }
+        if is_transport_stream {
+            // Joined transport streams look like a loss, which is reported a packet or two early.
+            let is_join = packets[number..].iter().take(3).any(|packet| packet.info.is_entry());
+            if !is_join {
+                broken.extend(number - 1..=number + 1);
+            }
+        } else {
+            // With no PTS of their own, the last few pictures before a loss may be shown after it.
+            let before = if packet.pts.is_some() { 1 } else { 4 };
+            broken.extend(number.saturating_sub(before)..number);
+            if !packet.info.is_entry() {
+                broken.insert(number);
+            }
         }
     }
     broken

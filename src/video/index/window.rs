@@ -1,14 +1,21 @@
 //! Small indexes around one time, so that a long Matroska file is read by time without a scan.
+//!
+//! A window is a [`Track`] of the packets from the key frame that a seek finds until a little after
+//! the wanted time. Its frames have their true times but not their true numbers. It is made only if
+//! the times and the bitstream agree on the order and nothing is damaged. Otherwise there is none,
+//! and the caller scans the whole file.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::Track;
-use super::order::Scan;
-use super::times::Times;
+use super::order::{Proof, prove_order};
+use super::scanner::Scanner;
+use super::times::FrameTimer;
 use crate::base::Result;
-use crate::media::{Clock, Container, Demuxer, PacketStore, PacketTable};
+use crate::media::{Clock, Container, Demuxer, PacketStore};
 
 /// No picture is decoded more than 16 packets after one that is shown later.
 const PACKETS_PAST: usize = 17;
@@ -30,7 +37,8 @@ impl Windows {
         container: &Container,
         mut demuxer: Demuxer,
     ) -> Result<Option<Self>> {
-        Ok(read(container, &mut demuxer, &[], None)?.map(|head| Self { demuxer, head }))
+        let head = read_window(container, &mut demuxer, &[], None)?;
+        Ok(head.map(|head| Self { demuxer, head }))
     }
 
     /// An index that is complete from the key frame before `ticks` to the first frame after them.
@@ -43,47 +51,51 @@ impl Windows {
             return Ok(None);
         }
         let headers = self.head.packets.extras(self.head.start(), true).headers;
-        let window = read(container, &mut self.demuxer, headers, Some(ticks.end))?;
+        let window = read_window(container, &mut self.demuxer, headers, Some(ticks.end))?;
         Ok(window.filter(|window| window.timeline.tick(0) <= ticks.start))
     }
 
     /// The ticks at which the first frame begins and the last one ends.
     pub(in crate::video) fn extent(&mut self, container: &Container) -> Result<Option<Range<i64>>> {
-        const LATEST: i64 = 1 << 60;
-        let tail = self.around(container, LATEST..LATEST)?;
+        const AFTER_ALL: i64 = 1 << 60;
+        let tail = self.around(container, AFTER_ALL..AFTER_ALL)?;
         Ok(tail.map(|tail| self.head.timeline.tick(0)..tail.timeline.tick(tail.len())))
     }
 }
 
-fn read(
+/// Reads on from where the demuxer stands until every frame up to the tick `until` has come, which
+/// by default is that of the first packet. `headers` are those in force there.
+fn read_window(
     container: &Container,
     demuxer: &mut Demuxer,
     headers: &[u8],
     mut until: Option<i64>,
 ) -> Result<Option<Track>> {
-    let (mut scan, mut kept) = (Scan::new(container, headers), Vec::new());
-    let (mut past, mut bytes) = (0, 0);
-    while past < PACKETS_PAST {
+    let mut scanner = Scanner::new(container, headers);
+    let mut kept = Vec::new();
+    let mut kept_bytes = 0;
+    let mut packets_past = 0;
+    while packets_past < PACKETS_PAST {
         let Some(packet) = demuxer.read()? else { break };
-        bytes += packet.data().len();
-        let Some(pts) = packet.pts().filter(|_| !packet.after_loss && bytes <= MAX_WINDOW_BYTES)
-        else {
+        let Some(pts) = packet.pts() else { return Ok(None) };
+        kept_bytes += packet.data().len();
+        if packet.after_loss || kept_bytes > MAX_WINDOW_BYTES {
             return Ok(None);
-        };
-        past += usize::from(pts > *until.get_or_insert(pts));
-        scan.push(&packet, container)?;
+        }
+        if pts > *until.get_or_insert(pts) {
+            packets_past += 1;
+        }
+        scanner.push(&packet)?;
         kept.push(Bytes::copy_from_slice(packet.data()));
     }
-    let Some(mut order) =
-        scan.order(true).filter(|order| !order.frames.is_empty() && !demuxer.ended_early())
-    else {
+
+    let (packets, scan) = scanner.finish(PacketStore::Memory(kept));
+    let Ok(mut order) = prove_order(&scan, Proof::BothWitnesses) else { return Ok(None) };
+    if order.frames.is_empty() || demuxer.ended_early() {
         return Ok(None);
-    };
-    let times = Times::new(
-        Clock::new(container.stream.time_base),
-        container.stream.frame_rate.unwrap_or(1.0),
-    );
-    let timeline = times.assign(&scan.scanned, &mut order.frames, None);
-    let packets = PacketTable { store: PacketStore::Memory(kept), notes: scan.notes };
-    Ok(Some(Track::new(packets, &order.pictures, order.frames, order.entries, timeline)))
+    }
+    let clock = Clock::new(container.stream.time_base);
+    let timer = FrameTimer::new(clock, container.stream.frame_rate.unwrap_or(1.0));
+    let timeline = timer.assign(&scan.packets, Arc::make_mut(&mut order.frames), None);
+    Ok(Some(Track::new(packets, order, timeline)))
 }

@@ -1,0 +1,42 @@
+//! What a decoder would have gathered on its way to a packet.
+//!
+//! Codec headers and palettes stay in force until others replace them. A decoder that begins in
+//! mid-stream has missed them, so each change is noted by the number of its packet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::ffmpeg::Extras;
+
+#[derive(Default)]
+pub(crate) struct StreamState {
+    /// The codec's headers, from each packet at which they change.
+    pub(crate) headers: BTreeMap<usize, Vec<u8>>,
+    /// Where the container changes the headers, so that no packet carries them.
+    pub(crate) outside_headers: BTreeSet<usize>,
+    pub(crate) palettes: BTreeMap<usize, Vec<u8>>,
+}
+
+impl StreamState {
+    /// All that is in force at a packet, for a decoder that begins there.
+    pub(super) fn at_start(&self, packet: usize, is_key: bool) -> Extras<'_> {
+        Extras {
+            headers: latest(&self.headers, packet).unwrap_or_default(),
+            palette: latest(&self.palettes, packet),
+            is_key,
+        }
+    }
+
+    /// What changes at a packet and is not in its bytes, for a decoder that had the one before.
+    pub(super) fn changes(&self, packet: usize, is_key: bool) -> Extras<'_> {
+        let mut headers: &[u8] = &[];
+        if self.outside_headers.contains(&packet) {
+            headers = latest(&self.headers, packet).unwrap_or_default();
+        }
+        Extras { headers, palette: self.palettes.get(&packet).map(Vec::as_slice), is_key }
+    }
+}
+
+fn latest(changes: &BTreeMap<usize, Vec<u8>>, packet: usize) -> Option<&[u8]> {
+    let (_, bytes) = changes.range(..=packet).next_back()?;
+    Some(bytes)
+}

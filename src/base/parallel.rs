@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::error::{Error, ErrorKind, Result};
+use super::process::is_thread_interrupted;
 
 /// A flag that asks long work to stop. Clones share it.
 #[derive(Clone, Debug, Default)]
@@ -28,8 +29,9 @@ impl Cancel {
         self.0.load(Ordering::Relaxed)
     }
 
+    /// Fails once the flag is set, or once this thread has been interrupted.
     pub(crate) fn check(&self) -> Result<()> {
-        if self.is_cancelled() {
+        if self.is_cancelled() || is_thread_interrupted() {
             Err(Error::new(ErrorKind::Cancelled, "interrupted"))
         } else {
             Ok(())

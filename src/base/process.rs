@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use super::parallel::Cancel;
 
@@ -47,16 +48,33 @@ impl<T> PerProcess<T> {
     }
 }
 
+const INTERRUPT_POLL: Duration = Duration::from_millis(100);
+
 thread_local! {
     /// Set by [`cancellable`].
     pub(crate) static THREAD_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
     /// Set by [`interrupt_waits_when`].
     pub(crate) static THREAD_INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
+    static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// From now on, this thread's network waits ask `is_interrupted` now and then whether to give up.
+/// From now on, this thread's long work asks `is_interrupted` now and then whether to give up.
 pub fn interrupt_waits_when(is_interrupted: fn() -> bool) {
     THREAD_INTERRUPT.set(Some(is_interrupted));
+}
+
+/// Asks the function of [`interrupt_waits_when`], which may cost a wait for Python's GIL, so not
+/// more often than every [`INTERRUPT_POLL`] while its answer is no.
+pub(super) fn is_thread_interrupted() -> bool {
+    let Some(is_interrupted) = THREAD_INTERRUPT.get() else { return false };
+    if let Some(asked) = LAST_ASKED.get()
+        && asked.elapsed() < INTERRUPT_POLL
+    {
+        return false;
+    }
+    let answer = is_interrupted();
+    LAST_ASKED.set(if answer { None } else { Some(Instant::now()) });
+    answer
 }
 
 /// Runs `work` so that `cancel` ends its network waits, whichever context opened its blobs.

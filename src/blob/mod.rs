@@ -33,7 +33,7 @@ pub(crate) use local::{LocalFile, read_each, relative};
 #[cfg(feature = "remote")]
 pub(crate) use location::Bucket;
 pub(crate) use location::{Location, Repo, location};
-pub(crate) use names::{join_names, member_name};
+pub(crate) use names::{join_names, member_name, resolve_dots};
 pub use reader::BlobReader;
 pub(crate) use url_text::{is_url, redacted};
 pub(crate) use walk::{on_disk, walk};

@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
 use crate::base::{Error, Result};
+use crate::format::json::quote_non_finite;
 
 /// JSON has no NaN or infinity, but Python writes them. They travel as strings that start with this.
 const NOT_FINITE: char = '\0';
@@ -113,20 +114,19 @@ fn malformed(error: serde_json::Error) -> Error {
 fn to_strict_json(text: &str) -> Cow<'_, str> {
     // Strings are matched too, so that nothing within one is taken for a token.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#""(?:[^"\\\n]|\\.)*"|//[^\n]*|(NaN|-?Infinity)|,(\s*[\]}])"#;
+        let pattern = r#""(?:[^"\\\n]|\\.)*"|//[^\n]*|,(\s*[\]}])"#;
         Regex::new(pattern).expect("the pattern is valid")
     });
-    TOKEN.replace_all(text, |token: &Captures| {
-        if let Some(not_finite) = token.get(1) {
-            format!("\"\\u0000{}\"", not_finite.as_str())
-        } else if let Some(after_comma) = token.get(2) {
+    let text = TOKEN.replace_all(text, |token: &Captures| {
+        if let Some(after_comma) = token.get(1) {
             after_comma.as_str().to_owned()
         } else if token[0].starts_with("//") {
             String::new()
         } else {
             token[0].to_owned()
         }
-    })
+    });
+    quote_non_finite(&text, r"\u0000").into_owned().into()
 }
 
 /// Puts integers beyond 64 bits in quotes. They are ids, and as floats they would lose digits.

@@ -3,10 +3,13 @@
 //! The manifest lets a reader count the rows without opening a shard, and tells a writer which files
 //! are reelset's to replace. Its field names are part of the stored format.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
+use super::file_check::FileCheck;
 use super::parquet::ShardSummary;
 use crate::base::{Error, ErrorKind, Limit, Result};
 use crate::storage::{Context, Folder};
@@ -27,6 +30,9 @@ pub(crate) struct Manifest {
     /// Files beside the shards, such as linked videos.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) files: Vec<String>,
+    /// What each of `files` held when it was written. The first release recorded none.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) file_checks: BTreeMap<String, FileCheck>,
 }
 
 /// What the manifest records of one shard.
@@ -53,7 +59,7 @@ impl ShardEntry {
 
 impl Manifest {
     pub(crate) fn new(shards: Vec<ShardEntry>) -> Self {
-        Self { version: FORMAT_VERSION, shards, files: Vec::new() }
+        Self { version: FORMAT_VERSION, shards, files: Vec::new(), file_checks: BTreeMap::new() }
     }
 
     /// `None` if the folder has none. A damaged one is [`ErrorKind::Corrupt`].

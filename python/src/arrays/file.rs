@@ -99,7 +99,7 @@ impl NativeArrayFile {
     /// A path or URL as it opens the same file from any folder.
     #[staticmethod]
     fn absolute(source: &Bound<'_, PyAny>) -> PyResult<String> {
-        Ok(absolute(common::location(source)?))
+        Ok(common::absolute(common::location(source)?))
     }
 
     fn format(&self) -> Option<String> {
@@ -194,16 +194,4 @@ impl SaveArguments {
         }
         Ok(options)
     }
-}
-
-/// A path made absolute, so that a pickle or a cell still finds the file after a change of folder.
-/// A URL stays as it is.
-fn absolute(location: String) -> String {
-    if !location.contains("://")
-        && let Ok(path) = std::path::absolute(&location)
-        && let Some(text) = path.to_str()
-    {
-        return text.to_owned();
-    }
-    location
 }

@@ -17,4 +17,4 @@ pub(crate) use options::{
     Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,
 };
 pub(crate) use signals::{SIGNAL_POLL, watch_for_ctrl_c};
-pub(crate) use source::{bytes, is_file_object, location, source};
+pub(crate) use source::{absolute, bytes, is_file_object, location, source};

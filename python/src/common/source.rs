@@ -124,3 +124,14 @@ fn read_range(file: &Bound<'_, PyAny>, range: &Range<u64>) -> PyResult<Bytes> {
     }
     Ok(whole.into())
 }
+
+/// Makes a path absolute, so that a cell or a pickle still finds the file from another folder.
+pub(crate) fn absolute(location: String) -> String {
+    if !location.contains("://")
+        && let Ok(path) = std::path::absolute(&location)
+        && let Ok(path) = path.into_os_string().into_string()
+    {
+        return path;
+    }
+    location
+}

@@ -8,7 +8,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::base::{Error, Result};
-use crate::blob::Entry;
+use crate::blob::{Entry, resolve_dots};
 use crate::layout::paths::is_outside;
 use crate::metadata::composed;
 
@@ -37,7 +37,7 @@ impl<'a> NameResolver<'a> {
         let Some(entries) = (self.listing)() else { return Ok(link) };
         let is_listed = |name: &String| entries.binary_search_by(|e| e.name.cmp(name)).is_ok();
         // A backslash or an outer space can be part of a real name.
-        let verbatim = join(base, written);
+        let verbatim = resolve_dots(base, written);
         if is_listed(&verbatim) {
             return Ok(verbatim);
         }
@@ -83,7 +83,7 @@ pub(super) fn unchecked_link(base: &str, written: &str) -> String {
     if name.contains("://") || name.starts_with('/') {
         return name.to_owned();
     }
-    join(base, &name.replace('\\', "/"))
+    resolve_dots(base, &name.replace('\\', "/"))
 }
 
 fn has_drive_letter(name: &str) -> bool {
@@ -92,17 +92,4 @@ fn has_drive_letter(name: &str) -> bool {
 
 fn loose_name(name: &str) -> String {
     composed(name).to_lowercase()
-}
-
-/// `name` under `base`, with `.` and `..` worked out. A `..` that climbs above the top stays.
-fn join(base: &str, name: &str) -> String {
-    let mut parts = Vec::new();
-    for part in base.split('/').chain(name.split('/')) {
-        match (part, parts.last()) {
-            ("" | ".", _) => {}
-            ("..", Some(last)) if *last != ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    parts.join("/")
 }

@@ -197,7 +197,7 @@ impl PyVideoReader {
         let blob = common::source(source, &common::context(token.clone(), None, None)?)?;
         let mut origin = None;
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
-            origin = Some(absolute(common::location(source)?));
+            origin = Some(common::absolute(common::location(source)?));
         }
         let reader = py.detach(|| VideoReader::from_blob(blob, &options)).or_raise()?;
         let reader = reader.with_origin(origin.clone());
@@ -324,17 +324,6 @@ fn describe(reader: &VideoReader) -> reelset::Result<String> {
     Ok(format!(
         "<reelset.VideoReader{name}: {width}x{height} {codec}, {duration:.2} s at {frame_rate:.4} fps>"
     ))
-}
-
-/// Makes a path absolute, so that a cell or a pickle still finds the file from another folder.
-fn absolute(location: String) -> String {
-    if !location.contains("://")
-        && let Ok(path) = std::path::absolute(&location)
-        && let Ok(path) = path.into_os_string().into_string()
-    {
-        return path;
-    }
-    location
 }
 
 /// The frames of a reader, from the first.

@@ -151,7 +151,7 @@ impl Track {
     }
 }
 
-/// The values of the fields of [`Track`] that have these names.
+/// Each packet's rank in display order, and how far that can lag behind decoding order.
 struct Ranking {
     ranks: Vec<u32>,
     reordering: u32,

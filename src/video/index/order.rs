@@ -38,6 +38,8 @@ pub(super) enum Unproven {
     KeyBeforeEntry,
     Irregular,
     NoWitness,
+    /// An order was believed, until the pictures came out in another.
+    Refuted,
 }
 
 impl fmt::Display for Unproven {
@@ -48,6 +50,7 @@ impl fmt::Display for Unproven {
             Self::KeyBeforeEntry => "the headers do not confirm its first key frame",
             Self::Irregular => "some of its packets may not hold exactly one picture",
             Self::NoWitness => "neither its timestamps nor its headers give the display order",
+            Self::Refuted => "its pictures contradicted its index",
         })
     }
 }

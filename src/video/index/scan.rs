@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::order::{Proof, prove_order};
+use super::order::{Proof, Unproven, prove_order};
 use super::replay::{Replay, first_picture, replay};
 use super::scanner::{Scan, ScannedPacket, Scanner};
 use super::times::FrameTimer;
@@ -109,12 +109,12 @@ fn find_order(
     scan: &Scan,
     source: OrderSource,
 ) -> Result<Replay> {
-    let why: &dyn std::fmt::Display = match source {
-        OrderSource::Decoder => &"its pictures contradicted its index",
-        OrderSource::Headers => &match prove_order(scan, Proof::EitherWitness) {
+    let why = match source {
+        OrderSource::Headers => match prove_order(scan, Proof::EitherWitness) {
             Ok(order) => return Ok(Replay { order, fingerprints: Vec::new() }),
             Err(unproven) => unproven,
         },
+        OrderSource::Decoder => Unproven::Refuted,
     };
     tracing::debug!("decoding all of {} to number its frames, since {why}", name_of(container));
     replay(container, packets, &scan.packets)

@@ -101,7 +101,8 @@ class ClipLoader:
         rank: Which of `world_size` parts of each epoch this loader gives.
         remainder: For clips that do not divide among the ranks: `"pad"` repeats a few, `"drop"`
             leaves them out, and `"keep"` gives each exactly once, so ranks may differ.
-        on_error: `"raise"`, or `"skip"` to put another row in the place of a bad one.
+        on_error: `"raise"`, or `"skip"` to put another row in the place of a bad one. Each
+            epoch that skips rows ends with a warning that counts them.
         threads: Threads that decode. By default, one for each core.
         fetchers: Clips that are opened and fetched at once. By default 16 for remote data.
         prefetch: Batches that are decoded ahead.

@@ -7,7 +7,7 @@
 use arrow::datatypes::DataType;
 
 use super::batch::BatchColumn;
-use crate::base::Result;
+use crate::base::{ErrorKind, Result};
 use crate::dataset::{Column, Dataset};
 use crate::feature::{Array, Feature, FeatureType, Image};
 use crate::format::pixels::Pixels;
@@ -50,7 +50,10 @@ impl ExtraColumn {
             ColumnKind::Number(dtype) => number_to_tensor(&value, dtype)?,
             ColumnKind::Lists(column) => match column.get(row) {
                 Ok(Some(array)) if !array.dtype().is_variable() => Some(array),
-                _ => None,
+                Ok(_) => None,
+                // A list with gaps, or with rows of different lengths, is no array.
+                Err(error) if error.kind() == ErrorKind::Invalid => None,
+                Err(error) => return Err(error),
             },
             ColumnKind::Arrays(column) => column.get(row)?,
             ColumnKind::Images(column) => match column.get(row)? {

@@ -19,7 +19,7 @@
 //!    can be computed again.
 //!
 //! A bad row ends the pass with its error. With `on_error = skip` another row takes its index, so
-//! that all batches keep their size.
+//! that all batches keep their size, and the pass ends with one warning that counts the [`skipped`].
 
 mod batch;
 mod columns;
@@ -31,6 +31,7 @@ mod pipeline;
 mod plan;
 mod sample;
 mod settings;
+mod skipped;
 mod state;
 
 use std::sync::{Arc, Mutex};

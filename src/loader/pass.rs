@@ -14,6 +14,7 @@ use super::pending_batch::FinishedBatch;
 use super::pipeline::{DecoderTimings, Pipeline};
 use super::plan::LoaderPlan;
 use super::sample::ConsecutiveBadRows;
+use super::skipped::SkippedRows;
 use super::state::{EpochPosition, WorkerShare};
 use crate::base::{Error, Result, lock};
 
@@ -48,7 +49,9 @@ pub struct ClipBatches {
     progress: Arc<Mutex<LoaderProgress>>,
     /// The generation of `progress` in which this pass began.
     generation: u64,
+    epoch: u64,
     consecutive_bad_rows: ConsecutiveBadRows,
+    skipped: SkippedRows,
 }
 
 enum PassState {
@@ -92,7 +95,9 @@ impl ClipBatches {
             state,
             progress: shared_progress.clone(),
             generation: progress.generation,
+            epoch: from.epoch,
             consecutive_bad_rows: ConsecutiveBadRows::default(),
+            skipped: SkippedRows::default(),
         }
     }
 
@@ -124,6 +129,9 @@ impl ClipBatches {
             self.consecutive_bad_rows.count(replaced)?;
         }
 
+        for replaced in &bad_rows {
+            self.skipped.count(replaced);
+        }
         let mut progress = lock(&self.progress);
         for bad in bad_rows.into_iter().flatten() {
             progress.skipped.insert(bad.row, bad.error);
@@ -133,6 +141,21 @@ impl ClipBatches {
         }
         Ok(Some(batch))
     }
+
+    /// Stops the threads, and warns of what was skipped. A forked child leaves that to its parent.
+    fn end(&mut self) {
+        if let PassState::Running(pipeline) = std::mem::replace(&mut self.state, PassState::Ended)
+            && !pipeline.is_inherited()
+        {
+            std::mem::take(&mut self.skipped).warn(self.epoch);
+        }
+    }
+}
+
+impl Drop for ClipBatches {
+    fn drop(&mut self) {
+        self.end();
+    }
 }
 
 impl Iterator for ClipBatches {
@@ -141,7 +164,7 @@ impl Iterator for ClipBatches {
     fn next(&mut self) -> Option<Result<Batch>> {
         let item = self.next_batch().transpose();
         if !matches!(item, Some(Ok(_))) {
-            self.state = PassState::Ended;
+            self.end();
         }
         item
     }

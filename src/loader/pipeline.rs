@@ -135,7 +135,7 @@ impl Pipeline {
     }
 
     /// Whether this is a forked child's copy, which has no threads.
-    fn is_inherited(&self) -> bool {
+    pub(super) fn is_inherited(&self) -> bool {
         self.process != std::process::id()
     }
 

@@ -8,6 +8,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use arrow::array::AsArray;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
+
 use super::columns::ExtraColumn;
 use super::options::LoaderOptions;
 use super::settings::{Camera, Settings, Shuffle};
@@ -28,6 +32,7 @@ pub(super) struct LoaderPlan {
     /// The items of each shard that has any. It is empty unless the order goes by shards.
     pub(super) shard_items: Vec<Range<usize>>,
     fingerprint: OnceLock<String>,
+    segments_hash: OnceLock<String>,
 }
 
 impl LoaderPlan {
@@ -70,6 +75,7 @@ impl LoaderPlan {
             video_columns,
             extra_columns,
             fingerprint: OnceLock::new(),
+            segments_hash: OnceLock::new(),
         };
         plan.check_limits()?;
         Ok(plan)
@@ -128,11 +134,37 @@ impl LoaderPlan {
         })
     }
 
+    /// A hash of the values in the cameras' start and end columns, which the fingerprint of a folder
+    /// of videos leaves out. It is `None` if there are no such columns.
+    ///
+    /// It is also `None` for several remote shards, which would each have to be fetched. Their fingerprint
+    /// holds each shard's checksum, or else its footer.
+    pub(super) fn segments_hash(&self) -> Result<Option<&str>> {
+        let mut columns = Vec::new();
+        for camera in &self.settings().cameras {
+            columns.extend(&camera.start);
+            columns.extend(&camera.end);
+        }
+        if columns.is_empty() || self.has_remote_root() && self.dataset.shard_ranges().len() > 1 {
+            return Ok(None);
+        }
+        if let Some(known) = self.segments_hash.get() {
+            return Ok(Some(known));
+        }
+        let mut hash = 0;
+        for column in columns {
+            hash = hash_seconds(&self.dataset, column, hash)?;
+        }
+        Ok(Some(self.segments_hash.get_or_init(|| format!("{hash:016x}"))))
+    }
+
+    fn has_remote_root(&self) -> bool {
+        matches!(self.dataset.context().root(), Some(root) if root.is_remote())
+    }
+
     /// Whether the videos are likely to lie behind a network. Links are judged by the first row.
     pub(super) fn is_remote(&self) -> bool {
-        if let Some(root) = self.dataset.context().root()
-            && root.is_remote()
-        {
+        if self.has_remote_root() {
             return true;
         }
         match self.dataset.cell(0, &self.video_columns[0], None) {
@@ -184,6 +216,19 @@ fn shard_items(dataset: &Dataset, options: &LoaderOptions) -> Vec<Range<usize>> 
         }
     }
     shards
+}
+
+/// Mixes a column of seconds into `hash`. Saved states hold the result, so it must not change.
+fn hash_seconds(dataset: &Dataset, column: &str, mut hash: u64) -> Result<u64> {
+    const ROWS_AT_ONCE: usize = 1 << 16;
+    for first in (0..dataset.len()).step_by(ROWS_AT_ONCE) {
+        let rows = Vec::from_iter(first..dataset.len().min(first + ROWS_AT_ONCE));
+        let times = cast(dataset.take(&rows, &[column])?.column(0), &DataType::Float64)?;
+        for seconds in times.as_primitive::<Float64Type>() {
+            hash = mix(hash ^ seconds.unwrap_or(f64::NAN).to_bits());
+        }
+    }
+    Ok(hash)
 }
 
 /// Saved states hold this hash, so it must not change.

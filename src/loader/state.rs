@@ -69,15 +69,30 @@ pub struct LoaderState {
     position: EpochPosition,
     /// The plan's fingerprint.
     data: String,
+    /// The plan's hash of its start and end columns. States of the first release have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    segments: Option<String>,
     settings: Settings,
 }
 
 impl LoaderState {
     pub(super) fn new(plan: &LoaderPlan, position: EpochPosition) -> Self {
+        let segments = match plan.segments_hash() {
+            Ok(hash) => hash.map(str::to_owned),
+            // A checkpoint that checks less is better than none.
+            Err(error) => {
+                tracing::warn!(
+                    "the loader's state will not notice a change of its start and end columns, \
+                     since they cannot be read: {error}"
+                );
+                None
+            }
+        };
         Self {
             version: VERSION,
             position,
             data: plan.fingerprint().to_owned(),
+            segments,
             settings: plan.settings().clone(),
         }
     }
@@ -94,6 +109,14 @@ impl LoaderState {
         if self.data != plan.fingerprint() {
             return Err(Error::invalid(
                 "the state was saved for other data: another dataset, selection or list of pairs",
+            ));
+        }
+        if let Some(saved) = &self.segments
+            && let Some(own) = plan.segments_hash()?
+            && saved != own
+        {
+            return Err(Error::invalid(
+                "the state was saved for other data: the start or end columns have changed",
             ));
         }
         Ok(self.position)

@@ -14,8 +14,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use reelset::{Batch, ClipBatches, ClipLoader, Dataset};
 
-use crate::common::{OrRaise, SIGNAL_POLL, exception, invalid};
+use crate::common::{OrRaise, SIGNAL_POLL, exception, invalid, poll_python};
 use crate::dataset::PyDataset;
+use crate::log::deliver_logs;
 use batch::batch_to_py;
 use options::options_from_py;
 
@@ -58,8 +59,8 @@ impl NativeLoader {
     }
 
     fn state(&self, py: Python<'_>) -> PyResult<String> {
-        serde_json::to_string(&py.detach(|| self.loader.state()))
-            .map_err(|error| invalid(error.to_string()))
+        let state = py.detach(|| Ok(self.loader.state())).or_raise()?;
+        serde_json::to_string(&state).map_err(|error| invalid(error.to_string()))
     }
 
     fn load_state(&self, py: Python<'_>, json: &str) -> PyResult<()> {
@@ -102,8 +103,8 @@ impl NativeBatches {
             None => true,
         };
         while !self.with_batches(py, is_ready) {
-            if let Err(raised) = py.check_signals() {
-                self.close(py);
+            if let Err(raised) = poll_python() {
+                self.close(py)?;
                 return Err(raised);
             }
         }
@@ -122,7 +123,9 @@ impl NativeBatches {
         Ok(Some(batch_to_py(py, &self.dataset, batch)?))
     }
 
-    fn close(&self, py: Python<'_>) {
+    /// Ends the pass, and passes on its warning of skipped rows.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
         self.with_batches(py, |batches| *batches = None);
+        deliver_logs()
     }
 }

@@ -71,15 +71,33 @@ pub(super) fn inflate_whole(decoder: impl Read, max_len: u64, cancel: &Cancel) -
         return Ok(buffer.into());
     }
 
-    let no_room = |error| Error::from(error).during("cannot inflate into the temporary folder");
     let mut file = tempfile::tempfile().map_err(no_room)?;
+    let len = inflate_into(&mut file, buffer.as_slice().chain(decoder), max_len, cancel)?;
+    Ok(Blob::from_source(LocalFile(file), len))
+}
+
+/// As [`inflate_whole`], but into a temporary file of the caller's. It returns the length.
+pub(super) fn inflate_into(
+    file: &mut impl Write,
+    decoder: impl Read,
+    max_len: u64,
+    cancel: &Cancel,
+) -> Result<u64> {
+    let mut decoder = decoder.take(max_len.saturating_add(1));
+    let mut buffer = Vec::new();
     let mut len = 0;
-    while !buffer.is_empty() {
+    loop {
+        refill(&mut buffer, &mut decoder, CHUNK_LEN, cancel)?;
+        if buffer.is_empty() {
+            return Ok(len);
+        }
         file.write_all(&buffer).map_err(no_room)?;
         len += buffer.len() as u64;
-        refill(&mut buffer, &mut decoder, CHUNK_LEN, cancel)?;
     }
-    Ok(Blob::from_source(LocalFile(file), len))
+}
+
+fn no_room(error: io::Error) -> Error {
+    Error::from(error).during("cannot inflate into the temporary folder")
 }
 
 /// Replaces the buffer's content with the decoder's next `len` bytes, or with all that are left.

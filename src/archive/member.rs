@@ -2,7 +2,8 @@
 //!
 //! A CRC-32 covers a whole member, so only a pass from its start to its end can check it. A
 //! [`StoredMember`] sums the reads that form such a pass. A [`CompressedMember`] streams them, and
-//! serves any other read from a copy that it inflates whole.
+//! serves any other read from a copy that it inflates whole. A forked child starts a pass of its own,
+//! since a thread of its parent may have held the lock.
 
 use std::fmt;
 use std::io::{self, Read};
@@ -13,7 +14,7 @@ use bytes::Bytes;
 use crc32fast::Hasher;
 
 use super::compression::{Compression, decoder_error, inflate_whole};
-use crate::base::{Cancel, Error, Result, lock};
+use crate::base::{Cancel, Error, PerProcess, Result, lock};
 use crate::blob::{Blob, Source, digest, read_each};
 
 /// Inflating this many bytes, to skip them or to start again, costs less than keeping a whole copy.
@@ -24,15 +25,14 @@ fn wrong_checksum() -> Error {
 }
 
 /// A member that is not compressed.
-#[derive(Debug)]
 pub(super) struct StoredMember {
     stored: Blob,
     crc: u32,
-    summed: Mutex<PrefixChecksum>,
+    summed: PerProcess<Mutex<PrefixChecksum>>,
 }
 
 /// The checksum of a member's first `len` bytes.
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct PrefixChecksum {
     len: u64,
     hasher: Hasher,
@@ -40,12 +40,12 @@ struct PrefixChecksum {
 
 impl StoredMember {
     pub(super) fn new(stored: Blob, crc: u32) -> Self {
-        Self { stored, crc, summed: Mutex::default() }
+        Self { stored, crc, summed: PerProcess::new() }
     }
 
     /// Adds what `bytes` hold past the summed prefix, and checks the sum once it is complete.
     fn sum(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        let mut summed = lock(&self.summed);
+        let mut summed = lock(self.summed.get(Mutex::default));
         if let Some(overlap) = summed.len.checked_sub(offset)
             && let Some(new) = bytes.get(overlap as usize..)
         {
@@ -86,13 +86,20 @@ impl Source for StoredMember {
     }
 }
 
+impl fmt::Debug for StoredMember {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "StoredMember({:?})", self.stored)
+    }
+}
+
 /// A compressed member. Reading forwards keeps no bytes; a long jump inflates and keeps it whole.
 pub(super) struct CompressedMember {
     stored: Blob,
     compression: Compression,
     size: u64,
     crc: u32,
-    state: Mutex<ReadState>,
+    cancel: Cancel,
+    state: PerProcess<Mutex<ReadState>>,
 }
 
 enum ReadState {
@@ -131,8 +138,14 @@ impl Read for MemberStream {
 }
 
 impl CompressedMember {
-    pub(super) fn new(stored: Blob, compression: Compression, size: u64, crc: u32) -> Self {
-        Self { stored, compression, size, crc, state: Mutex::new(ReadState::Unread) }
+    pub(super) fn new(
+        stored: Blob,
+        compression: Compression,
+        size: u64,
+        crc: u32,
+        cancel: Cancel,
+    ) -> Self {
+        Self { stored, compression, size, crc, cancel, state: PerProcess::new() }
     }
 
     fn start_stream(&self) -> Result<MemberStream> {
@@ -164,7 +177,7 @@ impl Source for CompressedMember {
     }
 
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        let mut state = lock(&self.state);
+        let mut state = lock(self.state.get(|| Mutex::new(ReadState::Unread)));
         // Until this read puts a stream back, the pass counts as ended, so a failure ends it.
         let mut stream = match std::mem::replace(&mut *state, ReadState::PassEnded) {
             ReadState::Streaming(stream) if is_just_ahead(stream.position, offset) => stream,
@@ -177,7 +190,7 @@ impl Source for CompressedMember {
             other => {
                 let whole = match other {
                     ReadState::Whole(whole) => whole,
-                    _ => inflate_whole(self.start_stream()?, self.size, &Cancel::new())?,
+                    _ => inflate_whole(self.start_stream()?, self.size, &self.cancel)?,
                 };
                 *state = ReadState::Whole(whole.clone());
                 drop(state);

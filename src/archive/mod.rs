@@ -3,33 +3,41 @@
 //! An [`Archive`] is a blob and the index of its members, which `zip` or `tar` reads through the
 //! bound of `metered`. A tar's member is a slice of the blob. A zip's member is one of the sources
 //! in `member`, which inflate it and check its CRC-32. `compression` has the decoders. A compressed
-//! tar allows no seeking, so it is inflated whole before it is indexed.
+//! tar allows no seeking, so it is inflated whole before it is indexed. `kept` remembers the
+//! archives that links lead into, and `spool` holds their inflated bytes.
 
 mod compression;
+mod kept;
 mod member;
 mod metered;
+mod spool;
 mod tar;
 mod zip;
 
 use std::collections::HashMap;
+use std::io::Read;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use self::compression::{Compression, inflate_whole};
-use crate::base::{Error, Limit, Limits, Result, WeightedCache};
+use crate::base::{Cancel, Error, Limit, Limits, Result};
 use crate::blob::{Access, Blob, Entry, member_name, redacted};
-
-/// How many indexes are kept, and what they may weigh together, an inflated tar on disk included.
-const MAX_KEPT_INDEXES: u64 = 256;
-const MAX_KEPT_BYTES: u64 = 256 << 20;
-const BYTES_PER_MEMBER: u64 = 200;
 
 /// An open zip or tar.
 pub(crate) struct Archive {
     blob: Blob,
-    index: Arc<ArchiveIndex>,
+    contents: ArchiveContents,
     limits: Limits,
+    cancel: Cancel,
+}
+
+/// What reading an archive yields. Cloning is cheap.
+#[derive(Clone)]
+struct ArchiveContents {
+    index: Arc<ArchiveIndex>,
+    /// What the offsets of a compressed tar point into.
+    inflated: Option<Blob>,
 }
 
 #[derive(Default)]
@@ -41,8 +49,6 @@ struct ArchiveIndex {
     repeated: Vec<String>,
     /// How the archive itself spells the names that are listed otherwise.
     spellings: HashMap<String, String>,
-    /// What the offsets of a compressed tar point into.
-    inflated: Option<Blob>,
 }
 
 #[derive(Clone)]
@@ -69,26 +75,25 @@ pub(crate) fn looks_like_archive(head: &[u8]) -> bool {
 impl Archive {
     /// Reads the index. The content tells the kind of archive, whatever its name.
     pub(crate) fn read(blob: Blob, access: &Access) -> Result<Self> {
-        let index = ArchiveIndex::read(&blob, access).map_err(|error| blob.locate_error(error))?;
-        Ok(Self { blob, index: Arc::new(index), limits: access.limits })
+        let inflate = |decoder, max_len| inflate_whole(decoder, max_len, &access.cancel);
+        let contents = ArchiveContents::read(&blob, access, inflate)?;
+        Ok(Self::new(blob, contents, access))
     }
 
     /// As [`read`](Self::read), but the index is kept, since a dataset's links open it row after
     /// row.
     pub(crate) fn shared(blob: Blob, access: &Access) -> Result<Self> {
-        static KEPT: WeightedCache<u128, Arc<ArchiveIndex>> = WeightedCache::new(MAX_KEPT_BYTES);
         let Some(identity) = blob.identity() else { return Self::read(blob, access) };
-        if let Some(index) = KEPT.get(&identity) {
-            return Ok(Self { blob, index, limits: access.limits });
-        }
-        let archive = Self::read(blob, access)?;
-        let weight = archive.index.weight().max(MAX_KEPT_BYTES / MAX_KEPT_INDEXES);
-        KEPT.insert(identity, archive.index.clone(), weight);
-        Ok(archive)
+        let contents = kept::contents(&blob, identity, access)?;
+        Ok(Self::new(blob, contents, access))
+    }
+
+    fn new(blob: Blob, contents: ArchiveContents, access: &Access) -> Self {
+        Self { blob, contents, limits: access.limits, cancel: access.cancel.clone() }
     }
 
     pub(crate) fn scheme(&self) -> &'static str {
-        if self.index.is_zip { "zip" } else { "tar" }
+        if self.contents.index.is_zip { "zip" } else { "tar" }
     }
 
     pub(crate) fn is_remote(&self) -> bool {
@@ -96,7 +101,7 @@ impl Archive {
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.index.members.iter().map(|(name, member)| Entry {
+        self.contents.index.members.iter().map(|(name, member)| Entry {
             name: name.clone(),
             size: member.size,
             version: member.version.clone(),
@@ -104,56 +109,76 @@ impl Archive {
     }
 
     pub(crate) fn repeated_names(&self) -> &[String] {
-        &self.index.repeated
+        &self.contents.index.repeated
     }
 
     /// How the archive itself spells a listed name, if it does so differently.
     pub(crate) fn spelling(&self, name: &str) -> Option<&str> {
-        self.index.spellings.get(name).map(String::as_str)
+        self.contents.index.spellings.get(name).map(String::as_str)
     }
 
     pub(crate) fn open(&self, name: &str) -> Result<Blob> {
-        let members = &self.index.members;
+        let members = &self.contents.index.members;
         let Some(member) = members.get(name).or_else(|| members.get(&member_name(name))) else {
             return Err(Error::not_found("the archive has no such member"));
         };
-        let blob = self.index.inflated.as_ref().unwrap_or(&self.blob);
+        let blob = self.contents.inflated.as_ref().unwrap_or(&self.blob);
         match &member.content {
             MemberContent::AtOffset(start) => blob.slice(*start..start + member.size),
-            MemberContent::Zipped(zipped) => zipped.open(blob, member.size, &self.limits),
+            MemberContent::Zipped(zipped) => {
+                zipped.open(blob, member.size, &self.limits, &self.cancel)
+            }
             MemberContent::Unreadable(why) => Err(Error::unsupported(why)),
         }
     }
 }
 
-impl ArchiveIndex {
-    fn read(blob: &Blob, access: &Access) -> Result<Self> {
+impl ArchiveContents {
+    /// `inflate` gets the decoder of a compressed tar, and the length past which it may stop.
+    fn read(
+        blob: &Blob,
+        access: &Access,
+        inflate: impl FnOnce(Box<dyn Read + Send>, u64) -> Result<Blob>,
+    ) -> Result<Self> {
         let head = blob.head(512)?;
-        if tar::has_signature(&head) {
-            return tar::read_index(blob, access);
-        }
-        match Compression::of_stream(&head) {
-            Some(compression) => Self::read_compressed_tar(blob, compression, access),
-            None => zip::read_index(blob, access),
-        }
+        let contents = if tar::has_signature(&head) {
+            tar::read_index(blob, access).map(Self::of_index)
+        } else if let Some(compression) = Compression::of_stream(&head) {
+            Self::read_compressed_tar(blob, compression, access, inflate)
+        } else {
+            zip::read_index(blob, access).map(Self::of_index)
+        };
+        contents.map_err(|error| blob.locate_error(error))
     }
 
-    fn read_compressed_tar(blob: &Blob, compression: Compression, access: &Access) -> Result<Self> {
+    fn of_index(mut index: ArchiveIndex) -> Self {
+        index.members.shrink_to_fit();
+        Self { index: Arc::new(index), inflated: None }
+    }
+
+    fn read_compressed_tar(
+        blob: &Blob,
+        compression: Compression,
+        access: &Access,
+        inflate: impl FnOnce(Box<dyn Read + Send>, u64) -> Result<Blob>,
+    ) -> Result<Self> {
         tracing::debug!(
             "{}: a tar that is compressed with {} allows no seeking, so it is inflated whole",
             redacted(blob.name().unwrap_or("(memory)")),
             compression.name()
         );
         let max_len = access.limits.get(Limit::InflatedBytes);
-        let inflated = inflate_whole(compression.decoder(blob)?, max_len, &access.cancel)?;
+        let inflated = inflate(compression.decoder(blob)?, max_len)?;
         access.limits.check(Limit::InflatedBytes, inflated.len(), "the inflated size so far")?;
         if !tar::has_signature(&inflated.head(512)?) {
             return Err(Error::corrupt("this is compressed, but it is not a tar"));
         }
         let index = tar::read_index(&inflated, access)?;
-        Ok(Self { inflated: Some(inflated), ..index })
+        Ok(Self { inflated: Some(inflated), ..Self::of_index(index) })
     }
+}
 
+impl ArchiveIndex {
     /// Adds a member under the plain form of its name, in place of an earlier one of that name.
     fn add(&mut self, spelling: &str, member: Member, limits: &Limits) -> Result<()> {
         let mut name =
@@ -179,12 +204,29 @@ impl ArchiveIndex {
         limits.check(Limit::ArchiveMembers, count as u64, "the count of members so far")
     }
 
-    /// Roughly the bytes that it holds, in memory and on disk.
-    fn weight(&self) -> u64 {
-        let mut weight = self.members.len() as u64 * BYTES_PER_MEMBER;
-        if let Some(inflated) = &self.inflated {
-            weight += inflated.len();
+    /// The bytes of memory that it holds.
+    fn memory(&self) -> u64 {
+        // Beside each member lie its hash and its place in a table that may be half empty.
+        let per_member = size_of::<(String, Member)>() + 3 * size_of::<usize>();
+        let mut bytes = size_of::<Self>()
+            + self.members.len() * per_member
+            + self.repeated.capacity() * size_of::<String>()
+            + self.spellings.capacity() * size_of::<(String, String)>();
+        for (name, member) in &self.members {
+            bytes += heap_bytes(name) + heap_bytes(&member.version);
+            if let MemberContent::Unreadable(why) = &member.content {
+                bytes += heap_bytes(why);
+            }
         }
-        weight
+        for text in self.repeated.iter().chain(self.spellings.keys()).chain(self.spellings.values())
+        {
+            bytes += heap_bytes(text);
+        }
+        bytes as u64
     }
+}
+
+/// An allocator adds a word to each block, and rounds it up.
+fn heap_bytes(text: &String) -> usize {
+    (text.capacity() + size_of::<usize>()).next_multiple_of(16)
 }

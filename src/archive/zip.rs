@@ -14,7 +14,7 @@ use super::compression::Compression;
 use super::member::{CompressedMember, StoredMember};
 use super::metered::MeteredReader;
 use super::{ArchiveIndex, Member, MemberContent};
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Cancel, Error, Limit, Limits, Result};
 use crate::blob::{Access, Blob};
 
 // The local file header, section 4.3.7.
@@ -150,7 +150,13 @@ fn repeated_names(directory: &Blob) -> Result<Vec<String>> {
 
 impl ZipMember {
     /// The member's content, which the directory declares to have `size` bytes.
-    pub(super) fn open(&self, archive: &Blob, size: u64, limits: &Limits) -> Result<Blob> {
+    pub(super) fn open(
+        &self,
+        archive: &Blob,
+        size: u64,
+        limits: &Limits,
+        cancel: &Cancel,
+    ) -> Result<Blob> {
         let stored = self.stored_bytes(archive)?;
         let is_possible = match self.compression {
             None => size == stored.len(),
@@ -165,7 +171,8 @@ impl ZipMember {
             return Ok(Blob::from_source(StoredMember::new(stored, self.crc), size));
         };
         limits.check(Limit::InflatedBytes, size, "the member's inflated size")?;
-        Ok(Blob::from_source(CompressedMember::new(stored, compression, size, self.crc), size))
+        let member = CompressedMember::new(stored, compression, size, self.crc, cancel.clone());
+        Ok(Blob::from_source(member, size))
     }
 
     /// The bytes that follow the local header, whose length only that header gives.

@@ -1,0 +1,110 @@
+//! The archives that a process remembers, since a dataset's links open them row after row.
+//!
+//! Indexes are kept by the memory that they take, and inflated tars in the `spool`, which has
+//! bounds of its own. Of the threads that miss an archive together, one reads it while the others
+//! wait. A forked child starts with nothing, and so waits for no thread of its parent.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::compression::{inflate_into, inflate_whole};
+use super::spool::{SpoolPlace, SpoolWriter};
+use super::{ArchiveContents, ArchiveIndex};
+use crate::base::{Cancel, PerProcess, Result, WeightedCache, lock};
+use crate::blob::{Access, Blob, digest};
+
+const MAX_KEPT_BYTES: u64 = 1 << 30;
+/// What an entry of the cache takes besides its index.
+const BYTES_PER_ENTRY: u64 = 200;
+const CANCEL_POLL: Duration = Duration::from_millis(25);
+
+static KEPT: WeightedCache<u128, KeptArchive> = WeightedCache::new(MAX_KEPT_BYTES);
+
+#[derive(Clone)]
+enum KeptArchive {
+    /// A zip, a plain tar, or a tar that was inflated when the spool had no room.
+    Whole(ArchiveContents),
+    Spooled(Arc<ArchiveIndex>, SpoolPlace),
+}
+
+/// The contents of the archive `blob`, which has this identity.
+pub(super) fn contents(blob: &Blob, identity: u128, access: &Access) -> Result<ArchiveContents> {
+    if let Some(contents) = find(identity) {
+        return Ok(contents);
+    }
+    let _turn = Turn::take(identity, &access.cancel)?;
+    match find(identity) {
+        Some(contents) => Ok(contents),
+        None => read_and_keep(blob, identity, access),
+    }
+}
+
+fn find(identity: u128) -> Option<ArchiveContents> {
+    match KEPT.get(&identity)? {
+        KeptArchive::Whole(contents) => Some(contents),
+        KeptArchive::Spooled(index, place) => {
+            Some(ArchiveContents { index, inflated: Some(place.open()?) })
+        }
+    }
+}
+
+fn read_and_keep(blob: &Blob, identity: u128, access: &Access) -> Result<ArchiveContents> {
+    let mut writer = None;
+    let contents = ArchiveContents::read(blob, access, |decoder, max_len| {
+        writer = SpoolWriter::new(digest(&format!("({identity}, inflated)")));
+        let Some(writer) = &mut writer else {
+            return inflate_whole(decoder, max_len, &access.cancel);
+        };
+        inflate_into(writer, decoder, max_len, &access.cancel)?;
+        Ok(writer.blob())
+    })?;
+
+    let mut weight = BYTES_PER_ENTRY + contents.index.memory();
+    let kept = match writer {
+        Some(writer) => KeptArchive::Spooled(contents.index.clone(), writer.keep()),
+        None => {
+            weight += contents.inflated.as_ref().map_or(0, Blob::len);
+            KeptArchive::Whole(contents.clone())
+        }
+    };
+    KEPT.insert(identity, kept, weight);
+    Ok(contents)
+}
+
+/// The archives that threads are reading now.
+#[derive(Default)]
+struct Turns {
+    taken: Mutex<HashSet<u128>>,
+    ended: Condvar,
+}
+
+/// One thread's right to read one archive.
+struct Turn {
+    turns: &'static Turns,
+    identity: u128,
+}
+
+impl Turn {
+    fn take(identity: u128, cancel: &Cancel) -> Result<Self> {
+        static TURNS: PerProcess<Turns> = PerProcess::new();
+        let turns = TURNS.get(Turns::default);
+        loop {
+            let mut taken = lock(&turns.taken);
+            if taken.insert(identity) {
+                return Ok(Self { turns, identity });
+            }
+            let waited = turns.ended.wait_timeout(taken, CANCEL_POLL);
+            // The check may wait for Python, so the lock is freed first.
+            drop(waited.unwrap_or_else(PoisonError::into_inner));
+            cancel.check()?;
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        lock(&self.turns.taken).remove(&self.identity);
+        self.turns.ended.notify_all();
+    }
+}

@@ -2,15 +2,16 @@
 //!
 //! Each entry is one file that ends in a checksum and gets its name by a rename, so readers take no
 //! lock and a crash leaves nothing that could be believed. Writers take turns on the `usage` file,
-//! which counts the bytes stored. A read renews a file's modification time, and the oldest files
-//! are evicted first. A cache that cannot be written is no error: reads go to the network.
+//! which counts the bytes stored; one that finds it locked leaves its entry in the `backlog`. A read
+//! renews a file's modification time, and the oldest files are evicted first. A cache that cannot
+//! be written is no error: reads go to the network.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
@@ -19,8 +20,9 @@ use serde::de::DeserializeOwned;
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::backlog::write_soon;
 use super::settings::parse_variable;
-use crate::base::{PerProcess, Result, lock, parse_size};
+use crate::base::{Result, parse_size};
 use crate::blob::{cache_home, path_variable};
 
 const DEFAULT_CAPACITY: u64 = 10_000_000_000;
@@ -30,8 +32,9 @@ const SUBFOLDER: &str = "ranges-v1";
 const INCOMING: &str = "incoming";
 const DISK_BLOCK: u64 = 4096;
 const CHECKSUM_LEN: usize = size_of::<u64>();
-/// How long a reader waits to store an entry while another process evicts, or is stopped.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long clearing waits while another process evicts, or is stopped.
+#[cfg(feature = "cli")]
+const CLEAR_TIMEOUT: Duration = Duration::from_secs(60);
 /// Backup tools leave out a folder that has this tag.
 const CACHEDIR_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
@@ -77,9 +80,9 @@ impl Cache {
         if bytes.len() as u64 == range.end - range.start { Some(bytes) } else { None }
     }
 
-    pub(super) fn store_range(&self, key: u128, range: &Range<u64>, bytes: &[u8]) {
+    pub(super) fn store_range(&self, key: u128, range: &Range<u64>, bytes: Bytes) {
         if let Some(path) = self.range_path(key, range) {
-            let _ = self.store(&path, checksum_seed(key, range.start), bytes);
+            self.store(path, checksum_seed(key, range.start), bytes);
         }
     }
 
@@ -93,7 +96,7 @@ impl Cache {
         let Ok(json) = serde_json::to_vec(value) else { return };
         let seed = checksum_seed(key, 0);
         if load(&path, seed).as_deref() != Some(json.as_slice()) {
-            let _ = self.store(&path, seed, &json);
+            self.store(path, seed, json.into());
         }
     }
 
@@ -109,20 +112,35 @@ impl Cache {
         Some(self.path(key)?.join(format!("{}-{}", range.start, range.end)))
     }
 
-    /// Makes room for an entry, and writes it.
-    fn store(&self, path: &Path, seed: u64, bytes: &[u8]) -> io::Result<()> {
-        // A process's own threads queue here, so that they need not poll the file's lock.
-        static WRITER: PerProcess<Mutex<()>> = PerProcess::new();
-        let Some(root) = &self.root else { return Ok(()) };
-        let size = size_on_disk((bytes.len() + CHECKSUM_LEN) as u64);
-        if size > self.capacity {
-            return Ok(());
+    fn store(&self, path: PathBuf, seed: u64, bytes: Bytes) {
+        let Some(root) = self.root.clone() else { return };
+        let checksum = xxh3_64_with_seed(&bytes, seed);
+        let entry = NewEntry { root, capacity: self.capacity, path, bytes, checksum };
+        if entry.size() <= self.capacity {
+            write_soon(entry);
         }
-        let checksum = xxh3_64_with_seed(bytes, seed);
+    }
+}
 
-        let deadline = Instant::now() + LOCK_TIMEOUT;
-        let _writer = lock(WRITER.get(Mutex::default));
-        let usage = UsageFile::lock(root, deadline)?;
+/// An entry that is yet to be written. It is no larger than its cache.
+pub(super) struct NewEntry {
+    pub(super) root: Arc<Path>,
+    capacity: u64,
+    path: PathBuf,
+    bytes: Bytes,
+    checksum: u64,
+}
+
+impl NewEntry {
+    pub(super) fn size(&self) -> u64 {
+        size_on_disk((self.bytes.len() + CHECKSUM_LEN) as u64)
+    }
+
+    /// Makes room for the entry, and writes it. It fails with `WouldBlock` if the cache is locked.
+    pub(super) fn write(&self) -> io::Result<()> {
+        let root = &self.root;
+        let size = self.size();
+        let usage = UsageFile::lock(root, Duration::ZERO)?;
         let max_used = self.capacity - size;
         let used = match usage.read() {
             Some(used) if used <= max_used => used,
@@ -133,7 +151,7 @@ impl Cache {
         // Counted first: after a crash the count is too high, which the next eviction mends.
         usage.write(used + size)?;
         let incoming = root.join(INCOMING);
-        if write_entry(&incoming, path, bytes, checksum).is_err() {
+        if write_entry(&incoming, &self.path, &self.bytes, self.checksum).is_err() {
             fs::remove_file(&incoming)?;
         }
         Ok(())
@@ -163,7 +181,7 @@ impl Cache {
     }
 
     fn evict_all(root: &Path) -> io::Result<()> {
-        let usage = UsageFile::lock(root, Instant::now() + 30 * LOCK_TIMEOUT)?;
+        let usage = UsageFile::lock(root, CLEAR_TIMEOUT)?;
         let left = evict(root, 0);
         usage.write(left)?;
         if left > 0 {
@@ -177,8 +195,8 @@ impl Cache {
 struct UsageFile(File);
 
 impl UsageFile {
-    /// Creates the cache's folder if need be, and waits for the lock until `deadline`.
-    fn lock(root: &Path, deadline: Instant) -> io::Result<Self> {
+    /// Creates the cache's folder if need be, and waits for the lock for `timeout` at most.
+    fn lock(root: &Path, timeout: Duration) -> io::Result<Self> {
         if !root.is_dir() {
             fs::create_dir_all(root.parent().unwrap_or(root))?;
             // It may come to hold private data.
@@ -191,10 +209,11 @@ impl UsageFile {
             .create(true)
             .truncate(false)
             .open(root.join("usage"))?;
+        let began = Instant::now();
         loop {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
-                Err(fs::TryLockError::WouldBlock) if Instant::now() < deadline => {
+                Err(fs::TryLockError::WouldBlock) if began.elapsed() < timeout => {
                     std::thread::sleep(Duration::from_millis(1));
                 }
                 Err(error) => return Err(error.into()),

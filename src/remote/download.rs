@@ -219,7 +219,7 @@ fn fill_cache(copy: &File, content: &FileContent) -> Result<()> {
     for range in split_request(0..content.len) {
         let mut bytes = Vec::new();
         append_from_file(copy, range.clone(), &mut bytes)?;
-        cache.store_range(content.key, &range, &bytes);
+        cache.store_range(content.key, &range, bytes.into());
     }
     Ok(())
 }

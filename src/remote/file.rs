@@ -283,10 +283,11 @@ impl RemoteFile {
         NetworkTask::start(async move {
             let _permit = permits.acquire().await;
             let fetched = stop.guard(fetch).await;
-            // It is stored before anybody sees it, so a process that ends then has lost nothing.
+            // It is stored before anybody sees it, so a process that ends then has lost nothing,
+            // unless another process held the cache's lock.
             on_disk_thread(move || {
                 if let Ok(bytes) = &fetched {
-                    content.settings.cache.store_range(content.key, &range, bytes);
+                    content.settings.cache.store_range(content.key, &range, bytes.clone());
                     content.keep_in_memory(&range, bytes);
                 }
                 let mut cached = lock(&cached);

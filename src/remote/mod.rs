@@ -10,6 +10,7 @@
 //! A build without the `remote` feature takes `disabled.rs` in place of this file, so the two must
 //! export the same functions.
 
+mod backlog;
 mod cache;
 mod cache_key;
 mod client;

@@ -62,6 +62,11 @@ impl StopFlags {
         Ok(())
     }
 
+    pub(super) fn is_set(&self) -> bool {
+        let is_thread_cancelled = self.thread.as_ref().is_some_and(Cancel::is_cancelled);
+        is_thread_cancelled || self.context.is_cancelled() || self.interrupt.is_cancelled()
+    }
+
     /// Drops `work` once a flag is set.
     pub(super) async fn guard<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(work);
@@ -129,6 +134,12 @@ impl<T: Send + 'static> NetworkTask<T> {
         self.lock_when_finished(stop)?.clone().unwrap_or_else(|| Err(task_lost()))
     }
 
+    /// Waits for the task to end, whatever flag is set, but no longer than `timeout`.
+    pub(super) fn wait_at_most(&self, timeout: Duration) {
+        let TaskState { result, finished } = &*self.0;
+        drop(finished.wait_timeout_while(lock(result), timeout, |result| result.is_none()));
+    }
+
     fn lock_when_finished(&self, stop: &StopFlags) -> Result<MutexGuard<'_, Option<Result<T>>>> {
         let TaskState { result, finished } = &*self.0;
         loop {
@@ -145,7 +156,8 @@ impl<T: Send + 'static> NetworkTask<T> {
             {
                 stop.interrupt.cancel();
             }
-            stop.check()?;
+            // What only this thread can notice must end the task too.
+            stop.check().inspect_err(|_| stop.interrupt.cancel())?;
         }
     }
 }

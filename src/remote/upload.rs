@@ -13,10 +13,11 @@ use std::time::Duration;
 
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use tokio::sync::Mutex;
 
 use super::locate_errors;
 use super::runtime::{NetworkTask, StopFlags};
-use super::store::{BucketClient, object_path, store_error};
+use super::store::{BucketClient, Rename, object_path, store_call};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Location};
 
@@ -24,6 +25,8 @@ use crate::blob::{Access, Location};
 const PART_BYTES: usize = 8 << 20;
 const MAX_PARTS_IN_FLIGHT: usize = 3;
 const ABORT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a cancelled job waits for an abort, which then goes on in the background.
+const CANCELLED_ABORT_WAIT: Duration = Duration::from_millis(700);
 
 /// An object's path, with a client that can write to it.
 #[derive(Clone)]
@@ -34,11 +37,16 @@ struct WritableObject {
 
 impl WritableObject {
     fn new(location: &Location, access: &Access) -> Result<Self> {
-        let Location::Store { bucket, key } = location else {
-            return Err(Error::unsupported("this is not in an object store"));
-        };
-        Ok(Self { client: BucketClient::new(bucket, access)?.writer()?, path: object_path(key)? })
+        let (client, path) = bucket_and_path(location, access)?;
+        Ok(Self { client: client.writer()?, path })
     }
+}
+
+fn bucket_and_path(location: &Location, access: &Access) -> Result<(BucketClient, Path)> {
+    let Location::Store { bucket, key } = location else {
+        return Err(Error::unsupported("this is not in an object store"));
+    };
+    Ok((BucketClient::new(bucket, access)?, object_path(key)?))
 }
 
 /// An object that is being written: in one request if it is small, else in parts.
@@ -52,6 +60,8 @@ pub(crate) struct Upload {
     in_flight: VecDeque<NetworkTask<()>>,
     /// Once a part is lost, nothing may be committed.
     failure: Option<Error>,
+    /// A forked child has neither the tasks nor the connections of its parent's upload.
+    process_id: u32,
 }
 
 impl Upload {
@@ -63,6 +73,7 @@ impl Upload {
             multipart: None,
             in_flight: VecDeque::new(),
             failure: None,
+            process_id: std::process::id(),
         })
     }
 
@@ -81,27 +92,52 @@ impl Upload {
 
     /// Makes the object appear under its name.
     pub(crate) fn commit(mut self) -> Result<()> {
+        self.check_process()?;
         if self.multipart.is_some() || self.failure.is_some() {
             self.flush(0)?;
         }
-        let Some(mut multipart) = self.multipart.take() else {
+        let Some(multipart) = self.multipart.take() else {
             let WritableObject { client, path } = self.object.clone();
             let content = PutPayload::from(std::mem::take(&mut self.buffer));
-            self.stop.run(async move { client.put(&path, content).await.map_err(store_error) })?;
+            self.stop.run(async move { store_call(client.put(&path, content)).await })?;
             return Ok(());
         };
-        self.stop.run(async move {
-            if let Err(error) = multipart.complete().await {
-                abort(multipart).await;
-                return Err(store_error(error));
-            }
+        // A cancellation drops the request, so the upload must outlive it to be aborted.
+        let multipart = Arc::new(Mutex::new(multipart));
+        let completing = multipart.clone();
+        let complete = async move { store_call(completing.lock().await.complete()).await };
+        if let Err(error) = self.stop.run(complete) {
+            self.abort(multipart);
+            return Err(error);
+        }
+        Ok(())
+    }
+
+    fn check_process(&self) -> Result<()> {
+        if self.process_id != std::process::id() {
+            return Err(Error::unsupported("a forked child cannot go on with its parent's upload"));
+        }
+        Ok(())
+    }
+
+    /// A store charges for the parts of an upload until it is aborted. No flag stops this, since a
+    /// flag may be the reason for it. If it fails, the upload's own error is the one to report.
+    fn abort(&self, multipart: Arc<Mutex<Box<dyn MultipartUpload>>>) {
+        let abort = async move { multipart.lock().await.abort().await };
+        let task = NetworkTask::start(async move {
+            let _ = tokio::time::timeout(ABORT_TIMEOUT, abort).await;
             Ok(())
-        })
+        });
+        if let Ok(task) = task {
+            let is_cancelled = self.stop.is_set();
+            task.wait_at_most(if is_cancelled { CANCELLED_ABORT_WAIT } else { ABORT_TIMEOUT });
+        }
     }
 
     /// Sends the buffer as a part, and waits until at most `max_in_flight` parts are unfinished.
     /// After one failure, every later call fails with the same error.
     fn flush(&mut self, max_in_flight: usize) -> Result<()> {
+        self.check_process()?;
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
@@ -115,12 +151,12 @@ impl Upload {
             Some(multipart) => multipart,
             None => {
                 let WritableObject { client, path } = self.object.clone();
-                let begin = async move { client.put_multipart(&path).await.map_err(store_error) };
+                let begin = async move { store_call(client.put_multipart(&path)).await };
                 self.multipart.insert(self.stop.run(begin)?)
             }
         };
         let part = multipart.put_part(std::mem::take(&mut self.buffer).into());
-        let part = self.stop.clone().guard(async { part.await.map_err(store_error) });
+        let part = self.stop.clone().guard(store_call(part));
         self.in_flight.push_back(NetworkTask::start(part)?);
         Ok(())
     }
@@ -136,19 +172,11 @@ impl Upload {
 
 impl Drop for Upload {
     fn drop(&mut self) {
-        if let Some(multipart) = self.multipart.take() {
-            // The upload's own flags may be why it is dropped.
-            let _ = StopFlags::default().run(async {
-                abort(multipart).await;
-                Ok(())
-            });
+        let Some(multipart) = self.multipart.take() else { return };
+        if self.check_process().is_ok() {
+            self.abort(Arc::new(Mutex::new(multipart)));
         }
     }
-}
-
-/// A store charges for the parts of an upload until it is aborted.
-async fn abort(mut multipart: Box<dyn MultipartUpload>) {
-    let _ = tokio::time::timeout(ABORT_TIMEOUT, multipart.abort()).await;
 }
 
 /// Writes an object in one request, or fails with `AlreadyExists`.
@@ -157,19 +185,18 @@ pub(crate) fn write_new(location: &Location, content: &[u8], access: &Access) ->
         let WritableObject { client, path } = WritableObject::new(location, access)?;
         let content = PutPayload::from(content.to_vec());
         StopFlags::new(&access.cancel).run(async move {
-            client.put_opts(&path, content, PutMode::Create.into()).await.map_err(store_error)?;
+            store_call(client.put_opts(&path, content, PutMode::Create.into())).await?;
             Ok(())
         })
     })
 }
 
-/// Gives an object another name in its bucket, which the store does by a copy and a delete.
+/// Gives an object another name in its bucket. It keeps the old one until the copy is proved whole.
 pub(crate) fn rename(from: &Location, to: &Location, access: &Access) -> Result<()> {
     locate_errors(from, || {
-        let from = WritableObject::new(from, access)?;
-        let to = WritableObject::new(to, access)?;
-        StopFlags::new(&access.cancel)
-            .run(async move { from.client.rename(&from.path, &to.path).await.map_err(store_error) })
+        let (client, from) = bucket_and_path(from, access)?;
+        let (_, to) = bucket_and_path(to, access)?;
+        StopFlags::new(&access.cancel).run(Rename::new(&client, from, to)?.run())
     })
 }
 
@@ -177,7 +204,7 @@ pub(crate) fn rename(from: &Location, to: &Location, access: &Access) -> Result<
 pub(crate) fn remove(location: &Location, access: &Access) -> Result<()> {
     locate_errors(location, || {
         let WritableObject { client, path } = WritableObject::new(location, access)?;
-        let delete = async move { client.delete(&path).await.map_err(store_error) };
+        let delete = async move { store_call(client.delete(&path)).await };
         match StopFlags::default().run(delete) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             other => other,

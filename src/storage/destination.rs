@@ -116,7 +116,8 @@ impl Destination {
         }
     }
 
-    /// Gives a file another name, replacing what had it. A store copies it, up to 5 GB.
+    /// Gives a file another name, replacing what had it. A store copies it, up to 5 GB, and
+    /// deletes the original only once the copy is proved whole.
     pub(crate) fn rename(&self, from: &str, to: &str) -> Result<()> {
         match (self.top.locate(from)?, self.top.locate(to)?) {
             (Location::Local(from), Location::Local(to)) => {

@@ -13,7 +13,7 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{BackoffConfig, ClientConfigKey, ObjectStore, RetryConfig};
 
 use super::error::redacted_message;
-use super::logging::LoggingConnector;
+use super::observe::ObservingConnector;
 use crate::base::{Cancel, Error, Result};
 use crate::blob::{Access, Bucket, fingerprint};
 use crate::remote::cache_key;
@@ -80,7 +80,7 @@ impl BucketClient {
             BackoffConfig { init_backoff: INITIAL_BACKOFF, max_backoff: MAX_BACKOFF, base: 3.0 };
         let max_retries = self.settings.retries as usize;
         let retry = RetryConfig { backoff, max_retries, retry_timeout: REQUEST_TIMEOUT };
-        let connector = LoggingConnector { max_retries };
+        let connector = ObservingConnector { max_retries };
         let options = self.client_options(read_timeout);
 
         // The three builders have the same methods, but no trait in common.

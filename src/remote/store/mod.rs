@@ -1,12 +1,13 @@
 //! Reading from S3, Google Cloud Storage and Azure, through the `object_store` crate.
 //!
-//! `bucket` builds the crate's clients from the environment, `logging` reports their failed
-//! requests, and `error` turns their errors into ours. The crate does its own retries. A store has
-//! no folders, so a folder here is a prefix that some object's key starts with.
+//! `bucket` builds the crate's clients from the environment, `observe` watches their requests, and
+//! `error` turns their errors into ours. `rename` moves an object. The crate does its own retries.
+//! A store has no folders, so a folder here is a prefix that some object's key starts with.
 
 mod bucket;
 mod error;
-mod logging;
+mod observe;
+mod rename;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -19,7 +20,8 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub(super) use self::bucket::BucketClient;
-pub(super) use self::error::store_error;
+pub(super) use self::error::store_call;
+pub(super) use self::rename::Rename;
 use super::file::{FileContent, RangeFetcher};
 use super::response::bare_etag;
 use super::runtime::StopFlags;
@@ -45,7 +47,7 @@ impl<'a> StoreBackend<'a> {
         }
         let reader = self.client.reader()?;
         let path = object_path(self.key)?;
-        let head = async move { reader.head(&path).await.map_err(store_error) };
+        let head = async move { store_call(reader.head(&path)).await };
         match StopFlags::new(&self.client.cancel).run(head) {
             Ok(object) => Ok(Some(self.blob(object.size, version_of(&object))?)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -108,7 +110,7 @@ async fn list_objects(reader: Arc<dyn ObjectStore>, folder: Path) -> Result<Vec<
     let prefix = if folder.is_root() { String::new() } else { format!("{folder}/") };
     let mut objects = reader.list(Some(&folder));
     let mut entries = Vec::new();
-    while let Some(object) = objects.try_next().await.map_err(store_error)? {
+    while let Some(object) = store_call(objects.try_next()).await? {
         if let Some(name) = object.location.as_ref().strip_prefix(&prefix) {
             entries.push(Entry {
                 name: name.into(),
@@ -171,18 +173,11 @@ impl StoreObject {
         if range != (0..len) {
             options.range = Some(range.clone().into());
         }
-        let response = match reader.get_opts(&self.path, options).await {
-            Ok(response) => response,
-            // The range may lie past the end of a shorter version.
-            Err(error) if error.to_string().contains("416 Range Not Satisfiable") => {
-                return Err(file_changed());
-            }
-            Err(error) => return Err(store_error(error)),
-        };
+        let response = store_call(reader.get_opts(&self.path, options)).await?;
         if version_of(&response.meta) != self.version || response.meta.size != len {
             return Err(file_changed());
         }
-        let bytes = response.bytes().await.map_err(store_error)?;
+        let bytes = store_call(response.bytes()).await?;
         if bytes.len() as u64 != range.end - range.start {
             return Err(file_changed());
         }

@@ -9,7 +9,7 @@ use crate::base::{Cancel, Error, Result};
 use crate::blob::{Blob, LocalFile};
 
 /// An inflated file of this size or more goes to a temporary file.
-const MAX_IN_MEMORY: u64 = 16 << 20;
+pub(super) const MAX_IN_MEMORY: u64 = 16 << 20;
 const CHUNK_LEN: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use bytes::Bytes;
 use lru::LruCache;
 
+use super::compression::MAX_IN_MEMORY;
 use crate::base::{PerProcess, Result, lock};
 use crate::blob::{Blob, LocalFile, Source, read_each};
 
@@ -86,8 +87,10 @@ impl SpoolPlace {
     }
 
     fn blob(&self, file: Arc<LocalFile>) -> Blob {
-        let source = SpooledTar { file, start: self.range.start, identity: self.identity };
-        Blob::from_source(source, self.range.end - self.range.start)
+        let len = self.range.end - self.range.start;
+        // A build's tasks store a member's identity, and that of a small tar's must stay none.
+        let identity = if len < MAX_IN_MEMORY { None } else { Some(self.identity) };
+        Blob::from_source(SpooledTar { file, start: self.range.start, identity }, len)
     }
 }
 
@@ -167,7 +170,7 @@ struct SpooledTar {
     file: Arc<LocalFile>,
     start: u64,
     /// The file's own identity changes with each tar that is added to it.
-    identity: u128,
+    identity: Option<u128>,
 }
 
 impl Source for SpooledTar {
@@ -180,7 +183,7 @@ impl Source for SpooledTar {
     }
 
     fn identity(&self) -> Option<u128> {
-        Some(self.identity)
+        self.identity
     }
 }
 

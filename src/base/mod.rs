@@ -7,6 +7,8 @@
 
 mod cache;
 mod error;
+#[cfg(feature = "video")]
+mod fork_mutex;
 mod limits;
 mod log;
 mod memory;
@@ -19,6 +21,8 @@ mod text;
 
 pub(crate) use cache::WeightedCache;
 pub use error::{Error, ErrorKind, OnError, Result};
+#[cfg(feature = "video")]
+pub use fork_mutex::ForkMutex;
 pub use limits::{Limit, Limits};
 pub(crate) use log::print_logs;
 pub use log::{LogRecord, collect_logs, log_level, take_log_records};

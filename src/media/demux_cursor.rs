@@ -4,8 +4,12 @@
 //! them, and finds out where it has landed by comparing packets with the table. As a last resort it
 //! reads from the start. Every packet is checked against its hash, so a seek that goes astray costs
 //! only time.
+//!
+//! A stream has a pool of cursors. Each fetch takes one out, or opens another if all are in use, so
+//! threads read side by side and no lock is held meanwhile.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
@@ -13,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::container::Container;
 use super::ffmpeg::{Demuxer, Packet};
 use super::packets::PacketTable;
-use crate::base::{Error, Result};
+use crate::base::{Error, ForkMutex, Result};
 
 /// Reading on through this many packets is cheaper than a seek.
 const NEAR_PACKETS: usize = 32;
@@ -21,6 +25,7 @@ const NEAR_PACKETS: usize = 32;
 const MAX_SEEKS: usize = 2;
 /// How far before its target a seek may land and still be of use.
 const SEEK_SLACK_PACKETS: usize = 1024;
+const MAX_IDLE_CURSORS: usize = 32;
 
 /// What identifies a packet when a demuxer gives it again, beyond its row in the table.
 pub(crate) struct PacketId {
@@ -34,19 +39,58 @@ impl PacketId {
     }
 }
 
-pub(crate) struct DemuxCursor {
+/// The cursors of one stream.
+pub(crate) struct CursorPool {
+    ids: Arc<Vec<PacketId>>,
+    idle: ForkMutex<Vec<DemuxCursor>>,
+}
+
+impl CursorPool {
+    pub(super) fn new(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
+        let ids = Arc::new(ids);
+        let first = DemuxCursor { demuxer, ids: ids.clone(), next: None };
+        Self { ids, idle: ForkMutex::new(vec![first]) }
+    }
+
+    pub(super) fn fetch(
+        &self,
+        container: &Container,
+        table: &PacketTable,
+        range: Range<usize>,
+    ) -> Result<Vec<Bytes>> {
+        let mut cursor = match self.take_idle(range.start) {
+            Some(cursor) => cursor,
+            None => {
+                DemuxCursor { demuxer: container.demuxer()?, ids: self.ids.clone(), next: Some(0) }
+            }
+        };
+        // A cursor that fails is dropped, since its demuxer may remember the failure.
+        let packets = cursor.fetch(container, table, range)?;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_CURSORS {
+            idle.push(cursor);
+        }
+        Ok(packets)
+    }
+
+    /// The cursor that stands closest before a packet, or else any.
+    fn take_idle(&self, packet: usize) -> Option<DemuxCursor> {
+        let mut idle = self.idle.lock();
+        let closest =
+            (0..idle.len()).max_by_key(|index| idle[*index].next.filter(|next| *next <= packet))?;
+        Some(idle.swap_remove(closest))
+    }
+}
+
+struct DemuxCursor {
     demuxer: Demuxer,
-    ids: Vec<PacketId>,
+    ids: Arc<Vec<PacketId>>,
     /// The number of the packet that the demuxer gives next, if that is known.
     next: Option<usize>,
 }
 
 impl DemuxCursor {
-    pub(super) fn new(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
-        Self { demuxer, ids, next: None }
-    }
-
-    pub(super) fn fetch(
+    fn fetch(
         &mut self,
         container: &Container,
         table: &PacketTable,
@@ -57,19 +101,19 @@ impl DemuxCursor {
         let nearest = targets.peek().copied().unwrap_or(0);
         if let Some(next) = self.next.take()
             && (nearest.saturating_sub(NEAR_PACKETS)..=range.start).contains(&next)
-            && let Some(packets) = self.read_on(next, None, &range)?
+            && let Some(packets) = self.read_on(container, next, None, &range)?
         {
             return Ok(packets);
         }
         for target in targets {
             if let Some((number, packet)) = self.seek(table, target)?
-                && let Some(packets) = self.read_on(number, Some(packet), &range)?
+                && let Some(packets) = self.read_on(container, number, Some(packet), &range)?
             {
                 return Ok(packets);
             }
         }
         self.demuxer = container.demuxer()?;
-        self.read_on(0, None, &range)?
+        self.read_on(container, 0, None, &range)?
             .ok_or_else(|| Error::corrupt("the file changed while it was being read"))
     }
 
@@ -120,12 +164,14 @@ impl DemuxCursor {
     /// packet is not the expected one.
     fn read_on(
         &mut self,
+        container: &Container,
         from: usize,
         mut in_hand: Option<Packet>,
         range: &Range<usize>,
     ) -> Result<Option<Vec<Bytes>>> {
         let mut packets = Vec::with_capacity(range.len());
         for number in from..range.end.min(self.ids.len()) {
+            container.cancel.check()?;
             if in_hand.is_none() {
                 in_hand = self.demuxer.read()?;
             }

@@ -26,6 +26,7 @@ cfg_select! {
         mod container_format;
         mod demux_cursor;
         mod ffmpeg;
+        mod ffv1;
         mod mp4;
         mod packets;
         mod planes;

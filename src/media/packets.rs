@@ -7,15 +7,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::container::Container;
-use super::demux_cursor::{DemuxCursor, PacketId};
+use super::demux_cursor::{CursorPool, PacketId};
 use super::ffmpeg::{Demuxer, Extras, Packet};
 use super::stream_state::StreamState;
-use crate::base::{Result, lock};
+use crate::base::Result;
 use crate::blob::Blob;
 
 /// One fetch holds about this much, so that memory does not follow the length of a GOP.
@@ -36,14 +36,14 @@ pub(crate) enum PacketStore {
     /// Each packet is the bytes at its offset.
     File,
     Memory(Vec<Bytes>),
-    /// A demuxer reads them again.
-    Demuxed(Box<Mutex<DemuxCursor>>),
+    /// Demuxers read them again.
+    Demuxed(CursorPool),
 }
 
 impl PacketStore {
     /// `ids` tell the packets that `demuxer` has given.
     pub(crate) fn demuxed(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
-        Self::Demuxed(Box::new(Mutex::new(DemuxCursor::new(demuxer, ids))))
+        Self::Demuxed(CursorPool::new(demuxer, ids))
     }
 }
 
@@ -141,19 +141,21 @@ impl PacketTable {
         match &self.store {
             PacketStore::File => self.read_from_file(&container.blob, range),
             PacketStore::Memory(packets) => Ok(packets[range].to_vec()),
-            PacketStore::Demuxed(cursor) => lock(cursor).fetch(container, self, range),
+            PacketStore::Demuxed(cursors) => cursors.fetch(container, self, range),
         }
     }
 
-    /// Fetches several spans in one round trip, where round trips are what costs.
+    /// Whether a fetch takes a demuxer's work, and not just a read.
+    pub(crate) fn is_demuxed(&self) -> bool {
+        matches!(self.store, PacketStore::Demuxed(_))
+    }
+
+    /// Fetches several spans ahead of their decoding, in one round trip if the file is remote.
     pub(crate) fn preload(
         &self,
         container: &Container,
         spans: impl Iterator<Item = Range<usize>>,
     ) -> Result<Preloaded> {
-        if !matches!(self.store, PacketStore::File) {
-            return Ok(Preloaded::new());
-        }
         let mut numbers = BTreeSet::new();
         let mut bytes = 0;
         for packet in spans.flatten() {
@@ -163,8 +165,39 @@ impl PacketTable {
             }
             numbers.insert(packet);
         }
-        let packets = self.read_from_file(&container.blob, numbers.iter().copied())?;
+        let numbers = Vec::from_iter(numbers);
+        let packets = match &self.store {
+            PacketStore::File => self.read_from_file(&container.blob, numbers.iter().copied())?,
+            PacketStore::Memory(_) => return Ok(Preloaded::new()),
+            PacketStore::Demuxed(cursors) => self.demux(container, cursors, &numbers)?,
+        };
         Ok(numbers.into_iter().zip(packets).collect())
+    }
+
+    /// The packets with these rising numbers.
+    fn demux(
+        &self,
+        container: &Container,
+        cursors: &CursorPool,
+        numbers: &[usize],
+    ) -> Result<Vec<Bytes>> {
+        let mut runs = Vec::new();
+        let mut places = Vec::new();
+        for run in numbers.chunk_by(|packet, next| packet + 1 == *next) {
+            let (first, last) = (run[0], run[run.len() - 1]);
+            runs.push(first..last + 1);
+            if let (Some(start), Some(end)) = (self.offset(first), self.offset(last)) {
+                // The container's own headers lie on either side.
+                let end = end + u64::from(self.size(last)) + BRIDGED_GAP;
+                places.push(start.saturating_sub(BRIDGED_GAP)..end.min(start + MAX_PRELOAD_BYTES));
+            }
+        }
+        container.blob.prefetch(&places);
+        let mut packets = Vec::with_capacity(numbers.len());
+        for run in runs {
+            packets.extend(cursors.fetch(container, self, run)?);
+        }
+        Ok(packets)
     }
 
     /// How many of the first packets of a range fit in `max_bytes`.

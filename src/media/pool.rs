@@ -68,8 +68,9 @@ impl FrameBuffer {
         bytemuck::cast_slice(&self.bytes)
     }
 
-    pub(crate) fn samples_mut(&mut self) -> &mut [u8] {
-        &mut self.bytes
+    /// The content as `u8` or `u16`, to be written.
+    pub fn samples_mut<T: Sample>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(&mut self.bytes)
     }
 }
 

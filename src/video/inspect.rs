@@ -8,7 +8,7 @@ use crate::base::Result;
 use crate::blob::Blob;
 use crate::storage::Context;
 
-/// Frames that are decoded between two looks at the cancel flag.
+/// Frames that are asked for at once.
 const FRAMES_PER_STEP: usize = 64;
 
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
@@ -32,7 +32,6 @@ pub(crate) fn decode_all(blob: &Blob, options: &VideoOptions) -> Result<()> {
     let mut done = 0;
     // The length is asked for each time, since decoding may rebuild the index.
     while done < reader.len()? {
-        options.context.cancel().check()?;
         let end = reader.len()?.min(done + FRAMES_PER_STEP);
         reader.decode_only(done..end)?;
         done = end;

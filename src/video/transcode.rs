@@ -9,7 +9,7 @@ use std::fs::File;
 use super::open::open_for_copying;
 use super::writer::{ContainerFormat, StoredFormat, VideoSink, YuvEncoding};
 use super::{Selection, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
-use crate::base::{Error, Result};
+use crate::base::{Cancel, Error, Result};
 use crate::blob::Blob;
 use crate::media::{Clock, ColorMatrix, Demuxer, EncoderSettings, Muxer, Packet, Size, Stream};
 use crate::storage::Context;
@@ -21,6 +21,7 @@ const X264_STRUCTURE: &str =
 const MIN_TICKS_PER_SECOND: u32 = 10_000;
 /// Durations are 32-bit fields.
 const MAX_TICKS_PER_SECOND: u32 = 1_200_000;
+const MAX_FRAME_TICKS: i64 = i32::MAX as i64 - 1;
 
 /// Writes an MP4 with the same frames at the same times. The same input gives the same bytes.
 pub(crate) fn transcode(
@@ -40,7 +41,8 @@ pub(crate) fn transcode(
     let size = shrunk_size(&source, preset.short_side);
     let mut reader = original.with_options(&options.with_size(size))?;
     let ticks_per_second = output_ticks_per_second(reader.clock());
-    let boundaries = retime(&reader.frame_boundaries()?, reader.clock(), ticks_per_second);
+    let boundaries = retime(&reader.frame_boundaries()?, reader.clock(), ticks_per_second)
+        .map_err(|error| blob.locate_error(error))?;
 
     let mut sounds = Vec::new();
     for stream in &source.streams {
@@ -68,14 +70,14 @@ pub(crate) fn transcode(
         let is_last = frame + 1 == frames;
         let until = if is_last { f64::INFINITY } else { end as f64 / f64::from(ticks_per_second) };
         for (sound, output_stream) in sounds.iter_mut().zip(1..) {
-            sound.copy_until(until, &mut sink.muxer, output_stream)?;
+            sound.copy_until(until, &mut sink.muxer, output_stream, context.cancel())?;
         }
     }
     // Decoding may have rebuilt the index, and then the times above were not those of the frames.
     if reader.len()? != frames {
         return Err(Error::corrupt("the video's index does not match its pictures"));
     }
-    sink.finish(&mut out)
+    sink.finish(&mut out, context.cancel())
 }
 
 fn encoder_settings(
@@ -130,16 +132,25 @@ fn output_ticks_per_second(source: Clock) -> u32 {
 }
 
 /// The same times in the output's time base, counted from zero and strictly rising.
-fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Vec<i64> {
+fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Result<Vec<i64>> {
     let output = Clock::new((1, ticks_per_second));
-    let mut retimed = Vec::with_capacity(ticks.len());
+    let mut retimed: Vec<i64> = Vec::with_capacity(ticks.len());
     let mut earliest = 0;
     for tick in ticks {
         let pts = output.ticks(source.seconds(tick - ticks[0])).max(earliest);
+        if let Some(previous) = retimed.last()
+            && pts - previous > MAX_FRAME_TICKS
+        {
+            return Err(Error::unsupported(format!(
+                "frame {} lasts more than {:.0} s, which the new file cannot hold",
+                retimed.len() - 1,
+                output.seconds(MAX_FRAME_TICKS)
+            )));
+        }
         retimed.push(pts);
         earliest = pts + 1;
     }
-    retimed
+    Ok(retimed)
 }
 
 /// An audio stream on its way into the new file.
@@ -165,9 +176,16 @@ impl AudioCopy {
     }
 
     /// Writes the packets up to `seconds` after the first frame as the muxer's `stream`.
-    fn copy_until(&mut self, seconds: f64, muxer: &mut Muxer, stream: usize) -> Result<()> {
+    fn copy_until(
+        &mut self,
+        seconds: f64,
+        muxer: &mut Muxer,
+        stream: usize,
+        cancel: &Cancel,
+    ) -> Result<()> {
         let last = self.origin + Clock::new(self.stream.time_base).ticks(seconds);
         while let Some(packet) = self.next_packet.take_if(|packet| packet.dts() <= Some(last)) {
+            cancel.check()?;
             muxer.write(stream, packet, self.origin)?;
             self.next_packet = self.demuxer.read()?;
         }

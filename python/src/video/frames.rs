@@ -6,14 +6,16 @@
 use numpy::PyArrayDyn;
 use pyo3::prelude::*;
 use reelset::internal::FrameBuffer;
-use reelset::ndarray::ArrayViewD;
+use reelset::ndarray::ArrayViewMutD;
 use reelset::{PixelFormat, Sample, Size};
 
 use crate::common::invalid;
 
 /// The base of every array over a buffer, so that the buffer is reused only after its last view.
 #[pyclass(frozen, module = "reelset._reelset")]
-struct Memory(FrameBuffer);
+struct Memory {
+    _buffer: FrameBuffer,
+}
 
 /// The framework whose arrays a reader or loader gives.
 pub(crate) struct Output {
@@ -43,11 +45,10 @@ impl Output {
         shape: &[usize],
         format: PixelFormat,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let memory = Bound::new(py, Memory(buffer))?;
         let array = if format.sample_bytes() == 1 {
-            borrow_array::<u8>(&memory, shape)?
+            into_array::<u8>(py, buffer, shape)?
         } else {
-            borrow_array::<u16>(&memory, shape)?
+            into_array::<u16>(py, buffer, shape)?
         };
         match &self.convert {
             Some(convert) => convert.bind(py).call1((array,)),
@@ -56,14 +57,20 @@ impl Output {
     }
 }
 
-fn borrow_array<'py, T: Sample + numpy::Element>(
-    memory: &Bound<'py, Memory>,
+fn into_array<'py, T: Sample + numpy::Element>(
+    py: Python<'py>,
+    mut buffer: FrameBuffer,
     shape: &[usize],
 ) -> PyResult<Bound<'py, PyAny>> {
-    let samples = ArrayViewD::from_shape(shape, memory.get().0.samples::<T>());
-    let samples = samples.map_err(|error| invalid(error.to_string()))?;
-    // SAFETY: the array keeps `memory` alive, and nothing else touches, moves or frees its buffer.
-    Ok(unsafe { PyArrayDyn::borrow_from_array(&samples, memory.clone().into_any()) }.into_any())
+    // The array is writable, so its pointer has to come from an exclusive borrow.
+    let samples = ArrayViewMutD::from_shape(shape, buffer.samples_mut::<T>());
+    let samples = samples.map_err(|error| invalid(error.to_string()))?.raw_view_mut();
+    let memory = Bound::new(py, Memory { _buffer: buffer })?;
+    // SAFETY: the samples lie on the heap, so they stayed in place as the buffer moved. The array
+    // keeps `memory` alive, and nothing else touches or frees its buffer.
+    let array =
+        unsafe { PyArrayDyn::borrow_from_array(&samples.deref_into_view_mut(), memory.into_any()) };
+    Ok(array.into_any())
 }
 
 /// `(height, width)`, or one number for a square.

@@ -2,16 +2,30 @@
 //!
 //! The class keeps the library's writer behind a lock, and encodes without the GIL. Closing takes the
 //! writer out and finishes it. Leaving a `with` block by an exception drops it, which leaves no file.
+//! A child that was forked during a call cannot have the half-written video, and gets an error.
 
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
+use reelset::internal::ForkMutex;
 use reelset::ndarray::{Axis, Ix3};
-use reelset::{EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
+use reelset::{Cancel, EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
 
 use crate::common::{OrRaise, invalid};
+
+#[derive(Default)]
+enum WriterState {
+    Open(Box<VideoWriter>),
+    Closed,
+    /// It was in use when this process was forked.
+    #[default]
+    LeftBehind,
+}
+
+fn left_behind() -> Error {
+    Error::new(ErrorKind::Invalid, "this writer was in use during a fork; make a new writer")
+}
 
 /// Encodes frames one by one. The file appears when the writer is closed, and not after an error.
 ///
@@ -24,14 +38,15 @@ use crate::common::{OrRaise, invalid};
 ///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv`.
 #[pyclass(name = "VideoWriter", module = "reelset", frozen)]
 pub(super) struct PyVideoWriter {
-    /// `None` once it is closed.
-    writer: Mutex<Option<VideoWriter>>,
+    state: ForkMutex<WriterState>,
     path: PathBuf,
 }
 
 impl PyVideoWriter {
-    fn take(&self, py: Python<'_>) -> Option<VideoWriter> {
-        py.detach(|| self.writer.lock().unwrap_or_else(PoisonError::into_inner).take())
+    /// Marks the writer as closed, and gives what it was. It must be called without the GIL.
+    fn take(&self) -> reelset::Result<WriterState> {
+        let mut state = self.state.lock_or_cancel(&Cancel::new())?;
+        Ok(std::mem::replace(&mut *state, WriterState::Closed))
     }
 
     fn write_samples<T: Sample + numpy::Element>(
@@ -47,9 +62,10 @@ impl PyVideoWriter {
             let shape = samples.shape();
             return Err(invalid(format!("a frame must be (height, width, 3 or 1), not {shape:?}")));
         };
-        let write = || match &mut *self.writer.lock().unwrap_or_else(PoisonError::into_inner) {
-            Some(writer) => writer.write(samples.view()),
-            None => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
+        let write = || match &mut *self.state.lock_or_cancel(&Cancel::new())? {
+            WriterState::Open(writer) => writer.write(samples.view()),
+            WriterState::Closed => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
+            WriterState::LeftBehind => Err(left_behind()),
         };
         frame.py().detach(write).or_raise()
     }
@@ -81,7 +97,7 @@ impl PyVideoWriter {
             options = options.with_key_frame_interval(key_frame_interval);
         }
         let writer = VideoWriter::create(&out, &options).or_raise()?;
-        Ok(Self { writer: Mutex::new(Some(writer)), path: out })
+        Ok(Self { state: ForkMutex::new(WriterState::Open(Box::new(writer))), path: out })
     }
 
     /// Adds a frame: uint8 or uint16 of (height, width, 3 or 1) or (height, width), or an image.
@@ -96,10 +112,12 @@ impl PyVideoWriter {
 
     /// Completes the file. Closing again does nothing.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        if let Some(writer) = self.take(py) {
-            py.detach(|| writer.finish()).or_raise()?;
-        }
-        Ok(())
+        let finish = || match self.take()? {
+            WriterState::Open(writer) => writer.finish().map(drop),
+            WriterState::Closed => Ok(()),
+            WriterState::LeftBehind => Err(left_behind()),
+        };
+        py.detach(finish).or_raise()
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -113,7 +131,7 @@ impl PyVideoWriter {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         if !kind.is_none() {
-            self.take(kind.py());
+            kind.py().detach(|| self.take().map(drop)).or_raise()?;
         }
         self.close(kind.py())
     }

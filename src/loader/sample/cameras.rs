@@ -3,6 +3,9 @@
 //! The first camera leads: its frames are sampled, or given by a pair. Every other camera follows,
 //! and takes the frames that it shows at the same times. Those times count from the start of each
 //! camera's own segment, so the videos may differ in frame rate and in where the row begins.
+//!
+//! Decoding a clip may refute the index that it was sampled from. The row is then sampled again,
+//! from the readers of its earlier clips, one of which now has the rebuilt index.
 
 use super::frames::{ClipSeeds, Segment};
 use super::open_videos::OpenVideos;
@@ -27,6 +30,8 @@ pub(in crate::loader) struct CameraClip {
     pub(in crate::loader) own_pixels: Option<ClipPixels>,
     /// The time in the whole video at which the row's segment begins.
     start_seconds: f64,
+    /// Whether the index that the frames were chosen from was made by decoding.
+    has_final_index: bool,
 }
 
 pub(in crate::loader) struct ClipPixels {
@@ -44,7 +49,21 @@ impl CameraClip {
         frames.resize(len, padding);
         let timestamps = frames.iter().map(|frame| video.time_of(*frame)).collect::<Result<_>>()?;
         video.preload(&frames)?;
-        Ok(Self { video, frames, timestamps, unpadded_len, own_pixels: None, start_seconds })
+        let has_final_index = video.is_indexed_by_decoding();
+        Ok(Self {
+            video,
+            frames,
+            timestamps,
+            unpadded_len,
+            own_pixels: None,
+            start_seconds,
+            has_final_index,
+        })
+    }
+
+    /// Whether decoding has rebuilt the index since the frames were chosen.
+    pub(super) fn is_outdated(&self) -> bool {
+        !self.has_final_index && self.video.is_indexed_by_decoding()
     }
 
     /// The time of each frame but the padding, in seconds from the start of the segment.
@@ -58,6 +77,8 @@ pub(super) struct RowCameras<'a> {
     pub(super) plan: &'a LoaderPlan,
     pub(super) videos: &'a OpenVideos,
     pub(super) row: usize,
+    /// The row's earlier clips if it is sampled again, or else none.
+    pub(super) earlier: &'a [CameraClip],
 }
 
 impl RowCameras<'_> {
@@ -100,7 +121,10 @@ impl RowCameras<'_> {
     }
 
     fn open_segment(&self, camera: usize) -> Result<Segment> {
-        let video = self.videos.open(self.plan, self.row, camera)?;
+        let video = match self.earlier.get(camera) {
+            Some(clip) => clip.video.duplicate(),
+            None => self.videos.open(self.plan, self.row, camera)?,
+        };
         let columns = &self.plan.settings().cameras[camera];
         let start = self.read_seconds(columns.start.as_deref())?;
         let end = self.read_seconds(columns.end.as_deref())?;

@@ -41,6 +41,8 @@ pub(super) struct ClipSample {
     /// The rows that were tried for this index before `row`.
     pub(super) bad_rows: Vec<BadRow>,
     local_index: usize,
+    /// The row, or the given pair, that it was made from.
+    source: usize,
     seeds: ClipSeeds,
 }
 
@@ -86,18 +88,31 @@ impl SampleReader {
                 window: self.hash(Purpose::Window).and(source).and(clip).and(salt),
                 crop: self.hash(Purpose::Crop).and(source).and(clip).and(salt),
             };
-            let (row, given_frames) = match &self.plan.options.pairs {
-                Some(pairs) => (pairs[source].0, Some(pairs[source].1.as_slice())),
-                None => (source, None),
-            };
+            let (row, given_frames) = self.row_and_frames(source);
             match self.fetch_row(row, given_frames, seeds) {
                 Ok((clips, entries)) => {
-                    return Ok(ClipSample { row, clips, entries, bad_rows, local_index, seeds });
+                    return Ok(ClipSample {
+                        row,
+                        clips,
+                        entries,
+                        bad_rows,
+                        local_index,
+                        source,
+                        seeds,
+                    });
                 }
                 Err(error) => bad_rows.push(self.skip_or_raise(row, error)?),
             }
         }
         Err(bad_rows::no_candidate_left(&bad_rows))
+    }
+
+    /// A source's row, and its frames if it is a given pair.
+    fn row_and_frames(&self, source: usize) -> (usize, Option<&[usize]>) {
+        match &self.plan.options.pairs {
+            Some(pairs) => (pairs[source].0, Some(pairs[source].1.as_slice())),
+            None => (source, None),
+        }
     }
 
     fn fetch_row(
@@ -107,7 +122,7 @@ impl SampleReader {
         seeds: ClipSeeds,
     ) -> Result<(Vec<CameraClip>, Vec<ColumnEntry>)> {
         let plan = &*self.plan;
-        let cameras = RowCameras { plan, videos: &self.videos, row };
+        let cameras = RowCameras { plan, videos: &self.videos, row, earlier: &[] };
         let clips = cameras.fetch_clips(given_frames, seeds)?;
 
         let mut entries = Vec::with_capacity(plan.extra_columns.len());
@@ -134,7 +149,27 @@ impl SampleReader {
         Ok(sample)
     }
 
+    /// Samples the row again whenever decoding rebuilds an index, so at most once for each camera.
     fn decode_row(
+        &self,
+        sample: &mut ClipSample,
+        engine: &mut DecodeEngine,
+        parts: &mut [FrameBuffer],
+    ) -> Result<()> {
+        loop {
+            match self.decode_clips(sample, engine, parts) {
+                Err(error) if !error.is_about_the_data() => return Err(error),
+                outcome if !sample.clips.iter().any(CameraClip::is_outdated) => return outcome,
+                _ => {}
+            }
+            let (row, given_frames) = self.row_and_frames(sample.source);
+            let cameras =
+                RowCameras { plan: &self.plan, videos: &self.videos, row, earlier: &sample.clips };
+            sample.clips = cameras.fetch_clips(given_frames, sample.seeds)?;
+        }
+    }
+
+    fn decode_clips(
         &self,
         sample: &mut ClipSample,
         engine: &mut DecodeEngine,

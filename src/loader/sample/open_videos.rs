@@ -3,6 +3,9 @@
 //! The cache's lock is held only to find a video's entry. Each entry has a lock of its own, which
 //! is held while the video opens. So threads open different videos at once, and wait for each other
 //! if they want the same. A failure is not kept, and the next thread tries again.
+//!
+//! The reader in an entry never decodes, so it keeps the index that opening gave. Every clip is
+//! first sampled from that one, whatever other clips have found and whatever the cache holds.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};

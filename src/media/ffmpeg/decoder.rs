@@ -18,6 +18,7 @@ use super::picture::Picture;
 use super::{check, out_of_memory, ratio};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
+use crate::media::ffv1::has_slice_checksums;
 
 /// FFmpeg's frame threads stop helping here.
 const MAX_THREADS: usize = 16;
@@ -36,9 +37,11 @@ pub(crate) struct Extras<'a> {
 
 pub(crate) struct Decoder {
     context: NonNull<ffi::AVCodecContext>,
-    /// Set from the log, on whichever thread decodes.
+    /// Set from the log, on whichever thread decodes, or by a failed checksum.
     concealed: Arc<AtomicBool>,
     parameters: CodecParameters,
+    /// Whether the packets are FFV1 slices that each end in a CRC.
+    has_checksums: bool,
     threads: usize,
     /// The id of the process in which its threads run, if it has any.
     process: u32,
@@ -64,6 +67,8 @@ impl Decoder {
                 context: NonNull::new(ffi::avcodec_alloc_context3(codec))
                     .ok_or_else(out_of_memory)?,
                 concealed: Arc::default(),
+                has_checksums: parameters.codec() == Codec::Ffv1
+                    && has_slice_checksums(parameters.extradata()),
                 threads,
                 process: if threads > 1 { std::process::id() } else { 0 },
             };
@@ -142,6 +147,10 @@ impl Decoder {
         if !(1..1 << 30).contains(&size) {
             return Err(Error::corrupt(format!("a packet has {size} bytes")));
         }
+        // A whole slice leaves no remainder, and so neither does a packet of whole slices.
+        if self.has_checksums && crc_remainder(data) != 0 {
+            self.concealed.store(true, Ordering::SeqCst);
+        }
         let mut packet = ffmpeg_next::Packet::empty();
         // SAFETY: each copy goes into a buffer that was just made for its length.
         quiet(|| unsafe {
@@ -200,6 +209,14 @@ impl Decoder {
     pub(crate) fn frame_rate(&self) -> Option<f64> {
         // SAFETY: the context is open.
         ratio(unsafe { self.context.as_ref().framerate })
+    }
+}
+
+fn crc_remainder(data: &[u8]) -> u32 {
+    // SAFETY: the table is static, and the length is that of `data`.
+    unsafe {
+        let table = ffi::av_crc_get_table(ffi::AVCRCId::AV_CRC_32_IEEE);
+        ffi::av_crc(table, 0, data.as_ptr(), data.len())
     }
 }
 

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::io::{Seek, Write};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::ptr;
 
@@ -19,6 +20,9 @@ use super::packet::Packet;
 use super::{check, failure, out_of_memory, text};
 use crate::base::{Error, ErrorKind, Result};
 use crate::media::size::Size;
+
+/// These start threads of their own, whatever FFmpeg asks of them.
+const THREADED_ENCODERS: [&str; 2] = ["libx265", "libsvtav1"];
 
 /// The video encoders of this FFmpeg that run in software, as (encoder, codec).
 pub(crate) fn encoder_names() -> Vec<(String, String)> {
@@ -93,7 +97,9 @@ fn tag_number(
 
 /// An open video encoder.
 pub(crate) struct Encoder {
-    inner: codec::encoder::video::Encoder,
+    inner: ManuallyDrop<codec::encoder::video::Encoder>,
+    /// The id of the process in which its threads run, if it has any.
+    process: Option<u32>,
     /// The duration of each frame inside the encoder, by PTS. FFmpeg does not carry it to the packet.
     durations: BTreeMap<i64, i64>,
 }
@@ -124,7 +130,21 @@ impl Encoder {
                 failure(error)
             ))
         })?;
-        Ok(Self { inner, durations: BTreeMap::new() })
+        let process =
+            if THREADED_ENCODERS.contains(name) { Some(std::process::id()) } else { None };
+        Ok(Self { inner: ManuallyDrop::new(inner), process, durations: BTreeMap::new() })
+    }
+
+    /// Whether its threads stayed behind in the process that this one was forked from.
+    fn is_orphan(&self) -> bool {
+        matches!(self.process, Some(process) if process != std::process::id())
+    }
+
+    fn refuse_orphan(&self) -> Result<()> {
+        if self.is_orphan() {
+            return Err(Error::invalid("this video was begun before a fork; make a new writer"));
+        }
+        Ok(())
     }
 
     /// Encodes a frame that is on screen during `ticks`.
@@ -135,6 +155,7 @@ impl Encoder {
         ticks: Range<i64>,
         fill: impl FnOnce(&mut [(&mut [u8], usize)]),
     ) -> Result<()> {
+        self.refuse_orphan()?;
         let mut frame =
             frame::Video::new(self.inner.format(), self.inner.width(), self.inner.height());
         if frame.planes() == 0 {
@@ -162,6 +183,7 @@ impl Encoder {
 
     /// Tells the encoder that no more frames come, so that it gives up the packets that it holds.
     pub(crate) fn drain(&mut self) -> Result<()> {
+        self.refuse_orphan()?;
         quiet(|| self.inner.send_eof()).map_err(encoding_failed)
     }
 
@@ -179,6 +201,16 @@ impl Encoder {
                 inner.set_duration(duration.unwrap_or(0));
                 Ok(Some(Packet { inner, after_loss: false, near_skip: false }))
             }
+        }
+    }
+}
+
+impl Drop for Encoder {
+    fn drop(&mut self) {
+        // Freeing an orphan would wait for threads that do not exist here.
+        if !self.is_orphan() {
+            // SAFETY: it is not used again.
+            quiet(|| unsafe { ManuallyDrop::drop(&mut self.inner) });
         }
     }
 }

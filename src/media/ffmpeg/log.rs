@@ -1,11 +1,12 @@
 //! FFmpeg's log: kept off stderr, and searched for damage that no return code reports.
 //!
-//! The callback is the process's, so messages from other users of FFmpeg pass on to its default.
+//! The callback is the process's, and any library may replace it. So it is set again before every
+//! call into FFmpeg, and messages from other users of FFmpeg pass on to its default.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{LazyLock, Once};
 
 use ffmpeg_next::ffi;
 
@@ -46,12 +47,11 @@ type Callback = unsafe extern "C" fn(*mut c_void, c_int, *const c_char, *mut c_v
 
 /// Runs calls into FFmpeg with their messages muted. Also returns what they said.
 pub(super) fn watch<T>(calls: impl FnOnce() -> T) -> (T, Complaints) {
-    static INSTALL: Once = Once::new();
     // SAFETY: see `Callback`.
     #[allow(clippy::missing_transmute_annotations)]
-    INSTALL.call_once(|| unsafe {
-        ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback)))
-    });
+    unsafe {
+        ffi::av_log_set_callback(Some(std::mem::transmute(callback as Callback)));
+    }
     let outer = WATCHED.replace(Some(Complaints::default()));
     let result = calls();
     (result, WATCHED.replace(outer).unwrap_or_default())

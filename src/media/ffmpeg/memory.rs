@@ -47,7 +47,7 @@ pub(super) unsafe extern "C" fn get_buffer(
             return ffi::AVERROR(ffmpeg_next::error::ENOMEM);
         };
         let owner = Box::into_raw(Box::new(buffer));
-        let memory = (*owner).samples_mut();
+        let memory = (*owner).samples_mut::<u8>();
         let len = memory.len();
         let mut start = memory.as_mut_ptr();
         (*frame).buf[0] = ffi::av_buffer_create(start, len, Some(release), owner.cast(), 0);

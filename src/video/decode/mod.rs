@@ -10,7 +10,7 @@
 //! 2. `plan` groups them by entry into one [`GopRead`] for each GOP. It also chooses how each read
 //!    ends: by draining the decoder, or by leaving it ready for later frames.
 //! 3. The [`DecodeEngine`] fetches the packets of a remote file in one round trip. Then it gives the
-//!    GOPs to one `worker` in turn, or to several workers side by side.
+//!    GOPs to one `worker` in turn, or to several workers `side_by_side`.
 //! 4. A worker's `session` sends packets to a decoder, and leaves out those that no wanted picture
 //!    depends on. It checks each picture against the index, and the worker converts the wanted ones
 //!    into the output.
@@ -22,21 +22,22 @@
 mod plan;
 mod retry;
 mod session;
+mod side_by_side;
 mod target;
 mod worker;
 
-use std::cmp::Reverse;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 pub(crate) use plan::AccessPattern;
 pub(super) use target::Target;
 
 use super::convert::OutputSpec;
 use super::index::Track;
-use crate::base::{Cancel, Error, Result, lock, try_map};
+use crate::base::{Cancel, Error, Result};
 use crate::media::{Container, Preloaded};
-use plan::{Ending, GopRead, LostFrame};
+use plan::{GopRead, LostFrame};
 use session::PacketSource;
+use side_by_side::decode_side_by_side;
 use worker::{GopJob, Worker};
 
 /// What all the frames of a batch have in common.
@@ -48,6 +49,8 @@ pub(super) struct DecodeRequest<'a> {
     pub(super) threads: usize,
     /// The frame that messages call frame 0, since a segment counts from its own start.
     pub(super) first_frame: usize,
+    /// The flag of the reader's context.
+    pub(super) cancel: &'a Cancel,
 }
 
 impl DecodeRequest<'_> {
@@ -73,8 +76,8 @@ pub(super) enum Verdict {
 pub(crate) struct DecodeEngine {
     /// Decodes GOPs in turn. The next batch may continue where its decoder stopped.
     main: Worker,
-    /// The idle workers for GOPs that are decoded side by side.
-    pool: Mutex<Vec<Worker>>,
+    /// The workers for GOPs that are decoded side by side.
+    pool: Vec<Worker>,
     cancel: Cancel,
 }
 
@@ -93,16 +96,17 @@ impl DecodeEngine {
         mut targets: &mut [Target],
         mut preloaded: Preloaded,
     ) -> Result<Verdict> {
-        let DecodeRequest { container, track, access, threads, .. } = *request;
+        let DecodeRequest { container, track, access, threads, cancel, .. } = *request;
         let gops = plan::group_by_gop(track, targets.iter().map(|target| target.frame))
             .map_err(|LostFrame(frame)| request.damaged_frame(frame, "its data is missing"))?;
-        if preloaded.is_empty() {
+        if preloaded.is_empty() && container.blob.is_remote() && !track.packets.is_demuxed() {
             // A decoder that continues has had the start of the first GOP, and fetches the rest.
             let continues = self.main.can_continue(track, &gops[0]);
             let fresh_gops = if continues { &gops[1..] } else { &gops[..] };
             preloaded = preload_gops(container, track, fresh_gops)?;
         }
-        let source = PacketSource { container, track, preloaded: &preloaded, cancel: &self.cancel };
+        let source =
+            PacketSource { container, track, preloaded: &preloaded, cancel, stop: &self.cancel };
 
         let mut jobs = Vec::with_capacity(gops.len());
         for gop in &gops {
@@ -110,7 +114,7 @@ impl DecodeEngine {
             jobs.push(GopJob { request, source: &source, gop, targets });
         }
         if plan::decodes_side_by_side(gops.len(), access, threads) {
-            return decode_side_by_side(&self.pool, jobs, threads);
+            return decode_side_by_side(&mut self.pool, jobs, threads, cancel);
         }
         let mut verdict = Verdict::Confirmed;
         for (index, job) in jobs.into_iter().enumerate() {
@@ -121,34 +125,17 @@ impl DecodeEngine {
     }
 }
 
-/// Decodes each GOP on one thread, with a worker from the pool.
-fn decode_side_by_side(
-    pool: &Mutex<Vec<Worker>>,
-    mut jobs: Vec<GopJob>,
-    threads: usize,
-) -> Result<Verdict> {
-    // The longest go first, so that no thread is left alone with one at the end.
-    jobs.sort_by_key(|job| Reverse(job.gop.last_packet - job.gop.entry));
-    let verdicts = try_map(jobs, threads, |job| {
-        let mut worker = lock(pool).pop().unwrap_or_default();
-        let verdict = worker.decode(job, Ending::Drain, 1);
-        lock(pool).push(worker);
-        verdict
-    })?;
-    Ok(verdicts.into_iter().max().unwrap_or(Verdict::Confirmed))
-}
-
-/// Fetches what these frames need in one round trip, if the file is remote. `frames` is sorted.
+/// Fetches what these frames need, if the file is remote or has to be demuxed. `frames` is sorted.
 pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) -> Result<Preloaded> {
+    if !container.blob.is_remote() && !track.packets.is_demuxed() {
+        return Ok(Preloaded::new());
+    }
     // A lost frame is reported when the batch is decoded.
     let gops = plan::group_by_gop(track, frames.iter().copied()).unwrap_or_default();
     preload_gops(container, track, &gops)
 }
 
 fn preload_gops(container: &Container, track: &Track, gops: &[GopRead]) -> Result<Preloaded> {
-    if !container.blob.is_remote() {
-        return Ok(Preloaded::new());
-    }
     track.packets.preload(container, gops.iter().map(|gop| gop.entry..gop.last_packet + 1))
 }
 

@@ -58,6 +58,7 @@ impl Worker {
                 let planes = picture.pixels(unpacked);
                 converter.convert(planes, Orientation::of(stream), &request.spec, first)?;
                 for slot in repeats {
+                    source.check_cancel()?;
                     slot.copy_from_slice(first);
                 }
             }

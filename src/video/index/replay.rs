@@ -32,10 +32,10 @@ fn play(
     decoder.expect_reordering(None);
     let mut next = start;
     while next < packets.len() {
-        container.cancel.check()?;
         // Short fetches at first, since one picture is often all that is wanted.
         let end = packets.len().min(next + (next - start).clamp(1, MAX_FETCH_PACKETS));
         for data in packets.fetch(container, next..end)? {
+            container.cancel.check()?;
             let sent = decoder.send(&data, packets.extras(next, next == start), next as i64);
             let flow = match sent.and_then(|()| receive_all(&mut decoder, &mut observe)) {
                 Ok(flow) => flow,

@@ -89,23 +89,23 @@ impl VideoReader {
             Some(threads) => threads,
         };
         let container = &self.container;
-        DecodeRequest { container, track, spec: *spec, access, threads, first_frame }
+        let cancel = self.options.context.cancel();
+        DecodeRequest { container, track, spec: *spec, access, threads, first_frame, cancel }
     }
 
     fn rebuild_index(&mut self) -> Result<()> {
-        tracing::debug!(
-            "{}: the index is rebuilt by decoding the whole video, because the decoder's pictures \
-             are not those that it promised",
-            decode::logged_name(&self.container)
-        );
-        let track =
-            Track::build_by_decoding(&self.container).map_err(|error| self.locate_error(error))?;
-        self.track = Arc::new(track).into();
+        let track = self.findings.rebuilt_index(&self.container, self.options.context.cancel());
+        self.track = track.map_err(|error| self.locate_error(error))?.into();
         Ok(())
     }
 
-    /// Whether the index has been rebuilt since `earlier` was taken from this reader.
-    pub(super) fn has_replaced(&self, earlier: &Arc<Track>) -> bool {
+    /// Whether a read has to start over, because the index was rebuilt since `earlier` was taken.
+    ///
+    /// A failure that is not the data's stands, since the new index is no cure for it.
+    pub(super) fn is_outdated(&self, earlier: &Arc<Track>, outcome: &Result<()>) -> bool {
+        if matches!(outcome, Err(error) if !error.is_about_the_data()) {
+            return false;
+        }
         matches!(self.track.get(), Some(track) if !Arc::ptr_eq(track, earlier))
     }
 
@@ -116,13 +116,13 @@ impl VideoReader {
         let numbers = Vec::from_iter(frames.clone());
         let outcome =
             self.decode_on_own_engine(&numbers, &spec, AccessPattern::Sequential, &mut []);
-        if outcome.is_err() && self.has_replaced(&track) {
+        if outcome.is_err() && self.is_outdated(&track, &outcome) {
             return self.decode_only(frames.start..frames.end.min(self.len()?));
         }
         outcome
     }
 
-    /// Fetches the packets for the next batch, so that decoding it does not wait for the network.
+    /// Fetches the packets for the next batch, so that decoding it waits for no network or demuxer.
     pub(crate) fn preload(&mut self, frames: &[usize]) -> Result<()> {
         let (track, span) = self.span()?;
         let present = frames.iter().filter(|frame| **frame < span.len());
@@ -140,18 +140,23 @@ impl VideoReader {
         spec: &OutputSpec,
         out: &mut [u8],
     ) -> Result<bool> {
-        let Some(windows) = self.active_windows() else { return Ok(false) };
-        let mut windows = lock(windows);
-        let slots = out.chunks_mut(spec.frame_bytes() as usize);
-        let mut wanted: Vec<_> =
-            seconds.iter().zip(slots).map(|(&seconds, slot)| TimedSlot { seconds, slot }).collect();
-        wanted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        for near in wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < Windows::SHARED_SECONDS) {
-            if !self.decode_window(&mut windows, near, tolerance, spec)? {
-                return Ok(false);
+        let served = self.with_windows(|windows| {
+            let slots = out.chunks_mut(spec.frame_bytes() as usize);
+            let mut wanted: Vec<_> = seconds
+                .iter()
+                .zip(slots)
+                .map(|(&seconds, slot)| TimedSlot { seconds, slot })
+                .collect();
+            wanted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            for near in wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < Windows::SHARED_SECONDS)
+            {
+                if !self.decode_window(windows, near, tolerance, spec)? {
+                    return Ok(None);
+                }
             }
-        }
-        Ok(true)
+            Ok(Some(()))
+        });
+        Ok(served.map_err(|error| self.locate_error(error))?.is_some())
     }
 
     /// Indexes the stream around some sorted times and decodes them. Returns false at any doubt.
@@ -167,9 +172,7 @@ impl VideoReader {
         // A time may be rounded up to the next tick, so the window starts one earlier.
         let start = (pts(wanted[0].seconds) - 1).max(origin);
         let end = pts(wanted[wanted.len() - 1].seconds + WINDOW_MARGIN_SECONDS);
-        let window = windows
-            .around(&self.container, start..end)
-            .map_err(|error| self.locate_error(error))?;
+        let window = windows.around(&self.container, start..end)?;
         let Some(window) = window.map(Arc::new) else { return Ok(false) };
 
         let mut targets = Vec::new();
@@ -182,8 +185,9 @@ impl VideoReader {
         match lock(&self.engine).decode(&request, &mut targets, Preloaded::new()) {
             Ok(Verdict::Confirmed) => Ok(true),
             // The output has the right size only if the first picture gave it.
-            Ok(Verdict::OtherSize) => Ok(self.first_picture.get().is_some()),
-            // An error would count frames within the window, so the full index is left to report it.
+            Ok(Verdict::OtherSize) => Ok(self.findings.first_picture.get().is_some()),
+            Err(error) if !error.is_about_the_data() => Err(error),
+            // Damage would count frames within the window, so the full index is left to report it.
             Ok(Verdict::Refuted) | Err(_) => Ok(false),
         }
     }

@@ -4,7 +4,7 @@
 //! the first decoded picture. It is decoded on first need, and what it shows is kept.
 
 use super::VideoReader;
-use crate::base::{Error, Result, lock};
+use crate::base::{Error, Result};
 use crate::media::{Container, Size};
 use crate::video::VideoMetadata;
 use crate::video::convert::Orientation;
@@ -49,7 +49,7 @@ impl VideoReader {
     /// The shown size of the first frame: the container's word, until that picture has been decoded.
     pub(crate) fn source_size(&self) -> Result<Size> {
         let stored = match self.container.stream.parameters.size() {
-            Some(stated) if self.first_picture.get().is_none() => stated,
+            Some(stated) if self.findings.first_picture.get().is_none() => stated,
             _ => self.first_picture()?.size,
         };
         Ok(Orientation::of(&self.container.stream).apply(stored))
@@ -57,19 +57,23 @@ impl VideoReader {
 
     /// What the first picture of the whole stream shows, even for a segment.
     pub(super) fn first_picture(&self) -> Result<&FirstPicture> {
-        if let Some(first) = self.first_picture.get() {
+        if let Some(first) = self.findings.first_picture.get() {
             return Ok(first);
         }
-        let first = match self.active_windows() {
-            Some(windows) => decode_first_picture(&self.container, &lock(windows).head),
-            None => decode_first_picture(&self.container, self.track()?),
-        };
-        let first = first.map_err(|error| self.locate_error(error))?;
-        Ok(self.first_picture.get_or_init(|| first))
+        let first = self.decode_first_picture().map_err(|error| self.locate_error(error))?;
+        Ok(self.findings.first_picture.get_or_init(|| first))
+    }
+
+    fn decode_first_picture(&self) -> Result<FirstPicture> {
+        let container = &self.container;
+        match self.with_windows(|windows| first_picture_of(container, &windows.head).map(Some))? {
+            Some(first) => Ok(first),
+            None => first_picture_of(container, self.track()?),
+        }
     }
 }
 
-fn decode_first_picture(container: &Container, track: &Track) -> Result<FirstPicture> {
+fn first_picture_of(container: &Container, track: &Track) -> Result<FirstPicture> {
     first_picture(container, &track.packets, track.start())?
         .ok_or_else(|| Error::corrupt("no picture of the video can be decoded"))
 }

@@ -90,9 +90,13 @@ impl VideoReader {
 
     /// Every frame in order. A frame that is damaged gives an error, and the rest follow.
     pub fn frames(&mut self) -> impl Iterator<Item = Result<Array3<u8>>> + '_ {
-        // If the frames cannot be counted, reading the first gives that error.
-        (0..self.len().unwrap_or(1))
-            .map(|frame| Ok(self.read_array(Selection::Next(frame))?.index_axis_move(Axis(0), 0)))
+        let (len, failure) = match self.len() {
+            Ok(len) => (len, None),
+            Err(error) => (0, Some(Err(error))),
+        };
+        let frames = (0..len)
+            .map(|frame| Ok(self.read_array(Selection::Next(frame))?.index_axis_move(Axis(0), 0)));
+        failure.into_iter().chain(frames)
     }
 
     fn read_array<T: Sample>(&mut self, selection: Selection) -> Result<Array4<T>> {
@@ -112,7 +116,7 @@ impl VideoReader {
     /// Frames in memory that is reused once it is dropped, and their shape.
     #[doc(hidden)]
     pub fn read_pooled(&mut self, selection: Selection) -> Result<(FrameBuffer, [usize; 4])> {
-        self.read(selection, FrameBuffer::new, FrameBuffer::samples_mut)
+        self.read(selection, FrameBuffer::new, FrameBuffer::samples_mut::<u8>)
     }
 
     /// The selected frames in a buffer from `allocate`, and their shape.
@@ -171,7 +175,7 @@ impl VideoReader {
                 let track = self.track()?.clone();
                 let outcome =
                     self.decode_on_own_engine(&frames, spec, self.guess_access(&frames), out);
-                if self.has_replaced(&track) {
+                if self.is_outdated(&track, &outcome) {
                     return Ok(Filled::Outdated);
                 }
                 outcome?;

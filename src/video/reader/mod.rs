@@ -7,9 +7,11 @@
 //!
 //! `timing` answers questions about times and `describe` gathers the metadata. `frames` has the
 //! calls that return frames and sizes their output, and `decoding` fills it through the engine.
+//! `findings` keeps what decoding has shown, for all the readers of one container.
 
 mod decoding;
 mod describe;
+mod findings;
 mod frames;
 mod timing;
 
@@ -21,12 +23,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub use frames::Selection;
 
 use super::decode::DecodeEngine;
-use super::index::{FirstPicture, Track, Windows};
+use super::index::{Track, Windows};
 use super::open::open_video;
 use super::{PixelFormat, VideoOptions};
-use crate::base::{Error, Result};
+use crate::base::{Error, ForkMutex, Result};
 use crate::blob::Blob;
 use crate::media::{Container, IndexSource, Preloaded, Size};
+use findings::Findings;
 
 /// A Matroska file past this size is scanned only when a frame number is needed.
 const EAGER_SCAN_BYTES: u64 = 1 << 20;
@@ -51,12 +54,13 @@ pub struct VideoReader {
     origin: Option<String>,
     /// The index of the whole stream. It is replaced if decoding refutes it.
     track: OnceLock<Arc<Track>>,
-    /// Serves reads by time until `track` is needed.
-    windows: Option<Mutex<Windows>>,
+    /// Serves reads by time until `track` is needed. If it is empty by then, it is opened again.
+    windows: ForkMutex<Option<Windows>>,
     /// The track's frames that this reader shows, if it is a segment.
     span: Option<Range<usize>>,
     /// What only decoding can tell of the stream. Segments share it.
-    first_picture: Arc<OnceLock<FirstPicture>>,
+    findings: Arc<Findings>,
+    /// It is used only through `&mut self`, so its lock is never waited for.
     engine: Mutex<DecodeEngine>,
     /// Packets that were fetched for the next batch.
     preloaded: Preloaded,
@@ -101,9 +105,9 @@ impl VideoReader {
         let mut reader = Self::new(Arc::new(container), options.clone());
         match index_source {
             IndexSource::Demuxer(demuxer) if defers_scan => {
-                reader.windows = Windows::open(&reader.container, demuxer)?.map(Mutex::new);
-                if reader.windows.is_none() {
-                    reader.track()?;
+                match Windows::open(&reader.container, demuxer)? {
+                    Some(windows) => reader.windows = ForkMutex::new(Some(windows)),
+                    None => reader.track = Arc::new(reader.scan()?).into(),
                 }
             }
             _ => reader.track = Arc::new(Track::build(&reader.container, index_source)?).into(),
@@ -117,9 +121,9 @@ impl VideoReader {
             options,
             origin: None,
             track: OnceLock::new(),
-            windows: None,
+            windows: ForkMutex::default(),
             span: None,
-            first_picture: Arc::default(),
+            findings: Arc::default(),
             engine: Mutex::default(),
             preloaded: Preloaded::new(),
             previous_frame: None,
@@ -139,9 +143,29 @@ impl VideoReader {
         Track::build(&self.container, IndexSource::Demuxer(self.container.demuxer()?))
     }
 
-    /// The window indexes, for as long as they stand in for the index of the whole stream.
-    fn active_windows(&self) -> Option<&Mutex<Windows>> {
-        if self.track.get().is_some() { None } else { self.windows.as_ref() }
+    /// Runs `work` on the window indexes. It gives `None` if the index of the whole stream serves.
+    fn with_windows<T>(
+        &self,
+        work: impl FnOnce(&mut Windows) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        if self.track.get().is_some() {
+            return Ok(None);
+        }
+        let mut slot = self.windows.lock_or_cancel(self.options.context.cancel())?;
+        let windows = match slot.take() {
+            Some(windows) => Some(windows),
+            None => Windows::open(&self.container, self.container.demuxer()?)?,
+        };
+        let Some(mut windows) = windows else { return Ok(None) };
+        // After a failure they are dropped, since their demuxer may remember it.
+        let outcome = work(&mut windows)?;
+        *slot = Some(windows);
+        Ok(outcome)
+    }
+
+    /// Whether the frames were numbered by decoding them all, so that no picture can refute that.
+    pub(crate) fn is_indexed_by_decoding(&self) -> bool {
+        matches!(self.track.get(), Some(track) if track.replayed_from.is_some())
     }
 
     /// The index, and the frames of it that this reader shows.
@@ -193,12 +217,22 @@ impl VideoReader {
         }
         let span = span.start + frames.start..span.start + frames.end;
         Ok(Self {
-            origin: self.origin.clone(),
-            track: track.clone().into(),
             span: if span.len() < track.len() { Some(span) } else { None },
-            first_picture: self.first_picture.clone(),
-            ..Self::new(self.container.clone(), self.options.clone())
+            ..self.duplicate()
         })
+    }
+
+    /// A reader of the same frames that shares no lock or decoder with this one. Nothing is read.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn duplicate(&self) -> Self {
+        Self {
+            origin: self.origin.clone(),
+            track: self.track.clone(),
+            span: self.span.clone(),
+            findings: self.findings.clone(),
+            ..Self::new(self.container.clone(), self.options.clone())
+        }
     }
 
     /// The same frames with other options. Its stream stays unless `options` name one.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::VideoReader;
-use crate::base::{Result, lock};
+use crate::base::Result;
 use crate::media::Clock;
 
 impl VideoReader {
@@ -67,11 +67,9 @@ impl VideoReader {
 
     /// From the PTS of the first frame to the end of the last, without a scan if possible.
     pub(super) fn pts_range(&self) -> Result<Range<i64>> {
-        if let Some(windows) = self.active_windows() {
-            let extent = lock(windows).extent(&self.container);
-            if let Some(range) = extent.map_err(|error| self.locate_error(error))? {
-                return Ok(range);
-            }
+        let extent = self.with_windows(|windows| windows.extent(&self.container));
+        if let Some(range) = extent.map_err(|error| self.locate_error(error))? {
+            return Ok(range);
         }
         let (track, span) = self.span()?;
         Ok(track.timeline.tick(span.start)..track.timeline.tick(span.end))

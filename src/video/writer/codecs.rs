@@ -16,6 +16,9 @@ const MAX_QUANTISER: u32 = 31;
 const MAX_TICKS_PER_SECOND: f64 = 65535.0;
 /// Enough for the NTSC rates, such as 30000/1001.
 const MAX_TICKS_PER_FRAME: i64 = 1001;
+/// Up to this width a row has fewer than four of x265's look-ahead blocks, and its CU-tree, which
+/// writes four at a time, corrupts the heap.
+const X265_NARROW_WIDTH: u32 = 48;
 
 /// An FFmpeg encoder, and how to use it.
 pub(super) struct EncoderProfile {
@@ -158,6 +161,13 @@ impl EncoderProfile {
     ) -> EncoderSettings {
         let mut codec_options: Vec<_> =
             self.options.iter().map(|&(key, value)| (key, value.to_owned())).collect();
+        if self.name == "libx265" && size.width <= X265_NARROW_WIDTH {
+            for (key, value) in &mut codec_options {
+                if *key == "x265-params" {
+                    value.push_str(":cutree=0");
+                }
+            }
+        }
         // FFV1 gains next to nothing from longer GOPs, and every frame of one has to be decoded.
         let default_interval =
             if self.pixels == PixelFamily::Lossless { 1 } else { DEFAULT_KEY_FRAME_INTERVAL };

@@ -21,7 +21,7 @@ pub(super) use pack::YuvEncoding;
 pub(super) use sink::VideoSink;
 
 use super::EncodeOptions;
-use crate::base::{Error, Result};
+use crate::base::{Cancel, Error, Result};
 use crate::blob::Blob;
 use crate::media::{Sample, Size};
 use crate::storage::AtomicFile;
@@ -53,6 +53,8 @@ pub struct VideoWriter {
     frames: i64,
     /// Whether encoding a frame has failed, so that the video can no longer be whole.
     failed: bool,
+    /// Nobody sets it, but a look at it also shows whether the thread was interrupted.
+    cancel: Cancel,
 }
 
 /// What a writer has once it knows what its frames look like.
@@ -121,11 +123,14 @@ impl VideoWriter {
             stream: None,
             frames: 0,
             failed: false,
+            cancel: Cancel::new(),
         })
     }
 
     /// Adds a frame of (height, width, 3 or 1) samples.
     pub fn write<T: Sample>(&mut self, frame: ArrayView3<T>) -> Result<()> {
+        // Between two frames, so that the video can still be finished after an interruption.
+        self.cancel.check()?;
         let (height, width, channels) = frame.dim();
         let layout = FrameLayout { height, width, channels, bits: 8 * size_of::<T>() };
         let stream = match &mut self.stream {
@@ -173,10 +178,10 @@ impl VideoWriter {
         };
         let Some((mut file, path)) = self.file else {
             let mut bytes = Vec::new();
-            sink.finish(&mut bytes)?;
+            sink.finish(&mut bytes, &self.cancel)?;
             return Ok(bytes.into());
         };
-        sink.finish(&mut file).map_err(|error| error.in_file(path.display()))?;
+        sink.finish(&mut file, &self.cancel).map_err(|error| error.in_file(path.display()))?;
         file.commit()?;
         Blob::from_file(path)
     }

@@ -12,7 +12,7 @@ use tempfile::SpooledTempFile;
 
 use super::formats::{ContainerFormat, StoredFormat};
 use super::pack::{YuvEncoding, pack};
-use crate::base::{Error, Result, lock, zeroed};
+use crate::base::{Cancel, Error, Result, lock, zeroed};
 use crate::blob::{Blob, Source};
 use crate::media::{
     ColorMatrix, Encoder, EncoderSettings, Muxer, Sample, Size, Stream, move_index_first,
@@ -60,10 +60,6 @@ impl VideoSink {
         ticks: Range<i64>,
     ) -> Result<()> {
         self.encoder.send(ticks, |planes| pack(frame, self.size, self.format, self.yuv, planes))?;
-        self.mux_ready_packets()
-    }
-
-    fn mux_ready_packets(&mut self) -> Result<()> {
         while let Some(packet) = self.encoder.receive()? {
             self.muxer.write(0, packet, 0)?;
         }
@@ -71,12 +67,17 @@ impl VideoSink {
     }
 
     /// Completes the file and writes all of it to `out`.
-    pub(in crate::video) fn finish(mut self, out: &mut impl Write) -> Result<()> {
+    pub(in crate::video) fn finish(mut self, out: &mut impl Write, cancel: &Cancel) -> Result<()> {
         self.encoder.drain()?;
-        self.mux_ready_packets()?;
+        // The frames that the encoder has held back are encoded only now.
+        while let Some(packet) = self.encoder.receive()? {
+            cancel.check()?;
+            self.muxer.write(0, packet, 0)?;
+        }
         self.muxer.finish()?;
         let len = self.spool.seek(SeekFrom::End(0))?;
-        let file = Blob::from_source(self.spool, len);
+        let file =
+            Blob::from_source(FinishedSpool { spool: self.spool, cancel: cancel.clone() }, len);
         if self.container.has_moov_box() {
             move_index_first(&file, out)?;
         } else {
@@ -142,9 +143,17 @@ impl Seek for Spool {
     }
 }
 
-impl Source for Spool {
+/// A spool that is being copied to the output, which takes long for a large video.
+#[derive(Debug)]
+struct FinishedSpool {
+    spool: Spool,
+    cancel: Cancel,
+}
+
+impl Source for FinishedSpool {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        let mut file = lock(&self.0);
+        self.cancel.check()?;
+        let mut file = lock(&self.spool.0);
         let mut parts = Vec::with_capacity(ranges.len());
         for range in ranges {
             let mut buffer = zeroed((range.end - range.start) as usize)?;

@@ -1,21 +1,21 @@
 //! `reelset.VideoReader`.
 //!
 //! The class keeps the library's reader behind a lock, and calls it without the GIL. The reader of a
-//! dataset's cell opens on first use. `index` turns Python's indexes into frame numbers, and `pickle`
-//! saves a reader and restores it.
+//! dataset's cell opens on first use, and a child that was forked during a call makes its reader anew.
+//! `index` turns Python's indexes into frame numbers, and `pickle` saves a reader and restores it.
 
 mod index;
 mod pickle;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::{IntoPyArray, PyArray1};
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString, PyTuple};
-use reelset::internal::Selection;
-use reelset::{Error, ErrorKind, VideoMetadata, VideoOptions, VideoReader};
+use reelset::internal::{ForkMutex, Selection};
+use reelset::{Cancel, Error, VideoMetadata, VideoOptions, VideoReader};
 
 pub(super) use pickle::restore_reader;
 
@@ -59,9 +59,9 @@ enum ResultShape {
 #[pyclass(name = "VideoReader", module = "reelset", frozen, sequence)]
 pub(crate) struct PyVideoReader {
     /// Taken only without the GIL, which a source that is a Python file needs in order to read.
-    reader: Mutex<Option<VideoReader>>,
-    /// Fills `reader` on first use, if it starts empty.
-    opener: Option<Opener>,
+    reader: ForkMutex<Option<VideoReader>>,
+    /// Fills `reader` if it is empty: on first use, or after a fork.
+    opener: Opener,
     /// Adds the shard, row and column of a dataset's cell to each error.
     locate_error: Option<ErrorLocator>,
     /// What a pickle opens in place of carrying the bytes.
@@ -72,10 +72,15 @@ pub(crate) struct PyVideoReader {
 }
 
 impl PyVideoReader {
-    fn wrap(reader: Option<VideoReader>, output: Output) -> Self {
+    fn wrap(reader: VideoReader, output: Output) -> Self {
+        let spare = reader.duplicate();
+        Self::from_parts(Some(reader), Box::new(move || Ok(spare.duplicate())), output)
+    }
+
+    fn from_parts(reader: Option<VideoReader>, opener: Opener, output: Output) -> Self {
         Self {
-            reader: Mutex::new(reader),
-            opener: None,
+            reader: ForkMutex::new(reader),
+            opener,
             locate_error: None,
             location: None,
             output,
@@ -89,9 +94,8 @@ impl PyVideoReader {
         locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
     ) -> Self {
         Self {
-            opener: Some(Box::new(opener)),
             locate_error: Some(Arc::new(locate_error)),
-            ..Self::wrap(None, Output::numpy())
+            ..Self::from_parts(None, Box::new(opener), Output::numpy())
         }
     }
 
@@ -112,11 +116,10 @@ impl PyVideoReader {
         &self,
         work: impl FnOnce(&mut VideoReader) -> reelset::Result<T>,
     ) -> reelset::Result<T> {
-        let mut slot = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
-        match (&mut *slot, &self.opener) {
-            (Some(reader), _) => work(reader),
-            (None, Some(opener)) => work(slot.insert(opener()?)),
-            (None, None) => Err(Error::new(ErrorKind::Invalid, "the reader has no source")),
+        let mut slot = self.reader.lock_or_cancel(&Cancel::new())?;
+        match &mut *slot {
+            Some(reader) => work(reader),
+            None => work(slot.insert((self.opener)()?)),
         }
     }
 
@@ -150,7 +153,12 @@ impl PyVideoReader {
         let Ok(frame) = cursor.fetch_update(Ordering::Relaxed, Ordering::Relaxed, advance) else {
             return Ok(None);
         };
-        Ok(Some(self.read(py, Selection::Next(frame), ResultShape::Single)?))
+        let outcome = self.read(py, Selection::Next(frame), ResultShape::Single);
+        if matches!(&outcome, Err(error) if is_interrupt(py, error)) {
+            // The frame is still to come, unless another thread has moved on past it.
+            let _ = cursor.compare_exchange(frame + 1, frame, Ordering::Relaxed, Ordering::Relaxed);
+        }
+        outcome.map(Some)
     }
 
     /// Wraps another reader of the same file, which keeps this one's location and cell.
@@ -158,7 +166,7 @@ impl PyVideoReader {
         Self {
             location: self.location.clone(),
             locate_error: self.locate_error.clone(),
-            ..Self::wrap(Some(reader), output)
+            ..Self::wrap(reader, output)
         }
     }
 
@@ -202,7 +210,7 @@ impl PyVideoReader {
         let reader = py.detach(|| VideoReader::from_blob(blob, &options)).or_raise()?;
         let reader = reader.with_origin(origin.clone());
         let location = origin.map(|path_or_url| SourceLocation { path_or_url, token });
-        Ok(Self { location, ..Self::wrap(Some(reader), output) })
+        Ok(Self { location, ..Self::wrap(reader, output) })
     }
 
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
@@ -296,9 +304,13 @@ impl PyVideoReader {
         self.next_frame(py, &self.cursor)
     }
 
-    fn __repr__(&self, py: Python<'_>) -> String {
-        self.with(py, |reader| describe(reader))
-            .unwrap_or_else(|error| format!("<reelset.VideoReader: {}>", error.value(py)))
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        match self.with(py, |reader| describe(reader)) {
+            Err(error) if !is_interrupt(py, &error) => {
+                Ok(format!("<reelset.VideoReader: {}>", error.value(py)))
+            }
+            outcome => outcome,
+        }
     }
 
     fn _repr_html_<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
@@ -308,6 +320,11 @@ impl PyVideoReader {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         pickle::reduce(py, self)
     }
+}
+
+/// Whether it asks the program to stop, as `KeyboardInterrupt` and `SystemExit` do.
+fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
+    !error.is_instance_of::<PyException>(py)
 }
 
 fn non_negative(what: &str, value: i64) -> PyResult<usize> {

@@ -36,7 +36,20 @@ pub(super) struct PacketSource<'a> {
     pub(super) track: &'a Arc<Track>,
     /// Packets that were fetched for the whole batch. Others are read as they are needed.
     pub(super) preloaded: &'a Preloaded,
+    /// The flag of the reader's context.
     pub(super) cancel: &'a Cancel,
+    /// The flag of whoever has set this thread to work.
+    pub(super) stop: &'a Cancel,
+}
+
+impl<'a> PacketSource<'a> {
+    pub(super) fn stopped_by(&self, stop: &'a Cancel) -> Self {
+        Self { stop, ..*self }
+    }
+
+    pub(super) fn check_cancel(&self) -> Result<()> {
+        if self.stop.is_cancelled() { self.stop.check() } else { self.cancel.check() }
+    }
 }
 
 /// A decoder, and how far it has come in a stream.

@@ -181,7 +181,7 @@ impl<'a> GopPass<'a> {
 
     /// Moves on by one packet, which is sent whole, in part or not at all.
     fn send_next(&mut self) -> Result<(), Fault> {
-        self.source.cancel.check().map_err(Fault::Fatal)?;
+        self.source.check_cancel().map_err(Fault::Fatal)?;
         if self.session.queue.is_empty() {
             self.fetch().map_err(Fault::Fatal)?;
         }

@@ -1,0 +1,92 @@
+//! Decoding the GOPs of a batch on several threads, the caller's among them.
+//!
+//! Each thread takes the next GOP from a queue, and each GOP has a flag that stops it. Damage stops
+//! the GOPs that come later in the queue, so the frame that the error names does not depend on which
+//! thread is faster. Any other failure stops them all. Only the caller's thread can see Ctrl-C, so
+//! it keeps looking while it waits for the others.
+
+use std::cmp::Reverse;
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use super::Verdict;
+use super::plan::Ending;
+use super::worker::{GopJob, Worker};
+use crate::base::{Cancel, ErrorKind, Result, lock};
+
+const CANCEL_POLL: Duration = Duration::from_millis(50);
+
+/// A GOP's place in the queue, and what came of it.
+type Outcome = (usize, Result<Verdict>);
+
+/// `workers` are kept for the next batch, and grow to one for each thread.
+pub(super) fn decode_side_by_side(
+    workers: &mut Vec<Worker>,
+    mut jobs: Vec<GopJob>,
+    threads: usize,
+    cancel: &Cancel,
+) -> Result<Verdict> {
+    // The longest go first, so that no thread is left alone with one at the end.
+    jobs.sort_by_key(|job| Reverse(job.gop.last_packet - job.gop.entry));
+    let threads = threads.min(jobs.len());
+    workers.resize_with(threads.max(workers.len()), Worker::default);
+    let (own_worker, other_workers) = workers[..threads].split_at_mut(1);
+
+    let stops: Vec<Cancel> = jobs.iter().map(|_| Cancel::new()).collect();
+    let queue = Mutex::new(jobs.into_iter().enumerate());
+    let work = &|worker: &mut Worker, outcomes: Sender<Outcome>| {
+        loop {
+            let Some((place, job)) = lock(&queue).next() else { break };
+            if stops[place].is_cancelled() {
+                break;
+            }
+            let GopJob { request, source, gop, targets } = job;
+            let source = &source.stopped_by(&stops[place]);
+            let outcome = worker.decode(GopJob { request, source, gop, targets }, Ending::Drain, 1);
+            if let Err(error) = &outcome {
+                stop(if error.is_about_the_data() { &stops[place..] } else { &stops[..] });
+            }
+            if outcomes.send((place, outcome)).is_err() {
+                break;
+            }
+        }
+    };
+
+    std::thread::scope(|scope| {
+        let (sender, receiver) = mpsc::channel();
+        for worker in other_workers {
+            let sender = sender.clone();
+            // If the system refuses a thread, the others do its share.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, move || work(worker, sender));
+        }
+        work(&mut own_worker[0], sender);
+        let mut outcomes = Vec::new();
+        loop {
+            match receiver.recv_timeout(CANCEL_POLL) {
+                Ok(outcome) => outcomes.push(outcome),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return verdict_of(outcomes),
+            }
+            cancel.check().inspect_err(|_| stop(&stops))?;
+        }
+    })
+}
+
+fn stop(flags: &[Cancel]) {
+    for flag in flags {
+        flag.cancel();
+    }
+}
+
+/// The worst verdict, or else the earliest error. A GOP that was only stopped comes last.
+fn verdict_of(mut outcomes: Vec<Outcome>) -> Result<Verdict> {
+    outcomes.sort_by_key(|(place, outcome)| {
+        (matches!(outcome, Err(error) if error.kind() == ErrorKind::Cancelled), *place)
+    });
+    let mut verdict = Verdict::Confirmed;
+    for (_, outcome) in outcomes {
+        verdict = verdict.max(outcome?);
+    }
+    Ok(verdict)
+}

@@ -49,6 +49,7 @@ class Settings:
     """The keyword arguments of `build`, in a form that can be sent to another process."""
 
     link: bool = False
+    share: bool = False
     shard_size: int | str = "500MB"
     max_cell_size: int | str | None = None
     details: bool = False
@@ -85,6 +86,7 @@ def build(
     out: Location,
     *,
     link: bool = False,
+    share: bool = False,
     shard_size: int | str = "500MB",
     max_cell_size: int | str | None = None,
     details: bool = False,
@@ -115,11 +117,13 @@ def build(
             another dataset, as a path or a URL.
         out: A folder, or a prefix in an object store.
         link: Store each file's path, relative to `out`, in place of its bytes.
+        share: Store each file once in `out/files`, however many rows hold it or link to it.
         shard_size: How much of the source goes into one shard.
         max_cell_size: Store larger files beside the shards. The default is nearly 2 GiB.
         details: Add each video's duration, frames, width, height, codec and bytes as columns.
         on_error: `"skip"` leaves out rows whose files are missing or broken, and lists them.
-        overwrite: Replace a dataset in `out`, once the new one is whole.
+        overwrite: Replace a dataset in `out`, once the new one is whole. With `split`, replace only
+            that split.
         append: Add shards to a dataset in `out`.
         split: Put every row in this split. Of a dataset, take this split alone.
         name: The config of a source that is a dataset.

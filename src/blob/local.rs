@@ -1,7 +1,7 @@
 //! Sources on this machine: memory and files.
 //!
 //! A [`LocalFile`] holds its descriptor, so it keeps reading a file that has been replaced. A
-//! [`ClosedFile`] holds none, and checks on each read that the path still leads to the same file.
+//! [`ClosedFile`] holds none, and checks after each read that the path still led to the same file.
 
 use std::fmt;
 use std::fs::{File, Metadata};
@@ -133,22 +133,24 @@ impl ClosedFile {
         Ok((Self { path, stamp: FileStamp::of(&file) }, file.len()))
     }
 
-    fn open(&self) -> Result<LocalFile> {
+    /// The stamp is compared after the read, so that a write during the last read shows too.
+    fn read<T>(&self, read: impl FnOnce(&LocalFile) -> Result<T>) -> Result<T> {
         let (file, _) = LocalFile::open(&self.path)?;
+        let outcome = read(&file);
         if FileStamp::of(&file.0.metadata()?) != self.stamp {
             return Err(Error::corrupt("the file changed while it was being read"));
         }
-        Ok(file)
+        outcome
     }
 }
 
 impl Source for ClosedFile {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.open()?.read_ranges(ranges)
+        self.read(|file| file.read_ranges(ranges))
     }
 
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.open()?.read_into(offset, buffer)
+        self.read(|file| file.read_into(offset, buffer))
     }
 
     fn identity(&self) -> Option<u128> {

@@ -19,6 +19,10 @@ use crate::metadata::ColumnType;
 /// How many skipped files are named on the terminal. The dataset has the whole list.
 const SKIPPED_SHOWN: usize = 10;
 
+/// An upload deletes nothing unless it is told to, and old shards beside new ones would double the
+/// rows. Hidden folders hold unfinished work and splits that were set aside.
+const UPLOAD_FILTERS: &str = r#"--delete "data/*" --delete "files/*" --exclude ".*/*""#;
+
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset build clips kitchen --details --on-error skip")]
 pub(super) struct Args {
@@ -31,6 +35,9 @@ pub(super) struct Args {
     /// Store each file's path, relative to OUT, in place of its bytes
     #[arg(long)]
     link: bool,
+    /// Store each file once in OUT/files, however many rows hold it or link to it
+    #[arg(long)]
+    share: bool,
     /// How much of the source goes into one shard
     #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_positive_size)]
     shard_size: u64,
@@ -43,7 +50,7 @@ pub(super) struct Args {
     /// What to do with a row whose file is missing or broken
     #[arg(long, value_enum, default_value_t = OnError::Fail)]
     on_error: OnError,
-    /// Replace a dataset in OUT, once the new one is whole
+    /// Replace a dataset in OUT, or with --split that split of it, once the new one is whole
     #[arg(long)]
     overwrite: bool,
     /// Add shards to a dataset in OUT
@@ -139,6 +146,7 @@ impl Args {
         let mut options = BuildOptions::new()
             .with_context(self.access.context().with_cancel(terminal::cancel_on_ctrl_c()))
             .with_link(self.link)
+            .with_share(self.share)
             .with_shard_size(self.shard_size)
             .with_details(self.details)
             .with_on_error(on_error)
@@ -244,24 +252,26 @@ fn summarize(args: &Args, report: &BuildReport) -> Outcome {
         "Built {output}: {shards}; {}",
         terminal::printable(splits.collect::<Vec<_>>().join(", "))
     ))?;
-    print_next_steps(args, report, output)
+    print_next_steps(args, report)
 }
 
-/// Prints the commands that load and upload the dataset. `output` is fit to be shown.
-fn print_next_steps(args: &Args, report: &BuildReport, output: String) -> Outcome {
+/// Prints the commands that load and upload the dataset.
+fn print_next_steps(args: &Args, report: &BuildReport) -> Outcome {
+    let output = python_quoted(&redacted(&args.output));
     let split = match &report.splits[..] {
-        [(first, _), _, ..] => format!(", split={first:?}"),
+        [(first, _), _, ..] => format!(", split={}", python_quoted(first)),
         _ => String::new(),
     };
-    terminal::print(format_args!("Load it:    reelset.open({output:?}{split})"))?;
+    terminal::print(format_args!("Load it:    reelset.open({output}{split})"))?;
     let folder = if is_url(&args.output) {
         terminal::print(
             "            or, from a copy in FOLDER, datasets.load_dataset(\"FOLDER\")",
         )?;
         "FOLDER".to_owned()
     } else {
-        terminal::print(format_args!("            datasets.load_dataset({output:?})"))?;
-        shell_quoted(output)
+        terminal::print(format_args!("            datasets.load_dataset({output})"))?;
+        let start = if args.output.starts_with('-') { "./" } else { "" };
+        shell_quoted(&format!("{start}{}", args.output))
     };
     let caveat = if args.link && args.preset.is_none() {
         "   # without the linked files outside it"
@@ -269,11 +279,38 @@ fn print_next_steps(args: &Args, report: &BuildReport, output: String) -> Outcom
         ""
     };
     terminal::print(format_args!(
-        "Upload it:  hf upload USER/NAME {folder} --repo-type dataset{caveat}"
+        "Upload it:  hf upload USER/NAME {folder} --repo-type dataset {UPLOAD_FILTERS}{caveat}"
     ))
 }
 
-fn shell_quoted(path: String) -> String {
-    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-    if is_plain { path } else { format!("'{}'", path.replace('\'', r"'\''")) }
+/// Whether a character may be printed as it is.
+fn is_printable(c: char) -> bool {
+    terminal::printable(c) == c.to_string()
+}
+
+fn python_quoted(text: &str) -> String {
+    let mut literal = String::new();
+    for c in text.chars() {
+        match c {
+            '"' | '\\' => literal.extend(['\\', c]),
+            _ if is_printable(c) => literal.push(c),
+            _ => literal += &format!("\\U{:08x}", u32::from(c)),
+        }
+    }
+    format!("\"{literal}\"")
+}
+
+fn shell_quoted(path: &str) -> String {
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+        return path.to_owned();
+    }
+    let mut word = String::new();
+    for c in path.chars() {
+        match c {
+            '\'' => word += r"'\''",
+            _ if is_printable(c) => word.push(c),
+            _ => word += &format!("'$'{}''", c.to_string().as_bytes().escape_ascii()),
+        }
+    }
+    format!("'{word}'")
 }

@@ -4,6 +4,9 @@
 //! either on this process's threads, or as serialised tasks wherever a scheduler puts them. Both ways
 //! leave the same files in the stage, so [`Build::finish`] need only read the receipts.
 
+use std::collections::HashSet;
+
+use super::changes::changed;
 use super::job_id::job_id;
 use super::options::BuildOptions;
 use super::pending::{PendingWork, RECEIPT_THREADS};
@@ -13,7 +16,7 @@ use super::publish::{nothing_left, publish};
 use super::report::{BuildReport, SkippedFile, preset_note, with_advice};
 use super::schema::{BuildSchema, metadata_options};
 use super::source::BuildSource;
-use super::task::{Receipt, ShardReceipt, Task};
+use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task};
 use super::worker::Worker;
 use crate::base::{Error, Result, cores, try_map};
 use crate::blob::redacted;
@@ -63,7 +66,17 @@ impl Build {
 
     /// Runs the pending tasks in this process.
     pub(super) fn write(&self) -> Result<()> {
-        let Self { options, stage, pending, plan: Some(plan), .. } = self else { return Ok(()) };
+        let Some(plan) = &self.plan else { return Ok(()) };
+        let written = self.run_tasks(plan);
+        // A changed archive or shard looks damaged to a task.
+        if written.is_err() {
+            self.check_containers(plan)?;
+        }
+        written
+    }
+
+    fn run_tasks(&self, plan: &Plan) -> Result<()> {
+        let Self { options, stage, pending, .. } = self;
         let threads = self.threads(plan);
         let writers = match options.threads {
             Some(threads) => threads,
@@ -78,6 +91,20 @@ impl Build {
             worker.write_shard(&plan.shard_task(&plan.shards[*index], stage, options)?)
         })?;
         Ok(())
+    }
+
+    /// Fails if an archive or a shard of the source has changed. The ids of tasks may not show that,
+    /// so what this run made of such a file is discarded.
+    fn check_containers(&self, plan: &Plan) -> Result<()> {
+        let paths = plan.source.containers.changed_paths();
+        let Some(first) = paths.first() else { return Ok(()) };
+        let mut ids = HashSet::new();
+        for index in &self.pending.shards {
+            let shard = &plan.shards[*index];
+            ids.extend(plan.tasks_that_read(shard, &paths, &self.stage, &self.options)?);
+        }
+        self.stage.discard(|name| ids.contains(name.trim_end_matches(RECEIPT_SUFFIX)))?;
+        Err(changed().in_file(first))
     }
 
     /// How many threads check and re-encode files. Re-encoding is bound by the cores, and copying by
@@ -140,6 +167,7 @@ impl Build {
             let notes = vec![note.into()];
             return Ok(BuildReport { notes, reused_shards: report.shards, ..report });
         };
+        self.check_containers(plan)?;
         let receipts = self.receipts(plan)?;
         let mut report = if self.options.step.is_part() {
             part_report(receipts)

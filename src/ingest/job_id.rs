@@ -27,10 +27,11 @@ fn options_text(options: &BuildOptions) -> String {
         IfExists::Replace => "Replace",
         IfExists::Extend => "Extend",
     };
+    let share = if options.share { "share: true, " } else { "" };
     format!(
         "BuildOptions {{ shard_size: {shard_size}, max_cell_size: {max_cell_size}, link: {link}, \
          preset: {preset}, details: {details}, skip_bad: {skip_bad}, existing: {existing}, \
-         split: {split:?}, name: {name:?}, metadata: {metadata}, .. }}"
+         split: {split:?}, name: {name:?}, metadata: {metadata}, {share}.. }}"
     )
 }
 

@@ -4,18 +4,23 @@
 //!
 //! 1. **Plan.** `layout` says what the source is, and `source` turns that into rows and files with
 //!    known sizes. `schema` settles the columns, `placement` decides whether each file is embedded,
-//!    linked or stored beside the shards, and `plan` cuts the rows into shards.
+//!    linked or stored beside the shards, with `copies` to find equal files and `file_names` to name
+//!    them, and `plan` cuts the rows into shards.
 //! 2. **Write.** Each shard and each external file is a `task`, which is named by a hash of its
 //!    inputs and leaves a receipt in the output's stage. `pending` finds the tasks that have none
 //!    yet, and a `worker` runs them, with `rows` and `file_checker` to get each row ready.
+//!    `changes` notices a source that is no longer what the plan saw.
 //! 3. **Publish.** `publish` gives the staged files their names, and makes them the dataset.
 //!
 //! The plan is never stored. Every run makes it anew and finds the same ids, which is how a build
 //! resumes, and how several machines share one.
 
 mod cells;
+mod changes;
+mod copies;
 mod details;
 mod file_checker;
+mod file_names;
 mod job;
 mod job_id;
 mod options;

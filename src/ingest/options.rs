@@ -45,6 +45,7 @@ pub struct BuildOptions {
     pub(super) shard_size: u64,
     pub(super) max_cell_size: u64,
     pub(super) link: bool,
+    pub(super) share: bool,
     pub(super) preset: Option<TrainPreset>,
     pub(super) details: bool,
     pub(super) skip_bad: bool,
@@ -65,6 +66,7 @@ impl Default for BuildOptions {
             shard_size: DEFAULT_SHARD_SIZE,
             max_cell_size: MAX_CELL_BYTES,
             link: false,
+            share: false,
             preset: None,
             details: false,
             skip_bad: false,
@@ -103,6 +105,12 @@ impl BuildOptions {
     #[must_use]
     pub fn with_link(self, link: bool) -> Self {
         Self { link, ..self }
+    }
+
+    /// Stores each file once beside the shards, however many rows hold it or link to it.
+    #[must_use]
+    pub fn with_share(self, share: bool) -> Self {
+        Self { share, ..self }
     }
 
     /// Re-encodes each video for fast random access. This is lossy.
@@ -284,6 +292,7 @@ impl fmt::Debug for BuildOptions {
             .field("shard_size", &self.shard_size)
             .field("max_cell_size", &self.max_cell_size)
             .field("link", &self.link)
+            .field("share", &self.share)
             .field("preset", &self.preset)
             .field("details", &self.details)
             .field("skip_bad", &self.skip_bad)

@@ -1,29 +1,30 @@
 //! Where each file of the source goes: into a cell, beside the shards, or nowhere but a link.
 //!
-//! A file is embedded unless the user asked for links, several rows name it, or it is too large for
-//! a cell. A file that is neither embedded nor left where it is becomes external: it is stored once
-//! in the dataset's `files` folder, under a name that is chosen here, and its rows link to that.
+//! A file is embedded unless the user asked for links or for sharing, several rows name it, or it is
+//! too large for a cell. A file that is neither embedded nor left where it is becomes external: it is
+//! stored once in the dataset's `files` folder, and its rows link to that.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::cells::{as_mp4, is_video};
+use super::copies;
+use super::file_names::{FILES, FileNames};
 use super::options::BuildOptions;
 use super::source::BuildSource;
-use super::task::{FilePlan, FileTask, InputFile};
+use super::task::{FilePlan, FileTask};
 use crate::base::{Error, Result};
 use crate::blob::{is_url, relative};
 use crate::feature::FeatureType;
 use crate::layout::{Address, TableColumn, is_video_name, some_of};
 use crate::write::Stage;
 
-/// The dataset's folder for its external files.
-const FILES: &str = "files";
-
 enum Placement {
     Embed,
     Link,
     External { name: String, is_video: bool },
+    /// It has the content of this external file, which stands for it.
+    SameAs(usize),
 }
 
 /// How the rows use one file.
@@ -34,6 +35,12 @@ struct FileUsage {
     is_shared: bool,
     is_too_large: bool,
     is_video: bool,
+}
+
+impl FileUsage {
+    fn is_encoded(&self, options: &BuildOptions) -> bool {
+        self.is_video && options.preset.is_some()
+    }
 }
 
 pub(super) struct Placements {
@@ -49,24 +56,28 @@ impl Placements {
         stage: &Stage,
         options: &BuildOptions,
         notes: &mut Vec<String>,
-    ) -> Self {
+    ) -> Result<Self> {
         let usages = file_usages(source, options.max_cell_size);
-        let mut taken = taken_names(stage, options);
+        let originals = find_copies(source, &usages, options, notes)?;
+        let mut names = FileNames::new(taken_names(stage, options));
         let mut of_file = Vec::with_capacity(usages.len());
         for (file, usage) in usages.iter().enumerate() {
-            let is_encoded = usage.is_video && options.preset.is_some();
-            let is_embedded = !options.link && !usage.is_shared && !usage.is_too_large;
+            let is_embedded =
+                !options.link && !options.share && !usage.is_shared && !usage.is_too_large;
             let placement = if is_embedded || usage.last_row.is_none() {
                 Placement::Embed
-            } else if options.link && !is_encoded {
+            } else if !is_copied(source, file, usage, options) {
                 Placement::Link
+            } else if let Some(original) = originals.get(&file) {
+                Placement::SameAs(*original)
             } else {
-                let name = if is_encoded { as_mp4(&source.name(file)) } else { source.name(file) };
-                Placement::External { name: free_name(&name, &mut taken), is_video: usage.is_video }
+                let name = source.name(file);
+                let name = if usage.is_encoded(options) { as_mp4(&name) } else { name };
+                Placement::External { name: names.take(&name), is_video: usage.is_video }
             };
             of_file.push(placement);
         }
-        if !options.link {
+        if !options.link && !options.share {
             note_not_embedded(source, &usages, notes);
         }
         if of_file.iter().any(|placement| !matches!(placement, Placement::Embed)) {
@@ -75,15 +86,20 @@ impl Placements {
             notes.push(note.into());
         }
         let output = stage.folder().local_path().map(Path::to_owned);
-        Self { of_file, output }
+        Ok(Self { of_file, output })
     }
 
     pub(super) fn is_embedded(&self, file: usize) -> bool {
         matches!(self.of_file[file], Placement::Embed)
     }
 
-    pub(super) fn is_external(&self, file: usize) -> bool {
-        matches!(self.of_file[file], Placement::External { .. })
+    /// The file whose task stores this one's content beside the shards, if any does.
+    pub(super) fn external(&self, file: usize) -> Option<usize> {
+        match self.of_file[file] {
+            Placement::External { .. } => Some(file),
+            Placement::SameAs(original) => Some(original),
+            Placement::Embed | Placement::Link => None,
+        }
     }
 
     /// All that a task needs to know of a file.
@@ -94,13 +110,9 @@ impl Placements {
         stage: &Stage,
         options: &BuildOptions,
     ) -> Result<FilePlan> {
-        let input = InputFile {
-            address: source.address(file)?,
-            name: source.name(file),
-            size: source.size(file),
-            version: source.version(file).to_owned(),
-        };
+        let input = source.input(file)?;
         Ok(match &self.of_file[file] {
+            Placement::SameAs(original) => self.file_plan(source, *original, stage, options)?,
             Placement::Embed => FilePlan::Embed(input),
             Placement::Link => {
                 let link =
@@ -134,7 +146,7 @@ impl Placements {
 }
 
 /// An address as one location, such as `zip://a.mp4::/data/clips.zip`.
-fn location_of(address: &Address) -> String {
+pub(super) fn location_of(address: &Address) -> String {
     match address {
         Address::Plain(location) => location.clone(),
         Address::Member { archive, name } => {
@@ -146,12 +158,45 @@ fn location_of(address: &Address) -> String {
 }
 
 /// Splits a location into its chain of archive members, which may be empty, and the outermost file.
-fn split_members(location: &str) -> (&str, &str) {
+pub(super) fn split_members(location: &str) -> (&str, &str) {
     let is_member = location.starts_with("zip://") || location.starts_with("tar://");
     match location.rfind("::") {
         Some(offset) if is_member => location.split_at(offset + 2),
         _ => ("", location),
     }
+}
+
+/// Whether a file's content ends up in the dataset.
+fn is_copied(source: &BuildSource, file: usize, usage: &FileUsage, options: &BuildOptions) -> bool {
+    !options.link || usage.is_encoded(options) || source.cell_of(file).is_some()
+}
+
+/// With `share`, the file that stands for each one of equal content. Without, a note on the waste.
+fn find_copies(
+    source: &BuildSource,
+    usages: &[FileUsage],
+    options: &BuildOptions,
+    notes: &mut Vec<String>,
+) -> Result<HashMap<usize, usize>> {
+    let mut copied = Vec::new();
+    for (file, usage) in usages.iter().enumerate() {
+        if usage.last_row.is_some() && is_copied(source, file, usage, options) {
+            copied.push(file);
+        }
+    }
+    if !options.share {
+        // The run that finishes gives the note, so that not every part reads the copies.
+        if !options.step.is_part() {
+            notes.extend(copies::waste_note(source, &copied, options)?);
+        }
+        return Ok(HashMap::new());
+    }
+    // A video is checked and perhaps re-encoded, so it cannot stand for a file of another kind.
+    let (videos, others): (Vec<_>, Vec<_>) =
+        copied.into_iter().partition(|file| usages[*file].is_video);
+    let mut originals = copies::originals(source, &videos, options)?;
+    originals.extend(copies::originals(source, &others, options)?);
+    Ok(originals)
 }
 
 fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
@@ -206,29 +251,14 @@ fn note_not_embedded(source: &BuildSource, usages: &[FileUsage], notes: &mut Vec
     }
 }
 
-/// The names, in lower case, of the files in the output that will still be there after the build.
-fn taken_names(stage: &Stage, options: &BuildOptions) -> HashSet<String> {
+/// The files in the output that may still be there after the build.
+fn taken_names<'a>(stage: &'a Stage, options: &BuildOptions) -> Vec<&'a str> {
     let old_files = stage.previous_files();
-    let stays = |name: &&String| options.append || !old_files.contains(name.as_str());
-    stage.present().iter().filter(stays).map(|name| name.to_lowercase()).collect()
-}
-
-/// Takes a name under [`FILES`] that no other file has, even on a disk that ignores case.
-fn free_name(name: &str, taken: &mut HashSet<String>) -> String {
-    // An external file of another dataset does not go one folder deeper.
-    let name = match name.split_once('/') {
-        Some((FILES, rest)) => rest,
-        _ => name,
-    };
-    let parts: Vec<&str> =
-        name.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
-    let name = if parts.is_empty() { "file".to_owned() } else { parts.join("/") };
-    let mut candidate = format!("{FILES}/{name}");
-    // Counting from the set's size finds a free number at once, however many files are `video.mp4`.
-    let mut number = taken.len();
-    while !taken.insert(candidate.to_lowercase()) {
-        candidate = format!("{FILES}/{number}/{name}");
-        number += 1;
+    let mut names: Vec<&str> = stage.present().iter().map(String::as_str).collect();
+    names.retain(|name| !old_files.contains(name));
+    // Old rows link to their files even if those are hidden or missing, and new links may too.
+    if options.append || (options.link && options.share) {
+        names.extend(old_files);
     }
-    candidate
+    names
 }

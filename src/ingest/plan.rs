@@ -12,15 +12,17 @@ use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 
+use super::changes::local_file;
 use super::options::BuildOptions;
-use super::placement::Placements;
+use super::placement::{Placements, split_members};
 use super::progress::Workload;
 use super::schema::BuildSchema;
 use super::source::BuildSource;
 use super::task::{FilePlan, FileTask, ShardTask, TaskRows, id_of};
 use crate::base::{Result, cores, try_map};
+use crate::blob::redacted;
 use crate::feature::Features;
-use crate::layout::TableColumn;
+use crate::layout::{TableColumn, is_outside};
 use crate::value::{to_array, used_bytes};
 use crate::write::Stage;
 
@@ -63,14 +65,22 @@ impl Plan {
         options: &BuildOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let placements = Placements::decide(&source, stage, options, notes);
+        let placements = Placements::decide(&source, stage, options, notes)?;
         let mut plan = Self { source, schema, placements, shards: Vec::new() };
         let mut shards = plan.cut(options.shard_size);
-        try_map(&mut shards, cores().min(4), |shard| {
+        let outside_links = try_map(&mut shards, cores().min(4), |shard| {
             options.context.cancel().check()?;
-            shard.id = id_of(&plan.shard_task(shard, stage, options)?)?;
-            Ok(())
+            let task = plan.shard_task(shard, stage, options)?;
+            shard.id = id_of(&task)?;
+            Ok(first_outside_link(task))
         })?;
+        if let Some(link) = outside_links.into_iter().flatten().next() {
+            notes.push(format!(
+                "links such as {} lead out of the dataset, so it is whole only while those files \
+                 stay where they are; build without --link to copy them in",
+                redacted(&link)
+            ));
+        }
         plan.shards = shards;
         Ok(plan)
     }
@@ -116,8 +126,8 @@ impl Plan {
             shard.workload += stored.embedded[row];
         }
         for file in self.source.table.files_of(row) {
-            if self.placements.is_external(file) {
-                shard.external_files.push(file);
+            if let Some(external) = self.placements.external(file) {
+                shard.external_files.push(external);
             } else {
                 shard.workload += Workload::of_file(self.source.size(file));
             }
@@ -225,6 +235,32 @@ impl Plan {
         }
     }
 
+    /// The ids of the tasks behind a shard, if it takes anything from one of the sorted `paths`.
+    pub(super) fn tasks_that_read(
+        &self,
+        shard: &PlannedShard,
+        paths: &[&str],
+        stage: &Stage,
+        options: &BuildOptions,
+    ) -> Result<Vec<String>> {
+        let is_dataset = self.source.stored.is_some();
+        let mut is_affected = is_dataset;
+        let mut ids = Vec::new();
+        for file in self.shard_task(shard, stage, options)?.files.into_values() {
+            let path = local_file(&file.input().address).unwrap_or_default();
+            if is_dataset || paths.binary_search(&path.as_str()).is_ok() {
+                is_affected = true;
+                if let FilePlan::External(task, _) = &file {
+                    ids.push(id_of(task)?);
+                }
+            }
+        }
+        if is_affected {
+            ids.push(shard.id.clone());
+        }
+        Ok(ids)
+    }
+
     /// The files of the output's old dataset that the new one links to.
     pub(super) fn linked_old_files(
         &self,
@@ -245,6 +281,17 @@ impl Plan {
         }
         Ok(links)
     }
+}
+
+fn first_outside_link(task: ShardTask) -> Option<String> {
+    for file in task.files.into_values() {
+        if let FilePlan::Link(_, link) = file
+            && is_outside(split_members(&link).1)
+        {
+            return Some(link);
+        }
+    }
+    None
 }
 
 fn arrow_stream(schema: &SchemaRef, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {

@@ -5,12 +5,13 @@
 //! in the manifest, and the stage then moves them all into place.
 
 use super::options::BuildOptions;
+use super::pending::RECEIPT_THREADS;
 use super::plan::{Plan, PlannedShard};
 use super::report::{BuildReport, SkippedFile};
-use super::task::{ExternalFiles, ShardReceipt};
-use crate::base::{Error, Result};
+use super::task::{ExternalFiles, FileReceipt, Receipt, ShardReceipt};
+use crate::base::{Error, Result, try_map};
 use crate::layout::splits;
-use crate::shard::{Manifest, ShardEntry, ShardSummary, shard_name};
+use crate::shard::{FileCheck, Manifest, ShardEntry, ShardSummary, shard_name};
 use crate::write::{Move, Stage};
 
 /// Lists what was left out, a JSON object a line.
@@ -48,13 +49,19 @@ pub(super) fn publish(
     let extended = if options.append { stage.previous() } else { None };
     let mut manifest = extended.cloned().unwrap_or_else(|| Manifest::new(Vec::new()));
     let mut moves = add_shards(&mut manifest, &written, plan)?;
-    for (target, (staged, size)) in external {
+    let checks = try_map(external.values(), RECEIPT_THREADS, |(staged, _)| {
+        file_check(staged, stage, options)
+    })?;
+    for ((target, (staged, size)), check) in external.into_iter().zip(checks) {
+        manifest.file_checks.insert(target.clone(), check);
         manifest.files.push(target.clone());
         moves.push(Move { staged, target, size });
     }
     // A dataset that is rewritten in place may still link to its own old files.
     if extended.is_none() {
-        manifest.files.extend(plan.linked_old_files(stage, options)?);
+        for name in plan.linked_old_files(stage, options)? {
+            keep_file(name, &mut manifest, stage);
+        }
     }
     let mut notes = Vec::new();
     if !skipped.is_empty() {
@@ -66,6 +73,26 @@ pub(super) fn publish(
     }
     stage.publish(moves, plan.features(), &manifest)?;
     Ok(BuildReport { skipped, notes, ..BuildReport::of(&manifest) })
+}
+
+/// The size and checksum of a staged file. It is read only if its receipt lacks them.
+fn file_check(id: &str, stage: &Stage, options: &BuildOptions) -> Result<FileCheck> {
+    options.context.cancel().check()?;
+    if let Some(FileReceipt::Stored { size, checksum: Some(checksum), .. }) =
+        FileReceipt::load(stage, id, true)?
+    {
+        return Ok(FileCheck { size, checksum });
+    }
+    let file = stage.folder().open(&format!(".reelset-build/{id}"))?;
+    FileCheck::of_copy(&file, &mut std::io::sink(), options.context.cancel())
+}
+
+/// Lists a file of the old dataset in the new manifest, with what the old one recorded of it.
+fn keep_file(name: String, manifest: &mut Manifest, stage: &Stage) {
+    if let Some(check) = stage.previous().and_then(|old| old.file_checks.get(&name)) {
+        manifest.file_checks.insert(name.clone(), check.clone());
+    }
+    manifest.files.push(name);
 }
 
 /// Numbers each split's shards after those that `manifest` has, and adds them to it.

@@ -1,8 +1,9 @@
 //! Gets a shard's rows ready to be written: each cell becomes a checked file or a link.
 //!
 //! A task's rows hold links, and its [`FilePlan`]s say what becomes of each. Rows from a dataset may
-//! also hold embedded files, which are compared with their checksums and embedded again. A ready row
-//! holds its files open, and their bytes are read only when the writer copies them.
+//! also hold embedded files, which are compared with their checksums and embedded again, unless
+//! they are shared. A ready row holds its files open, and their bytes are read only when the writer
+//! copies them.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -12,12 +13,13 @@ use arrow::ipc::reader::StreamReader;
 use tempfile::TempPath;
 
 use super::cells::{as_mp4, holds_files, map_cells};
+use super::changes::WatchedFile;
 use super::details::VideoDetails;
 use super::file_checker::{Descriptor, FileChecker};
 use super::progress::Workload;
+use super::source::CellAddress;
 use super::task::{ExternalFiles, FilePlan, FileReceipt, Receipt, ShardTask, TaskRows, id_of};
 use crate::base::{Error, ErrorKind, Result, lock};
-use crate::blob::Blob;
 use crate::dataset::Dataset;
 use crate::feature::{Cell, FeatureType, Features};
 use crate::storage::Context;
@@ -34,6 +36,8 @@ pub(super) struct ReadyRow {
     pub(super) external: ExternalFiles,
     /// Its re-encoded videos, which are removed when the row is dropped.
     scratch: Vec<TempPath>,
+    /// The files that it embeds as they are, which must be unchanged once it is written.
+    pub(super) sources: Vec<WatchedFile>,
     open_files: usize,
 }
 
@@ -116,9 +120,26 @@ impl<'a> ShardRows<'a> {
             },
             OpenRows::Stored(dataset, rows) => match dataset.features().get(column) {
                 None => Ok(Value::Null),
-                Some(_) => Ok(dataset.values(column, &rows[row..=row])?.swap_remove(0)),
+                Some(_) => {
+                    let value = dataset.values(column, &rows[row..=row])?.swap_remove(0);
+                    if self.task.files.is_empty() {
+                        return Ok(value);
+                    }
+                    self.link_shared_cells(value, rows[row], dataset.features().find(column)?.0)
+                }
             },
         }
+    }
+
+    /// Turns each embedded cell that has a plan into a link by that plan's key.
+    fn link_shared_cells(&self, value: Value, row: usize, column: usize) -> Result<Value> {
+        let (split, _) = &self.task.start;
+        let mut address = CellAddress { row, column, index: 0 };
+        value.try_map_cells(|cell| {
+            let key = address.key(split, &cell);
+            address.index += 1;
+            Ok(if self.task.files.contains_key(&key) { Cell::link(key) } else { cell })
+        })
     }
 
     /// The files of a row that this task checks. An external file has a task of its own.
@@ -220,7 +241,7 @@ impl<'a> ShardRows<'a> {
             None if cell.bytes().is_none() => Err(Error::invalid("the cell holds no file")),
             None => {
                 let cell = cell.embedded(self.context)?;
-                self.embed(cell.open(self.context)?, cell.path(), is_video, row)
+                self.embed(WatchedFile::new(cell.open(self.context)?), cell.path(), is_video, row)
             }
             Some(FilePlan::Embed(input)) => {
                 row.open_files += 1;
@@ -243,7 +264,7 @@ impl<'a> ShardRows<'a> {
 
     fn embed(
         &self,
-        file: Blob,
+        file: WatchedFile,
         name: Option<&str>,
         is_video: bool,
         row: &mut ReadyRow,
@@ -252,6 +273,7 @@ impl<'a> ShardRows<'a> {
         let is_encoded = checked.scratch.is_some();
         let name = if is_encoded { name.map(as_mp4) } else { name.map(str::to_owned) };
         row.scratch.extend(checked.scratch);
+        row.sources.extend(checked.source);
         Ok(ReadyCell { cell: Cell::from_parts(Some(checked.file), name), details: checked.details })
     }
 
@@ -269,14 +291,17 @@ impl<'a> ShardRows<'a> {
     fn check_linked_file(&self, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
         let FilePlan::External(task, _) = plan else {
             let file = self.checker.open(plan.input(), Descriptor::Held)?;
-            let details = self.checker.check(file, is_video, None)?.details;
-            return Ok(LinkedFile { details, staged: None });
+            let checked = self.checker.check(file, is_video, None)?;
+            if let Some(source) = &checked.source {
+                source.check_unchanged()?;
+            }
+            return Ok(LinkedFile { details: checked.details, staged: None });
         };
         let id = id_of(task)?;
         // Trouble with the stage is not the row's fault.
         let receipt = FileReceipt::load(self.stage, &id, true);
         match receipt.map_err(|error| Error::new(ErrorKind::Io, error))? {
-            Some(FileReceipt::Stored { size, details }) => {
+            Some(FileReceipt::Stored { size, details, .. }) => {
                 Ok(LinkedFile { details, staged: Some((id, size)) })
             }
             Some(FileReceipt::Bad { reason }) => Err(Error::corrupt(reason)),

@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::details::VideoDetails;
 use super::report::SkippedFile;
-use super::source::Origin;
+use super::source::{CellAddress, Origin};
 use crate::base::{Error, Result};
 use crate::layout::Address;
 use crate::shard::ShardSummary;
@@ -30,6 +30,9 @@ pub(super) struct InputFile {
     pub(super) name: String,
     pub(super) size: u64,
     pub(super) version: String,
+    /// Set if a cell of the dataset at `address` embeds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cell: Option<Box<(Origin, CellAddress)>>,
 }
 
 /// Stores one external file, which lies beside the shards.
@@ -83,7 +86,7 @@ pub(super) struct ShardTask {
     pub(super) detailed: Vec<String>,
     pub(super) preset: Option<TrainPreset>,
     pub(super) rows: TaskRows,
-    /// By the link that the rows hold.
+    /// By the link that the rows hold, or by the key of an embedded cell that is shared.
     pub(super) files: BTreeMap<String, FilePlan>,
 }
 
@@ -137,7 +140,13 @@ pub(super) trait Receipt: Serialize + DeserializeOwned {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum FileReceipt {
-    Stored { size: u64, details: Option<VideoDetails> },
+    Stored {
+        size: u64,
+        details: Option<VideoDetails>,
+        /// As a `FileCheck` has it. The first release recorded none.
+        #[serde(default)]
+        checksum: Option<String>,
+    },
     Bad { reason: String },
 }
 

@@ -4,7 +4,7 @@
 //! checking and perhaps re-encoding its files, and one then writes its rows in order. So the bytes do
 //! not depend on the number of threads.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::file_checker::{CheckedFile, Descriptor, FileChecker};
@@ -13,8 +13,7 @@ use super::report::{SkippedFile, with_advice};
 use super::rows::{ReadyRow, RowFault, ShardRows};
 use super::task::{FileReceipt, FileTask, Receipt, ShardReceipt, ShardTask, id_of};
 use crate::base::{Error, Result, try_map};
-use crate::blob::Blob;
-use crate::shard::ShardWriter;
+use crate::shard::{FileCheck, ShardWriter};
 use crate::storage::Context;
 use crate::write::Stage;
 
@@ -28,6 +27,8 @@ pub(super) struct Worker<'a> {
     context: &'a Context,
     skip_bad: bool,
     meter: ProgressMeter,
+    /// For all external files, which mostly come from one archive or dataset after another.
+    external_checker: FileChecker<'a>,
     /// The shards that are being written share these.
     threads: usize,
     /// How many shards are being written.
@@ -39,6 +40,28 @@ struct PreparedRow {
     outcome: Result<ReadyRow, SkippedFile>,
     /// The progress to report once the writer has passed it.
     unreported: Workload,
+}
+
+/// Reports the bytes that pass through it. Progress counts the source's bytes, and a re-encoded file
+/// may be larger, so no more than the `unreported` ones are.
+struct MeteredOutput<'a> {
+    output: &'a mut dyn Write,
+    meter: &'a ProgressMeter,
+    unreported: &'a mut u64,
+}
+
+impl Write for MeteredOutput<'_> {
+    fn write(&mut self, chunk: &[u8]) -> io::Result<usize> {
+        let written = self.output.write(chunk)?;
+        let bytes = (written as u64).min(*self.unreported);
+        self.meter.add(Workload { files: 0, bytes });
+        *self.unreported -= bytes;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
 }
 
 impl<'a> Worker<'a> {
@@ -54,6 +77,7 @@ impl<'a> Worker<'a> {
             context,
             skip_bad,
             meter,
+            external_checker: FileChecker::new(context, stage.scratch(), skip_bad),
             threads: threads.max(1),
             active_shards: AtomicUsize::new(0),
         }
@@ -68,8 +92,9 @@ impl<'a> Worker<'a> {
         let mut unreported = task.input.size;
         let receipt = match self.check_file(task) {
             Ok(checked) => {
-                self.copy_to_stage(&checked.file, &id, &mut unreported)?;
-                FileReceipt::Stored { size: checked.file.len(), details: checked.details }
+                let FileCheck { size, checksum } =
+                    self.copy_to_stage(&checked, &id, &mut unreported)?;
+                FileReceipt::Stored { size, details: checked.details, checksum: Some(checksum) }
             }
             Err(fault) => {
                 FileReceipt::Bad { reason: self.reason_to_skip(fault.in_file(&task.input.name))? }
@@ -80,23 +105,26 @@ impl<'a> Worker<'a> {
     }
 
     fn check_file(&self, task: &FileTask) -> Result<CheckedFile> {
-        let checker = self.checker();
+        let checker = &self.external_checker;
         let file = checker.open(&task.input, Descriptor::Held)?;
         checker.check(file, task.is_video, task.preset.as_ref())
     }
 
-    /// Progress counts the source's bytes, and a re-encoded file may be larger. So no more than the
-    /// `unreported` bytes are reported.
-    fn copy_to_stage(&self, file: &Blob, id: &str, unreported: &mut u64) -> Result<()> {
+    fn copy_to_stage(
+        &self,
+        checked: &CheckedFile,
+        id: &str,
+        unreported: &mut u64,
+    ) -> Result<FileCheck> {
         let mut output = self.stage.create(id)?;
-        file.stream(&mut Vec::new(), |chunk| {
-            self.context.cancel().check()?;
-            let bytes = (chunk.len() as u64).min(*unreported);
-            self.meter.add(Workload { files: 0, bytes });
-            *unreported -= bytes;
-            Ok(output.write_all(chunk)?)
-        })?;
-        output.commit()
+        let mut metered = MeteredOutput { output: &mut output, meter: &self.meter, unreported };
+        let copied = FileCheck::of_copy(&checked.file, &mut metered, self.context.cancel());
+        if let Some(source) = &checked.source {
+            source.check_unchanged()?;
+        }
+        let check = copied?;
+        output.commit()?;
+        Ok(check)
     }
 
     pub(super) fn write_shard(&self, task: &ShardTask) -> Result<()> {
@@ -122,7 +150,11 @@ impl<'a> Worker<'a> {
             for prepared in try_map(batch, threads, |row| self.prepare_row(task, &rows, row))? {
                 match prepared.outcome {
                     Ok(row) => {
-                        writer.push(&row.values)?;
+                        let pushed = writer.push(&row.values);
+                        for source in &row.sources {
+                            source.check_unchanged()?;
+                        }
+                        pushed?;
                         receipt.external.extend(row.external);
                     }
                     Err(skipped) => receipt.skipped.push(skipped),

@@ -34,6 +34,7 @@ impl SizeArgument {
 #[derive(FromPyObject)]
 struct Settings<'py> {
     link: bool,
+    share: bool,
     shard_size: SizeArgument,
     max_cell_size: Option<SizeArgument>,
     details: bool,
@@ -74,6 +75,7 @@ impl Settings<'_> {
             .try_with_preset(self.preset.as_deref(), self.short_side, self.quality, self.keep_audio)
             .or_raise()?
             .with_link(self.link)
+            .with_share(self.share)
             .with_shard_size(self.shard_size.bytes()?)
             .with_details(self.details)
             .with_overwrite(self.overwrite)

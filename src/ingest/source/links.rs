@@ -3,17 +3,22 @@
 //! A file that the source's listing has costs nothing. Any other, such as a URL, is opened to learn
 //! its size and version, several at a time.
 
+use std::collections::HashMap;
+
 use crate::base::{Error, Result, try_map};
 use crate::blob::{Entry, redacted};
 use crate::layout::{FileTable, FileTree, Findings, MAX_LOOKUPS, version_of};
 use crate::storage::Context;
 
 /// What is known of a file that a row names.
+#[derive(Clone)]
 pub(super) enum FileState {
     /// It has this index in the source's tree.
     Listed(usize),
     /// It was opened by its link. The entry's name is an absolute location.
     Linked { entry: Box<Entry>, is_remote: bool },
+    /// A dataset embeds it, and it has this index among those cells. It is to be shared.
+    Embedded { entry: Box<Entry>, cell: usize },
     /// It cannot be opened, and its rows are left out.
     Bad(Error),
 }
@@ -33,11 +38,18 @@ pub(super) struct FileLookup<'a> {
 }
 
 impl FileLookup<'_> {
-    /// The state of each of a table's files.
-    pub(super) fn states(&self, table: &FileTable) -> Result<Vec<FileState>> {
+    /// The state of each of a table's files, some of which are `known` by their indices.
+    pub(super) fn states(
+        &self,
+        table: &FileTable,
+        known: &HashMap<usize, FileState>,
+    ) -> Result<Vec<FileState>> {
         let are_all_listed = table.files.iter().all(|link| self.listed(link).is_some());
         let threads = if are_all_listed { 1 } else { MAX_LOOKUPS };
-        try_map(&table.files, threads, |link| self.state(link))
+        try_map(table.files.iter().enumerate(), threads, |(file, link)| match known.get(&file) {
+            Some(state) => Ok(state.clone()),
+            None => self.state(link),
+        })
     }
 
     fn listed(&self, link: &str) -> Option<usize> {

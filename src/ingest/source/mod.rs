@@ -8,12 +8,16 @@
 mod links;
 mod stored;
 
+use std::collections::HashMap;
+
 use self::links::{FileLookup, FileState};
-pub(super) use self::stored::{Origin, StoredRows};
+pub(super) use self::stored::{CellAddress, Origin, StoredRows};
+use super::changes::{Containers, local_file};
 use super::options::BuildOptions;
 use super::report::SkippedFile;
+use super::task::InputFile;
 use crate::base::{Error, Result};
-use crate::blob::{Entry, is_url};
+use crate::blob::{Blob, Entry, is_url};
 use crate::feature::storage;
 use crate::layout::detect::{self, BuildLayout, BuildRequest, SourceFiles};
 use crate::layout::{Address, FileTable, FileTree, Findings, is_outside, log_table_splits};
@@ -32,17 +36,26 @@ pub(super) struct BuildSource {
     pub(super) strays: Vec<SkippedFile>,
     /// Whether reading any of the files may cost a round trip.
     pub(super) is_remote: bool,
+    pub(super) containers: Containers,
 }
 
 impl BuildSource {
     pub(super) fn read(request: &BuildRequest, options: &BuildOptions) -> Result<Self> {
-        let source = match detect::for_build(request)? {
+        let mut source = match detect::for_build(request)? {
             BuildLayout::Files(files) => Self::of_files(*files, options)?,
             BuildLayout::Dataset { location, loose_videos } => {
                 Self::of_dataset(&location, loose_videos, options)?
             }
         };
         source.check_options(options)?;
+        for file in 0..source.files.len() {
+            if source.listed(file).is_some()
+                && let address @ Address::Member { .. } = source.address(file)?
+                && let Some(archive) = local_file(&address)
+            {
+                source.containers.add(archive);
+            }
+        }
         Ok(source)
     }
 
@@ -50,7 +63,7 @@ impl BuildSource {
         let SourceFiles { mut table, tree, mut findings, strays, is_trusted } = found;
         let context = &options.context.rooted(tree.root.clone());
         let is_restricted = !is_trusted && options.copies_files();
-        let files = FileLookup { tree: Some(&tree), context, is_restricted }.states(&table)?;
+        let files = FileLookup { tree: Some(&tree), context, is_restricted }.states(&table, &HashMap::new())?;
         links::drop_bad_rows(&mut table, &files, &mut findings);
         if let Some(split) = &options.split {
             table.merge_splits(split);
@@ -64,6 +77,7 @@ impl BuildSource {
             files,
             tree: Some(tree),
             stored: None,
+            containers: Containers::default(),
             findings,
         })
     }
@@ -73,10 +87,16 @@ impl BuildSource {
         mut loose_videos: Vec<String>,
         options: &BuildOptions,
     ) -> Result<Self> {
-        let stored::ScannedDataset { mut table, stored, context } =
+        let containers = Containers::of_dataset(location)?;
+        let stored::ScannedDataset { mut table, stored, context, shared } =
             stored::scan(location, options)?;
+        let mut embedded = HashMap::new();
+        for (file, stored::SharedCell { cell, name }) in shared {
+            let entry = Entry { name, size: stored.cells[cell].size, version: String::new() };
+            embedded.insert(file, FileState::Embedded { entry: Box::new(entry), cell });
+        }
         let is_restricted = options.copies_files();
-        let files = FileLookup { tree: None, context: &context, is_restricted }.states(&table)?;
+        let files = FileLookup { tree: None, context: &context, is_restricted }.states(&table, &embedded)?;
         let mut findings = Findings::default();
         links::drop_bad_rows(&mut table, &files, &mut findings);
         loose_videos.retain(|name| !table.files.contains(name));
@@ -91,6 +111,7 @@ impl BuildSource {
             files,
             tree: None,
             stored: Some(stored),
+            containers,
             findings,
         })
     }
@@ -124,7 +145,7 @@ impl BuildSource {
             return &tree.entries[index];
         }
         match &self.files[file] {
-            FileState::Linked { entry, .. } => entry,
+            FileState::Linked { entry, .. } | FileState::Embedded { entry, .. } => entry,
             _ => &EMPTY,
         }
     }
@@ -133,9 +154,35 @@ impl BuildSource {
         self.entry(file).size
     }
 
-    /// Changes when the file's content does.
-    pub(super) fn version(&self, file: usize) -> &str {
-        &self.entry(file).version
+    /// All that a task needs to know to open a file.
+    pub(super) fn input(&self, file: usize) -> Result<InputFile> {
+        let mut input = InputFile {
+            address: self.address(file)?,
+            name: self.name(file),
+            size: self.size(file),
+            version: self.entry(file).version.clone(),
+            cell: None,
+        };
+        if let (Some(stored), Some(cell)) = (&self.stored, self.cell_of(file)) {
+            let cell = &stored.cells[cell];
+            let origin = stored.splits[cell.split].origin.clone();
+            input.address = Address::Plain(origin.location.clone());
+            input.cell = Some(Box::new((origin, cell.address)));
+        }
+        Ok(input)
+    }
+
+    /// A file's index among the dataset's embedded cells, if it is one of them.
+    pub(super) fn cell_of(&self, file: usize) -> Option<usize> {
+        if let FileState::Embedded { cell, .. } = self.files[file] { Some(cell) } else { None }
+    }
+
+    pub(super) fn open_cell(&self, cell: usize) -> Result<Blob> {
+        let Some(stored) = &self.stored else {
+            return Err(Error::invalid("the source is not a dataset"));
+        };
+        let cell = &stored.cells[cell];
+        cell.address.open(&stored.splits[cell.split].dataset)
     }
 
     /// The name that the dataset keeps for a file. It tells nothing of this machine.
@@ -143,6 +190,7 @@ impl BuildSource {
         let link = self.table.files[file].as_str();
         let name = match self.listed(file) {
             Some((tree, index)) => tree.own_name(index),
+            None if self.cell_of(file).is_some() => self.entry(file).name.as_str(),
             None if is_outside(link) => storage::file_name(link),
             None => link,
         };

@@ -2,6 +2,9 @@
 //!
 //! The plan needs only each row's size and its links, so one pass over the rows collects those and
 //! reads no embedded file. A task later opens its split again by an [`Origin`], and reads its rows.
+//! The pass also notes where each embedded file lies, so that it can be compared and shared.
+
+use std::collections::HashMap;
 
 use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
@@ -9,9 +12,11 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result};
+use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions};
-use crate::feature::Features;
+use crate::feature::{Cell, Features};
 use crate::ingest::cells::holds_files;
+use crate::ingest::file_names::fit_for_disk;
 use crate::ingest::options::BuildOptions;
 use crate::ingest::progress::Workload;
 use crate::layout::{FileRefs, FileTable, TableColumn};
@@ -25,9 +30,9 @@ const SCAN_BATCH: usize = 256;
 /// One split of a dataset, in a form that another process can open.
 ///
 /// It is hashed into the ids of tasks, so its serialised form must not change.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(in crate::ingest) struct Origin {
-    location: String,
+    pub(super) location: String,
     /// The config.
     name: Option<String>,
     split: String,
@@ -47,19 +52,67 @@ impl Origin {
     }
 }
 
+/// Where an embedded file lies in its split. It is hashed into the ids of tasks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(in crate::ingest) struct CellAddress {
+    pub(in crate::ingest) row: usize,
+    pub(in crate::ingest) column: usize,
+    /// Among the cells of that value.
+    pub(in crate::ingest) index: usize,
+}
+
+impl CellAddress {
+    pub(in crate::ingest) fn open(&self, dataset: &Dataset) -> Result<Blob> {
+        let values = dataset.values(self.column_name(dataset), &[self.row])?;
+        let cells = values[0].cells();
+        match cells.get(self.index).and_then(|cell| cell.bytes()) {
+            Some(file) => Ok(file.clone()),
+            None => Err(Error::corrupt("the cell holds no file").at_row(self.row as u64)),
+        }
+    }
+
+    pub(in crate::ingest) fn column_name<'a>(&self, dataset: &'a Dataset) -> &'a str {
+        dataset.features().iter().nth(self.column).map_or("", |(name, _)| name)
+    }
+
+    /// Stands for the cell among a table's links, none of which can hold a NUL. It ends with the
+    /// file's name, as a link does.
+    pub(in crate::ingest) fn key(&self, split: &str, cell: &Cell) -> String {
+        let Self { row, column, index } = self;
+        format!("\0{split}/{row}/{column}/{index}/{}", cell.path().unwrap_or_default())
+    }
+}
+
+/// A file that a row of the dataset embeds.
+pub(in crate::ingest) struct EmbeddedCell {
+    /// Its split's index.
+    pub(in crate::ingest) split: usize,
+    pub(in crate::ingest) address: CellAddress,
+    pub(in crate::ingest) size: u64,
+}
+
+/// An embedded file that the table lists, because it is to be shared.
+pub(super) struct SharedCell {
+    /// Its index among the embedded cells.
+    pub(super) cell: usize,
+    pub(super) name: String,
+}
+
 /// What a plan needs to know of a dataset's rows, which are numbered through all its splits.
 #[derive(Default)]
 pub(in crate::ingest) struct StoredRows {
     pub(in crate::ingest) splits: IndexMap<String, StoredSplit>,
-    /// The bytes of each row, without the files that it links to.
+    /// The bytes of each row, without the files that it links to or shares.
     pub(in crate::ingest) sizes: Vec<u64>,
     /// The files that each row embeds.
     pub(in crate::ingest) embedded: Vec<Workload>,
+    pub(in crate::ingest) cells: Vec<EmbeddedCell>,
 }
 
 pub(in crate::ingest) struct StoredSplit {
     pub(in crate::ingest) origin: Origin,
     pub(in crate::ingest) first_row: usize,
+    pub(super) dataset: Dataset,
 }
 
 pub(super) struct ScannedDataset {
@@ -68,6 +121,8 @@ pub(super) struct ScannedDataset {
     pub(super) stored: StoredRows,
     /// Rooted at the folder that the links start from.
     pub(super) context: Context,
+    /// By their indices among the table's files.
+    pub(super) shared: HashMap<usize, SharedCell>,
 }
 
 fn open_options(config: Option<&str>, context: &Context) -> OpenOptions {
@@ -103,8 +158,9 @@ pub(super) fn scan(location: &str, options: &BuildOptions) -> Result<ScannedData
             table: empty_table(dataset.features()),
             stored: StoredRows::default(),
             context: dataset.context().clone(),
+            shared: HashMap::new(),
         });
-        scanned.add_split(origin, &dataset, &options.context)?;
+        scanned.add_split(origin, dataset, options)?;
     }
     scanned.ok_or_else(|| Error::not_found("the source has no such split"))
 }
@@ -122,7 +178,7 @@ fn empty_table(features: &Features) -> FileTable {
 }
 
 impl ScannedDataset {
-    fn add_split(&mut self, origin: Origin, dataset: &Dataset, context: &Context) -> Result<()> {
+    fn add_split(&mut self, origin: Origin, dataset: Dataset, options: &BuildOptions) -> Result<()> {
         let split = origin.split.clone();
         if !dataset.is_empty() && *dataset.features() != self.table.features {
             return Err(Error::invalid(format!(
@@ -131,30 +187,57 @@ impl ScannedDataset {
         }
         let first_row = self.stored.sizes.len();
         for start in (0..dataset.len()).step_by(SCAN_BATCH) {
-            context.cancel().check()?;
-            for row in dataset.rows(start..dataset.len().min(start + SCAN_BATCH))? {
-                self.add_row(&row);
+            options.context.cancel().check()?;
+            let rows = dataset.rows(start..dataset.len().min(start + SCAN_BATCH))?;
+            for (row, values) in (start..).zip(&rows) {
+                self.add_row(&split, row, values, options)?;
             }
         }
         self.table.splits.insert(split.clone(), (first_row..first_row + dataset.len()).collect());
-        self.stored.splits.insert(split, StoredSplit { origin, first_row });
+        self.stored.splits.insert(split, StoredSplit { origin, first_row, dataset });
         Ok(())
     }
 
-    fn add_row(&mut self, row: &[Value]) {
-        self.stored.sizes.push(row.iter().map(stored_size).sum());
-        let files = row.iter().flat_map(Value::cells).filter_map(|cell| cell.bytes());
-        self.stored.embedded.push(files.map(|file| Workload::of_file(file.len())).sum());
-        for (column, value) in self.table.columns.iter_mut().zip(row) {
-            let TableColumn::Files(cells) = column else { continue };
-            let mut links = Vec::new();
-            for cell in value.cells() {
-                if let (None, Some(link)) = (cell.bytes(), cell.path()) {
-                    links.push(self.table.files.insert_full(link.into()).0);
+    fn add_row(
+        &mut self,
+        split: &str,
+        row: usize,
+        values: &[Value],
+        options: &BuildOptions,
+    ) -> Result<()> {
+        let mut row_size: u64 = values.iter().map(stored_size).sum();
+        let mut embedded = Workload::default();
+        for (column, value) in values.iter().enumerate() {
+            let Some(TableColumn::Files(refs)) = self.table.columns.get_mut(column) else {
+                continue;
+            };
+            let mut files = Vec::new();
+            for (index, cell) in value.cells().into_iter().enumerate() {
+                let Some(size) = cell.bytes().map(Blob::len) else {
+                    if let Some(link) = cell.path() {
+                        files.push(self.table.files.insert_full(link.into()).0);
+                    }
+                    continue;
+                };
+                let address = CellAddress { row, column, index };
+                if options.share {
+                    let (file, _) = self.table.files.insert_full(address.key(split, cell));
+                    let name = cell.embedded(&self.context)?.path().map(fit_for_disk);
+                    let name = name.unwrap_or_default();
+                    self.shared.insert(file, SharedCell { cell: self.stored.cells.len(), name });
+                    files.push(file);
+                    row_size -= size;
+                } else {
+                    embedded += Workload::of_file(size);
                 }
+                let split = self.stored.splits.len();
+                self.stored.cells.push(EmbeddedCell { split, address, size });
             }
-            cells.push(FileRefs::Many(links));
+            refs.push(FileRefs::Many(files));
         }
+        self.stored.sizes.push(row_size);
+        self.stored.embedded.push(embedded);
+        Ok(())
     }
 }
 

@@ -75,7 +75,7 @@ def assert_files_are_checked(folder):
 
 def write_videos(folder, videos, **options):
     cells = [{"video": {"bytes": data, "path": name}} for name, data in videos]
-    reelset.write(folder, cells, features={"video": reelset.Video}, **options)
+    reelset.write(folder, cells, features={"video": "video"}, **options)
 
 
 WAYS = [{}, {"max_cell_size": 10}, {"preset": "train"}, {"link": True}, {"share": True}]
@@ -151,7 +151,7 @@ def test_a_file_that_is_rewritten_during_its_copy_is_never_stored_mixed(src, out
     writer.start()
     try:
         if how == "write":
-            reelset.write(out, [{"video": str(path)}], features={"video": reelset.Video})
+            reelset.write(out, [{"video": str(path)}], features={"video": "video"})
         else:
             reelset.build(src, out, on_error="skip", max_cell_size=size if how == "external" else None)
     except reelset.Error as error:

@@ -60,6 +60,7 @@ def write(
     split: str = "train",
     shard_size: int | str = "500MB",
     link: bool = False,
+    share: bool = False,
     overwrite: bool = False,
     token: Token = None,
     token_per_repo_id: Mapping[str, Token] | None = None,
@@ -79,8 +80,9 @@ def write(
         split: The split's name, unless `data` has several.
         shard_size: The size past which a new shard begins.
         link: Store paths as links, relative to the dataset, instead of embedding their files.
-        overwrite: Replace the splits of the same names. Other splits stay, unless the columns
-            differ.
+        share: Store a file that several cells hold only once, under `files/`, and link to it.
+        overwrite: Replace the splits of the same names. Other splits stay. If their columns
+            differ, each moves to `.reelset-replaced/SPLIT` in `out`, with a warning.
         token: For the Hub, if cells link to it.
         token_per_repo_id: Tokens for single repos, which go before `token`.
         allow: Where the links of a `Dataset` may be copied from, outside that dataset.
@@ -93,7 +95,7 @@ def write(
             )
     splits = [(str(name), _undecoded(rows)) for name, rows in splits]
     access = access_of(token, token_per_repo_id, allow)
-    write_splits(out, splits, features, (str(shard_size), link, overwrite), access)
+    write_splits(out, splits, features, (str(shard_size), link, share, overwrite), access)
 
 
 def access_of(

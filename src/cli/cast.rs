@@ -3,12 +3,12 @@
 use super::options::SourceArgs;
 use super::progress::{total_rows, with_progress};
 use super::{Outcome, terminal};
-use crate::base::parse_size;
+use crate::base::{ErrorKind, parse_size};
 use crate::blob::redacted;
 use crate::feature::FeatureType;
 use crate::feature::builtin::BUILTINS;
 use crate::ops::cast;
-use crate::write::WriteOptions;
+use crate::write::{Stage, WriteOptions};
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -29,11 +29,16 @@ pub(super) struct Args {
     #[arg(long)]
     link: bool,
 
+    /// Store a file that several rows hold only once, under files/
+    #[arg(long)]
+    share: bool,
+
     /// The size past which a new shard begins
     #[arg(long, value_name = "SIZE", default_value = "500MB", value_parser = parse_size)]
     shard_size: u64,
 
-    /// Replace the dataset that reelset wrote to OUT, once the new one is whole
+    /// Replace the dataset that reelset wrote to OUT, or with --split only that split, once the
+    /// new one is whole
     #[arg(long)]
     overwrite: bool,
 }
@@ -47,12 +52,28 @@ fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
 
 pub(super) fn run(args: Args) -> Outcome {
     let cancel = terminal::cancel_on_ctrl_c();
-    let splits = args.source.open_splits(cancel.clone())?;
-    let options = WriteOptions::new()
+    let context = args.source.context().with_cancel(cancel.clone());
+    let mut options = WriteOptions::new()
         .with_link(args.link)
+        .with_share(args.share)
         .with_shard_size(args.shard_size)
         .with_overwrite(args.overwrite)
-        .with_context(args.source.context().with_cancel(cancel));
+        .with_job(format!("cast {:?} {:?}", args.source, args.columns))
+        .with_context(context.clone());
+    if !args.overwrite || args.source.split.is_none() {
+        options = options.whole();
+    }
+    // The source may lie in the output, which does not open until a killed writer's step is done.
+    let was_killed = args.overwrite && Stage::recover(&args.out, options.job(), &context)?;
+    let splits = match args.source.open_splits(cancel) {
+        // That step has removed the source, as it does with a shard or a split that was set aside.
+        Err(error) if was_killed && error.kind() == ErrorKind::NotFound => {
+            let out = redacted(&args.out);
+            terminal::message(terminal::printable(format_args!("Finished the cast to {out}")));
+            return Ok(());
+        }
+        splits => splits?,
+    };
     let features =
         with_progress(&splits, |on_row| cast(&splits, &args.columns, &args.out, &options, on_row))?;
     let rows = total_rows(&splits);

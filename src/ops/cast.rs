@@ -28,7 +28,7 @@ pub(crate) fn cast(
             features.insert(name, feature);
         }
     }
-    let mut writer = DatasetWriter::create(out, &features, &options.clone().whole())?;
+    let mut writer = DatasetWriter::create(out, &features, options)?;
     for (split, dataset) in splits {
         writer.write_dataset_with(split, dataset, &|| {
             on_row();

@@ -77,6 +77,12 @@ impl Manifest {
         format!("{:#}\n", serde_json::json!(self))
     }
 
+    /// The paths of the shards and of the other files.
+    pub(crate) fn listed_files(&self) -> impl Iterator<Item = &str> {
+        let shards = self.shards.iter().map(|shard| &shard.path);
+        shards.chain(&self.files).map(String::as_str)
+    }
+
     /// The names of the splits, in the order of their first shards.
     pub(crate) fn splits(&self) -> Vec<&str> {
         let names: IndexSet<_> = self.shards.iter().map(|shard| shard.split.as_str()).collect();

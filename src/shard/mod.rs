@@ -10,7 +10,6 @@
 mod agreement;
 mod cache;
 mod column_slice;
-#[allow(dead_code)]
 mod file_check;
 mod fingerprint;
 mod ipc;
@@ -26,7 +25,6 @@ pub(crate) use self::parquet::{
 pub(crate) use agreement::check_agreement;
 pub(crate) use cache::ShardCaches;
 pub(crate) use column_slice::{ColumnSlice, Names, join};
-#[allow(unused_imports)]
 pub(crate) use file_check::FileCheck;
 pub(crate) use fingerprint::hash;
 pub(crate) use ipc::looks_like_ipc;

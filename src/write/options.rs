@@ -1,5 +1,6 @@
 //! The options of a [`DatasetWriter`](super::DatasetWriter).
 
+use crate::blob::digest;
 use crate::shard::DEFAULT_SHARD_SIZE;
 use crate::storage::Context;
 
@@ -10,6 +11,8 @@ pub struct WriteOptions {
     pub(super) overwrite: bool,
     pub(super) keeps_other_splits: bool,
     pub(super) link: bool,
+    pub(super) share: bool,
+    job: Option<String>,
     pub(super) context: Context,
 }
 
@@ -20,6 +23,8 @@ impl Default for WriteOptions {
             overwrite: false,
             keeps_other_splits: true,
             link: false,
+            share: false,
+            job: None,
             context: Context::new(),
         }
     }
@@ -40,7 +45,8 @@ impl WriteOptions {
 
     /// Lets the splits that are written replace those of the same names.
     ///
-    /// The folder's other splits stay if they have the same columns, and go if they do not.
+    /// The folder's other splits stay if they have the same columns. If they do not, each is moved
+    /// to `.reelset-replaced/SPLIT` in the folder, with a warning, until that split is next written.
     #[must_use]
     pub fn with_overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
@@ -52,6 +58,29 @@ impl WriteOptions {
     pub fn with_link(mut self, link: bool) -> Self {
         self.link = link;
         self
+    }
+
+    /// Stores a file that several cells hold only once, under `files/`, and makes them links to it.
+    #[must_use]
+    pub fn with_share(mut self, share: bool) -> Self {
+        self.share = share;
+        self
+    }
+
+    /// Describes the command, with its splits and source. If the same command was killed as it
+    /// published, this writer may replace what that one wrote.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_job(mut self, description: String) -> Self {
+        self.job = Some(description);
+        self
+    }
+
+    /// The name of the command in a journal.
+    pub(crate) fn job(&self) -> Option<String> {
+        let Self { overwrite, link, share, .. } = self;
+        let description = self.job.as_ref()?;
+        Some(format!("{:032x}", digest(&format!("{overwrite} {link} {share} {description}"))))
     }
 
     /// Sets the tokens, the limits, the flag for cancelling, and the places outside a dataset

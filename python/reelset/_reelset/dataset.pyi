@@ -52,6 +52,6 @@ def write_splits(
     out: str | os.PathLike[str],
     splits: list[tuple[str, Any]],
     features: Any,
-    options: tuple[str, bool, bool],
+    options: tuple[str, bool, bool, bool],
     access: Access,
 ) -> None: ...

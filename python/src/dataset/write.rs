@@ -159,15 +159,16 @@ pub(super) fn write_splits<'py>(
     out: &Bound<'py, PyAny>,
     splits: Vec<(String, Bound<'py, PyAny>)>,
     features: Option<&Bound<'py, PyAny>>,
-    options: (String, bool, bool),
+    options: (String, bool, bool, bool),
     access: Access,
 ) -> PyResult<()> {
     let py = out.py();
     let out = common::location(out)?;
-    let (shard_size, link, overwrite) = options;
+    let (shard_size, link, share, overwrite) = options;
     let options = WriteOptions::new()
         .with_shard_size(parse_size(&shard_size).or_raise()?)
         .with_link(link)
+        .with_share(share)
         .with_overwrite(overwrite)
         .with_context(common::access_context(access)?);
 
@@ -181,6 +182,15 @@ pub(super) fn write_splits<'py>(
     };
     let Some(first) = inputs.first_mut() else { return Err(invalid("there is no split to write")) };
     let features = first.features(&declared, link)?;
+
+    let mut job = format!("write {features}");
+    for (input, (split, _)) in inputs.iter().zip(&splits) {
+        job += &format!(" {split:?}");
+        if let SplitInput::Dataset(dataset) = input {
+            job += &dataset.fingerprint();
+        }
+    }
+    let options = options.with_job(job);
 
     let mut writer = py.detach(|| DatasetWriter::create(&out, &features, &options)).or_raise()?;
     // The writer must know before the first row which of the old splits are replaced.

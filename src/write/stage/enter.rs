@@ -4,7 +4,7 @@
 //! whole dataset or from none. It then notes what is there, and refuses a folder whose content it
 //! has no right to replace.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
@@ -12,12 +12,12 @@ use std::sync::atomic::AtomicBool;
 use regex::Regex;
 
 use super::files::file_sizes;
-use super::journal::{Journal, is_plain_name};
+use super::journal::{Journal, is_plain_name, is_replaced_name};
 use super::lock::{FolderLock, WriterRole};
 use super::{JOURNAL, LOCK, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result};
 use crate::layout::media_folder::is_junk;
-use crate::shard::Manifest;
+use crate::shard::{MANIFEST, Manifest};
 use crate::storage::{Context, Destination};
 
 /// The names that show a dataset: its shards, and the files of `save_to_disk`.
@@ -37,13 +37,19 @@ pub(crate) enum IfExists {
 }
 
 impl Stage {
-    /// Takes the folder for one writer.
-    pub(in crate::write) fn open(
-        location: &str,
-        if_exists: IfExists,
-        context: &Context,
-    ) -> Result<Self> {
-        Self::enter(location, if_exists, None, true, context)
+    /// Whether the folder holds a dataset of reelset's, or will once its journal is replayed.
+    pub(in crate::write) fn has_dataset(location: &str, context: &Context) -> Result<bool> {
+        let folder = Destination::new(location, context)?.folder();
+        Ok(folder.try_open(MANIFEST)?.is_some() || folder.try_open(&staged_path(JOURNAL))?.is_some())
+    }
+
+    /// Completes the last step of a killed writer, so that the folder can be read. It tells whether
+    /// there was one, and that writer had this `job`.
+    pub(crate) fn recover(location: &str, job: Option<String>, context: &Context) -> Result<bool> {
+        if Self::attach(location, context)?.read(JOURNAL)?.is_none() {
+            return Ok(false);
+        }
+        Ok(Self::enter(location, IfExists::Replace, job, true, context)?.is_published)
     }
 
     /// Takes the folder for a `job` that may have run before. Writers that are not sole share the
@@ -75,8 +81,11 @@ impl Stage {
             job: None,
             is_published: false,
             has_marked_unfinished: AtomicBool::new(false),
+            may_have_journal: AtomicBool::new(false),
             previous: None,
             present: HashSet::new(),
+            replaced: HashSet::new(),
+            sizes: HashMap::new(),
         })
     }
 
@@ -88,8 +97,14 @@ impl Stage {
         self.role = role;
         self.complete_interrupted_publish()?;
 
-        let names = file_sizes(&self.folder())?.into_keys();
-        self.present = names.filter(|name| is_plain_name(name) && !is_junk(name)).collect();
+        self.sizes = file_sizes(&self.folder())?;
+        for name in self.sizes.keys() {
+            if is_replaced_name(name) {
+                self.replaced.insert(name.clone());
+            } else if is_plain_name(name) && !is_junk(name) {
+                self.present.insert(name.clone());
+            }
+        }
         self.previous = Manifest::read(&self.folder(), &self.context)?;
         if !self.is_published
             && let Some(why) = self.reason_to_refuse(if_exists)

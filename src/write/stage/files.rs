@@ -44,6 +44,15 @@ impl Stage {
         self.read_published(&staged_path(name))
     }
 
+    /// An absolute location that opens a staged file.
+    pub(in crate::write) fn staged_location(&self, name: &str) -> Result<String> {
+        self.folder().location_of(&staged_path(name))
+    }
+
+    pub(in crate::write) fn remove_staged(&self, name: &str) -> Result<()> {
+        self.destination.remove(&staged_path(name))
+    }
+
     pub(crate) fn staged_size(&self, name: &str) -> Result<Option<u64>> {
         Ok(self.folder().try_open(&staged_path(name))?.map(|file| file.len()))
     }

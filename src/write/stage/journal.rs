@@ -11,8 +11,8 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{JOURNAL, STAGE_FOLDER, Stage, staged_path};
-use crate::base::{Cancel, Error, Result, try_map};
+use super::{JOURNAL, REPLACED_FOLDER, STAGE_FOLDER, Stage, staged_path};
+use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::shard::{CARD, MANIFEST, UNFINISHED, check_version};
 
 /// A store renames by copying, which takes a while, so it is given several files at once.
@@ -29,6 +29,17 @@ pub(super) struct Journal {
     pub(super) moves: Vec<Move>,
     /// Files of the old dataset that the new one has no use for.
     pub(super) removals: Vec<String>,
+    /// Files of the old dataset that go to the folder of replaced splits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) relocations: Vec<Relocation>,
+}
+
+/// A file of the old dataset and its new name. No move has `source` as its target.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::write) struct Relocation {
+    pub(in crate::write) source: String,
+    pub(in crate::write) target: String,
+    pub(in crate::write) size: u64,
 }
 
 /// A staged file and the name that it takes in the dataset.
@@ -43,6 +54,7 @@ pub(crate) struct Move {
 #[derive(Debug)]
 pub(super) enum ReplayStep<'a> {
     MarkUnfinished,
+    Relocate(&'a [Relocation]),
     /// Takes an old file out of sight. `index` tells it from the others that are set aside.
     SetAside {
         name: &'a str,
@@ -69,15 +81,20 @@ impl Journal {
     }
 
     fn has_plain_names(&self) -> bool {
-        self.moves.iter().all(|file| is_plain_name(&file.staged) && is_plain_name(&file.target))
-            && self.removals.iter().all(|name| is_plain_name(name))
+        let is_sound = |file: &Relocation| is_plain_name(&file.source) && is_replaced_name(&file.target);
+        self.moves.iter().all(|file| is_plain_name(&file.staged) && is_our_name(&file.target))
+            && self.removals.iter().all(|name| is_our_name(name))
+            && self.relocations.iter().all(is_sound)
     }
 
     /// Fails unless every file to be moved is staged and whole, and has a name of its own.
     pub(super) fn check(&self, staged_sizes: &HashMap<String, u64>) -> Result<()> {
+        if let Some(file) = self.relocations.iter().find(|file| !is_replaced_name(&file.target)) {
+            return Err(Error::invalid(format!("{:?} cannot name a file", file.target)));
+        }
         let mut targets = HashSet::new();
         for Move { staged, target, size } in &self.moves {
-            if !is_plain_name(target) || !targets.insert(target) {
+            if !is_our_name(target) || !targets.insert(target) {
                 let why = format!("{target:?} cannot name a file of the dataset");
                 return Err(Error::invalid(why));
             }
@@ -102,16 +119,20 @@ impl Journal {
         let staged_sizes = stage.staged_sizes()?;
         let mut waiting = Vec::new();
         for file in &self.moves {
-            if staged_sizes.contains_key(&file.staged) {
+            // A target may be an old file or half a copy, so it counts only once its source is gone.
+            if staged_sizes.contains_key(&file.staged) || stage.staged_size(&file.staged)?.is_some() {
                 waiting.push(file);
             } else {
-                file.check_arrived(stage)?;
+                check_arrived(stage, &file.target, file.size)?;
             }
         }
 
         let mut steps = Vec::new();
         if !waiting.is_empty() {
             steps.push(ReplayStep::MarkUnfinished);
+            if !self.relocations.is_empty() {
+                steps.push(ReplayStep::Relocate(&self.relocations));
+            }
             for (index, name) in self.old_files(&waiting, stage).into_iter().enumerate() {
                 steps.push(ReplayStep::SetAside { name, index });
             }
@@ -147,6 +168,10 @@ impl ReplayStep<'_> {
     pub(super) fn perform(&self, stage: &Stage) -> Result<()> {
         match self {
             Self::MarkUnfinished => stage.mark_unfinished(),
+            Self::Relocate(files) => {
+                let threads = if stage.folder().is_remote() { PARALLEL_COPIES } else { 1 };
+                try_map(*files, threads, |file| file.perform(stage)).map(drop)
+            }
             Self::SetAside { name, index } => set_aside(stage, name, *index),
             Self::Move(files) => {
                 try_map(files, PARALLEL_COPIES, |file| file.perform(stage)).map(drop)
@@ -160,36 +185,72 @@ impl ReplayStep<'_> {
 
 impl Move {
     fn perform(&self, stage: &Stage) -> Result<()> {
-        let from = staged_path(&self.staged);
-        let moved = if stage.folder().is_remote() && self.size > MAX_STORE_COPY_BYTES {
-            self.download_and_upload(&from, stage)
-        } else {
-            stage.destination.rename(&from, &self.target)
+        rename(stage, &staged_path(&self.staged), &self.target, self.size)
+    }
+}
+
+impl Relocation {
+    fn perform(&self, stage: &Stage) -> Result<()> {
+        let Self { source, target, size } = self;
+        let Some(root) = stage.destination.local_path() else {
+            return rename(stage, source, target, *size);
         };
-        // Another process that replays the journal may have come first.
-        if moved.is_err() && matches!(stage.staged_size(&self.staged), Ok(None)) {
-            return self.check_arrived(stage);
+        let path = root.join(source);
+        if lies_inside(&path, root) {
+            rename(stage, source, target, *size)?;
+        } else {
+            check_arrived(stage, target, *size)?;
         }
-        moved
+        remove_empty_folders(&path, root);
+        Ok(())
     }
+}
 
-    fn download_and_upload(&self, from: &str, stage: &Stage) -> Result<()> {
-        let mut copy = stage.destination.create(&self.target)?;
-        // Once the journal is written, the step is seen through and cannot be cancelled.
-        stage.folder().open(from)?.copy_to(&mut copy, &Cancel::new())?;
-        copy.commit()?;
-        stage.destination.remove(from)
+/// Renames a file, unless that has been done.
+fn rename(stage: &Stage, from: &str, target: &str, size: u64) -> Result<()> {
+    let moved = if stage.folder().is_remote() && size > MAX_STORE_COPY_BYTES {
+        download_and_upload(stage, from, target, size)
+    } else {
+        stage.destination.rename(from, target)
+    };
+    // Another process that replays the journal may have come first.
+    if let Err(error) = &moved
+        && error.kind() != ErrorKind::Cancelled
+        && matches!(stage.folder().try_open(from), Ok(None))
+    {
+        return check_arrived(stage, target, size);
     }
+    moved
+}
 
-    fn check_arrived(&self, stage: &Stage) -> Result<()> {
-        let Self { target, size, .. } = self;
-        match stage.folder().try_open(target)? {
-            Some(file) if file.len() == *size => Ok(()),
-            _ => Err(Error::corrupt(format!(
-                "{target} was lost before it was published; remove {STAGE_FOLDER} and build again"
-            ))),
-        }
+fn download_and_upload(stage: &Stage, from: &str, target: &str, size: u64) -> Result<()> {
+    let source = stage.folder().open(from)?;
+    let mut copy = stage.destination.create(target)?;
+    source.copy_to(&mut copy, stage.context.cancel())?;
+    copy.commit()?;
+    if stage.folder().open(target)?.len() != size {
+        let why = format!("the store's copy of {target} is not whole; run the command again");
+        return Err(Error::new(ErrorKind::Network, why));
     }
+    stage.destination.remove(from)
+}
+
+fn check_arrived(stage: &Stage, target: &str, size: u64) -> Result<()> {
+    match stage.folder().try_open(target)? {
+        Some(file) if file.len() == size => Ok(()),
+        _ => Err(Error::corrupt(format!(
+            "{target} was lost before it was published; remove {STAGE_FOLDER} and build again"
+        ))),
+    }
+}
+
+/// Whether a name is that of a file in the folder of replaced splits.
+pub(super) fn is_replaced_name(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(top, rest)| top == REPLACED_FOLDER && is_plain_name(rest))
+}
+
+fn is_our_name(name: &str) -> bool {
+    is_plain_name(name) || is_replaced_name(name)
 }
 
 /// Whether a name from a file on disk stays inside its folder, and out of hidden ones.
@@ -204,25 +265,28 @@ fn set_aside(stage: &Stage, name: &str, index: usize) -> Result<()> {
     };
     let path = root.join(name);
     // A manifest may be somebody else's work, and a folder of the dataset a link to elsewhere.
-    if !lies_inside(&path, root) || path.is_dir() {
-        return Ok(());
-    }
-    if let Err(error) = fs::rename(&path, root.join(staged_path(&format!("old-{index}"))))
+    if lies_inside(&path, root)
+        && !path.is_dir()
+        && let Err(error) = fs::rename(&path, root.join(staged_path(&format!("old-{index}"))))
         && error.kind() != io::ErrorKind::NotFound
     {
         return Err(error.into());
     }
-    // The folders that this has left empty go too.
-    for folder in path.ancestors().skip(1) {
-        if folder == root || fs::remove_dir(folder).is_err() {
-            break;
-        }
-    }
+    remove_empty_folders(&path, root);
     Ok(())
 }
 
+/// Removes the empty folders around a file that is gone. A killed writer may have begun to.
+fn remove_empty_folders(file: &Path, root: &Path) {
+    for folder in file.ancestors().skip(1).take_while(|folder| *folder != root) {
+        if folder.exists() && (!lies_inside(folder, root) || fs::remove_dir(folder).is_err()) {
+            break;
+        }
+    }
+}
+
 /// Whether the folder of `path` exists, and is inside `root` once links are followed.
-fn lies_inside(path: &Path, root: &Path) -> bool {
+pub(super) fn lies_inside(path: &Path, root: &Path) -> bool {
     let Some(folder) = path.parent() else { return false };
     match (folder.canonicalize(), root.canonicalize()) {
         (Ok(folder), Ok(root)) => folder.starts_with(root),

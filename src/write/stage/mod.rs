@@ -17,7 +17,7 @@ mod publish;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
@@ -25,9 +25,12 @@ use bytes::Bytes;
 
 pub(crate) use self::enter::IfExists;
 pub(crate) use self::journal::Move;
-use self::journal::is_plain_name;
+pub(super) use self::journal::Relocation;
+use self::journal::{is_plain_name, lies_inside};
+pub(super) use self::publish::Changes;
 use self::lock::{FolderLock, WriterRole};
 use crate::base::Result;
+use crate::blob::{Location, join_names, relative};
 use crate::shard::{Manifest, UNFINISHED, read_small};
 use crate::storage::{Context, Destination, Folder, sync_folder};
 
@@ -35,6 +38,8 @@ use crate::storage::{Context, Destination, Folder, sync_folder};
 const STAGE_FOLDER: &str = ".reelset-build";
 const LOCK: &str = "lock";
 const JOURNAL: &str = "journal.json";
+/// The hidden folder of the splits that were set aside.
+pub(super) const REPLACED_FOLDER: &str = ".reelset-replaced";
 
 /// One writer's hold on an output folder.
 #[derive(Debug)]
@@ -51,8 +56,13 @@ pub(crate) struct Stage {
     job: Option<String>,
     is_published: bool,
     has_marked_unfinished: AtomicBool,
+    may_have_journal: AtomicBool,
     previous: Option<Manifest>,
     present: HashSet<String>,
+    /// The files in the folder of replaced splits on entering.
+    replaced: HashSet<String>,
+    /// The size of every file on entering.
+    sizes: HashMap<String, u64>,
 }
 
 impl Stage {
@@ -79,12 +89,56 @@ impl Stage {
     /// The files that the old manifest lists, and that are therefore ours to replace or remove.
     pub(crate) fn previous_files(&self) -> HashSet<&str> {
         let Some(manifest) = &self.previous else { return HashSet::new() };
-        listed_files(manifest).filter(|name| is_plain_name(name)).collect()
+        manifest.listed_files().filter(|name| is_plain_name(name)).collect()
     }
 
     /// Every visible file of the output folder on entering.
     pub(crate) fn present(&self) -> &HashSet<String> {
         &self.present
+    }
+
+    /// The files of the splits that were set aside, as they were on entering.
+    pub(super) fn replaced_files(&self) -> &HashSet<String> {
+        &self.replaced
+    }
+
+    pub(super) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// Whether a journal of this writer may be there, which needs the files that it has staged.
+    pub(super) fn may_have_journal(&self) -> bool {
+        self.may_have_journal.load(Ordering::Relaxed)
+    }
+
+    /// The size of a file that the old manifest lists, if it is there and lies in the folder itself.
+    pub(super) fn movable_size(&self, name: &str) -> Option<u64> {
+        let root = self.destination.local_path();
+        if !is_plain_name(name) || root.is_some_and(|root| !lies_inside(&root.join(name), root)) {
+            return None;
+        }
+        self.sizes.get(name).copied()
+    }
+
+    /// The name in this folder of the file that a row's link opens, which may be an archive. It is
+    /// `None` if the link leads out of the folder.
+    pub(super) fn name_of_link(&self, link: &str) -> Option<String> {
+        let location = Location::parse(link).ok()?;
+        let Location::Local(path) = location.outer() else {
+            let prefix = format!("{}/", self.location().trim_end_matches('/'));
+            return join_names("", location.outer().text().strip_prefix(&prefix)?);
+        };
+        if path.is_relative()
+            && let Some(name) = join_names("", path.to_str()?)
+        {
+            return Some(name);
+        }
+        let root = self.destination.local_path()?;
+        if let Some(name) = relative(root.join(path).to_str()?, root) {
+            return join_names("", &name);
+        }
+        // The file's folder is gone, so only the spelling can tell.
+        join_names("", path.strip_prefix(root).ok()?.to_str()?)
     }
 
     /// A small file of the output folder.
@@ -115,9 +169,4 @@ impl Stage {
 /// The path of a staged file, from the output folder.
 fn staged_path(name: &str) -> String {
     format!("{STAGE_FOLDER}/{name}")
-}
-
-fn listed_files(manifest: &Manifest) -> impl Iterator<Item = &str> {
-    let shards = manifest.shards.iter().map(|shard| &shard.path);
-    shards.chain(&manifest.files).map(String::as_str)
 }

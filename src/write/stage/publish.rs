@@ -4,14 +4,26 @@
 //! Writing that journal is the commit: before it the old dataset stands, and after it the new one
 //! is completed by this writer or by the next.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::Ordering;
 
-use super::journal::{Journal, Move};
-use super::{JOURNAL, Stage, listed_files, lock, staged_path};
-use crate::base::{Error, ErrorKind, Result};
+use super::journal::{Journal, Move, Relocation};
+use super::{JOURNAL, Stage, lock, staged_path};
+use crate::base::{Error, ErrorKind, Limit, Result};
 use crate::feature::Features;
 use crate::layout::card;
 use crate::shard::{CARD, FORMAT_VERSION, MANIFEST, Manifest};
+use crate::write::readable::check_card;
+
+/// What a publish does, besides replacing the card and the manifest and removing the old files
+/// that the new manifest does not list.
+#[derive(Default)]
+pub(in crate::write) struct Changes {
+    pub(in crate::write) moves: Vec<Move>,
+    pub(in crate::write) relocations: Vec<Relocation>,
+    /// Files in the folder of replaced splits.
+    pub(in crate::write) removals: Vec<String>,
+}
 
 impl Stage {
     /// Makes the staged files, a card and `manifest` the folder's dataset.
@@ -21,39 +33,80 @@ impl Stage {
         features: &Features,
         manifest: &Manifest,
     ) -> Result<()> {
-        self.try_publish(files, features, manifest).map_err(|error| error.in_file(&self.location))
+        let changes = Changes { moves: files, ..Changes::default() };
+        self.publish_changes(changes, features, manifest.clone()).map(drop)
     }
 
-    fn try_publish(
+    /// As [`publish`](Self::publish). It returns the manifest as it was written.
+    pub(in crate::write) fn publish_changes(
         &self,
-        files: Vec<Move>,
+        changes: Changes,
         features: &Features,
-        manifest: &Manifest,
-    ) -> Result<()> {
-        let journal = self.prepare_journal(files, features, manifest)?;
-        self.commit_journal(&journal)?;
+        mut manifest: Manifest,
+    ) -> Result<Manifest> {
+        self.carry_file_checks(&changes.moves, &mut manifest);
+        self.try_publish(changes, features, &manifest)
+            .map_err(|error| error.in_file(&self.location))?;
+        Ok(manifest)
+    }
+
+    fn try_publish(&self, changes: Changes, features: &Features, manifest: &Manifest) -> Result<()> {
+        let journal = self.prepare_journal(changes, features, manifest)?;
+        if let Err(error) = self.commit_journal(&journal) {
+            // With no lock, another writer may have staged the same card under the same name.
+            if self.is_locked() && !self.may_have_journal() {
+                let is_record = |file: &&Move| [CARD, MANIFEST].contains(&file.target.as_str());
+                for file in journal.moves.iter().filter(is_record) {
+                    self.destination.remove(&staged_path(&file.staged))?;
+                }
+            }
+            return Err(error);
+        }
         journal.replay(self)
+    }
+
+    /// An old file that stays keeps its check. A check that describes no listed file goes.
+    fn carry_file_checks(&self, moves: &[Move], manifest: &mut Manifest) {
+        let new_sizes: HashMap<_, _> = moves.iter().map(|file| (&file.target, file.size)).collect();
+        let mut given = std::mem::take(&mut manifest.file_checks);
+        for name in &manifest.files {
+            let old = self.previous.as_ref().and_then(|old| old.file_checks.get(name));
+            let check = match new_sizes.get(name) {
+                // One of another size came with a copy of the old manifest.
+                Some(size) => given.remove(name).filter(|check| check.size == *size),
+                None => old.cloned().or_else(|| given.remove(name)),
+            };
+            if let Some(check) = check {
+                manifest.file_checks.insert(name.clone(), check);
+            }
+        }
     }
 
     /// Stages the card and the manifest, and lists what is left to do.
     pub(super) fn prepare_journal(
         &self,
-        files: Vec<Move>,
+        changes: Changes,
         features: &Features,
         manifest: &Manifest,
     ) -> Result<Journal> {
+        let Changes { moves: files, relocations, mut removals } = changes;
         let ours = self.previous_files();
         self.check_targets_are_free(&files, &ours)?;
+        let card = self.render_card(features, manifest)?;
+        check_card(&card, features, &self.context)?;
+        let json = manifest.to_json();
+        self.context.limits().check(Limit::HeaderBytes, json.len() as u64, "the manifest's size")?;
 
         // The card goes first: its row counts make `datasets` refuse a part of the shards.
-        let mut moves = vec![self.put(CARD, self.render_card(features, manifest)?.as_bytes())?];
+        let mut moves = vec![self.put(CARD, card.as_bytes())?];
         moves.extend(files);
-        moves.push(self.put(MANIFEST, manifest.to_json().as_bytes())?);
+        moves.push(self.put(MANIFEST, json.as_bytes())?);
 
-        let kept: HashSet<&str> = listed_files(manifest).chain([CARD, MANIFEST]).collect();
-        let mut removals: Vec<_> = ours.difference(&kept).map(|name| name.to_string()).collect();
+        let mut kept: HashSet<&str> = manifest.listed_files().chain([CARD, MANIFEST]).collect();
+        kept.extend(relocations.iter().map(|file| file.source.as_str()));
+        removals.extend(ours.difference(&kept).map(|name| name.to_string()));
         removals.sort_unstable();
-        Ok(Journal { version: FORMAT_VERSION, job: self.job.clone(), moves, removals })
+        Ok(Journal { version: FORMAT_VERSION, job: self.job.clone(), moves, removals, relocations })
     }
 
     /// Refuses to replace a file that is not ours, or to need a folder where such a file is.
@@ -83,14 +136,24 @@ impl Stage {
         self.check_still_valid(journal)?;
         self.context.cancel().check()?;
         let content = serde_json::to_vec(journal).map_err(Error::invalid)?;
+        // A request that fails may have been carried out all the same.
+        self.may_have_journal.store(true, Ordering::Relaxed);
         match self.destination.write_new(&staged_path(JOURNAL), &content) {
             Ok(()) => {}
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(lock::busy()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                // A request that was sent again finds the journal that it wrote the first time.
+                let is_ours = self.read(JOURNAL)?.is_some_and(|found| found == content);
+                self.may_have_journal.store(is_ours, Ordering::Relaxed);
+                return Err(lock::busy());
+            }
             Err(error) => return Err(error),
         }
         // With no lock, another writer may have published and left between the check and the write.
         if let Err(error) = self.check_still_valid(journal) {
             self.destination.remove(&staged_path(JOURNAL))?;
+            // A writer that has read the journal meanwhile still needs the files.
+            let is_needed = !self.is_locked() && error.kind() != ErrorKind::AlreadyExists;
+            self.may_have_journal.store(is_needed, Ordering::Relaxed);
             return Err(error);
         }
         Ok(())

@@ -12,7 +12,7 @@ use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
 use super::journal::Journal;
-use super::{IfExists, JOURNAL, LOCK, Move, Stage, staged_path};
+use super::{Changes, IfExists, JOURNAL, LOCK, Move, Stage, staged_path};
 use crate::base::{ErrorKind, Result};
 use crate::feature::Features;
 use crate::shard::{
@@ -77,7 +77,7 @@ fn publish(folder: &Path, files: Listing) -> Result<()> {
 
 fn prepare(stage: &Stage, files: Listing) -> Journal {
     let (moves, manifest) = stage_files(stage, files);
-    stage.prepare_journal(moves, &features(), &manifest).unwrap()
+    stage.prepare_journal(Changes { moves, ..Changes::default() }, &features(), &manifest).unwrap()
 }
 
 fn write_file(folder: &Path, name: &str, content: &str) {

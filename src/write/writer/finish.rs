@@ -1,14 +1,15 @@
 //! The end of a write: the shards get their names, and the manifest lists them.
 //!
-//! The new manifest starts from what stays of the old one. If the writer is dropped before the
-//! journal is written, it discards its staged files.
+//! `replace` then adds what stays of the old dataset. If the writer is dropped before a journal is
+//! written, it discards its staged files.
 
 use super::DatasetWriter;
 use super::split::StagedShard;
-use crate::base::{ErrorKind, Result};
+use crate::base::Result;
 use crate::layout::splits;
 use crate::shard::{Manifest, ShardEntry, shard_name};
 use crate::write::stage::Move;
+use crate::write::{NewSplits, Scope, publish_splits};
 
 impl DatasetWriter {
     /// Writes the card and the manifest, and makes the dataset appear.
@@ -17,13 +18,13 @@ impl DatasetWriter {
             self.add_split(splits::TRAIN)?;
         }
         self.fit_old_splits()?;
-        let mut manifest = self.kept_manifest();
-        let mut moves = std::mem::take(&mut self.external_files);
-        manifest.files.extend(moves.iter().map(|file| file.target.clone()));
+        let mut manifest = Manifest::new(Vec::new());
+        let mut moves = std::mem::take(&mut self.external_files).list_in(&mut manifest);
 
         let split_names: Vec<_> = self.splits.keys().cloned().collect();
-        for split in &split_names {
-            let shards = self.finish_split(split)?;
+        for (split_index, split) in split_names.iter().enumerate() {
+            let mut shards = self.finish_split(split)?;
+            self.link_first_copies(split_index, &mut shards)?;
             let count = shards.len();
             for (index, StagedShard { staged_name, summary }) in shards.into_iter().enumerate() {
                 let target = shard_name(split, index, Some(count));
@@ -35,23 +36,20 @@ impl DatasetWriter {
                 manifest.shards.push(ShardEntry::new(target, split, summary));
             }
         }
-        manifest.shards.sort_by_key(|shard| splits::rank(&shard.split).0);
-        self.publish(moves, &manifest)
-    }
 
-    /// What stays of the dataset that was there.
-    fn kept_manifest(&self) -> Manifest {
-        let mut manifest = Manifest::new(Vec::new());
-        let Some(old) = self.stage.previous() else { return manifest };
-        if self.options.keeps_other_splits {
-            let kept = old.shards.iter().filter(|shard| !self.splits.contains_key(&shard.split));
-            manifest.shards = kept.cloned().collect();
-        }
-        // Rows that stay, and new links, may lead to the files that were there.
-        if self.options.link || !manifest.shards.is_empty() {
-            manifest.files = old.files.clone();
-        }
-        manifest
+        let new = NewSplits {
+            moves,
+            manifest,
+            features: &self.features,
+            links: std::mem::take(&mut self.links.inward),
+            // A later write may link to them, from a dataset that was opened before this one.
+            keeps_old_files: self.options.link,
+        };
+        let scope = if self.options.keeps_other_splits { Scope::Splits } else { Scope::Dataset };
+        publish_splits(&self.stage, new, scope)?;
+        self.repeats.warn();
+        self.links.warn();
+        Ok(())
     }
 
     /// A split with no rows gets one empty shard, which holds its schema.
@@ -63,26 +61,13 @@ impl DatasetWriter {
         writer.close_shard()?;
         Ok(std::mem::take(&mut writer.finished))
     }
-
-    fn publish(&mut self, moves: Vec<Move>, manifest: &Manifest) -> Result<()> {
-        // From here an interrupted step is completed by the next writer, which needs the files.
-        self.owns_staged_files = false;
-        let published = self.stage.publish(moves, &self.features, manifest);
-        if let Err(error) = &published {
-            // These are refusals, which leave no journal.
-            self.owns_staged_files = matches!(
-                error.kind(),
-                ErrorKind::AlreadyExists | ErrorKind::Cancelled | ErrorKind::Invalid
-            );
-        }
-        published
-    }
 }
 
 impl Drop for DatasetWriter {
     fn drop(&mut self) {
         self.splits.clear();
-        if self.owns_staged_files {
+        // A journal is completed by the next writer, which needs the files.
+        if !self.stage.may_have_journal() {
             let _ = self.staged_names.discard_own(&self.stage);
         }
     }

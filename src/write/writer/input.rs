@@ -12,9 +12,7 @@ use crate::dataset::Dataset;
 use crate::feature::FeatureType;
 use crate::shard::{ColumnSlice, join};
 use crate::value::{Value, has_cells};
-
-/// How many rows of another dataset are read at a time.
-const COPIED_ROWS: usize = 16;
+use crate::write::rewrite::COPIED_ROWS;
 
 impl DatasetWriter {
     /// Adds a row. A column that it lacks is null; a class may be given by its name, and a cell by

@@ -5,8 +5,13 @@
 //! `staged_names` until `finish` names them and publishes the dataset.
 
 mod cells;
+mod external;
 mod finish;
 mod input;
+mod links;
+mod repeats;
+mod share;
+mod source_checks;
 mod split;
 mod staged_names;
 
@@ -16,21 +21,27 @@ use std::path::Path;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
+use self::external::ExternalFiles;
+use self::links::Links;
+use self::repeats::Repeats;
+use self::share::{RowId, SharedFiles};
+use self::source_checks::SourceChecks;
 use self::split::{OpenShard, SplitWriter};
 use self::staged_names::StagedNames;
 use super::old_splits::OldSplits;
 use super::options::WriteOptions;
-use super::stage::{IfExists, Move, Stage};
+use super::readable::check_readable;
+use super::stage::{IfExists, Stage};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
 use crate::feature::{Cell, Features};
-use crate::shard::{MANIFEST, ShardWriter, check_split_name};
-use crate::storage::{Context, Destination, Output};
+use crate::shard::{ShardWriter, check_split_name};
+use crate::storage::{Context, Output};
 use crate::value::Value;
 
 /// Writes a dataset of any number of splits, to a folder or an object store.
 ///
-/// Each file is copied as its row is written, so memory grows with neither the dataset nor a video.
+/// Each file is copied as its row is written, so memory does not grow with the files' sizes.
 /// Nothing shows in the folder until [`finish`](Self::finish); dropping the writer leaves it as it
 /// was. A split can be added to a dataset that is there, if it has the same columns.
 ///
@@ -50,8 +61,11 @@ use crate::value::Value;
 /// ```
 pub struct DatasetWriter {
     splits: IndexMap<String, SplitWriter>,
-    /// Files too large for a cell, which go beside the shards.
-    external_files: Vec<Move>,
+    external_files: ExternalFiles,
+    links: Links,
+    source_checks: SourceChecks,
+    shared_files: SharedFiles,
+    repeats: Repeats,
     features: Features,
     /// The Arrow field of each feature.
     fields: Vec<Field>,
@@ -59,8 +73,6 @@ pub struct DatasetWriter {
     old_splits: Option<OldSplits>,
     options: WriteOptions,
     staged_names: StagedNames,
-    /// False once a journal may list the staged files.
-    owns_staged_files: bool,
     /// It comes last, so that open files are gone before it tidies up.
     stage: Stage,
 }
@@ -83,24 +95,36 @@ impl DatasetWriter {
         if options.shard_size == 0 {
             return Err(Error::invalid("the shard size must be above 0"));
         }
-        let may_extend = options.keeps_other_splits
-            && Destination::new(out, &options.context)?.read(MANIFEST)?.is_some();
+        check_readable(features, &options.context)?;
+        let may_extend = options.keeps_other_splits && Stage::has_dataset(out, &options.context)?;
         let if_exists =
             if options.overwrite || may_extend { IfExists::Replace } else { IfExists::Refuse };
-        let stage = Stage::open(out, if_exists, &options.context)?;
-        let old_splits =
-            if may_extend { OldSplits::check(out, &stage, features, &options)? } else { None };
-        options.keeps_other_splits = old_splits.is_some();
+        let stage = Stage::enter(out, if_exists, options.job(), true, &options.context)?;
+        // The source may have changed since this command was killed, so its rows are written again.
+        options.overwrite |= stage.is_published();
         StagedNames::discard_abandoned(&stage)?;
+        let mut old_splits = None;
+        if options.keeps_other_splits && stage.previous().is_some() {
+            let old = OldSplits::read(&stage)?;
+            if !options.overwrite {
+                old.check_can_add(features).map_err(|error| error.in_file(out))?;
+            }
+            if old.disagreement(features).is_none() {
+                old_splits = Some(old);
+            }
+        }
         Ok(Self {
             splits: IndexMap::new(),
-            external_files: Vec::new(),
+            external_files: ExternalFiles::default(),
+            links: Links::new(&stage),
+            source_checks: SourceChecks::default(),
+            shared_files: SharedFiles::new(&stage),
+            repeats: Repeats::default(),
             features: features.clone(),
             fields: fields_of(features),
             old_splits,
             options,
             staged_names: StagedNames::new(),
-            owns_staged_files: true,
             stage,
         })
     }
@@ -151,9 +175,13 @@ impl DatasetWriter {
         source: Option<&Context>,
     ) -> Result<()> {
         self.options.context.cancel().check()?;
+        let id = RowId {
+            split: self.splits.get_index_of(split).unwrap_or_default(),
+            row: self.splits[split].rows,
+        };
         let mut row = Vec::with_capacity(values.len());
         for (column, value) in values.into_iter().enumerate() {
-            let stored = self.store_value(value, column, source);
+            let stored = self.store_value(value, column, id, source);
             row.push(stored.map_err(|error| error.in_column(self.fields[column].name()))?);
         }
         let size = row.iter().flat_map(Value::cells).filter_map(Cell::bytes).map(Blob::len).sum();
@@ -169,10 +197,11 @@ impl DatasetWriter {
         &mut self,
         value: Value,
         column: usize,
+        row: RowId,
         source: Option<&Context>,
     ) -> Result<Value> {
         let value = value.conform(self.fields[column].data_type())?;
-        value.try_map_cells(|cell| self.store_cell(cell, source))
+        value.try_map_cells(|cell| self.store_cell(cell, row, source))
     }
 
     /// The shard that a split's next row goes to, which is started if there is none.

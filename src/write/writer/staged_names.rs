@@ -4,6 +4,7 @@
 //! by which it also finds its own files again to discard them.
 
 use crate::base::Result;
+use crate::storage::AtomicFile;
 use crate::write::stage::Stage;
 
 /// Starts the names of every [`DatasetWriter`](super::DatasetWriter)'s files, and of no build's.
@@ -25,11 +26,6 @@ impl StagedNames {
         format!("{}-{}", self.prefix, self.count)
     }
 
-    /// How many names have been given out.
-    pub(super) fn count(&self) -> usize {
-        self.count
-    }
-
     /// Removes the files that have one of these names.
     pub(super) fn discard_own(&self, stage: &Stage) -> Result<()> {
         stage.discard(|name| name.starts_with(&self.prefix))
@@ -40,6 +36,6 @@ impl StagedNames {
         if stage.folder().local_path().is_none() {
             return Ok(());
         }
-        stage.discard(|name| name.starts_with(COMMON_PREFIX))
+        stage.discard(|name| name.starts_with(COMMON_PREFIX) || AtomicFile::is_partial(name))
     }
 }

@@ -90,7 +90,8 @@ impl OldSplit {
         let name = split.to_owned();
         match open_split(stage, split).and_then(|rows| Ok((read_links(&rows, stage)?, rows))) {
             Ok((links, dataset)) => {
-                let linked_names = links.iter().filter_map(|link| stage.name_of_link(link)).collect();
+                let linked_names =
+                    links.iter().filter_map(|link| stage.name_of_link(link)).collect();
                 Ok(Self { name, dataset: Some(dataset), links, linked_names })
             }
             Err(error) if error.is_about_the_data() => {

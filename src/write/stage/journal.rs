@@ -81,7 +81,8 @@ impl Journal {
     }
 
     fn has_plain_names(&self) -> bool {
-        let is_sound = |file: &Relocation| is_plain_name(&file.source) && is_replaced_name(&file.target);
+        let is_sound =
+            |file: &Relocation| is_plain_name(&file.source) && is_replaced_name(&file.target);
         self.moves.iter().all(|file| is_plain_name(&file.staged) && is_our_name(&file.target))
             && self.removals.iter().all(|name| is_our_name(name))
             && self.relocations.iter().all(is_sound)
@@ -120,7 +121,8 @@ impl Journal {
         let mut waiting = Vec::new();
         for file in &self.moves {
             // A target may be an old file or half a copy, so it counts only once its source is gone.
-            if staged_sizes.contains_key(&file.staged) || stage.staged_size(&file.staged)?.is_some() {
+            if staged_sizes.contains_key(&file.staged) || stage.staged_size(&file.staged)?.is_some()
+            {
                 waiting.push(file);
             } else {
                 check_arrived(stage, &file.target, file.size)?;

@@ -50,7 +50,12 @@ impl Stage {
         Ok(manifest)
     }
 
-    fn try_publish(&self, changes: Changes, features: &Features, manifest: &Manifest) -> Result<()> {
+    fn try_publish(
+        &self,
+        changes: Changes,
+        features: &Features,
+        manifest: &Manifest,
+    ) -> Result<()> {
         let journal = self.prepare_journal(changes, features, manifest)?;
         if let Err(error) = self.commit_journal(&journal) {
             // With no lock, another writer may have staged the same card under the same name.
@@ -95,7 +100,11 @@ impl Stage {
         let card = self.render_card(features, manifest)?;
         check_card(&card, features, &self.context)?;
         let json = manifest.to_json();
-        self.context.limits().check(Limit::HeaderBytes, json.len() as u64, "the manifest's size")?;
+        self.context.limits().check(
+            Limit::HeaderBytes,
+            json.len() as u64,
+            "the manifest's size",
+        )?;
 
         // The card goes first: its row counts make `datasets` refuse a part of the shards.
         let mut moves = vec![self.put(CARD, card.as_bytes())?];

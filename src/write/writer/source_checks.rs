@@ -33,7 +33,9 @@ impl SourceChecks {
         }
         let records = self.0.entry(location).or_default();
         let Some(record) = records.get(&name) else { return Ok(()) };
-        if record.size != file.len() || *record != FileCheck::of_copy(file, &mut io::sink(), cancel)? {
+        if record.size != file.len()
+            || *record != FileCheck::of_copy(file, &mut io::sink(), cancel)?
+        {
             let why = format!("it is damaged: its size or checksum is not the one in {MANIFEST}");
             return Err(file.locate_error(Error::corrupt(why)));
         }

@@ -86,6 +86,8 @@ fn try_publish(stage: &Stage, new: NewSplits<'_>, scope: Scope) -> Result<Manife
             warning = Some(set_aside_warning(stage, &others, &plan.folders));
             changes.moves.extend(plan.moves);
             changes.relocations = plan.relocations;
+            // What they link to and do not take along must stay.
+            linked.extend(plan.linked_names);
         }
     }
 

@@ -38,7 +38,9 @@ pub(crate) struct NewSplits<'a> {
 /// The old files that splits other than `named` link to. No new file may take such a name.
 pub(crate) fn files_of_other_splits(stage: &Stage, named: &[&str]) -> Result<HashSet<String>> {
     let mut files = HashSet::new();
-    if stage.previous().is_some_and(|old| !old.files.is_empty()) {
+    // Reading the links costs a pass over the rows, which is spared if there is no file to keep.
+    let has_files = stage.previous().is_some_and(|old| !old.files.is_empty());
+    if has_files || !stage.replaced_files().is_empty() {
         for split in other_splits(stage, named) {
             files.extend(OldSplit::read(stage, split)?.linked_names);
         }
@@ -74,7 +76,10 @@ fn try_publish(stage: &Stage, new: NewSplits<'_>, scope: Scope) -> Result<Manife
         keeps_others = old.disagreement(&features).is_none();
         if keeps_others {
             features = old.fit(&features, |split| written.contains(&split))?;
-            let theirs = keep_splits(stage, &others, &mut manifest)?;
+            let old_shards = stage.previous().into_iter().flat_map(|old| &old.shards);
+            let kept = old_shards.filter(|shard| others.contains(&shard.split.as_str()));
+            manifest.shards.splice(0..0, kept.cloned());
+            let theirs = files_of_other_splits(stage, &written)?;
             check_names_are_free(&changes.moves, &theirs)?;
             linked.extend(theirs);
         } else {
@@ -115,21 +120,6 @@ fn other_splits<'a>(stage: &'a Stage, named: &[&str]) -> Vec<&'a str> {
     let mut splits = stage.previous().map(Manifest::splits).unwrap_or_default();
     splits.retain(|split| !named.contains(split));
     splits
-}
-
-/// Adds the old shards of `kept` to `manifest`, and gives the names that their rows link to.
-fn keep_splits(stage: &Stage, kept: &[&str], manifest: &mut Manifest) -> Result<HashSet<String>> {
-    let mut linked = HashSet::new();
-    let Some(old) = stage.previous() else { return Ok(linked) };
-    let shards = old.shards.iter().filter(|shard| kept.contains(&shard.split.as_str()));
-    manifest.shards.splice(0..0, shards.cloned());
-    // Reading the links costs a pass over the rows, which is spared if no file could be removed.
-    if !old.files.is_empty() || !stage.replaced_files().is_empty() {
-        for split in kept {
-            linked.extend(OldSplit::read(stage, split)?.linked_names);
-        }
-    }
-    Ok(linked)
 }
 
 fn check_names_are_free(moves: &[Move], taken: &HashSet<String>) -> Result<()> {

@@ -39,9 +39,8 @@ pub(crate) enum IfExists {
 impl Stage {
     /// Whether the folder holds a dataset of reelset's, or will once its journal is replayed.
     pub(in crate::write) fn has_dataset(location: &str, context: &Context) -> Result<bool> {
-        let folder = Destination::new(location, context)?.folder();
-        Ok(folder.try_open(MANIFEST)?.is_some()
-            || folder.try_open(&staged_path(JOURNAL))?.is_some())
+        let folder = Destination::new(location, context)?;
+        Ok(folder.read(MANIFEST)?.is_some() || folder.read(&staged_path(JOURNAL))?.is_some())
     }
 
     /// Completes the last step of a killed writer, so that the folder can be read. It tells whether

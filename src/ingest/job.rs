@@ -24,7 +24,7 @@ use crate::dataset::{Dataset, OpenOptions};
 use crate::feature::{FeatureType, Features};
 use crate::layout::detect::BuildRequest;
 use crate::storage::Context;
-use crate::write::Stage;
+use crate::write::{Stage, check_readable};
 
 /// Copying needs few threads to fill a disk.
 const MAX_COPIES: usize = 8;
@@ -229,6 +229,7 @@ fn make_plan(
         notes.push(preset_note(preset));
     }
     let schema = BuildSchema::of(&mut source, existing.as_ref(), options, notes)?;
+    check_readable(&schema.features, &options.context)?;
     Plan::new(source, schema, stage, options, notes)
 }
 

@@ -132,7 +132,8 @@ impl BuildOptions {
         Self { skip_bad: on_error == OnError::Skip, ..self }
     }
 
-    /// Replaces a dataset in the output folder, once the new one is whole.
+    /// Replaces a dataset in the output folder, once the new one is whole. With
+    /// [`with_split`](Self::with_split), it replaces only that split.
     #[must_use]
     pub fn with_overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }

@@ -17,7 +17,7 @@ use crate::base::{Error, Result};
 use crate::blob::{is_url, relative};
 use crate::feature::FeatureType;
 use crate::layout::{Address, TableColumn, is_video_name, some_of};
-use crate::write::Stage;
+use crate::write::{Stage, files_of_other_splits};
 
 enum Placement {
     Embed,
@@ -59,7 +59,7 @@ impl Placements {
     ) -> Result<Self> {
         let usages = file_usages(source, options.max_cell_size);
         let originals = find_copies(source, &usages, options, notes)?;
-        let mut names = FileNames::new(taken_names(stage, options));
+        let mut names = FileNames::new(taken_names(stage, options)?.iter().map(String::as_str));
         let mut of_file = Vec::with_capacity(usages.len());
         for (file, usage) in usages.iter().enumerate() {
             let is_embedded =
@@ -252,13 +252,18 @@ fn note_not_embedded(source: &BuildSource, usages: &[FileUsage], notes: &mut Vec
 }
 
 /// The files in the output that may still be there after the build.
-fn taken_names<'a>(stage: &'a Stage, options: &BuildOptions) -> Vec<&'a str> {
+fn taken_names(stage: &Stage, options: &BuildOptions) -> Result<Vec<String>> {
     let old_files = stage.previous_files();
-    let mut names: Vec<&str> = stage.present().iter().map(String::as_str).collect();
-    names.retain(|name| !old_files.contains(name));
+    let mut names: Vec<String> = stage.present().iter().cloned().collect();
+    names.retain(|name| !old_files.contains(name.as_str()));
     // Old rows link to their files even if those are hidden or missing, and new links may too.
     if options.append || (options.link && options.share) {
-        names.extend(old_files);
+        names.extend(old_files.into_iter().map(str::to_owned));
     }
-    names
+    if !options.append
+        && let Some(split) = &options.split
+    {
+        names.extend(files_of_other_splits(stage, &[split.as_str()])?);
+    }
+    Ok(names)
 }

@@ -4,7 +4,7 @@
 //! same source and options give the same plan on every machine. A shard's task is not kept, since it
 //! holds a copy of its rows. It is made once for its id, and again when it runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
@@ -261,32 +261,35 @@ impl Plan {
         Ok(ids)
     }
 
-    /// The files of the output's old dataset that the new one links to.
-    pub(super) fn linked_old_files(
+    /// The new rows' links to files that are in the output folder already.
+    pub(super) fn links_into_output(
         &self,
         stage: &Stage,
         options: &BuildOptions,
-    ) -> Result<Vec<String>> {
-        let old_files = stage.previous_files();
-        let mut links = Vec::new();
-        if !options.link || old_files.is_empty() {
+    ) -> Result<HashSet<String>> {
+        let mut links = HashSet::new();
+        if !options.link || stage.previous().is_none() {
             return Ok(links);
         }
         for file in 0..self.source.table.files.len() {
             if let FilePlan::Link(_, link) = self.file_plan(file, stage, options)?
-                && old_files.contains(link.as_str())
+                && !leads_out(&link)
             {
-                links.push(link);
+                links.insert(link);
             }
         }
         Ok(links)
     }
 }
 
+fn leads_out(link: &str) -> bool {
+    is_outside(split_members(link).1)
+}
+
 fn first_outside_link(task: ShardTask) -> Option<String> {
     for file in task.files.into_values() {
         if let FilePlan::Link(_, link) = file
-            && is_outside(split_members(&link).1)
+            && leads_out(&link)
         {
             return Some(link);
         }

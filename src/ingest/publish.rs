@@ -2,7 +2,10 @@
 //!
 //! Tasks leave their files under their ids, because a shard's name tells how many there are, and a
 //! shard whose rows were all skipped does not count. Here each file gets its final name and its line
-//! in the manifest, and the stage then moves them all into place.
+//! in the manifest, and the stage then moves them all into place. A build that names its split
+//! replaces only that one.
+
+use std::collections::HashSet;
 
 use super::options::BuildOptions;
 use super::pending::RECEIPT_THREADS;
@@ -12,7 +15,7 @@ use super::task::{ExternalFiles, FileReceipt, Receipt, ShardReceipt};
 use crate::base::{Error, Result, try_map};
 use crate::layout::splits;
 use crate::shard::{FileCheck, Manifest, ShardEntry, ShardSummary, shard_name};
-use crate::write::{Move, Stage};
+use crate::write::{Move, NewSplits, Scope, Stage, publish_splits};
 
 /// Lists what was left out, a JSON object a line.
 const SKIPPED: &str = "skipped.jsonl";
@@ -57,21 +60,26 @@ pub(super) fn publish(
         manifest.files.push(target.clone());
         moves.push(Move { staged, target, size });
     }
-    // A dataset that is rewritten in place may still link to its own old files.
-    if extended.is_none() {
-        for name in plan.linked_old_files(stage, options)? {
-            keep_file(name, &mut manifest, stage);
-        }
-    }
     let mut notes = Vec::new();
     if !skipped.is_empty() {
-        let list = stage_skipped_list(&skipped, stage, &manifest)?;
+        let list = stage_skipped_list(&skipped, stage, options)?;
         notes.push(format!("{} lists what was left out ({}), and why", list.target, skipped.len()));
         manifest.files.retain(|name| *name != list.target);
         manifest.files.push(list.target.clone());
         moves.push(list);
     }
-    stage.publish(moves, plan.features(), &manifest)?;
+    if extended.is_some() {
+        stage.publish(moves, plan.features(), &manifest)?;
+    } else {
+        let scope = if options.split.is_some() { Scope::Splits } else { Scope::Dataset };
+        if scope == Scope::Dataset {
+            notes.extend(dropped_splits_note(stage, &manifest));
+        }
+        let links = plan.links_into_output(stage, options)?;
+        let new =
+            NewSplits { moves, manifest, features: plan.features(), links, keeps_old_files: false };
+        manifest = publish_splits(stage, new, scope)?;
+    }
     Ok(BuildReport { skipped, notes, ..BuildReport::of(&manifest) })
 }
 
@@ -87,12 +95,14 @@ fn file_check(id: &str, stage: &Stage, options: &BuildOptions) -> Result<FileChe
     FileCheck::of_copy(&file, &mut std::io::sink(), options.context.cancel())
 }
 
-/// Lists a file of the old dataset in the new manifest, with what the old one recorded of it.
-fn keep_file(name: String, manifest: &mut Manifest, stage: &Stage) {
-    if let Some(check) = stage.previous().and_then(|old| old.file_checks.get(&name)) {
-        manifest.file_checks.insert(name.clone(), check.clone());
+fn dropped_splits_note(stage: &Stage, new: &Manifest) -> Option<String> {
+    let written = new.splits();
+    let mut dropped = stage.previous()?.splits();
+    dropped.retain(|split| !written.contains(split));
+    if dropped.is_empty() {
+        return None;
     }
-    manifest.files.push(name);
+    Some(format!("the dataset no longer has these splits: {}", dropped.join(", ")))
 }
 
 /// Numbers each split's shards after those that `manifest` has, and adds them to it.
@@ -120,19 +130,37 @@ fn add_shards(manifest: &mut Manifest, written: &[WrittenShard], plan: &Plan) ->
     Ok(moves)
 }
 
-/// Stages the list of what was left out, after the lines of the one that `manifest` has.
-fn stage_skipped_list(skipped: &[SkippedFile], stage: &Stage, manifest: &Manifest) -> Result<Move> {
+/// Stages the list of what was left out, after the old list's lines if any old rows stay.
+fn stage_skipped_list(
+    skipped: &[SkippedFile],
+    stage: &Stage,
+    options: &BuildOptions,
+) -> Result<Move> {
     let name = skipped_list_name(stage);
     let mut content = Vec::new();
-    if manifest.files.contains(&name)
+    if let Some(previous) = stage.previous()
+        && previous.files.contains(&name)
+        && (options.append || has_other_split(previous, options))
         && let Some(old) = stage.read_published(&name)?
     {
         content = old.into();
     }
-    for line in skipped {
-        content.extend(format!("{}\n", serde_json::json!(line)).bytes());
+    // A split that is built again must not list its files again.
+    let old_text = String::from_utf8_lossy(&content).into_owned();
+    let old_lines: HashSet<&str> = old_text.lines().collect();
+    for file in skipped {
+        let line = serde_json::json!(file).to_string();
+        if options.append || !old_lines.contains(line.as_str()) {
+            content.extend(format!("{line}\n").bytes());
+        }
     }
     stage.put(&name, &content)
+}
+
+/// Whether the build names its split, and `old` has another.
+fn has_other_split(old: &Manifest, options: &BuildOptions) -> bool {
+    let Some(split) = &options.split else { return false };
+    old.shards.iter().any(|shard| shard.split != *split)
 }
 
 /// The first name for the list that does not belong to a file of the user's.

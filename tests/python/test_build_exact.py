@@ -271,3 +271,51 @@ def test_the_upload_deletes_stale_files_and_no_others(src, out):
 
     assert matched("--delete") == names[:2]
     assert matched("--exclude") == names[-1:]
+
+
+@pytest.fixture
+def two_splits(src, out):
+    """A dataset whose splits each link to a file, and the content of the one in `test`."""
+    put(src, "train/a.mp4", "test/b.mp4")
+    reelset.build(src, out, max_cell_size=10)
+    return (src / "test/b.mp4").read_bytes()
+
+
+@pytest.mark.parametrize("options", [[], ["--link"], ["--share"], ["--preset", "train"]])
+def test_a_build_in_place_replaces_only_its_split(out, two_splits, options):
+    done = cli("build", out, out, "--split", "train", "--overwrite", *options)
+    assert "train has 1 row, test has 1 row" in done.stdout
+    assert contents(out, "test") == [two_splits] and len(contents(out)) == 1
+    assert_files_are_checked(out)
+    cli("verify", out)
+
+
+def test_a_new_file_takes_no_name_that_a_kept_split_links_to(out, two_splits, tmp_path):
+    new = put(tmp_path / "new", "test/b.mp4")
+    report = reelset.build(new, out, split="train", overwrite=True, max_cell_size=10)
+    assert report.splits == {"train": 1, "test": 1}
+    assert contents(out) == [(new / "test/b.mp4").read_bytes()] != [two_splits]
+    assert contents(out, "test") == [two_splits]
+    assert len(tree(out / "files")) == 2
+
+
+def test_other_splits_with_other_columns_are_set_aside(out, two_splits):
+    done = cli("build", out, out, "--split", "train", "--overwrite", "--details")
+    assert "warning" in done.stderr and '"test"' in done.stderr
+    assert contents(out / ".reelset-replaced/test", "test") == [two_splits]
+
+
+def test_a_whole_overwrite_names_the_splits_that_it_drops(src, out, two_splits):
+    with pytest.warns(Warning, match="test"):
+        report = reelset.build(src / "train", out, overwrite=True)
+    assert report.splits == {"train": 1}
+    assert "the dataset no longer has these splits: test" in report.notes
+
+
+def test_classes_past_a_limit_are_refused_before_any_shard(src, out):
+    put(src, "a.mp4")
+    lines = [f"a.mp4,speaker number {number}\n" for number in range(5000)]
+    (src / "metadata.csv").write_text("file_name,speaker\n" + "".join(lines))
+    limited = {**os.environ, "REELSET_MAX_HEADER_BYTES": "150000"}
+    done = cli("build", src, out, "--column", "speaker=class", status=1, env=limited)
+    assert "could not be opened" in done.stderr and not out.exists()

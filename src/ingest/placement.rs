@@ -22,7 +22,10 @@ use crate::write::{Stage, files_of_other_splits};
 enum Placement {
     Embed,
     Link,
-    External { name: String, is_video: bool },
+    External {
+        name: String,
+        is_video: bool,
+    },
     /// It has the content of this external file, which stands for it.
     SameAs(usize),
 }

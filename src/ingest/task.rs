@@ -147,7 +147,9 @@ pub(super) enum FileReceipt {
         #[serde(default)]
         checksum: Option<String>,
     },
-    Bad { reason: String },
+    Bad {
+        reason: String,
+    },
 }
 
 impl Receipt for FileReceipt {

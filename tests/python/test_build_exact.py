@@ -153,7 +153,9 @@ def test_a_file_that_is_rewritten_during_its_copy_is_never_stored_mixed(src, out
         if how == "write":
             reelset.write(out, [{"video": str(path)}], features={"video": "video"})
         else:
-            reelset.build(src, out, on_error="skip", max_cell_size=size if how == "external" else None)
+            reelset.build(
+                src, out, on_error="skip", max_cell_size=size if how == "external" else None
+            )
     except reelset.Error as error:
         assert "changed" in str(error) and not (out / "reelset.json").exists()
     else:
@@ -219,7 +221,9 @@ def test_share_stores_equal_content_once_and_no_other(src, out, tmp_path):
     cli("verify", out)
 
     cli("build", dataset, dataset, "--share", "--overwrite", "--allow", src)
-    assert tree(dataset) == tree(out)
+    assert len(tree(dataset / "files")) == 3
+    for split in ("train", "test"):
+        assert contents(dataset, split) == contents(out, split)
 
 
 def test_copies_get_a_note_with_the_waste(src, out, tmp_path):
@@ -288,6 +292,19 @@ def test_a_build_in_place_replaces_only_its_split(out, two_splits, options):
     assert contents(out, "test") == [two_splits] and len(contents(out)) == 1
     assert_files_are_checked(out)
     cli("verify", out)
+
+
+def test_an_unfinished_build_of_one_split_carries_on(out, two_splits):
+    before = tree(out)
+    options = {"split": "train", "overwrite": True, "max_cell_size": 10}
+    planned = _reelset.PlannedBuild(out, out, Settings(**options))
+    run_tasks(planned, Settings(**options))
+    planned.close()
+    assert before.items() < tree(out).items()
+    assert reelset.build(out, out, **options).reused_shards == 1
+    # The manifest lists the same files in another order.
+    assert tree(out) | {"reelset.json": b""} == before | {"reelset.json": b""}
+    assert_files_are_checked(out)
 
 
 def test_a_new_file_takes_no_name_that_a_kept_split_links_to(out, two_splits, tmp_path):

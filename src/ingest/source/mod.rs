@@ -63,7 +63,8 @@ impl BuildSource {
         let SourceFiles { mut table, tree, mut findings, strays, is_trusted } = found;
         let context = &options.context.rooted(tree.root.clone());
         let is_restricted = !is_trusted && options.copies_files();
-        let files = FileLookup { tree: Some(&tree), context, is_restricted }.states(&table, &HashMap::new())?;
+        let files = FileLookup { tree: Some(&tree), context, is_restricted }
+            .states(&table, &HashMap::new())?;
         links::drop_bad_rows(&mut table, &files, &mut findings);
         if let Some(split) = &options.split {
             table.merge_splits(split);
@@ -96,7 +97,8 @@ impl BuildSource {
             embedded.insert(file, FileState::Embedded { entry: Box::new(entry), cell });
         }
         let is_restricted = options.copies_files();
-        let files = FileLookup { tree: None, context: &context, is_restricted }.states(&table, &embedded)?;
+        let files = FileLookup { tree: None, context: &context, is_restricted }
+            .states(&table, &embedded)?;
         let mut findings = Findings::default();
         links::drop_bad_rows(&mut table, &files, &mut findings);
         loose_videos.retain(|name| !table.files.contains(name));

@@ -178,7 +178,12 @@ fn empty_table(features: &Features) -> FileTable {
 }
 
 impl ScannedDataset {
-    fn add_split(&mut self, origin: Origin, dataset: Dataset, options: &BuildOptions) -> Result<()> {
+    fn add_split(
+        &mut self,
+        origin: Origin,
+        dataset: Dataset,
+        options: &BuildOptions,
+    ) -> Result<()> {
         let split = origin.split.clone();
         if !dataset.is_empty() && *dataset.features() != self.table.features {
             return Err(Error::invalid(format!(

@@ -1,7 +1,7 @@
 """Checking a dataset. The extension checks each split, and `verify` joins their reports."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ._dataset import Dataset, Location, Token, opening_of
 from ._errors import Error
@@ -19,13 +19,17 @@ class VerifyReport:
         cells: The files that were met, bad ones included.
         undecoded: The files that could be read, but that reelset has no decoder for.
         bad: An error for each bad value, which knows its `split`, `row` and `column`.
-            The split is `None` for a dataset that was open already.
+            The split is `None` for a dataset that was open already. A damaged shard
+            or manifest has an error with a `file`, and no row or column.
+        unchecked: What could not be compared with a checksum, or lies outside the view,
+            a sentence for each kind.
     """
 
     rows: int
     cells: int
     undecoded: int
     bad: list[Error]
+    unchecked: list[str] = field(default_factory=list, compare=False)
 
     def __bool__(self) -> bool:
         return not self.bad
@@ -42,7 +46,7 @@ def verify(
     token_per_repo_id: Mapping[str, Token] | None = None,
     allow: Location | Iterable[Location] = (),
 ) -> VerifyReport:
-    """Read every value, compare the stored checksums, and decode every frame, image and array.
+    """Compare every stored byte with its checksum, and decode every frame, image and array.
 
     Bad data goes into the report. A network failure says nothing about the data, so it is raised.
 
@@ -54,12 +58,14 @@ def verify(
     opening = opening_of(src, split, name, revision, token, token_per_repo_id, allow)
     rows = cells = undecoded = 0
     bad: list[Error] = []
+    unchecked: list[str] = []
     for report in verify_splits(src, opening, threads):
-        split_name, split_rows, split_cells, split_undecoded, errors = report
+        split_name, split_rows, split_cells, split_undecoded, errors, gaps = report
         rows += split_rows
         cells += split_cells
         undecoded += split_undecoded
+        unchecked += gaps
         for error in errors:
             error.split = split_name
             bad.append(error)
-    return VerifyReport(rows=rows, cells=cells, undecoded=undecoded, bad=bad)
+    return VerifyReport(rows=rows, cells=cells, undecoded=undecoded, bad=bad, unchecked=unchecked)

@@ -6,8 +6,8 @@ use reelset::{Dataset, VerifyOptions};
 use crate::common::{Access, Choice, OrRaise, exception, interruptible, location, open_options};
 use crate::dataset::PyDataset;
 
-/// A split's name, its counts of rows, of files and of undecoded files, and its errors.
-type SplitReport = (Option<String>, usize, usize, usize, Vec<PyErr>);
+/// A split's name, its counts of rows, of files and of undecoded files, its errors and its gaps.
+type SplitReport = (Option<String>, usize, usize, usize, Vec<PyErr>, Vec<String>);
 
 #[pyfunction]
 fn verify_splits(
@@ -25,7 +25,7 @@ fn verify_splits(
             reelset::verify(&dataset, &options.clone().with_cancel(cancel))
         })?;
         let errors = report.bad.iter().map(exception).collect();
-        reports.push((split, report.rows, report.cells, report.undecoded, errors));
+        reports.push((split, report.rows, report.cells, report.undecoded, errors, report.unchecked));
     }
     Ok(reports)
 }

@@ -1,4 +1,6 @@
-//! `reelset verify`: decodes every cell of every split, lists the bad ones, and fails if any is.
+//! `reelset verify`: checks every byte of every split, lists what is bad, and fails if anything is.
+
+use std::collections::HashSet;
 
 use serde_json::json;
 
@@ -14,7 +16,7 @@ use crate::ops::{VerifyOptions, verify};
 pub(super) struct Args {
     #[command(flatten)]
     source: SourceArgs,
-    /// Print one JSON object, with the bad cells under "bad"
+    /// Print one JSON object, with the faults under "bad" and the gaps under "unchecked"
     #[arg(long)]
     json: bool,
     /// How many rows to check at once [default: one a core]
@@ -28,6 +30,7 @@ struct Findings<'a> {
     cells: usize,
     undecoded: usize,
     bad: Vec<BadValue<'a>>,
+    unchecked: Vec<String>,
 }
 
 struct BadValue<'a> {
@@ -40,14 +43,30 @@ pub(super) fn run(args: Args) -> Outcome {
     let findings = verify_splits(&splits, args.threads)?;
     let printed = if args.json { print_as_json(&findings) } else { print_as_text(&findings) };
 
-    // Bad rows fail the command even if nobody read the list to its end.
-    let Findings { rows, mut bad, .. } = findings;
-    bad.dedup_by_key(|value| (value.split, value.error.row()));
-    match bad.len() {
-        0 => printed,
-        1 => Err(Error::corrupt(format!("1 of {rows} rows is bad")).into()),
-        count => Err(Error::corrupt(format!("{count} of {rows} rows are bad")).into()),
+    // Bad data fails the command even if nobody read the list to its end.
+    if findings.bad.is_empty() { printed } else { Err(Error::corrupt(summary(&findings)).into()) }
+}
+
+/// Counts the bad rows, and the shards and manifests that are damaged as a whole.
+fn summary(findings: &Findings) -> String {
+    let mut rows = HashSet::new();
+    let mut files = HashSet::new();
+    for BadValue { split, error } in &findings.bad {
+        match error.row() {
+            Some(row) => rows.insert((split, row)),
+            None => files.insert(error.file()),
+        };
     }
+    let verb = |count| if count == 1 { "is" } else { "are" };
+    let mut parts = Vec::new();
+    if !rows.is_empty() {
+        parts.push(format!("{} of {} rows {} bad", rows.len(), findings.rows, verb(rows.len())));
+    }
+    if !files.is_empty() {
+        let count = terminal::count(files.len(), "file");
+        parts.push(format!("{count} of the dataset {} damaged", verb(files.len())));
+    }
+    parts.join(", and ")
 }
 
 fn verify_splits(splits: &[(String, Dataset)], threads: Option<usize>) -> Result<Findings<'_>> {
@@ -59,11 +78,12 @@ fn verify_splits(splits: &[(String, Dataset)], threads: Option<usize>) -> Result
         options = options.with_threads(threads);
     }
 
-    let mut findings = Findings { rows, cells: 0, undecoded: 0, bad: Vec::new() };
+    let mut findings = Findings { rows, cells: 0, undecoded: 0, bad: Vec::new(), unchecked: Vec::new() };
     for (split, dataset) in splits {
         let report = verify(dataset, &options)?;
         findings.cells += report.cells;
         findings.undecoded += report.undecoded;
+        findings.unchecked.extend(report.unchecked);
         findings.bad.extend(report.bad.into_iter().map(|error| BadValue { split, error }));
     }
     bar.finish_and_clear();
@@ -81,8 +101,14 @@ fn print_as_json(findings: &Findings) -> Outcome {
             "error": error.reason(),
         }));
     }
-    let Findings { rows, cells, undecoded, .. } = findings;
-    terminal::print_json(json!({"rows": rows, "cells": cells, "undecoded": undecoded, "bad": bad}))
+    let Findings { rows, cells, undecoded, unchecked, .. } = findings;
+    terminal::print_json(json!({
+        "rows": rows,
+        "cells": cells,
+        "undecoded": undecoded,
+        "bad": bad,
+        "unchecked": unchecked,
+    }))
 }
 
 fn print_as_text(findings: &Findings) -> Outcome {
@@ -93,10 +119,13 @@ fn print_as_text(findings: &Findings) -> Outcome {
         if findings.undecoded > 0 {
             line += &format!(" ({} only read, for lack of a decoder)", findings.undecoded);
         }
-        return terminal::print(line);
+        terminal::print(line)?;
     }
     for BadValue { split, error } in &findings.bad {
         terminal::print(terminal::printable(format_args!("{split}: {error}")))?;
+    }
+    for gap in &findings.unchecked {
+        terminal::print(terminal::printable(format_args!("not checked: {gap}")))?;
     }
     Ok(())
 }

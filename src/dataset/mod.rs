@@ -8,11 +8,13 @@
 mod batches;
 mod derive;
 mod detect;
+mod integrity;
 mod open;
 mod row_source;
 mod rows;
 
 pub use batches::Batches;
+pub(crate) use integrity::{Footprint, UsedShard};
 pub use open::OpenOptions;
 pub use rows::{Column, Dataset};
 

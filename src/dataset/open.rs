@@ -12,12 +12,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::row_source::RowSource;
 use super::rows::{Dataset, Origin};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, printable};
 use crate::blob::{location, redacted};
 use crate::feature::Features;
 use crate::layout::detect::{self, OpenLayout, OpenRequest};
-use crate::layout::{Logging, SplitContents, Splits, splits};
-use crate::shard::{ShardSet, hash};
+use crate::layout::{Logging, SplitContents, Splits, some_of, splits};
+use crate::shard::{MANIFEST, ShardSet, StoredFiles, hash};
 use crate::storage::Context;
 use crate::value::Value;
 
@@ -125,6 +125,7 @@ impl Dataset {
         let mut datasets = Vec::new();
         for (split, contents) in std::mem::take(&mut layout.splits) {
             let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
+            dataset.warn_of_unlisted_shards(&layout);
             datasets.push((split, dataset));
         }
         Ok(datasets)
@@ -142,7 +143,27 @@ impl Dataset {
         let mut layout = options.detect(source, logging)?;
         let chosen = options.take_split(&mut layout.splits);
         let (split, contents) = chosen.map_err(|error| error.in_file(redacted(source)))?;
-        Self::of_split(&layout, &split, contents?, &options.context)
+        let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
+        if logging == Logging::On {
+            dataset.warn_of_unlisted_shards(&layout);
+        }
+        Ok(dataset)
+    }
+
+    fn warn_of_unlisted_shards(&self, layout: &OpenLayout) {
+        let RowSource::Stored(set) = &*self.view else { return };
+        if !layout.expects_listed_shards {
+            return;
+        }
+        let unlisted = set.stored.shards.iter().filter(|shard| !shard.is_in_manifest());
+        let names: Vec<_> = unlisted.map(|shard| shard.name()).collect();
+        if !names.is_empty() {
+            tracing::warn!(
+                "shards that {MANIFEST} does not list are read too: {}; delete them if they do \
+                 not belong to the dataset, or remove {MANIFEST} if they do",
+                printable(some_of(&names))
+            );
+        }
     }
 
     fn of_split(
@@ -151,12 +172,19 @@ impl Dataset {
         contents: SplitContents,
         context: &Context,
     ) -> Result<Self> {
-        let context = context.rooted(layout.root.clone());
+        // The files are noted before the shards, so a rebuild in between cannot pair old rows with
+        // new files.
+        let context = match &layout.manifest {
+            Some(Ok(manifest)) => context.rooted_with_files(layout.root.clone(), &manifest.files)?,
+            _ => context.rooted(layout.root.clone()),
+        };
         let origin = Origin { location: layout.location.clone(), split: split.to_owned() };
         let origin = Some(Arc::new(origin));
         match contents {
             SplitContents::Shards { files, declared } => {
-                let shards = ShardSet::open(files, declared.as_ref(), context)?;
+                let stored = StoredFiles::new(&files, &layout.root, layout.manifest.clone());
+                let mut shards = ShardSet::open(files, declared.as_ref(), context)?;
+                shards.stored = stored;
                 Ok(Self {
                     features: Arc::new(shards.features.clone()),
                     len: shards.starts[shards.starts.len() - 1],

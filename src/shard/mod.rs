@@ -19,6 +19,7 @@ mod mapped;
 pub(crate) mod parquet;
 mod row_ranges;
 mod shard_set;
+mod stored_files;
 
 pub(crate) use self::parquet::{
     MAX_CELL_BYTES, ParquetFooter, ParquetReader, ShardSummary, ShardWriter,
@@ -36,3 +37,4 @@ pub(crate) use manifest::{
 };
 pub(crate) use row_ranges::{part_of, row_starts, split_rows};
 pub(crate) use shard_set::{ShardFile, ShardFormat, ShardSet};
+pub(crate) use stored_files::{CheckDepth, FoundManifest, ShardVerdict, StoredFiles};

@@ -20,6 +20,7 @@ use super::manifest::{ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
 use super::row_ranges::{part_of, row_starts, split_rows};
+use super::stored_files::StoredFiles;
 use crate::base::{Error, Limits, Result, catch_decoder_panic, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
@@ -151,6 +152,8 @@ pub(crate) struct ShardSet {
     pub(crate) fingerprint: u64,
     pub(crate) context: Context,
     caches: ShardCaches,
+    /// What was recorded of the files. Whoever opens the set fills it in.
+    pub(crate) stored: StoredFiles,
 }
 
 impl ShardSet {
@@ -168,6 +171,7 @@ impl ShardSet {
             fingerprint: 0,
             context,
             caches: ShardCaches::new(),
+            stored: StoredFiles::default(),
         };
         let (digests, features) = match set.listed_digests() {
             Some(digests) if !digests.is_empty() => (digests, set.listed_features(declared)?),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::folder::Folder;
 use super::found::Found;
+use super::own_files::OwnFiles;
 use super::root::DatasetRoot;
 use crate::base::{Cancel, Error, Limits, Result};
 use crate::blob::{Access, Blob, Location, Repo, Token, location, redacted};
@@ -120,7 +121,13 @@ impl Context {
 
     /// The context for the links of the dataset in `root`, which is somebody else's data.
     pub(crate) fn rooted(&self, root: Folder) -> Self {
-        Self { root: Some(Arc::new(DatasetRoot::new(root))), ..self.clone() }
+        Self { root: Some(Arc::new(DatasetRoot::new(root, OwnFiles::default()))), ..self.clone() }
+    }
+
+    /// As [`rooted`](Self::rooted). A link to one of the files `names` fails once that has changed.
+    pub(crate) fn rooted_with_files(&self, root: Folder, names: &[String]) -> Result<Self> {
+        let own_files = OwnFiles::note(&root, names, self.cancel())?;
+        Ok(Self { root: Some(Arc::new(DatasetRoot::new(root, own_files))), ..self.clone() })
     }
 
     /// The context in which every path is the caller's own again.

@@ -161,16 +161,25 @@ impl Folder {
             FileTree::Archive(_) => self.list_in_stored_order().map(sorted),
             FileTree::Local => walk(Path::new(&self.location.text())).map(sorted),
             FileTree::Remote(tree) => {
-                let listing = match tree.listing.get() {
-                    Some(listing) => listing,
-                    None => {
-                        let fetched = sorted(remote::list(&self.location, &tree.access)?);
-                        tree.listing.get_or_init(|| fetched)
-                    }
-                };
-                Ok(self.entries_under_prefix(listing.iter().cloned()))
+                Ok(self.entries_under_prefix(self.remote_listing(tree)?.iter().cloned()))
             }
         }
+    }
+
+    /// Has a remote folder listed, so that its files open from now on at the versions of this moment.
+    pub(super) fn fetch_listing(&self) -> Result<()> {
+        if let FileTree::Remote(tree) = &self.tree {
+            self.remote_listing(tree)?;
+        }
+        Ok(())
+    }
+
+    fn remote_listing<'a>(&self, tree: &'a RemoteTree) -> Result<&'a [Entry]> {
+        if let Some(listing) = tree.listing.get() {
+            return Ok(listing);
+        }
+        let fetched = sorted(remote::list(&self.location, &tree.access)?);
+        Ok(tree.listing.get_or_init(|| fetched))
     }
 
     /// An archive's files in its own order, each name where it first stood; otherwise by name.

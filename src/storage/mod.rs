@@ -13,6 +13,7 @@ mod folder;
 mod found;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+mod own_files;
 mod root;
 #[cfg(test)]
 mod tests;

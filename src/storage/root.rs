@@ -3,41 +3,57 @@
 //!
 //! A branch may move while a dataset is read. So a link into the dataset's own branch goes to the
 //! commit that the dataset was opened at, and a link into any other to the commit that the first
-//! such link found.
+//! such link found. The pins are a chain that only grows, so no lock guards them, and a forked child
+//! keeps those of its parent.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::OnceLock;
 
 use super::folder::Folder;
+use super::own_files::OwnFiles;
 use crate::base::Result;
 use crate::blob::{Access, Location, Repo};
 use crate::remote;
 
 pub(super) struct DatasetRoot {
     pub(super) folder: Folder,
-    /// The commit that each repo had when a link first led there.
-    commits: Mutex<HashMap<Repo, String>>,
+    pub(super) own_files: OwnFiles,
+    pins: OnceLock<Box<PinnedRepo>>,
+}
+
+/// The commit that a repo had when a link first led there.
+struct PinnedRepo {
+    repo: Repo,
+    commit: String,
+    next: OnceLock<Box<PinnedRepo>>,
 }
 
 impl DatasetRoot {
-    pub(super) fn new(folder: Folder) -> Self {
-        Self { folder, commits: Mutex::default() }
+    pub(super) fn new(folder: Folder, own_files: OwnFiles) -> Self {
+        Self { folder, own_files, pins: OnceLock::new() }
     }
 
     /// The repo at the commit that all links into it share.
     pub(super) fn pin(&self, repo: &Repo, access: &Access) -> Result<Repo> {
-        if let Some(commits) = self.try_lock_commits()
-            && let Some(commit) = commits.get(repo)
-        {
-            return Ok(Repo { revision: commit.clone(), ..repo.clone() });
+        let mut link = &self.pins;
+        loop {
+            let pinned = match link.get() {
+                Some(pinned) => pinned,
+                None => {
+                    let commit = remote::commit_of(repo, access)?;
+                    if commit == repo.revision {
+                        return Ok(repo.clone());
+                    }
+                    let new = PinnedRepo { repo: repo.clone(), commit, next: OnceLock::new() };
+                    let new = Box::new(new);
+                    // Another thread may have taken this link meanwhile, and then its pin stands.
+                    link.get_or_init(|| new)
+                }
+            };
+            if pinned.repo == *repo {
+                return Ok(Repo { revision: pinned.commit.clone(), ..repo.clone() });
+            }
+            link = &pinned.next;
         }
-        let mut commit = remote::commit_of(repo, access)?;
-        // Another thread may have pinned it meanwhile, and then its commit stands.
-        if let Some(mut commits) = self.try_lock_commits() {
-            commit = commits.entry(repo.clone()).or_insert(commit).clone();
-        }
-        Ok(Repo { revision: commit, ..repo.clone() })
     }
 
     /// Gives a link into the dataset's own branch the commit that the dataset was opened at.
@@ -68,16 +84,5 @@ impl DatasetRoot {
             _ => return None,
         };
         if top.is_empty() { Some(name) } else { name.strip_prefix(top)?.strip_prefix('/') }
-    }
-
-    /// Gives up in the end, since `fork` may have caught the lock in another thread's hands.
-    fn try_lock_commits(&self) -> Option<MutexGuard<'_, HashMap<Repo, String>>> {
-        for _ in 0..100 {
-            if let Ok(commits) = self.commits.try_lock() {
-                return Some(commits);
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        None
     }
 }

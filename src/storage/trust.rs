@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use super::context::Context;
 use super::folder::Folder;
 use crate::base::{Error, Result};
-use crate::blob::{Blob, Location, hub_cache, is_url, on_disk, redacted};
+use crate::blob::{Blob, Location, hub_cache, is_url, join_names, on_disk, redacted};
 
 /// A way to open a local file.
 type OpenFile = fn(&Path) -> Result<Blob>;
@@ -18,7 +18,27 @@ type OpenFile = fn(&Path) -> Result<Blob>;
 impl Context {
     /// A cell's link, checked and made absolute. Nothing is fetched.
     pub(crate) fn resolve_link(&self, link: &str) -> Result<String> {
-        Ok(self.locate_link(link)?.text())
+        let location = self.locate_link(link)?;
+        if let Location::Local(path) = location.outer() {
+            self.check_unchanged(path)?;
+        }
+        Ok(location.text())
+    }
+
+    /// The file that a relative link leads to or into, by its name in the dataset's folder.
+    pub(crate) fn name_in_root(link: &str) -> Option<String> {
+        match Location::parse(link).ok()?.outer() {
+            Location::Local(path) if path.is_relative() => join_names("", path.to_str()?),
+            _ => None,
+        }
+    }
+
+    /// Fails if `path` is a file of the dataset that has changed since that was opened.
+    fn check_unchanged(&self, path: &Path) -> Result<()> {
+        match &self.root {
+            Some(root) => root.own_files.check_unchanged(path),
+            None => Ok(()),
+        }
     }
 
     /// Opens a cell's link to decode it.
@@ -102,7 +122,10 @@ impl Context {
             {
                 return Err(local_file_denied().in_file(outer));
             }
-            return open_file(path);
+            // The check comes second, so that the file cannot be replaced between the two.
+            let file = open_file(path);
+            self.check_unchanged(path)?;
+            return file;
         }
         let Some(root) = &self.root else { return self.open_outer(outer) };
         // The root's listing may save a request.

@@ -4,6 +4,7 @@
 //! [`Card`] keeps the YAML as a JSON map and checks only the keys that are asked for, so that `write`
 //! can put reelset's keys into a card and keep everybody else's.
 
+mod row_counts;
 mod write;
 
 use serde_json::{Map, Value as Json, json};

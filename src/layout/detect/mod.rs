@@ -31,6 +31,7 @@ use super::findings::Findings;
 use super::log::{Logging, log_splits};
 use crate::base::Result;
 use crate::metadata::MetadataOptions;
+use crate::shard::FoundManifest;
 use crate::storage::{Context, Folder};
 
 /// Finds the splits that `open` reads.
@@ -76,6 +77,11 @@ pub(crate) struct OpenLayout {
     /// What opens the same files again, from any folder and at the same commit.
     pub(crate) location: String,
     pub(crate) splits: Splits,
+    /// The manifest in `root`.
+    pub(crate) manifest: FoundManifest,
+    /// Whether the manifest should list each shard. It need not if the caller chose the files, or
+    /// another config than the one that reelset writes.
+    pub(crate) expects_listed_shards: bool,
 }
 
 pub(crate) enum BuildLayout {

@@ -7,7 +7,7 @@
 
 use super::{OpenLayout, OpenRequest};
 use crate::archive::looks_like_archive;
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, Entry, redacted};
 use crate::feature::{FeatureType, Video};
 use crate::layout::card::DEFAULT_CONFIG;
@@ -20,7 +20,7 @@ use crate::layout::patterns::{is_glob, split_glob};
 use crate::layout::shards::{self, Declaration, DeclaredFiles, FilesBySplit};
 use crate::layout::splits::TRAIN;
 use crate::layout::{save_to_disk, tables};
-use crate::shard::{MANIFEST, ShardFile, path_in};
+use crate::shard::{FoundManifest, ShardFile, path_in};
 use crate::storage::{Folder, Found};
 
 impl OpenRequest<'_> {
@@ -29,10 +29,7 @@ impl OpenRequest<'_> {
             return self.of_glob();
         }
         match self.context.find_at(self.source, self.revision)? {
-            Found::Folder(root) => {
-                let splits = self.folder_splits(&root, self.config)?;
-                Ok(OpenLayout { location: root.location(), root, splits })
-            }
+            Found::Folder(root) => self.of_folder(&root, root.location()),
             Found::File { blob, folder, name } => self.of_file(blob, folder, name),
         }
     }
@@ -77,7 +74,7 @@ impl OpenRequest<'_> {
             shards::one_split(matched_shards.iter().map(shards::shard_file).collect())
         };
         let location = format!("{}/{pattern}", folder.location().trim_end_matches('/'));
-        Ok(OpenLayout { root: dataset_root(&folder)?, location, splits })
+        self.of_chosen_files(&folder, location, splits)
     }
 
     fn of_file(&self, blob: Blob, folder: Folder, name: String) -> Result<OpenLayout> {
@@ -87,16 +84,15 @@ impl OpenRequest<'_> {
             if folder.can_list() { folder.location_of(&name)? } else { self.source.to_owned() };
         if let Some(format) = shards::format_of(&name, &blob)? {
             self.log("one shard", "it is a Parquet or Arrow file");
-            let root = dataset_root(&folder)?;
-            let shard = ShardFile { folder, name, format, listed: None, blob: Some(blob) };
-            return Ok(OpenLayout { root, location, splits: shards::one_split(vec![shard]) });
+            let shard = ShardFile { folder: folder.clone(), name, format, listed: None, blob: Some(blob) };
+            return self.of_chosen_files(&folder, location, shards::one_split(vec![shard]));
         }
         if is_video_name(&name) {
             self.log("one video", "it has a video's extension");
         } else if looks_like_archive(&blob.head(512)?) {
             self.log("a folder", "it is an archive");
             let root = Folder::archive(blob, self.context)?;
-            return Ok(OpenLayout { splits: self.folder_splits(&root, None)?, location, root });
+            return Self { config: None, ..*self }.of_folder(&root, location);
         } else if self.holds_video(&blob)? {
             self.log("one video", "its content is a video's");
         } else {
@@ -105,7 +101,42 @@ impl OpenRequest<'_> {
         }
         let link = if folder.can_list() { &name } else { &location };
         let splits = media_folder::linked_splits(&[link], Some(vec![TRAIN.to_owned()]))?;
-        Ok(OpenLayout { root: folder, location, splits })
+        Ok(OpenLayout { root: folder, location, splits, manifest: None, expects_listed_shards: false })
+    }
+
+    /// The layout of files that the caller named in `folder`.
+    fn of_chosen_files(&self, folder: &Folder, location: String, splits: Splits) -> Result<OpenLayout> {
+        let (root, manifest) = self.dataset_root(folder)?;
+        Ok(OpenLayout { root, location, splits, manifest, expects_listed_shards: false })
+    }
+
+    /// The folder that links start from, and its manifest, for files that the caller named in
+    /// `folder`. That is the one above it if `folder` is a dataset's `data` folder.
+    fn dataset_root(&self, folder: &Folder) -> Result<(Folder, FoundManifest)> {
+        let location = folder.location();
+        let is_data = location.trim_end_matches('/').ends_with("/data");
+        let above = match folder.parent() {
+            Some(above) if is_data => above,
+            _ => return Ok((folder.clone(), None)),
+        };
+        // A repo is one dataset, which saves asking the server.
+        if location.starts_with("hf://") {
+            return Ok((above, None));
+        }
+        if above.local_path().is_some() {
+            shards::check_finished(&above)?;
+        }
+        match shards::find_manifest(&above, self.context) {
+            Ok(None) => Ok((folder.clone(), None)),
+            Ok(manifest) => Ok((above, manifest)),
+            // The shards say for themselves whether their format is too new.
+            Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Limit) => {
+                Ok((above, None))
+            }
+            Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
+            // A server may answer in any way for a file that the caller did not name.
+            Err(_) => Ok((folder.clone(), None)),
+        }
     }
 
     fn holds_video(&self, blob: &Blob) -> Result<bool> {
@@ -115,14 +146,22 @@ impl OpenRequest<'_> {
         }
     }
 
-    /// The splits of one config of the dataset in `root`.
-    fn folder_splits(&self, root: &Folder, config: Option<&str>) -> Result<Splits> {
-        let declaration = Declaration::read(root, config, self.context)?;
-        let mut lister = Lister::new(root, declaration.manifest.as_ref());
-        match declaration.files(&mut lister)? {
-            Some(files) => self.declared_splits(files, &declaration, &lister),
-            None => self.undeclared_splits(&declaration, &mut lister),
-        }
+    /// One config of the dataset in `root`.
+    fn of_folder(&self, root: &Folder, location: String) -> Result<OpenLayout> {
+        let declaration = Declaration::read(root, self.config, self.context)?;
+        let mut lister = Lister::new(root, declaration.manifest());
+        let splits = match declaration.files(&mut lister)? {
+            Some(files) => self.declared_splits(files, &declaration, &lister)?,
+            None => self.undeclared_splits(&declaration, &mut lister)?,
+        };
+        Ok(OpenLayout {
+            root: root.clone(),
+            location,
+            splits,
+            manifest: declaration.found_manifest.clone(),
+            expects_listed_shards: declaration.manifest().is_some()
+                && declaration.config.name == DEFAULT_CONFIG,
+        })
     }
 
     /// The splits of a folder whose card or manifest has patterns. A card may pick videos too.
@@ -233,25 +272,4 @@ fn declared_video_splits(by_split: &FilesBySplit) -> Result<Splits> {
         }
     }
     media_folder::linked_splits(&names, Some(assigned))
-}
-
-/// The folder that links start from, for files that the caller named in `folder`. That is the one
-/// above it if `folder` is a dataset's `data` folder.
-fn dataset_root(folder: &Folder) -> Result<Folder> {
-    let location = folder.location();
-    if !location.trim_end_matches('/').ends_with("/data") {
-        return Ok(folder.clone());
-    }
-    let Some(above) = folder.parent() else { return Ok(folder.clone()) };
-    // A repo is one dataset, which saves asking the server.
-    if location.starts_with("hf://") {
-        return Ok(above);
-    }
-    if above.local_path().is_some() {
-        shards::check_finished(&above)?;
-    }
-    match above.try_open(MANIFEST) {
-        Ok(Some(_)) => Ok(above),
-        _ => Ok(folder.clone()),
-    }
 }

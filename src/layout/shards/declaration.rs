@@ -4,7 +4,8 @@
 //! manifest do, each with the pattern that reelset names its shards by. A damaged manifest counts
 //! as none, since the shards can be read without it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use super::FilesBySplit;
 use crate::base::{Error, ErrorKind, Result};
@@ -14,15 +15,18 @@ use crate::layout::contents::Splits;
 use crate::layout::lister::Lister;
 use crate::layout::paths::joined;
 use crate::layout::patterns::has_wildcards;
-use crate::shard::{CARD, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
+use crate::shard::{CARD, FoundManifest, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
 use crate::storage::{Context, Folder};
 
 /// What a folder declares for one of its configs.
 pub(in crate::layout) struct Declaration<'a> {
     pub(in crate::layout) root: &'a Folder,
-    pub(in crate::layout) manifest: Option<Manifest>,
+    pub(in crate::layout) found_manifest: FoundManifest,
     pub(in crate::layout) config: CardConfig,
     pub(super) features: Option<Features>,
+    /// How many rows the card gives each split.
+    pub(super) row_counts: HashMap<String, u64>,
+    pub(super) context: &'a Context,
 }
 
 /// The files that the declared patterns match.
@@ -49,24 +53,45 @@ pub(in crate::layout) fn check_finished(root: &Folder) -> Result<()> {
     Ok(())
 }
 
+/// Reads a folder's manifest. Damage to it is kept for `verify` to report, and is no error here.
+pub(in crate::layout) fn find_manifest(root: &Folder, context: &Context) -> Result<FoundManifest> {
+    match Manifest::read(root, context) {
+        Ok(manifest) => Ok(manifest.map(|manifest| Ok(Arc::new(manifest)))),
+        Err(error) if error.kind() == ErrorKind::Corrupt => Ok(Some(Err(error))),
+        Err(error) => Err(error),
+    }
+}
+
 impl<'a> Declaration<'a> {
     pub(in crate::layout) fn read(
         root: &'a Folder,
         config: Option<&str>,
-        context: &Context,
+        context: &'a Context,
     ) -> Result<Self> {
         root.look_ahead(&[UNFINISHED, MANIFEST, CARD]);
         check_finished(root)?;
-        let manifest = match Manifest::read(root, context) {
-            Err(error) if error.kind() == ErrorKind::Corrupt => None,
-            manifest => manifest?,
-        };
+        let found_manifest = find_manifest(root, context)?;
         let readme = read_small(root, CARD, context)?.unwrap_or_default();
         let in_card = |error: Error| error.in_file(path_in(root, CARD));
         let card = Card::parse(&String::from_utf8_lossy(&readme)).map_err(in_card)?;
         let config = card.config(config).map_err(in_card)?;
         let features = card.features(&config.name).map_err(in_card)?;
-        Ok(Self { root, manifest, config, features })
+        let row_counts = card.row_counts(&config.name);
+        Ok(Self { root, found_manifest, config, features, row_counts, context })
+    }
+
+    pub(in crate::layout) fn manifest(&self) -> Option<&Manifest> {
+        match &self.found_manifest {
+            Some(Ok(manifest)) => Some(manifest),
+            _ => None,
+        }
+    }
+
+    /// Whether the card names this very file, without wildcards.
+    pub(super) fn spells_out(&self, name: &str) -> bool {
+        let splits = self.config.data_files.iter().flatten();
+        let mut patterns = splits.flat_map(|split| &split.patterns);
+        patterns.any(|pattern| joined(&self.config.data_dir, pattern) == name)
     }
 
     fn patterns(&self) -> Option<Vec<SplitPatterns>> {
@@ -78,7 +103,7 @@ impl<'a> Declaration<'a> {
             return None;
         }
         let mut splits = Vec::new();
-        for split in self.manifest.as_ref()?.splits() {
+        for split in self.manifest()?.splits() {
             let patterns = vec![format!("data/{split}-*")];
             splits.push(SplitPatterns { split: split.to_string(), patterns });
         }

@@ -3,16 +3,18 @@
 //! `declaration` reads what a folder's card and manifest say, and finds the files of each split
 //! that they list. Where neither lists any, the shards' own names give the splits. Either way a
 //! split that lacks a shard is refused, since it would look whole: `numbering` counts names such as
-//! `train-00001-of-00003.parquet`, and the manifest is compared with the folder here.
+//! `train-00001-of-00003.parquet`, and the manifest is compared with the folder here. So is a
+//! split with the `leftovers` of an earlier build, since its rows would come twice.
 
 mod declaration;
+mod leftovers;
 mod numbering;
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
-pub(super) use self::declaration::{Declaration, DeclaredFiles, check_finished};
+pub(super) use self::declaration::{Declaration, DeclaredFiles, check_finished, find_manifest};
 use super::contents::{SplitContents, Splits};
 use super::lister::{ListedFile, Lister};
 use super::media_folder::is_video_name;
@@ -121,9 +123,12 @@ fn checked_split(
 ) -> Result<SplitContents> {
     let root = declaration.root;
     let shards = among(files);
+    if let Some(manifest) = declaration.manifest() {
+        leftovers::refuse(split, &shards, manifest, declaration)?;
+    }
     numbering::check_complete(root, &shards, lister)?;
     let mut files: Vec<ShardFile> = shards.iter().map(shard_file).collect();
-    if let Some(manifest) = &declaration.manifest
+    if let Some(manifest) = declaration.manifest()
         && let Some(entries) = manifest_entries(root, manifest, split, &shards)?
     {
         for (file, entry) in files.iter_mut().zip(entries) {

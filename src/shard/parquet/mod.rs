@@ -31,6 +31,7 @@ mod page_source;
 mod page_writer;
 mod reader;
 mod row_group_encoder;
+mod seal;
 mod shred;
 mod thrift;
 mod writer;
@@ -39,6 +40,7 @@ use parquet::errors::ParquetError;
 
 pub(crate) use footer::ParquetFooter;
 pub(crate) use reader::ParquetReader;
+pub(super) use seal::SealedFile;
 pub(crate) use writer::{ShardSummary, ShardWriter};
 
 use crate::base::{Error, ErrorKind, format_size};

@@ -3,7 +3,7 @@
 //! `parquet` encodes each row group in memory with its cells left empty, while the cells' bytes are
 //! streamed by a [`LeafWriter`] for each blob leaf. When the row group ends, the plain chunks are
 //! copied into the file between those of the blob leaves, and their offsets are shifted to match.
-//! The offset indexes and the footer come last.
+//! The offset indexes, the [`Seal`] and the footer come last.
 
 use std::io::{self, Write};
 use std::ops::Range;
@@ -26,6 +26,7 @@ use super::footer_key::{self, Checksums};
 use super::leaf_writer::LeafWriter;
 use super::page_writer::{BlobCopier, WrittenChunk};
 use super::row_group_encoder::RowGroupEncoder;
+use super::seal::Seal;
 use super::shred::LeafEntries;
 use super::{
     LENGTH_BYTES, MAGIC, MAX_CELL_BYTES, damaged, leaves, offset_index, refused, too_large,
@@ -50,7 +51,7 @@ pub(crate) struct ShardSummary {
     pub(crate) size: u64,
     /// A hash of the plain columns and the footer, and so of the cells' checksums.
     pub(crate) checksum: String,
-    /// The size of the page indexes and the footer.
+    /// The size of the page indexes, the seal and the footer.
     pub(crate) tail: u64,
 }
 
@@ -66,7 +67,7 @@ pub(crate) struct ShardWriter<W: Write> {
     row_group: RowGroupEncoder,
     written: Vec<WrittenRowGroup>,
     checksums: Checksums,
-    hasher: Xxh3,
+    plain_hasher: Xxh3,
     rows: u64,
     size: u64,
     /// Set if a write failed midway, so that the file can never be whole.
@@ -80,15 +81,18 @@ struct WrittenRowGroup {
     chunks: Vec<WrittenChunk>,
 }
 
+/// Counts and hashes all that goes into the file.
 struct CountingWriter<W> {
     inner: W,
     offset: u64,
+    hasher: Box<Xxh3>,
 }
 
 impl<W: Write> Write for CountingWriter<W> {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         let count = self.inner.write(buffer)?;
         self.offset += count as u64;
+        self.hasher.update(&buffer[..count]);
         Ok(count)
     }
 
@@ -113,7 +117,7 @@ impl<W: Write> ShardWriter<W> {
                 blob_leaves.push(LeafWriter::new(column, leaf, leaf_descriptor));
             }
         }
-        let mut out = CountingWriter { inner: out, offset: 0 };
+        let mut out = CountingWriter { inner: out, offset: 0, hasher: Box::new(Xxh3::new()) };
         out.write_all(MAGIC)?;
         Ok(Self {
             out,
@@ -125,7 +129,7 @@ impl<W: Write> ShardWriter<W> {
             row_group: RowGroupEncoder::default(),
             written: Vec::new(),
             checksums,
-            hasher: Xxh3::new(),
+            plain_hasher: Xxh3::new(),
             rows: 0,
             size: 0,
             failure: None,
@@ -260,7 +264,7 @@ impl<W: Write> ShardWriter<W> {
         let metadata = footer.row_group(0).column(leaf).clone();
         let (start, len) = metadata.byte_range();
         let bytes = &file[start as usize..(start + len) as usize];
-        self.hasher.update(bytes);
+        self.plain_hasher.update(bytes);
         self.out.write_all(bytes)?;
         let Some(offset_index) = footer.page_index_for_row_group(0).offset_index(leaf).cloned()
         else {
@@ -269,7 +273,7 @@ impl<W: Write> ShardWriter<W> {
         Ok(WrittenChunk { metadata, offset_index })
     }
 
-    /// Writes the indexes and the footer, and hands the output back flushed.
+    /// Writes the indexes, the seal and the footer, and hands the output back flushed.
     pub(crate) fn finish(mut self) -> Result<(W, ShardSummary)> {
         if let Some(error) = self.failure {
             return Err(error);
@@ -281,14 +285,18 @@ impl<W: Write> ShardWriter<W> {
             row_groups.push(self.index_row_group(written, ordinal, &mut tail)?);
         }
         let footer = ParquetMetaData::new(self.file_metadata(), row_groups);
+        let footer_start = tail.len();
         ParquetMetaDataWriter::new(&mut tail, &footer).finish().map_err(refused)?;
-        self.hasher.update(&tail);
+        self.plain_hasher.update(&tail);
+        self.out.hasher.update(&tail);
+        let seal = Seal { plain: self.plain_hasher.digest(), whole: self.out.hasher.digest() };
+        tail.splice(footer_start..footer_start, seal.encode());
         self.out.write_all(&tail)?;
         self.out.flush()?;
         let summary = ShardSummary {
             rows: self.rows,
             size: self.out.offset,
-            checksum: format!("{:016x}", self.hasher.digest()),
+            checksum: format!("{:016x}", seal.plain),
             tail: tail.len() as u64,
         };
         Ok((self.out.inner, summary))

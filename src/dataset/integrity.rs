@@ -1,0 +1,174 @@
+//! Which stored files a dataset's rows come from, and whether those are as they were written.
+//!
+//! A view may draw on several opened datasets, and on only some rows and columns of each. Following
+//! each row to its shard gives a [`Footprint`]: the shards to compare, and what the view leaves out.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use indexmap::map::Entry;
+
+use super::row_source::RowSource;
+use super::rows::Dataset;
+use crate::base::{Cancel, Result, cancellable, cores, try_map, zeroed};
+use crate::shard::{CheckDepth, Names, ShardSet, ShardVerdict, StoredFiles, part_of};
+
+/// The shards that a dataset reads.
+#[derive(Default)]
+pub(crate) struct Footprint<'a> {
+    /// In the order of their first rows.
+    pub(crate) shards: Vec<UsedShard<'a>>,
+    /// The files of each opened dataset that the rows come from.
+    pub(crate) sources: Vec<&'a StoredFiles>,
+    /// How many rows of those datasets the view leaves out.
+    pub(crate) rows_left_out: usize,
+    /// The columns of those datasets that the view leaves out.
+    pub(crate) columns_left_out: Vec<&'a str>,
+}
+
+pub(crate) struct UsedShard<'a> {
+    set: &'a ShardSet,
+    index: usize,
+    /// The first row of the view that lies in it.
+    pub(crate) first_row: usize,
+    /// Whether the view has all its rows and columns.
+    pub(crate) is_whole: bool,
+}
+
+/// What a view takes of one opened dataset.
+struct UsedRows<'a> {
+    set: &'a ShardSet,
+    /// For each stored row. It is empty if all are used.
+    is_used: Vec<bool>,
+    /// For each shard, the first row of the view that lies in it.
+    first_rows: Vec<Option<usize>>,
+}
+
+impl<'a> UsedRows<'a> {
+    fn none_of(set: &'a ShardSet) -> Result<Self> {
+        let shard_count = set.starts.len() - 1;
+        let is_used = zeroed(set.starts[shard_count])?;
+        Ok(Self { set, is_used, first_rows: vec![None; shard_count] })
+    }
+}
+
+impl UsedShard<'_> {
+    pub(crate) fn name(&self) -> String {
+        self.set.stored.shards[self.index].name()
+    }
+
+    pub(crate) fn check(&self, depth: CheckDepth, cancel: &Cancel) -> Result<ShardVerdict> {
+        let shard = &self.set.stored.shards[self.index];
+        cancellable(cancel, || shard.check(depth, self.set.context.limits(), cancel))
+    }
+}
+
+impl Dataset {
+    /// Fails if the plain columns or the footer of a shard, or a linked file, differ from their
+    /// checksum. What has none passes.
+    ///
+    /// It reads no embedded file. [`verify_checksum`](Self::verify_checksum) checks those by row.
+    #[allow(dead_code)]
+    pub(crate) fn check_stored(&self, cancel: &Cancel) -> Result<()> {
+        let footprint = self.footprint(cancel)?;
+        try_map(&footprint.shards, cores(), |shard| shard.check(CheckDepth::Plain, cancel))?;
+        if footprint.sources.iter().any(|files| files.has_file_checks()) {
+            cancellable(cancel, || self.check_linked_files(cancel))?;
+        }
+        Ok(())
+    }
+
+    fn check_linked_files(&self, cancel: &Cancel) -> Result<()> {
+        let mut seen = HashSet::new();
+        for (column, _) in self.features.iter().filter(|(_, feature)| feature.has_cells()) {
+            for row in 0..self.len {
+                cancel.check()?;
+                let Some(set) = self.shard_set_at(row) else { continue };
+                let value = match self.stored_value(row, column, Names::Optional) {
+                    Ok(value) => value,
+                    // The copy meets this again, and may be allowed to skip the row.
+                    Err(error) if error.is_about_the_data() => continue,
+                    Err(error) => return Err(error),
+                };
+                for cell in value.cells() {
+                    if let (None, Some(link)) = (cell.bytes(), cell.path())
+                        && seen.insert((std::ptr::from_ref(set), link.to_owned()))
+                    {
+                        let checked = self.check_link(row, link, cancel);
+                        checked.map_err(|error| self.locate_error(error, row, column))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares a file that a row links to with its record, and says whether there is one.
+    pub(crate) fn check_link(&self, row: usize, link: &str, cancel: &Cancel) -> Result<bool> {
+        let Some(set) = self.shard_set_at(row) else { return Ok(false) };
+        set.stored.check_link(link, &set.context.clone().with_cancel(cancel.clone()))
+    }
+
+    /// The shard that holds a row, as messages name it.
+    pub(crate) fn shard_name_at(&self, row: usize) -> Option<String> {
+        let (set, stored_row) = self.stored_place(row)?;
+        Some(set.shard_name(stored_row))
+    }
+
+    fn shard_set_at(&self, row: usize) -> Option<&ShardSet> {
+        self.stored_place(row).map(|(set, _)| set)
+    }
+
+    fn stored_place(&self, row: usize) -> Option<(&ShardSet, usize)> {
+        match self.view.origin(row, None) {
+            (RowSource::Stored(set), stored_row) => Some((set, stored_row)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn footprint(&self, cancel: &Cancel) -> Result<Footprint<'_>> {
+        let mut footprint = Footprint::default();
+        for UsedRows { set, is_used, first_rows } in self.used_rows(cancel)? {
+            footprint.sources.push(&set.stored);
+            footprint.rows_left_out += is_used.iter().filter(|is_used| !**is_used).count();
+            let mut has_all_columns = true;
+            for (column, _) in set.features.iter() {
+                if self.features.get(column).is_none() {
+                    footprint.columns_left_out.push(column);
+                    has_all_columns = false;
+                }
+            }
+            for (index, first_row) in first_rows.into_iter().enumerate() {
+                let Some(first_row) = first_row else { continue };
+                let rows = is_used.get(set.starts[index]..set.starts[index + 1]);
+                let is_whole = has_all_columns && !rows.unwrap_or_default().contains(&false);
+                footprint.shards.push(UsedShard { set, index, first_row, is_whole });
+            }
+        }
+        footprint.shards.sort_by_key(|shard| shard.first_row);
+        footprint.columns_left_out.sort_unstable();
+        footprint.columns_left_out.dedup();
+        Ok(footprint)
+    }
+
+    fn used_rows(&self, cancel: &Cancel) -> Result<Vec<UsedRows<'_>>> {
+        // A dataset as it was opened has every row, and also the shards that hold none.
+        if let RowSource::Stored(set) = &*self.view {
+            let starts = &set.starts[..set.starts.len() - 1];
+            let first_rows = starts.iter().copied().map(Some).collect();
+            return Ok(vec![UsedRows { set, is_used: Vec::new(), first_rows }]);
+        }
+        let mut sources = IndexMap::<_, UsedRows>::new();
+        for row in 0..self.len {
+            cancel.check()?;
+            let Some((set, stored_row)) = self.stored_place(row) else { continue };
+            let used = match sources.entry(std::ptr::from_ref(set)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(UsedRows::none_of(set)?),
+            };
+            used.is_used[stored_row] = true;
+            used.first_rows[part_of(&set.starts, stored_row)].get_or_insert(row);
+        }
+        Ok(sources.into_values().collect())
+    }
+}

@@ -1,0 +1,194 @@
+//! The files of one split, with what was recorded of them when they were written.
+//!
+//! A shard is compared with its entry in the manifest and with its own seal, and may lack either.
+//! A file beside the shards is compared with the manifest alone. Nothing here is on the path of an
+//! ordinary read.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::file_check::FileCheck;
+use super::manifest::{MANIFEST, Manifest, ShardEntry, path_in};
+use super::parquet::{MAGIC, ParquetFooter, SealedFile};
+use super::shard_set::{ShardFile, ShardFormat};
+use crate::base::{Cancel, Error, Limits, Result, catch_decoder_panic};
+use crate::blob::Blob;
+use crate::storage::{Context, Folder};
+
+/// A folder's manifest, or the damage that keeps it from being read. `None` if there is none.
+pub(crate) type FoundManifest = Option<Result<Arc<Manifest>>>;
+
+#[derive(Default)]
+pub(crate) struct StoredFiles {
+    pub(crate) shards: Vec<StoredShard>,
+    pub(crate) manifest: FoundManifest,
+}
+
+pub(crate) struct StoredShard {
+    file: ShardFile,
+    /// The manifest's entry of this name, even if the file no longer fits it.
+    entry: Option<ShardEntry>,
+}
+
+/// How much of a shard is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CheckDepth {
+    /// All but the pages of cells.
+    Plain,
+    Whole,
+}
+
+/// What the comparison of a shard came to, unless its plain columns or its footer are damaged.
+pub(crate) enum ShardVerdict {
+    /// All that was asked for is as it was written.
+    Sound,
+    /// The plain columns and the footer are sound. The pages of cells have no checksum as a whole.
+    Unsealed,
+    /// Nothing is on record to compare the shard with.
+    Unrecorded,
+    /// The plain columns and the footer are sound, and some other byte is not.
+    DamagedCells(Error),
+    /// It is not the file that the manifest lists. Another tool may have rewritten it.
+    OtherSize(Error),
+}
+
+impl StoredFiles {
+    pub(crate) fn new(files: &[ShardFile], root: &Folder, manifest: FoundManifest) -> Self {
+        let mut by_location = HashMap::new();
+        if let Some(Ok(manifest)) = &manifest
+            && files.iter().any(|file| file.listed.is_none())
+        {
+            for entry in &manifest.shards {
+                // A name that leads out of the folder is that of no shard.
+                if let Ok(location) = root.location_of(&entry.path) {
+                    by_location.insert(location, entry);
+                }
+            }
+        }
+        let mut shards = Vec::with_capacity(files.len());
+        for file in files {
+            let mut entry = file.listed.as_ref();
+            if !by_location.is_empty()
+                && let Ok(location) = file.folder.location_of(&file.name)
+            {
+                entry = by_location.get(&location).copied();
+            }
+            shards.push(StoredShard { file: file.clone(), entry: entry.cloned() });
+        }
+        Self { shards, manifest }
+    }
+
+    /// Whether any file beside the shards has a size and a checksum on record.
+    pub(crate) fn has_file_checks(&self) -> bool {
+        matches!(&self.manifest, Some(Ok(manifest)) if !manifest.file_checks.is_empty())
+    }
+
+    /// Compares the file that a cell links to with its record, and says whether there is one.
+    pub(crate) fn check_link(&self, link: &str, context: &Context) -> Result<bool> {
+        let Some(Ok(manifest)) = &self.manifest else { return Ok(false) };
+        let Some(name) = Context::name_in_root(link) else { return Ok(false) };
+        let Some(stored) = manifest.file_checks.get(&name) else { return Ok(false) };
+        let file = context.open_link(&name)?;
+        if file.len() != stored.size {
+            return Err(file.locate_error(other_size(file.len(), stored.size)));
+        }
+        let found = FileCheck::of_copy(&file, &mut std::io::sink(), context.cancel())?;
+        if found.checksum != stored.checksum {
+            return Err(file.locate_error(mismatch("the file", &found.checksum, &stored.checksum)));
+        }
+        Ok(true)
+    }
+}
+
+impl StoredShard {
+    /// The shard as messages name it.
+    pub(crate) fn name(&self) -> String {
+        match self.file.blob.as_ref().and_then(Blob::name) {
+            Some(name) => name.to_owned(),
+            None => path_in(&self.file.folder, &self.file.name),
+        }
+    }
+
+    pub(crate) fn is_in_manifest(&self) -> bool {
+        self.entry.is_some()
+    }
+
+    pub(crate) fn check(
+        &self,
+        depth: CheckDepth,
+        limits: &Limits,
+        cancel: &Cancel,
+    ) -> Result<ShardVerdict> {
+        cancel.check()?;
+        catch_decoder_panic(|| self.compare(depth, limits, cancel))
+            .map_err(|error| error.in_shard(self.name()))
+    }
+
+    fn compare(&self, depth: CheckDepth, limits: &Limits, cancel: &Cancel) -> Result<ShardVerdict> {
+        if self.file.format != ShardFormat::Parquet {
+            return Ok(ShardVerdict::Unrecorded);
+        }
+        let file = match &self.file.blob {
+            Some(blob) => blob.clone(),
+            None => self.file.folder.open(&self.file.name)?,
+        };
+        let mut plain_checksums = Vec::new();
+        let mut tail = 0;
+        if let Some(entry) = &self.entry {
+            if entry.size != file.len() {
+                let error = other_size(file.len(), entry.size);
+                return Ok(ShardVerdict::OtherSize(error.in_shard(self.name())));
+            }
+            if !entry.checksum.is_empty() {
+                plain_checksums.push(entry.checksum.clone());
+            }
+            tail = entry.tail;
+        }
+        let sealed = SealedFile::read(&file)?;
+        if let Some(seal) = &sealed.seal {
+            plain_checksums.push(hexadecimal(seal.plain));
+        }
+        if plain_checksums.is_empty() {
+            return Ok(ShardVerdict::Unrecorded);
+        }
+
+        let footer = ParquetFooter::read(&file, tail, limits)?;
+        let found = hexadecimal(sealed.plain_checksum(&footer, cancel)?);
+        if let Some(stored) = plain_checksums.iter().find(|stored| **stored != found) {
+            return Err(mismatch("a plain column or the footer", &found, stored));
+        }
+        if depth == CheckDepth::Plain {
+            return Ok(ShardVerdict::Sound);
+        }
+        let Some(seal) = &sealed.seal else {
+            if file.head(MAGIC.len() as u64)? != MAGIC[..] {
+                return Err(Error::corrupt("the file is damaged: it does not start as Parquet does"));
+            }
+            let has_cells = footer.has_cells();
+            return Ok(if has_cells { ShardVerdict::Unsealed } else { ShardVerdict::Sound });
+        };
+        let found = sealed.whole_checksum(cancel)?;
+        if found != seal.whole {
+            let error = mismatch("the shard", &hexadecimal(found), &hexadecimal(seal.whole));
+            return Ok(ShardVerdict::DamagedCells(error.in_shard(self.name())));
+        }
+        Ok(ShardVerdict::Sound)
+    }
+}
+
+fn hexadecimal(checksum: u64) -> String {
+    format!("{checksum:016x}")
+}
+
+fn mismatch(what: &str, found: &str, stored: &str) -> Error {
+    Error::corrupt(format!(
+        "{what} is damaged or was replaced: the checksum is {found}, and {stored} was stored"
+    ))
+}
+
+fn other_size(found: u64, stored: u64) -> Error {
+    Error::corrupt(format!(
+        "its size is {found} bytes, and {MANIFEST} says {stored}; if it was changed on purpose, \
+         remove {MANIFEST}"
+    ))
+}

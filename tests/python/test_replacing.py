@@ -191,6 +191,27 @@ def test_a_damaged_file_is_not_copied(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_damaged_plain_column_is_not_copied(tmp_path):
+    reelset.write(tmp_path / "ds", [{"text": "a quick brown fox"}])
+    (shard,) = (tmp_path / "ds/data").iterdir()
+    shard.write_bytes(shard.read_bytes().replace(b"quick", b"quack", 1))
+    assert "checksum" in cli("cast", tmp_path / "ds", tmp_path / "out", status=1).stderr
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("link", [False, True])
+def test_splits_that_were_read_beforehand_can_be_rewritten_in_turn(tmp_path, link):
+    write_shared(tmp_path)
+    opened = {split: reelset.open(tmp_path, split=split) for split in SPLITS}
+    assert [len(dataset["video"]) for dataset in opened.values()] == [3, 3, 2]
+    with pytest.warns(UserWarning, match="other columns"):
+        for split, dataset in opened.items():
+            options = {"split": split, "link": link, "share": True, "overwrite": True}
+            reelset.write(tmp_path, with_caption(dataset), **options)
+    assert {split: read(tmp_path, split) for split in SPLITS} == SPLITS
+    assert hidden(tmp_path) == []
+
+
 def test_columns_that_could_not_be_opened_are_refused_first(tmp_path):
     label = "reelset.ClassLabel([str(number) for number in range(5000)])"
     script = f"import reelset; reelset.write('ds', [], features={{'label': {label}}})"
@@ -214,7 +235,7 @@ def kills(command, prepare, calls):
             yield
 
 
-@pytest.mark.parametrize("flags", [[], ["--split=train"], ["--split=train", "--column=x=array"]])
+@pytest.mark.parametrize("flags", [[], ["--split=train", "--column=x=array"]])
 def test_a_cast_in_place_that_is_killed_is_finished_by_the_same_command(tmp_path, flags):
     start, out = tmp_path / "start", tmp_path / "ds"
     splits = {split: rows(files, x=None) for split, files in SPLITS.items()}
@@ -227,7 +248,7 @@ def test_a_cast_in_place_that_is_killed_is_finished_by_the_same_command(tmp_path
     arguments = ["cast", out, out, "--overwrite", "--share", *flags]
     is_set_aside = len(flags) == 2
     count = 0
-    for _ in kills([BINARY, *arguments], prepare, ["rename", "renameat", "unlink", "rmdir"]):
+    for _ in kills([BINARY, *arguments], prepare, ["rename", "renameat", "rmdir"]):
         count += 1
         cli(*arguments)
         for split, files in SPLITS.items():

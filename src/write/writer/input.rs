@@ -7,6 +7,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 
 use super::DatasetWriter;
+use super::source_checks::check_shards;
 use crate::base::Result;
 use crate::dataset::Dataset;
 use crate::feature::FeatureType;
@@ -54,7 +55,7 @@ impl DatasetWriter {
 
     /// Adds the rows of a dataset, whose columns are cast to the features by name.
     ///
-    /// Its cells are checked against their checksums, and its links are somebody else's word: one
+    /// Its shards and files are checked against their checksums, and its links are somebody else's word: one
     /// that leads out of that dataset needs [`Context::allow`](crate::storage::Context::allow).
     pub fn write_dataset(&mut self, split: &str, dataset: &Dataset) -> Result<()> {
         self.write_dataset_with(split, dataset, &|| Ok(()))
@@ -70,6 +71,7 @@ impl DatasetWriter {
     ) -> Result<()> {
         self.prepare_split(split)?;
         let dataset = self.cast_dataset(dataset)?;
+        check_shards(&dataset, self.options.context.cancel())?;
         let with_cells = self.fields.iter().filter(|field| has_cells(field.data_type()));
         let checked_columns: Vec<_> = with_cells.map(|field| field.name().clone()).collect();
         for start in (0..dataset.len).step_by(COPIED_ROWS) {

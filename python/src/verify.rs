@@ -25,7 +25,14 @@ fn verify_splits(
             reelset::verify(&dataset, &options.clone().with_cancel(cancel))
         })?;
         let errors = report.bad.iter().map(exception).collect();
-        reports.push((split, report.rows, report.cells, report.undecoded, errors, report.unchecked));
+        reports.push((
+            split,
+            report.rows,
+            report.cells,
+            report.undecoded,
+            errors,
+            report.unchecked,
+        ));
     }
     Ok(reports)
 }

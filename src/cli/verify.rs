@@ -78,7 +78,8 @@ fn verify_splits(splits: &[(String, Dataset)], threads: Option<usize>) -> Result
         options = options.with_threads(threads);
     }
 
-    let mut findings = Findings { rows, cells: 0, undecoded: 0, bad: Vec::new(), unchecked: Vec::new() };
+    let mut findings =
+        Findings { rows, cells: 0, undecoded: 0, bad: Vec::new(), unchecked: Vec::new() };
     for (split, dataset) in splits {
         let report = verify(dataset, &options)?;
         findings.cells += report.cells;

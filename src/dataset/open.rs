@@ -175,7 +175,9 @@ impl Dataset {
         // The files are noted before the shards, so a rebuild in between cannot pair old rows with
         // new files.
         let context = match &layout.manifest {
-            Some(Ok(manifest)) => context.rooted_with_files(layout.root.clone(), &manifest.files)?,
+            Some(Ok(manifest)) => {
+                context.rooted_with_files(layout.root.clone(), &manifest.files)?
+            }
             _ => context.rooted(layout.root.clone()),
         };
         let origin = Origin { location: layout.location.clone(), split: split.to_owned() };
@@ -184,7 +186,7 @@ impl Dataset {
             SplitContents::Shards { files, declared } => {
                 let stored = StoredFiles::new(&files, &layout.root, layout.manifest.clone());
                 let mut shards = ShardSet::open(files, declared.as_ref(), context)?;
-                shards.stored = stored;
+                shards.stored = Arc::new(stored);
                 Ok(Self {
                     features: Arc::new(shards.features.clone()),
                     len: shards.starts[shards.starts.len() - 1],

@@ -153,7 +153,7 @@ pub(crate) struct ShardSet {
     pub(crate) context: Context,
     caches: ShardCaches,
     /// What was recorded of the files. Whoever opens the set fills it in.
-    pub(crate) stored: StoredFiles,
+    pub(crate) stored: Arc<StoredFiles>,
 }
 
 impl ShardSet {
@@ -171,7 +171,7 @@ impl ShardSet {
             fingerprint: 0,
             context,
             caches: ShardCaches::new(),
-            stored: StoredFiles::default(),
+            stored: Arc::default(),
         };
         let (digests, features) = match set.listed_digests() {
             Some(digests) if !digests.is_empty() => (digests, set.listed_features(declared)?),

@@ -162,7 +162,9 @@ impl StoredShard {
         }
         let Some(seal) = &sealed.seal else {
             if file.head(MAGIC.len() as u64)? != MAGIC[..] {
-                return Err(Error::corrupt("the file is damaged: it does not start as Parquet does"));
+                return Err(Error::corrupt(
+                    "the file is damaged: it does not start as Parquet does",
+                ));
             }
             let has_cells = footer.has_cells();
             return Ok(if has_cells { ShardVerdict::Unsealed } else { ShardVerdict::Sound });

@@ -3,8 +3,8 @@
 //!
 //! A branch may move while a dataset is read. So a link into the dataset's own branch goes to the
 //! commit that the dataset was opened at, and a link into any other to the commit that the first
-//! such link found. The pins are a chain that only grows, so no lock guards them, and a forked child
-//! keeps those of its parent.
+//! such link found. The pins are a chain that only grows, so no lock guards them, and a forked
+//! child keeps those of its parent.
 
 use std::sync::OnceLock;
 

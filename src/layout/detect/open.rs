@@ -84,7 +84,8 @@ impl OpenRequest<'_> {
             if folder.can_list() { folder.location_of(&name)? } else { self.source.to_owned() };
         if let Some(format) = shards::format_of(&name, &blob)? {
             self.log("one shard", "it is a Parquet or Arrow file");
-            let shard = ShardFile { folder: folder.clone(), name, format, listed: None, blob: Some(blob) };
+            let shard =
+                ShardFile { folder: folder.clone(), name, format, listed: None, blob: Some(blob) };
             return self.of_chosen_files(&folder, location, shards::one_split(vec![shard]));
         }
         if is_video_name(&name) {
@@ -101,11 +102,22 @@ impl OpenRequest<'_> {
         }
         let link = if folder.can_list() { &name } else { &location };
         let splits = media_folder::linked_splits(&[link], Some(vec![TRAIN.to_owned()]))?;
-        Ok(OpenLayout { root: folder, location, splits, manifest: None, expects_listed_shards: false })
+        Ok(OpenLayout {
+            root: folder,
+            location,
+            splits,
+            manifest: None,
+            expects_listed_shards: false,
+        })
     }
 
     /// The layout of files that the caller named in `folder`.
-    fn of_chosen_files(&self, folder: &Folder, location: String, splits: Splits) -> Result<OpenLayout> {
+    fn of_chosen_files(
+        &self,
+        folder: &Folder,
+        location: String,
+        splits: Splits,
+    ) -> Result<OpenLayout> {
         let (root, manifest) = self.dataset_root(folder)?;
         Ok(OpenLayout { root, location, splits, manifest, expects_listed_shards: false })
     }

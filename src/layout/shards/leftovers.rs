@@ -62,7 +62,8 @@ pub(super) fn refuse(
 /// Whether reelset could have given this name to a shard of `split`.
 fn is_numbered_shard(name: &str, split: &str) -> bool {
     static NUMBERED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^data/([^/-]+)-[0-9]{5,}(?:-of-[0-9]{5,})?\.parquet$").expect("a valid pattern")
+        Regex::new(r"^data/([^/-]+)-[0-9]{5,}(?:-of-[0-9]{5,})?\.parquet$")
+            .expect("a valid pattern")
     });
     NUMBERED.captures(name).is_some_and(|parts| &parts[1] == split)
 }

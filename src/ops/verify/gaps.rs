@@ -17,8 +17,14 @@ impl Gaps {
     /// One sentence for each kind of gap.
     pub(super) fn describe(&self, footprint: &Footprint) -> Vec<String> {
         let kinds = [
-            ("the page headers around the cells of these shards have no checksum", &self.unsealed_shards),
-            ("these shards have no checksum on record, so damage that still decodes may go unnoticed", &self.unrecorded_shards),
+            (
+                "the page headers around the cells of these shards have no checksum",
+                &self.unsealed_shards,
+            ),
+            (
+                "these shards have no checksum on record, so damage that still decodes may go unnoticed",
+                &self.unrecorded_shards,
+            ),
             ("these linked files have no size or checksum on record", &self.unrecorded_files),
         ];
         let mut sentences = Vec::new();

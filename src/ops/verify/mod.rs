@@ -141,7 +141,11 @@ pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport
 }
 
 /// The blocks of rows in order, with each shard before the first block that reads it.
-fn plan<'a>(footprint: &'a Footprint<'a>, total_rows: usize, threads: usize) -> impl Iterator<Item = Task<'a>> {
+fn plan<'a>(
+    footprint: &'a Footprint<'a>,
+    total_rows: usize,
+    threads: usize,
+) -> impl Iterator<Item = Task<'a>> {
     let block_count = threads.saturating_mul(BLOCKS_PER_THREAD);
     let block_rows = (total_rows / block_count).clamp(1, MAX_BLOCK_ROWS);
     let mut shards = footprint.shards.iter().peekable();

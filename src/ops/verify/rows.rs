@@ -63,7 +63,11 @@ impl<'a> RowChecker<'a> {
         Self { dataset, cancel, is_scalar, links: Mutex::default() }
     }
 
-    pub(super) fn verify_rows(&self, rows: Range<usize>, after_row: &dyn Fn()) -> Result<BlockReport> {
+    pub(super) fn verify_rows(
+        &self,
+        rows: Range<usize>,
+        after_row: &dyn Fn(),
+    ) -> Result<BlockReport> {
         let columns = self.columns_to_check_by_row(rows.clone())?;
         let mut report = BlockReport { rows: rows.len(), ..BlockReport::default() };
         for row in rows {
@@ -71,7 +75,9 @@ impl<'a> RowChecker<'a> {
             for &(column, feature) in &columns {
                 self.cancel.check()?;
                 for error in self.verify_value(row, column, feature, &context, &mut report) {
-                    report.bad.push(finding_or_raise(self.dataset.locate_error(error, row, column))?);
+                    report
+                        .bad
+                        .push(finding_or_raise(self.dataset.locate_error(error, row, column))?);
                 }
             }
             after_row();
@@ -80,7 +86,10 @@ impl<'a> RowChecker<'a> {
     }
 
     /// Reads each scalar column at once. It gives those in which that fails, and all the others.
-    fn columns_to_check_by_row(&self, rows: Range<usize>) -> Result<Vec<(&'a str, &'a FeatureType)>> {
+    fn columns_to_check_by_row(
+        &self,
+        rows: Range<usize>,
+    ) -> Result<Vec<(&'a str, &'a FeatureType)>> {
         let rows: Vec<_> = rows.collect();
         let mut columns = Vec::new();
         for ((column, feature), is_scalar) in self.dataset.features().iter().zip(&self.is_scalar) {

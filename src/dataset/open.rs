@@ -186,7 +186,7 @@ impl Dataset {
             SplitContents::Shards { files, declared } => {
                 let stored = StoredFiles::new(&files, &layout.root, layout.manifest.clone());
                 let mut shards = ShardSet::open(files, declared.as_ref(), context)?;
-                shards.stored = stored;
+                shards.stored = Arc::new(stored);
                 Ok(Self {
                     features: Arc::new(shards.features.clone()),
                     len: shards.starts[shards.starts.len() - 1],

@@ -60,7 +60,11 @@ impl Links {
         if self.set_aside.is_empty() {
             return Ok(None);
         }
-        let link = context.resolve_link(link)?;
+        // A dataset that was opened before the move refuses its own link, since the file is gone.
+        let link = match context.root() {
+            Some(root) => context.rooted(root.clone()).resolve_link(link)?,
+            None => context.resolve_link(link)?,
+        };
         let Some(name) = stage.name_of_link(&link) else { return Ok(None) };
         let found = if stage.replaced_files().contains(&name) {
             folder_and_name(&name).map(|(folder, name)| (folder.to_owned(), name.to_owned()))

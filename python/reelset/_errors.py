@@ -20,6 +20,7 @@ class Error(Exception):
 
     file: str | None = None
     row: int | None = None
+    """The row of the dataset that was read. For a view, the message also names the stored row."""
     column: str | None = None
     split: str | None = None
     """Set by `verify`, which goes through several."""

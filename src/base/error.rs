@@ -71,7 +71,10 @@ pub struct Error {
 #[derive(Clone, Debug, Default)]
 struct ErrorLocation {
     shard: Option<String>,
+    /// As the caller counts, which for a view is among the view's rows.
     row: Option<u64>,
+    /// The same row in the split that stores it.
+    stored_row: Option<u64>,
     column: Option<String>,
     file: Option<String>,
 }
@@ -82,8 +85,12 @@ impl fmt::Display for ErrorLocation {
         if let Some(shard) = &self.shard {
             parts.push(shard.clone());
         }
-        if let Some(row) = self.row {
-            parts.push(format!("row {row}"));
+        match (self.row, self.stored_row) {
+            (Some(row), Some(stored)) if row != stored => {
+                parts.push(format!("row {stored} (row {row} of this view)"));
+            }
+            (Some(row), _) => parts.push(format!("row {row}")),
+            (None, _) => {}
         }
         if let Some(column) = &self.column {
             parts.push(format!("column {column:?}"));
@@ -142,7 +149,8 @@ impl Error {
         self.location.file.as_deref().or(self.location.shard.as_deref())
     }
 
-    /// The dataset row at fault.
+    /// The dataset row at fault. For a view it is the view's row, and the message also names the
+    /// stored one.
     pub fn row(&self) -> Option<usize> {
         self.location.row.map(|row| row as usize)
     }
@@ -173,12 +181,26 @@ impl Error {
         self
     }
 
-    pub(crate) fn in_column(mut self, column: &str) -> Self {
+    pub(crate) fn stored_at_row(mut self, row: u64) -> Self {
+        self.location.stored_row.get_or_insert(row);
+        self
+    }
+
+    /// Forgets a row that was counted among values that are not the caller's rows.
+    pub(crate) fn without_row(mut self) -> Self {
+        self.location.row = None;
+        self
+    }
+
+    /// Names the column.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn in_column(mut self, column: &str) -> Self {
         self.location.column.get_or_insert_with(|| column.to_owned());
         self
     }
 
-    /// Changes the row, for an error that counted within a part of the data.
+    /// Changes the row, for an error that counted within a part of the data. The stored row stays.
     #[doc(hidden)]
     #[must_use]
     pub fn renumbered(mut self, change: impl FnOnce(u64) -> u64) -> Self {

@@ -46,8 +46,10 @@ impl Dataset {
         columns: Vec<Vec<ColumnSlice>>,
         schema: SchemaRef,
     ) -> Result<RecordBatch> {
+        let cancel = self.context().cancel();
         let mut arrays = Vec::with_capacity(columns.len());
         for (slices, field) in columns.into_iter().zip(schema.fields()) {
+            cancel.check()?;
             arrays.push(self.to_array(rows, slices, field)?);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));

@@ -10,16 +10,20 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::row_source::{RowSource, Selection};
+use super::row_source::RowSource;
 use super::rows::Dataset;
+use super::selection::Selection;
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
 use crate::shard::{check_agreement, hash, row_starts};
 
+/// How many rows are selected between two looks for a cancellation.
+const ROWS_PER_CANCEL_CHECK: usize = 1 << 16;
+
 impl Dataset {
-    fn derived(&self, source: RowSource, len: usize, fingerprint: u64) -> Self {
+    fn derived(&self, source: impl Into<Arc<RowSource>>, len: usize, fingerprint: u64) -> Self {
         Self {
-            view: Arc::new(source),
+            view: source.into(),
             features: self.features.clone(),
             len,
             fingerprint,
@@ -41,8 +45,13 @@ impl Dataset {
         };
         let mut selection = Selection::empty();
         let mut fingerprint = Xxh3::with_seed(self.fingerprint);
-        for row in rows {
+        let mut is_in_order = true;
+        for (index, row) in rows.into_iter().enumerate() {
+            if (index + 1) % ROWS_PER_CANCEL_CHECK == 0 {
+                self.context().cancel().check()?;
+            }
             self.check_row(row)?;
+            is_in_order &= row == index;
             fingerprint.update(&(row as u64).to_le_bytes());
             match earlier {
                 Some(earlier) => selection.push(earlier.get(row)),
@@ -50,6 +59,9 @@ impl Dataset {
             }
         }
         let len = selection.len();
+        if is_in_order && len == self.len {
+            return Ok(self.derived(self.view.clone(), len, fingerprint.digest()));
+        }
         let source = RowSource::Selected { inner: inner.clone(), rows: selection };
         Ok(self.derived(source, len, fingerprint.digest()))
     }
@@ -81,39 +93,36 @@ impl Dataset {
         self.check_length("the column", chunks.iter().map(|chunk| chunk.len()).sum())?;
         let name = field.name();
         let feature = FeatureType::infer(field);
-        let mut cast_chunks = Vec::new();
-        for chunk in chunks {
-            cast_chunks.extend(feature.cast(field, chunk)?);
-        }
+        let cast_chunks = feature.cast_chunks(field, chunks)?;
         let fingerprint =
             hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&cast_chunks)]);
-        let source = RowSource::Added {
-            inner: self.view.clone(),
-            name: name.clone(),
-            starts: row_starts(cast_chunks.iter().map(|chunk| chunk.len()))?,
-            chunks: cast_chunks,
-        };
+        let source = self.view.with_values(name, cast_chunks)?;
         Ok(self.derived(source, self.len, fingerprint).with_feature(name, feature))
     }
 
     /// With a column as another type. Only the types are checked now; rows are cast as they are read.
     pub fn cast_column(&self, name: &str, feature: impl Into<FeatureType>) -> Result<Self> {
+        self.clone().into_cast(name, &feature.into())
+    }
+
+    /// A dataset that is not shared changes its features in place, so a run of casts copies them once.
+    pub(super) fn into_cast(mut self, name: &str, to: &FeatureType) -> Result<Self> {
         let (_, from) = self.features.find(name)?;
-        let to = feature.into();
-        if *from == to {
-            return Ok(self.clone());
+        if from == to {
+            return Ok(self);
         }
         let from = from.field(name);
         to.check_cast(&from)?;
-        let source = RowSource::Cast { inner: self.view.clone(), from, to: to.clone() };
-        Ok(self.derived(source, self.len, self.fingerprint).with_feature(name, to))
+        self.view = Arc::new(self.view.with_cast(&from, to));
+        self.origin = None;
+        Ok(self.with_feature(name, to.clone()))
     }
 
     /// With each of the columns that `features` name as the type that they give it.
     pub(crate) fn cast_columns(&self, features: &Features) -> Result<Self> {
         let mut dataset = self.clone();
         for (name, feature) in features.iter() {
-            dataset = dataset.cast_column(name, feature.clone())?;
+            dataset = dataset.into_cast(name, feature)?;
         }
         Ok(dataset)
     }
@@ -127,11 +136,11 @@ impl Dataset {
         for (index, part) in parts.iter().enumerate() {
             check_agreement(&part.features, &first.features, "the first")
                 .map_err(|error| error.during(format!("dataset {index}")))?;
-            sources.push(part.cast_columns(&first.features)?.view);
+            sources.push((part.cast_columns(&first.features)?.view, part.len));
         }
         let len = starts[parts.len()];
         let fingerprint = hash(0, parts.iter().map(|part| part.fingerprint));
-        Ok(first.derived(RowSource::Joined { parts: sources, starts }, len, fingerprint))
+        Ok(first.derived(RowSource::joined(sources)?, len, fingerprint))
     }
 
     fn check_length(&self, what: &str, len: usize) -> Result<()> {

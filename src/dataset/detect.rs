@@ -26,9 +26,9 @@ impl Dataset {
             // Any feature of files would do here: it only makes the structs read as cells.
             let as_files = self.cast_column(name, feature.map_leaves(&|_| Video::new().into()));
             if let Ok(as_files) = as_files
-                && let Some(found) = as_files.detect_feature(name)
+                && let Some(found) = as_files.detect_feature(name)?
             {
-                dataset = dataset.cast_column(name, feature.map_leaves(&|_| found.clone()))?;
+                dataset = dataset.into_cast(name, &feature.map_leaves(&|_| found.clone()))?;
             }
         }
         Ok(dataset)
@@ -69,24 +69,31 @@ impl Dataset {
         columns.map(|(name, _)| name.to_owned()).collect()
     }
 
-    /// The feature of the first file in a column that can be opened and recognised.
-    fn detect_feature(&self, column: &str) -> Option<FeatureType> {
+    /// The feature of the first file in a column that can be opened and recognised. A bad file is
+    /// passed over, but a failure of the network says nothing of the column, and is an error.
+    fn detect_feature(&self, column: &str) -> Result<Option<FeatureType>> {
         let mut files_tried = 0;
         for row in 0..self.len.min(MAX_ROWS_TRIED) {
-            let Ok(value) = self.stored_value(row, column, Names::Optional) else { continue };
+            let value = match self.stored_value(row, column, Names::Optional) {
+                Ok(value) => value,
+                Err(error) if error.is_about_the_data() => continue,
+                Err(error) => return Err(error),
+            };
             let Some(&cell) = value.cells().first() else { continue };
             let context = self.context_at(row);
-            if let Ok(file) = cell.open(context)
-                && let Ok(Some(feature)) = FeatureType::detect(&file, context)
-            {
-                return Some(feature);
+            match cell.open(context).and_then(|file| FeatureType::detect(&file, context)) {
+                Ok(Some(feature)) => return Ok(Some(feature)),
+                Err(error) if !error.is_about_the_data() => {
+                    return Err(self.locate_error(error, row, column));
+                }
+                _ => {}
             }
             files_tried += 1;
             if files_tried == MAX_FILES_TRIED {
                 break;
             }
         }
-        None
+        Ok(None)
     }
 
     /// The stream that a column of videos declares.

@@ -3,7 +3,8 @@
 //! `open` asks `layout` which files make a split, and wraps them as a source of rows
 //! (`row_source`). `derive` stacks selections, added columns and concatenations on that without
 //! reading a cell. `rows` reads single rows and cells through the stack, `batches` reads it as Arrow
-//! record batches, and `detect` finds the columns that hold videos or other files.
+//! record batches, and `detect` finds the columns that hold videos or other files. A `selection` is
+//! the rows that a view keeps, and `shard_starts` finds where the files change among them.
 
 mod batches;
 mod derive;
@@ -11,6 +12,8 @@ mod detect;
 mod open;
 mod row_source;
 mod rows;
+mod selection;
+mod shard_starts;
 
 pub use batches::Batches;
 pub use open::OpenOptions;

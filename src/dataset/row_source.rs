@@ -1,8 +1,11 @@
 //! What a dataset's rows are made of: shards or memory, under any number of lazy steps.
 //!
-//! A [`RowSource`] is a tree. Its leaves hold rows, and each other node is one step, such as a
-//! selection or an added column. A read goes down the tree, and each step renumbers its rows or
-//! answers for its own column. A source does not know its features; the `Dataset` above it does.
+//! A [`RowSource`] is a tree. Its leaves hold rows, and each other node is a step: a selection, a
+//! concatenation, or changes to columns. A read goes down the tree, and each step renumbers its rows
+//! or answers for its own columns. A source does not know its features; the `Dataset` above it does.
+//!
+//! A step merges with one of its kind right under it, which keeps most trees shallow. Steps of
+//! different kinds can still stack to any depth, so nothing here recurses, not even a drop.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,11 +14,15 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
+use super::selection::Selection;
 use crate::base::Result;
 use crate::feature::FeatureType;
-use crate::shard::{ColumnSlice, Names, ShardSet, part_of, split_rows};
+use crate::shard::{ColumnSlice, Names, ShardSet, part_of, row_starts, split_rows};
 use crate::storage::Context;
 use crate::value::Value;
+
+/// Merging copies a step's parts, columns or casts. Past this many, a new step begins instead.
+const MAX_MERGED: usize = 256;
 
 pub(super) enum RowSource {
     /// The rows of Parquet or Arrow shards.
@@ -26,78 +33,76 @@ pub(super) enum RowSource {
     Selected { inner: Arc<RowSource>, rows: Selection },
     /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
     Joined { parts: Vec<Arc<RowSource>>, starts: Vec<usize> },
-    /// `inner` with a column from memory, whose `starts` are those of its chunks.
-    Added { inner: Arc<RowSource>, name: String, chunks: Vec<ArrayRef>, starts: Vec<usize> },
-    /// `inner` with the column `from` as another type.
-    Cast { inner: Arc<RowSource>, from: Field, to: FeatureType },
+    /// `inner` with columns added, replaced or cast.
+    Edited { inner: Arc<RowSource>, columns: IndexMap<Arc<str>, Arc<ColumnEdit>> },
 }
 
-/// Neighbouring rows stay a range, so that half of 100 million rows takes no memory.
-pub(super) enum Selection {
-    Range(Range<usize>),
-    Rows(Vec<usize>),
+/// What a step does to one column.
+#[derive(Clone, Default)]
+pub(super) struct ColumnEdit {
+    /// Without these, the values are those of the inner source.
+    values: Option<Arc<MemoryColumn>>,
+    /// Each cast in turn, from a field to a type.
+    casts: Vec<Arc<(Field, FeatureType)>>,
 }
 
-impl Selection {
-    pub(super) fn empty() -> Self {
-        Self::Range(0..0)
-    }
-
-    pub(super) fn push(&mut self, row: usize) {
-        match self {
-            Self::Range(range) if range.start == range.end => *range = row..row + 1,
-            Self::Range(range) if range.end == row => range.end += 1,
-            Self::Range(range) => *self = Self::Rows(range.chain([row]).collect()),
-            Self::Rows(rows) => rows.push(row),
-        }
-    }
-
-    pub(super) fn len(&self) -> usize {
-        match self {
-            Self::Range(range) => range.len(),
-            Self::Rows(rows) => rows.len(),
-        }
-    }
-
-    /// The row of the inner source that a selected row is.
-    pub(super) fn get(&self, row: usize) -> usize {
-        match self {
-            Self::Range(range) => range.start + row,
-            Self::Rows(rows) => rows[row],
-        }
-    }
-
-    /// The shard starts of the selected rows, from those of the inner source.
-    fn shard_starts(&self, inner_starts: &[usize]) -> Vec<usize> {
-        let mut starts = Vec::new();
-        match self {
-            Self::Range(range) => {
-                for &start in inner_starts {
-                    starts.push(start.clamp(range.start, range.end) - range.start);
-                }
-            }
-            Self::Rows(rows) => {
-                let mut last_shard = None;
-                for (index, row) in rows.iter().enumerate() {
-                    let shard = Some(part_of(inner_starts, *row));
-                    if shard != last_shard {
-                        starts.push(index);
-                    }
-                    last_shard = shard;
-                }
-                starts.push(rows.len());
-            }
-        }
-        starts
-    }
+struct MemoryColumn {
+    chunks: Vec<ArrayRef>,
+    starts: Vec<usize>,
 }
 
-/// Joins neighbouring rows into ranges.
-pub(super) fn consecutive_ranges(rows: &[usize]) -> impl Iterator<Item = Range<usize>> {
-    rows.chunk_by(|a, b| a + 1 == *b).map(|rows| rows[0]..rows[0] + rows.len())
+/// What a read has yet to do.
+enum ReadTask<'a> {
+    Read(&'a RowSource, Range<usize>),
+    /// Casts the slices from this index on.
+    Cast(&'a ColumnEdit, usize),
 }
 
 impl RowSource {
+    /// The rows of each source in turn. Each comes with its number of rows.
+    pub(super) fn joined(sources: Vec<(Arc<Self>, usize)>) -> Result<Self> {
+        let mut parts = Vec::new();
+        let mut lengths = Vec::new();
+        for (source, len) in sources {
+            if let Self::Joined { parts: inner, starts } = &*source
+                && parts.len() + inner.len() <= MAX_MERGED
+            {
+                parts.extend_from_slice(inner);
+                lengths.extend(starts.windows(2).map(|pair| pair[1] - pair[0]));
+            } else {
+                parts.push(source);
+                lengths.push(len);
+            }
+        }
+        Ok(Self::Joined { parts, starts: row_starts(lengths)? })
+    }
+
+    /// This source with a column from memory.
+    pub(super) fn with_values(self: &Arc<Self>, name: &str, chunks: Vec<ArrayRef>) -> Result<Self> {
+        let starts = row_starts(chunks.iter().map(|chunk| chunk.len()))?;
+        let values = Some(Arc::new(MemoryColumn { chunks, starts }));
+        Ok(self.edited(name, |edit| *edit = ColumnEdit { values, casts: Vec::new() }))
+    }
+
+    /// This source with the column `from` as another type.
+    pub(super) fn with_cast(self: &Arc<Self>, from: &Field, to: &FeatureType) -> Self {
+        self.edited(from.name(), |edit| edit.casts.push(Arc::new((from.clone(), to.clone()))))
+    }
+
+    fn edited(self: &Arc<Self>, name: &str, change: impl FnOnce(&mut ColumnEdit)) -> Self {
+        let (inner, mut columns) = match &**self {
+            Self::Edited { inner, columns }
+                if columns.len() < MAX_MERGED
+                    && columns.get(name).is_none_or(|edit| edit.casts.len() < MAX_MERGED) =>
+            {
+                (inner.clone(), columns.clone())
+            }
+            _ => (self.clone(), IndexMap::new()),
+        };
+        change(Arc::make_mut(columns.entry(name.into()).or_default()));
+        Self::Edited { inner, columns }
+    }
+
     /// Appends rows of a column, which the caller has checked to exist.
     pub(super) fn read(
         &self,
@@ -106,39 +111,68 @@ impl RowSource {
         names: Names,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
-        match self {
-            Self::Stored(shards) => shards.read(column, rows, names, out)?,
-            Self::Listed { columns, .. } => {
-                out.push(ColumnSlice::Values(columns[column][rows].to_vec()));
-            }
-            Self::Selected { inner, rows: Selection::Range(range) } => {
-                inner.read(column, range.start + rows.start..range.start + rows.end, names, out)?;
-            }
-            Self::Selected { inner, rows: Selection::Rows(selected) } => {
-                for rows in consecutive_ranges(&selected[rows]) {
-                    inner.read(column, rows, names, out)?;
+        let mut later = Vec::new();
+        self.read_first_run(column, rows, names, out, &mut later)?;
+        while let Some(task) = later.pop() {
+            match task {
+                ReadTask::Read(source, rows) => {
+                    source.read_first_run(column, rows, names, out, &mut later)?;
+                }
+                ReadTask::Cast(edit, first) => {
+                    for cast in &edit.casts {
+                        let (from, to) = &**cast;
+                        for slice in out.split_off(first) {
+                            slice.cast(from, to, out)?;
+                        }
+                    }
                 }
             }
-            Self::Joined { parts, starts } => {
-                for (part, rows) in split_rows(starts, rows) {
-                    parts[part].read(column, rows, names, out)?;
+        }
+        Ok(())
+    }
+
+    /// Goes down to where the first of `rows` lie together, and reads those. What each step has left
+    /// to do goes on top of `later`.
+    fn read_first_run<'a>(
+        &'a self,
+        column: &str,
+        mut rows: Range<usize>,
+        names: Names,
+        out: &mut Vec<ColumnSlice>,
+        later: &mut Vec<ReadTask<'a>>,
+    ) -> Result<()> {
+        let mut source = self;
+        while !rows.is_empty() {
+            let (inner, run) = match source {
+                Self::Stored(shards) => return shards.read(column, rows, names, out),
+                Self::Listed { columns, .. } => {
+                    out.push(ColumnSlice::Values(columns[column][rows].to_vec()));
+                    break;
                 }
-            }
-            Self::Added { name, chunks, starts, .. } if name == column => {
-                for (chunk, rows) in split_rows(starts, rows) {
-                    out.push(ColumnSlice::Arrow(chunks[chunk].slice(rows.start, rows.len())));
+                Self::Selected { inner, rows: selected } => {
+                    (inner, selected.first_run(rows.clone()))
                 }
-            }
-            Self::Cast { inner, from, to } if from.name() == column => {
-                let mut slices = Vec::new();
-                inner.read(column, rows, names, &mut slices)?;
-                for slice in slices {
-                    slice.cast(from, to, out)?;
+                Self::Joined { parts, starts } => {
+                    let part = part_of(starts, rows.start);
+                    let end = rows.end.min(starts[part + 1]);
+                    (&parts[part], rows.start - starts[part]..end - starts[part])
                 }
+                Self::Edited { inner, columns } => {
+                    if let Some(edit) = columns.get(column) {
+                        later.push(ReadTask::Cast(edit, out.len()));
+                        if let Some(values) = &edit.values {
+                            values.read(rows, out);
+                            break;
+                        }
+                    }
+                    (inner, rows.clone())
+                }
+            };
+            if run.len() < rows.len() {
+                later.push(ReadTask::Read(source, rows.start + run.len()..rows.end));
             }
-            Self::Added { inner, .. } | Self::Cast { inner, .. } => {
-                inner.read(column, rows, names, out)?;
-            }
+            source = inner;
+            rows = run;
         }
         Ok(())
     }
@@ -146,46 +180,86 @@ impl RowSource {
     /// The shards or listing that a row comes from, and its index there.
     ///
     /// With a `column`, it is where that one value comes from, which may be the step that added it.
-    pub(super) fn origin(&self, row: usize, column: Option<&str>) -> (&Self, usize) {
-        match self {
-            Self::Stored(_) | Self::Listed { .. } => (self, row),
-            Self::Added { name, .. } if column == Some(name.as_str()) => (self, row),
-            Self::Selected { inner, rows } => inner.origin(rows.get(row), column),
-            Self::Joined { parts, starts } => {
-                let part = part_of(starts, row);
-                parts[part].origin(row - starts[part], column)
+    pub(super) fn origin(&self, mut row: usize, column: Option<&str>) -> (&Self, usize) {
+        let mut source = self;
+        loop {
+            match source {
+                Self::Stored(_) | Self::Listed { .. } => return (source, row),
+                Self::Selected { inner, rows } => {
+                    row = rows.get(row);
+                    source = inner;
+                }
+                Self::Joined { parts, starts } => {
+                    let part = part_of(starts, row);
+                    row -= starts[part];
+                    source = &parts[part];
+                }
+                Self::Edited { inner, columns } => {
+                    if let Some(column) = column
+                        && columns.get(column).is_some_and(|edit| edit.values.is_some())
+                    {
+                        return (source, row);
+                    }
+                    source = inner;
+                }
             }
-            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.origin(row, column),
         }
     }
 
     /// The context in which links open. Joined sources give that of their first part.
     pub(super) fn context(&self) -> &Context {
-        match self {
-            Self::Stored(shards) => &shards.context,
-            Self::Listed { context, .. } => context,
-            Self::Joined { parts, .. } => parts[0].context(),
-            Self::Selected { inner, .. } | Self::Added { inner, .. } | Self::Cast { inner, .. } => {
-                inner.context()
+        let mut source = self;
+        loop {
+            match source {
+                Self::Stored(shards) => return &shards.context,
+                Self::Listed { context, .. } => return context,
+                step => source = &step.inner()[0],
             }
         }
     }
 
-    /// The first row of each range of rows that lie in one file, then the number of rows. A range
-    /// may be empty.
-    pub(super) fn shard_starts(&self) -> Vec<usize> {
+    /// The sources right under this one.
+    pub(super) fn inner(&self) -> &[Arc<Self>] {
         match self {
-            Self::Stored(shards) => shards.starts.clone(),
-            Self::Listed { len, .. } => (0..=*len).collect(),
-            Self::Selected { inner, rows } => rows.shard_starts(&inner.shard_starts()),
-            Self::Joined { parts, starts } => {
-                let mut shard_starts = Vec::new();
-                for (part, first_row) in parts.iter().zip(starts) {
-                    shard_starts.extend(part.shard_starts().iter().map(|start| first_row + start));
-                }
-                shard_starts
+            Self::Stored(_) | Self::Listed { .. } => &[],
+            Self::Joined { parts, .. } => parts,
+            Self::Selected { inner, .. } | Self::Edited { inner, .. } => {
+                std::slice::from_ref(inner)
             }
-            Self::Added { inner, .. } | Self::Cast { inner, .. } => inner.shard_starts(),
+        }
+    }
+
+    /// Moves the sources right under this one to `taken`, which leaves it fit only to be dropped.
+    fn take_inner(&mut self, taken: &mut Vec<Arc<Self>>) {
+        match self {
+            Self::Stored(_) | Self::Listed { .. } => {}
+            Self::Joined { parts, .. } => taken.append(parts),
+            Self::Selected { inner, .. } | Self::Edited { inner, .. } => {
+                if !inner.inner().is_empty() {
+                    let nothing = Self::Joined { parts: Vec::new(), starts: Vec::new() };
+                    taken.push(std::mem::replace(inner, Arc::new(nothing)));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for RowSource {
+    fn drop(&mut self) {
+        let mut pending = Vec::new();
+        self.take_inner(&mut pending);
+        while let Some(source) = pending.pop() {
+            if let Some(mut source) = Arc::into_inner(source) {
+                source.take_inner(&mut pending);
+            }
+        }
+    }
+}
+
+impl MemoryColumn {
+    fn read(&self, rows: Range<usize>, out: &mut Vec<ColumnSlice>) {
+        for (chunk, rows) in split_rows(&self.starts, rows) {
+            out.push(ColumnSlice::Arrow(self.chunks[chunk].slice(rows.start, rows.len())));
         }
     }
 }

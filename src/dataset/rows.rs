@@ -8,7 +8,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::row_source::{RowSource, consecutive_ranges};
+use super::row_source::RowSource;
+use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Feature, FeatureType, Features};
@@ -128,8 +129,12 @@ impl Dataset {
     #[doc(hidden)]
     pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
         self.check_row(row)?;
-        if let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None) {
-            shards.prefetch(&self.features, stored_row);
+        if let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None)
+            && let Some((first, _)) =
+                self.features.iter().find(|(name, _)| shards.features.get(name).is_some())
+        {
+            let fetched = shards.prefetch(&self.features, stored_row);
+            fetched.map_err(|error| self.locate_error(error, row, first))?;
         }
         self.features.iter().map(|(name, _)| self.stored_value(row, name, Names::Needed)).collect()
     }
@@ -141,16 +146,20 @@ impl Dataset {
             .map_err(|error| self.locate_error(error, row, column))
     }
 
-    /// Adds the shard, row and column to an error.
+    /// Adds the shard, row and column to an error. Its message names the row as it is stored, and
+    /// this view's row too if that differs.
     #[doc(hidden)]
     pub fn locate_error(&self, error: Error, row: usize, column: &str) -> Error {
-        let error = error.at_row(row as u64).in_column(column);
-        if row < self.len
-            && let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None)
-        {
-            return error.in_shard(shards.shard_name(stored_row));
+        let error = error.without_row().at_row(row as u64).in_column(column);
+        if row >= self.len {
+            return error;
         }
-        error
+        let (source, stored_row) = self.view.origin(row, None);
+        let error = error.stored_at_row(stored_row as u64);
+        match source {
+            RowSource::Stored(shards) => error.in_shard(shards.shard_name(stored_row)),
+            _ => error,
+        }
     }
 
     /// Some rows of a column, fit for a writer: cells are unread, links are as they are stored, and
@@ -188,7 +197,7 @@ impl Dataset {
     /// The ranges of rows that lie in one file.
     pub(crate) fn shard_ranges(&self) -> Vec<Range<usize>> {
         let starts = self.view.shard_starts();
-        starts.windows(2).map(|pair| pair[0]..pair[1]).filter(|rows| !rows.is_empty()).collect()
+        starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
     }
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
@@ -231,7 +240,6 @@ impl Dataset {
         let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
         out.truncate(kept);
         if rows.len() == 1 || !error.is_about_the_data() {
-            let error = error.renumbered(|_| rows.start as u64);
             return Err(self.locate_error(error, rows.start, column));
         }
         let middle = rows.start.midpoint(rows.end);

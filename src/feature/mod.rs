@@ -42,7 +42,7 @@ pub use array::Array;
 pub use cell::Cell;
 pub use class_label::ClassLabel;
 pub use definition::{Example, Feature};
-pub(crate) use exact_cast::strict_cast;
+pub(crate) use exact_cast::{exact_cast, strict_cast, value_to_string};
 pub use feature_type::{FeatureType, List, Value};
 pub use file::FileFeature;
 pub use foreign::Foreign;

@@ -37,7 +37,10 @@ const METADATA_KEY: &str = "huggingface";
 /// # Ok::<(), reelset::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-pub struct Features(IndexMap<String, FeatureType>);
+pub struct Features(
+    // Each added or cast column makes a copy, which shares the names and types.
+    IndexMap<Arc<str>, Arc<FeatureType>>,
+);
 
 impl PartialEq for Features {
     fn eq(&self, other: &Self) -> bool {
@@ -60,18 +63,18 @@ impl Features {
 
     /// Adds a column at the end, or changes it where it stands.
     pub fn insert(&mut self, name: impl Into<String>, feature: impl Into<FeatureType>) {
-        self.0.insert(name.into(), feature.into());
+        self.0.insert(Arc::from(name.into()), Arc::new(feature.into()));
     }
 
     /// The type of a column.
     pub fn get(&self, name: &str) -> Option<&FeatureType> {
-        self.0.get(name)
+        self.0.get(name).map(Arc::as_ref)
     }
 
     /// A column's index and type, or an error that lists the columns.
     pub(crate) fn find(&self, name: &str) -> Result<(usize, &FeatureType)> {
         if let Some((index, _, feature)) = self.0.get_full(name) {
-            return Ok((index, feature));
+            return Ok((index, feature.as_ref()));
         }
         let names: Vec<_> = self.0.keys().collect();
         Err(Error::not_found(format!("there is no column {name:?}; the columns are {names:?}")))
@@ -79,7 +82,7 @@ impl Features {
 
     /// The columns in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &FeatureType)> + Clone {
-        self.0.iter().map(|(name, feature)| (name.as_str(), feature))
+        self.0.iter().map(|(name, feature)| (&**name, &**feature))
     }
 
     /// The number of columns.
@@ -99,8 +102,8 @@ impl Features {
         for (name, feature) in self.iter() {
             match feature.flatten() {
                 FeatureType::Struct(fields) => {
-                    for (field_name, field) in fields.flatten().0 {
-                        flat.insert(format!("{name}.{field_name}"), field);
+                    for (field_name, field) in fields.flatten().iter() {
+                        flat.insert(format!("{name}.{field_name}"), field.clone());
                     }
                 }
                 other => flat.insert(name, other),
@@ -128,7 +131,7 @@ impl Features {
     pub fn from_arrow_schema(schema: &Schema) -> Result<Self> {
         let features = Self::declared_in(schema)?.reconcile(schema.fields());
         for (index, field) in schema.fields().iter().enumerate() {
-            if features.0.get_index_of(field.name()) != Some(index) {
+            if features.0.get_index_of(field.name().as_str()) != Some(index) {
                 return Err(Error::invalid("two columns have this name").in_column(field.name()));
             }
         }
@@ -256,7 +259,11 @@ fn could_be_cells(stored: &DataType) -> bool {
 
 impl<N: Into<String>> FromIterator<(N, FeatureType)> for Features {
     fn from_iter<I: IntoIterator<Item = (N, FeatureType)>>(columns: I) -> Self {
-        Self(columns.into_iter().map(|(name, feature)| (name.into(), feature)).collect())
+        let mut features = Self::new();
+        for (name, feature) in columns {
+            features.insert(name, feature);
+        }
+        features
     }
 }
 

@@ -1,12 +1,14 @@
 //! What has been read from shards, kept within a budget and shared by threads.
 //!
 //! One cache holds entries of several types, and the kind in a key says which. Each entry has a
-//! lock of its own, so threads that want the same page wait for one read while the others go on.
+//! slot of its own, so threads that want the same page wait for one read while the others go on. A
+//! forked child starts with no slots, and so never waits for a read of its parent's.
 
 use std::any::Any;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
-use crate::base::{Result, WeightedCache, lock};
+use crate::base::{Cancel, Result, WeightedCache, lock};
 
 /// The weight of an open local shard, which holds a file descriptor.
 pub(super) const LOCAL_FILE_WEIGHT: usize = 64;
@@ -17,6 +19,8 @@ pub(super) const ENTRY_WEIGHT: usize = 256;
 
 const MAX_OPEN_LOCAL_FILES: u64 = 64;
 const LARGE_PAGE_BYTES: u64 = 4 << 20;
+/// How often a thread that waits for another's read looks for Ctrl-C.
+const INTERRUPT_POLL: Duration = Duration::from_millis(50);
 
 /// What an entry is. Leaves and columns are counted within their shard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -58,12 +62,31 @@ impl CacheKey {
     }
 }
 
-/// It is empty until the entry has been loaded.
-type EntrySlot = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
+#[derive(Default)]
+struct EntrySlot {
+    state: Mutex<SlotState>,
+    load_ended: Condvar,
+}
+
+#[derive(Default)]
+struct SlotState {
+    value: Option<Arc<dyn Any + Send + Sync>>,
+    is_loading: bool,
+}
+
+/// A thread's turn to load an entry. It ends even if the load fails or panics.
+struct LoadTurn<'a>(&'a EntrySlot);
+
+impl Drop for LoadTurn<'_> {
+    fn drop(&mut self) {
+        lock(&self.0.state).is_loading = false;
+        self.0.load_ended.notify_all();
+    }
+}
 
 /// Keeps the newest entry of each kind: a pass over the rows then reads each page once, even if one
 /// page outweighs the whole budget.
-pub(super) struct EntryCache(WeightedCache<CacheKey, EntrySlot, EntryKind>);
+pub(super) struct EntryCache(WeightedCache<CacheKey, Arc<EntrySlot>, EntryKind>);
 
 impl EntryCache {
     fn new(budget: u64) -> Self {
@@ -77,16 +100,25 @@ impl EntryCache {
         key: CacheKey,
         load: impl FnOnce() -> Result<(T, usize)>,
     ) -> Result<Arc<T>> {
-        let slot = self.0.get_or_insert(key, 0, EntrySlot::default);
-        let mut entry = lock(&slot);
-        if let Some(value) = entry.clone()
-            && let Ok(value) = value.downcast()
-        {
-            return Ok(value);
-        }
+        let slot = self.0.get_or_insert(key, 0, Arc::default);
+        let _turn = loop {
+            let mut state = lock(&slot.state);
+            if let Some(value) = state.value.clone()
+                && let Ok(value) = value.downcast()
+            {
+                return Ok(value);
+            }
+            if !state.is_loading {
+                state.is_loading = true;
+                break LoadTurn(&slot);
+            }
+            // The other thread may be waiting for a server, and Ctrl-C does not reach it.
+            drop(slot.load_ended.wait_timeout(state, INTERRUPT_POLL));
+            Cancel::new().check()?;
+        };
         let (value, weight) = load()?;
         let value = Arc::new(value);
-        *entry = Some(value.clone());
+        lock(&slot.state).value = Some(value.clone());
         self.0.insert(key, slot.clone(), weight as u64);
         Ok(value)
     }

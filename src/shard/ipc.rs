@@ -3,6 +3,7 @@
 //! Both are a schema followed by messages, each a record batch or a dictionary. A file lists its
 //! messages in a footer, and a stream has to be walked. Opening reads only their metadata and the
 //! dictionaries. A batch's body is read when one of its rows is, and one column is decoded from it.
+//! Arrow's reader walks every column's metadata for that, so a wide table's columns go in groups.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -32,6 +33,9 @@ const TRAILER_BYTES: u64 = 4 + MAGIC.len() as u64;
 
 /// Mapped bytes cost no memory. This weight keeps the number of maps within the system's limit.
 const MAPPED_WEIGHT: usize = 16 << 10;
+
+/// A batch is decoded in at most this many groups of columns.
+const MAX_COLUMN_GROUPS: usize = 64;
 
 pub(crate) fn looks_like_ipc(head: &[u8]) -> bool {
     head.starts_with(MAGIC) || head.starts_with(CONTINUATION)
@@ -112,17 +116,21 @@ impl IpcIndex {
         shard: usize,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
+        let column_count = self.schema.fields().len();
+        let group_len = column_count.div_ceil(MAX_COLUMN_GROUPS);
+        let first = column - column % group_len;
         for (index, rows) in split_rows(&self.batch_starts, rows) {
             let batch = &self.batches[index];
             let cache = caches.for_size(batch.message.body_size());
             let key = |kind| CacheKey { kind, shard, row_group: index, part: 0 };
-            let array = cache.get(key(EntryKind::Rows { column }), || {
+            let arrays = cache.get(key(EntryKind::Rows { column: first }), || {
                 let body = cache.get(key(EntryKind::BatchBody), || {
                     let body = Buffer::from(self.file.read(batch.message.body.clone())?);
                     Ok((body, self.body_weight(batch)))
                 })?;
-                self.decode_column(batch, &body, column)
+                self.decode_group(batch, &body, first..column_count.min(first + group_len))
             })?;
+            let array = arrays[column - first].as_ref().map_err(Error::clone)?;
             out.push(ColumnSlice::Arrow(array.slice(rows.start, rows.len())));
         }
         Ok(())
@@ -133,13 +141,39 @@ impl IpcIndex {
         if is_mapped { MAPPED_WEIGHT } else { batch.message.body_size() as usize }
     }
 
-    /// One column of a batch, and its weight.
-    fn decode_column(
+    /// Some columns of a batch, and their weight. A damaged column does not spoil the others.
+    fn decode_group(
         &self,
         batch: &StoredBatch,
         body: &Buffer,
-        column: usize,
-    ) -> Result<(ArrayRef, usize)> {
+        columns: Range<usize>,
+    ) -> Result<(Vec<Result<ArrayRef>>, usize)> {
+        let columns: Vec<_> = columns.collect();
+        let mut arrays = Vec::with_capacity(columns.len());
+        match self.decode_columns(batch, body, &columns) {
+            Ok(decoded) => arrays.extend(decoded.into_iter().map(Ok)),
+            Err(_) => {
+                for column in columns {
+                    let alone = self.decode_columns(batch, body, &[column]);
+                    arrays.push(alone.map(|mut decoded| decoded.swap_remove(0)));
+                }
+            }
+        }
+        let header = batch.message.parse()?.header_as_record_batch();
+        let weight = match header.and_then(|header| header.compression()) {
+            Some(_) => arrays.iter().flatten().map(|array| array.get_array_memory_size()).sum(),
+            // The arrays point into the body, and keep all of it alive.
+            None => self.body_weight(batch),
+        };
+        Ok((arrays, weight))
+    }
+
+    fn decode_columns(
+        &self,
+        batch: &StoredBatch,
+        body: &Buffer,
+        columns: &[usize],
+    ) -> Result<Vec<ArrayRef>> {
         let metadata = batch.message.parse()?;
         let Some(header) = metadata.header_as_record_batch() else {
             return Err(damaged("a batch is missing"));
@@ -150,16 +184,10 @@ impl IpcIndex {
             header,
             self.schema.clone(),
             &batch.dictionaries,
-            Some(&[column]),
+            Some(columns),
             &metadata.version(),
         );
-        let array = decoded.map_err(damaged)?.column(0).clone();
-        let weight = match header.compression() {
-            Some(_) => array.get_array_memory_size(),
-            // The array points into the body, and keeps all of it alive.
-            None => self.body_weight(batch),
-        };
-        Ok((array, weight))
+        Ok(decoded.map_err(damaged)?.columns().to_vec())
     }
 }
 

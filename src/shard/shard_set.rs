@@ -4,6 +4,7 @@
 //! manifest tell both; without them every shard's index is read. After that, files and indexes live
 //! in caches, so a shard may be closed and opened again, and must not have changed in between.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -109,12 +110,31 @@ struct ShardDigest {
 }
 
 /// A shard's schema, and where its rows lie.
-enum ShardIndex {
+struct ShardIndex {
+    layout: ShardLayout,
+    /// The index of each column in the schema, which would be searched from its start.
+    columns: HashMap<String, usize>,
+}
+
+enum ShardLayout {
     Parquet(ParquetFooter),
     Ipc(IpcIndex),
 }
 
 impl ShardIndex {
+    fn new(layout: ShardLayout) -> Self {
+        let names = layout.schema().fields().iter().map(|field| field.name().clone());
+        Self { columns: names.zip(0..).collect(), layout }
+    }
+
+    fn column_index(&self, name: &str) -> Result<usize> {
+        self.columns.get(name).copied().ok_or_else(|| {
+            Error::corrupt("this shard lacks a column that the dataset has").in_column(name)
+        })
+    }
+}
+
+impl ShardLayout {
     fn schema(&self) -> &SchemaRef {
         match self {
             Self::Parquet(footer) => &footer.schema,
@@ -134,12 +154,6 @@ impl ShardIndex {
             Self::Parquet(footer) => footer.weight(),
             Self::Ipc(index) => index.weight(),
         }
-    }
-
-    fn column_index(&self, name: &str) -> Result<usize> {
-        self.schema().index_of(name).map_err(|_| {
-            Error::corrupt("this shard lacks a column that the dataset has").in_column(name)
-        })
     }
 }
 
@@ -198,7 +212,7 @@ impl ShardSet {
         {
             return Ok(declared.clone());
         }
-        self.with_index(0, |index| features_of(index.schema(), declared))
+        self.with_index(0, |index| features_of(index.layout.schema(), declared))
     }
 
     /// Each shard's digest, and the features that they agree on.
@@ -213,7 +227,9 @@ impl ShardSet {
         };
         let found = try_map(0..self.shards.len(), threads, |shard| {
             self.context.cancel().check()?;
-            self.with_index(shard, |index| Ok((index.digest(), index.schema().clone())))
+            self.with_index(shard, |index| {
+                Ok((index.layout.digest(), index.layout.schema().clone()))
+            })
         })?;
         let (digests, schemas): (Vec<_>, Vec<_>) = found.into_iter().unzip();
         Ok((digests, self.agreed_features(&schemas, declared)?))
@@ -267,14 +283,14 @@ impl ShardSet {
             let file = &self.shards[shard].file;
             let blob = self.open_file(shard)?;
             let limits = self.context.limits();
-            let index = match file.format {
+            let layout = match file.format {
                 ShardFormat::Parquet => {
-                    ShardIndex::Parquet(file.read_parquet_footer(&blob, limits)?)
+                    ShardLayout::Parquet(file.read_parquet_footer(&blob, limits)?)
                 }
-                ShardFormat::Ipc => ShardIndex::Ipc(file.read_ipc_index(&blob, limits)?),
+                ShardFormat::Ipc => ShardLayout::Ipc(file.read_ipc_index(&blob, limits)?),
             };
-            let weight = index.weight();
-            Ok((index, weight))
+            let weight = layout.weight();
+            Ok((ShardIndex::new(layout), weight))
         })
     }
 
@@ -309,19 +325,20 @@ impl ShardSet {
         let (_, feature) = self.features.find(name)?;
         let data_type = feature.data_type();
         for (shard, rows) in split_rows(&self.starts, rows) {
+            self.context.cancel().check()?;
             self.with_index(shard, |index| {
                 let column = index.column_index(name)?;
                 let first_new = out.len();
-                match index {
-                    ShardIndex::Parquet(footer) => {
+                match &index.layout {
+                    ShardLayout::Parquet(footer) => {
                         let file = self.open_file(shard)?;
                         self.parquet_reader(shard, &file, footer).read(column, rows, names, out)?;
                     }
-                    ShardIndex::Ipc(index) => {
+                    ShardLayout::Ipc(index) => {
                         index.read_rows(column, rows, &self.caches, shard, out)?;
                     }
                 }
-                let stored = index.schema().field(column);
+                let stored = index.layout.schema().field(column);
                 if *stored.data_type() != data_type {
                     for slice in out.split_off(first_new) {
                         slice.cast(stored, feature, out)?;
@@ -362,27 +379,31 @@ impl ShardSet {
     }
 
     /// Asks a server at once for what reading these columns of a row would ask one by one.
-    pub(crate) fn prefetch(&self, columns: &Features, row: usize) {
+    pub(crate) fn prefetch(&self, columns: &Features, row: usize) -> Result<()> {
         let (shard, row) = self.locate(row);
         if !self.shards[shard].file.folder.is_remote() {
-            return;
+            return Ok(());
         }
-        // This is only a hint: the reads that follow report what is wrong.
-        let _ = self.with_index(shard, |index| {
-            if let ShardIndex::Parquet(footer) = index {
+        let fetched = self.with_index(shard, |index| {
+            if let ShardLayout::Parquet(footer) = &index.layout {
                 let columns = columns.iter().filter_map(|(name, _)| index.column_index(name).ok());
                 let file = self.open_file(shard)?;
                 self.parquet_reader(shard, &file, footer).prefetch(columns, row);
             }
             Ok(())
         });
+        match fetched {
+            // The reads that follow report damage, and name the column that has it.
+            Err(error) if error.is_about_the_data() => Ok(()),
+            other => other,
+        }
     }
 
     /// Compares a row's embedded bytes with their checksum. Only reelset's own shards have one.
     pub(crate) fn verify(&self, name: &str, row: usize) -> Result<()> {
         let (shard, row) = self.locate(row);
         self.with_index(shard, |index| {
-            let ShardIndex::Parquet(footer) = index else { return Ok(()) };
+            let ShardLayout::Parquet(footer) = &index.layout else { return Ok(()) };
             let file = self.open_file(shard)?;
             self.parquet_reader(shard, &file, footer).verify(index.column_index(name)?, row)
         })

@@ -3,6 +3,8 @@
 //! A caller may give a cell as a path, as bytes or as a pair, and a struct's fields in any order or
 //! not at all. A writer needs one form, so that it can find the cells by the type alone.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::{DataType, Fields};
 
 use super::{Value, has_cells, is_cell, list_item};
@@ -49,28 +51,41 @@ impl Value {
     }
 }
 
-fn conform_struct(mut given: Vec<(String, Value)>, fields: &Fields) -> Result<Value> {
-    check_field_names(&given, fields)?;
-    let mut conformed = Vec::with_capacity(fields.len());
-    for field in fields {
-        let value = match given.iter_mut().find(|(name, _)| name == field.name()) {
-            Some((_, value)) => std::mem::take(value),
-            None => Value::Null,
-        };
-        conformed.push((field.name().clone(), value.conform(field.data_type())?));
+fn conform_struct(given: Vec<(String, Value)>, fields: &Fields) -> Result<Value> {
+    let indexes = FieldIndexes::new(fields);
+    let mut conformed: Vec<_> =
+        fields.iter().map(|field| (field.name().clone(), Value::Null)).collect();
+    // Of two values with one name, the first counts.
+    for (name, value) in given.into_iter().rev() {
+        let index = indexes.find(&name)?;
+        conformed[index].1 = value.conform(fields[index].data_type())?;
     }
     Ok(Value::Struct(conformed))
 }
 
-/// Refuses a field that the type lacks, since its value would be lost.
-pub(super) fn check_field_names(given: &[(String, Value)], fields: &Fields) -> Result<()> {
-    for (name, _) in given {
-        if fields.find(name).is_none() {
-            let data_type = DataType::Struct(fields.clone());
-            return Err(Error::invalid(format!("the type {data_type} has no field {name:?}")));
-        }
+/// The fields of a struct by name, since a struct may have thousands.
+pub(super) struct FieldIndexes<'a> {
+    fields: &'a Fields,
+    indexes: HashMap<&'a str, usize>,
+}
+
+impl<'a> FieldIndexes<'a> {
+    pub(super) fn new(fields: &'a Fields) -> Self {
+        let names = fields.iter().map(|field| field.name().as_str());
+        Self { fields, indexes: names.zip(0..).collect() }
     }
-    Ok(())
+
+    pub(super) fn get(&self, name: &str) -> Option<usize> {
+        self.indexes.get(name).copied()
+    }
+
+    /// Refuses a field that the type lacks, since its value would be lost.
+    pub(super) fn find(&self, name: &str) -> Result<usize> {
+        self.get(name).ok_or_else(|| {
+            let data_type = DataType::Struct(self.fields.clone());
+            Error::invalid(format!("the type {data_type} has no field {name:?}"))
+        })
+    }
 }
 
 fn cell_from_pair(fields: Vec<(String, Value)>) -> Result<Cell> {

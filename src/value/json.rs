@@ -5,12 +5,11 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::DataType;
-use arrow::util::display::array_value_to_string;
 use serde_json::Value as Json;
 
 use super::Value;
 use crate::base::Result;
-use crate::feature::{ClassLabel, FeatureType};
+use crate::feature::{ClassLabel, FeatureType, value_to_string};
 
 impl Value {
     /// This value with the number of each class replaced by its name.
@@ -48,7 +47,7 @@ impl Value {
                     }
                     pairs.into()
                 }
-                None => array_value_to_string(&in_utc(array)?, 0)?.into(),
+                None => value_to_string(&in_utc(array)?, 0)?.into(),
             },
         })
     }

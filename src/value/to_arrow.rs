@@ -1,6 +1,6 @@
 //! Arrow arrays out of values. A value that its type would change is refused.
 //!
-//! Values first become the widest array of their kind, such as `Int64` or `LargeUtf8`. A strict cast
+//! Values first become the widest array of their kind, such as `Int64` or `LargeUtf8`. An exact cast
 //! then narrows that to the type that was asked for, so Arrow's kernels do the range checks and
 //! parse dates and decimals.
 
@@ -14,17 +14,19 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
-use super::conform::check_field_names;
+use super::conform::FieldIndexes;
 use super::{Value, is_binary, is_cell, list_item};
 use crate::base::{Error, ErrorKind, Result, format_size, zeroed};
 use crate::blob::Blob;
-use crate::feature::{Cell, strict_cast};
+use crate::feature::{Cell, exact_cast};
 
 const NULL: &Value = &Value::Null;
 /// Just under 2^53, from where a float no longer holds every integer.
 const MAX_WHOLE_FLOAT: f64 = 9e15;
 
 /// An array of `data_type` with a row for each value. The bytes of cells are read into it.
+///
+/// An error names no row, since the values may be one row of many or the items of a list.
 pub(crate) fn to_array(values: &[&Value], data_type: &DataType) -> Result<ArrayRef> {
     if values.iter().any(|value| is_arrow(value)) {
         return concat_with_arrow_rows(values, data_type);
@@ -77,7 +79,7 @@ fn cast(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if array.data_type() == data_type {
         return Ok(array.clone());
     }
-    strict_cast(array, data_type)
+    exact_cast(array, data_type).map_err(Error::without_row)
 }
 
 /// What `convert` makes of each value, and `None` for a null. A value for which `convert` has no
@@ -107,8 +109,7 @@ fn null_buffer<T>(rows: &[Option<T>]) -> Option<NullBuffer> {
 
 fn scalar_array(values: &[&Value], data_type: &DataType) -> Result<ArrayRef> {
     let is_decimal = data_type.is_numeric() && !data_type.is_integer() && !data_type.is_floating();
-    let is_parsed = (data_type.is_temporal() || is_decimal)
-        && values.iter().any(|value| value.as_str().is_some());
+    let is_parsed = data_type.is_temporal() && values.iter().any(|value| value.as_str().is_some());
     let array: ArrayRef = if *data_type == DataType::Boolean {
         Arc::new(BooleanArray::from(convert_each(values, data_type, as_bool)?))
     } else if *data_type == DataType::UInt64 {
@@ -117,7 +118,10 @@ fn scalar_array(values: &[&Value], data_type: &DataType) -> Result<ArrayRef> {
         Arc::new(LargeStringArray::from(convert_each(values, data_type, Value::as_str)?))
     } else if data_type.is_integer() || data_type.is_temporal() {
         Arc::new(Int64Array::from(convert_each(values, data_type, as_signed)?))
-    } else if data_type.is_numeric() {
+    } else if is_decimal {
+        Arc::new(LargeStringArray::from(convert_each(values, data_type, as_digits)?))
+    } else if data_type.is_floating() {
+        check_integers_fit(values, data_type)?;
         Arc::new(Float64Array::from(convert_each(values, data_type, Value::as_f64)?))
     } else if is_binary(data_type) || matches!(data_type, DataType::FixedSizeBinary(_)) {
         binary_array(&convert_each(values, data_type, as_blob)?, data_type)?
@@ -127,6 +131,37 @@ fn scalar_array(values: &[&Value], data_type: &DataType) -> Result<ArrayRef> {
         new_null_array(data_type, values.len())
     };
     Ok(array)
+}
+
+/// Refuses an integer that a type of floats would round.
+fn check_integers_fit(values: &[&Value], data_type: &DataType) -> Result<()> {
+    for value in values {
+        let integer = match **value {
+            Value::Int(number) => i128::from(number),
+            Value::UInt(number) => i128::from(number),
+            _ => continue,
+        };
+        let (stored, name) = match data_type {
+            DataType::Float16 => (half::f16::from_f64(integer as f64).to_f64(), "float16"),
+            DataType::Float32 => (f64::from(integer as f32), "float32"),
+            _ => (integer as f64, "float64"),
+        };
+        if stored as i128 != integer {
+            return Err(Error::invalid(format!("{integer} would change as {name}")));
+        }
+    }
+    Ok(())
+}
+
+/// A number as text, which is the one form that holds every integer, float and decimal.
+fn as_digits(value: &Value) -> Option<String> {
+    match value {
+        Value::Int(number) => Some(number.to_string()),
+        Value::UInt(number) => Some(number.to_string()),
+        Value::Float(number) => Some(number.to_string()),
+        Value::Text(text) => Some(text.clone()),
+        _ => None,
+    }
 }
 
 fn as_bool(value: &Value) -> Option<bool> {
@@ -205,25 +240,20 @@ fn struct_array(values: &[&Value], fields: &Fields) -> Result<ArrayRef> {
         Value::Struct(given) => Some(given.as_slice()),
         _ => None,
     })?;
-    for given in rows.iter().flatten() {
-        check_field_names(given, fields)?;
+    // A field that is left out is null. Of two values with one name, the first counts.
+    let indexes = FieldIndexes::new(fields);
+    let mut columns = vec![vec![NULL; rows.len()]; fields.len()];
+    for (row, given) in rows.iter().enumerate() {
+        for (name, value) in given.unwrap_or_default().iter().rev() {
+            columns[indexes.find(name)?][row] = value;
+        }
     }
     let mut children = Vec::with_capacity(fields.len());
     for field in fields {
-        let values: Vec<_> =
-            rows.iter().map(|given| field_value(given.unwrap_or_default(), field.name())).collect();
-        children.push(to_array(&values, field.data_type())?);
+        children.push(to_array(&columns[indexes.find(field.name())?], field.data_type())?);
     }
     let nulls = null_buffer(&rows);
     Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, rows.len())?))
-}
-
-/// A field that is left out is null.
-fn field_value<'a>(given: &'a [(String, Value)], field: &str) -> &'a Value {
-    match given.iter().find(|(name, _)| name == field) {
-        Some((_, value)) => value,
-        None => NULL,
-    }
 }
 
 fn list_array(values: &[&Value], item: &FieldRef, data_type: &DataType) -> Result<ArrayRef> {

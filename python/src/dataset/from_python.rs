@@ -31,15 +31,39 @@ pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<Chunk
         let field = Field::clone(&field).with_name(name).with_nullable(true);
         return Ok(ChunkedColumn { field: field.into(), chunks });
     }
-    let sequence = helpers(values.py())?.call_method1("as_sequence", (values,))?;
-    let array = match &to_value(&sequence, None)? {
-        Value::List(items) => Value::to_arrow(items).or_raise()?,
+    let py = values.py();
+    let sequence = helpers(py)?.call_method1("as_column", (values,))?;
+    let rows = match sequence.cast::<PyList>() {
+        Ok(list) => Value::List(convert_rows(name, list)?),
+        Err(_) => to_value(&sequence, None)?,
+    };
+    let array = match &rows {
+        Value::List(items) => py
+            .detach(|| Value::to_arrow(items))
+            .map_err(|error| error.in_column(name))
+            .or_raise()?,
         // A NumPy array arrives as one row that is a list.
         Value::Arrow(row) if let Some(list) = row.as_list_opt::<i32>() => list.value(0),
         _ => return Err(invalid("a column is a sequence with a value for each row")),
     };
     let field = Field::new(name, array.data_type().clone(), true);
     Ok(ChunkedColumn { field: field.into(), chunks: vec![array] })
+}
+
+fn convert_rows(column: &str, rows: &Bound<'_, PyList>) -> PyResult<Vec<Value>> {
+    let py = rows.py();
+    let mut values = Vec::with_capacity(rows.len());
+    for (row, object) in rows.iter().enumerate() {
+        py.check_signals()?;
+        match to_value(&object, None) {
+            Ok(value) => values.push(value),
+            Err(error) => {
+                helpers(py)?.call_method1("locate_error", (error.value(py), row, column))?;
+                return Err(error);
+            }
+        }
+    }
+    Ok(values)
 }
 
 /// `feature` is the type that is declared for the value, if any.
@@ -81,6 +105,7 @@ fn convert(
     if is_list || feature.is_some_and(FeatureType::has_cells) {
         let mut items = Vec::new();
         for item in object.try_iter()? {
+            object.py().check_signals()?;
             items.push(convert(&item?, item_feature(feature), max_depth - 1)?);
         }
         return Ok(Value::List(items));

@@ -1,13 +1,15 @@
 //! Datasets: opening, reading, deriving and writing.
 //!
 //! `rows` is the class `Dataset`. It gives values through `to_python` and a cell's bytes through
-//! `file`, and `pickle` records how it was made. `write` takes rows through `from_python`. Whatever
-//! is easier to say in Python, such as dates and NumPy's types, is left to `reelset._values`.
+//! `file`, its batches through `stream`, and `pickle` records how it was made. `write` takes rows
+//! through `from_python`. Whatever is easier to say in Python, such as dates and NumPy's types, is
+//! left to `reelset._values`.
 
 mod file;
 mod from_python;
 mod pickle;
 mod rows;
+mod stream;
 mod to_python;
 mod write;
 
@@ -39,5 +41,6 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rows::open_dataset, module)?)?;
     module.add_function(wrap_pyfunction!(rows::concat_datasets, module)?)?;
     module.add_function(wrap_pyfunction!(pickle::restore_column, module)?)?;
+    module.add_function(wrap_pyfunction!(pickle::restore_dataset, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_splits, module)?)
 }

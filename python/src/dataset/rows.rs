@@ -1,6 +1,6 @@
 //! `reelset.Dataset`.
 //!
-//! It wraps the library's `Dataset`, together with the step that makes it again from a pickle. Rows
+//! It wraps the library's `Dataset`, together with the recipe that makes it again from a pickle. Rows
 //! are read without the GIL, and then converted with it.
 
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -8,19 +8,19 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyList, PyRange, PyRangeMethods, PySlice, PyString, PyTuple};
 use pyo3_arrow::ffi::to_schema_pycapsule;
 use reelset::arrow::array::{Array, AsArray, BooleanArray};
-use reelset::arrow::ffi_stream::FFI_ArrowArrayStream;
 use reelset::{Blob, Dataset, Error, ErrorKind};
 
 use super::file::NativeFile;
 use super::from_python::{ChunkedColumn, to_column};
 use super::helpers;
-use super::pickle::PickleStep;
+use super::pickle::Recipe;
+use super::stream::arrow_stream;
 use super::to_python::Place;
 use crate::common::{self, Access, OrRaise, exception, invalid};
 use crate::feature::{feature_from_py, feature_to_py, features_to_py};
 
-/// How many values of a column are read between two looks for Ctrl-C.
-const ROWS_PER_SIGNAL_CHECK: usize = 4096;
+/// How many values of a column are read at a time.
+const ROWS_PER_READ: usize = 4096;
 
 /// The rows of one split. `reelset.open` makes one.
 ///
@@ -33,7 +33,7 @@ const ROWS_PER_SIGNAL_CHECK: usize = 4096;
 #[pyclass(name = "Dataset", module = "reelset", frozen)]
 pub(crate) struct PyDataset {
     pub(crate) inner: Dataset,
-    step: PickleStep,
+    pub(super) recipe: Recipe,
 }
 
 /// `fingerprint` is that of a pickled dataset, which must not have changed since.
@@ -57,13 +57,13 @@ pub(super) fn open_dataset(
     // The location is pinned to a commit, so a pickle needs no revision.
     let (location, split) = inner.origin().ok_or_else(|| invalid("the dataset has no location"))?;
     let arguments = (location, (split, name, py.None()), access, inner.fingerprint());
-    Ok(PyDataset { step: PickleStep::function(py, "open_dataset", arguments)?, inner })
+    Ok(PyDataset { recipe: Recipe::Open(arguments.into_pyobject(py)?.unbind()), inner })
 }
 
 #[pyfunction]
-pub(super) fn concat_datasets(py: Python<'_>, parts: Vec<Py<PyDataset>>) -> PyResult<PyDataset> {
+pub(super) fn concat_datasets(parts: Vec<Bound<'_, PyDataset>>) -> PyResult<PyDataset> {
     let inner = Dataset::concat(parts.iter().map(|part| &part.get().inner)).or_raise()?;
-    Ok(PyDataset { inner, step: PickleStep::function(py, "concat_datasets", (parts,))? })
+    Ok(PyDataset { inner, recipe: Recipe::concat(&parts) })
 }
 
 impl PyDataset {
@@ -72,7 +72,7 @@ impl PyDataset {
         column: ChunkedColumn,
     ) -> PyResult<Self> {
         let inner = parent.get().inner.with_chunks(&column.field, &column.chunks).or_raise()?;
-        Ok(Self { inner, step: PickleStep::AddColumn { parent: parent.unbind(), column } })
+        Ok(Self { inner, recipe: Recipe::with_column(&parent, column) })
     }
 
     /// A negative index counts from the end.
@@ -100,6 +100,8 @@ impl PyDataset {
     }
 
     fn row_as_dict<'py>(&self, py: Python<'py>, row: usize) -> PyResult<Bound<'py, PyAny>> {
+        // `list(dataset)` runs no Python code between its rows.
+        py.check_signals()?;
         let dataset = &self.inner;
         let values = py.detach(|| dataset.stored_row(row)).or_raise()?;
         let dict = PyDict::new(py);
@@ -123,10 +125,10 @@ impl PyDataset {
         }
         let feature = dataset.features().get(column);
         let list = PyList::empty(py);
-        for rows in rows.chunks(ROWS_PER_SIGNAL_CHECK) {
-            py.check_signals()?;
+        for rows in rows.chunks(ROWS_PER_READ) {
             let values = py.detach(|| dataset.values(column, rows)).or_raise()?;
             for (value, &row) in values.into_iter().zip(rows) {
+                py.check_signals()?;
                 list.append(Place { dataset, row, column }.convert(py, value, feature)?)?;
             }
         }
@@ -190,7 +192,7 @@ impl PyDataset {
     }
 
     fn __reduce__(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<PyTuple>)> {
-        self.step.reduce(py)
+        self.recipe.reduce(py)
     }
 
     /// The columns and their types.
@@ -223,12 +225,12 @@ impl PyDataset {
         {
             let indexes = range.start()? as usize..range.stop()?.max(0) as usize;
             let inner = py.detach(|| dataset.inner.select(indexes)).or_raise()?;
-            return Ok(Self { inner, step: PickleStep::method(py, "select", (this, range))? });
+            return Ok(Self { inner, recipe: Recipe::method(this, "select", (range,))? });
         }
         let indexes = dataset.row_indexes(&rows)?;
         let inner = py.detach(|| dataset.inner.select(indexes.iter().copied())).or_raise()?;
-        let step = PickleStep::method(py, "select", (this, PyArray1::from_vec(py, indexes)))?;
-        Ok(Self { inner, step })
+        let recipe = Recipe::method(this, "select", (PyArray1::from_vec(py, indexes),))?;
+        Ok(Self { inner, recipe })
     }
 
     /// The rows where `mask`, a boolean for each row, is true.
@@ -245,9 +247,10 @@ impl PyDataset {
             };
             flags.extend(chunk.iter().map(|flag| flag == Some(true)));
         }
-        let inner = this.get().inner.filter(&BooleanArray::from(flags.clone())).or_raise()?;
-        let step = PickleStep::method(py, "filter", (this, PyArray1::from_vec(py, flags)))?;
-        Ok(Self { inner, step })
+        let dataset = &this.get().inner;
+        let inner = py.detach(|| dataset.filter(&BooleanArray::from(flags.clone()))).or_raise()?;
+        let recipe = Recipe::method(this, "filter", (PyArray1::from_vec(py, flags),))?;
+        Ok(Self { inner, recipe })
     }
 
     /// These columns, in this order.
@@ -257,7 +260,7 @@ impl PyDataset {
             Err(_) => names.extract()?,
         };
         let inner = this.get().inner.select_columns(&names).or_raise()?;
-        Ok(Self { inner, step: PickleStep::method(this.py(), "select_columns", (this, names))? })
+        Ok(Self { inner, recipe: Recipe::method(this, "select_columns", (names,))? })
     }
 
     /// With a column added or replaced. `values` is an Arrow array, a NumPy array or a list.
@@ -273,9 +276,9 @@ impl PyDataset {
     ) -> PyResult<Self> {
         let py = this.py();
         let feature = feature_from_py(feature)?;
-        let arguments = (this, column, feature_to_py(py, &feature)?);
-        let step = PickleStep::method(py, "cast_column", arguments)?;
-        Ok(Self { inner: this.get().inner.cast_column(column, feature).or_raise()?, step })
+        let arguments = (column, feature_to_py(py, &feature)?);
+        let recipe = Recipe::method(this, "cast_column", arguments)?;
+        Ok(Self { inner: this.get().inner.cast_column(column, feature).or_raise()?, recipe })
     }
 
     /// A seekable binary file over a cell, for any other decoder. Only what is read is fetched.
@@ -306,7 +309,6 @@ impl PyDataset {
         requested_schema: Option<Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(requested_schema);
-        let stream = FFI_ArrowArrayStream::new(Box::new(self.inner.batches()));
-        PyCapsule::new_with_value(py, stream, c"arrow_array_stream")
+        PyCapsule::new_with_value(py, arrow_stream(&self.inner), c"arrow_array_stream")
     }
 }

@@ -5,6 +5,7 @@
 //! its value lies.
 
 use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyList};
 use reelset::arrow::array::{Array, ArrayRef, AsArray};
@@ -45,6 +46,7 @@ impl Place<'_> {
             Value::List(values) => {
                 let mut items = Vec::with_capacity(values.len());
                 for value in values {
+                    py.check_signals()?;
                     items.push(self.convert(py, value, item_feature(feature))?);
                 }
                 Ok(PyList::new(py, items)?.into_any())
@@ -125,6 +127,9 @@ impl Place<'_> {
         let ticks = ticks.as_primitive::<Int64Type>().value(0);
         let arguments = (time_type.class, ticks, time_type.tick_nanoseconds, time_type.zone);
         helpers(py)?.call_method1("from_ticks", arguments).map_err(|error| {
+            if !error.is_instance_of::<PyException>(py) {
+                return error;
+            }
             let why = format!("Python cannot hold this time: {error}");
             let error = Error::new(ErrorKind::Invalid, why);
             exception(&self.dataset.locate_error(error, self.row, self.column))

@@ -7,6 +7,7 @@
 
 mod list;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -190,11 +191,15 @@ impl Features {
         // What lies under a null struct is arbitrary. Flattening makes it null too, so that it is
         // neither opened nor encoded.
         let (fields, children) = rows.flatten();
+        let mut given = HashMap::with_capacity(fields.len());
+        for (field, child) in fields.iter().zip(&children) {
+            given.entry(field.name().as_str()).or_insert((field, child));
+        }
         let mut columns = Vec::new();
         for (name, feature) in self.iter() {
-            let chunks = match fields.find(name) {
-                Some((index, field)) => feature
-                    .convert(field, &children[index], links)
+            let chunks = match given.get(name) {
+                Some(&(field, child)) => feature
+                    .convert(field, child, links)
                     .map_err(|error| members.locate_error(error, name))?,
                 None => vec![new_null_array(&feature.data_type(), rows.len())],
             };

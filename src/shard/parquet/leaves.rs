@@ -30,7 +30,9 @@ pub(super) struct ColumnLeaves {
 impl ColumnLeaves {
     /// The indexes of the leaves that are not blob leaves.
     pub(super) fn plain(&self) -> impl Iterator<Item = usize> {
-        self.all.clone().filter(|leaf| self.blobs.iter().all(|blob| blob.index != *leaf))
+        self.all
+            .clone()
+            .filter(|leaf| self.blobs.binary_search_by_key(leaf, |blob| blob.index).is_err())
     }
 }
 
@@ -48,15 +50,20 @@ pub(super) fn of_schema(schema: &Schema) -> Vec<ColumnLeaves> {
 }
 
 fn count_leaves(data_type: &DataType) -> usize {
+    leaf_types(data_type).len()
+}
+
+/// The Arrow type of each leaf of a column, in order.
+pub(super) fn leaf_types(data_type: &DataType) -> Vec<&DataType> {
     if let Some(item) = list_item(data_type) {
-        return count_leaves(item.data_type());
+        return leaf_types(item.data_type());
     }
     match data_type {
         DataType::Struct(fields) => {
-            fields.iter().map(|field| count_leaves(field.data_type())).sum()
+            fields.iter().flat_map(|field| leaf_types(field.data_type())).collect()
         }
-        DataType::Map(entries, _) => count_leaves(entries.data_type()),
-        _ => 1,
+        DataType::Map(entries, _) => leaf_types(entries.data_type()),
+        leaf => vec![leaf],
     }
 }
 

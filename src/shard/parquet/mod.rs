@@ -7,6 +7,7 @@
 //! To read, `reader` opens each `chunk` that the `footer` points to. `decode` turns the plain chunks
 //! into Arrow arrays, by way of `page_source` and `checked_pages`, which keep damaged pages from the
 //! crate. `cells` finds the byte ranges in the blob chunks, or else decodes them with `encodings`.
+//! `int96` finds the times that the crate would let overflow.
 //!
 //! To write, `writer` gives the plain leaves to `row_group_encoder`. For each blob leaf it lets
 //! `shred` work out the levels, `page_writer` stream the pages, and `leaf_writer` put them in the
@@ -22,6 +23,7 @@ mod decode;
 mod encodings;
 mod footer;
 mod footer_key;
+mod int96;
 mod leaf_writer;
 mod leaves;
 mod levels;

@@ -13,6 +13,7 @@ use super::bad_page;
 use super::chunk::{ColumnChunk, SMALL_BYTES, chunk_range};
 use super::decode::decode_rows;
 use super::footer::ParquetFooter;
+use super::int96::overflowing_rows;
 use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
 use crate::feature::Cell;
@@ -25,6 +26,13 @@ use crate::value::{Value, is_cell};
 const MAX_BLOCK_ROWS: usize = 1 << 15;
 /// A large page is costly to inflate again, so its blocks may have a row for each this many bytes.
 const PAGE_BYTES_PER_BLOCK_ROW: usize = 32;
+
+/// Neighbouring rows of a column without its blob leaves.
+struct DecodedBlock {
+    array: ArrayRef,
+    /// The rows of the row group, in order, that `array` has wrong because a time overflows.
+    overflowing: Vec<usize>,
+}
 
 /// One shard, for the length of a call.
 pub(crate) struct ParquetReader<'a> {
@@ -128,13 +136,20 @@ impl ParquetReader<'_> {
             let page_size = largest.estimate_inflated_page(page)?;
             let block = block_around(row, largest.pages.rows_of(page), page_size);
             let key = self.cache_key(EntryKind::Rows { column }, row_group, block.start);
-            let array = self.caches.for_size(page_size).get(key, || {
-                let array = decode_rows(self.footer, &chunks, block.clone())?;
-                let weight = array.get_array_memory_size();
-                Ok((array, weight))
+            let decoded = self.caches.for_size(page_size).get(key, || {
+                let array = decode_rows(self.footer, column, &chunks, block.clone())?;
+                let overflowing = overflowing_rows(self.footer, column, &chunks, block.clone())?;
+                let weight = array.get_array_memory_size() + size_of_val(&overflowing[..]);
+                Ok((DecodedBlock { array, overflowing }, weight))
             })?;
             let end = block.end.min(rows.end);
-            take(array.slice(row - block.start, end - row))?;
+            let next = decoded.overflowing.partition_point(|bad| *bad < row);
+            if decoded.overflowing.get(next).is_some_and(|bad| *bad < end) {
+                return Err(Error::unsupported(
+                    "an INT96 time overflows 64 bits; in nanoseconds they hold the years 1678 to 2261",
+                ));
+            }
+            take(decoded.array.slice(row - block.start, end - row))?;
             row = end;
         }
         Ok(())

@@ -28,10 +28,15 @@ pub enum Limit {
     NestingDepth,
     /// Members of one archive. Default: 2^24.
     ArchiveMembers,
+    /// Names of one class label. Default: 2^21.
+    ClassNames,
+    /// Columns of a metadata table beside its file names, and apart from those the keys that are
+    /// nested in its JSON values. Default: 10,000.
+    TableColumns,
 }
 
 impl Limit {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::FramePixels,
         Self::VideoFrames,
         Self::BatchBytes,
@@ -39,10 +44,12 @@ impl Limit {
         Self::HeaderBytes,
         Self::NestingDepth,
         Self::ArchiveMembers,
+        Self::ClassNames,
+        Self::TableColumns,
     ];
 
     /// The environment variable that sets this limit.
-    const fn variable(self) -> &'static str {
+    pub(crate) const fn variable(self) -> &'static str {
         match self {
             Self::FramePixels => "REELSET_MAX_FRAME_PIXELS",
             Self::VideoFrames => "REELSET_MAX_VIDEO_FRAMES",
@@ -51,6 +58,8 @@ impl Limit {
             Self::HeaderBytes => "REELSET_MAX_HEADER_BYTES",
             Self::NestingDepth => "REELSET_MAX_NESTING_DEPTH",
             Self::ArchiveMembers => "REELSET_MAX_ARCHIVE_MEMBERS",
+            Self::ClassNames => "REELSET_MAX_CLASS_NAMES",
+            Self::TableColumns => "REELSET_MAX_TABLE_COLUMNS",
         }
     }
 
@@ -63,6 +72,8 @@ impl Limit {
             Self::HeaderBytes => 1 << 30,
             Self::NestingDepth => 64,
             Self::ArchiveMembers => 1 << 24,
+            Self::ClassNames => 1 << 21,
+            Self::TableColumns => 10_000,
         }
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Outcome {
     let splits = args.source.open_splits(terminal::cancel_on_ctrl_c())?;
     let ExportReport { rows, files, bytes } =
-        with_progress(&splits, |on_row| export(&splits, &args.out, on_row))?;
+        with_progress(&splits, |on_row| export(&args.source.src, &splits, &args.out, on_row))?;
     let size = format_size(bytes);
     let out = args.out.display();
     terminal::message(format_args!("Wrote {files} files ({size}) of {rows} rows to {out}"));

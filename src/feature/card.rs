@@ -13,6 +13,9 @@ use crate::base::{Error, Result};
 
 /// The keys that say what an entry is.
 const KIND_KEYS: [&str; 5] = ["dtype", "struct", "list", "large_list", "sequence"];
+/// More class names than this are written as a list and not numbered, which halves the work of
+/// every reader.
+const MAX_NUMBERED_NAMES: usize = 1 << 15;
 
 impl Features {
     /// The list that a card keeps under `dataset_info.features`, as YAML.
@@ -25,7 +28,7 @@ impl Features {
                 return Err(Error::unsupported(why).in_column(name));
             }
         }
-        serde_saphyr::to_string(&self.to_card()).map_err(Error::invalid)
+        super::write_yaml(&self.to_card().into())
     }
 
     /// Reads the list that a card keeps under `dataset_info.features`, old spellings too.
@@ -107,6 +110,7 @@ fn write_dtype(type_name: &str, json: &Json) -> Json {
     let mut options = without(json, &["_type"]);
     if type_name == "ClassLabel"
         && let Some(names) = json["names"].as_array()
+        && names.len() <= MAX_NUMBERED_NAMES
     {
         let numbered =
             names.iter().enumerate().map(|(index, name)| (index.to_string(), name.clone()));

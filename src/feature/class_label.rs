@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use super::binary::is_text;
 use super::exact_cast::{exact_cast, strict_cast};
 use super::json::Options;
-use crate::base::{Error, Result};
+use crate::base::{Error, Limit, Limits, Result};
 
 /// How many names a message lists.
 const MAX_SHOWN_NAMES: usize = 8;
@@ -31,13 +31,16 @@ impl PartialEq for ClassLabel {
 }
 
 impl ClassLabel {
-    /// The classes in the order of their indices. A name that comes twice is an error.
+    /// The classes in the order of their indices. A name that comes twice is an error, and so are
+    /// more names than [`Limit::ClassNames`].
     pub fn new(names: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
+        let limits = Limits::default();
         let mut unique = IndexSet::new();
         for name in names {
             if let Some(twice) = unique.replace(name.into()) {
                 return Err(Error::invalid(format!("the class name {twice:?} comes twice")));
             }
+            limits.check(Limit::ClassNames, unique.len() as u64, "the count of classes so far")?;
         }
         Ok(Self { names: Arc::new(unique), options: Options::new() })
     }

@@ -4,6 +4,9 @@
 //! `0o7` unquoted that YAML 1.2 reads as numbers. Our parser follows 1.2. So a document is parsed
 //! into nodes that know their spans, and a scalar becomes text again unless its source is spelled
 //! as PyYAML spells a null, a flag or a number.
+//!
+//! The parser's budget grows with the text, up to what [`Limit::ClassNames`] allows. What aliases
+//! may add to a document does not grow. Nothing is written that the same budget would refuse.
 
 use std::fmt;
 
@@ -11,10 +14,66 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
+use crate::base::{Error, ErrorKind, Limit, Limits};
+
+/// The nodes that any document may have, however short it is.
+const BASE_NODES: usize = 250_000;
+/// The bytes of text that any document may have once its aliases are expanded.
+const BASE_TEXT_BYTES: usize = 64 << 20;
+/// The parser recurses, so this protects the stack.
+const MAX_DEPTH: usize = 64;
+
+/// The most nodes that a document may have. A numbered class name takes two.
+fn max_nodes() -> usize {
+    let names = Limits::default().get(Limit::ClassNames) as usize;
+    names.saturating_mul(4).saturating_add(BASE_NODES)
+}
+
+/// Writes one document, unless [`parse_yaml`] would refuse it.
+pub(crate) fn write_yaml(document: &Json) -> Result<String, Error> {
+    let nodes = count_nodes(document, 1)?;
+    if nodes > max_nodes() {
+        let why = format!(
+            "the card would have {nodes} values, past the limit of {}; set {} to raise it",
+            max_nodes(),
+            Limit::ClassNames.variable()
+        );
+        return Err(Error::new(ErrorKind::Limit, why));
+    }
+    serde_saphyr::to_string(document)
+        .map_err(|error| Error::invalid(format!("cannot write the card: {error}")))
+}
+
+/// The nodes of a value that lies at this depth, keys among them.
+fn count_nodes(value: &Json, depth: usize) -> Result<usize, Error> {
+    if depth > MAX_DEPTH && (value.is_array() || value.is_object()) {
+        let why = format!("the card would be nested past the limit of {MAX_DEPTH} levels");
+        return Err(Error::new(ErrorKind::Limit, why));
+    }
+    let mut nodes = 1;
+    if let Json::Array(items) = value {
+        for item in items {
+            nodes += count_nodes(item, depth + 1)?;
+        }
+    } else if let Json::Object(entries) = value {
+        for entry in entries.values() {
+            nodes += 1 + count_nodes(entry, depth + 1)?;
+        }
+    }
+    Ok(nodes)
+}
+
 /// Reads one document. The error is one line.
 pub(crate) fn parse_yaml(text: &str) -> Result<Json, String> {
     let text = text.trim_start_matches('\u{feff}');
+    let nodes = max_nodes().min(BASE_NODES + text.len());
     let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_nodes: nodes,
+            max_events: 4 * nodes,
+            max_depth: MAX_DEPTH,
+            max_total_scalar_bytes: BASE_TEXT_BYTES + 2 * text.len(),
+        },
         strict_booleans: true,
         with_snippet: false,
         duplicate_keys: DuplicateKeyPolicy::LastWins,
@@ -22,7 +81,13 @@ pub(crate) fn parse_yaml(text: &str) -> Result<Json, String> {
     };
     match serde_saphyr::from_str_with_options(text, options) {
         Ok(root) => Ok(to_json(root, text)),
-        Err(error) => Err(error.to_string().lines().next().unwrap_or_default().to_owned()),
+        Err(error) => {
+            let mut why = error.to_string().lines().next().unwrap_or_default().to_owned();
+            if nodes == max_nodes() && why.contains("budget") {
+                why += &format!("; set {} to allow a larger card", Limit::ClassNames.variable());
+            }
+            Err(why)
+        }
     }
 }
 

@@ -3,13 +3,15 @@
 //! The rows of all splits lie in one set of columns, and a split is a list of row indices. Each
 //! file's name is kept once, however many rows name it, and cells refer to it by its index.
 
+use std::collections::HashMap;
+
 use arrow::array::ArrayRef;
 use indexmap::{IndexMap, IndexSet};
 
 use super::splits;
 use crate::base::{Error, Result};
 use crate::feature::{Cell, FeatureType, Features};
-use crate::metadata::{MetadataOptions, MetadataTable, combine_column};
+use crate::metadata::{LeafBudget, MetadataOptions, MetadataTable, combine_column};
 use crate::value::Value;
 
 /// The files of one cell, as indices into [`FileTable::files`].
@@ -83,13 +85,27 @@ impl FileTable {
         name: &str,
         tables: &[MetadataTable],
         options: &MetadataOptions,
+        budget: &mut LeafBudget,
         notes: &mut Vec<String>,
     ) -> Result<()> {
         if options.file_type(name).is_some() {
             return Err(Error::invalid("it does not name files in this source").in_column(name));
         }
-        let column = combine_column(tables, name, options.columns.get(name).copied(), notes)?;
+        let column =
+            combine_column(tables, name, options.columns.get(name).copied(), budget, notes)?;
         self.add_column(name, column.feature, TableColumn::Values(column.values))
+    }
+
+    /// Puts the columns in the order of `model`. Those that it lacks come last.
+    pub(super) fn order_columns(&mut self, model: &Features) {
+        let places: HashMap<&str, usize> = model.iter().map(|(name, _)| name).zip(0..).collect();
+        let features = std::mem::take(&mut self.features);
+        let mut columns: Vec<_> = features.iter().zip(std::mem::take(&mut self.columns)).collect();
+        columns.sort_by_key(|((name, _), _)| places.get(name).copied().unwrap_or(usize::MAX));
+        for ((name, feature), column) in columns {
+            self.features.insert(name, feature.clone());
+            self.columns.push(column);
+        }
     }
 
     /// Takes the split of each row in turn.

@@ -16,12 +16,13 @@ use crate::blob::has_extension;
 use crate::feature::{Cell, ClassLabel, Features, Video, builtin};
 use crate::value::Value;
 
+const LITTER_FOLDERS: [&str; 4] = ["__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN"];
+
 /// Whether a file is hidden or an operating system's litter, by any part of its relative name.
 pub(crate) fn is_junk(name: &str) -> bool {
     let (folders, file) = folder_and_file(name);
     let is_hidden = |part: &str| part.starts_with('.') && part != "." && part != "..";
-    let is_litter =
-        |folder: &str| folder.starts_with("__") || ["@eaDir", "$RECYCLE.BIN"].contains(&folder);
+    let is_litter = |folder: &str| LITTER_FOLDERS.contains(&folder);
     folders.split('/').any(|folder| is_hidden(folder) || is_litter(folder))
         || is_hidden(file)
         || ["thumbs.db", "desktop.ini"].iter().any(|litter| file.eq_ignore_ascii_case(litter))

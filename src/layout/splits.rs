@@ -70,7 +70,7 @@ pub(super) fn of_shards<'a>(names: &[&'a str]) -> Vec<Option<&'a str>> {
 
 /// The split of each media file. None is left out, and a keyword that turns up by chance, as in
 /// `crash_test_1.mp4` or a class `driving test`, makes no split.
-pub(super) fn of_media(names: &[&str]) -> Vec<String> {
+pub(crate) fn of_media(names: &[&str]) -> Vec<String> {
     let by_folders: Vec<_> = names.iter().map(|name| by_folder(name)).collect();
     if folders_are_splits(names, &by_folders) {
         return by_folders.into_iter().map(|split| split.unwrap_or(TRAIN).to_owned()).collect();

@@ -2,7 +2,8 @@
 //!
 //! Neighbouring tables of one format are typed together, so that `007` in one keeps `12` in another
 //! as text. The parts from different formats must then agree on the type, but a part that is all
-//! null has no say. A type that the user names holds for all tables at once.
+//! null has no say. A type that the user names holds for all tables at once. Exported
+//! tables get the feature in their descriptions, as long as it holds all their values.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -11,13 +12,17 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeStringArray, new_n
 use arrow::compute::{cast, concat};
 use arrow::datatypes::{DataType, Int64Type};
 
+use super::description::DESCRIPTION;
+use super::exact_json::read_value;
 use super::infer::TextColumn;
+use super::limits::LeafBudget;
 use super::numbers::DecimalHint;
 use super::options::ColumnType;
 use super::table::{MetadataTable, ValueFormat, narrow_text};
 use super::{json, json_types};
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType};
+use crate::value::to_array;
 
 pub(crate) struct TypedColumn {
     pub(crate) feature: FeatureType,
@@ -29,14 +34,27 @@ pub(crate) fn combine_column(
     tables: &[MetadataTable],
     name: &str,
     wanted: Option<ColumnType>,
+    budget: &mut LeafBudget,
     notes: &mut Vec<String>,
 ) -> Result<TypedColumn> {
+    if let Some(feature) = described_feature(tables, name, notes)
+        && agrees(wanted, feature)
+    {
+        match described_column(tables, name, feature) {
+            Ok(column) => return Ok(column),
+            Err(error) if error.is_about_the_data() => notes.push(format!(
+                "column {name:?}: {}, so its type in {DESCRIPTION} is not used",
+                error.reason()
+            )),
+            Err(error) => return Err(error),
+        }
+    }
     // Each part, with the name of its first table.
     let mut parts = Vec::new();
     for group in tables.chunk_by(|a, b| wanted.is_some() || share_a_text_format(a, b)) {
         let part = match wanted {
             Some(wanted) => convert(group, name, wanted)?,
-            None => infer(group, name, notes)?,
+            None => infer(group, name, budget, notes)?,
         };
         parts.push((group[0].name.as_str(), part));
     }
@@ -50,6 +68,58 @@ pub(crate) fn combine_column(
         }
     }
     Ok(TypedColumn { feature: model.feature.clone(), values: concatenated(&arrays)? })
+}
+
+/// The feature that the description of every table with this column gives it.
+pub(crate) fn described_feature<'a>(
+    tables: &'a [MetadataTable],
+    name: &str,
+    notes: &mut Vec<String>,
+) -> Option<&'a FeatureType> {
+    let mut features = Vec::new();
+    for table in tables.iter().filter(|table| table.column(name).is_some()) {
+        features.push(table.description.as_ref().and_then(|found| found.features.get(name)));
+    }
+    let first = features.iter().find_map(|feature| *feature)?;
+    if features.iter().any(|feature| *feature != Some(first)) {
+        notes.push(format!(
+            "column {name:?}: not every table has the same type for it in a {DESCRIPTION}, so that \
+             type is not used"
+        ));
+        return None;
+    }
+    Some(first)
+}
+
+/// Whether the user named no type, or the one that `feature` is.
+fn agrees(wanted: Option<ColumnType>, feature: &FeatureType) -> bool {
+    match wanted {
+        None => true,
+        Some(ColumnType::Class) => matches!(feature, FeatureType::ClassLabel(_)),
+        Some(_) => false,
+    }
+}
+
+/// The column of exported tables as `feature`, or an error if a value does not fit it.
+fn described_column(
+    tables: &[MetadataTable],
+    name: &str,
+    feature: &FeatureType,
+) -> Result<TypedColumn> {
+    let mut descriptions = tables.iter().filter_map(|table| table.description.as_ref());
+    let names_classes = descriptions.any(|description| description.names_classes);
+    let mut values = Vec::new();
+    for table in tables {
+        for text in stored_text(table, name)?.as_string::<i64>() {
+            let value = read_value(&json::stored_value(text), feature)?;
+            values.push(if names_classes { value.with_class_names(feature)? } else { value });
+        }
+    }
+    let feature = feature.map_leaves(&|leaf| match leaf {
+        FeatureType::ClassLabel(_) if names_classes => DataType::Utf8.into(),
+        other => other.clone(),
+    });
+    Ok(TypedColumn { values: to_array(&Vec::from_iter(&values), &feature.data_type())?, feature })
 }
 
 fn share_a_text_format(a: &MetadataTable, b: &MetadataTable) -> bool {
@@ -78,7 +148,12 @@ fn agreed_part<'a>(parts: &'a [(&str, TypedColumn)], name: &str) -> Result<&'a T
 }
 
 /// The column in tables of one format, as the type that its values suggest.
-fn infer(tables: &[MetadataTable], name: &str, notes: &mut Vec<String>) -> Result<TypedColumn> {
+fn infer(
+    tables: &[MetadataTable],
+    name: &str,
+    budget: &mut LeafBudget,
+    notes: &mut Vec<String>,
+) -> Result<TypedColumn> {
     let first = &tables[0];
     if let ValueFormat::Arrow(features) = &first.format
         && let Some(feature) = features.get(name)
@@ -95,7 +170,7 @@ fn infer(tables: &[MetadataTable], name: &str, notes: &mut Vec<String>) -> Resul
     let mut note = |doubt| notes.push(doubt);
     if let ValueFormat::Json = first.format {
         let values: Vec<_> = texts.iter().map(json::stored_value).collect();
-        return plain_column(json_types::infer(name, &Vec::from_iter(&values), &mut note)?);
+        return plain_column(json_types::infer(name, &Vec::from_iter(&values), budget, &mut note)?);
     }
     plain_column(text_column(tables, name, texts).infer(&mut note))
 }
@@ -109,7 +184,7 @@ fn convert(tables: &[MetadataTable], name: &str, wanted: ColumnType) -> Result<T
         {
             parts.push(names);
         } else {
-            parts.push(plain_text(table, name)?);
+            parts.push(plain_text(table, name, wanted)?);
         }
     }
     let texts = concatenated(&parts)?;
@@ -146,12 +221,13 @@ fn stored_text(table: &MetadataTable, name: &str) -> Result<ArrayRef> {
 }
 
 /// A table's column as text, in which JSON strings have lost their quotes.
-fn plain_text(table: &MetadataTable, name: &str) -> Result<ArrayRef> {
+fn plain_text(table: &MetadataTable, name: &str, wanted: ColumnType) -> Result<ArrayRef> {
     if let ValueFormat::Json = table.format
         && let Some(values) = table.column(name)
     {
         let values = values.as_string::<i64>().iter().map(json::stored_value);
-        let texts = values.map(|value| json::as_text(&value));
+        let as_text = if wanted == ColumnType::Text { json::as_exact_text } else { json::as_text };
+        let texts = values.map(|value| as_text(&value));
         return Ok(Arc::new(LargeStringArray::from_iter(texts)));
     }
     stored_text(table, name)

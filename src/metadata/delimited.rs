@@ -2,19 +2,23 @@
 //!
 //! The header is the line that looks most like one under any of the separators, which also settles
 //! the separator. The quotes below it are then mended, and the `csv` crate reads the result. Values
-//! are trimmed and their accents composed, and an empty value is null.
+//! come out as they were written, and are null where nothing was. Once the header has shown which
+//! columns are not declared as text, [`tidied`] trims those and composes their accents.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use csv::{ReaderBuilder, StringRecord};
 
 use super::header::{self, HeaderMatch};
+use super::limits::check_column_count;
 use super::numbers::DecimalHint;
 use super::options::MetadataOptions;
 use super::table::{ParsedTable, ValueFormat};
-use super::text::composed;
+use super::text::{composed, with_line_feeds};
 use crate::base::{Error, Result};
+use crate::storage::Context;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand.
@@ -31,11 +35,16 @@ struct MendedText {
     text: String,
     /// The line on which each record starts.
     record_lines: Vec<u64>,
+    /// The record's line and the column of each `""`, which the CSV reader gives as no value.
+    empty_quotes: HashSet<(u64, usize)>,
 }
 
+/// `line_ends` are those that the file had in place of each `\n` of `text`.
 pub(super) fn parse(
     text: &str,
+    line_ends: &[&str],
     options: &MetadataOptions,
+    context: &Context,
     note: &mut dyn FnMut(String),
 ) -> Result<ParsedTable> {
     let HeaderLine { index, separator } = find_header(text, options)?;
@@ -45,13 +54,16 @@ pub(super) fn parse(
         note(format!("the header is on line {}; the lines above it are not read", index + 1));
     }
     let body = &text[above.iter().map(|line| line.len()).sum()..];
-    read_records(&mend_quotes(body, separator, index as u64 + 1)?, separator, note)
+    let body = mend_quotes(body, separator, index as u64 + 1)?;
+    read_records(&body, separator, line_ends, context, note)
 }
 
 /// Reads a text that starts with its header.
 fn read_records(
     body: &MendedText,
     separator: u8,
+    line_ends: &[&str],
+    context: &Context,
     note: &mut dyn FnMut(String),
 ) -> Result<ParsedTable> {
     let mut records = reader(&body.text, separator).into_records();
@@ -59,10 +71,13 @@ fn read_records(
         Some(names) => names.map_err(Error::invalid)?,
         None => StringRecord::new(),
     };
-    let mut builders: Vec<_> = names.iter().map(|_| LargeStringBuilder::new()).collect();
+    check_column_count(names.iter().filter(|name| !is_blank(name)).count(), context.limits())?;
+    let mut builders: Vec<_> =
+        names.iter().map(|_| LargeStringBuilder::with_capacity(0, 0)).collect();
     let mut lines = Vec::new();
     let mut first_short_line = None;
     for (record, &line) in records.zip(body.record_lines.iter().skip(1)) {
+        context.cancel().check()?;
         let record = record.map_err(Error::invalid)?;
         // Spreadsheets pad rows with empty values, and leave rows of nothing else.
         let Some(last) = (0..record.len()).rfind(|index| !is_blank(&record[*index])) else {
@@ -79,10 +94,15 @@ fn read_records(
         if !names.iter().skip(record.len()).all(is_blank) {
             first_short_line.get_or_insert(line);
         }
+        let mut line_ends = line_ends.get(line as usize - 1..).unwrap_or_default().iter();
         for (index, builder) in builders.iter_mut().enumerate() {
-            match record.get(index).unwrap_or_default().trim() {
-                "" => builder.append_null(),
-                value => builder.append_value(composed(value)),
+            let value = record.get(index).unwrap_or_default();
+            if value.is_empty() && !body.empty_quotes.contains(&(line, index)) {
+                builder.append_null();
+            } else if value.contains('\n') {
+                builder.append_value(with_line_ends(value, &mut line_ends));
+            } else {
+                builder.append_value(value);
             }
         }
         lines.push(line);
@@ -92,7 +112,7 @@ fn read_records(
     }
     let columns = finish_columns(&names, builders);
     let values = (0..lines.len()).flat_map(|row| {
-        columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row))
+        columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row).trim())
     });
     let format = ValueFormat::Text(DecimalHint::of(values, separator));
     Ok(ParsedTable { format, lines, columns })
@@ -105,12 +125,37 @@ fn finish_columns(
 ) -> Vec<(String, ArrayRef)> {
     let mut columns = Vec::new();
     for (name, mut builder) in names.iter().zip(builders) {
-        let values: ArrayRef = Arc::new(builder.finish());
-        if !is_blank(name) || values.null_count() < values.len() {
-            columns.push((name.to_owned(), values));
+        let values = builder.finish();
+        if !is_blank(name) || !values.iter().flatten().all(is_blank) {
+            columns.push((name.to_owned(), Arc::new(values) as ArrayRef));
         }
     }
     columns
+}
+
+/// A value with the next of `line_ends` in place of each `\n`.
+fn with_line_ends(value: &str, line_ends: &mut std::slice::Iter<&str>) -> String {
+    let mut restored = String::new();
+    for (index, line) in value.split('\n').enumerate() {
+        if index > 0 {
+            restored.push_str(line_ends.next().copied().unwrap_or("\n"));
+        }
+        restored.push_str(line);
+    }
+    restored
+}
+
+/// A column with its values trimmed, their accents composed, and null for each blank one.
+pub(super) fn tidied(values: &ArrayRef) -> ArrayRef {
+    let values = values.as_string::<i64>();
+    let mut tidy = LargeStringBuilder::with_capacity(values.len(), values.values().len());
+    for value in values {
+        match value.unwrap_or_default().trim() {
+            "" => tidy.append_null(),
+            value => tidy.append_value(composed(&with_line_feeds(value))),
+        }
+    }
+    Arc::new(tidy.finish())
 }
 
 fn is_blank(text: &str) -> bool {
@@ -167,6 +212,8 @@ fn split_line(line: &str, separator: u8) -> StringRecord {
 fn mend_quotes(text: &str, separator: u8, first_line: u64) -> Result<MendedText> {
     let mut mended = String::with_capacity(text.len());
     let mut record_lines = Vec::new();
+    let mut empty_quotes = HashSet::new();
+    let mut column = 0;
     let mut line = first_line;
     let mut starts_record = true;
     let mut rest = text;
@@ -178,6 +225,12 @@ fn mend_quotes(text: &str, separator: u8, first_line: u64) -> Result<MendedText>
         let Some(length) = mend_value(rest, separator, &mut mended) else {
             return Err(Error::invalid(format!("the quote on line {line} is never closed")));
         };
+        column = if starts_record { 0 } else { column + 1 };
+        if rest[..length].trim_matches(' ') == "\"\""
+            && let Some(record_line) = record_lines.last()
+        {
+            empty_quotes.insert((*record_line, column));
+        }
         // The separator or the line end after the value is copied as it is.
         let (taken, after) = rest.split_at((length + 1).min(rest.len()));
         mended.push_str(&taken[length..]);
@@ -185,7 +238,7 @@ fn mend_quotes(text: &str, separator: u8, first_line: u64) -> Result<MendedText>
         starts_record = taken.ends_with('\n');
         rest = after;
     }
-    Ok(MendedText { text: mended, record_lines })
+    Ok(MendedText { text: mended, record_lines, empty_quotes })
 }
 
 /// Appends the first value of `text` to `mended`, and gives the length that it has in `text`.

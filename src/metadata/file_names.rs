@@ -14,8 +14,7 @@ impl MetadataTable {
     /// The file names in one cell. It gives `None` if the cell is empty or the table lacks the
     /// column, and otherwise exactly one name unless the column holds lists.
     pub(crate) fn file_names(&self, column: &str, row: usize) -> Result<Option<Vec<String>>> {
-        let found = self.columns.iter().find(|(heading, _)| heading.name == column);
-        let Some((heading, values)) = found else { return Ok(None) };
+        let Some((heading, values)) = self.columns.get(column) else { return Ok(None) };
         if values.is_null(row) {
             return Ok(None);
         }

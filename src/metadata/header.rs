@@ -68,7 +68,7 @@ fn snake_case(name: &str) -> String {
 }
 
 /// The column that `file_name`, `X_file_name` or one of their plurals stands for.
-fn file_heading(name: &str) -> Option<ColumnHeading> {
+pub(super) fn file_heading(name: &str) -> Option<ColumnHeading> {
     let (name, role) = match name {
         "file_name" => ("video", ColumnRole::File),
         "file_names" => ("videos", ColumnRole::Files),

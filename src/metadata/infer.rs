@@ -4,6 +4,7 @@
 //! an id such as `007` stays text. Every choice that the author might not have meant gets a note
 //! that names a line. Arrow's CSV inference would make 7 of `007`, and knows no decimal comma.
 
+use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray};
@@ -93,13 +94,46 @@ impl TextColumn<'_> {
             return None;
         }
         let numbers = self.numbers_under_inferred_mark(note)?;
-        if numbers.iter().flatten().all(|number| matches!(number, Number::Integer(_))) {
-            return integers(&numbers).ok();
-        }
-        if numbers.iter().flatten().all(|number| number.as_integer().is_some()) {
+        let are_integers = numbers.iter().flatten().all(|one| matches!(one, Number::Integer(_)));
+        let typed = match if are_integers { integers(&numbers) } else { floats(&numbers) } {
+            Ok(typed) => typed,
+            Err(BadRow(row)) => {
+                note(format!("{}, which a float would round, so it stays text", self.show(row)));
+                return None;
+            }
+        };
+        if !are_integers && numbers.iter().flatten().all(|number| number.as_integer().is_some()) {
             note(whole_floats_note(self.name));
         }
-        floats(&numbers).ok()
+        if let Some(loss) = self.lost_spelling(&numbers) {
+            note(format!("{loss}; --column {}=text keeps the values as written", self.name));
+        }
+        Some(typed)
+    }
+
+    /// The first spelling that may have a meaning which its number lacks, as that of a version or a
+    /// telephone number has.
+    fn lost_spelling(&self, numbers: &[Option<Number>]) -> Option<String> {
+        let mut first_rows = HashMap::new();
+        for (row, value) in self.filled() {
+            let key = match numbers[row] {
+                Some(Number::Integer(_)) if value.starts_with('+') => {
+                    return Some(format!("{}, which loses its plus as a number", self.show(row)));
+                }
+                Some(number) if let Some(whole) = number.as_integer() => (whole, 0),
+                Some(Number::Float(float)) if float.is_finite() => (0, float.to_bits()),
+                _ => continue,
+            };
+            if let [b'0', b'0'..=b'9', ..] = value.trim_start_matches(['-', '+']).as_bytes() {
+                return Some(format!("{}, which loses its first 0 as a number", self.show(row)));
+            }
+            let first = *first_rows.entry(key).or_insert(row);
+            if self.values.value(first) != value {
+                let (first, second) = (self.show(first), self.show(row));
+                return Some(format!("{first} and {second}, which become the same number"));
+            }
+        }
+        None
     }
 
     /// The numbers, if their points and commas can be told apart.

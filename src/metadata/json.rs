@@ -5,63 +5,83 @@
 //! 64 bits become strings. The objects are gathered into columns, which `json_types` gives types.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder};
 use indexmap::IndexMap;
-use regex::{Captures, Regex};
+use regex::{Captures, Match, Regex};
 use serde_json::{Map, Value};
 
+use super::limits::check_count;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
-use crate::base::{Error, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::format::json::quote_non_finite;
+use crate::storage::Context;
 
 /// JSON has no NaN or infinity, but Python writes them. They travel as strings that start with this.
 const NOT_FINITE: char = '\0';
 
-/// Every column takes room in every row, so keys that are data would fill any memory.
-const MAX_COLUMNS: usize = 10_000;
-
 /// Gathers objects into columns. Each value waits for its type as JSON text, which is small.
 #[derive(Default)]
 pub(crate) struct JsonRecords {
-    columns: IndexMap<String, LargeStringBuilder>,
+    columns: IndexMap<String, GivenValues>,
     lines: Vec<u64>,
 }
 
+/// The values of one key. The records that lack it take no room until all have been read.
+#[derive(Default)]
+struct GivenValues {
+    text: String,
+    /// The row of each value, and where it ends in `text`.
+    ends: Vec<(usize, usize)>,
+}
+
+impl GivenValues {
+    fn into_column(self, rows: usize) -> ArrayRef {
+        let mut column = LargeStringBuilder::with_capacity(rows, self.text.len());
+        let mut start = 0;
+        for (row, end) in self.ends {
+            column.append_nulls(row - column.len());
+            column.append_value(&self.text[start..end]);
+            start = end;
+        }
+        column.append_nulls(rows - column.len());
+        Arc::new(column.finish())
+    }
+}
+
 impl JsonRecords {
-    pub(crate) fn push(&mut self, record: Map<String, Value>, line: u64) -> Result<()> {
+    pub(crate) fn push(
+        &mut self,
+        record: Map<String, Value>,
+        line: u64,
+        context: &Context,
+    ) -> Result<()> {
+        context.cancel().check()?;
         for (name, value) in record {
-            if self.columns.len() == MAX_COLUMNS && !self.columns.contains_key(&name) {
-                return Err(Error::invalid(format!(
-                    "there are over {MAX_COLUMNS} different keys, such as {name:?}; each would be a column"
-                )));
-            }
             let column = self.columns.entry(name).or_default();
-            // The key is null in the earlier records that lacked it.
-            column.append_nulls(self.lines.len() - column.len());
-            match value {
-                Value::Null => column.append_null(),
-                value => column.append_value(value.to_string()),
+            if !value.is_null() {
+                column.text.push_str(&value.to_string());
+                column.ends.push((self.lines.len(), column.text.len()));
             }
         }
         self.lines.push(line);
-        Ok(())
+        check_count(self.columns.len(), "different keys", context.limits())
     }
 
-    fn push_value(&mut self, value: Value, line: u64) -> Result<()> {
+    fn push_value(&mut self, value: Value, line: u64, context: &Context) -> Result<()> {
         match value {
-            Value::Object(record) => self.push(record, line),
+            Value::Object(record) => self.push(record, line, context),
             _ => Err(Error::invalid(format!("record {line} is not a JSON object"))),
         }
     }
 
     pub(super) fn finish(self) -> ParsedTable {
         let mut columns = Vec::new();
-        for (name, mut column) in self.columns {
-            column.append_nulls(self.lines.len() - column.len());
-            columns.push((name, Arc::new(column.finish()) as ArrayRef));
+        for (name, values) in self.columns {
+            columns.push((name, values.into_column(self.lines.len())));
         }
         ParsedTable { format: ValueFormat::Json, columns, lines: self.lines }
     }
@@ -76,12 +96,17 @@ pub(crate) fn parse_document(text: &str) -> Result<Value> {
     }
 }
 
-pub(super) fn parse(text: &str) -> Result<ParsedTable> {
+pub(super) fn parse(text: &str, context: &Context) -> Result<ParsedTable> {
     let text = &*quote_long_integers(text);
-    parse_records(text).or_else(|_| parse_records(&to_strict_json(text)))
+    match parse_records(text, context) {
+        Err(error) if error.is_about_the_data() && error.kind() != ErrorKind::Limit => {
+            parse_records(&to_strict_json(text), context)
+        }
+        outcome => outcome,
+    }
 }
 
-fn parse_records(text: &str) -> Result<ParsedTable> {
+fn parse_records(text: &str, context: &Context) -> Result<ParsedTable> {
     let mut records = JsonRecords::default();
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let mut line = 1;
@@ -93,10 +118,10 @@ fn parse_records(text: &str) -> Result<ParsedTable> {
         if let Value::Array(items) = value {
             // The lines within an array are not known, so its items go by their numbers.
             for (number, item) in (1..).zip(items) {
-                records.push_value(item, number)?;
+                records.push_value(item, number, context)?;
             }
         } else {
-            records.push_value(value, line)?;
+            records.push_value(value, line, context)?;
         }
     }
     if records.lines.is_empty() {
@@ -147,6 +172,58 @@ fn quote_long_integers(text: &str) -> Cow<'_, str> {
     })
 }
 
+/// Makes a string of each record's value under the keys that `is_text` picks, so that `1.10` keeps
+/// its spelling. Nulls stay, and so does each line. The text must be known to parse.
+pub(crate) fn quote_values(text: &str, is_text: impl Fn(&str) -> bool) -> String {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#""(?:[^"\\\n]|\\.)*"|//[^\n]*|[\[\]{}:]|[-+.0-9A-Za-z]+"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let mut tokens = TOKEN.find_iter(text).filter(|token| !token.as_str().starts_with("//"));
+    let is_wanted = |key: &str| matches!(serde_json::from_str::<String>(key), Ok(k) if is_text(&k));
+    let mut quoted = String::new();
+    let mut copied = 0;
+    let mut open_objects = 0;
+    let mut previous = "";
+    while let Some(token) = tokens.next() {
+        match token.as_str() {
+            "{" => open_objects += 1,
+            "}" => open_objects -= 1,
+            ":" if open_objects == 1 && is_wanted(previous) => {
+                let span = next_value(&mut tokens).unwrap_or(token.end()..token.end());
+                let value = &text[span.clone()];
+                if !value.starts_with('"') && value != "null" {
+                    quoted.push_str(&text[copied..span.start]);
+                    quoted.push_str(&Value::from(value).to_string());
+                    quoted.extend(value.matches('\n'));
+                    copied = span.end;
+                }
+            }
+            _ => {}
+        }
+        previous = token.as_str();
+    }
+    quoted + &text[copied..]
+}
+
+/// Takes the tokens of one value, and gives where it lies.
+fn next_value<'a>(tokens: &mut impl Iterator<Item = Match<'a>>) -> Option<Range<usize>> {
+    let mut token = tokens.next()?;
+    let start = token.start();
+    let mut depth = 0;
+    loop {
+        match token.as_str() {
+            "{" | "[" => depth += 1,
+            "}" | "]" => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 {
+            return Some(start..token.end());
+        }
+        token = tokens.next()?;
+    }
+}
+
 /// The value that [`JsonRecords`] stored as this text.
 pub(super) fn stored_value(text: Option<&str>) -> Value {
     match text {
@@ -155,13 +232,41 @@ pub(super) fn stored_value(text: Option<&str>) -> Value {
     }
 }
 
-/// A string as itself, and anything else as JSON.
+/// A string with its accents composed, and anything else as JSON.
 pub(super) fn as_text(value: &Value) -> Option<String> {
+    let text = as_exact_text(value)?;
+    Some(if value.is_string() { composed(&text).into() } else { text })
+}
+
+/// A string as itself, and anything else as JSON.
+pub(super) fn as_exact_text(value: &Value) -> Option<String> {
     match value {
         Value::Null => None,
-        Value::String(text) => Some(composed(as_not_finite(text).unwrap_or(text)).into()),
-        other => Some(other.to_string()),
+        Value::String(text) => Some(as_not_finite(text).unwrap_or(text).into()),
+        other => Some(to_python_json(other)),
     }
+}
+
+/// A number that may not be finite, as a value that [`to_python_json`] can write.
+pub(super) fn float_value(number: f64) -> Value {
+    let word = match number {
+        f64::INFINITY => "Infinity",
+        f64::NEG_INFINITY => "-Infinity",
+        _ if number.is_nan() => "NaN",
+        _ => return number.into(),
+    };
+    format!("{NOT_FINITE}{word}").into()
+}
+
+/// JSON with the bare words `NaN` and `Infinity`, as Python and pyarrow read them.
+pub(super) fn to_python_json(value: &Value) -> String {
+    // Other strings are matched too, so that a quote within one starts no match.
+    static STRING: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#""\\u0000(NaN|-?Infinity)"|("(?:[^"\\]|\\.)*")"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let text = value.to_string();
+    if text.contains(r"\u0000") { STRING.replace_all(&text, "${1}${2}").into() } else { text }
 }
 
 /// The word `NaN`, `Infinity` or `-Infinity`, if this string stands for it.

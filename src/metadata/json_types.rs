@@ -11,11 +11,12 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::Field;
-use indexmap::IndexSet;
-use serde_json::{Map, Value};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::{Map, Value, json};
 
 use super::infer::whole_floats_note;
 use super::json::{as_not_finite, as_text};
+use super::limits::{LeafBudget, NestedSize};
 use super::numbers::{self, DecimalMark, Number};
 use super::table::narrow_text;
 use crate::base::Result;
@@ -29,8 +30,15 @@ const MAX_FIELDS: usize = 1000;
 pub(super) fn infer(
     name: &str,
     values: &[&Value],
+    budget: &mut LeafBudget,
     note: &mut dyn FnMut(String),
 ) -> Result<ArrayRef> {
+    let mut size = NestedSize::default();
+    measure(values, filled(values).count(), 0, &mut size);
+    if let Err(why) = budget.take(&size) {
+        note(format!("column {name:?}: {why}, so it is stored as JSON text"));
+        return text_array(values);
+    }
     let Some(array) = typed_array(values, 0)? else {
         if let Some(doubt) = text_doubt(name, values) {
             note(format!("column {name:?}: {doubt}"));
@@ -41,6 +49,30 @@ pub(super) fn infer(
         note(format!("column {name:?}: {}", whole_floats_note(name)));
     }
     Ok(array)
+}
+
+/// Adds to `size` what [`typed_array`] would make of `rows` values, of which these are given. It
+/// visits each value once, however many keys the others have.
+fn measure(values: &[&Value], rows: usize, depth: usize, size: &mut NestedSize) {
+    if depth < MAX_DEPTH && all_are(values, Value::is_array) {
+        let items: Vec<&Value> = filled(values).filter_map(Value::as_array).flatten().collect();
+        return measure(&items, items.len(), depth + 1, size);
+    }
+    let mut by_key: IndexMap<&str, Vec<&Value>> = IndexMap::new();
+    if depth < MAX_DEPTH && all_are(values, Value::is_object) {
+        for (key, value) in filled(values).filter_map(Value::as_object).flatten() {
+            by_key.entry(key.as_str()).or_default().push(value);
+        }
+    }
+    if !(1..=MAX_FIELDS).contains(&by_key.len()) {
+        size.leaves += 1;
+        return;
+    }
+    for given in by_key.values() {
+        size.fields += rows;
+        size.given_fields += given.len();
+        measure(given, rows, depth + 1, size);
+    }
 }
 
 /// The values as any type but text, if they have one in common. They lie `depth` levels down.
@@ -109,6 +141,11 @@ fn text_array(values: &[&Value]) -> Result<ArrayRef> {
 
 /// Why a column that became text may not be what its author meant.
 fn text_doubt(name: &str, values: &[&Value]) -> Option<String> {
+    if all_are(values, Value::is_object) && filled(values).any(|value| *value != json!({})) {
+        return Some(format!(
+            "its objects have over {MAX_FIELDS} different keys, so it is stored as JSON text"
+        ));
+    }
     if let Some(odd) = filled(values).find(|value| !value.is_string()) {
         let odd = odd.to_string();
         return Some(format!("values such as {odd:.60} have no one type, so all are text"));
@@ -148,7 +185,7 @@ fn as_number(value: &Value) -> Option<Number> {
     }
 }
 
-fn as_float(value: &Value) -> Option<f64> {
+pub(super) fn as_float(value: &Value) -> Option<f64> {
     as_number(value)?.as_float()
 }
 

@@ -6,23 +6,34 @@
 //! tables of a source, so that every split agrees: `infer` and `numbers` make text into numbers only
 //! where nothing is lost, and `json_types` does the same for JSON. `file_names` reads the names in a
 //! column of files, and which files they mean is for `layout` to find out.
+//!
+//! An exported table has a `description` beside it, by which `exact_json` reads its values back as
+//! they were. `limits` bounds the columns of any table.
 
 mod combine;
 mod delimited;
+mod description;
+mod exact_json;
 mod file_names;
 mod header;
 mod infer;
 mod json;
 mod json_types;
+mod limits;
 mod numbers;
 mod options;
 mod parquet;
 mod table;
 mod text;
 
-pub(crate) use self::combine::combine_column;
+pub(crate) use self::combine::{combine_column, described_feature};
+pub(crate) use self::description::{DESCRIPTION, EXPORTED_TABLE, TableDescription};
+pub(crate) use self::exact_json::JsonLine;
 pub(crate) use self::header::ColumnRole;
-pub(crate) use self::json::{JsonRecords, parse_document as parse_json_document};
+pub(crate) use self::json::{
+    JsonRecords, parse_document as parse_json_document, quote_values as quote_json_values,
+};
+pub(crate) use self::limits::{LeafBudget, check_column_count};
 pub use self::options::ColumnType;
 pub(crate) use self::options::MetadataOptions;
 pub(crate) use self::parquet::names_files as parquet_names_files;

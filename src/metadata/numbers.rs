@@ -113,7 +113,7 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
     if text.trim_start_matches(['-', '+']).starts_with(char::is_alphabetic) {
         return Some(Number::Float(float));
     }
-    if !float.is_finite() {
+    if !float.is_finite() || loses_whole_digits(&text, float) {
         return None;
     }
     // A spreadsheet writes 1200 as 1.2E+03.
@@ -123,6 +123,15 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
         return Some(Number::Integer(integer));
     }
     Some(Number::Float(float))
+}
+
+/// Whether a number that is written out in full has other digits before its point than `float`.
+fn loses_whole_digits(text: &str, float: f64) -> bool {
+    if float.abs() < MAX_EXACT_IN_FLOAT as f64 || text.contains(['e', 'E']) {
+        return false;
+    }
+    let whole = text.split('.').next().unwrap_or(text).trim_start_matches(['-', '+', '0']);
+    whole != format!("{:.0}", float.abs()) && whole != float.abs().to_string()
 }
 
 /// Typographic minus signs and full-width digits become their plain forms. The spaces that group

@@ -83,6 +83,11 @@ pub(crate) struct MetadataOptions {
 }
 
 impl MetadataOptions {
+    /// Whether a column is declared as text, and so is kept exactly as written.
+    pub(crate) fn is_text(&self, column: &str) -> bool {
+        self.columns.get(column) == Some(&ColumnType::Text)
+    }
+
     /// The type that the user gave to a column, if it says that the column names files.
     pub(crate) fn file_type(&self, column: &str) -> Option<ColumnType> {
         self.columns.get(column).copied().filter(|kind| kind.builtin().is_some())

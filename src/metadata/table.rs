@@ -3,10 +3,14 @@
 //! Types are chosen over all of a source's tables, so until then a CSV value stays text and a JSON
 //! value stays JSON text. Each row keeps the line that it came from, for messages.
 
+use std::collections::HashSet;
+
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{cast, filter};
 use arrow::datatypes::DataType;
+use indexmap::IndexMap;
 
+use super::description::{DESCRIPTION, TableDescription};
 use super::header::{self, ColumnHeading, ColumnRole};
 use super::json::{self, JsonRecords};
 use super::numbers::DecimalHint;
@@ -40,7 +44,10 @@ pub(crate) struct MetadataTable {
     pub(crate) name: String,
     pub(super) format: ValueFormat,
     lines: Vec<u64>,
-    pub(super) columns: Vec<(ColumnHeading, ArrayRef)>,
+    /// By the names of their headings.
+    pub(super) columns: IndexMap<String, (ColumnHeading, ArrayRef)>,
+    /// What `export` wrote beside the table.
+    pub(crate) description: Option<TableDescription>,
 }
 
 impl MetadataTable {
@@ -48,16 +55,16 @@ impl MetadataTable {
     pub(crate) fn read(
         name: &str,
         file: &Blob,
+        mut description: Option<TableDescription>,
         options: &MetadataOptions,
         context: &Context,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let mut note = |doubt: String| notes.push(format!("{name}: {doubt}"));
-        let in_file = |error: Error| error.in_file(name);
-        let parsed = parse(name, file, options, context, &mut note).map_err(in_file)?;
-        let names: Vec<&str> = parsed.columns.iter().map(|(name, _)| name.as_str()).collect();
-        let headings = header::interpret(&names, options, &mut note).map_err(in_file)?;
-        Ok(Self::new(name, parsed, headings))
+        let mut parser =
+            TableParser { description: &mut description, options, context, note: &mut note };
+        let (parsed, headings) = parser.parse(name, file).map_err(|error| error.in_file(name))?;
+        Ok(Self { description, ..Self::new(name, parsed, headings) })
     }
 
     /// A table of plain values, for rows that do not come from one file.
@@ -79,9 +86,11 @@ impl MetadataTable {
             }
             *features = renamed;
         }
-        let values = columns.into_iter().map(|(_, values)| values);
-        let columns = headings.into_iter().zip(values).collect();
-        Self { name: name.to_owned(), format, lines, columns }
+        let mut by_name = IndexMap::new();
+        for (heading, (_, values)) in headings.into_iter().zip(columns) {
+            by_name.insert(heading.name.clone(), (heading, values));
+        }
+        Self { name: name.to_owned(), format, lines, columns: by_name, description: None }
     }
 
     /// The number of rows.
@@ -90,11 +99,11 @@ impl MetadataTable {
     }
 
     pub(crate) fn headings(&self) -> impl Iterator<Item = &ColumnHeading> {
-        self.columns.iter().map(|(heading, _)| heading)
+        self.columns.values().map(|(heading, _)| heading)
     }
 
     pub(super) fn column(&self, name: &str) -> Option<&ArrayRef> {
-        self.columns.iter().find(|(heading, _)| heading.name == name).map(|(_, values)| values)
+        self.columns.get(name).map(|(_, values)| values)
     }
 
     /// Where a row stands, for messages: `line 4 of metadata.csv`.
@@ -113,33 +122,97 @@ impl MetadataTable {
         let lines = self.lines.iter().zip(&is_kept);
         self.lines = lines.filter(|(_, is_kept)| **is_kept).map(|(line, _)| *line).collect();
         let mask = BooleanArray::from(is_kept);
-        for (_, values) in &mut self.columns {
+        for (_, values) in self.columns.values_mut() {
             *values = filter(values, &mask)?;
         }
         Ok(())
     }
 }
 
-fn parse(
-    name: &str,
-    file: &Blob,
-    options: &MetadataOptions,
-    context: &Context,
-    note: &mut dyn FnMut(String),
-) -> Result<ParsedTable> {
-    context.limits().check(Limit::InflatedBytes, file.len(), "the table's size")?;
-    let format = extension(name);
-    if format == "parquet" {
-        return catch_decoder_panic(|| parquet::parse(file, context.limits()));
+/// Parses one file, and finds the heading of each of its columns.
+struct TableParser<'a> {
+    description: &'a mut Option<TableDescription>,
+    options: &'a MetadataOptions,
+    context: &'a Context,
+    note: &'a mut dyn FnMut(String),
+}
+
+impl TableParser<'_> {
+    fn parse(&mut self, name: &str, file: &Blob) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
+        let limits = self.context.limits();
+        limits.check(Limit::InflatedBytes, file.len(), "the table's size")?;
+        // A split without rows is exported as an empty file.
+        if file.is_empty() && self.description.is_some() {
+            return Ok((JsonRecords::default().finish(), Vec::new()));
+        }
+        let format = extension(name);
+        if format == "parquet" {
+            let parsed = catch_decoder_panic(|| parquet::parse(file, limits))?;
+            let headings = self.headings(&parsed)?;
+            return Ok((parsed, headings));
+        }
+        let decoded = text::decode(&file.read_all()?, self.options.encoding.as_deref())?;
+        if let Some(doubt) = decoded.doubt {
+            (self.note)(doubt);
+        }
+        let content = text::unfenced(decoded.content);
+        match format.as_str() {
+            "csv" | "tsv" => self.parse_delimited(&content, &decoded.line_ends),
+            _ => self.parse_json(&content),
+        }
     }
-    let decoded = text::decode(&file.read_all()?, options.encoding.as_deref())?;
-    if let Some(doubt) = decoded.doubt {
-        note(doubt);
+
+    fn parse_delimited(
+        &mut self,
+        content: &str,
+        line_ends: &[&str],
+    ) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
+        let mut parsed =
+            delimited::parse(content, line_ends, self.options, self.context, self.note)?;
+        let headings = self.headings(&parsed)?;
+        for (heading, (_, values)) in headings.iter().zip(&mut parsed.columns) {
+            if !self.is_text(heading) {
+                self.context.cancel().check()?;
+                *values = delimited::tidied(values);
+            }
+        }
+        Ok((parsed, headings))
     }
-    let content = text::unfenced(decoded.content);
-    match format.as_str() {
-        "csv" | "tsv" => delimited::parse(&content, options, note),
-        _ => json::parse(&content),
+
+    /// If a column that is declared as text holds more than strings, the file is read a second
+    /// time for their spelling.
+    fn parse_json(&mut self, content: &str) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
+        let parsed = json::parse(content, self.context)?;
+        let headings = self.headings(&parsed)?;
+        let mut keys = HashSet::new();
+        for (heading, (key, values)) in headings.iter().zip(&parsed.columns) {
+            let mut values = values.as_string::<i64>().iter().flatten();
+            if self.is_text(heading) && values.any(|value| !value.starts_with('"')) {
+                keys.insert(key.clone());
+            }
+        }
+        if keys.is_empty() {
+            return Ok((parsed, headings));
+        }
+        let quoted = json::quote_values(content, |key| keys.contains(key));
+        Ok((json::parse(&quoted, self.context)?, headings))
+    }
+
+    fn is_text(&self, heading: &ColumnHeading) -> bool {
+        heading.role == ColumnRole::Values && self.options.is_text(&heading.name)
+    }
+
+    /// A description that does not fit the keys keeps only its split.
+    fn headings(&mut self, parsed: &ParsedTable) -> Result<Vec<ColumnHeading>> {
+        let names: Vec<&str> = parsed.columns.iter().map(|(name, _)| name.as_str()).collect();
+        if let Some(description) = self.description.as_mut() {
+            if let Some(headings) = description.headings(&names, self.options) {
+                return Ok(headings);
+            }
+            (self.note)(format!("its keys do not fit {DESCRIPTION}, so its types are inferred"));
+            description.features = Features::new();
+        }
+        header::interpret(&names, self.options, self.note)
     }
 }
 

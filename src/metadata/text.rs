@@ -12,6 +12,8 @@ pub(crate) struct Text {
     pub(crate) content: String,
     /// Says so if the encoding was a guess.
     pub(crate) doubt: Option<String>,
+    /// How each line ended in the file. It is empty if all ended with `\n`.
+    pub(super) line_ends: Vec<&'static str>,
 }
 
 /// `encoding` is the user's word for files that carry no byte order mark.
@@ -33,12 +35,32 @@ pub(crate) fn decode(bytes: &[u8], encoding: Option<&str>) -> Result<Text> {
     let content = encoding.decode_without_bom_handling_and_without_replacement(bytes);
     let content = content
         .ok_or_else(|| Error::corrupt(format!("the text is not valid {}", encoding.name())))?;
-    let content = if content.contains('\r') {
-        content.replace("\r\n", "\n").replace('\r', "\n")
+    let line_ends = line_ends(&content);
+    Ok(Text { content: with_line_feeds(&content).into_owned(), doubt, line_ends })
+}
+
+fn line_ends(text: &str) -> Vec<&'static str> {
+    let mut ends = Vec::new();
+    if !text.contains('\r') {
+        return ends;
+    }
+    for (offset, end) in text.match_indices(['\r', '\n']) {
+        if end == "\r" {
+            ends.push(if text[offset..].starts_with("\r\n") { "\r\n" } else { "\r" });
+        } else if !text[..offset].ends_with('\r') {
+            ends.push("\n");
+        }
+    }
+    ends
+}
+
+/// The text with `\n` for every line end.
+pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n").into()
     } else {
-        content.into_owned()
-    };
-    Ok(Text { content, doubt })
+        text.into()
+    }
 }
 
 pub(crate) fn by_label(label: &str) -> Result<&'static Encoding> {

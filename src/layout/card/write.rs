@@ -6,8 +6,8 @@
 use serde_json::{Value as Json, json};
 
 use super::{Card, DEFAULT_CONFIG, config_name, split_front_matter};
-use crate::base::{Error, Result};
-use crate::feature::Features;
+use crate::base::{Limit, Limits, Result};
+use crate::feature::{Features, write_yaml};
 use crate::shard::Manifest;
 
 const DEFAULT_PROSE: &str = "\nWritten by reelset. It opens with `reelset.open`, \
@@ -38,9 +38,10 @@ pub(crate) fn render(
     let configs = with_default_entry(card.entries("configs"), default_config(manifest));
     card.0.insert("configs".to_owned(), configs.into());
 
-    let yaml = serde_saphyr::to_string(&card.0)
-        .map_err(|error| Error::invalid(format!("cannot write the card: {error}")))?;
-    Ok(format!("---\n{yaml}---\n{prose}"))
+    let yaml = write_yaml(&Json::Object(card.0))?;
+    let readme = format!("---\n{yaml}---\n{prose}");
+    Limits::default().check(Limit::HeaderBytes, readme.len() as u64, "the card's size")?;
+    Ok(readme)
 }
 
 /// `entry` for the default config, followed by the `old` entries of the other configs.

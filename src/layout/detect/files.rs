@@ -17,6 +17,7 @@ use crate::layout::media_folder::{is_junk, is_video_name};
 use crate::layout::paths::folder_and_file;
 use crate::layout::samples::SampleFolder;
 use crate::layout::tables::{self, BadRows, TableReader, kind_by_name};
+use crate::metadata::DESCRIPTION;
 use crate::storage::Folder;
 
 impl BuildRequest<'_> {
@@ -58,6 +59,8 @@ impl BuildRequest<'_> {
         log_layout(self.source, "metadata tables", "it has a table named metadata");
         let reader = TableReader {
             open: &|name| tree.open(name),
+            try_open: &|name| tree.find(name).map(|_| tree.open(name)).transpose(),
+            names_classes: false,
             listing: &|| Some(&tree.entries[..]),
             options: self.metadata,
             context: self.context,
@@ -85,6 +88,8 @@ impl BuildRequest<'_> {
         let listing = OnceCell::new();
         let reader = TableReader {
             open: &|wanted| if wanted == name { Ok(file.clone()) } else { folder.open(wanted) },
+            try_open: &|wanted| if folder.can_list() { folder.try_open(wanted) } else { Ok(None) },
+            names_classes: false,
             // Its rows may name files in the output, which must not look missing.
             listing: &|| listing.get_or_init(|| folder.list().ok()).as_deref(),
             options: self.metadata,
@@ -139,7 +144,7 @@ impl<'a> UnusedFiles<'a> {
         let mut unused = Self::default();
         for (entry, is_used) in tree.entries.iter().zip(used) {
             let name = entry.name.as_str();
-            if *is_used || is_junk(name) || is_readme_or_licence(name) {
+            if *is_used || is_junk(name) || describes_the_folder(name) {
                 continue;
             }
             match kind_by_name(name) {
@@ -151,8 +156,8 @@ impl<'a> UnusedFiles<'a> {
     }
 }
 
-fn is_readme_or_licence(name: &str) -> bool {
+fn describes_the_folder(name: &str) -> bool {
     let (_, file) = folder_and_file(name);
     let file = file.to_ascii_lowercase();
-    ["readme", "license", "licence"].iter().any(|start| file.starts_with(start))
+    ["readme", "license", "licence", DESCRIPTION].iter().any(|start| file.starts_with(start))
 }

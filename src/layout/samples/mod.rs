@@ -26,7 +26,7 @@ use super::splits;
 use super::tables::{file_feature, kind_by_name};
 use crate::base::{Result, try_map};
 use crate::feature::ClassLabel;
-use crate::metadata::{ColumnType, JsonRecords, MetadataOptions, MetadataTable};
+use crate::metadata::{ColumnType, JsonRecords, LeafBudget, MetadataOptions, MetadataTable};
 use crate::storage::Context;
 
 /// Sidecars are read this many samples at a time, so that few records are in memory at once.
@@ -74,8 +74,16 @@ impl SampleFolder<'_> {
             table.add_column("label", feature, TableColumn::Values(Arc::new(labels)))?;
         }
         let sidecars = [MetadataTable::from_records("the sidecar files", good.records)];
+        let budget = &mut LeafBudget::new(self.context.limits());
         for heading in sidecars[0].headings() {
-            table.add_values(&heading.name, &sidecars, self.options, &mut findings.notes)?;
+            self.context.cancel().check()?;
+            table.add_values(
+                &heading.name,
+                &sidecars,
+                self.options,
+                budget,
+                &mut findings.notes,
+            )?;
         }
         table.set_splits(self.splits(&rows, findings));
         Ok(table)
@@ -99,7 +107,7 @@ impl SampleFolder<'_> {
     ) -> Result<GoodSamples> {
         let reader = SidecarReader {
             tree: self.tree,
-            encoding: self.options.encoding.as_deref(),
+            options: self.options,
             reserved,
             context: self.context,
         };
@@ -109,7 +117,7 @@ impl SampleFolder<'_> {
                 match outcome {
                     Ok(record) => {
                         good.indices.push(number * SIDECAR_BATCH + offset);
-                        good.records.push(record, good.indices.len() as u64)?;
+                        good.records.push(record, good.indices.len() as u64, self.context)?;
                     }
                     Err(fault) => findings.faults.push(fault),
                 }

@@ -11,15 +11,14 @@ use super::keys::{column_name, split_key, stem};
 use crate::base::{Limit, Result};
 use crate::blob::{Entry, extension};
 use crate::layout::archives::FileTree;
-use crate::metadata::{decode_text, parse_json_document};
+use crate::metadata::{MetadataOptions, decode_text, parse_json_document, quote_json_values};
 use crate::storage::Context;
 
 pub(super) type Record = Map<String, Json>;
 
 pub(super) struct SidecarReader<'a> {
     pub(super) tree: &'a FileTree,
-    /// The encoding of files that have no byte order mark.
-    pub(super) encoding: Option<&'a str>,
+    pub(super) options: &'a MetadataOptions,
     /// The names of the dataset's other columns.
     pub(super) reserved: &'a [&'a str],
     pub(super) context: &'a Context,
@@ -56,20 +55,42 @@ impl SidecarReader<'_> {
     ) -> Result<Vec<(String, Json)>> {
         self.context.limits().check(Limit::HeaderBytes, entry.size, "the file's size")?;
         let bytes = self.tree.open(&entry.name)?.read_all()?;
-        let text = decode_text(&bytes, self.encoding)?.content;
+        let text = decode_text(&bytes, self.options.encoding.as_deref())?.content;
         let text = text.trim();
         Ok(match format {
             "cls" => match text.parse::<i64>() {
-                Ok(number) => vec![("label".into(), number.into())],
-                Err(_) => vec![("label".into(), text.into())],
+                Ok(number) if !self.is_text("label", format) => {
+                    vec![("label".into(), number.into())]
+                }
+                _ => vec![("label".into(), text.into())],
             },
             "txt" => vec![(self.text_column(&entry.name, sample), text.into())],
-            _ => match parse_json_document(text)? {
+            _ => match self.parse_json(text)? {
                 Json::Object(fields) => fields.into_iter().collect(),
                 caption @ Json::String(_) => vec![("caption".into(), caption)],
                 other => vec![("json".into(), other)],
             },
         })
+    }
+
+    /// The values of the keys that are declared as text keep their spelling.
+    fn parse_json(&self, text: &str) -> Result<Json> {
+        let document = parse_json_document(text)?;
+        let is_text = |key: &str| self.is_text(key, "json");
+        if let Json::Object(fields) = &document
+            && fields.iter().any(|(key, value)| !value.is_string() && is_text(key))
+        {
+            return parse_json_document(&quote_json_values(text, is_text));
+        }
+        Ok(document)
+    }
+
+    /// Whether the column of a value with this name, in a file of this format, is declared as text.
+    fn is_text(&self, name: &str, format: &str) -> bool {
+        if self.reserved.contains(&name) {
+            return self.options.is_text(&format!("{format}_{name}"));
+        }
+        self.options.is_text(name)
     }
 
     /// `a.txt` is the caption, and a WebDataset's `a.summary.txt` is the column `summary`.

@@ -62,10 +62,19 @@ pub(super) fn linked_splits(
 ) -> Result<Splits> {
     let reader = TableReader {
         open: &|name| folder.open(name),
+        try_open: &|name| {
+            if entries.iter().any(|entry| entry.name == name) {
+                folder.try_open(name)
+            } else {
+                Ok(None)
+            }
+        },
         listing: &|| Some(entries),
         options: &MetadataOptions::default(),
         context,
         bad_rows: BadRows::Keep,
+        // As in `videofolder`, an exported folder opens with its classes as names.
+        names_classes: true,
     };
     let table = reader.read(names, &mut Findings::default())?;
     let mut splits = Splits::new();

@@ -1,32 +1,36 @@
 //! A dataset's cells as files again, with a `metadata.jsonl` that `build` and `datasets` read.
 //!
 //! Each row becomes one line of the metadata, in which each cell is the name of its file. A
-//! dataset's own paths are not trusted, so [`names`] makes each one safe and distinct. Everything
-//! is written to a scratch folder inside the output, and is moved out of it only when all splits
-//! are whole.
+//! dataset's own paths are not trusted, so [`names`] makes each one safe and distinct. [`columns`]
+//! chooses the keys. What the lines cannot say, such as a split's name or a column's type, goes
+//! into a description beside them. [`output`] keeps everything hidden until all splits are whole.
 
+mod columns;
 mod names;
+mod output;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use serde_json::{Map, Value as Json};
+use indexmap::IndexSet;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Limits, Result};
 use crate::blob::{Blob, is_url};
 use crate::dataset::Dataset;
-use crate::feature::storage::{file_name, is_cells};
-use crate::feature::{Cell, FeatureType, Features};
-use crate::layout::splits;
-use crate::storage::{Context, scratch_folder};
+use crate::feature::Cell;
+use crate::feature::storage::file_name;
+use crate::layout::{is_video_name, splits};
+use crate::metadata::{
+    ColumnRole, DESCRIPTION, EXPORTED_TABLE, JsonLine, TableDescription, check_column_count,
+};
+use crate::storage::Context;
 use crate::value::Value;
+use columns::{described_features, metadata_keys, speak_for_themselves};
 use names::{UsedNames, guess_extension, safe_name, safe_part};
-
-const METADATA: &str = "metadata.jsonl";
+use output::OutputFolder;
 
 /// What an export wrote.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,8 +41,10 @@ pub(crate) struct ExportReport {
 }
 
 /// Writes into `out`, which must be new or empty. A lone `train` split lies in it directly; any
-/// others get a folder each. After a failure nothing is left.
+/// others get a folder each. After a failure nothing is left, and after a kill an export of the same
+/// `source` starts again.
 pub(crate) fn export(
+    source: &str,
     splits: &[(String, Dataset)],
     out: &Path,
     on_row: &dyn Fn(),
@@ -46,59 +52,69 @@ pub(crate) fn export(
     if out.to_str().is_some_and(is_url) {
         return Err(Error::unsupported("files are exported to a local folder only"));
     }
+    let in_out = |error: Error| error.in_file(out.display());
     let is_new = !out.exists();
-    fs::create_dir_all(out).map_err(|error| in_folder(error, out))?;
-    if out.read_dir().map_err(|error| in_folder(error, out))?.next().is_some() {
-        return Err(Error::new(ErrorKind::AlreadyExists, "it is not empty; choose a new folder")
-            .in_file(out.display()));
-    }
-    let outcome = write_splits(splits, out, on_row);
-    if outcome.is_err() && is_new {
+    let folder = OutputFolder::claim(out, job_id(source, splits)).map_err(in_out)?;
+    let outcome = write_splits(splits, &folder.scratch(), on_row)
+        .and_then(|report| folder.publish().map(|()| report).map_err(in_out));
+    // The first error is the one to report, and the next export removes what is left.
+    if outcome.is_err() && folder.discard().is_ok() && is_new {
         let _ = fs::remove_dir(out);
     }
     outcome
 }
 
+/// What tells this export from one of another source, which may even be the output itself.
+fn job_id(source: &str, splits: &[(String, Dataset)]) -> u64 {
+    let mut text = match fs::canonicalize(source) {
+        Ok(path) => path.display().to_string(),
+        Err(_) => source.to_owned(),
+    };
+    for (split, _) in splits {
+        text.extend(["\n", split.as_str()]);
+    }
+    xxh3_64(text.as_bytes())
+}
+
 fn write_splits(
     splits: &[(String, Dataset)],
-    out: &Path,
+    scratch: &Path,
     on_row: &dyn Fn(),
 ) -> Result<ExportReport> {
-    let scratch = scratch_folder(out).map_err(|error| error.in_file(out.display()))?;
     let mut report = ExportReport::default();
+    let mut warnings = IndexSet::new();
     let mut folder_names = UsedNames::default();
     for (split, dataset) in splits {
+        if dataset.features() != splits[0].1.features() {
+            warnings.insert(
+                "the splits differ in their columns, and a build gives all the same ones; export \
+                 and build each with --split to keep them apart"
+                    .to_owned(),
+            );
+        }
         let is_alone = splits.len() == 1 && split == splits::TRAIN;
         let name = if is_alone { String::new() } else { folder_names.claim(&safe_part(split)) };
         let mut export = SplitExport {
             dataset,
             split,
-            folder: &scratch.path().join(name),
+            folder: &scratch.join(&name),
             names: UsedNames::default(),
             linked: HashMap::new(),
+            written: Vec::new(),
+            has_nulls: false,
             report: &mut report,
+            warnings: &mut warnings,
         };
-        export.write(on_row)?;
+        let keys = metadata_keys(dataset.features());
+        export.write_rows(&keys, on_row)?;
+        if !is_alone || !export.speaks_for_itself() {
+            export.write_description(name, keys)?;
+        }
     }
-    publish(scratch.path(), out)?;
+    for warning in warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(report)
-}
-
-/// Moves all that was written into `out`. The metadata goes last, so that it names no missing file.
-fn publish(scratch: &Path, out: &Path) -> Result<()> {
-    let mut names = Vec::new();
-    for entry in scratch.read_dir()? {
-        names.push(entry?.file_name());
-    }
-    names.sort_by_key(|name| name == METADATA);
-    for name in &names {
-        fs::rename(scratch.join(name), out.join(name)).map_err(|error| in_folder(error, out))?;
-    }
-    Ok(())
-}
-
-fn in_folder(error: io::Error, folder: &Path) -> Error {
-    Error::from(error).in_file(folder.display())
 }
 
 /// Writes one split into its folder.
@@ -109,42 +125,84 @@ struct SplitExport<'a> {
     names: UsedNames,
     /// The name of each linked file, which is written once however many rows share it.
     linked: HashMap<String, String>,
+    /// The name of each file that was written.
+    written: Vec<String>,
+    has_nulls: bool,
     report: &'a mut ExportReport,
+    /// What will not come back from the export as it is.
+    warnings: &'a mut IndexSet<String>,
 }
 
 impl SplitExport<'_> {
-    fn write(&mut self, on_row: &dyn Fn()) -> Result<()> {
-        let keys = metadata_keys(self.dataset.features())?;
+    fn write_rows(&mut self, keys: &[String], on_row: &dyn Fn()) -> Result<()> {
+        if let Err(error) = check_column_count(keys.len(), &Limits::default()) {
+            self.warnings.insert(format!("a build will refuse the export: {error}"));
+        }
+        if self.dataset.is_empty() {
+            let split = self.split;
+            self.warnings.insert(format!("split {split:?} has no rows, so a build will lack it"));
+        }
         fs::create_dir_all(self.folder)?;
-        let mut metadata = BufWriter::new(File::create_new(self.folder.join(METADATA))?);
+        let mut metadata = BufWriter::new(File::create_new(self.folder.join(EXPORTED_TABLE))?);
         for row in 0..self.dataset.len() {
             self.dataset.context_at(row).cancel().check()?;
             on_row();
-            writeln!(metadata, "{}", self.write_row(row, &keys)?)?;
+            writeln!(metadata, "{}", self.write_row(row, keys)?)?;
         }
         self.report.rows += self.dataset.len();
         Ok(metadata.flush()?)
     }
 
     /// Writes a row's files, and gives its line of the metadata.
-    fn write_row(&mut self, row: usize, keys: &[String]) -> Result<Json> {
+    fn write_row(&mut self, row: usize, keys: &[String]) -> Result<String> {
         let dataset = self.dataset;
         let context = dataset.context_at(row);
-        let mut record = Map::new();
+        let mut line = JsonLine::default();
         let columns = dataset.features().iter().zip(keys);
         for (value, ((column, feature), key)) in dataset.stored_row(row)?.into_iter().zip(columns) {
             if !value.cells().is_empty() {
                 dataset.verify_checksum(row, column)?;
             }
-            let json = value.with_class_names(feature)?.into_json(&mut |binary| match binary {
-                Value::Cell(cell) => Ok(self.write_cell(&cell, row, context)?.into()),
-                Value::Bytes(bytes) => Ok(BASE64_STANDARD.encode(bytes).into()),
-                _ => Ok(Json::Null),
-            });
-            let json = json.map_err(|error| dataset.locate_error(error, row, column))?;
-            record.insert(key.clone(), json);
+            self.has_nulls |= value.is_null();
+            let lacks_a_file = matches!(&value, Value::List(items) if items.iter().any(Value::is_null))
+                && ColumnRole::of(feature) == ColumnRole::Files;
+            let is_exact = line
+                .add(key, value, feature, &mut |cell| self.write_cell(cell, row, context))
+                .map_err(|error| dataset.locate_error(error, row, column))?;
+            if lacks_a_file || !is_exact {
+                self.warnings.insert(format!(
+                    "column {column:?} has values that a build cannot read back from \
+                     {EXPORTED_TABLE}; use cast for an exact copy"
+                ));
+            }
         }
-        Ok(Json::Object(record))
+        Ok(line.finish())
+    }
+
+    /// Whether the table and the names of its files alone give this `train` split back.
+    fn speaks_for_itself(&self) -> bool {
+        let names: Vec<&str> = self.written.iter().map(String::as_str).collect();
+        speak_for_themselves(self.dataset.features())
+            && !self.has_nulls
+            && 2 * names.iter().filter(|name| is_video_name(name)).count() > names.len()
+            && splits::of_media(&names).iter().all(|split| split == splits::TRAIN)
+    }
+
+    fn write_description(&mut self, folder: String, keys: Vec<String>) -> Result<()> {
+        let mut renamed = BTreeMap::new();
+        for (key, (column, _)) in keys.into_iter().zip(self.dataset.features().iter()) {
+            if key != column {
+                renamed.insert(key, column.to_owned());
+            }
+        }
+        let features = described_features(self.dataset.features(), &mut |warning| {
+            self.warnings.insert(warning);
+        });
+        let split = self.split.to_owned();
+        let description =
+            TableDescription { split, folder, features, renamed, names_classes: false };
+        let text = serde_json::to_string_pretty(&description).map_err(Error::invalid)?;
+        Ok(fs::write(self.folder.join(DESCRIPTION), text + "\n")?)
     }
 
     /// Writes a cell's file, and gives its name in the folder.
@@ -160,6 +218,7 @@ impl SplitExport<'_> {
         self.copy_file(&blob, &name, context).map_err(|error| error.in_file(&name))?;
         self.report.bytes += blob.len();
         self.report.files += 1;
+        self.written.push(name.clone());
         if let Some(link) = link {
             self.linked.insert(link.to_owned(), name.clone());
         }
@@ -183,35 +242,5 @@ impl SplitExport<'_> {
         fs::create_dir_all(path.parent().unwrap_or(self.folder))?;
         blob.copy_to(&mut File::create_new(&path)?, context.cancel())?;
         Ok(())
-    }
-}
-
-/// Each column's key in the metadata. No two may be the same.
-fn metadata_keys(features: &Features) -> Result<Vec<String>> {
-    let mut keys = Vec::new();
-    let mut seen = HashSet::new();
-    for (name, feature) in features.iter() {
-        let key = metadata_key(name, feature);
-        if !seen.insert(key.clone()) {
-            return Err(Error::invalid(format!("two columns would both be {key:?} in {METADATA}")));
-        }
-        keys.push(key);
-    }
-    Ok(keys)
-}
-
-/// A column's key, by the convention of the `videofolder` loader.
-fn metadata_key(name: &str, feature: &FeatureType) -> String {
-    if is_cells(&feature.data_type()) {
-        if name == "video" { "file_name".to_owned() } else { format!("{name}_file_name") }
-    } else if let FeatureType::List(list) = feature
-        && is_cells(&list.item().data_type())
-    {
-        format!("{name}_file_names")
-    } else if name.ends_with("file_name") || name.ends_with("file_names") {
-        // Under its own name, this column would be taken to name files of the folder.
-        format!("{name}_original")
-    } else {
-        name.to_owned()
     }
 }

@@ -9,6 +9,7 @@ use std::collections::HashSet;
 use crate::base::Result;
 use crate::blob::Blob;
 use crate::feature::storage::file_name;
+use crate::layout::media_folder::is_junk;
 
 /// File systems allow 255 bytes, and a name may need a number added.
 const MAX_PART_BYTES: usize = 200;
@@ -21,7 +22,10 @@ pub(super) fn safe_part(part: &str) -> String {
     // The end is kept, since it holds the extension.
     let part = &part[part.ceil_char_boundary(part.len().saturating_sub(MAX_PART_BYTES))..];
     // Readers of a folder pass over such names.
-    let is_skipped = part.is_empty() || part.starts_with('.') || part.starts_with("__");
+    let is_skipped = part.is_empty()
+        || part.starts_with('.')
+        || part.starts_with("__")
+        || is_junk(&format!("{part}/{part}"));
     if is_skipped { format!("x{part}") } else { part.to_owned() }
 }
 

@@ -7,8 +7,9 @@ from ._reelset import run_cli
 
 
 def main() -> None:
-    # Python's own handler would only run once the command had finished.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The command handles the signal itself. One that the parent has set to be ignored stays so.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.exit(run_cli(["reelset", *sys.argv[1:]]))
 
 

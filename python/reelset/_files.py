@@ -188,7 +188,8 @@ def save(
             `.zarr.zip`, `.safetensors`, `.tar` or `.tar.gz`. A file object with no such name gets
             NPY for an array, NPZ for a dict and safetensors for parameters.
         compress: Deflate an NPZ, or gzip Paddle's tar.
-        overwrite: Replace a Zarr folder that is there. A single file is always replaced.
+        overwrite: Replace a Zarr folder that is there, or an `ArrayFile`'s own source though
+            something of it is lost. Any other single file is always replaced.
         compressor: Zarr's, as a config, an id or a numcodecs object; `None` for none.
         filters: Zarr's, in the order that they encode.
         chunks: A Zarr chunk's length along the first axes.

@@ -2,7 +2,7 @@
 
 A warning goes to `warnings.warn`. Every other record goes to a child of the `reelset` logger that
 is named after its layer, such as `reelset.video`. `REELSET_LOG` sets that logger's level and gives
-it a handler on stderr.
+it a handler on stderr, which leaves a record to the program's own handler if that prints it.
 """
 
 import logging
@@ -43,6 +43,18 @@ def _levels_to_caller() -> int:
     return levels
 
 
+def _is_not_printed_by_root(record: logging.LogRecord) -> bool:
+    """Whether no handler such as that of `logging.basicConfig` is going to print the record."""
+    if not logging.getLogger("reelset").propagate:
+        return True
+    for handler in logging.root.handlers:
+        stream = getattr(handler, "stream", None)
+        prints = stream is not None and stream in (sys.stderr, sys.stdout)
+        if prints and record.levelno >= handler.level:
+            return False
+    return True
+
+
 def configure() -> None:
     """Obey `REELSET_LOG`. A mistyped level must not keep the package from being imported."""
     try:
@@ -53,6 +65,7 @@ def configure() -> None:
     if level is not None:
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(levelname)s (%(name)s): %(message)s"))
+        handler.addFilter(_is_not_printed_by_root)
         logger = logging.getLogger("reelset")
         logger.addHandler(handler)
         logger.setLevel(_LEVELS[level])

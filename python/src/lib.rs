@@ -25,7 +25,7 @@ fn run_cli(py: Python<'_>, arguments: Vec<std::ffi::OsString>) -> u8 {
 
 #[pymodule]
 fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    common::watch_for_ctrl_c();
+    common::watch_for_ctrl_c(module)?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_cli, module)?)?;
     arrays::register(module)?;

@@ -17,8 +17,11 @@ struct PyPreview(Preview);
 #[pymethods]
 impl PyPreview {
     /// Write a contact sheet or a web page, as the name ends in `.png` or `.html`.
-    fn save(&self, py: Python<'_>, out: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(out)).or_raise()
+    ///
+    /// A file of the dataset or video that it shows is replaced only with `overwrite=True`.
+    #[pyo3(signature = (out, *, overwrite = false))]
+    fn save(&self, py: Python<'_>, out: PathBuf, overwrite: bool) -> PyResult<()> {
+        py.detach(|| self.0.save_with_overwrite(out, overwrite)).or_raise()
     }
 
     /// A contact sheet, as a PNG file.

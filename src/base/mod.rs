@@ -28,7 +28,7 @@ pub(crate) use panic::bug;
 pub use panic::catch_bug;
 pub(crate) use panic::catch_decoder_panic;
 pub use parallel::Cancel;
-pub(crate) use parallel::{cores, lock, try_map};
+pub(crate) use parallel::{check_thread, cores, lock, try_map};
 pub use process::interrupt_waits_when;
 pub(crate) use process::{PerProcess, cancellable};
 #[cfg(feature = "remote")]

@@ -1,4 +1,4 @@
-//! State that a forked child makes anew, and the flags that end a thread's network waits.
+//! State that a forked child makes anew, and the flags that end a thread's long work.
 //!
 //! [`PerProcess`] tells a child from its parent by the process id, so it needs no `fork` handler.
 //! The flags are thread-locals, because a blob may be read by another job than the one that opened
@@ -6,7 +6,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
 
 use super::parallel::Cancel;
 
@@ -48,36 +47,69 @@ impl<T> PerProcess<T> {
     }
 }
 
-const INTERRUPT_POLL: Duration = Duration::from_millis(100);
-
 thread_local! {
     /// Set by [`cancellable`].
     pub(crate) static THREAD_CANCEL: RefCell<Option<Cancel>> = const { RefCell::new(None) };
     /// Set by [`interrupt_waits_when`].
     pub(crate) static THREAD_INTERRUPT: Cell<Option<fn() -> bool>> = const { Cell::new(None) };
-    static LAST_ASKED: Cell<Option<Instant>> = const { Cell::new(None) };
+    /// On a worker, the flag by which its caller passes on an interrupt.
+    static CALLER_INTERRUPT: RefCell<Option<Cancel>> = const { RefCell::new(None) };
 }
 
-/// From now on, this thread's long work asks `is_interrupted` now and then whether to give up.
+/// From now on, this thread's long work asks `is_interrupted` whether to give up.
+///
+/// It is asked at every check, so it must be cheap most of the time. Once it has said yes, it must
+/// go on saying so until the call has returned.
 pub fn interrupt_waits_when(is_interrupted: fn() -> bool) {
     THREAD_INTERRUPT.set(Some(is_interrupted));
 }
 
-/// Asks the function of [`interrupt_waits_when`], which may cost a wait for Python's GIL, so not
-/// more often than every [`INTERRUPT_POLL`] while its answer is no.
-pub(super) fn is_thread_interrupted() -> bool {
-    let Some(is_interrupted) = THREAD_INTERRUPT.get() else { return false };
-    if let Some(asked) = LAST_ASKED.get()
-        && asked.elapsed() < INTERRUPT_POLL
-    {
-        return false;
-    }
-    let answer = is_interrupted();
-    LAST_ASKED.set(if answer { None } else { Some(Instant::now()) });
-    answer
+/// Whether this thread's job has been cancelled, or the thread has been interrupted.
+pub(super) fn is_thread_stopped() -> bool {
+    THREAD_CANCEL.with_borrow(is_set) || THREAD_INTERRUPT.get().is_some_and(|ask| ask())
 }
 
-/// Runs `work` so that `cancel` ends its network waits, whichever context opened its blobs.
+fn is_set(flag: &Option<Cancel>) -> bool {
+    flag.as_ref().is_some_and(Cancel::is_cancelled)
+}
+
+/// What stops a thread, for the workers that it starts.
+pub(super) struct CallerFlags {
+    job: Option<Cancel>,
+    /// `None` if nothing can interrupt the caller.
+    interrupt: Option<Cancel>,
+}
+
+impl CallerFlags {
+    pub(super) fn of_this_thread() -> Self {
+        let interrupt = THREAD_INTERRUPT.get().map(|_| Cancel::new());
+        Self { job: THREAD_CANCEL.with_borrow(Clone::clone), interrupt }
+    }
+
+    /// Called on a new worker, to make it stop when its caller does.
+    pub(super) fn adopt(&self) {
+        THREAD_CANCEL.set(self.job.clone());
+        if self.interrupt.is_some() {
+            CALLER_INTERRUPT.set(self.interrupt.clone());
+            interrupt_waits_when(|| CALLER_INTERRUPT.with_borrow(is_set));
+        }
+    }
+
+    /// Called on the caller, to tell the workers if it has been interrupted. Returns whether an
+    /// interrupt may still come.
+    pub(super) fn pass_on_interrupt(&self) -> bool {
+        let (Some(flag), Some(is_interrupted)) = (&self.interrupt, THREAD_INTERRUPT.get()) else {
+            return false;
+        };
+        if is_interrupted() {
+            flag.cancel();
+        }
+        !flag.is_cancelled()
+    }
+}
+
+/// Runs `work` so that `cancel` fails its checks and ends its network waits, whichever context
+/// opened its blobs.
 pub(crate) fn cancellable<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<Cancel>);
     impl Drop for Restore {

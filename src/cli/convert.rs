@@ -32,7 +32,7 @@ pub(super) struct Args {
     /// The output's format, whatever its name
     #[arg(long)]
     format: Option<Format>,
-    /// Replace a Zarr store that is there
+    /// Replace a Zarr store that is there, or the source though something of it is lost
     #[arg(long)]
     overwrite: bool,
 }

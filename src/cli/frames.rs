@@ -2,18 +2,19 @@
 //!
 //! The source is either the video itself, or a dataset in which a row and a column choose it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ArgGroup;
 use ndarray::Array4;
 
 use super::options::SourceArgs;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, terminal};
 use crate::base::{Error, Result};
 use crate::blob::{Blob, redacted};
-use crate::feature::{Feature, Video};
+use crate::dataset::Dataset;
+use crate::feature::{Feature, FeatureType, Video};
 use crate::media::Size;
-use crate::ops::{FramesFormat, write_frames};
+use crate::ops::{FramesFormat, Inputs, write_frames};
 use crate::video::{OutputSpec, PixelFormat, VideoOptions, VideoReader, spread};
 
 #[derive(Debug, clap::Args)]
@@ -58,6 +59,10 @@ pub(super) struct Args {
     /// An .npy of uint8 (N, H, W, 3), a .png contact sheet, or an .mp4
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+
+    /// Write even if OUT is the source or one of its files
+    #[arg(long)]
+    overwrite: bool,
 }
 
 struct DecodedFrames {
@@ -71,8 +76,9 @@ pub(super) fn run(args: Args) -> Outcome {
     let Some(format) = FramesFormat::from_path(&args.output) else {
         return Err(Failure::Usage(format!("{output} must end in .npy, .png or .mp4")));
     };
-    if is_same_file(&args.output, Path::new(&args.source.src)) {
-        return Err(Failure::Usage("the output would replace the source".into()));
+    if !args.overwrite {
+        let source = Inputs::of_file(&args.source.src);
+        source.check_not_replaced_by(&args.output).map_err(Failure::usage)?;
     }
     let frames = match args.source.lone_file()? {
         Some(file) if args.row == 0 => read_video(&args, format, file, args.stream)?,
@@ -82,16 +88,15 @@ pub(super) fn run(args: Args) -> Outcome {
         }
         None => read_from_dataset(&args, format)?,
     };
-    write_frames(&args.output, format, frames.pixels, frames.frame_rate)
-        .map_err(|error| error.in_file(output))?;
+    write_frames(
+        &args.output,
+        format,
+        frames.pixels,
+        frames.frame_rate,
+        terminal::cancel_on_ctrl_c,
+    )
+    .map_err(|error| error.in_file(output))?;
     Ok(())
-}
-
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    match (one.canonicalize(), other.canonicalize()) {
-        (Ok(one), Ok(other)) => one == other,
-        _ => false,
-    }
 }
 
 fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames> {
@@ -100,11 +105,27 @@ fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames>
         Some(column) => column.clone(),
         None => dataset.only_column(Video::NAME)?,
     };
+    if !args.overwrite {
+        check_output(args, &dataset, &column)?;
+    }
     let frames = match dataset.blob(args.row, &column, args.item)? {
         Some(file) => read_video(args, format, file, args.stream.or(dataset.stream_of(&column))),
         None => Err(Error::not_found("the cell is null")),
     };
     frames.map_err(|error| dataset.locate_error(error, args.row, &column))
+}
+
+/// Refuses an output that is a file of the dataset.
+fn check_output(args: &Args, dataset: &Dataset, column: &str) -> Result<()> {
+    Inputs::of_dataset(dataset).check_not_replaced_by(&args.output)?;
+    // A column of plain paths becomes one of links only by being chosen.
+    if args.output.exists()
+        && !dataset.features().get(column).is_some_and(FeatureType::has_cells)
+        && let Ok(links) = dataset.select_columns([column])?.cast_column(column, Video::new())
+    {
+        Inputs::of_dataset(&links).check_not_replaced_by(&args.output)?;
+    }
+    Ok(())
 }
 
 fn read_video(

@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::options::{SourceArgs, is_archive};
 use super::progress::total_rows;
-use super::{Outcome, terminal};
+use super::{Failure, Outcome, terminal};
 use crate::base::{Cancel, Error, Result, format_size};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
@@ -59,8 +59,14 @@ fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome 
         Err(error) => Err(error.into()),
     };
     // A zip or a tar may hold videos instead.
-    if outcome.is_err() && is_archive(&blob)? && args.source.open_splits(Cancel::new()).is_ok() {
-        return show_dataset(args);
+    if matches!(&outcome, Err(Failure::Error(error)) if error.is_about_the_data())
+        && is_archive(&blob)?
+    {
+        match args.source.open_splits(Cancel::new()) {
+            Ok(splits) => return show_splits(&splits, args),
+            Err(error) if !error.is_about_the_data() => return Err(error.into()),
+            Err(_) => {}
+        }
     }
     outcome
 }
@@ -114,18 +120,21 @@ fn video_table(video: &VideoMetadata, frames: usize, size: u64) -> Vec<Vec<Strin
 }
 
 fn show_dataset(args: &Args) -> Outcome {
-    let splits = args.source.open_splits(Cancel::new())?;
+    show_splits(&args.source.open_splits(Cancel::new())?, args)
+}
+
+fn show_splits(splits: &[(String, Dataset)], args: &Args) -> Outcome {
     // The columns are described from one split, which should have a row to look at.
     let with_rows = splits.iter().find(|(_, split)| !split.is_empty());
     let Some((_, example)) = with_rows.or(splits.first()) else {
         return Err(Error::not_found("the dataset has no splits").into());
     };
     if args.json {
-        return terminal::print_json(format_args!("{:#}", dataset_json(&splits, example)?));
+        return terminal::print_json(format_args!("{:#}", dataset_json(splits, example)?));
     }
-    terminal::print_table(&splits_table(&splits)?)?;
+    terminal::print_table(&splits_table(splits)?)?;
     terminal::print("")?;
-    terminal::print_table(&columns_table(example))
+    terminal::print_table(&columns_table(example)?)
 }
 
 fn dataset_json(splits: &[(String, Dataset)], example: &Dataset) -> Result<Json> {
@@ -137,7 +146,7 @@ fn dataset_json(splits: &[(String, Dataset)], example: &Dataset) -> Result<Json>
     let mut columns = Vec::new();
     for (name, feature) in example.features().iter() {
         let mut column = json!({"name": name, "type": feature.to_string()});
-        if let Some(description) = first_arrays(example, name, feature) {
+        if let Some(description) = first_arrays(example, name, feature)? {
             column["arrays"] = json!(description.arrays);
         }
         columns.push(column);
@@ -160,17 +169,17 @@ fn splits_table(splits: &[(String, Dataset)]) -> Result<Vec<Vec<String>>> {
     Ok(table)
 }
 
-fn columns_table(dataset: &Dataset) -> Vec<Vec<String>> {
+fn columns_table(dataset: &Dataset) -> Result<Vec<Vec<String>>> {
     let mut table = vec![vec!["column".to_owned(), "type".to_owned()]];
     for (name, feature) in dataset.features().iter() {
         table.push(vec![name.to_owned(), feature.to_string(), class_names(feature)]);
-        if let Some(description) = first_arrays(dataset, name, feature) {
+        if let Some(description) = first_arrays(dataset, name, feature)? {
             for array in description.arrays {
                 table.push(vec![format!("  {}", array.name), array.info.to_string()]);
             }
         }
     }
-    table
+    Ok(table)
 }
 
 fn class_names(feature: &FeatureType) -> String {
@@ -184,21 +193,31 @@ fn class_names(feature: &FeatureType) -> String {
 
 /// What the first cell of an `Array` or `Parameters` column holds.
 ///
-/// A cell that cannot be read gives `None`, since it is for `verify` to report that.
-fn first_arrays(dataset: &Dataset, column: &str, feature: &FeatureType) -> Option<Description> {
+/// A bad cell gives `None`, since it is for `verify` to report that.
+fn first_arrays(
+    dataset: &Dataset,
+    column: &str,
+    feature: &FeatureType,
+) -> Result<Option<Description>> {
     if let FeatureType::List(list) = feature {
         return first_arrays(dataset, column, list.item());
     }
     if !builtin::ARRAY.describes(feature) && !builtin::PARAMETERS.describes(feature) {
-        return None;
+        return Ok(None);
     }
+    match describe_first_cell(dataset, column) {
+        Err(error) if error.is_about_the_data() => Ok(None),
+        described => described,
+    }
+}
+
+fn describe_first_cell(dataset: &Dataset, column: &str) -> Result<Option<Description>> {
     for row in 0..dataset.len().min(ROWS_TRIED) {
-        let value = dataset.value(row, column).ok()?;
+        let value = dataset.value(row, column)?;
         if let Some(cell) = value.cells().first() {
             let context = dataset.context_at(row);
-            let file = ArrayFile::from_blob(cell.open(context).ok()?, context).ok()?;
-            return file.describe().ok();
+            return ArrayFile::from_blob(cell.open(context)?, context)?.describe().map(Some);
         }
     }
-    None
+    Ok(None)
 }

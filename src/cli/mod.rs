@@ -4,7 +4,8 @@
 //! arguments are the help text. Arguments that several commands share are in [`options`]. All
 //! output goes through [`terminal`], results to stdout and remarks to stderr, and [`progress`]
 //! draws the bars. A command that fails returns a [`Failure`], which [`run`] turns into a message
-//! and an exit status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C.
+//! and an exit status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C or
+//! SIGTERM, which [`signals`] handles.
 
 #[cfg(feature = "video")]
 mod bench;
@@ -22,6 +23,7 @@ mod options;
 #[cfg(feature = "video")]
 mod preview;
 mod progress;
+mod signals;
 mod terminal;
 mod verify;
 
@@ -113,6 +115,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return help_or_mistake.exit_code() as u8;
         }
     };
+    signals::watch();
     let outcome = match catch_bug(|| Ok(dispatch(cli))) {
         Ok(outcome) => outcome,
         Err(bug) => Err(Failure::Error(bug)),
@@ -121,7 +124,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(()) | Err(Failure::ClosedPipe) => 0,
         Err(Failure::Error(error)) => {
             terminal::message(format_args!("error: {}", terminal::printable(&error)));
-            if error.kind() == ErrorKind::Cancelled { 130 } else { 1 }
+            if error.kind() == ErrorKind::Cancelled { signals::INTERRUPTED } else { 1 }
         }
         Err(Failure::Usage(why)) => {
             terminal::message(format_args!("error: {}", terminal::printable(why)));

@@ -3,8 +3,8 @@
 use crate::archive::looks_like_archive;
 use crate::base::{Cancel, Result};
 use crate::blob::Blob;
-use crate::dataset::{Dataset, OpenOptions, is_glob, is_table_file};
-use crate::layout::is_video_name;
+use crate::dataset::{Dataset, OpenOptions};
+use crate::layout::{is_glob, is_table_file, is_video_name};
 use crate::storage::{Context, Found};
 
 /// The dataset that a command reads.

@@ -7,6 +7,7 @@ use super::options::SourceArgs;
 use super::{Failure, Outcome, terminal};
 use crate::base::Cancel;
 use crate::ops::{Preview, PreviewFormat, PreviewOptions};
+use crate::storage::AtomicFile;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset preview kitchen -n 50 --spread -o kitchen.html")]
@@ -28,6 +29,9 @@ pub(super) struct Args {
     /// The height of a thumbnail [default: 120]
     #[arg(long, value_name = "PIXELS", value_parser = clap::value_parser!(u32).range(8..=4096))]
     height: Option<u32>,
+    /// Write even if OUT is one of the source's files
+    #[arg(long)]
+    overwrite: bool,
 }
 
 pub(super) fn run(args: Args) -> Outcome {
@@ -48,5 +52,8 @@ pub(super) fn run(args: Args) -> Outcome {
     for error in preview.errors() {
         terminal::message(format_args!("warning: {}", terminal::printable(error)));
     }
-    Ok(preview.save(&args.output)?)
+    let content = preview.content_for(&args.output, args.overwrite)?;
+    // Up to here Ctrl-C ends the process at once. From here it lets the one short write finish.
+    terminal::cancel_on_ctrl_c();
+    Ok(AtomicFile::write_whole(&args.output, &content)?)
 }

@@ -1,4 +1,4 @@
-//! Printing, and Ctrl-C.
+//! Printing.
 //!
 //! `println!` panics on a closed pipe, so commands print through these functions, which end them
 //! quietly. A dataset's text may hold escape sequences. Tables and JSON are made safe here, and any
@@ -7,10 +7,11 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+pub(super) use super::signals::cancel_on_ctrl_c;
 pub(super) use crate::base::printable;
 
 use super::{Failure, Outcome};
-use crate::base::{Cancel, Error};
+use crate::base::Error;
 
 /// The spaces between two columns of a table.
 const COLUMN_GAP: usize = 2;
@@ -32,20 +33,6 @@ pub(super) fn message(line: impl Display) {
 pub(super) fn count<N: Display>(count: N, what: &str) -> String {
     let count = count.to_string();
     format!("{count} {what}{}", if count == "1" { "" } else { "s" })
-}
-
-/// A flag that Ctrl-C sets, so that a command can tidy up. A second Ctrl-C ends the process.
-pub(super) fn cancel_on_ctrl_c() -> Cancel {
-    let cancel = Cancel::new();
-    let flag = cancel.clone();
-    // Without the handler Ctrl-C still stops the command, only less tidily.
-    let _ = ctrlc::set_handler(move || {
-        if flag.is_cancelled() {
-            std::process::exit(130);
-        }
-        flag.cancel();
-    });
-    cancel
 }
 
 /// Prints JSON in which no character can steer a terminal.

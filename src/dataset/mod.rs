@@ -15,5 +15,3 @@ mod rows;
 pub use batches::Batches;
 pub use open::OpenOptions;
 pub use rows::{Column, Dataset};
-
-pub(crate) use crate::layout::{is_glob, is_table_file};

@@ -83,6 +83,18 @@ pub(super) enum Extras {
     OtherFiles(Vec<String>),
 }
 
+impl Extras {
+    /// Whether there is anything here that belongs to no array.
+    pub(super) fn is_beside_arrays(&self) -> bool {
+        match self {
+            Self::None | Self::Attributes(_) => false,
+            Self::Metadata(metadata) => !metadata.is_empty(),
+            Self::Document(document) => !document.non_array_names().is_empty(),
+            Self::OtherFiles(names) => !names.is_empty(),
+        }
+    }
+}
+
 impl FileContents {
     pub(super) fn new(context: &Context) -> Self {
         Self { context: context.clone(), ..Self::default() }

@@ -14,6 +14,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
+use super::in_place::Origin;
 use super::kind::Format;
 use super::signature::{Signature, may_be_safetensors, unknown_format};
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
@@ -46,6 +47,7 @@ use crate::tensor::{Tensor, TensorInfo};
 pub struct ArrayFile {
     pub(super) contents: FileContents,
     format: Option<Format>,
+    pub(super) origin: Option<Origin>,
 }
 
 /// The names, types and shapes of a file's arrays. It prints as a table.
@@ -75,7 +77,7 @@ impl ArrayFile {
         let location = location(source.as_ref())?;
         let error = match context.find(location).and_then(|found| Self::from_found(found, context))
         {
-            Ok(file) => return Ok(file),
+            Ok(file) => return Ok(Self { origin: Origin::at(location), ..file }),
             Err(error) => error,
         };
         // Over plain HTTP a folder looks like a missing file, or like a page that lists it.
@@ -96,7 +98,7 @@ impl ArrayFile {
     pub(crate) fn from_folder(folder: &Folder, context: &Context) -> Result<Self> {
         let contents = zarr::open(folder, context).map_err(|error| error.in_file(folder))?;
         let contents = FileContents { source: Some(folder.to_string()), ..contents };
-        Ok(Self { contents, format: Some(Format::Zarr) })
+        Ok(Self { contents, format: Some(Format::Zarr), origin: Origin::at(&folder.location()) })
     }
 
     /// Opens a file, such as a dataset's cell. The format is known by content.
@@ -104,7 +106,7 @@ impl ArrayFile {
         let (format, contents) =
             read_headers(&file, context).map_err(|error| file.locate_error(error))?;
         let contents = FileContents { source: file.name().map(str::to_owned), ..contents };
-        Ok(Self { contents, format: Some(format) })
+        Ok(Self { contents, format: Some(format), origin: file.name().and_then(Origin::at) })
     }
 
     /// Arrays in memory. A duplicate name is an error.
@@ -132,7 +134,7 @@ impl ArrayFile {
     }
 
     fn in_memory(contents: FileContents) -> Self {
-        Self { contents, format: None }
+        Self { contents, format: None, origin: None }
     }
 
     /// Sets the flag that stops reading and saving.
@@ -220,7 +222,11 @@ impl ArrayFile {
             }
             contents.extras = Extras::Attributes(own);
         }
-        Ok(Self { contents, format: self.format })
+        let mut origin = self.origin.clone();
+        if let Some(origin) = &mut origin {
+            origin.is_part |= !self.contents.is_lone() || self.contents.extras.is_beside_arrays();
+        }
+        Ok(Self { contents, format: self.format, origin })
     }
 
     /// The name, type and shape of every array.
@@ -228,6 +234,7 @@ impl ArrayFile {
     pub fn describe(&self) -> Result<Description> {
         let mut arrays = Vec::new();
         for name in self.names() {
+            self.contents.context.cancel().check()?;
             arrays.push(NamedInfo { name: name.to_owned(), info: self.info(name)? });
         }
         Ok(Description { format: self.format, arrays })

@@ -7,11 +7,13 @@
 // into a `FileContents`, and `file` wraps it as an `ArrayFile`. To save, `save` hands the contents
 // to another format's `write`, which loads one array at a time, and `report` lists what that format
 // could not keep. Most formats hold an array as plain bytes, which `stored` reads by range.
+// `in_place` keeps a save from damaging its own source, and `stoppable` lets a flag end a stream.
 // `image` and `pixels` stand apart: they decode and encode still images.
 
 mod contents;
 pub(crate) mod file;
 pub(crate) mod image;
+mod in_place;
 pub(crate) mod json;
 mod kind;
 pub mod msgpack;
@@ -23,6 +25,7 @@ mod report;
 mod safetensors;
 mod save;
 mod signature;
+pub(crate) mod stoppable;
 mod stored;
 pub mod zarr;
 mod zip;

@@ -12,6 +12,7 @@ use super::contents::{FileContents, LONE_NAME};
 use super::file::ArrayFile;
 use super::kind::Format;
 use super::report::SaveReport;
+use super::stoppable::Stoppable;
 use super::zip::WriteSeek;
 use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Error, Result};
@@ -45,7 +46,8 @@ impl SaveOptions {
         Self { compress, ..self }
     }
 
-    /// Lets a Zarr folder replace a store that is there. A single file is always replaced.
+    /// Lets a Zarr folder replace a store that is there, and a file replace its own source though
+    /// something of that is lost. Any other single file is always replaced.
     #[must_use]
     pub fn with_overwrite(self, overwrite: bool) -> Self {
         Self { overwrite, ..self }
@@ -91,7 +93,8 @@ impl ArrayFile {
     /// Writes the arrays to a path or an object store, whole or not at all.
     ///
     /// Losing an array's value, name, shape or type is an error, apart from a lossy filter that
-    /// was asked for and Paddle's cast to float32. The report tells of lesser losses.
+    /// was asked for and Paddle's cast to float32. The report tells of lesser losses. No loss
+    /// is allowed if `out` is the file that the arrays come from, unless the options overwrite.
     pub fn save(&self, out: impl AsRef<Path>, options: &SaveOptions) -> Result<SaveReport> {
         let location = location(out.as_ref())?;
         self.save_to(location, options).map_err(|error| error.in_file(redacted(location)))
@@ -104,6 +107,9 @@ impl ArrayFile {
             options.check(format)?;
             zarr::write_folder(&self.contents, location, &options.zarr, options.overwrite)?;
             return SaveReport::of(&self.contents, format);
+        }
+        if !options.overwrite {
+            self.check_keeps_source(location, format, &options.zarr)?;
         }
         if is_url(location) {
             let mut staged = tempfile::tempfile()?;
@@ -121,11 +127,12 @@ impl ArrayFile {
     /// As [`save`](Self::save), to a stream. A Zarr store is zipped.
     pub fn write(
         &self,
-        mut out: impl Write + Seek + Send,
+        out: impl Write + Seek + Send,
         format: Format,
         options: &SaveOptions,
     ) -> Result<SaveReport> {
         options.check(format)?;
+        let mut out = Stoppable::new(out, self.contents.context.cancel());
         write(&self.contents, &mut out, format, options)?;
         SaveReport::of(&self.contents, format)
     }

@@ -7,7 +7,8 @@ use std::io::Read;
 use std::ops::Range;
 
 use super::contents::LazyArray;
-use crate::base::{Error, Limits, Result, zeroed};
+use super::stoppable::BLOCK_LEN;
+use crate::base::{Cancel, Error, Limits, Result, zeroed};
 use crate::blob::Blob;
 use crate::storage::Context;
 use crate::tensor::{Order, Tensor, TensorInfo};
@@ -30,9 +31,18 @@ impl StoredArray {
 
     /// Reads all of it, or only the bytes of some rows.
     pub(super) fn read(&self, rows: Option<Range<usize>>, limits: &Limits) -> Result<Tensor> {
+        self.read_until(rows, limits, &Cancel::new())
+    }
+
+    fn read_until(
+        &self,
+        rows: Option<Range<usize>>,
+        limits: &Limits,
+        cancel: &Cancel,
+    ) -> Result<Tensor> {
         let Some(rows) = rows else {
             self.info.check(limits)?;
-            return self.read_tensor(self.info.clone(), &self.data);
+            return self.read_tensor(self.info.clone(), &self.data, cancel);
         };
         let info = self.info.rows(&rows)?;
         info.check(limits)?;
@@ -46,12 +56,12 @@ impl StoredArray {
             |start: usize, end: usize| (start * item_size) as u64..(end * item_size) as u64;
         if self.order == Order::C {
             let data = self.data.slice(byte_range(rows.start * row_len, rows.end * row_len))?;
-            return self.read_tensor(info, &data);
+            return self.read_tensor(info, &data, cancel);
         }
 
         let gap = (row_count - rows.len()) * item_size;
         if gap < MIN_SKIPPED_GAP {
-            return self.read(None, limits)?.slice(rows);
+            return self.read_until(None, limits, cancel)?.slice(rows);
         }
         let mut runs = Vec::with_capacity(row_len);
         for column in 0..row_len {
@@ -62,11 +72,21 @@ impl StoredArray {
     }
 
     /// Reads `data` as a tensor. Bytes that are in memory are borrowed, not copied.
-    fn read_tensor(&self, info: TensorInfo, data: &Blob) -> Result<Tensor> {
+    fn read_tensor(&self, info: TensorInfo, data: &Blob, cancel: &Cancel) -> Result<Tensor> {
         if let Some(bytes) = data.in_memory() {
             return Tensor::from_bytes(info, self.order, bytes);
         }
-        Tensor::build(info, self.order, |out| data.read_into(0, out))
+        // One remote read overlaps its requests, and its waits end on the flag anyway.
+        let block_len = if data.is_remote() { usize::MAX } else { BLOCK_LEN };
+        Tensor::build(info, self.order, |out| {
+            let mut offset = 0;
+            for block in out.chunks_mut(block_len) {
+                cancel.check()?;
+                data.read_into(offset, block)?;
+                offset += block.len() as u64;
+            }
+            Ok(())
+        })
     }
 }
 
@@ -76,7 +96,7 @@ impl LazyArray for StoredArray {
     }
 
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {
-        self.read(rows, context.limits())
+        self.read_until(rows, context.limits(), context.cancel())
     }
 }
 

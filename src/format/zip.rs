@@ -10,7 +10,8 @@ use zip::result::ZipError;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipWriter};
 
-use crate::base::{Cancel, Error, ErrorKind, Result};
+use super::stoppable::BLOCK_LEN;
+use crate::base::{Cancel, Error, ErrorKind, Result, check_thread};
 
 /// Deflate can grow its input a little, so the 64-bit sizes start somewhat below 4 GiB.
 const MIN_ZIP64_SIZE: u64 = 0xF000_0000;
@@ -35,7 +36,7 @@ impl<W: Write + Seek> ZipBuilder<W> {
     }
 
     /// Adds one member, which is `parts` joined. No time is stamped on it, so the same arrays give
-    /// the same bytes.
+    /// the same bytes. An interrupt leaves the zip without this member, and fit to be finished.
     pub(super) fn add(
         &mut self,
         name: &str,
@@ -52,8 +53,12 @@ impl<W: Write + Seek> ZipBuilder<W> {
             .last_modified_time(DateTime::default())
             .large_file(size as u64 >= MIN_ZIP64_SIZE);
         self.writer.start_file(name, options).map_err(from_zip_error)?;
-        for part in parts {
-            self.writer.write_all(part)?;
+        for block in parts.iter().flat_map(|part| part.chunks(BLOCK_LEN)) {
+            if let Err(interrupt) = check_thread() {
+                self.writer.abort_file().map_err(from_zip_error)?;
+                return Err(interrupt);
+            }
+            self.writer.write_all(block)?;
         }
         self.check_attached()
     }

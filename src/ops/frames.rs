@@ -3,13 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
+use bytes::Bytes;
 use ndarray::Array4;
 
 use super::contact_sheet::contact_sheet;
-use crate::base::Result;
+use crate::base::{Cancel, Result, cancellable, check_thread};
 use crate::format::image::encode_png;
 use crate::format::npy;
 use crate::format::pixels::Pixels;
+use crate::format::stoppable::Stoppable;
 use crate::storage::AtomicFile;
 use crate::tensor::Tensor;
 use crate::video::{EncodeOptions, VideoWriter};
@@ -35,38 +37,52 @@ impl FramesFormat {
 }
 
 /// Writes (N, H, W, C) frames. Only a video uses `frame_rate`.
+///
+/// `start_writing` is called just before the file is begun, and gives the flag that stops the job.
 pub(crate) fn write_frames(
     path: &Path,
     format: FramesFormat,
     frames: Array4<u8>,
     frame_rate: f64,
+    start_writing: impl FnOnce() -> Cancel,
 ) -> Result<()> {
     match format {
-        FramesFormat::Npy => write_array(path, frames),
-        FramesFormat::Png => write_contact_sheet(path, &frames),
-        FramesFormat::Mp4 => write_video(path, &frames, frame_rate),
+        FramesFormat::Npy => {
+            let array = Tensor::try_from(frames)?;
+            write_file(path, &start_writing(), |out| npy::write(out, &array))
+        }
+        FramesFormat::Png => {
+            let sheet = encode_contact_sheet(&frames)?;
+            write_file(path, &start_writing(), |out| Ok(out.write_all(&sheet)?))
+        }
+        FramesFormat::Mp4 => {
+            cancellable(&start_writing(), || write_video(path, &frames, frame_rate))
+        }
     }
 }
 
-fn write_array(path: &Path, frames: Array4<u8>) -> Result<()> {
+fn write_file(
+    path: &Path,
+    cancel: &Cancel,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     let mut file = AtomicFile::create(path)?;
-    npy::write(&mut file, &Tensor::try_from(frames)?)?;
+    write(&mut Stoppable::new(&mut file, cancel))?;
     file.commit()
 }
 
-fn write_contact_sheet(path: &Path, frames: &Array4<u8>) -> Result<()> {
-    let mut file = AtomicFile::create(path)?;
+fn encode_contact_sheet(frames: &Array4<u8>) -> Result<Bytes> {
     // A few frames lie in one row, and many make about a square.
     let (count, ..) = frames.dim();
     let columns = if count <= 4 { count } else { (count as f64).sqrt().ceil().max(4.0) as usize };
-    file.write_all(&encode_png(&Pixels::U8(contact_sheet(frames.view(), columns)))?)?;
-    file.commit()
+    encode_png(&Pixels::U8(contact_sheet(frames.view(), columns)))
 }
 
 fn write_video(path: &Path, frames: &Array4<u8>, frame_rate: f64) -> Result<()> {
     let options = EncodeOptions::new().with_frame_rate(frame_rate.clamp(1.0, 1000.0));
     let mut writer = VideoWriter::create(path, &options)?;
     for frame in frames.outer_iter() {
+        check_thread()?;
         writer.write(frame)?;
     }
     writer.finish()?;

@@ -17,6 +17,8 @@ mod convert;
 mod export;
 #[cfg(all(feature = "video", feature = "cli"))]
 mod frames;
+#[cfg(feature = "video")]
+mod inputs;
 mod nested_cells;
 #[cfg(feature = "video")]
 mod preview;
@@ -31,6 +33,8 @@ pub use convert::convert;
 pub(crate) use export::{ExportReport, export};
 #[cfg(all(feature = "video", feature = "cli"))]
 pub(crate) use frames::{FramesFormat, write_frames};
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use inputs::Inputs;
 #[cfg(all(feature = "video", feature = "cli"))]
 pub(crate) use preview::PreviewFormat;
 #[cfg(feature = "video")]

@@ -13,13 +13,17 @@ mod folder;
 mod found;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
+mod identity;
 mod root;
 #[cfg(test)]
 mod tests;
 mod trust;
 
-pub(crate) use atomic::{AtomicFile, scratch_file, scratch_folder, sync_folder};
+pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file, scratch_folder, sync_folder};
 pub use context::Context;
 pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::Folder;
 pub(crate) use found::Found;
+#[cfg(feature = "video")]
+pub(crate) use identity::file_id;
+pub(crate) use identity::{absolute_location, is_same_file, replaces_input};

@@ -15,7 +15,7 @@ mod npz;
 mod parameters;
 mod tensor;
 
-use pyo3::exceptions::PyKeyboardInterrupt;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use reelset::serde::de::DeserializeOwned;
 use reelset::{Error, ErrorKind};
@@ -43,9 +43,13 @@ fn as_invalid(why: impl ToString) -> PyErr {
     crate::common::invalid(why.to_string())
 }
 
-/// An exception from a user's codec or model, on its way through the library.
+/// An exception from a user's codec or model, on its way through the library. What is no
+/// `Exception`, such as `KeyboardInterrupt`, is kept and raised again as it is.
 fn from_callback(error: PyErr) -> Error {
-    let is_interrupt = Python::attach(|py| error.is_instance_of::<PyKeyboardInterrupt>(py));
-    let kind = if is_interrupt { ErrorKind::Cancelled } else { ErrorKind::Invalid };
-    Error::new(kind, error.to_string())
+    let message = error.to_string();
+    if Python::attach(|py| error.is_instance_of::<PyException>(py)) {
+        return Error::new(ErrorKind::Invalid, message);
+    }
+    crate::common::keep_interrupt(error);
+    Error::new(ErrorKind::Cancelled, message)
 }

@@ -10,15 +10,21 @@ use super::signals::take_interrupt;
 use crate::log::deliver_logs;
 
 /// Turns the library's errors into `reelset.Error`, and passes on what the call has logged.
+///
+/// An interrupt is raised in place of any result, since the library may have overlooked it.
 pub(crate) trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
 
 impl<T> OrRaise<T> for reelset::Result<T> {
     fn or_raise(self) -> PyResult<T> {
-        let result = self.map_err(|error| exception(&error));
-        deliver_logs()?;
-        result
+        let interrupt = take_interrupt();
+        let delivered = deliver_logs();
+        if let Some(interrupt) = interrupt {
+            return Err(interrupt);
+        }
+        delivered?;
+        self.map_err(|error| exception(&error))
     }
 }
 

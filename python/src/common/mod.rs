@@ -16,5 +16,5 @@ pub(crate) use job::interruptible;
 pub(crate) use options::{
     Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,
 };
-pub(crate) use signals::{SIGNAL_POLL, watch_for_ctrl_c};
+pub(crate) use signals::{SIGNAL_POLL, keep_interrupt, watch_for_ctrl_c};
 pub(crate) use source::{absolute, bytes, is_file_object, location, source};

@@ -16,7 +16,7 @@ use reelset::internal::Source;
 use reelset::{Blob, Context, Error, ErrorKind};
 
 use super::error::{OrRaise, invalid};
-use super::signals::keep_interrupt;
+use super::signals::{has_interrupt, keep_interrupt};
 
 /// Python's `os.SEEK_END`.
 const SEEK_END: i32 = 2;
@@ -86,6 +86,10 @@ struct FileObject(Mutex<Py<PyAny>>);
 
 impl Source for FileObject {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> reelset::Result<Vec<Bytes>> {
+        // The interpreter would raise it inside `read`, where it looks like the file's own failure.
+        if has_interrupt() {
+            return Err(Error::new(ErrorKind::Cancelled, "interrupted"));
+        }
         let file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         Python::attach(|py| {
             let parts = ranges.iter().map(|range| read_range(file.bind(py), range));

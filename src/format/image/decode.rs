@@ -3,16 +3,17 @@
 //! The size that a header declares is checked against the limits before anything is decoded, and
 //! the EXIF orientation is applied afterwards.
 
-use std::io::Cursor;
+use std::io::{BufReader, Cursor};
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader};
 use ndarray::{Array3, Ix3};
 
 use super::mode::{Mode, with_grey_palette};
-use crate::base::{Error, ErrorKind, Limit, Limits, Result};
+use crate::base::{Cancel, Error, ErrorKind, Limit, Limits, Result, check_thread};
 use crate::blob::Blob;
 use crate::format::pixels::Pixels;
+use crate::format::stoppable::Stoppable;
 
 /// The application extension with which a GIF asks to be looped.
 const GIF_LOOP_EXTENSION: &[u8] = b"NETSCAPE2.0";
@@ -91,7 +92,9 @@ fn read_upright(bytes: &[u8], limits: &Limits) -> Result<DynamicImage> {
     if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
         return Err(Error::corrupt("the JPEG file is cut short"));
     }
-    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
+    let cancel = Cancel::new();
+    let stream = BufReader::new(Stoppable::new(Cursor::new(bytes), &cancel));
+    let mut reader = ImageReader::with_format(stream, format);
     let mut decoder_limits = image::Limits::no_limits();
     decoder_limits.max_alloc = Some(limits.get(Limit::InflatedBytes));
     reader.limits(decoder_limits);
@@ -104,6 +107,8 @@ fn read_upright(bytes: &[u8], limits: &Limits) -> Result<DynamicImage> {
 
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).map_err(from_image_error)?;
+    // A lenient decoder may have taken a stopped stream for the end of the file.
+    check_thread()?;
     image.apply_orientation(orientation);
     Ok(image)
 }
@@ -149,6 +154,10 @@ fn jpeg_is_whole(bytes: &[u8]) -> bool {
 }
 
 fn from_image_error(error: ImageError) -> Error {
+    // To a decoder, a stopped stream looks like damage.
+    if let Err(interrupt) = check_thread() {
+        return interrupt;
+    }
     let kind = match error {
         ImageError::Unsupported(_) => ErrorKind::Unsupported,
         ImageError::Limits(_) => ErrorKind::Limit,

@@ -6,7 +6,7 @@ use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use ndarray::{ArrayView3, Ix3};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, check_thread};
 use crate::format::pixels::Pixels;
 
 const JPEG_QUALITY: u8 = 85;
@@ -37,6 +37,7 @@ fn write<T: bytemuck::Pod>(
     pixels: ArrayView3<T>,
     by_channels: [ExtendedColorType; 4],
 ) -> Result<()> {
+    check_thread()?;
     let (height, width, channels) = pixels.dim();
     // A side that is too long for the encoder is refused as an empty one is.
     let width = u32::try_from(width).unwrap_or(0);

@@ -1,6 +1,6 @@
 //! A store as a folder, which appears whole or not at all.
 //!
-//! On a local disk the store is written in a scratch folder beside its target, synced, and renamed.
+//! On a local disk the store is written as an `AtomicFolder`: beside its target, and then renamed.
 //! An object store cannot rename, so there the key that makes the store readable is written last,
 //! and a failure removes what was written.
 
@@ -13,9 +13,9 @@ use walkdir::WalkDir;
 use super::options::Options;
 use super::store::is_store;
 use super::v2::write_store;
-use crate::base::{Error, ErrorKind, Result, try_map};
+use crate::base::{Cancel, Error, ErrorKind, Result, try_map};
 use crate::format::contents::FileContents;
-use crate::storage::{Destination, Folder, scratch_folder, sync_folder};
+use crate::storage::{AtomicFolder, Destination, Folder, sync_folder};
 
 /// Files written at once. They mostly wait, for the disk or the network.
 const WRITE_THREADS: usize = 8;
@@ -31,24 +31,11 @@ pub(in crate::format) fn write_folder(
         return upload(contents, &destination, options);
     };
     let target: PathBuf = std::path::absolute(target)?.components().collect();
-    let parent = target.parent().unwrap_or(&target);
+    // This comes first, since it clears what a killed writer left even if this one is refused.
+    let folder = AtomicFolder::create(&target)?;
     let replaces = is_replaced(&target, overwrite)?;
-    let scratch = scratch_folder(parent)?;
-    let new = scratch.path().join("new");
-    let old = scratch.path().join("old");
-    write_synced(contents, options, &new)?;
-
-    if replaces {
-        fs::rename(&target, &old)?;
-    }
-    if let Err(error) = fs::rename(&new, &target) {
-        if replaces && fs::rename(&old, &target).is_err() {
-            let kept = scratch.keep();
-            return Err(Error::from(error).during(format_args!("the old store is in {kept:?}")));
-        }
-        return Err(error.into());
-    }
-    Ok(sync_folder(parent)?)
+    write_synced(contents, options, &folder.path())?;
+    folder.commit(replaces)
 }
 
 /// Whether a store stands at `target` and may go. Anything else that stands there is an error.
@@ -78,12 +65,14 @@ fn is_replaced(target: &Path, overwrite: bool) -> Result<bool> {
 fn write_synced(contents: &FileContents, options: &Options, root: &Path) -> Result<()> {
     write_store(contents, options, &mut |entries| {
         try_map(entries, WRITE_THREADS, |entry| {
+            contents.context.cancel().check()?;
             Ok(write_file(&root.join(entry.key), &entry.value)?)
         })?;
         Ok(())
     })?;
     // A chunk that a crash loses would read as the fill value, with no error.
     for entry in WalkDir::new(root) {
+        contents.context.cancel().check()?;
         let entry = entry.map_err(io::Error::from)?;
         if entry.file_type().is_dir() {
             sync_folder(entry.path())?;
@@ -112,7 +101,11 @@ fn upload(contents: &FileContents, destination: &Destination, options: &Options)
         try_map(entries, WRITE_THREADS, |entry| destination.write(&entry.key, &entry.value))?;
         Ok(())
     });
-    if outcome.is_err() {
+    // The job's own flag would stop the removal too.
+    let tidying = contents.context.clone().with_cancel(Cancel::new());
+    if outcome.is_err()
+        && let Ok(destination) = Destination::new(&destination.location(), &tidying)
+    {
         // The first failure is the one to report.
         let _ = try_map(&started, WRITE_THREADS, |key| destination.remove(key));
     }

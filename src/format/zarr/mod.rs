@@ -36,5 +36,5 @@ pub use pipeline::Pipeline;
 pub(super) use self::folder::write_folder;
 pub(crate) use self::store::is_store;
 pub(super) use self::store::{find_over_http, find_root, open};
-pub(super) use self::v2::parse_json;
+pub(super) use self::v2::{is_store_key, parse_json};
 pub(super) use self::zip::write_zip;

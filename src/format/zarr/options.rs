@@ -97,6 +97,17 @@ impl Options {
         Self { dimension_separator: Some(separator), ..self }
     }
 
+    /// Whether a built-in codec among these may round values.
+    pub(in crate::format) fn has_lossy_codec(&self) -> bool {
+        let is_lossy = |config: &Value| match config["id"].as_str() {
+            Some("quantize" | "bitround" | "fixedscaleoffset" | "astype") => true,
+            // The differences of integers are exact, and those of floats are not.
+            Some("delta") => config["dtype"].as_str().is_some_and(|name| name.contains('f')),
+            _ => false,
+        };
+        self.filters.iter().any(is_lossy) || is_lossy(&self.compressor)
+    }
+
     /// Sets the fill value by its JSON, such as `-1` or `"NaN"`. Chunks of it are left out.
     pub fn with_fill_value(self, json: &str) -> Result<Self> {
         Ok(Self { fill_value: Some(parse_config(json)?), ..self })

@@ -16,6 +16,7 @@ use bytes::Bytes;
 
 pub use options::PreviewOptions;
 
+use super::inputs::Inputs;
 use crate::base::{Error, Result, cancellable, cores, try_map};
 use crate::blob::{location, redacted};
 use crate::dataset::{Dataset, OpenOptions};
@@ -31,6 +32,8 @@ pub struct Preview {
     title: String,
     height: u32,
     content: PreviewContent,
+    /// What it was made from, which saving must not replace.
+    inputs: Inputs,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +78,10 @@ impl Preview {
         options: &PreviewOptions,
     ) -> Result<Self> {
         let source = location(source.as_ref())?;
+        cancellable(&options.cancel, || Self::of_source(source, open, options))
+    }
+
+    fn of_source(source: &str, open: &OpenOptions, options: &PreviewOptions) -> Result<Self> {
         let dataset = Dataset::open_with(source, open)?;
         // A video file opens as a dataset whose only cell is that file.
         if dataset.len() == 1
@@ -85,7 +92,11 @@ impl Preview {
             && cell.path().map(file_name) == Some(file_name(source))
         {
             let context = dataset.context_at(0);
-            return Self::of_video(&Video::open(&cell, &video.reader_options(context))?, options);
+            let reader = Video::open(&cell, &video.reader_options(context))?;
+            return Ok(Self {
+                inputs: Inputs::of_file(source),
+                ..Self::of_video(&reader, options)?
+            });
         }
         let preview = Self::of_dataset(&dataset, options)?;
         Ok(Self { title: redacted(source).to_string(), ..preview })
@@ -93,25 +104,29 @@ impl Preview {
 
     /// A preview of some rows. A cell that does not decode is shown as its error.
     pub fn of_dataset(dataset: &Dataset, options: &PreviewOptions) -> Result<Self> {
-        let dataset = dataset.detected()?;
+        let inputs = Inputs::of_dataset(dataset);
+        let dataset = cancellable(&options.cancel, || dataset.detected())?;
         let total_rows = dataset.len();
         let rows = try_map(options.rows_of(total_rows), cores(), |row| {
             cancellable(&options.cancel, || PreviewRow::read(&dataset, row, options))
         })?;
         let features = dataset.features().clone();
         let content = PreviewContent::Table { features, total_rows, rows };
-        Ok(Self { title: "Dataset".into(), height: options.height(), content })
+        Ok(Self { title: "Dataset".into(), height: options.height(), content, inputs })
     }
 
     /// A preview of frames spread over a video.
     pub fn of_video(reader: &VideoReader, options: &PreviewOptions) -> Result<Self> {
-        let item = PreviewItem::of_video(reader, options.frames_of_one_video(), options.height())?;
+        let item = cancellable(&options.cancel, || {
+            PreviewItem::of_video(reader, options.frames_of_one_video(), options.height())
+        })?;
+        let inputs = reader.origin().map(Inputs::of_file).unwrap_or_default();
         let content = PreviewContent::Video(item);
         let title = match reader.origin().or(reader.blob().name()) {
             Some(path) => file_name(path).to_owned(),
             None => "Video".to_owned(),
         };
-        Ok(Self { title, height: options.height(), content })
+        Ok(Self { title, height: options.height(), content, inputs })
     }
 
     /// The errors of the cells that could not be shown.
@@ -120,13 +135,28 @@ impl Preview {
     }
 
     /// Writes a contact sheet or a web page, as the name ends in `.png` or `.html`.
+    ///
+    /// It replaces any file but one of the dataset or video that the preview shows.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with_overwrite(path, false)
+    }
+
+    /// As [`save`](Self::save). With `overwrite`, it may replace a file of what it shows.
+    pub fn save_with_overwrite(&self, path: impl AsRef<Path>, overwrite: bool) -> Result<()> {
         let path = path.as_ref();
-        let content = match PreviewFormat::from_path(path)? {
-            PreviewFormat::Html => self.to_html()?.into(),
-            PreviewFormat::Png => self.to_png()?,
-        };
-        AtomicFile::write_whole(path, &content)
+        AtomicFile::write_whole(path, &self.content_for(path, overwrite)?)
+    }
+
+    /// The bytes to save at `path`, or the reason why they must not go there.
+    pub(crate) fn content_for(&self, path: &Path, overwrite: bool) -> Result<Bytes> {
+        let format = PreviewFormat::from_path(path)?;
+        if !overwrite {
+            self.inputs.check_not_replaced_by(path)?;
+        }
+        match format {
+            PreviewFormat::Html => Ok(self.to_html()?.into()),
+            PreviewFormat::Png => self.to_png(),
+        }
     }
 
     /// A contact sheet: a strip of frames for each video, and a crossed tile for each bad cell.

@@ -9,6 +9,12 @@ pub(super) const ZATTRS: &str = ".zattrs";
 /// Consolidated metadata: every other metadata file in one, which spares a listing.
 pub(super) const ZMETADATA: &str = ".zmetadata";
 
+/// Whether a key is spelled as those of metadata files and chunks are.
+pub(in crate::format) fn is_store_key(key: &str) -> bool {
+    let (_, name) = split_key(key);
+    [ZARRAY, ZGROUP, ZATTRS, ZMETADATA].contains(&name) || parse_chunk_key(name, '.').is_some()
+}
+
 /// The key of `name` within the array or group at `path`.
 pub(super) fn join_key(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}/{name}") }

@@ -12,6 +12,7 @@ mod open;
 mod read;
 mod write;
 
+pub(in crate::format) use keys::is_store_key;
 pub(super) use keys::{ZARRAY, ZGROUP};
 pub(in crate::format) use metadata::parse_json;
 pub(super) use metadata::version_3_refusal;

@@ -20,5 +20,3 @@ pub use batches::Batches;
 pub(crate) use integrity::{Footprint, UsedShard};
 pub use open::OpenOptions;
 pub use rows::{Column, Dataset};
-
-pub(crate) use crate::layout::{is_glob, is_table_file};

@@ -25,7 +25,7 @@ import zarr
 
 SHAPE = (25_000, 1000)
 CELLS = 100_000
-MOST_MEMORY = 1.5
+MAX_MEMORY = 1.5
 LEAST_COLUMN_GAIN = 30
 
 
@@ -90,7 +90,7 @@ def measure_file(path, write, read, array):
     label = re.sub(r"(.*)\.(.*)", r"\2, \1", path.name)
     print(f"{label:20} {ours * 1e3:8.1f} {peer * 1e3:8.1f} {peer / ours:6.2f} {peak:12.2f}")
     # Both make one copy of a plain NPY, so they can only tie.
-    return ours <= peer * (1.1 if path.suffix == ".npy" else 1) and peak < MOST_MEMORY
+    return ours <= peer * (1.1 if path.suffix == ".npy" else 1) and peak < MAX_MEMORY
 
 
 def measure_column(width):

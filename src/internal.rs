@@ -12,6 +12,7 @@ pub use crate::blob::Source;
 #[cfg(feature = "cli")]
 pub use crate::cli::run as run_command;
 pub use crate::format::file::{Description, NamedInfo};
+pub use crate::format::npz_file::NpzFileWriter;
 pub use crate::format::zarr::codec::register_with as register_zarr_codec;
 pub use crate::ingest::Build;
 #[cfg(feature = "video")]

@@ -8,7 +8,7 @@
 //! | Load batches of clips for training | `ClipLoader` |
 //! | Encode, decode and cast columns, or define a type of your own | [`Feature`] |
 //! | Read and write arrays and parameters | [`format::ArrayFile`], [`Tensor`], [`ParameterSet`] |
-//! | Set tokens, allowed places and limits | [`Context`] |
+//! | Set tokens, allowed locations and limits | [`Context`] |
 //!
 //! Every call blocks, and may be made from inside an async runtime or after `fork`. Every failure is
 //! an [`Error`] that names the file, row and column as far as they are known.

@@ -24,6 +24,8 @@ pub fn catch_bug<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// As [`catch_bug`], but a panic that began in another crate means that the file is damaged.
+///
+/// `work` should be the call of a decoder and no more, or our own misuse of a crate would pass too.
 pub(crate) fn catch_decoder_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     wrap_hook();
     let was_decoding = IS_DECODING.replace(true);

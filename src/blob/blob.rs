@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::local::{ClosedFile, LocalFile, MemorySource};
 use super::reader::BlobReader;
-use crate::base::{Cancel, Error, Result};
+use crate::base::{Cancel, Error, ErrorKind, Result};
 
 /// How much [`Blob::stream`] reads at a time. A local chunk stays in the processor's cache, and a
 /// remote one is worth its round trip.
@@ -153,11 +153,17 @@ impl Blob {
         let max_chunk = if self.is_remote() { REMOTE_CHUNK } else { LOCAL_CHUNK };
         let chunk_len = self.len.clamp(1, max_chunk);
         buffer.resize(buffer.len().max(chunk_len as usize), 0);
+        let identity = self.identity();
         let mut reader = self.reader();
         for offset in (0..self.len).step_by(chunk_len as usize) {
             let chunk = &mut buffer[..chunk_len.min(self.len - offset) as usize];
             reader.read_exact(chunk)?;
             take(chunk)?;
+        }
+        // A local file that is written in place meanwhile would give a copy of two versions.
+        if self.identity() != identity {
+            let changed = Error::new(ErrorKind::Io, "the file changed while it was being read");
+            return Err(self.locate_error(changed));
         }
         Ok(())
     }

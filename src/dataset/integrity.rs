@@ -10,7 +10,7 @@ use indexmap::map::Entry;
 
 use super::row_source::RowSource;
 use super::rows::Dataset;
-use crate::base::{Cancel, Result, cancellable, cores, try_map, zeroed};
+use crate::base::{Cancel, ErrorKind, Result, cancellable, cores, try_map, zeroed};
 use crate::shard::{CheckDepth, Names, ShardSet, ShardVerdict, StoredFiles, part_of};
 
 /// The shards that a dataset reads.
@@ -52,6 +52,17 @@ impl<'a> UsedRows<'a> {
     }
 }
 
+impl Footprint<'_> {
+    fn check_shards(&self, cancel: &Cancel) -> Result<()> {
+        try_map(&self.shards, cores(), |shard| match shard.check(CheckDepth::Plain, cancel) {
+            // An earlier write may have set the shard aside. If it is open, its rows can be read.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            verdict => verdict.map(drop),
+        })?;
+        Ok(())
+    }
+}
+
 impl UsedShard<'_> {
     pub(crate) fn name(&self) -> String {
         self.set.stored.shards[self.index].name()
@@ -68,14 +79,18 @@ impl Dataset {
     /// checksum. What has none passes.
     ///
     /// It reads no embedded file. [`verify_checksum`](Self::verify_checksum) checks those by row.
-    #[allow(dead_code)]
     pub(crate) fn check_stored(&self, cancel: &Cancel) -> Result<()> {
         let footprint = self.footprint(cancel)?;
-        try_map(&footprint.shards, cores(), |shard| shard.check(CheckDepth::Plain, cancel))?;
+        footprint.check_shards(cancel)?;
         if footprint.sources.iter().any(|files| files.has_file_checks()) {
             cancellable(cancel, || self.check_linked_files(cancel))?;
         }
         Ok(())
+    }
+
+    /// As [`check_stored`](Self::check_stored), for a caller that checks files as it copies them.
+    pub(crate) fn check_shards(&self, cancel: &Cancel) -> Result<()> {
+        self.footprint(cancel)?.check_shards(cancel)
     }
 
     fn check_linked_files(&self, cancel: &Cancel) -> Result<()> {
@@ -94,8 +109,12 @@ impl Dataset {
                     if let (None, Some(link)) = (cell.bytes(), cell.path())
                         && seen.insert((std::ptr::from_ref(set), link.to_owned()))
                     {
-                        let checked = self.check_link(row, link, cancel);
-                        checked.map_err(|error| self.locate_error(error, row, column))?;
+                        // The copy meets a missing file again too.
+                        if let Err(error) = self.check_link(row, link, cancel)
+                            && error.kind() != ErrorKind::NotFound
+                        {
+                            return Err(self.locate_error(error, row, column));
+                        }
                     }
                 }
             }
@@ -111,15 +130,15 @@ impl Dataset {
 
     /// The shard that holds a row, as messages name it.
     pub(crate) fn shard_name_at(&self, row: usize) -> Option<String> {
-        let (set, stored_row) = self.stored_place(row)?;
+        let (set, stored_row) = self.stored_position(row)?;
         Some(set.shard_name(stored_row))
     }
 
     fn shard_set_at(&self, row: usize) -> Option<&ShardSet> {
-        self.stored_place(row).map(|(set, _)| set)
+        self.stored_position(row).map(|(set, _)| set)
     }
 
-    fn stored_place(&self, row: usize) -> Option<(&ShardSet, usize)> {
+    fn stored_position(&self, row: usize) -> Option<(&ShardSet, usize)> {
         match self.view.origin(row, None) {
             (RowSource::Stored(set), stored_row) => Some((set, stored_row)),
             _ => None,
@@ -161,7 +180,7 @@ impl Dataset {
         let mut sources = IndexMap::<_, UsedRows>::new();
         for row in 0..self.len {
             cancel.check()?;
-            let Some((set, stored_row)) = self.stored_place(row) else { continue };
+            let Some((set, stored_row)) = self.stored_position(row) else { continue };
             let used = match sources.entry(std::ptr::from_ref(set)) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => entry.insert(UsedRows::none_of(set)?),

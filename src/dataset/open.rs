@@ -57,7 +57,7 @@ impl OpenOptions {
         self
     }
 
-    /// Sets the tokens, limits and allowed places.
+    /// Sets the tokens, limits and allowed locations.
     #[must_use]
     pub fn with_context(mut self, context: Context) -> Self {
         self.context = context;

@@ -19,6 +19,7 @@ mod kind;
 pub mod msgpack;
 pub mod npy;
 pub mod npz;
+pub(crate) mod npz_file;
 pub mod paddle;
 pub(crate) mod pixels;
 mod report;

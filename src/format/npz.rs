@@ -21,7 +21,6 @@ use std::collections::HashSet;
 use std::fmt;
 use std::io::{self, Seek, Write};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
 use zip::CompressionMethod;
@@ -31,7 +30,7 @@ use super::npy;
 use super::stored::StoredArray;
 use super::zip::{WriteSeek, ZipBuilder};
 use crate::base::{Error, ErrorKind, Limits, Result};
-use crate::storage::{AtomicFile, Context, Folder};
+use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, pickle_refusal};
 
 /// What the zip tool of macOS adds, which reading passes over.
@@ -100,31 +99,6 @@ impl<W: Write + Seek> Writer<W> {
 impl<W: Write + Seek> fmt::Debug for Writer<W> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "npz::Writer({} arrays)", self.len())
-    }
-}
-
-/// A [`Writer`] to a local file, which appears only once it is committed.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct FileWriter(Writer<AtomicFile>);
-
-impl FileWriter {
-    /// Starts a file beside `path`. Dropping the writer removes it again.
-    pub fn create(path: &Path, compress: bool) -> Result<Self> {
-        Ok(Self(Writer::new(AtomicFile::create(path)?).with_compress(compress)))
-    }
-
-    /// Adds an array, as `arr_N` unless it has a name.
-    pub fn add(&mut self, name: Option<&str>, tensor: &Tensor) -> Result<()> {
-        match name {
-            Some(name) => self.0.insert(name, tensor),
-            None => self.0.append(tensor),
-        }
-    }
-
-    /// Completes the zip and gives it its path.
-    pub fn commit(self) -> Result<()> {
-        self.0.finish()?.commit()
     }
 }
 

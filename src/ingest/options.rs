@@ -196,7 +196,7 @@ impl BuildOptions {
         Self { threads: if threads == 0 { None } else { Some(threads) }, ..self }
     }
 
-    /// Sets the tokens, allowed places, limits and the flag that stops the build.
+    /// Sets the tokens, allowed locations, limits and the flag that stops the build.
     #[must_use]
     pub fn with_context(self, context: Context) -> Self {
         Self { context, ..self }

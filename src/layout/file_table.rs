@@ -98,10 +98,10 @@ impl FileTable {
 
     /// Puts the columns in the order of `model`. Those that it lacks come last.
     pub(super) fn order_columns(&mut self, model: &Features) {
-        let places: HashMap<&str, usize> = model.iter().map(|(name, _)| name).zip(0..).collect();
+        let indexes: HashMap<&str, usize> = model.iter().map(|(name, _)| name).zip(0..).collect();
         let features = std::mem::take(&mut self.features);
         let mut columns: Vec<_> = features.iter().zip(std::mem::take(&mut self.columns)).collect();
-        columns.sort_by_key(|((name, _), _)| places.get(name).copied().unwrap_or(usize::MAX));
+        columns.sort_by_key(|((name, _), _)| indexes.get(name).copied().unwrap_or(usize::MAX));
         for ((name, feature), column) in columns {
             self.features.insert(name, feature.clone());
             self.columns.push(column);

@@ -62,6 +62,11 @@ impl fmt::Display for NoTables {
 }
 
 impl Container {
+    /// The file, as the log names it.
+    pub(crate) fn logged_name(&self) -> &str {
+        self.blob.name().unwrap_or("a video with no name")
+    }
+
     /// `choose` gives the index of the stream to read.
     pub(crate) fn open(
         blob: Blob,

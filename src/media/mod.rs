@@ -1,4 +1,4 @@
-//! Containers, packets and clocks, for a stream of any kind, and the border with FFmpeg.
+//! Containers, packets and time bases, for a stream of any kind, and the border with FFmpeg.
 //!
 //! [`Container`] opens a file for the [`WantedMedia`] of its caller. It refuses what is cut short or
 //! is no media at all (`refusal`), and selects the stream that the caller chooses. A [`PacketTable`]

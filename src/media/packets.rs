@@ -182,17 +182,18 @@ impl PacketTable {
         numbers: &[usize],
     ) -> Result<Vec<Bytes>> {
         let mut runs = Vec::new();
-        let mut places = Vec::new();
+        let mut ranges_ahead = Vec::new();
         for run in numbers.chunk_by(|packet, next| packet + 1 == *next) {
             let (first, last) = (run[0], run[run.len() - 1]);
             runs.push(first..last + 1);
             if let (Some(start), Some(end)) = (self.offset(first), self.offset(last)) {
                 // The container's own headers lie on either side.
                 let end = end + u64::from(self.size(last)) + BRIDGED_GAP;
-                places.push(start.saturating_sub(BRIDGED_GAP)..end.min(start + MAX_PRELOAD_BYTES));
+                ranges_ahead
+                    .push(start.saturating_sub(BRIDGED_GAP)..end.min(start + MAX_PRELOAD_BYTES));
             }
         }
-        container.blob.prefetch(&places);
+        container.blob.prefetch(&ranges_ahead);
         let mut packets = Vec::with_capacity(numbers.len());
         for run in runs {
             packets.extend(cursors.fetch(container, self, run)?);

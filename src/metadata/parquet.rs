@@ -3,22 +3,24 @@
 use super::header::{self, HeaderMatch};
 use super::options::MetadataOptions;
 use super::table::{ParsedTable, ValueFormat};
-use crate::base::{Limit, Limits, Result, catch_decoder_panic};
+use crate::base::{Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::feature::Features;
 use crate::shard::{Names, ParquetFooter, ParquetReader, ShardCaches, join};
 use crate::value::has_cells;
 
 /// Whether a Parquet file is a table that names files, and not a shard that holds them.
-pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limits) -> bool {
-    // The dataset reader says best what is wrong with a damaged file.
-    let Ok(footer) = catch_decoder_panic(|| ParquetFooter::read(file, 0, limits)) else {
-        return false;
+pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limits) -> Result<bool> {
+    let footer = match ParquetFooter::read(file, 0, limits) {
+        Ok(footer) => footer,
+        // The dataset reader says best what is wrong with a damaged file.
+        Err(error) if error.is_about_the_data() => return Ok(false),
+        Err(error) => return Err(error),
     };
     let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
-    !is_shard && header::best_match(names, options) != HeaderMatch::None
+    Ok(!is_shard && header::best_match(names, options) != HeaderMatch::None)
 }
 
 pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<ParsedTable> {

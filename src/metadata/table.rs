@@ -16,7 +16,7 @@ use super::json::{self, JsonRecords};
 use super::numbers::DecimalHint;
 use super::options::MetadataOptions;
 use super::{delimited, parquet, text};
-use crate::base::{Error, Limit, Result, catch_decoder_panic};
+use crate::base::{Error, Limit, Result};
 use crate::blob::{Blob, extension};
 use crate::feature::Features;
 use crate::storage::Context;
@@ -147,7 +147,7 @@ impl TableParser<'_> {
         }
         let format = extension(name);
         if format == "parquet" {
-            let parsed = catch_decoder_panic(|| parquet::parse(file, limits))?;
+            let parsed = parquet::parse(file, limits)?;
             let headings = self.headings(&parsed)?;
             return Ok((parsed, headings));
         }

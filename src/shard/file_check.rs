@@ -22,10 +22,10 @@ impl FileCheck {
         cancel: &Cancel,
     ) -> Result<Self> {
         let mut hasher = Xxh3::new();
-        file.stream(&mut Vec::new(), |piece| {
+        file.stream(&mut Vec::new(), |chunk| {
             cancel.check()?;
-            hasher.update(piece);
-            Ok(out.write_all(piece)?)
+            hasher.update(chunk);
+            Ok(out.write_all(chunk)?)
         })?;
         Ok(Self { size: file.len(), checksum: format!("{:016x}", hasher.digest()) })
     }

@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::cache::{CacheKey, EntryKind, ShardCaches};
 use super::column_slice::ColumnSlice;
 use super::row_ranges::{row_starts, split_rows};
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, Limit, Limits, Result, catch_decoder_panic};
 use crate::blob::Blob;
 
 const MAGIC: &[u8] = b"ARROW1";
@@ -76,8 +76,10 @@ impl IpcIndex {
                     check_buffers(&batch, &body, limits)?;
                 }
                 let known = Arc::make_mut(&mut dictionaries);
-                read_dictionary(&body, dictionary, &schema, known, &metadata.version())
-                    .map_err(damaged)?;
+                catch_decoder_panic(|| {
+                    read_dictionary(&body, dictionary, &schema, known, &metadata.version())
+                        .map_err(damaged)
+                })?;
             } else if let Some(batch) = metadata.header_as_record_batch() {
                 lengths.push(batch.length() as usize);
                 batches.push(StoredBatch { message, dictionaries: dictionaries.clone() });
@@ -179,15 +181,18 @@ impl IpcIndex {
             return Err(damaged("a batch is missing"));
         };
         check_buffers(&header, body, &self.limits)?;
-        let decoded = read_record_batch(
-            body,
-            header,
-            self.schema.clone(),
-            &batch.dictionaries,
-            Some(columns),
-            &metadata.version(),
-        );
-        Ok(decoded.map_err(damaged)?.columns().to_vec())
+        let decoded = catch_decoder_panic(|| {
+            read_record_batch(
+                body,
+                header,
+                self.schema.clone(),
+                &batch.dictionaries,
+                Some(columns),
+                &metadata.version(),
+            )
+            .map_err(damaged)
+        })?;
+        Ok(decoded.columns().to_vec())
     }
 }
 
@@ -242,7 +247,7 @@ fn walk_stream(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<StoredMes
     let not_arrow = || Error::corrupt("this is not an Arrow file");
     let first = StoredMessage::read(file, 0, limits)?.ok_or_else(not_arrow)?;
     let schema = first.parse()?.header_as_schema().ok_or_else(not_arrow)?;
-    let schema = try_fb_to_schema(schema).map_err(damaged)?;
+    let schema = catch_decoder_panic(|| try_fb_to_schema(schema).map_err(damaged))?;
 
     let mut messages = Vec::new();
     let mut offset = first.body.end;
@@ -264,7 +269,7 @@ fn read_footer(file: &Blob, limits: &Limits) -> Result<(SchemaRef, Vec<StoredMes
     let encoded = slice(file, trailer_start.saturating_sub(footer_len), footer_len)?.read_all()?;
     let footer = root_as_footer(&encoded).map_err(damaged)?;
     let schema = footer.schema().ok_or_else(|| damaged("it has no schema"))?;
-    let schema = try_fb_to_schema(schema).map_err(damaged)?;
+    let schema = catch_decoder_panic(|| try_fb_to_schema(schema).map_err(damaged))?;
 
     let mut messages = Vec::new();
     for blocks in [footer.dictionaries(), footer.recordBatches()] {

@@ -22,7 +22,7 @@ use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
 use super::row_ranges::{part_of, row_starts, split_rows};
 use super::stored_files::StoredFiles;
-use crate::base::{Error, Limits, Result, catch_decoder_panic, cores, try_map};
+use crate::base::{Error, Limits, Result, catch_bug, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
 use crate::storage::{Context, Folder};
@@ -298,14 +298,13 @@ impl ShardSet {
         })
     }
 
-    /// Every read of a shard goes through here, so that its errors name the shard, and a panic of
-    /// Arrow's decoders becomes one of them.
+    /// Runs `work` on a shard's index, and names the shard in its errors.
     fn with_index<T>(
         &self,
         shard: usize,
         work: impl FnOnce(&ShardIndex) -> Result<T>,
     ) -> Result<T> {
-        catch_decoder_panic(|| work(&*self.index(shard)?))
+        catch_bug(|| work(&*self.index(shard)?))
             .map_err(|error| error.in_shard(self.shards[shard].file.display_name()))
     }
 

@@ -13,8 +13,8 @@ mod folder;
 mod found;
 #[cfg(fuzzing)]
 pub(crate) mod fuzzing;
-mod own_files;
 mod identity;
+mod own_files;
 mod root;
 #[cfg(test)]
 mod tests;

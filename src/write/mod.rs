@@ -20,7 +20,6 @@ mod writer;
 pub use infer::{RowSample, features_for_dataset, features_for_schema};
 pub use options::WriteOptions;
 pub(crate) use readable::check_readable;
-#[allow(unused_imports)]
 pub(crate) use replace::{NewSplits, Scope, files_of_other_splits, publish_splits};
 pub(crate) use stage::{IfExists, Move, Stage};
 pub use writer::DatasetWriter;

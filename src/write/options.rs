@@ -83,7 +83,7 @@ impl WriteOptions {
         Some(format!("{:032x}", digest(&format!("{overwrite} {link} {share} {description}"))))
     }
 
-    /// Sets the tokens, the limits, the flag for cancelling, and the places outside a dataset
+    /// Sets the tokens, the limits, the flag for cancelling, and the locations outside a dataset
     /// from which [`write_dataset`](super::DatasetWriter::write_dataset) may copy.
     #[must_use]
     pub fn with_context(mut self, context: Context) -> Self {

@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
-use reelset::format::npz::FileWriter;
+use reelset::internal::NpzFileWriter;
 
 use super::tensor::tensor_from_py;
 use crate::common::{OrRaise, invalid};
 
 /// It holds `None` once it has been committed or discarded.
 #[pyclass(frozen, module = "reelset._reelset")]
-pub(super) struct NativeNpzWriter(Mutex<Option<FileWriter>>);
+pub(super) struct NativeNpzWriter(Mutex<Option<NpzFileWriter>>);
 
 impl NativeNpzWriter {
-    fn writer(&self) -> MutexGuard<'_, Option<FileWriter>> {
+    fn writer(&self) -> MutexGuard<'_, Option<NpzFileWriter>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -23,7 +23,7 @@ impl NativeNpzWriter {
 impl NativeNpzWriter {
     #[new]
     fn new(path: PathBuf, compress: bool) -> PyResult<Self> {
-        let writer = FileWriter::create(&path, compress).or_raise()?;
+        let writer = NpzFileWriter::create(&path, compress).or_raise()?;
         Ok(Self(Mutex::new(Some(writer))))
     }
 

@@ -3,17 +3,17 @@
 //! A file object is not read up front. It becomes a [`Source`], which takes the GIL again for each
 //! batch of ranges and calls the object's `seek` and `read`.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView};
 use reelset::bytes::Bytes;
-use reelset::internal::Source;
-use reelset::{Blob, Context, Error, ErrorKind};
+use reelset::internal::{ForkMutex, Source};
+use reelset::{Blob, Cancel, Context, Error, ErrorKind};
 
 use super::error::{OrRaise, invalid};
 use super::signals::{has_interrupt, keep_interrupt};
@@ -71,7 +71,10 @@ fn open_file_object(file: &Bound<'_, PyAny>) -> PyResult<Blob> {
     if end.is_none() {
         end = file.call_method0("tell")?;
     }
-    let blob = Blob::from_source(FileObject(Mutex::new(file.clone().unbind())), end.extract()?);
+    let blob = Blob::from_source(
+        FileObject { file: file.clone().unbind(), turn: ForkMutex::new(()) },
+        end.extract()?,
+    );
     if let Ok(name) = file.getattr("name")
         && let Ok(name) = name.extract::<String>()
     {
@@ -80,9 +83,17 @@ fn open_file_object(file: &Bound<'_, PyAny>) -> PyResult<Blob> {
     Ok(blob)
 }
 
-/// The lock keeps each seek together with its read. It is taken before the GIL, never after.
-#[derive(Debug)]
-struct FileObject(Mutex<Py<PyAny>>);
+struct FileObject {
+    file: Py<PyAny>,
+    /// Keeps each seek together with its read. It is taken before the GIL, never after.
+    turn: ForkMutex<()>,
+}
+
+impl fmt::Debug for FileObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FileObject").finish_non_exhaustive()
+    }
+}
 
 impl Source for FileObject {
     fn read_ranges(&self, ranges: &[Range<u64>]) -> reelset::Result<Vec<Bytes>> {
@@ -90,9 +101,9 @@ impl Source for FileObject {
         if has_interrupt() {
             return Err(Error::new(ErrorKind::Cancelled, "interrupted"));
         }
-        let file = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = self.turn.lock_or_cancel(&Cancel::new())?;
         Python::attach(|py| {
-            let parts = ranges.iter().map(|range| read_range(file.bind(py), range));
+            let parts = ranges.iter().map(|range| read_range(self.file.bind(py), range));
             parts.collect::<PyResult<_>>().map_err(|raised| read_error(py, raised))
         })
     }

@@ -152,6 +152,7 @@ pub(super) fn scan(location: &str, options: &BuildOptions) -> Result<ScannedData
             split,
             fingerprint: dataset.fingerprint(),
         };
+        dataset.check_stored(options.context.cancel())?;
         let dataset = dataset.detected()?;
         // The first split gives the columns.
         let scanned = scanned.get_or_insert_with(|| ScannedDataset {

@@ -75,7 +75,7 @@ impl BuildRequest<'_> {
             return Ok(false);
         }
         let is_metadata = extension(name) == "parquet"
-            && parquet_names_files(blob, self.metadata, self.context.limits());
+            && parquet_names_files(blob, self.metadata, self.context.limits())?;
         Ok(!is_metadata)
     }
 

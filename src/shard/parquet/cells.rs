@@ -16,7 +16,7 @@ use super::encodings::{self, DecodedPage};
 use super::leaves::BlobLeaf;
 use super::page_header::{PLAIN, PageHeader, PageType, RLE};
 use super::{LENGTH_BYTES, bad_page, damaged, levels};
-use crate::base::{Limit, Result};
+use crate::base::{Limit, Result, catch_decoder_panic};
 use crate::blob::Blob;
 use crate::shard::cache::{ENTRY_WEIGHT, EntryKind};
 use crate::shard::row_ranges::part_of;
@@ -188,7 +188,8 @@ impl ColumnChunk<'_> {
     }
 
     fn inflate(&self, range: Range<u64>) -> Result<Vec<Page>> {
-        self.page_reader_for(range)?.collect::<Result<_, _>>().map_err(damaged)
+        let pages = self.page_reader_for(range)?;
+        catch_decoder_panic(|| pages.collect::<Result<_, _>>().map_err(damaged))
     }
 
     /// Inflates and decodes a page. Where the layout is not exact, that is all pages of the chunk.

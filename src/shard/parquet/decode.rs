@@ -22,10 +22,19 @@ use super::checked_pages::CheckedPages;
 use super::chunk::ColumnChunk;
 use super::footer::ParquetFooter;
 use super::{bad_page, damaged, external};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, catch_decoder_panic};
 
 /// Decodes rows of one row group. `chunks` are some leaves of `column` in order, and at least one.
 pub(super) fn decode_rows(
+    footer: &ParquetFooter,
+    column: usize,
+    chunks: &[ColumnChunk],
+    rows: Range<usize>,
+) -> Result<ArrayRef> {
+    catch_decoder_panic(|| run_arrow_reader(footer, column, chunks, rows))
+}
+
+fn run_arrow_reader(
     footer: &ParquetFooter,
     column: usize,
     chunks: &[ColumnChunk],

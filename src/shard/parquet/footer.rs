@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::footer_key::{self, Checksums};
 use super::leaves::{self, ColumnLeaves};
 use super::{MAGIC, damaged};
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, Limit, Limits, Result, catch_decoder_panic};
 use crate::blob::Blob;
 use crate::shard::row_ranges::row_starts;
 
@@ -176,13 +176,17 @@ fn decode(encoded: &[u8]) -> Result<ParquetMetaData> {
     // Some writers keep whole videos as a column's minimum and maximum.
     let options =
         ParquetMetaDataOptions::new().with_column_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    ParquetMetaDataReader::decode_metadata_with_options(encoded, Some(&options)).map_err(damaged)
+    catch_decoder_panic(|| {
+        ParquetMetaDataReader::decode_metadata_with_options(encoded, Some(&options))
+            .map_err(damaged)
+    })
 }
 
 /// The file's schema, without reelset's own key among its metadata.
 fn arrow_schema(file: &FileMetaData) -> Result<Schema> {
-    let schema =
-        parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata()).map_err(damaged)?;
+    let schema = catch_decoder_panic(|| {
+        parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata()).map_err(damaged)
+    })?;
     let mut metadata = schema.metadata().clone();
     metadata.remove(footer_key::KEY);
     Ok(Schema::new_with_metadata(schema.fields().clone(), metadata))

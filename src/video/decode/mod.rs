@@ -138,8 +138,3 @@ pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) ->
 fn preload_gops(container: &Container, track: &Track, gops: &[GopRead]) -> Result<Preloaded> {
     track.packets.preload(container, gops.iter().map(|gop| gop.entry..gop.last_packet + 1))
 }
-
-/// The file, as the log names it.
-pub(super) fn logged_name(container: &Container) -> &str {
-    container.blob.name().unwrap_or("a video with no name")
-}

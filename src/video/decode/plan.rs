@@ -104,7 +104,7 @@ pub(super) fn ending(
 
 /// Whether continuing is expected to save a random read more packets than it costs now.
 ///
-/// That read lands later in this GOP with a chance of `remaining` in all the packets. If it does,
+/// That read lands later in this GOP with probability `remaining / packets`. If it does,
 /// it is spared those that are `decoded` already. The cost is the decoder's delay.
 fn pays_to_continue(track: &Track, gop: &GopRead) -> bool {
     let remaining = track.entry_after(gop.last_packet) - gop.last_packet;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::plan::{Ending, GopRead};
 use super::retry::{Attempt, Fault};
 use super::session::{NO_PICTURE, PacketSource, Session};
-use super::{DecodeRequest, Target, Verdict, logged_name};
+use super::{DecodeRequest, Target, Verdict};
 use crate::base::{Error, Result};
 use crate::media::Picture;
 use crate::video::convert::{Converter, Orientation};
@@ -114,7 +114,7 @@ fn decode_with_retries(
 fn log_retry(source: &PacketSource, gop: &GopRead, attempt: Attempt, fault: &Fault) {
     tracing::debug!(
         "{}: the GOP at packet {} is decoded again {attempt}, because {fault}",
-        logged_name(source.container),
+        source.container.logged_name(),
         gop.entry
     );
 }

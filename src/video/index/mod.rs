@@ -63,13 +63,13 @@ impl Track {
             IndexSource::SampleTables(tables) => match tables::build_track(container, tables)? {
                 Ok(track) => return Ok(track),
                 Err(doubt) => {
-                    tracing::debug!("scanning {}, since {doubt}", name_of(container));
+                    tracing::debug!("scanning {}, since {doubt}", container.logged_name());
                     container.demuxer()?
                 }
             },
             IndexSource::Demuxer(demuxer) => {
                 if let Some(why) = container.no_tables {
-                    tracing::debug!("scanning {}, since {why}", name_of(container));
+                    tracing::debug!("scanning {}, since {why}", container.logged_name());
                 }
                 demuxer
             }
@@ -179,9 +179,4 @@ impl Ranking {
         }
         Self { ranks, reordering }
     }
-}
-
-/// What the log calls a video.
-fn name_of(container: &Container) -> &str {
-    container.blob.name().unwrap_or("a video with no name")
 }

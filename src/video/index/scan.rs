@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::Track;
 use super::order::{Proof, Unproven, prove_order};
 use super::replay::{Replay, first_picture, replay};
 use super::scanner::{Scan, ScannedPacket, Scanner};
 use super::times::FrameTimer;
-use super::{Track, name_of};
 use crate::base::{Error, Result};
 use crate::media::{Clock, Container, Demuxer, PacketId, PacketStore, PacketTable};
 
@@ -116,7 +116,10 @@ fn find_order(
         },
         OrderSource::Decoder => Unproven::Refuted,
     };
-    tracing::debug!("decoding all of {} to number its frames, since {why}", name_of(container));
+    tracing::debug!(
+        "decoding all of {} to number its frames, since {why}",
+        container.logged_name()
+    );
     replay(container, packets, &scan.packets)
 }
 

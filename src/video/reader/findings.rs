@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 
 use crate::base::{Cancel, ForkMutex, Result};
 use crate::media::Container;
-use crate::video::decode::logged_name;
 use crate::video::index::{FirstPicture, Track};
 
 #[derive(Default)]
@@ -33,7 +32,7 @@ impl Findings {
         tracing::debug!(
             "{}: the index is rebuilt by decoding the whole video, because the decoder's pictures \
              are not those that it promised",
-            logged_name(container)
+            container.logged_name()
         );
         match Track::build_by_decoding(container).map(Arc::new) {
             Err(error) if !error.is_about_the_data() => Err(error),

@@ -7,7 +7,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Field;
 
 use super::DatasetWriter;
-use super::source_checks::check_shards;
 use crate::base::Result;
 use crate::dataset::Dataset;
 use crate::feature::FeatureType;
@@ -71,7 +70,7 @@ impl DatasetWriter {
     ) -> Result<()> {
         self.prepare_split(split)?;
         let dataset = self.cast_dataset(dataset)?;
-        check_shards(&dataset, self.options.context.cancel())?;
+        dataset.check_shards(self.options.context.cancel())?;
         let with_cells = self.fields.iter().filter(|field| has_cells(field.data_type()));
         let checked_columns: Vec<_> = with_cells.map(|field| field.name().clone()).collect();
         for start in (0..dataset.len).step_by(COPIED_ROWS) {

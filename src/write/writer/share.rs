@@ -35,7 +35,7 @@ pub(super) struct RowId {
     pub(super) row: u64,
 }
 
-enum Place {
+enum StoredCopy {
     Embedded(RowId),
     External(String),
     /// A file of the old dataset.
@@ -43,7 +43,7 @@ enum Place {
 }
 
 pub(super) struct SharedFiles {
-    places: HashMap<Sha, Place>,
+    copies_by_hash: HashMap<Sha, StoredCopy>,
     /// The rows that embed a file which has since become external.
     first_copies: BTreeSet<RowId>,
     /// The old dataset's files that have not been hashed, by size.
@@ -62,7 +62,7 @@ impl SharedFiles {
             }
         }
         Self {
-            places: HashMap::new(),
+            copies_by_hash: HashMap::new(),
             first_copies: BTreeSet::new(),
             old_files,
             by_identity: HashMap::new(),
@@ -93,7 +93,7 @@ impl SharedFiles {
                 continue;
             };
             if *record == FileCheck::of_copy(&file, &mut std::io::sink(), cancel)? {
-                self.places.entry(sha_of(&file, cancel)?).or_insert(Place::Old(name));
+                self.copies_by_hash.entry(sha_of(&file, cancel)?).or_insert(StoredCopy::Old(name));
             }
         }
         Ok(())
@@ -121,22 +121,22 @@ impl DatasetWriter {
     pub(super) fn share(&mut self, file: &Blob, name: &str, row: RowId) -> Result<Option<String>> {
         self.shared_files.learn_old_files(file.len(), &self.stage)?;
         let sha = self.shared_files.sha_of(file, self.options.context.cancel())?;
-        let first_copy = match self.shared_files.places.get(&sha) {
-            Some(Place::External(link)) => return Ok(Some(link.clone())),
-            Some(Place::Old(link)) => {
+        let first_copy = match self.shared_files.copies_by_hash.get(&sha) {
+            Some(StoredCopy::External(link)) => return Ok(Some(link.clone())),
+            Some(StoredCopy::Old(link)) => {
                 self.links.inward.insert(link.clone());
                 return Ok(Some(link.clone()));
             }
-            Some(Place::Embedded(first)) => Some(*first),
+            Some(StoredCopy::Embedded(first)) => Some(*first),
             None if file.len() > MAX_CELL_BYTES => None,
             None => {
-                self.shared_files.places.insert(sha, Place::Embedded(row));
+                self.shared_files.copies_by_hash.insert(sha, StoredCopy::Embedded(row));
                 return Ok(None);
             }
         };
         let link = self.store_external(file, name)?;
         self.shared_files.first_copies.extend(first_copy);
-        self.shared_files.places.insert(sha, Place::External(link.clone()));
+        self.shared_files.copies_by_hash.insert(sha, StoredCopy::External(link.clone()));
         Ok(Some(link))
     }
 
@@ -166,8 +166,8 @@ impl DatasetWriter {
             let id = RowId { row: start.row + row as u64, ..start };
             if shared_files.first_copies.contains(&id)
                 && let Some(file) = cell.bytes()
-                && let Some(Place::External(link)) =
-                    shared_files.places.get(&sha_of(file, stage.context().cancel())?)
+                && let Some(StoredCopy::External(link)) =
+                    shared_files.copies_by_hash.get(&sha_of(file, stage.context().cancel())?)
             {
                 return Ok(Cell::link(link));
             }

@@ -6,22 +6,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::io;
 
-use crate::base::{Cancel, Error, ErrorKind, Result, cores, try_map};
+use crate::base::{Cancel, Error, Result};
 use crate::blob::{Blob, join_names};
-use crate::dataset::Dataset;
-use crate::shard::{CheckDepth, FileCheck, MANIFEST, Manifest};
+use crate::shard::{FileCheck, MANIFEST, Manifest};
 use crate::storage::{Context, Folder};
-
-/// Checks the plain columns and the footers of the shards that a dataset's rows lie in.
-pub(super) fn check_shards(dataset: &Dataset, cancel: &Cancel) -> Result<()> {
-    let footprint = dataset.footprint(cancel)?;
-    try_map(&footprint.shards, cores(), |shard| match shard.check(CheckDepth::Plain, cancel) {
-        // An earlier write may have set the shard aside. If it is open, its rows can still be read.
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        verdict => verdict.map(drop),
-    })?;
-    Ok(())
-}
 
 /// For the location of each source dataset, the records of the files that have not yet passed.
 #[derive(Default)]

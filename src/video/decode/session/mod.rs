@@ -26,7 +26,7 @@ use pass::GopPass;
 /// The cause that an error gives for a frame that never came out of the decoder.
 pub(super) const NO_PICTURE: &str = "the decoder gave no picture for it";
 /// Epochs wrap here, so that a tag stays positive.
-const EPOCHS: u32 = 1 << 30;
+const GENERATIONS: u32 = 1 << 30;
 /// Packets fetched past the last wanted one where a picture may need the packet after its own.
 const UNPAIRED_READ_AHEAD: usize = 4;
 
@@ -62,7 +62,7 @@ pub(super) struct Session {
     /// Whether starting earlier cannot help, since the first packet is a clean entry or is damaged.
     began_clean: bool,
     /// Counts the sessions of this decoder, since it can hand out an old picture after a reset.
-    epoch: u32,
+    generation: u32,
     /// The next packet to send or skip, which is the front of the queue.
     next_packet: usize,
     /// Packets that were fetched, with what their headers say.
@@ -86,8 +86,8 @@ impl Session {
     ) -> Result<Self> {
         let PacketSource { container, track, .. } = source;
         let parameters = &container.stream.parameters;
-        let epoch = match &old {
-            Some(old) => (old.epoch + 1) % EPOCHS,
+        let generation = match &old {
+            Some(old) => (old.generation + 1) % GENERATIONS,
             None => 0,
         };
         // A decoder that cannot be reused is freed here, before the new one takes its memory.
@@ -108,7 +108,7 @@ impl Session {
             inspector: inspector(parameters.codec(), parameters.extradata()),
             attempt,
             began_clean: false,
-            epoch,
+            generation,
             next_packet: attempt.entry,
             queue: VecDeque::new(),
             in_flight: Vec::new(),
@@ -179,15 +179,15 @@ impl Session {
         outcome
     }
 
-    /// The tag for a packet: the epoch in the high half, and the packet's number in the low half.
+    /// The tag for a packet: the generation in the high half, and the packet's number in the low half.
     fn tag(&self, packet: usize) -> i64 {
-        i64::from(self.epoch) << 32 | packet as i64
+        i64::from(self.generation) << 32 | packet as i64
     }
 
     /// The packet that a picture came from, if this session is waiting for that picture.
     fn packet_of(&self, picture: &Picture) -> Option<usize> {
         let packet = (picture.tag() & 0xFFFF_FFFF) as usize;
-        let is_ours = picture.tag() >> 32 == i64::from(self.epoch);
+        let is_ours = picture.tag() >> 32 == i64::from(self.generation);
         if is_ours && self.in_flight.contains(&packet) { Some(packet) } else { None }
     }
 }

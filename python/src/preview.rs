@@ -1,18 +1,21 @@
 //! `reelset.Preview`, and the native half of `reelset.preview`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use reelset::{Preview, PreviewOptions};
 
-use crate::common::{Access, Choice, OrRaise, exception, interruptible, location, open_options};
+use crate::common::{
+    Access, Choice, OrRaise, abandonable, exception, interruptible, location, open_options,
+};
 use crate::dataset::PyDataset;
 use crate::video::PyVideoReader;
 
 /// Thumbnails, values and errors of some rows, or frames of one video. It draws itself in a notebook.
 #[pyclass(frozen, name = "Preview", module = "reelset")]
-struct PyPreview(Preview);
+struct PyPreview(Arc<Preview>);
 
 #[pymethods]
 impl PyPreview {
@@ -26,7 +29,8 @@ impl PyPreview {
 
     /// A contact sheet, as a PNG file.
     fn to_png<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        Ok(PyBytes::new(py, &py.detach(|| self.0.to_png()).or_raise()?))
+        let preview = self.0.clone();
+        Ok(PyBytes::new(py, &abandonable(py, move || preview.to_png())?))
     }
 
     /// One web page, with no scripts and no outside resources.
@@ -75,7 +79,7 @@ fn make_preview(
         let open = open_options(choice, access)?;
         interruptible(py, |cancel| Preview::open(&source, &open, &options.with_cancel(cancel)))
     };
-    Ok(PyPreview(preview?))
+    Ok(PyPreview(Arc::new(preview?)))
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -3,7 +3,7 @@
 //! Only Python's main thread runs signal handlers. So the job gets a thread of its own, and the
 //! calling thread polls Python while it waits for the result.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use pyo3::prelude::*;
 use reelset::Cancel;
@@ -23,20 +23,34 @@ pub(crate) fn interruptible<T: Send>(
             let (sender, receiver) = mpsc::channel();
             let flag = cancel.clone();
             scope.spawn(move || sender.send(catch_bug(|| job(flag))).is_ok());
-            loop {
-                match receiver.recv_timeout(SIGNAL_POLL) {
-                    Ok(result) => return result.or_raise(),
-                    Err(RecvTimeoutError::Disconnected) => {
-                        unreachable!("the job sends its result even if it panics")
-                    }
-                    Err(RecvTimeoutError::Timeout) => {}
-                }
-                if let Err(interrupt) = poll_python() {
-                    // The scope waits for the job's thread before it returns.
-                    cancel.cancel();
-                    return Err(interrupt);
-                }
-            }
+            // The scope waits for the job's thread before it returns.
+            wait_for(&receiver).inspect_err(|_| cancel.cancel())?.or_raise()
         })
     })
+}
+
+/// Runs a computation that cannot be stopped and writes no file. Ctrl-C is raised at once, and the
+/// job is left to end by itself.
+pub(crate) fn abandonable<T: Send + 'static>(
+    py: Python<'_>,
+    job: impl FnOnce() -> reelset::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    py.detach(|| {
+        let (sender, receiver) = mpsc::channel();
+        std::thread::spawn(move || sender.send(catch_bug(job)).is_ok());
+        wait_for(&receiver)?.or_raise()
+    })
+}
+
+/// The job's result, or what a signal handler raised before it came.
+fn wait_for<T>(result: &Receiver<T>) -> PyResult<T> {
+    loop {
+        match result.recv_timeout(SIGNAL_POLL) {
+            Ok(result) => return Ok(result),
+            Err(RecvTimeoutError::Timeout) => poll_python()?,
+            Err(RecvTimeoutError::Disconnected) => {
+                unreachable!("the job sends its result even if it panics")
+            }
+        }
+    }
 }

@@ -12,7 +12,7 @@ mod signals;
 mod source;
 
 pub(crate) use error::{OrRaise, exception, invalid};
-pub(crate) use job::interruptible;
+pub(crate) use job::{abandonable, interruptible};
 pub(crate) use options::{
     Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,
 };

@@ -12,8 +12,11 @@ use reelset::feature::FileFeature;
 use reelset::ndarray::IxDyn;
 use reelset::{Blob, Cell, Context, Error, Feature, Image, Pixels, Video};
 
-use crate::common::{self, OrRaise, invalid};
+use crate::common::{self, OrRaise, abandonable, invalid};
 use crate::video::PyVideoReader;
+
+/// An image of more samples takes long enough to encode for Ctrl-C to be worth a thread.
+const MAX_QUICK_SAMPLES: usize = 8 << 20;
 
 /// A path, bytes, a pair, a file object, an open reader, or a value that the feature encodes.
 ///
@@ -39,6 +42,14 @@ fn encode_value(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Byt
             return Ok(file);
         }
         let pixels = pixels_from_py(value, "an image")?.into_image().or_raise()?;
+        let is_slow = match &pixels {
+            Pixels::U8(samples) => samples.len() > MAX_QUICK_SAMPLES,
+            Pixels::U16(samples) => samples.len() > MAX_QUICK_SAMPLES,
+            _ => false,
+        };
+        if is_slow {
+            return abandonable(py, move || image.to_file(pixels));
+        }
         return py.detach(|| image.to_file(pixels)).or_raise();
     }
     if let Some(file) = crate::arrays::to_file(feature, value)? {

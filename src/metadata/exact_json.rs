@@ -1,8 +1,9 @@
 //! Values as the JSON of an exported table, and back again with the help of their feature.
 //!
-//! A class is its name, bytes are Base64, and floats may be Python's `NaN` and `Infinity`. Dates and
-//! decimals are text, a duration is its count of units, and a map is a list of entries. Each column
-//! keeps to one JSON type, since pyarrow reads no other. So "no label" is the text `-1`.
+//! A class is its name, bytes are Base64, dates and decimals are text, a duration is its count of
+//! units, and a map is a list of entries. pyarrow reads only strict JSON in which each column keeps
+//! to one type. So "no label" is the text `-1`, and where a column has a NaN or an infinity, all its
+//! floats are text.
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value as Json};
 
-use super::json::{as_not_finite, float_value, to_python_json};
+use super::json::{as_not_finite, to_python_json};
 use super::json_types::as_float;
 use crate::base::{Error, Result};
 use crate::feature::{Cell, ClassLabel, FeatureType, strict_cast};
@@ -24,6 +25,9 @@ use crate::value::{Value, is_binary, to_array};
 #[derive(Default)]
 pub(crate) struct JsonLine {
     record: Map<String, Json>,
+    /// Whether the value that is being added has its floats as text.
+    quotes_floats: bool,
+    /// Whether that value can be read back.
     is_exact: bool,
 }
 
@@ -35,8 +39,10 @@ impl JsonLine {
         key: &str,
         value: Value,
         feature: &FeatureType,
+        quotes_floats: bool,
         name_cell: &mut dyn FnMut(&Cell) -> Result<String>,
     ) -> Result<bool> {
+        self.quotes_floats = quotes_floats;
         self.is_exact = true;
         let named = value.expanded()?.map_classes(feature, &|label, classes| {
             Ok(match label {
@@ -51,7 +57,7 @@ impl JsonLine {
     }
 
     pub(crate) fn finish(self) -> String {
-        to_python_json(&Json::Object(self.record))
+        Json::Object(self.record).to_string()
     }
 
     fn spell(
@@ -64,11 +70,9 @@ impl JsonLine {
             Value::Bool(flag) => flag.into(),
             Value::Int(number) => number.into(),
             Value::UInt(number) => number.into(),
-            Value::Float(number) => float_value(number),
-            Value::Text(text) => {
-                self.is_exact &= as_not_finite(&text).is_none();
-                text.into()
-            }
+            Value::Float(number) if self.quotes_floats => format!("{number:?}").into(),
+            Value::Float(number) => number.into(),
+            Value::Text(text) => text.into(),
             Value::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
             Value::Cell(cell) => name_cell(&cell)?.into(),
             Value::List(items) => {
@@ -86,12 +90,7 @@ impl JsonLine {
                 object.into()
             }
             Value::Arrow(ref row) if let Some(map) = row.as_map_opt() => {
-                let entries = map.value(0);
-                let mut list = Vec::with_capacity(entries.len());
-                for entry in 0..entries.len() {
-                    list.push(self.spell(Value::from_arrow(&entries, entry)?, name_cell)?);
-                }
-                list.into()
+                self.spell(Value::List(entries_of(map)?), name_cell)?
             }
             Value::Arrow(row) => self.spell_scalar(&row)?,
         })
@@ -116,6 +115,29 @@ impl JsonLine {
         self.is_exact = false;
         Ok(text.into())
     }
+}
+
+/// Whether a value holds a NaN or an infinity, for which JSON has no number.
+pub(crate) fn has_non_finite(value: Value) -> Result<bool> {
+    let parts = match value.expanded()? {
+        Value::Float(number) => return Ok(!number.is_finite()),
+        Value::List(items) => items,
+        Value::Struct(fields) => fields.into_iter().map(|(_, field)| field).collect(),
+        Value::Arrow(ref row) if let Some(map) = row.as_map_opt() => entries_of(map)?,
+        _ => Vec::new(),
+    };
+    for part in parts {
+        if has_non_finite(part)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The entries of a map of one row.
+fn entries_of(map: &MapArray) -> Result<Vec<Value>> {
+    let entries = map.value(0);
+    (0..entries.len()).map(|entry| Value::from_arrow(&entries, entry)).collect()
 }
 
 /// The shortest of `-1`, `-01` and so on that is not the name of a class.
@@ -217,7 +239,10 @@ fn read_plain(json: &Json, feature: &FeatureType) -> Result<Value> {
 
 /// A float, if `data_type` holds it without rounding.
 fn read_float(json: &Json, data_type: &DataType) -> Option<f64> {
-    let float = as_float(json)?;
+    let float = match json {
+        Json::String(text) if as_not_finite(text).is_none() => text.parse().ok()?,
+        _ => as_float(json)?,
+    };
     let stored = match data_type {
         DataType::Float16 => half::f16::from_f64(float).to_f64(),
         DataType::Float32 => f64::from(float as f32),

@@ -247,18 +247,7 @@ pub(super) fn as_exact_text(value: &Value) -> Option<String> {
     }
 }
 
-/// A number that may not be finite, as a value that [`to_python_json`] can write.
-pub(super) fn float_value(number: f64) -> Value {
-    let word = match number {
-        f64::INFINITY => "Infinity",
-        f64::NEG_INFINITY => "-Infinity",
-        _ if number.is_nan() => "NaN",
-        _ => return number.into(),
-    };
-    format!("{NOT_FINITE}{word}").into()
-}
-
-/// JSON with the bare words `NaN` and `Infinity`, as Python and pyarrow read them.
+/// JSON with the bare words `NaN` and `Infinity`, as Python writes them.
 pub(super) fn to_python_json(value: &Value) -> String {
     // Other strings are matched too, so that a quote within one starts no match.
     static STRING: LazyLock<Regex> = LazyLock::new(|| {

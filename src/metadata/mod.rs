@@ -28,7 +28,7 @@ mod text;
 
 pub(crate) use self::combine::{combine_column, described_feature};
 pub(crate) use self::description::{DESCRIPTION, EXPORTED_TABLE, TableDescription};
-pub(crate) use self::exact_json::JsonLine;
+pub(crate) use self::exact_json::{JsonLine, has_non_finite};
 pub(crate) use self::header::ColumnRole;
 pub(crate) use self::json::{
     JsonRecords, parse_document as parse_json_document, quote_values as quote_json_values,

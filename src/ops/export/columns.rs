@@ -4,9 +4,15 @@ use std::collections::HashSet;
 
 use arrow::datatypes::DataType;
 
+use crate::base::Result;
+use crate::dataset::Dataset;
 use crate::feature::storage::{self, is_cells};
 use crate::feature::{FeatureType, Features, Video};
-use crate::metadata::ColumnRole;
+use crate::metadata::{ColumnRole, has_non_finite};
+use crate::value::list_item;
+
+/// How many rows of a column are searched at a time.
+const SEARCH_ROWS: usize = 256;
 
 /// Each column's key, by the convention of the `videofolder` loader. No two are the same.
 pub(super) fn metadata_keys(features: &Features) -> Vec<String> {
@@ -29,6 +35,45 @@ pub(super) fn metadata_keys(features: &Features) -> Vec<String> {
         });
     }
     keys
+}
+
+/// The columns that have a NaN or an infinity in any split.
+pub(super) fn non_finite_columns(splits: &[(String, Dataset)]) -> Result<HashSet<&str>> {
+    let mut found = HashSet::new();
+    for (_, dataset) in splits {
+        for (name, feature) in dataset.features().iter() {
+            if has_floats(&feature.data_type())
+                && !found.contains(name)
+                && is_non_finite(dataset, name)?
+            {
+                found.insert(name);
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn is_non_finite(dataset: &Dataset, column: &str) -> Result<bool> {
+    for start in (0..dataset.len()).step_by(SEARCH_ROWS) {
+        dataset.context_at(start).cancel().check()?;
+        let rows = Vec::from_iter(start..dataset.len().min(start + SEARCH_ROWS));
+        for value in dataset.values(column, &rows)? {
+            if has_non_finite(value)? {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
+fn has_floats(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
+        DataType::Map(entry, _) => has_floats(entry.data_type()),
+        DataType::Dictionary(_, values) => has_floats(values),
+        other if let Some(item) = list_item(other) => has_floats(item.data_type()),
+        other => other.is_floating(),
+    }
 }
 
 /// The features that come back from the table. `warn` hears of each that is not what it was.

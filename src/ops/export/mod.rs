@@ -9,7 +9,7 @@ mod columns;
 mod names;
 mod output;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -28,7 +28,7 @@ use crate::metadata::{
 };
 use crate::storage::Context;
 use crate::value::Value;
-use columns::{described_features, metadata_keys, speak_for_themselves};
+use columns::{described_features, metadata_keys, non_finite_columns, speak_for_themselves};
 use names::{UsedNames, guess_extension, safe_name, safe_part};
 use output::OutputFolder;
 
@@ -82,6 +82,7 @@ fn write_splits(
     on_row: &dyn Fn(),
 ) -> Result<ExportReport> {
     let mut report = ExportReport::default();
+    let non_finite = non_finite_columns(splits)?;
     let mut warnings = IndexSet::new();
     let mut folder_names = UsedNames::default();
     for (split, dataset) in splits {
@@ -97,6 +98,7 @@ fn write_splits(
         let mut export = SplitExport {
             dataset,
             split,
+            non_finite: &non_finite,
             folder: &scratch.join(&name),
             names: UsedNames::default(),
             linked: HashMap::new(),
@@ -121,6 +123,8 @@ fn write_splits(
 struct SplitExport<'a> {
     dataset: &'a Dataset,
     split: &'a str,
+    /// The columns whose floats are written as text.
+    non_finite: &'a HashSet<&'a str>,
     folder: &'a Path,
     names: UsedNames,
     /// The name of each linked file, which is written once however many rows share it.
@@ -166,8 +170,11 @@ impl SplitExport<'_> {
             self.has_nulls |= value.is_null();
             let lacks_a_file = matches!(&value, Value::List(items) if items.iter().any(Value::is_null))
                 && ColumnRole::of(feature) == ColumnRole::Files;
+            let quotes_floats = self.non_finite.contains(column);
             let is_exact = line
-                .add(key, value, feature, &mut |cell| self.write_cell(cell, row, context))
+                .add(key, value, feature, quotes_floats, &mut |cell| {
+                    self.write_cell(cell, row, context)
+                })
                 .map_err(|error| dataset.locate_error(error, row, column))?;
             if lacks_a_file || !is_exact {
                 self.warnings.insert(format!(

@@ -111,9 +111,11 @@ impl Dataset {
         if from == to {
             return Ok(self);
         }
-        let from = from.field(name);
-        to.check_cast(&from)?;
-        self.view = Arc::new(self.view.with_cast(&from, to));
+        if !differ_only_in_decoding(from, to) {
+            let from = from.field(name);
+            to.check_cast(&from)?;
+            self.view = Arc::new(self.view.with_cast(&from, to));
+        }
         self.origin = None;
         Ok(self.with_feature(name, to.clone()))
     }
@@ -149,6 +151,12 @@ impl Dataset {
         }
         Err(Error::invalid(format!("{what} has {len} rows, and the dataset has {}", self.len)))
     }
+}
+
+/// Such a cast changes no value, so it takes no step that each later read would go through.
+fn differ_only_in_decoding(from: &FeatureType, to: &FeatureType) -> bool {
+    let (Some(from), Some(to)) = (from.as_file(), to.as_file()) else { return false };
+    from.with_decode(true) == to.with_decode(true)
 }
 
 /// Numbers can decide which frames a loader takes. Other columns are too costly to hash.

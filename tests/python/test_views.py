@@ -37,6 +37,11 @@ CHAINS = {
         10_000,
         "[0, 1]",
     ),
+    "concat and cast": (
+        "ds = reelset.concat([ds, one]).cast_column('video', reelset.Video(decode=turn % 2 == 1))",
+        5000,
+        "[0, 1] + [1] * 5000",
+    ),
     "shared": ("ds = reelset.concat([ds, ds]).select([3, 0])", 5000, "[0, 1]"),
     "mixed": (
         "ds = reelset.concat([one, ds.with_column('m', [1, 2]).select_columns(['video', 'n'])])"

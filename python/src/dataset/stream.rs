@@ -18,7 +18,7 @@ pub(super) fn arrow_stream(dataset: &Dataset) -> FFI_ArrowArrayStream {
     let schema = batches.schema();
     let empty = RecordBatch::new_empty(schema.clone());
     let batches = batches.flat_map(move |batch| match batch {
-        Err(ArrowError::ExternalError(cause))
+        Err(ArrowError::ExternalError(ref cause))
             if let Some(error) = cause.downcast_ref::<Error>()
                 && error.kind() == ErrorKind::Cancelled =>
         {

@@ -121,9 +121,12 @@ def _clips_of(
         batches = list(loader)
     except reelset.Error as error:
         # The loader counted within its one row.
-        error.args = (str(error).replace("row 0", f"row {row}", 1),)
+        message = str(error).replace("(row 0 of this view)", f"(row {row} of this view)", 1)
+        error.args = (message.replace(f"row {row} (row {row} of this view)", f"row {row}", 1),)
         error.row = row
-        if not skip or isinstance(error, reelset.NetworkError):
+        # A bug in reelset is a bare `Error`. Like a failed network or disk, it is no bad row.
+        is_no_bad_row = isinstance(error, reelset.NetworkError | reelset.StorageError)
+        if not skip or is_no_bad_row or type(error) is reelset.Error:
             raise
         _log.warning("left out row %d: %s", row, error)
         return

@@ -8,7 +8,7 @@ use pyo3::types::PyBytes;
 use reelset::{Preview, PreviewOptions};
 
 use crate::common::{
-    Access, Choice, OrRaise, abandonable, exception, interruptible, location, open_options,
+    Access, CallLibrary, Choice, abandonable, exception, interruptible, location, open_options,
 };
 use crate::dataset::PyDataset;
 use crate::video::PyVideoReader;
@@ -24,7 +24,7 @@ impl PyPreview {
     /// A file of the dataset or video that it shows is replaced only with `overwrite=True`.
     #[pyo3(signature = (out, *, overwrite = false))]
     fn save(&self, py: Python<'_>, out: PathBuf, overwrite: bool) -> PyResult<()> {
-        py.detach(|| self.0.save_with_overwrite(out, overwrite)).or_raise()
+        py.call_library(|| self.0.save_with_overwrite(out, overwrite))
     }
 
     /// A contact sheet, as a PNG file.
@@ -35,7 +35,7 @@ impl PyPreview {
 
     /// One web page, with no scripts and no outside resources.
     fn to_html(&self, py: Python<'_>) -> PyResult<String> {
-        py.detach(|| self.0.to_html()).or_raise()
+        py.call_library(|| self.0.to_html())
     }
 
     /// The errors of the cells that could not be shown.
@@ -45,7 +45,7 @@ impl PyPreview {
     }
 
     fn _repr_html_(&self, py: Python<'_>) -> PyResult<String> {
-        py.detach(|| self.0.to_html_fragment()).or_raise()
+        py.call_library(|| self.0.to_html_fragment())
     }
 
     fn __repr__(&self) -> String {

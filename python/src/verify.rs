@@ -3,7 +3,9 @@
 use pyo3::prelude::*;
 use reelset::{Dataset, VerifyOptions};
 
-use crate::common::{Access, Choice, OrRaise, exception, interruptible, location, open_options};
+use crate::common::{
+    Access, CallLibrary, Choice, exception, interruptible, location, open_options,
+};
 use crate::dataset::PyDataset;
 
 /// A split's name, its counts of rows, of files and of undecoded files, its errors and its gaps.
@@ -47,7 +49,7 @@ fn splits_of(
     }
     let location = location(source)?;
     let options = open_options(choice, access)?;
-    let splits = source.py().detach(|| Dataset::open_splits(&location, &options)).or_raise()?;
+    let splits = source.py().call_library(|| Dataset::open_splits(&location, &options))?;
     Ok(splits.into_iter().map(|(split, dataset)| (Some(split), dataset)).collect())
 }
 

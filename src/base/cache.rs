@@ -15,6 +15,10 @@ use super::parallel::lock;
 use super::process::PerProcess;
 
 /// Values of type `V` by keys of type `K`, in groups of type `G`. It is made for use in a `static`.
+/// How many newest entries one insert passes over. With thousands of groups, passing over them all
+/// would make each insert cost as much as the whole cache. The next insert goes on from there.
+const MAX_SPARED: usize = 16;
+
 pub(crate) struct WeightedCache<K, V, G = ()> {
     budget: u64,
     group_of: fn(&K) -> G,
@@ -91,13 +95,15 @@ impl<K: Clone + Eq + Hash, V: Clone, G: Eq + Hash> WeightedCache<K, V, G> {
         }
         // An entry that weighs nothing stands in for one that is being made, and evicts none.
         let candidates = if weight > 0 { state.entries.len() } else { 0 };
+        let mut spared = 0;
         for _ in 0..candidates {
-            if state.weight <= self.budget {
+            if state.weight <= self.budget || spared == MAX_SPARED {
                 break;
             }
             let Some((key, (value, weight))) = state.entries.pop_lru() else { break };
             if state.newest.get(&(self.group_of)(&key)) == Some(&key) {
                 state.entries.put(key, (value, weight));
+                spared += 1;
             } else {
                 state.weight -= weight;
                 evicted.push(value);

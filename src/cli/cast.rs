@@ -16,10 +16,6 @@ use crate::write::{Stage, WriteOptions};
     after_help = "Example:\n  reelset cast labels.parquet kitchen --column clip=video --allow /data/clips"
 )]
 pub(super) struct Args {
-    // `source` declares this flag. Its value is taken here first, since it also limits the output.
-    #[arg(from_global)]
-    split: Option<String>,
-
     #[command(flatten)]
     source: SourceArgs,
 
@@ -63,15 +59,15 @@ pub(super) fn run(args: Args) -> Outcome {
         .with_share(args.share)
         .with_shard_size(args.shard_size)
         .with_overwrite(args.overwrite)
-        .with_job(format!("cast {:?} {:?} {:?}", args.source, args.split, args.columns))
+        .with_job(format!("cast {:?} {:?} {:?}", args.source, args.source.split, args.columns))
         .with_context(context.clone());
-    if !args.overwrite || args.split.is_none() {
+    if !args.overwrite || args.source.split.is_none() {
         options = options.whole();
     }
     // The source may lie in the output, which does not open until a killed writer's step is done.
     let was_killed = args.overwrite && Stage::recover(&args.out, options.job(), &context)?;
     let mut open_options = args.source.open_options(cancel);
-    if let Some(split) = &args.split {
+    if let Some(split) = &args.source.split {
         open_options = open_options.with_split(split);
     }
     let splits = match Dataset::open_splits(&args.source.src, &open_options) {

@@ -15,7 +15,7 @@ pub(super) struct SourceArgs {
 
     /// The split [default: train or the only one; all of them, for a command that takes several]
     #[arg(long, value_name = "SPLIT")]
-    split: Option<String>,
+    pub(super) split: Option<String>,
 
     /// The config, for a dataset whose card has several
     #[arg(long, value_name = "CONFIG")]

@@ -91,7 +91,7 @@ fn file_check(id: &str, stage: &Stage, options: &BuildOptions) -> Result<FileChe
     {
         return Ok(FileCheck { size, checksum });
     }
-    let file = stage.folder().open(&format!(".reelset-build/{id}"))?;
+    let file = stage.open(id)?;
     FileCheck::of_copy(&file, &mut std::io::sink(), options.context.cancel())
 }
 

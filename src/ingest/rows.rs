@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use tempfile::TempPath;
 
@@ -64,8 +64,18 @@ struct LinkedFile {
 
 /// [`TaskRows`], opened.
 enum OpenRows<'a> {
-    Given(RecordBatch),
+    Given { columns: HashMap<String, ArrayRef>, len: usize },
     Stored(Dataset, &'a [usize]),
+}
+
+impl OpenRows<'_> {
+    fn of_batch(batch: &RecordBatch) -> Self {
+        let mut columns = HashMap::new();
+        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            columns.insert(field.name().clone(), values.clone());
+        }
+        Self::Given { columns, len: batch.num_rows() }
+    }
 }
 
 pub(super) struct ShardRows<'a> {
@@ -89,7 +99,7 @@ impl<'a> ShardRows<'a> {
         let schema = StreamReader::try_new(&task.schema[..], None)?.schema();
         let rows = match &task.rows {
             TaskRows::Given(stream) => match StreamReader::try_new(&stream[..], None)?.next() {
-                Some(batch) => OpenRows::Given(batch?),
+                Some(batch) => OpenRows::of_batch(&batch?),
                 None => return Err(Error::corrupt("a task has no rows")),
             },
             TaskRows::Stored(origin, rows) => OpenRows::Stored(origin.open(context)?, rows),
@@ -100,7 +110,7 @@ impl<'a> ShardRows<'a> {
 
     pub(super) fn len(&self) -> usize {
         match &self.rows {
-            OpenRows::Given(batch) => batch.num_rows(),
+            OpenRows::Given { len, .. } => *len,
             OpenRows::Stored(_, rows) => rows.len(),
         }
     }
@@ -113,7 +123,7 @@ impl<'a> ShardRows<'a> {
     /// A column that the source lacks is null.
     fn value(&self, row: usize, column: &str, feature: &FeatureType) -> Result<Value> {
         match &self.rows {
-            OpenRows::Given(batch) => match batch.column_by_name(column) {
+            OpenRows::Given { columns, .. } => match columns.get(column) {
                 None => Ok(Value::Null),
                 Some(values) if holds_files(feature) => Value::from_arrow(values, row),
                 Some(values) => Ok(Value::Arrow(values.slice(row, 1))),
@@ -171,7 +181,7 @@ impl<'a> ShardRows<'a> {
             Err(error) => error,
         };
         Err(match &self.rows {
-            OpenRows::Given(_) => {
+            OpenRows::Given { .. } => {
                 RowFault { error: error.in_file(last_file), name: last_file.to_owned() }
             }
             OpenRows::Stored(_, rows) => {

@@ -35,7 +35,7 @@ pub(super) fn metadata_options(
     for (name, feature) in existing.iter() {
         let kind = match (feature, feature.data_type()) {
             (FeatureType::ClassLabel(_), _) => ColumnType::Class,
-            (_, DataType::Utf8) => ColumnType::Text,
+            (_, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) => ColumnType::Text,
             (_, DataType::Float64) => ColumnType::Float,
             _ => continue,
         };
@@ -166,7 +166,11 @@ fn merge_classes<'a>(
         let (label, _) = classes.insert_full(name);
         merged_labels.push(label as i64);
     }
-    let renumber = |label: Option<i64>| merged_labels.get(label? as usize).copied();
+    let renumber = |label: Option<i64>| match usize::try_from(label?) {
+        Ok(index) => merged_labels.get(index).copied(),
+        // -1 stands for no label, in any list of classes.
+        Err(_) => label,
+    };
     *labels =
         Arc::new(Int64Array::from_iter(labels.as_primitive::<Int64Type>().iter().map(renumber)));
     classes

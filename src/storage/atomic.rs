@@ -13,7 +13,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, RenameFlags, renameat_with};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::{Error, Result};
@@ -242,11 +242,6 @@ fn has_name(file: &File, path: &Path) -> io::Result<bool> {
 pub(crate) fn scratch_file(folder: &Path) -> Result<NamedTempFile> {
     // The crate's own mode would let only the owner read it. The umask still applies.
     scratch().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).map_err(cannot_write)
-}
-
-/// As [`scratch_file`], for a folder.
-pub(crate) fn scratch_folder(folder: &Path) -> Result<TempDir> {
-    scratch().tempdir_in(folder).map_err(cannot_write)
 }
 
 fn scratch() -> tempfile::Builder<'static, 'static> {

@@ -20,7 +20,7 @@ mod root;
 mod tests;
 mod trust;
 
-pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file, scratch_folder, sync_folder};
+pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file, sync_folder};
 pub use context::Context;
 pub(crate) use destination::{Destination, Output};
 pub(crate) use folder::Folder;

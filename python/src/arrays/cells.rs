@@ -16,7 +16,7 @@ use super::file::NativeArrayFile;
 use super::from_json;
 use super::parameters::NativeParameterSet;
 use super::tensor::{Exporter, helpers, tensor_from_py, tensor_to_py};
-use crate::common::{self, OrRaise, RepoTokens};
+use crate::common::{self, CallLibrary, OrRaise, RepoTokens};
 
 /// The file for a value, if the feature is `Array` or `Parameters`.
 pub(crate) fn to_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Option<Bytes>> {
@@ -38,7 +38,7 @@ pub(crate) fn to_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResu
 /// Checks a file that exists already against an `Array`'s declared type and shape.
 pub(crate) fn check_cell(py: Python<'_>, feature: &FileFeature, cell: &Cell) -> PyResult<()> {
     let Some(array) = feature.downcast::<Array>() else { return Ok(()) };
-    py.detach(|| array.check_cell(cell)).or_raise()
+    py.call_library(|| array.check_cell(cell))
 }
 
 /// The value of a cell, if the feature is `Array` or `Parameters`.
@@ -73,7 +73,7 @@ pub(super) fn open_array_cell(
     let array: Array = from_json(options)?;
     let context = common::context(None, tokens, None)?;
     let file = common::source(source, &context)?;
-    source.py().detach(|| array.open_checked(file, &context)).map(NativeArrayFile).or_raise()
+    source.py().call_library(|| array.open_checked(file, &context)).map(NativeArrayFile)
 }
 
 #[pyfunction]
@@ -91,10 +91,10 @@ pub(super) fn decode_array_column<'py>(
     let decode = || decode_chunks(&array, &chunks, &context);
     let mut arrays = Exporter::new(py, Some(library));
     if stack {
-        return arrays.export(py.detach(|| stacked(decode()?)).or_raise()?);
+        return arrays.export(py.call_library(|| stacked(decode()?))?);
     }
     let list = PyList::empty(py);
-    for tensor in py.detach(decode).or_raise()? {
+    for tensor in py.call_library(decode)? {
         match tensor {
             Some(tensor) => list.append(arrays.export(tensor)?)?,
             None => list.append(py.None())?,

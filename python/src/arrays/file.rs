@@ -15,7 +15,7 @@ use super::document::{self, Leaves};
 use super::from_json;
 use super::parameters::NativeParameterSet;
 use super::tensor::Exporter;
-use crate::common::{self, OrRaise, TokenArgument, interruptible};
+use crate::common::{self, CallLibrary, OrRaise, TokenArgument, interruptible};
 
 /// What a caller gave to read from. A location may be a folder, so it is not opened as a file.
 enum ArraySource {
@@ -64,11 +64,8 @@ pub(super) fn load_arrays<'py>(
     let origin = ArraySource::of(source, &context)?;
     let is_slow = origin.may_be_slow();
     let load = |cancel: Cancel| origin.open(&context.with_cancel(cancel))?.to_document();
-    let loaded = if is_slow {
-        interruptible(py, load)
-    } else {
-        py.detach(|| load(Cancel::new())).or_raise()
-    };
+    let loaded =
+        if is_slow { interruptible(py, load) } else { py.call_library(|| load(Cancel::new())) };
     document::to_py(loaded?, &mut Exporter::new(py, Some(library)))
 }
 
@@ -81,7 +78,7 @@ impl NativeArrayFile {
     fn new(source: &Bound<'_, PyAny>, token: Option<TokenArgument>) -> PyResult<Self> {
         let context = common::context(token, None, None)?;
         let origin = ArraySource::of(source, &context)?;
-        source.py().detach(|| origin.open(&context)).map(Self).or_raise()
+        source.py().call_library(|| origin.open(&context)).map(Self)
     }
 
     #[staticmethod]
@@ -115,7 +112,7 @@ impl NativeArrayFile {
     }
 
     fn info(&self, py: Python<'_>, name: &str) -> PyResult<(String, Vec<usize>)> {
-        let info = py.detach(|| self.0.info(name)).or_raise()?;
+        let info = py.call_library(|| self.0.info(name))?;
         Ok((info.dtype().to_string(), info.shape().to_vec()))
     }
 
@@ -138,7 +135,7 @@ impl NativeArrayFile {
     }
 
     fn to_parameters(&self, py: Python<'_>) -> PyResult<NativeParameterSet> {
-        py.detach(|| self.0.to_parameters()).map(NativeParameterSet::from).or_raise()
+        py.call_library(|| self.0.to_parameters()).map(NativeParameterSet::from)
     }
 
     /// Writes to a path or URL, and returns the notes on what was changed.

@@ -14,7 +14,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::prelude::*;
 use reelset::{Order, Tensor};
 
-use crate::common::{OrRaise, invalid};
+use crate::common::{CallLibrary, invalid};
 
 /// Up to this size, a copy into NumPy's own memory costs less than an object to own ours.
 const MAX_COPIED_BYTES: usize = 4096;
@@ -47,7 +47,7 @@ pub(super) fn to_ndarray<'py>(
         };
     }
     let shape = tensor.shape().to_vec();
-    let mut bytes = Box::new(py.detach(|| tensor.into_memory()).or_raise()?);
+    let mut bytes = Box::new(py.call_library(|| tensor.into_memory())?);
     let data = bytes.as_mut_ptr();
     let base = Bound::new(py, Memory { _bytes: bytes })?;
     // SAFETY: `data` is `len` aligned bytes that only `base` holds, and that never move. The array

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use reelset::internal::NpzFileWriter;
 
 use super::tensor::tensor_from_py;
-use crate::common::{OrRaise, invalid};
+use crate::common::{CallLibrary, OrRaise, invalid};
 
 /// It holds `None` once it has been committed or discarded.
 #[pyclass(frozen, module = "reelset._reelset")]
@@ -38,7 +38,7 @@ impl NativeNpzWriter {
     /// Makes the file appear. Returns whether the writer was still open.
     fn commit(&self, py: Python<'_>) -> PyResult<bool> {
         let Some(writer) = py.detach(|| self.writer().take()) else { return Ok(false) };
-        py.detach(|| writer.commit()).or_raise()?;
+        py.call_library(|| writer.commit())?;
         Ok(true)
     }
 

@@ -14,7 +14,7 @@ use reelset::{Context, Feature, Limits, Model, ParameterConfig, ParameterSet, Re
 use super::file::NativeArrayFile;
 use super::tensor::{Exporter, tensor_from_py};
 use super::{as_invalid, from_callback, from_json};
-use crate::common::{self, OrRaise};
+use crate::common::{self, CallLibrary, OrRaise};
 
 /// The lock is taken only without the GIL, since a model's methods need the GIL under it.
 #[pyclass(frozen, module = "reelset._reelset")]
@@ -33,7 +33,7 @@ impl NativeParameterSet {
         py: Python<'_>,
         work: impl FnOnce(&mut ParameterSet) -> Result<T> + Send,
     ) -> PyResult<T> {
-        py.detach(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))).or_raise()
+        py.call_library(|| work(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 }
 
@@ -46,8 +46,7 @@ impl NativeParameterSet {
         for (config, file) in state {
             let config = from_json(&config)?;
             let file = common::source(&file, &Context::new())?;
-            py.detach(|| set.insert(config, Array::new().open_file(file, &Context::new())?))
-                .or_raise()?;
+            py.call_library(|| set.insert(config, Array::new().open_file(file, &Context::new())?))?;
         }
         Ok(set.into())
     }
@@ -60,7 +59,7 @@ impl NativeParameterSet {
         let set = self.with_set(py, |set| Ok(set.clone()))?;
         let mut state = Vec::new();
         for config in set.configs() {
-            let file = py.detach(|| Array::new().to_file(set.get(config.name())?)).or_raise()?;
+            let file = py.call_library(|| Array::new().to_file(set.get(config.name())?))?;
             state.push((
                 serde_json::to_string(config).map_err(as_invalid)?,
                 PyBytes::new(py, &file),
@@ -72,12 +71,12 @@ impl NativeParameterSet {
     #[staticmethod]
     fn from_configs(py: Python<'_>, configs: &str, seed: u64) -> PyResult<Self> {
         let configs: Vec<ParameterConfig> = from_json(configs)?;
-        py.detach(|| ParameterSet::from_configs(configs, seed)).map(Self::from).or_raise()
+        py.call_library(|| ParameterSet::from_configs(configs, seed)).map(Self::from)
     }
 
     #[staticmethod]
     fn from_model_config(py: Python<'_>, message: &[u8], seed: u64) -> PyResult<Self> {
-        py.detach(|| ParameterSet::from_model_config(message, seed)).map(Self::from).or_raise()
+        py.call_library(|| ParameterSet::from_model_config(message, seed)).map(Self::from)
     }
 
     #[staticmethod]
@@ -86,7 +85,7 @@ impl NativeParameterSet {
         for (name, value) in arrays {
             tensors.push((name, tensor_from_py(&value)?));
         }
-        py.detach(|| ParameterSet::from_tensors(tensors)).map(Self::from).or_raise()
+        py.call_library(|| ParameterSet::from_tensors(tensors)).map(Self::from)
     }
 
     /// The JSON of one of Paddle's `ParameterConfig` messages.

@@ -11,6 +11,7 @@ use pyo3::types::{PyBytes, PyList};
 use reelset::{DType, Order, Tensor, TensorInfo};
 
 use super::memory::to_ndarray;
+use crate::common::CallLibrary;
 use crate::common::OrRaise;
 
 /// The Python half of this module, `reelset._tensors`.
@@ -61,7 +62,7 @@ impl<'a, 'py> Exporter<'a, 'py> {
 
     pub(super) fn export(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
         let Some(library) = self.library else { return self.ndarray(tensor) };
-        let mut tensor = self.py.detach(move || tensor.to_standard()).or_raise()?;
+        let mut tensor = self.py.call_library(move || tensor.to_standard())?;
         // torch needs no other package for bf16, so it gets the bits.
         let as_bits = library == "torch" && *tensor.dtype() == DType::BF16;
         if as_bits {

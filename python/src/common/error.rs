@@ -4,6 +4,7 @@
 //! of the error's kind.
 
 use pyo3::prelude::*;
+use reelset::internal::catch_bug;
 use reelset::{Error, ErrorKind};
 
 use super::signals::take_interrupt;
@@ -25,6 +26,21 @@ impl<T> OrRaise<T> for reelset::Result<T> {
         }
         delivered?;
         self.map_err(|error| exception(&error))
+    }
+}
+
+pub(crate) trait CallLibrary {
+    /// Runs `work` without the GIL, and raises its error. A panic is raised as a bug in reelset.
+    fn call_library<T: Send>(self, work: impl FnOnce() -> reelset::Result<T> + Send)
+    -> PyResult<T>;
+}
+
+impl CallLibrary for Python<'_> {
+    fn call_library<T: Send>(
+        self,
+        work: impl FnOnce() -> reelset::Result<T> + Send,
+    ) -> PyResult<T> {
+        self.detach(|| catch_bug(work)).or_raise()
     }
 }
 

@@ -11,7 +11,7 @@ mod options;
 mod signals;
 mod source;
 
-pub(crate) use error::{OrRaise, exception, invalid};
+pub(crate) use error::{CallLibrary, OrRaise, exception, invalid};
 pub(crate) use job::{abandonable, interruptible};
 pub(crate) use options::{
     Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,

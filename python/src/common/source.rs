@@ -15,7 +15,7 @@ use reelset::bytes::Bytes;
 use reelset::internal::{ForkMutex, Source};
 use reelset::{Blob, Cancel, Context, Error, ErrorKind};
 
-use super::error::{OrRaise, invalid};
+use super::error::{CallLibrary, invalid};
 use super::signals::{has_interrupt, keep_interrupt};
 
 /// Python's `os.SEEK_END`.
@@ -57,7 +57,7 @@ pub(crate) fn source(value: &Bound<'_, PyAny>, context: &Context) -> PyResult<Bl
         return Err(PyTypeError::new_err(why));
     }
     let location = location(value)?;
-    value.py().detach(|| context.open(&location)).or_raise()
+    value.py().call_library(|| context.open(&location))
 }
 
 /// `seek` alone is not enough: a Pillow image seeks too, between its frames, but does not read.

@@ -31,9 +31,9 @@ impl NativeFile {
         &self,
         py: Python<'py>,
         offset: u64,
-        most: u64,
+        max_len: u64,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let len = most.min(self.size.saturating_sub(offset));
+        let len = max_len.min(self.size.saturating_sub(offset));
         PyBytes::new_with(py, len as usize, |buffer| {
             let read = py.detach(|| {
                 let mut read_with = |reader: &mut BlobReader| {

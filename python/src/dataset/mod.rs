@@ -17,7 +17,7 @@ use pyo3::prelude::*;
 use reelset::FeatureType;
 
 pub(crate) use rows::PyDataset;
-pub(crate) use to_python::Place;
+pub(crate) use to_python::ValueLocation;
 
 fn helpers(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("reelset._values")

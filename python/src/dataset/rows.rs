@@ -15,8 +15,8 @@ use super::from_python::{ChunkedColumn, to_column};
 use super::helpers;
 use super::pickle::Recipe;
 use super::stream::arrow_stream;
-use super::to_python::Place;
-use crate::common::{self, Access, OrRaise, exception, invalid};
+use super::to_python::ValueLocation;
+use crate::common::{self, Access, CallLibrary, OrRaise, exception, invalid};
 use crate::feature::{feature_from_py, feature_to_py, features_to_py};
 
 /// How many values of a column are read at a time.
@@ -48,7 +48,7 @@ pub(super) fn open_dataset(
     let source = common::location(source)?;
     let (_, name, _) = choice.clone();
     let options = common::open_options(choice, access.clone())?;
-    let inner = py.detach(|| Dataset::open_with(&source, &options)).or_raise()?;
+    let inner = py.call_library(|| Dataset::open_with(&source, &options))?;
     if let Some(pickled) = fingerprint
         && pickled != inner.fingerprint()
     {
@@ -103,10 +103,11 @@ impl PyDataset {
         // `list(dataset)` runs no Python code between its rows.
         py.check_signals()?;
         let dataset = &self.inner;
-        let values = py.detach(|| dataset.stored_row(row)).or_raise()?;
+        let values = py.call_library(|| dataset.stored_row(row))?;
         let dict = PyDict::new(py);
         for (value, (column, feature)) in values.into_iter().zip(dataset.features().iter()) {
-            let object = Place { dataset, row, column }.convert(py, value, Some(feature))?;
+            let object =
+                ValueLocation { dataset, row, column }.convert(py, value, Some(feature))?;
             dict.set_item(column, object)?;
         }
         Ok(dict.into_any())
@@ -126,10 +127,10 @@ impl PyDataset {
         let feature = dataset.features().get(column);
         let list = PyList::empty(py);
         for rows in rows.chunks(ROWS_PER_READ) {
-            let values = py.detach(|| dataset.values(column, rows)).or_raise()?;
+            let values = py.call_library(|| dataset.values(column, rows))?;
             for (value, &row) in values.into_iter().zip(rows) {
                 py.check_signals()?;
-                list.append(Place { dataset, row, column }.convert(py, value, feature)?)?;
+                list.append(ValueLocation { dataset, row, column }.convert(py, value, feature)?)?;
             }
         }
         Ok(list.into_any())
@@ -224,11 +225,11 @@ impl PyDataset {
             && range.start()? >= 0
         {
             let indexes = range.start()? as usize..range.stop()?.max(0) as usize;
-            let inner = py.detach(|| dataset.inner.select(indexes)).or_raise()?;
+            let inner = py.call_library(|| dataset.inner.select(indexes))?;
             return Ok(Self { inner, recipe: Recipe::method(this, "select", (range,))? });
         }
         let indexes = dataset.row_indexes(&rows)?;
-        let inner = py.detach(|| dataset.inner.select(indexes.iter().copied())).or_raise()?;
+        let inner = py.call_library(|| dataset.inner.select(indexes.iter().copied()))?;
         let recipe = Recipe::method(this, "select", (PyArray1::from_vec(py, indexes),))?;
         Ok(Self { inner, recipe })
     }
@@ -248,7 +249,7 @@ impl PyDataset {
             flags.extend(chunk.iter().map(|flag| flag == Some(true)));
         }
         let dataset = &this.get().inner;
-        let inner = py.detach(|| dataset.filter(&BooleanArray::from(flags.clone()))).or_raise()?;
+        let inner = py.call_library(|| dataset.filter(&BooleanArray::from(flags.clone())))?;
         let recipe = Recipe::method(this, "filter", (PyArray1::from_vec(py, flags),))?;
         Ok(Self { inner, recipe })
     }
@@ -293,7 +294,7 @@ impl PyDataset {
         item: Option<usize>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let row = self.row_index(row)?;
-        let blob = py.detach(|| self.open_blob(row, column, item)).or_raise()?;
+        let blob = py.call_library(|| self.open_blob(row, column, item))?;
         helpers(py)?.call_method1("as_file", (NativeFile::new(&blob),))
     }
 

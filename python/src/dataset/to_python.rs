@@ -21,13 +21,13 @@ use crate::feature::decode_cell;
 
 /// Where a value lies.
 #[derive(Clone, Copy)]
-pub(crate) struct Place<'a> {
+pub(crate) struct ValueLocation<'a> {
     pub(crate) dataset: &'a Dataset,
     pub(crate) row: usize,
     pub(crate) column: &'a str,
 }
 
-impl Place<'_> {
+impl ValueLocation<'_> {
     pub(crate) fn convert<'py>(
         self,
         py: Python<'py>,

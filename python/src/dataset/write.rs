@@ -12,7 +12,7 @@ use reelset::internal::{RowSample, features_for_dataset, features_for_schema, pa
 use reelset::{Dataset, DatasetWriter, Error, ErrorKind, Features, Value, WriteOptions};
 
 use super::{PyDataset, from_python, helpers};
-use crate::common::{self, Access, OrRaise, interruptible, invalid};
+use crate::common::{self, Access, CallLibrary, OrRaise, interruptible, invalid};
 use crate::feature::features_from_py;
 use crate::log::deliver_logs;
 
@@ -68,10 +68,10 @@ impl<'py> SplitInput<'py> {
             Self::Arrow(reader) => write_batches(py, writer, split, reader),
             Self::Rows(mut reader) => {
                 for row in std::mem::take(&mut reader.sampled) {
-                    py.detach(|| writer.write_row(split, row)).or_raise()?;
+                    py.call_library(|| writer.write_row(split, row))?;
                 }
                 while let Some(row) = reader.read_row(features)? {
-                    py.detach(|| writer.write_row(split, row)).or_raise()?;
+                    py.call_library(|| writer.write_row(split, row))?;
                 }
                 Ok(())
             }
@@ -106,7 +106,7 @@ fn write_batches(
         for start in (0..batch.num_rows()).step_by(ROWS_PER_SIGNAL_CHECK) {
             py.check_signals()?;
             let rows = batch.slice(start, (batch.num_rows() - start).min(ROWS_PER_SIGNAL_CHECK));
-            py.detach(|| writer.write_batch(split, &rows)).or_raise()?;
+            py.call_library(|| writer.write_batch(split, &rows))?;
         }
     }
     Ok(())
@@ -144,7 +144,7 @@ impl RowReader<'_> {
         let mut sample = RowSample::new(declared, keeps_links);
         while !sample.is_full() {
             let Some(row) = self.read_row(declared)? else { break };
-            self.iterator.py().detach(|| sample.push(row)).or_raise()?;
+            self.iterator.py().call_library(|| sample.push(row))?;
         }
         let (features, rows) = sample.finish();
         self.sampled = rows;
@@ -192,7 +192,7 @@ pub(super) fn write_splits<'py>(
     }
     let options = options.with_job(job);
 
-    let mut writer = py.detach(|| DatasetWriter::create(&out, &features, &options)).or_raise()?;
+    let mut writer = py.call_library(|| DatasetWriter::create(&out, &features, &options))?;
     // The writer must know before the first row which of the old splits are replaced.
     for (split, _) in &splits {
         writer.add_split(split).or_raise()?;
@@ -200,5 +200,5 @@ pub(super) fn write_splits<'py>(
     for (input, (split, _)) in inputs.into_iter().zip(&splits) {
         input.write(py, &mut writer, split, &features)?;
     }
-    py.detach(|| writer.finish()).or_raise()
+    py.call_library(|| writer.finish())
 }

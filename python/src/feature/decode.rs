@@ -13,7 +13,7 @@ use reelset::ndarray::{Array3, Axis};
 use reelset::{Cell, Context, Error, Feature, Image, Pixels, Video};
 
 use super::encode::existing_file;
-use crate::common::{OrRaise, invalid};
+use crate::common::{CallLibrary, OrRaise, invalid};
 use crate::video::PyVideoReader;
 
 /// What a row holds for a cell. `locate_error` adds the shard, row and column to an error.
@@ -69,7 +69,7 @@ pub(super) fn pair_to_py<'py>(py: Python<'py>, cell: &Cell) -> PyResult<Bound<'p
         Some(file) => file.read_all().map(Some),
         None => Ok(None),
     };
-    let bytes = py.detach(read).or_raise()?;
+    let bytes = py.call_library(read)?;
     let pair = PyDict::new(py);
     pair.set_item("bytes", bytes.map(|bytes| PyBytes::new(py, &bytes)))?;
     pair.set_item("path", cell.path())?;

@@ -12,7 +12,7 @@ use reelset::feature::FileFeature;
 use reelset::ndarray::IxDyn;
 use reelset::{Blob, Cell, Context, Error, Feature, Image, Pixels, Video};
 
-use crate::common::{self, OrRaise, abandonable, invalid};
+use crate::common::{self, CallLibrary, OrRaise, abandonable, invalid};
 use crate::video::PyVideoReader;
 
 /// An image of more samples takes long enough to encode for Ctrl-C to be worth a thread.
@@ -33,7 +33,7 @@ fn encode_value(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Byt
     let py = value.py();
     if let Some(video) = feature.downcast::<Video>() {
         let frames = pixels_from_py(value, "frames")?.into_frames().or_raise()?;
-        return py.detach(|| video.to_file(frames)).or_raise();
+        return py.call_library(|| video.to_file(frames));
     }
     if let Some(image) = feature.downcast::<Image>() {
         // Pillow writes its own images, so that they keep their mode.
@@ -50,7 +50,7 @@ fn encode_value(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Byt
         if is_slow {
             return abandonable(py, move || image.to_file(pixels));
         }
-        return py.detach(|| image.to_file(pixels)).or_raise();
+        return py.call_library(|| image.to_file(pixels));
     }
     if let Some(file) = crate::arrays::to_file(feature, value)? {
         return Ok(file);
@@ -79,7 +79,7 @@ pub(super) fn existing_file(value: &Bound<'_, PyAny>) -> PyResult<Option<Cell>> 
     }
     if common::is_file_object(value)? {
         let file = common::source(value, &Context::new())?;
-        let bytes = value.py().detach(|| file.read_all()).or_raise()?;
+        let bytes = value.py().call_library(|| file.read_all())?;
         return Ok(Some(Cell::from_parts(Some(bytes.into()), file.name().map(str::to_owned))));
     }
     Ok(None)

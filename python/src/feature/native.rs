@@ -13,7 +13,7 @@ use reelset::{ClassLabel, FeatureType, Features};
 use super::column::InputColumn;
 use super::decode::{decode_example, pair_to_py};
 use super::encode::encode_cell;
-use crate::common::{OrRaise, RepoTokens, context, interruptible, invalid};
+use crate::common::{CallLibrary, OrRaise, RepoTokens, context, interruptible, invalid};
 
 #[pyclass(frozen, eq, module = "reelset._reelset")]
 #[derive(PartialEq)]
@@ -133,7 +133,7 @@ impl NativeFeature {
     fn encode<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = value.py();
         let cell = encode_cell(self.file()?, value)?;
-        let cell = py.detach(|| cell.without_duplicate()).or_raise()?;
+        let cell = py.call_library(|| cell.without_duplicate())?;
         pair_to_py(py, &cell)
     }
 

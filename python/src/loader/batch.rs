@@ -7,7 +7,7 @@ use reelset::{Batch, BatchColumn, Clips, Dataset};
 
 use crate::arrays::tensor_to_py;
 use crate::common::invalid;
-use crate::dataset::Place;
+use crate::dataset::ValueLocation;
 use crate::video::Output;
 
 /// A tuple of the rows, a list with each camera's clips, and a dict of the other columns.
@@ -53,7 +53,9 @@ fn column_to_py<'py>(
             let feature = dataset.features().get(name);
             let items = PyList::empty(py);
             for (value, &row) in values.into_iter().zip(rows) {
-                items.append(Place { dataset, row, column: name }.convert(py, value, feature)?)?;
+                items.append(
+                    ValueLocation { dataset, row, column: name }.convert(py, value, feature)?,
+                )?;
             }
             Ok(items.into_any())
         }

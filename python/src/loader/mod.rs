@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use reelset::{Batch, ClipBatches, ClipLoader, Dataset};
 
-use crate::common::{OrRaise, SIGNAL_POLL, exception, invalid, poll_python};
+use crate::common::{CallLibrary, OrRaise, SIGNAL_POLL, exception, invalid, poll_python};
 use crate::dataset::PyDataset;
 use crate::log::deliver_logs;
 use batch::batch_to_py;
@@ -38,7 +38,7 @@ impl NativeLoader {
         let py = dataset.py();
         let dataset = dataset.get().inner.clone();
         let options = options_from_py(options)?;
-        let loader = py.detach(|| ClipLoader::new(&dataset, &options)).or_raise()?;
+        let loader = py.call_library(|| ClipLoader::new(&dataset, &options))?;
         Ok(Self { loader, dataset })
     }
 
@@ -59,14 +59,14 @@ impl NativeLoader {
     }
 
     fn state(&self, py: Python<'_>) -> PyResult<String> {
-        let state = py.detach(|| Ok(self.loader.state())).or_raise()?;
+        let state = py.call_library(|| Ok(self.loader.state()))?;
         serde_json::to_string(&state).map_err(|error| invalid(error.to_string()))
     }
 
     fn load_state(&self, py: Python<'_>, json: &str) -> PyResult<()> {
         let state = serde_json::from_str(json)
             .map_err(|error| invalid(format!("this is not a loader's state: {error}")))?;
-        py.detach(|| self.loader.load_state(&state)).or_raise()
+        py.call_library(|| self.loader.load_state(&state))
     }
 
     fn skipped(&self) -> Vec<PyErr> {

@@ -12,7 +12,7 @@ use reelset::internal::ForkMutex;
 use reelset::ndarray::{Axis, Ix3};
 use reelset::{Cancel, EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
 
-use crate::common::{OrRaise, invalid};
+use crate::common::{CallLibrary, OrRaise, invalid};
 
 #[derive(Default)]
 enum WriterState {
@@ -67,7 +67,7 @@ impl PyVideoWriter {
             WriterState::Closed => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
             WriterState::LeftBehind => Err(left_behind()),
         };
-        frame.py().detach(write).or_raise()
+        frame.py().call_library(write)
     }
 }
 
@@ -117,7 +117,7 @@ impl PyVideoWriter {
             WriterState::Closed => Ok(()),
             WriterState::LeftBehind => Err(left_behind()),
         };
-        py.detach(finish).or_raise()
+        py.call_library(finish)
     }
 
     fn __enter__(this: Py<Self>) -> Py<Self> {
@@ -131,7 +131,7 @@ impl PyVideoWriter {
         _traceback: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         if !kind.is_none() {
-            kind.py().detach(|| self.take().map(drop)).or_raise()?;
+            kind.py().call_library(|| self.take().map(drop))?;
         }
         self.close(kind.py())
     }

@@ -86,6 +86,7 @@ fn write_splits(
     let mut warnings = IndexSet::new();
     let mut folder_names = UsedNames::default();
     for (split, dataset) in splits {
+        dataset.check_stored(dataset.context().cancel())?;
         if dataset.features() != splits[0].1.features() {
             warnings.insert(
                 "the splits differ in their columns, and a build gives all the same ones; export \

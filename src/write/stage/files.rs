@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{LOCK, Move, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{ErrorKind, Result};
+use crate::blob::Blob;
 use crate::storage::{Folder, Output};
 
 impl Stage {
@@ -42,6 +43,10 @@ impl Stage {
     /// A small staged file.
     pub(crate) fn read(&self, name: &str) -> Result<Option<Bytes>> {
         self.read_published(&staged_path(name))
+    }
+
+    pub(crate) fn open(&self, name: &str) -> Result<Blob> {
+        self.folder().open(&staged_path(name))
     }
 
     /// An absolute location that opens a staged file.

@@ -14,13 +14,13 @@ use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString, PyTuple};
-use reelset::internal::{ForkMutex, Selection};
+use reelset::internal::{ForkMutex, Selection, catch_bug};
 use reelset::{Cancel, Error, VideoMetadata, VideoOptions, VideoReader};
 
 pub(super) use pickle::restore_reader;
 
 use super::frames::{Output, size_from_py};
-use crate::common::{self, OrRaise, TokenArgument, invalid};
+use crate::common::{self, CallLibrary, OrRaise, TokenArgument, invalid};
 use index::plain_numbers;
 
 type Opener = Box<dyn Fn() -> reelset::Result<VideoReader> + Send + Sync>;
@@ -105,10 +105,11 @@ impl PyVideoReader {
         py: Python<'_>,
         work: impl FnOnce(&mut VideoReader) -> reelset::Result<T> + Send,
     ) -> PyResult<T> {
-        let outcome = py.detach(|| match (self.with_locked(work), &self.locate_error) {
-            (Err(error), Some(locate_error)) => Err(locate_error(error)),
-            (outcome, _) => outcome,
-        });
+        let outcome =
+            py.detach(|| match (catch_bug(|| self.with_locked(work)), &self.locate_error) {
+                (Err(error), Some(locate_error)) => Err(locate_error(error)),
+                (outcome, _) => outcome,
+            });
         outcome.or_raise()
     }
 
@@ -207,7 +208,7 @@ impl PyVideoReader {
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
             origin = Some(common::absolute(common::location(source)?));
         }
-        let reader = py.detach(|| VideoReader::from_blob(blob, &options)).or_raise()?;
+        let reader = py.call_library(|| VideoReader::from_blob(blob, &options))?;
         let reader = reader.with_origin(origin.clone());
         let location = origin.map(|path_or_url| SourceLocation { path_or_url, token });
         Ok(Self { location, ..Self::wrap(reader, output) })

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
 
 use super::{PyVideoReader, SourceLocation};
-use crate::common::OrRaise;
+use crate::common::CallLibrary;
 
 /// The function that restores a reader, and the arguments to call it with.
 pub(super) fn reduce<'py>(
@@ -33,7 +33,7 @@ pub(super) fn reduce<'py>(
             options.set_item("token", token)?;
             PyString::new(py, &path_or_url).into_any()
         }
-        None => PyBytes::new(py, &py.detach(|| blob.read_all()).or_raise()?).into_any(),
+        None => PyBytes::new(py, &py.call_library(|| blob.read_all())?).into_any(),
     };
     let frames = segment.map(|frames| (frames.start, frames.end));
     let arguments = (source, options, origin, frames, this.cursor.load(Ordering::Relaxed));

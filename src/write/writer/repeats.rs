@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use crate::base::{Cancel, Result};
+use crate::base::{Cancel, ErrorKind, Result};
 use crate::blob::Blob;
 
 /// How many different files are remembered, which bounds the memory at about 18 MB.
@@ -41,11 +41,16 @@ impl Repeats {
             return Ok(file.identity());
         }
         let mut hasher = Xxh3::new();
-        file.stream(&mut self.buffer, |piece| {
-            hasher.update(piece);
+        let hashed = file.stream(&mut self.buffer, |chunk| {
+            hasher.update(chunk);
             cancel.check()
-        })?;
-        Ok(Some(hasher.digest128()))
+        });
+        match hashed {
+            Ok(()) => Ok(Some(hasher.digest128())),
+            Err(error) if error.kind() == ErrorKind::Cancelled => Err(error),
+            // The copy reads the same bytes next, and its failure is the one that counts.
+            Err(_) => Ok(None),
+        }
     }
 
     pub(super) fn warn(&self) {

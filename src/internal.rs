@@ -2,7 +2,6 @@
 //!
 //! Nothing here is promised: it may change in any release.
 
-#[cfg(feature = "video")]
 pub use crate::base::ForkMutex;
 pub use crate::base::{
     LogRecord, catch_bug, collect_logs, interrupt_waits_when, log_level, parse_size,

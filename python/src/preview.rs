@@ -8,7 +8,8 @@ use pyo3::types::PyBytes;
 use reelset::{Preview, PreviewOptions};
 
 use crate::common::{
-    Access, CallLibrary, Choice, abandonable, exception, interruptible, location, open_options,
+    AccessArguments, CallLibrary, SplitChoice, abandonable, exception, interruptible, location,
+    open_options,
 };
 use crate::dataset::PyDataset;
 use crate::video::PyVideoReader;
@@ -57,7 +58,7 @@ impl PyPreview {
 #[pyfunction]
 fn make_preview(
     source: &Bound<'_, PyAny>,
-    opening: (Choice, Access),
+    opening: (SplitChoice, AccessArguments),
     rows: usize,
     spread: bool,
     frames: Option<usize>,

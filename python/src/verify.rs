@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use reelset::{Dataset, VerifyOptions};
 
 use crate::common::{
-    Access, CallLibrary, Choice, exception, interruptible, location, open_options,
+    AccessArguments, CallLibrary, SplitChoice, exception, interruptible, location, open_options,
 };
 use crate::dataset::PyDataset;
 
@@ -14,7 +14,7 @@ type SplitReport = (Option<String>, usize, usize, usize, Vec<PyErr>, Vec<String>
 #[pyfunction]
 fn verify_splits(
     source: &Bound<'_, PyAny>,
-    opening: (Choice, Access),
+    opening: (SplitChoice, AccessArguments),
     threads: Option<usize>,
 ) -> PyResult<Vec<SplitReport>> {
     let mut options = VerifyOptions::new();
@@ -42,7 +42,7 @@ fn verify_splits(
 /// The splits at a path or URL. A dataset that is open already is one split with no name.
 fn splits_of(
     source: &Bound<'_, PyAny>,
-    (choice, access): (Choice, Access),
+    (choice, access): (SplitChoice, AccessArguments),
 ) -> PyResult<Vec<(Option<String>, Dataset)>> {
     if let Ok(dataset) = source.cast::<PyDataset>() {
         return Ok(vec![(None, dataset.get().inner.clone())]);

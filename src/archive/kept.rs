@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::compression::{inflate_into, inflate_whole};
-use super::spool::{SpoolPlace, SpoolWriter};
+use super::spool::{SpoolRange, SpoolWriter};
 use super::{ArchiveContents, ArchiveIndex};
 use crate::base::{Cancel, PerProcess, Result, WeightedCache, lock};
 use crate::blob::{Access, Blob, digest};
@@ -25,7 +25,7 @@ static KEPT: WeightedCache<u128, KeptArchive> = WeightedCache::new(MAX_KEPT_BYTE
 enum KeptArchive {
     /// A zip, a plain tar, or a tar that was inflated when the spool had no room.
     Whole(ArchiveContents),
-    Spooled(Arc<ArchiveIndex>, SpoolPlace),
+    Spooled(Arc<ArchiveIndex>, SpoolRange),
 }
 
 /// The contents of the archive `blob`, which has this identity.
@@ -43,8 +43,8 @@ pub(super) fn contents(blob: &Blob, identity: u128, access: &Access) -> Result<A
 fn find(identity: u128) -> Option<ArchiveContents> {
     match KEPT.get(&identity)? {
         KeptArchive::Whole(contents) => Some(contents),
-        KeptArchive::Spooled(index, place) => {
-            Some(ArchiveContents { index, inflated: Some(place.open()?) })
+        KeptArchive::Spooled(index, spooled) => {
+            Some(ArchiveContents { index, inflated: Some(spooled.open()?) })
         }
     }
 }

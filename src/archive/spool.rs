@@ -73,13 +73,13 @@ impl Spool {
 
 /// Where one tar lies in the spool. It does not keep the file open.
 #[derive(Clone)]
-pub(super) struct SpoolPlace {
+pub(super) struct SpoolRange {
     file_id: u64,
     range: Range<u64>,
     identity: u128,
 }
 
-impl SpoolPlace {
+impl SpoolRange {
     /// `None` if its file has been evicted.
     pub(super) fn open(&self) -> Option<Blob> {
         let file = spool().files.get(&self.file_id)?.file.clone();
@@ -97,7 +97,7 @@ impl SpoolPlace {
 /// Adds one tar to the spool. Dropped without [`keep`](Self::keep), it leaves nothing.
 pub(super) struct SpoolWriter {
     file: Arc<LocalFile>,
-    place: SpoolPlace,
+    spooled: SpoolRange,
     is_kept: bool,
 }
 
@@ -109,8 +109,8 @@ impl SpoolWriter {
             return None;
         }
         let writer = |file_id, file, end| {
-            let place = SpoolPlace { file_id, range: end..end, identity };
-            Some(Self { file, place, is_kept: false })
+            let spooled = SpoolRange { file_id, range: end..end, identity };
+            Some(Self { file, spooled, is_kept: false })
         };
         let mut spool = spool();
         let full_len = spool.budget(room) / FILES_IN_BUDGET;
@@ -128,19 +128,19 @@ impl SpoolWriter {
 
     /// What has been written so far.
     pub(super) fn blob(&self) -> Blob {
-        self.place.blob(self.file.clone())
+        self.spooled.blob(self.file.clone())
     }
 
-    pub(super) fn keep(mut self) -> SpoolPlace {
+    pub(super) fn keep(mut self) -> SpoolRange {
         self.is_kept = true;
-        self.place.clone()
+        self.spooled.clone()
     }
 }
 
 impl Write for SpoolWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.0.write_at(bytes, self.place.range.end)?;
-        self.place.range.end += count as u64;
+        let count = self.file.0.write_at(bytes, self.spooled.range.end)?;
+        self.spooled.range.end += count as u64;
         Ok(count)
     }
 
@@ -151,14 +151,14 @@ impl Write for SpoolWriter {
 
 impl Drop for SpoolWriter {
     fn drop(&mut self) {
-        let mut len = self.place.range.end;
-        if !self.is_kept && self.file.0.set_len(self.place.range.start).is_ok() {
-            len = self.place.range.start;
+        let mut len = self.spooled.range.end;
+        if !self.is_kept && self.file.0.set_len(self.spooled.range.start).is_ok() {
+            len = self.spooled.range.start;
         }
         let room = free_room();
         let mut spool = spool();
         let file = SpoolFile { file: self.file.clone(), len, has_writer: false };
-        spool.files.put(self.place.file_id, file);
+        spool.files.put(self.spooled.file_id, file);
         let evicted = spool.evict(room);
         drop(spool);
         drop(evicted);

@@ -9,7 +9,7 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(len: usize) -> Result<Vec<T>> {
 }
 
 /// An empty list with room for `len` items.
-pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn try_with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(len).map_err(|_| out_of_memory::<T>(len))?;
     Ok(items)

@@ -7,7 +7,6 @@
 
 mod cache;
 mod error;
-#[cfg(feature = "video")]
 mod fork_mutex;
 mod limits;
 mod log;
@@ -21,12 +20,11 @@ mod text;
 
 pub(crate) use cache::WeightedCache;
 pub use error::{Error, ErrorKind, OnError, Result};
-#[cfg(feature = "video")]
 pub use fork_mutex::ForkMutex;
 pub use limits::{Limit, Limits};
 pub(crate) use log::print_logs;
 pub use log::{LogRecord, collect_logs, log_level, take_log_records};
-pub(crate) use memory::{with_room, zeroed};
+pub(crate) use memory::{try_with_capacity, zeroed};
 #[cfg(feature = "remote")]
 pub(crate) use panic::bug;
 pub use panic::catch_bug;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::options::Access;
+use super::options::AccessArgs;
 use super::{Failure, Outcome, terminal};
 use crate::base::{Error, ErrorKind, Result, format_size, parse_size};
 use crate::blob::{is_url, redacted};
@@ -72,7 +72,7 @@ pub(super) struct Args {
     #[arg(long)]
     threads: Option<u16>,
     #[command(flatten)]
-    access: Access,
+    access: AccessArgs,
 
     /// Re-encode each video for fast random access; this is lossy
     #[arg(long, value_enum, help_heading = "Re-encoding")]

@@ -2,7 +2,7 @@
 
 use super::{Outcome, terminal};
 use crate::base::format_size;
-use crate::remote::Cache;
+use crate::remote::DiskCache;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -28,7 +28,7 @@ enum CacheAction {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let cache = Cache::from_environment()?;
+    let cache = DiskCache::from_environment()?;
     if args.action == CacheAction::Clear {
         let size = cache.size();
         cache.clear()?;

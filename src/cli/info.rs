@@ -15,7 +15,7 @@ use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
 use crate::format::{ArrayFile, Format, zarr};
-use crate::storage::{Context, Found};
+use crate::storage::{Context, FileOrFolder};
 use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
 
 const MAX_CLASSES_SHOWN: usize = 8;
@@ -36,10 +36,10 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Outcome {
     let context = args.source.context();
     match args.source.find()? {
-        Some(Found::Folder(folder)) if zarr::is_store(&folder)? => {
+        Some(FileOrFolder::Folder(folder)) if zarr::is_store(&folder)? => {
             show_arrays(&ArrayFile::from_folder(&folder, &context)?, &args)
         }
-        Some(Found::File { blob, name, .. }) => show_file(blob, &name, &context, &args),
+        Some(FileOrFolder::File { blob, name, .. }) => show_file(blob, &name, &context, &args),
         _ => show_dataset(&args),
     }
 }

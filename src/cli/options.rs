@@ -5,7 +5,7 @@ use crate::base::{Cancel, Result};
 use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions};
 use crate::layout::{is_glob, is_table_file, is_video_name};
-use crate::storage::{Context, Found};
+use crate::storage::{Context, FileOrFolder};
 
 /// The dataset that a command reads.
 #[derive(Debug, clap::Args)]
@@ -26,18 +26,18 @@ pub(super) struct SourceArgs {
     revision: Option<String>,
 
     #[command(flatten)]
-    access: Access,
+    access: AccessArgs,
 }
 
 /// What a command may reach besides its source.
 #[derive(Debug, clap::Args)]
-pub(super) struct Access {
+pub(super) struct AccessArgs {
     /// Let the dataset's links be followed and copied from under this path or URL; can be repeated
     #[arg(long, value_name = "PREFIX")]
     pub(super) allow: Vec<String>,
 }
 
-impl Access {
+impl AccessArgs {
     pub(super) fn context(&self) -> Context {
         let mut context = Context::new();
         for prefix in &self.allow {
@@ -67,19 +67,19 @@ impl SourceArgs {
     }
 
     /// What lies at the source, unless it is a glob or a table, which only open as datasets.
-    pub(super) fn find(&self) -> Result<Option<Found>> {
+    pub(super) fn find(&self) -> Result<Option<FileOrFolder>> {
         if is_glob(&self.src) {
             return Ok(None);
         }
         Ok(match self.context().find_at(&self.src, self.revision.as_deref())? {
-            Found::File { blob, name, .. } if is_table_file(&name, &blob)? => None,
+            FileOrFolder::File { blob, name, .. } if is_table_file(&name, &blob)? => None,
             found => Some(found),
         })
     }
 
     /// The source, if it is one file that is neither a table nor an archive.
     pub(super) fn lone_file(&self) -> Result<Option<Blob>> {
-        let Some(Found::File { blob, name, .. }) = self.find()? else { return Ok(None) };
+        let Some(FileOrFolder::File { blob, name, .. }) = self.find()? else { return Ok(None) };
         if is_video_name(&name) || !is_archive(&blob)? { Ok(Some(blob)) } else { Ok(None) }
     }
 

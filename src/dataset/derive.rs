@@ -23,7 +23,7 @@ const ROWS_PER_CANCEL_CHECK: usize = 1 << 16;
 impl Dataset {
     fn derived(&self, source: impl Into<Arc<RowSource>>, len: usize, fingerprint: u64) -> Self {
         Self {
-            view: source.into(),
+            source: source.into(),
             features: self.features.clone(),
             len,
             fingerprint,
@@ -39,9 +39,9 @@ impl Dataset {
     /// These rows, in this order. A row may come more than once.
     pub fn select(&self, rows: impl IntoIterator<Item = usize>) -> Result<Self> {
         // A selection of a selection is one step.
-        let (inner, earlier) = match &*self.view {
+        let (inner, earlier) = match &*self.source {
             RowSource::Selected { inner, rows } => (inner, Some(rows)),
-            _ => (&self.view, None),
+            _ => (&self.source, None),
         };
         let mut selection = Selection::empty();
         let mut fingerprint = Xxh3::with_seed(self.fingerprint);
@@ -60,7 +60,7 @@ impl Dataset {
         }
         let len = selection.len();
         if is_in_order && len == self.len {
-            return Ok(self.derived(self.view.clone(), len, fingerprint.digest()));
+            return Ok(self.derived(self.source.clone(), len, fingerprint.digest()));
         }
         let source = RowSource::Selected { inner: inner.clone(), rows: selection };
         Ok(self.derived(source, len, fingerprint.digest()))
@@ -96,7 +96,7 @@ impl Dataset {
         let cast_chunks = feature.cast_chunks(field, chunks)?;
         let fingerprint =
             hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&cast_chunks)]);
-        let source = self.view.with_values(name, cast_chunks)?;
+        let source = self.source.with_values(name, cast_chunks)?;
         Ok(self.derived(source, self.len, fingerprint).with_feature(name, feature))
     }
 
@@ -114,7 +114,7 @@ impl Dataset {
         if !differ_only_in_decoding(from, to) {
             let from = from.field(name);
             to.check_cast(&from)?;
-            self.view = Arc::new(self.view.with_cast(&from, to));
+            self.source = Arc::new(self.source.with_cast(&from, to));
         }
         self.origin = None;
         Ok(self.with_feature(name, to.clone()))
@@ -138,7 +138,7 @@ impl Dataset {
         for (index, part) in parts.iter().enumerate() {
             check_agreement(&part.features, &first.features, "the first")
                 .map_err(|error| error.during(format!("dataset {index}")))?;
-            sources.push((part.cast_columns(&first.features)?.view, part.len));
+            sources.push((part.cast_columns(&first.features)?.source, part.len));
         }
         let len = starts[parts.len()];
         let fingerprint = hash(0, parts.iter().map(|part| part.fingerprint));

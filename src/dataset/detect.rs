@@ -7,7 +7,7 @@ use super::rows::Dataset;
 use crate::base::{Error, Result};
 use crate::feature::storage::is_cells;
 use crate::feature::{FeatureType, Video};
-use crate::shard::Names;
+use crate::shard::FileNames;
 
 /// How far a column is searched for a file that can be recognised.
 const MAX_ROWS_TRIED: usize = 100;
@@ -74,7 +74,7 @@ impl Dataset {
     fn detect_feature(&self, column: &str) -> Result<Option<FeatureType>> {
         let mut files_tried = 0;
         for row in 0..self.len.min(MAX_ROWS_TRIED) {
-            let value = match self.stored_value(row, column, Names::Optional) {
+            let value = match self.stored_value(row, column, FileNames::Optional) {
                 Ok(value) => value,
                 Err(error) if error.is_about_the_data() => continue,
                 Err(error) => return Err(error),

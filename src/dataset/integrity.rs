@@ -3,15 +3,16 @@
 //! A view may draw on several opened datasets, and on only some rows and columns of each. Following
 //! each row to its shard gives a [`Footprint`]: the shards to compare, and what the view leaves out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use indexmap::map::Entry;
 
 use super::row_source::RowSource;
 use super::rows::Dataset;
-use crate::base::{Cancel, ErrorKind, Result, cancellable, cores, try_map, zeroed};
-use crate::shard::{CheckDepth, Names, ShardSet, ShardVerdict, StoredFiles, part_of};
+use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, cores, try_map, zeroed};
+use crate::shard::{CheckDepth, FileNames, ShardSet, ShardVerdict, StoredFiles, part_of};
+use crate::storage::Context;
 
 /// The shards that a dataset reads.
 #[derive(Default)]
@@ -94,14 +95,59 @@ impl Dataset {
     }
 
     fn check_linked_files(&self, cancel: &Cancel) -> Result<()> {
+        self.visit_links(cancel, |row, link| match self.check_link(row, link, cancel) {
+            // The copy meets a missing file again, and may be allowed to skip the row.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            checked => checked.map(drop),
+        })
+    }
+
+    /// The checksum of each file beside the shards, by name, as it was when the dataset was opened.
+    /// A pickle holds them, since the fingerprint covers only the shards.
+    #[doc(hidden)]
+    pub fn file_checksums(&self) -> BTreeMap<String, String> {
+        let mut checksums = BTreeMap::new();
+        if let RowSource::Stored(set) = &*self.source
+            && let Some(Ok(manifest)) = &set.stored.manifest
+        {
+            for (name, check) in &manifest.file_checks {
+                checksums.insert(name.clone(), check.checksum.clone());
+            }
+        }
+        checksums
+    }
+
+    /// Fails if a row links to a file whose checksum is no longer the `earlier` one.
+    #[doc(hidden)]
+    pub fn check_same_files(&self, earlier: &BTreeMap<String, String>) -> Result<()> {
+        let mut changed = self.file_checksums();
+        changed.retain(|name, checksum| earlier.get(name).is_some_and(|old| old != checksum));
+        if changed.is_empty() {
+            return Ok(());
+        }
+        self.visit_links(self.context().cancel(), |_, link| match Context::name_in_root(link) {
+            Some(name) if changed.contains_key(&name) => {
+                Err(Error::invalid("the file has changed since the dataset was pickled")
+                    .in_file(name))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    /// Calls `visit` with each distinct link of the stored rows, and the first row that has it.
+    fn visit_links(
+        &self,
+        cancel: &Cancel,
+        visit: impl Fn(usize, &str) -> Result<()>,
+    ) -> Result<()> {
         let mut seen = HashSet::new();
         for (column, _) in self.features.iter().filter(|(_, feature)| feature.has_cells()) {
             for row in 0..self.len {
                 cancel.check()?;
                 let Some(set) = self.shard_set_at(row) else { continue };
-                let value = match self.stored_value(row, column, Names::Optional) {
+                let value = match self.stored_value(row, column, FileNames::Optional) {
                     Ok(value) => value,
-                    // The copy meets this again, and may be allowed to skip the row.
+                    // Whoever reads the row meets this again, and may be allowed to skip it.
                     Err(error) if error.is_about_the_data() => continue,
                     Err(error) => return Err(error),
                 };
@@ -109,12 +155,7 @@ impl Dataset {
                     if let (None, Some(link)) = (cell.bytes(), cell.path())
                         && seen.insert((std::ptr::from_ref(set), link.to_owned()))
                     {
-                        // The copy meets a missing file again too.
-                        if let Err(error) = self.check_link(row, link, cancel)
-                            && error.kind() != ErrorKind::NotFound
-                        {
-                            return Err(self.locate_error(error, row, column));
-                        }
+                        visit(row, link).map_err(|error| self.locate_error(error, row, column))?;
                     }
                 }
             }
@@ -139,7 +180,7 @@ impl Dataset {
     }
 
     fn stored_position(&self, row: usize) -> Option<(&ShardSet, usize)> {
-        match self.view.origin(row, None) {
+        match self.source.origin(row, None) {
             (RowSource::Stored(set), stored_row) => Some((set, stored_row)),
             _ => None,
         }
@@ -172,7 +213,7 @@ impl Dataset {
 
     fn used_rows(&self, cancel: &Cancel) -> Result<Vec<UsedRows<'_>>> {
         // A dataset as it was opened has every row, and also the shards that hold none.
-        if let RowSource::Stored(set) = &*self.view {
+        if let RowSource::Stored(set) = &*self.source {
             let starts = &set.starts[..set.starts.len() - 1];
             let first_rows = starts.iter().copied().map(Some).collect();
             return Ok(vec![UsedRows { set, is_used: Vec::new(), first_rows }]);

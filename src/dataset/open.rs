@@ -17,8 +17,8 @@ use crate::blob::{location, redacted};
 use crate::feature::Features;
 use crate::layout::detect::{self, OpenLayout, OpenRequest};
 use crate::layout::{Logging, SplitContents, Splits, some_of, splits};
-use crate::shard::{MANIFEST, ShardSet, StoredFiles, hash};
-use crate::storage::Context;
+use crate::shard::{MANIFEST, REPLACED_FOLDER, ShardSet, StoredFiles, hash};
+use crate::storage::{Context, Folder};
 use crate::value::Value;
 
 /// Which part of a dataset to open, and how to reach it.
@@ -72,6 +72,18 @@ impl OpenOptions {
             context: &self.context,
             logging,
         })
+    }
+
+    /// Says where a split that is missing can be found, if a write has set it aside.
+    fn with_set_aside_hint(&self, error: Error, root: &Folder) -> Error {
+        let Some(split) = &self.split else { return error };
+        let folder = root.subfolder(&format!("{REPLACED_FOLDER}/{split}"));
+        match folder.try_open(MANIFEST) {
+            Ok(Some(_)) => error.followed_by(format_args!(
+                "; a write of other columns has moved it to {folder}, which opens as a dataset"
+            )),
+            _ => error,
+        }
     }
 
     /// Takes the split that was asked for, or else the only one, or else `train`.
@@ -142,7 +154,9 @@ impl Dataset {
         let source = location(source)?;
         let mut layout = options.detect(source, logging)?;
         let chosen = options.take_split(&mut layout.splits);
-        let (split, contents) = chosen.map_err(|error| error.in_file(redacted(source)))?;
+        let (split, contents) = chosen.map_err(|error| {
+            options.with_set_aside_hint(error, &layout.root).in_file(redacted(source))
+        })?;
         let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
         if logging == Logging::On {
             dataset.warn_of_unlisted_shards(&layout);
@@ -151,8 +165,10 @@ impl Dataset {
     }
 
     fn warn_of_unlisted_shards(&self, layout: &OpenLayout) {
-        let RowSource::Stored(set) = &*self.view else { return };
-        if !layout.expects_listed_shards {
+        let RowSource::Stored(set) = &*self.source else { return };
+        // Files that the caller chose need not be listed, but a mix of both kinds looks like leftovers.
+        let has_listed = set.stored.shards.iter().any(|shard| shard.is_in_manifest());
+        if !layout.expects_listed_shards && !has_listed {
             return;
         }
         let unlisted = set.stored.shards.iter().filter(|shard| !shard.is_in_manifest());
@@ -175,9 +191,11 @@ impl Dataset {
         // The files are noted before the shards, so a rebuild in between cannot pair old rows with
         // new files.
         let context = match &layout.manifest {
-            Some(Ok(manifest)) => {
-                context.rooted_with_files(layout.root.clone(), &manifest.files)?
-            }
+            Some(Ok(manifest)) => context.rooted_with_files(
+                layout.root.clone(),
+                &manifest.files,
+                &manifest.file_checks,
+            )?,
             _ => context.rooted(layout.root.clone()),
         };
         let origin = Origin { location: layout.location.clone(), split: split.to_owned() };
@@ -191,7 +209,7 @@ impl Dataset {
                     features: Arc::new(shards.features.clone()),
                     len: shards.starts[shards.starts.len() - 1],
                     fingerprint: shards.fingerprint,
-                    view: Arc::new(RowSource::Stored(shards)),
+                    source: Arc::new(RowSource::Stored(shards)),
                     origin,
                 })
             }
@@ -199,8 +217,8 @@ impl Dataset {
                 let len = rows.len();
                 let fingerprint = fingerprint_of_links(&rows);
                 let columns = into_columns(&features, rows);
-                let view = Arc::new(RowSource::Listed { columns, len, context });
-                Ok(Self { view, features: Arc::new(features), len, fingerprint, origin })
+                let source = Arc::new(RowSource::Listed { columns, len, context });
+                Ok(Self { source, features: Arc::new(features), len, fingerprint, origin })
             }
         }
     }

@@ -17,7 +17,7 @@ use indexmap::IndexMap;
 use super::selection::Selection;
 use crate::base::Result;
 use crate::feature::FeatureType;
-use crate::shard::{ColumnSlice, Names, ShardSet, part_of, row_starts, split_rows};
+use crate::shard::{ColumnSlice, FileNames, ShardSet, part_of, row_starts, split_rows};
 use crate::storage::Context;
 use crate::value::Value;
 
@@ -108,7 +108,7 @@ impl RowSource {
         &self,
         column: &str,
         rows: Range<usize>,
-        names: Names,
+        names: FileNames,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let mut later = Vec::new();
@@ -137,7 +137,7 @@ impl RowSource {
         &'a self,
         column: &str,
         mut rows: Range<usize>,
-        names: Names,
+        names: FileNames,
         out: &mut Vec<ColumnSlice>,
         later: &mut Vec<ReadTask<'a>>,
     ) -> Result<()> {

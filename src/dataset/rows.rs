@@ -13,7 +13,7 @@ use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Feature, FeatureType, Features};
-use crate::shard::{ColumnSlice, Names};
+use crate::shard::{ColumnSlice, FileNames};
 use crate::storage::Context;
 use crate::value::{Row, Value};
 
@@ -35,7 +35,7 @@ use crate::value::{Row, Value};
 /// ```
 #[derive(Clone)]
 pub struct Dataset {
-    pub(super) view: Arc<RowSource>,
+    pub(super) source: Arc<RowSource>,
     pub(crate) features: Arc<Features>,
     pub(crate) len: usize,
     pub(super) fingerprint: u64,
@@ -76,12 +76,12 @@ impl Dataset {
         if row >= self.len {
             return self.context();
         }
-        let (source, _) = self.view.origin(row, None);
+        let (source, _) = self.source.origin(row, None);
         source.context()
     }
 
     pub(crate) fn context(&self) -> &Context {
-        self.view.context()
+        self.source.context()
     }
 
     /// A short text that differs for other shards or other rows of them, wherever the files lie.
@@ -100,7 +100,7 @@ impl Dataset {
 
     /// One value, as [`row`](Self::row) gives it, without reading other columns.
     pub fn value(&self, row: usize, column: &str) -> Result<Value> {
-        self.resolve_links(self.stored_value(row, column, Names::Needed)?, row, column)
+        self.resolve_links(self.stored_value(row, column, FileNames::Needed)?, row, column)
     }
 
     /// The file in a cell, for any decoder; `None` for a null. `item` picks from a list.
@@ -109,7 +109,7 @@ impl Dataset {
     }
 
     fn open_cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Blob>> {
-        let value = self.stored_value(row, column, Names::Optional)?;
+        let value = self.stored_value(row, column, FileNames::Optional)?;
         let Some(cell) = pick_cell(value, item)? else { return Ok(None) };
         cell.open(self.context_at(row)).map(Some)
     }
@@ -129,20 +129,23 @@ impl Dataset {
     #[doc(hidden)]
     pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
         self.check_row(row)?;
-        if let (RowSource::Stored(shards), stored_row) = self.view.origin(row, None)
+        if let (RowSource::Stored(shards), stored_row) = self.source.origin(row, None)
             && let Some((first, _)) =
                 self.features.iter().find(|(name, _)| shards.features.get(name).is_some())
         {
             let fetched = shards.prefetch(&self.features, stored_row);
             fetched.map_err(|error| self.locate_error(error, row, first))?;
         }
-        self.features.iter().map(|(name, _)| self.stored_value(row, name, Names::Needed)).collect()
+        self.features
+            .iter()
+            .map(|(name, _)| self.stored_value(row, name, FileNames::Needed))
+            .collect()
     }
 
     /// A cell with its link as it is stored. It opens in [`context_at`](Self::context_at).
     #[doc(hidden)]
     pub fn cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Cell>> {
-        pick_cell(self.stored_value(row, column, Names::Needed)?, item)
+        pick_cell(self.stored_value(row, column, FileNames::Needed)?, item)
             .map_err(|error| self.locate_error(error, row, column))
     }
 
@@ -154,7 +157,7 @@ impl Dataset {
         if row >= self.len {
             return error;
         }
-        let (source, stored_row) = self.view.origin(row, None);
+        let (source, stored_row) = self.source.origin(row, None);
         let error = error.stored_at_row(stored_row as u64);
         match source {
             RowSource::Stored(shards) => error.in_shard(shards.shard_name(stored_row)),
@@ -188,7 +191,7 @@ impl Dataset {
     /// Reads a row's embedded bytes and compares them with their checksum, if the shard has one.
     pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
         self.check_row(row)?;
-        let (RowSource::Stored(shards), stored_row) = self.view.origin(row, Some(column)) else {
+        let (RowSource::Stored(shards), stored_row) = self.source.origin(row, Some(column)) else {
             return Ok(());
         };
         shards.verify(column, stored_row).map_err(|error| self.locate_error(error, row, column))
@@ -196,13 +199,13 @@ impl Dataset {
 
     /// The ranges of rows that lie in one file.
     pub(crate) fn shard_ranges(&self) -> Vec<Range<usize>> {
-        let starts = self.view.shard_starts();
+        let starts = self.source.shard_starts();
         starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
     }
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
     pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
-        let RowSource::Stored(shards) = &*self.view else { return Ok(None) };
+        let RowSource::Stored(shards) = &*self.source else { return Ok(None) };
         Ok(Some((shards.starts.len() - 1, shards.size()?)))
     }
 
@@ -222,7 +225,7 @@ impl Dataset {
         }
         let mut slices = Vec::new();
         for range in consecutive_ranges(rows) {
-            self.read_range(column, range, Names::Needed, &mut slices)?;
+            self.read_range(column, range, FileNames::Needed, &mut slices)?;
         }
         Ok(slices)
     }
@@ -233,11 +236,11 @@ impl Dataset {
         &self,
         column: &str,
         rows: Range<usize>,
-        names: Names,
+        names: FileNames,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let kept = out.len();
-        let Err(error) = self.view.read(column, rows.clone(), names, out) else { return Ok(()) };
+        let Err(error) = self.source.read(column, rows.clone(), names, out) else { return Ok(()) };
         out.truncate(kept);
         if rows.len() == 1 || !error.is_about_the_data() {
             return Err(self.locate_error(error, rows.start, column));
@@ -248,7 +251,7 @@ impl Dataset {
     }
 
     /// One value, with its links as they are stored.
-    pub(super) fn stored_value(&self, row: usize, column: &str, names: Names) -> Result<Value> {
+    pub(super) fn stored_value(&self, row: usize, column: &str, names: FileNames) -> Result<Value> {
         self.features.find(column)?;
         self.check_row(row)?;
         let mut slices = Vec::new();

@@ -21,7 +21,7 @@ use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
 use crate::parameters::ParameterSet;
-use crate::storage::{Context, Folder, Found};
+use crate::storage::{Context, FileOrFolder, Folder};
 use crate::tensor::{Tensor, TensorInfo};
 
 /// Named arrays in order, from a file of any [`Format`] or on their way to one.
@@ -87,10 +87,10 @@ impl ArrayFile {
         }
     }
 
-    fn from_found(found: Found, context: &Context) -> Result<Self> {
+    fn from_found(found: FileOrFolder, context: &Context) -> Result<Self> {
         match found {
-            Found::File { blob, .. } => Self::from_blob(blob, context),
-            Found::Folder(folder) => Self::from_folder(&folder, context),
+            FileOrFolder::File { blob, .. } => Self::from_blob(blob, context),
+            FileOrFolder::Folder(folder) => Self::from_folder(&folder, context),
         }
     }
 

@@ -16,7 +16,7 @@ use super::source::BuildSource;
 use crate::base::{Cancel, Result, cores, format_size, try_map};
 use crate::blob::Blob;
 use crate::layout::{AddressOpener, MAX_LOOKUPS};
-use crate::shard::FileCheck;
+use crate::storage::FileCheck;
 
 const SAMPLE_BYTES: u64 = 4096;
 /// A link to a smaller file would save next to nothing, so its copies get no note.

@@ -14,7 +14,8 @@ use super::report::{BuildReport, SkippedFile};
 use super::task::{ExternalFiles, FileReceipt, Receipt, ShardReceipt};
 use crate::base::{Error, Result, try_map};
 use crate::layout::splits;
-use crate::shard::{FileCheck, Manifest, ShardEntry, ShardSummary, shard_name};
+use crate::shard::{Manifest, ShardEntry, ShardSummary, shard_name};
+use crate::storage::FileCheck;
 use crate::write::{Move, NewSplits, Scope, Stage, publish_splits};
 
 /// Lists what was left out, a JSON object a line.

@@ -39,7 +39,10 @@ pub(super) fn metadata_options(
             (_, DataType::Float64) => ColumnType::Float,
             _ => continue,
         };
-        metadata.columns.entry(name.to_owned()).or_insert(kind);
+        if !metadata.columns.contains_key(name) {
+            metadata.columns.insert(name.to_owned(), kind);
+            metadata.inherited.insert(name.to_owned());
+        }
     }
     metadata
 }

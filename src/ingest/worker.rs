@@ -13,8 +13,8 @@ use super::report::{SkippedFile, with_advice};
 use super::rows::{ReadyRow, RowFault, ShardRows};
 use super::task::{FileReceipt, FileTask, Receipt, ShardReceipt, ShardTask, id_of};
 use crate::base::{Error, Result, try_map};
-use crate::shard::{FileCheck, ShardWriter};
-use crate::storage::Context;
+use crate::shard::ShardWriter;
+use crate::storage::{Context, FileCheck};
 use crate::write::Stage;
 
 /// How many rows each thread gets ready before any is written. Each holds its files open.

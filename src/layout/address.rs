@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::{Error, Result, lock};
 use crate::blob::Blob;
-use crate::storage::{Context, Folder, Found};
+use crate::storage::{Context, FileOrFolder, Folder};
 
 /// It is hashed into the ids of build tasks, so its serialised form must not change.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl AddressOpener {
         {
             return Ok(folder.clone());
         }
-        let Found::Folder(folder) = self.context.find(location)? else {
+        let FileOrFolder::Folder(folder) = self.context.find(location)? else {
             return Err(Error::invalid("this is no longer an archive").in_file(location));
         };
         *last = Some((location.to_owned(), folder.clone()));

@@ -49,4 +49,4 @@ pub(crate) use lookup::{MAX_LOOKUPS, version_of};
 pub(crate) use media_folder::is_video_name;
 pub(crate) use paths::is_outside;
 pub(crate) use patterns::is_glob;
-pub(crate) use shards::is_table_file;
+pub(crate) use shards::{is_shard_name, is_table_file};

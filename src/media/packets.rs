@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 use super::container::Container;
 use super::demux_cursor::{CursorPool, PacketId};
-use super::ffmpeg::{Demuxer, Extras, Packet};
+use super::ffmpeg::{Demuxer, Packet, PacketExtras};
 use super::stream_state::StreamState;
 use crate::base::Result;
 use crate::blob::Blob;
@@ -125,7 +125,7 @@ impl PacketTable {
     }
 
     /// What a decoder needs along with a packet. `first` says that decoding begins there.
-    pub(crate) fn extras(&self, packet: usize, first: bool) -> Extras<'_> {
+    pub(crate) fn extras(&self, packet: usize, first: bool) -> PacketExtras<'_> {
         let is_key = match self.store {
             // No demuxer has seen these packets, so only the one where decoding begins is flagged.
             PacketStore::File => first,

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ffmpeg::Extras;
+use super::ffmpeg::PacketExtras;
 
 #[derive(Default)]
 pub(crate) struct StreamState {
@@ -18,8 +18,8 @@ pub(crate) struct StreamState {
 
 impl StreamState {
     /// All that is in force at a packet, for a decoder that begins there.
-    pub(super) fn at_start(&self, packet: usize, is_key: bool) -> Extras<'_> {
-        Extras {
+    pub(super) fn at_start(&self, packet: usize, is_key: bool) -> PacketExtras<'_> {
+        PacketExtras {
             headers: latest(&self.headers, packet).unwrap_or_default(),
             palette: latest(&self.palettes, packet),
             is_key,
@@ -27,12 +27,12 @@ impl StreamState {
     }
 
     /// What changes at a packet and is not in its bytes, for a decoder that had the one before.
-    pub(super) fn changes(&self, packet: usize, is_key: bool) -> Extras<'_> {
+    pub(super) fn changes(&self, packet: usize, is_key: bool) -> PacketExtras<'_> {
         let mut headers: &[u8] = &[];
         if self.outside_headers.contains(&packet) {
             headers = latest(&self.headers, packet).unwrap_or_default();
         }
-        Extras { headers, palette: self.palettes.get(&packet).map(Vec::as_slice), is_key }
+        PacketExtras { headers, palette: self.palettes.get(&packet).map(Vec::as_slice), is_key }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the user may say about a table where its content leaves doubt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 
@@ -78,6 +78,8 @@ impl FromStr for ColumnType {
 pub(crate) struct MetadataOptions {
     /// The types that the user gave, by column.
     pub(crate) columns: BTreeMap<String, ColumnType>,
+    /// The columns whose type comes from the dataset that is appended to, and not from the user.
+    pub(crate) inherited: BTreeSet<String>,
     /// The encoding of text files that have no byte order mark.
     pub(crate) encoding: Option<String>,
 }
@@ -85,7 +87,7 @@ pub(crate) struct MetadataOptions {
 impl MetadataOptions {
     /// Whether a column is declared as text, and so is kept exactly as written.
     pub(crate) fn is_text(&self, column: &str) -> bool {
-        self.columns.get(column) == Some(&ColumnType::Text)
+        self.columns.get(column) == Some(&ColumnType::Text) && !self.inherited.contains(column)
     }
 
     /// The type that the user gave to a column, if it says that the column names files.

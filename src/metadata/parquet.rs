@@ -6,7 +6,7 @@ use super::table::{ParsedTable, ValueFormat};
 use crate::base::{Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::feature::Features;
-use crate::shard::{Names, ParquetFooter, ParquetReader, ShardCaches, join};
+use crate::shard::{FileNames, ParquetFooter, ParquetReader, ShardCaches, join};
 use crate::value::has_cells;
 
 /// Whether a Parquet file is a table that names files, and not a shard that holds them.
@@ -34,7 +34,7 @@ pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<ParsedTable> {
     let mut columns = Vec::new();
     for (index, field) in footer.schema.fields().iter().enumerate() {
         let mut slices = Vec::new();
-        reader.read(index, 0..rows, Names::Needed, &mut slices)?;
+        reader.read(index, 0..rows, FileNames::Needed, &mut slices)?;
         columns.push((field.name().clone(), join(slices, field.data_type())?));
     }
     let lines = (0..rows as u64).collect();

@@ -40,13 +40,13 @@ const CACHEDIR_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
 /// Where the disk cache lies and how large it may grow. Cloning is cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct Cache {
+pub(crate) struct DiskCache {
     /// `None` if the user has no home.
     root: Option<Arc<Path>>,
     capacity: u64,
 }
 
-impl Cache {
+impl DiskCache {
     pub(crate) fn from_environment() -> Result<Self> {
         let folder =
             path_variable("REELSET_CACHE_DIR").or_else(|| Some(cache_home()?.join("reelset")));
@@ -159,7 +159,7 @@ impl NewEntry {
 }
 
 #[cfg(feature = "cli")]
-impl Cache {
+impl DiskCache {
     /// The folder that `REELSET_CACHE_DIR` names, or its default.
     pub(crate) fn folder(&self) -> Option<&Path> {
         self.root.as_ref()?.parent()

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
-use super::cache::Cache;
+use super::cache::DiskCache;
 use super::range_map::RangeMap;
 use super::runtime::{NetworkTask, ProcessMemo, StopFlags, on_disk_thread};
 use super::settings::NetworkSettings;
@@ -60,7 +60,7 @@ impl FileContent {
     /// Content that could not be told from a later version, and so stays off the disk.
     pub(super) fn unversioned(len: u64, settings: &NetworkSettings) -> Self {
         let unique_key = fingerprint((std::process::id(), Instant::now(), fastrand::u128(..)));
-        Self::new(unique_key, len, &NetworkSettings { cache: Cache::off(), ..settings.clone() })
+        Self::new(unique_key, len, &NetworkSettings { cache: DiskCache::off(), ..settings.clone() })
     }
 
     pub(super) fn into_blob(self, fetcher: impl RangeFetcher, cancel: &Cancel) -> Blob {

@@ -27,7 +27,7 @@ mod store;
 mod upload;
 
 #[cfg(feature = "cli")]
-pub(crate) use self::cache::Cache;
+pub(crate) use self::cache::DiskCache;
 use self::http::HttpBackend;
 use self::hub::{HubBackend, HubRevision};
 use self::store::StoreBackend;

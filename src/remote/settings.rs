@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::cache::Cache;
+use super::cache::DiskCache;
 use crate::base::{Error, Result};
 use crate::blob::variable;
 
@@ -14,7 +14,7 @@ const DEFAULT_RETRIES: u32 = 6;
 
 #[derive(Clone, Debug)]
 pub(super) struct NetworkSettings {
-    pub(super) cache: Cache,
+    pub(super) cache: DiskCache,
     /// How long a server may stay silent.
     pub(super) timeout: Duration,
     /// How many tries may follow the first.
@@ -28,7 +28,7 @@ impl NetworkSettings {
             parse_variable("HF_HUB_DOWNLOAD_TIMEOUT", "a number of seconds", parse_seconds)?;
         let retries = parse_variable("REELSET_RETRIES", "a count", |text| text.parse().ok())?;
         Ok(Self {
-            cache: Cache::from_environment()?,
+            cache: DiskCache::from_environment()?,
             timeout: timeout.or(hub_timeout).unwrap_or(DEFAULT_TIMEOUT),
             retries: retries.unwrap_or(DEFAULT_RETRIES),
         })

@@ -21,7 +21,7 @@ pub(crate) enum ColumnSlice {
 
 /// Whether a read needs the names of embedded files, which lie in another page than their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Names {
+pub(crate) enum FileNames {
     Needed,
     Optional,
 }

@@ -9,10 +9,9 @@ use bytes::Bytes;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::file_check::FileCheck;
 use super::parquet::ShardSummary;
 use crate::base::{Error, ErrorKind, Limit, Result};
-use crate::storage::{Context, Folder};
+use crate::storage::{Context, FileCheck, Folder};
 
 /// The version of the stored format that this crate writes, and the newest that it reads.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -20,6 +19,8 @@ pub(crate) const MANIFEST: &str = "reelset.json";
 pub(crate) const CARD: &str = "README.md";
 /// A folder with this file holds a dataset that is not whole.
 pub(crate) const UNFINISHED: &str = ".reelset-unfinished";
+/// The hidden folder of the splits that were set aside, each of which is a dataset of its own.
+pub(crate) const REPLACED_FOLDER: &str = ".reelset-replaced";
 pub(crate) const DEFAULT_SHARD_SIZE: u64 = 500_000_000;
 
 /// Every file that reelset wrote into a folder, but for the card and the manifest itself.

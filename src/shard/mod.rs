@@ -10,7 +10,6 @@
 mod agreement;
 mod cache;
 mod column_slice;
-mod file_check;
 mod fingerprint;
 mod ipc;
 mod manifest;
@@ -25,13 +24,12 @@ pub(crate) use self::parquet::{
 };
 pub(crate) use agreement::check_agreement;
 pub(crate) use cache::ShardCaches;
-pub(crate) use column_slice::{ColumnSlice, Names, join};
-pub(crate) use file_check::FileCheck;
+pub(crate) use column_slice::{ColumnSlice, FileNames, join};
 pub(crate) use fingerprint::hash;
 pub(crate) use ipc::looks_like_ipc;
 pub(crate) use manifest::{
-    CARD, DEFAULT_SHARD_SIZE, FORMAT_VERSION, MANIFEST, Manifest, ShardEntry, UNFINISHED,
-    check_split_name, check_version, path_in, read_small, shard_name,
+    CARD, DEFAULT_SHARD_SIZE, FORMAT_VERSION, MANIFEST, Manifest, REPLACED_FOLDER, ShardEntry,
+    UNFINISHED, check_split_name, check_version, path_in, read_small, shard_name,
 };
 pub(crate) use row_ranges::{part_of, row_starts, split_rows};
 pub(crate) use shard_set::{ShardFile, ShardFormat, ShardSet};

@@ -14,15 +14,15 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::agreement::check_agreement;
 use super::cache::{CacheKey, EntryKind, LOCAL_FILE_WEIGHT, REMOTE_FILE_WEIGHT, ShardCaches};
-use super::column_slice::{ColumnSlice, Names};
+use super::column_slice::{ColumnSlice, FileNames};
 use super::fingerprint::hash;
 use super::ipc::IpcIndex;
-use super::manifest::{ShardEntry, path_in};
+use super::manifest::{Manifest, REPLACED_FOLDER, ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
 use super::row_ranges::{part_of, row_starts, split_rows};
 use super::stored_files::StoredFiles;
-use crate::base::{Error, Limits, Result, catch_bug, cores, try_map};
+use crate::base::{Error, ErrorKind, Limits, Result, catch_bug, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
 use crate::storage::{Context, Folder};
@@ -269,7 +269,14 @@ impl ShardSet {
             let Shard { file, version } = &self.shards[shard];
             let blob = match &file.blob {
                 Some(blob) => blob.clone(),
-                None => file.folder.open(&file.name)?,
+                None => match file.folder.open(&file.name) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => {
+                        let blob = self.open_set_aside(file)?.ok_or(error)?;
+                        let weight = file_weight(&blob);
+                        return Ok((blob, weight));
+                    }
+                    opened => opened?,
+                },
             };
             let has_other_size = matches!(&file.listed, Some(listed) if listed.size != blob.len());
             if file.local_version() != *version || has_other_size {
@@ -277,9 +284,21 @@ impl ShardSet {
                     "the shard has changed since the dataset was opened; open it again",
                 ));
             }
-            let weight = if blob.is_remote() { REMOTE_FILE_WEIGHT } else { LOCAL_FILE_WEIGHT };
+            let weight = file_weight(&blob);
             Ok((blob.with_name(file.display_name()), weight))
         })
+    }
+
+    /// The same shard in the hidden folder, if a write has set its split aside since it was opened.
+    fn open_set_aside(&self, file: &ShardFile) -> Result<Option<Blob>> {
+        let (Some(listed), Some(root)) = (&file.listed, self.context.root()) else {
+            return Ok(None);
+        };
+        let folder = root.subfolder(&format!("{REPLACED_FOLDER}/{}", listed.split));
+        match Manifest::read(&folder, &self.context)? {
+            Some(manifest) if manifest.shards.contains(listed) => folder.try_open(&listed.path),
+            _ => Ok(None),
+        }
     }
 
     fn index(&self, shard: usize) -> Result<Arc<ShardIndex>> {
@@ -322,7 +341,7 @@ impl ShardSet {
         &self,
         name: &str,
         rows: Range<usize>,
-        names: Names,
+        names: FileNames,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let (_, feature) = self.features.find(name)?;
@@ -434,4 +453,8 @@ fn is_spelled_out(feature: &FeatureType) -> bool {
         FeatureType::File(file) => file.with_decode(true).decodes(),
         FeatureType::Foreign(_) => false,
     }
+}
+
+fn file_weight(file: &Blob) -> usize {
+    if file.is_remote() { REMOTE_FILE_WEIGHT } else { LOCAL_FILE_WEIGHT }
 }

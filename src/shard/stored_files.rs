@@ -7,13 +7,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::file_check::FileCheck;
 use super::manifest::{MANIFEST, Manifest, ShardEntry, path_in};
 use super::parquet::{MAGIC, ParquetFooter, SealedFile};
 use super::shard_set::{ShardFile, ShardFormat};
-use crate::base::{Cancel, Error, Limits, Result, catch_decoder_panic};
+use crate::base::{Cancel, Error, Limits, Result, catch_bug};
 use crate::blob::Blob;
-use crate::storage::{Context, Folder};
+use crate::storage::{Context, FileCheck, Folder};
 
 /// A folder's manifest, or the damage that keeps it from being read. `None` if there is none.
 pub(crate) type FoundManifest = Option<Result<Arc<Manifest>>>;
@@ -120,7 +119,7 @@ impl StoredShard {
         cancel: &Cancel,
     ) -> Result<ShardVerdict> {
         cancel.check()?;
-        catch_decoder_panic(|| self.compare(depth, limits, cancel))
+        catch_bug(|| self.compare(depth, limits, cancel))
             .map_err(|error| error.in_shard(self.name()))
     }
 

@@ -3,12 +3,14 @@
 //! The methods here open what the caller chose, and check nothing. Those that open a dataset's
 //! links are in `trust`.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::file_check::FileCheck;
 use super::folder::Folder;
-use super::found::Found;
+use super::found::FileOrFolder;
 use super::own_files::OwnFiles;
 use super::root::DatasetRoot;
 use crate::base::{Cancel, Error, Limits, Result};
@@ -115,7 +117,9 @@ impl Context {
     /// Relative links resolve against it, and the rules for somebody else's data apply.
     pub fn with_root(self, root: impl AsRef<Path>) -> Result<Self> {
         match self.find(location(root.as_ref())?)? {
-            Found::Folder(folder) | Found::File { folder, .. } => Ok(self.rooted(folder)),
+            FileOrFolder::Folder(folder) | FileOrFolder::File { folder, .. } => {
+                Ok(self.rooted(folder))
+            }
         }
     }
 
@@ -125,8 +129,13 @@ impl Context {
     }
 
     /// As [`rooted`](Self::rooted). A link to one of the files `names` fails once that has changed.
-    pub(crate) fn rooted_with_files(&self, root: Folder, names: &[String]) -> Result<Self> {
-        let own_files = OwnFiles::note(&root, names, self.cancel())?;
+    pub(crate) fn rooted_with_files(
+        &self,
+        root: Folder,
+        names: &[String],
+        checks: &BTreeMap<String, FileCheck>,
+    ) -> Result<Self> {
+        let own_files = OwnFiles::note(&root, names, checks, self.cancel())?;
         Ok(Self { root: Some(Arc::new(DatasetRoot::new(root, own_files))), ..self.clone() })
     }
 
@@ -167,12 +176,12 @@ impl Context {
     }
 
     /// Finds what lies at a path or URL that the caller chose. A repo is pinned to a commit.
-    pub(crate) fn find(&self, location: &str) -> Result<Found> {
+    pub(crate) fn find(&self, location: &str) -> Result<FileOrFolder> {
         self.find_at(location, None)
     }
 
     /// As [`find`](Self::find), at a revision of a Hub repo.
-    pub(crate) fn find_at(&self, text: &str, revision: Option<&str>) -> Result<Found> {
+    pub(crate) fn find_at(&self, text: &str, revision: Option<&str>) -> Result<FileOrFolder> {
         let mut location = Location::parse(text)?;
         if let Some(revision) = revision {
             let Location::Hub { repo, .. } = location.outer_mut() else {
@@ -186,6 +195,6 @@ impl Context {
             let (owner, name) = repo.id.split_once('/').unwrap_or_default();
             *repo = Repo::new(repo.kind, owner, name, revision)?;
         }
-        Found::at(&location, self)
+        FileOrFolder::at(&location, self)
     }
 }

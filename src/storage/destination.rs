@@ -26,7 +26,7 @@ pub(crate) struct Destination {
 }
 
 /// A file that is being written. Dropped without [`commit`](Self::commit), it leaves nothing.
-pub(crate) struct Output {
+pub(crate) struct OutputFile {
     sink: OutputSink,
     /// The file as errors name it.
     name: String,
@@ -88,13 +88,13 @@ impl Destination {
     }
 
     /// Starts a file of any size. An upload holds about 32 MiB at most.
-    pub(crate) fn create(&self, name: &str) -> Result<Output> {
+    pub(crate) fn create(&self, name: &str) -> Result<OutputFile> {
         let location = self.top.locate(name)?;
         let sink = match &location {
             Location::Local(path) => OutputSink::Local(local_file(path)?),
             _ => OutputSink::Store(Upload::new(&location, &self.access)?),
         };
-        Ok(Output { sink, name: location.to_string() })
+        Ok(OutputFile { sink, name: location.to_string() })
     }
 
     /// Replaces a file in one step.
@@ -178,7 +178,7 @@ fn remove_empty_folders<'a>(file: &'a Path, top: &'a Path) -> &'a Path {
     top
 }
 
-impl Output {
+impl OutputFile {
     /// Makes the content durable and gives it its name.
     pub(crate) fn commit(self) -> Result<()> {
         let committed = match self.sink {
@@ -189,7 +189,7 @@ impl Output {
     }
 }
 
-impl Write for Output {
+impl Write for OutputFile {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         let written = match &mut self.sink {
             OutputSink::Local(file) => file.write_all(buffer).map_err(Error::from),
@@ -205,7 +205,7 @@ impl Write for Output {
     }
 }
 
-impl fmt::Debug for Output {
+impl fmt::Debug for OutputFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Output({})", self.name)
     }

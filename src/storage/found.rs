@@ -16,7 +16,7 @@ use crate::remote;
 
 /// What a location turned out to be.
 #[derive(Clone, Debug)]
-pub(crate) enum Found {
+pub(crate) enum FileOrFolder {
     /// `folder` holds the file under `name`, and is where its relative links resolve.
     File {
         blob: Blob,
@@ -26,7 +26,7 @@ pub(crate) enum Found {
     Folder(Folder),
 }
 
-impl Found {
+impl FileOrFolder {
     pub(super) fn at(location: &Location, context: &Context) -> Result<Self> {
         let mut found = match location {
             Location::Local(path) => Self::on_disk(path)?,

@@ -9,6 +9,7 @@
 mod atomic;
 mod context;
 mod destination;
+mod file_check;
 mod folder;
 mod found;
 #[cfg(fuzzing)]
@@ -22,9 +23,10 @@ mod trust;
 
 pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file, sync_folder};
 pub use context::Context;
-pub(crate) use destination::{Destination, Output};
+pub(crate) use destination::{Destination, OutputFile};
+pub(crate) use file_check::FileCheck;
 pub(crate) use folder::Folder;
-pub(crate) use found::Found;
+pub(crate) use found::FileOrFolder;
 #[cfg(feature = "video")]
 pub(crate) use identity::file_id;
 pub(crate) use identity::{absolute_location, is_same_file, replaces_input};

@@ -2,26 +2,35 @@
 //!
 //! A rebuild may put another file under the same name, and the rows that are open must not be read
 //! with it. On a disk, each file's size and time are noted at the start, and compared whenever a link
-//! leads there. In an object store, the folder's listing holds each file's version, which every read
+//! leads there. If only the time differs, the checksum that the manifest had at the start decides.
+//! In an object store, the folder's listing holds each file's version, which every read
 //! then asks for. A Hub repo is pinned to a commit, and needs neither.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use super::file_check::FileCheck;
 use super::folder::Folder;
-use crate::base::{Cancel, Error, Result};
-use crate::blob::Location;
+use crate::base::{Cancel, Error, ForkMutex, Result};
+use crate::blob::{Blob, Location};
 
 #[derive(Default)]
 pub(super) struct OwnFiles {
+    files: HashMap<PathBuf, NotedFile>,
+}
+
+struct NotedFile {
     /// `None` for a file that was missing.
-    versions: HashMap<PathBuf, Option<FileVersion>>,
+    version: Option<FileVersion>,
+    check: Option<FileCheck>,
+    /// A later version that was hashed, and found to have the same bytes.
+    same_version: ForkMutex<Option<FileVersion>>,
 }
 
 /// It has no inode, because some network file systems renumber files that have not changed.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct FileVersion {
     size: u64,
     modified: SystemTime,
@@ -29,8 +38,13 @@ struct FileVersion {
 
 impl OwnFiles {
     /// Notes how the files of these names in `root` are now.
-    pub(super) fn note(root: &Folder, names: &[String], cancel: &Cancel) -> Result<Self> {
-        let mut versions = HashMap::new();
+    pub(super) fn note(
+        root: &Folder,
+        names: &[String],
+        checks: &BTreeMap<String, FileCheck>,
+        cancel: &Cancel,
+    ) -> Result<Self> {
+        let mut files = HashMap::new();
         match &*root.location {
             Location::Store { .. } if !names.is_empty() => root.fetch_listing()?,
             Location::Local(_) => {
@@ -40,24 +54,47 @@ impl OwnFiles {
                     if let Ok(Location::Local(path)) = root.locate(name)
                         && let Ok(version) = version_of(&path)
                     {
-                        versions.insert(path, version);
+                        let check = checks.get(name).cloned();
+                        let same_version = ForkMutex::new(None);
+                        files.insert(path, NotedFile { version, check, same_version });
                     }
                 }
             }
             _ => {}
         }
-        Ok(Self { versions })
+        Ok(Self { files })
     }
 
     /// Fails if `path` is one of the files, and is no longer as it was.
-    pub(super) fn check_unchanged(&self, path: &Path) -> Result<()> {
-        let Some(noted) = self.versions.get(path) else { return Ok(()) };
+    pub(super) fn check_unchanged(&self, path: &Path, cancel: &Cancel) -> Result<()> {
+        let Some(noted) = self.files.get(path) else { return Ok(()) };
         let now = version_of(path).map_err(|error| Error::from(error).in_file(path.display()))?;
-        if now != *noted {
+        if now != noted.version && !noted.has_same_bytes(path, now, cancel)? {
             let why = "the file has changed since the dataset was opened; open it again";
             return Err(Error::corrupt(why).in_file(path.display()));
         }
         Ok(())
+    }
+}
+
+impl NotedFile {
+    fn has_same_bytes(
+        &self,
+        path: &Path,
+        now: Option<FileVersion>,
+        cancel: &Cancel,
+    ) -> Result<bool> {
+        let (Some(check), Some(version)) = (&self.check, now) else { return Ok(false) };
+        if version.size != check.size {
+            return Ok(false);
+        }
+        let mut same_version = self.same_version.lock_or_cancel(cancel)?;
+        if *same_version != now
+            && FileCheck::of_copy(&Blob::from_file(path)?, &mut io::sink(), cancel)? == *check
+        {
+            *same_version = now;
+        }
+        Ok(*same_version == now)
     }
 }
 

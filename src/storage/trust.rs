@@ -36,7 +36,7 @@ impl Context {
     /// Fails if `path` is a file of the dataset that has changed since that was opened.
     fn check_unchanged(&self, path: &Path) -> Result<()> {
         match &self.root {
-            Some(root) => root.own_files.check_unchanged(path),
+            Some(root) => root.own_files.check_unchanged(path, self.cancel()),
             None => Ok(()),
         }
     }

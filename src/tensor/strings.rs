@@ -8,11 +8,11 @@ use bytes::Bytes;
 use super::array::{Order, Tensor};
 use super::dtype::{DType, DTypeKind};
 use super::info::TensorInfo;
-use crate::base::{Error, Limit, Limits, Result, with_room};
+use crate::base::{Error, Limit, Limits, Result, try_with_capacity};
 
 /// `vec![item; count]`, with an error where that would abort.
 pub(crate) fn repeat_item(item: Bytes, count: usize) -> Result<Vec<Bytes>> {
-    let mut items = with_room(count)?;
+    let mut items = try_with_capacity(count)?;
     items.resize(count, item);
     Ok(items)
 }
@@ -115,7 +115,7 @@ impl Tensor {
 fn collect_strings(strings: impl ExactSizeIterator<Item = Result<Bytes>>) -> Result<Vec<Bytes>> {
     let size = (strings.len() as u64).saturating_mul(size_of::<Bytes>() as u64);
     Limits::default().check(Limit::InflatedBytes, size, "the size of the list of strings")?;
-    let mut items = with_room(strings.len())?;
+    let mut items = try_with_capacity(strings.len())?;
     for string in strings {
         items.push(string?);
     }

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::stage::Stage;
 use crate::base::{Error, ErrorKind, Result};
 use crate::dataset::{Dataset, OpenOptions};
-use crate::feature::Features;
+use crate::feature::{FeatureType, Features};
 use crate::shard::{Manifest, check_agreement};
 use crate::value::has_cells;
 
@@ -66,6 +66,16 @@ impl OldSplits {
             let feature = match new.get(name) {
                 // A column of files keeps the caller's way of encoding them.
                 Some(new_feature) if new_feature.has_cells() => new_feature,
+                Some(FeatureType::ClassLabel(_))
+                    if !matches!(old_feature, FeatureType::ClassLabel(_)) =>
+                {
+                    tracing::warn!(
+                        "the column {name:?} is stored as {old_feature} without its class names, \
+                         since the split {split:?} has it so; to store them, write all splits in \
+                         one call"
+                    );
+                    old_feature
+                }
                 _ => old_feature,
             };
             fitted.insert(name, feature.clone());

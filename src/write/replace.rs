@@ -8,11 +8,11 @@ use std::collections::HashSet;
 
 use super::old_splits::{OldSplit, OldSplits};
 use super::set_aside::{AsidePlan, discard_plan, old_copies};
-use super::stage::{Changes, Move, REPLACED_FOLDER, Stage};
+use super::stage::{Changes, Move, Stage};
 use crate::base::{Error, ErrorKind, Result};
 use crate::feature::Features;
-use crate::layout::splits;
-use crate::shard::{Manifest, path_in};
+use crate::layout::{is_shard_name, splits};
+use crate::shard::{Manifest, REPLACED_FOLDER, path_in};
 
 /// What a command was told to replace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,7 @@ fn try_publish(stage: &Stage, new: NewSplits<'_>, scope: Scope) -> Result<Manife
     let written: Vec<String> = manifest.splits().into_iter().map(Into::into).collect();
     let written: Vec<&str> = written.iter().map(String::as_str).collect();
     let others = other_splits(stage, &written);
+    check_no_unlisted_shards(stage, &written)?;
     let mut linked: HashSet<_> = links.iter().filter_map(|link| stage.name_of_link(link)).collect();
     let mut changes = Changes { moves, ..Changes::default() };
     let mut features = features.clone();
@@ -83,6 +84,7 @@ fn try_publish(stage: &Stage, new: NewSplits<'_>, scope: Scope) -> Result<Manife
             check_names_are_free(&changes.moves, &theirs)?;
             linked.extend(theirs);
         } else {
+            check_no_unlisted_shards(stage, &others)?;
             let mut plan = AsidePlan::default();
             for split in &others {
                 plan.add(stage, OldSplit::read(stage, split)?, &old, &linked)?;
@@ -122,6 +124,26 @@ fn other_splits<'a>(stage: &'a Stage, named: &[&str]) -> Vec<&'a str> {
     splits
 }
 
+/// Refuses to replace or move a split that has shards which reelset did not write. They are not ours
+/// to remove, and would be read together with the new rows.
+fn check_no_unlisted_shards(stage: &Stage, splits: &[&str]) -> Result<()> {
+    let ours = stage.previous_files();
+    for split in splits {
+        let prefix = format!("data/{split}-");
+        let is_unlisted_shard = |name: &&String| {
+            name.starts_with(&prefix) && is_shard_name(name) && !ours.contains(name.as_str())
+        };
+        if let Some(name) = stage.present().iter().filter(is_unlisted_shard).min() {
+            let why = format!(
+                "the split {split:?} has a shard that reelset did not write ({name}) and will not \
+                 delete; move it away, or choose another folder"
+            );
+            return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(stage.folder()));
+        }
+    }
+    Ok(())
+}
+
 fn check_names_are_free(moves: &[Move], taken: &HashSet<String>) -> Result<()> {
     // A damaged split is taken to link to every old file, but no row links to a build's records.
     let mut targets = moves.iter().map(|file| &file.target);
@@ -137,7 +159,7 @@ fn check_names_are_free(moves: &[Move], taken: &HashSet<String>) -> Result<()> {
 fn dropped_warning(stage: &Stage, splits: &[&str]) -> String {
     format!(
         "the whole dataset in {} was replaced, so its splits {splits:?}, which the new data lacks, \
-         were removed; to replace one split and keep the others, add --split",
+         were removed; to replace one split and keep the others, give only its rows and add --split",
         stage.folder()
     )
 }

@@ -10,13 +10,13 @@ use std::path::Path;
 
 use super::old_splits::{OldSplit, OldSplits};
 use super::rewrite::rewrite_shard;
-use super::stage::{Move, REPLACED_FOLDER, Relocation, Stage};
+use super::stage::{Move, Relocation, Stage};
 use crate::base::Result;
 use crate::blob::{Location, digest, join_names};
 use crate::dataset::Dataset;
 use crate::feature::Cell;
 use crate::layout::card;
-use crate::shard::{CARD, MANIFEST, Manifest, ShardEntry, shard_name};
+use crate::shard::{CARD, MANIFEST, Manifest, REPLACED_FOLDER, ShardEntry, shard_name};
 
 /// Starts the names of the files that are staged for a split that is set aside.
 const STAGED_PREFIX: &str = "aside-";

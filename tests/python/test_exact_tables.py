@@ -39,8 +39,9 @@ def test_declared_text_is_stored_as_written(build, tmp_path, name, separator):
     exact = [" a ", " b ", "\uf90a e\u0301", "NA", "", None, " ", "x\r\ny\rz\nw", "1.10"]
     tidy = ["a", "b", "\u91d1 é", "NA", None, None, None, "x\ny\nz\nw", "1.10"]
     assert (column(tmp_path, "my_text"), column(tmp_path, "other")) == (exact, tidy)
-    build(text.replace("NA", "n/a"), "--append", name=name)
+    build(text.replace("NA", "n/a"), "--append", "--column", "my_text=text", name=name)
     assert column(tmp_path, "my_text") == exact + ["n/a" if v == "NA" else v for v in exact]
+    assert column(tmp_path, "other") == tidy + ["n/a" if v == "NA" else v for v in tidy]
 
 
 def test_declared_text_keeps_its_spelling_in_json(build, tmp_path):
@@ -50,7 +51,7 @@ def test_declared_text_keeps_its_spelling_in_json(build, tmp_path):
     build(text, "--column", "v=text", name="metadata.jsonl")
     assert column(tmp_path, "v") == [*written, None, " e\u0301 "]
     assert column(tmp_path, "n") == [{"v": 1}] * len(values)
-    build('[{"file_name": "a.mp4", "v": 2.50}]', "--append", name="metadata.jsonl")
+    build('[{"file_name": "a.mp4", "v": 2.50}]', "--append", "--column=v=text", name="metadata.jsonl")
     assert column(tmp_path, "v")[-1] == "2.50"
 
 

@@ -14,7 +14,7 @@ mod source;
 pub(crate) use error::{CallLibrary, OrRaise, exception, invalid};
 pub(crate) use job::{abandonable, interruptible};
 pub(crate) use options::{
-    Access, Choice, RepoTokens, TokenArgument, access_context, context, open_options,
+    AccessArguments, RepoTokens, SplitChoice, TokenArgument, access_context, context, open_options,
 };
 pub(crate) use signals::{SIGNAL_POLL, keep_interrupt, poll_python, watch_for_ctrl_c};
 pub(crate) use source::{absolute, bytes, is_file_object, location, source};

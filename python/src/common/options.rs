@@ -21,9 +21,9 @@ pub(crate) enum TokenArgument {
 /// The `token_per_repo_id=` argument.
 pub(crate) type RepoTokens = BTreeMap<String, Option<TokenArgument>>;
 /// `split`, `name` and `revision`.
-pub(crate) type Choice = (Option<String>, Option<String>, Option<String>);
+pub(crate) type SplitChoice = (Option<String>, Option<String>, Option<String>);
 /// `token`, `token_per_repo_id` and `allow`.
-pub(crate) type Access = (Option<TokenArgument>, Option<RepoTokens>, Vec<String>);
+pub(crate) type AccessArguments = (Option<TokenArgument>, Option<RepoTokens>, Vec<String>);
 
 fn token(argument: Option<TokenArgument>) -> Token {
     match argument {
@@ -56,7 +56,9 @@ pub(crate) fn context(
 }
 
 /// [`context`] for arguments that came as a tuple.
-pub(crate) fn access_context((token, token_per_repo_id, allow): Access) -> PyResult<Context> {
+pub(crate) fn access_context(
+    (token, token_per_repo_id, allow): AccessArguments,
+) -> PyResult<Context> {
     let mut context = context(token, token_per_repo_id, None)?;
     for allowed in allow {
         context = context.allow(allowed);
@@ -65,8 +67,8 @@ pub(crate) fn access_context((token, token_per_repo_id, allow): Access) -> PyRes
 }
 
 pub(crate) fn open_options(
-    (split, name, revision): Choice,
-    access: Access,
+    (split, name, revision): SplitChoice,
+    access: AccessArguments,
 ) -> PyResult<OpenOptions> {
     let mut options = OpenOptions::new().with_context(access_context(access)?);
     if let Some(split) = split {

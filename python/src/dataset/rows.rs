@@ -4,6 +4,8 @@
 //! are read without the GIL, and then converted with it.
 
 use numpy::{PyArray1, PyReadonlyArray1};
+use std::collections::BTreeMap;
+
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyList, PyRange, PyRangeMethods, PySlice, PyString, PyTuple};
 use pyo3_arrow::ffi::to_schema_pycapsule;
@@ -16,7 +18,7 @@ use super::helpers;
 use super::pickle::Recipe;
 use super::stream::arrow_stream;
 use super::to_python::ValueLocation;
-use crate::common::{self, Access, CallLibrary, OrRaise, exception, invalid};
+use crate::common::{self, AccessArguments, CallLibrary, OrRaise, exception, invalid};
 use crate::feature::{feature_from_py, feature_to_py, features_to_py};
 
 /// How many values of a column are read at a time.
@@ -36,13 +38,15 @@ pub(crate) struct PyDataset {
     pub(super) recipe: Recipe,
 }
 
-/// `fingerprint` is that of a pickled dataset, which must not have changed since.
+/// `fingerprint` and `files` are those of a pickled dataset, which must not have changed since.
 #[pyfunction]
+#[pyo3(signature = (source, choice, access, fingerprint, files=None))]
 pub(super) fn open_dataset(
     source: &Bound<'_, PyAny>,
-    choice: common::Choice,
-    access: Access,
+    choice: common::SplitChoice,
+    access: AccessArguments,
     fingerprint: Option<String>,
+    files: Option<BTreeMap<String, String>>,
 ) -> PyResult<PyDataset> {
     let py = source.py();
     let source = common::location(source)?;
@@ -54,9 +58,13 @@ pub(super) fn open_dataset(
     {
         return Err(invalid("the dataset's files have changed since it was pickled"));
     }
+    if let Some(files) = files {
+        py.call_library(|| inner.check_same_files(&files))?;
+    }
     // The location is pinned to a commit, so a pickle needs no revision.
     let (location, split) = inner.origin().ok_or_else(|| invalid("the dataset has no location"))?;
-    let arguments = (location, (split, name, py.None()), access, inner.fingerprint());
+    let arguments =
+        (location, (split, name, py.None()), access, inner.fingerprint(), inner.file_checksums());
     Ok(PyDataset { recipe: Recipe::Open(arguments.into_pyobject(py)?.unbind()), inner })
 }
 

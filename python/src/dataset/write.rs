@@ -12,7 +12,7 @@ use reelset::internal::{RowSample, features_for_dataset, features_for_schema, pa
 use reelset::{Dataset, DatasetWriter, Error, ErrorKind, Features, Value, WriteOptions};
 
 use super::{PyDataset, from_python, helpers};
-use crate::common::{self, Access, CallLibrary, OrRaise, interruptible, invalid};
+use crate::common::{self, AccessArguments, CallLibrary, OrRaise, interruptible, invalid};
 use crate::feature::features_from_py;
 use crate::log::deliver_logs;
 
@@ -160,7 +160,7 @@ pub(super) fn write_splits<'py>(
     splits: Vec<(String, Bound<'py, PyAny>)>,
     features: Option<&Bound<'py, PyAny>>,
     options: (String, bool, bool, bool),
-    access: Access,
+    access: AccessArguments,
 ) -> PyResult<()> {
     let py = out.py();
     let out = common::location(out)?;

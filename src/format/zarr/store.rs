@@ -6,7 +6,7 @@
 use super::v2;
 use crate::base::{Error, ErrorKind, Result};
 use crate::format::contents::FileContents;
-use crate::storage::{Context, Folder, Found};
+use crate::storage::{Context, FileOrFolder, Folder};
 
 const VERSION_3_ROOT: &str = "zarr.json";
 /// Every store has one of these at its root.
@@ -49,7 +49,7 @@ pub(in crate::format) fn find_over_http(
     }
     for key in ROOT_KEYS {
         match context.find(&format!("{}/{key}", location.trim_end_matches('/'))) {
-            Ok(Found::File { folder, .. }) => return Some(folder),
+            Ok(FileOrFolder::File { folder, .. }) => return Some(folder),
             Err(error) if error.kind() == ErrorKind::Network => break,
             _ => {}
         }

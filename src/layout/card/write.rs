@@ -1,11 +1,12 @@
 //! Writes the README of a dataset.
 //!
 //! reelset owns the default config's entries under `dataset_info` and `configs`. Everything else in
-//! an old README stays: its prose, its other keys and its other configs.
+//! an old README stays: its prose, its other keys, its other configs, and splits that were added by
+//! hand.
 
 use serde_json::{Value as Json, json};
 
-use super::{Card, DEFAULT_CONFIG, config_name, split_front_matter};
+use super::{Card, DEFAULT_CONFIG, config_name, entry_named, items, split_front_matter};
 use crate::base::{Limit, Limits, Result};
 use crate::feature::{Features, write_yaml};
 use crate::shard::Manifest;
@@ -27,6 +28,8 @@ pub(crate) fn render(
     };
 
     let mut info = dataset_info(features, manifest);
+    let mut config = default_config(manifest);
+    keep_added_splits(&card, &mut info, &mut config, manifest);
     if card.entries("configs").iter().any(|entry| config_name(entry) != DEFAULT_CONFIG) {
         info["config_name"] = DEFAULT_CONFIG.into();
     }
@@ -35,13 +38,49 @@ pub(crate) fn render(
     let infos = if infos.len() == 1 { infos.remove(0) } else { infos.into() };
     card.0.insert("dataset_info".to_owned(), infos);
 
-    let configs = with_default_entry(card.entries("configs"), default_config(manifest));
+    let configs = with_default_entry(card.entries("configs"), config);
     card.0.insert("configs".to_owned(), configs.into());
 
     let yaml = write_yaml(&Json::Object(card.0))?;
     let readme = format!("---\n{yaml}---\n{prose}");
     Limits::default().check(Limit::HeaderBytes, readme.len() as u64, "the card's size")?;
     Ok(readme)
+}
+
+/// Carries over the splits that somebody added to the `old` card by hand. One card has one set of
+/// features, so they can stay only if those are the same.
+fn keep_added_splits(old: &Card, info: &mut Json, config: &mut Json, manifest: &Manifest) {
+    let Some(old_config) = entry_named(old.entries("configs"), DEFAULT_CONFIG) else { return };
+    let old_info = entry_named(old.entries("dataset_info"), DEFAULT_CONFIG).unwrap_or(&Json::Null);
+    let can_stay = old_config["data_dir"].is_null()
+        && (old_info["features"].is_null() || old_info["features"] == info["features"]);
+    for entry in items(&old_config["data_files"]) {
+        let Some(split) = entry["split"].as_str() else { continue };
+        if manifest.splits().contains(&split) || entry["path"] == own_pattern(split) {
+            continue;
+        }
+        if !can_stay {
+            tracing::warn!(
+                "the split {split:?}, which reelset did not write, is no longer in the dataset's \
+                 card, since the columns have changed; its files, {}, are still there",
+                entry["path"]
+            );
+            continue;
+        }
+        if let Some(data_files) = config["data_files"].as_array_mut() {
+            data_files.push(entry.clone());
+        }
+        if let Some(sizes) = items(&old_info["splits"]).iter().find(|sizes| sizes["name"] == split)
+            && let Some(splits) = info["splits"].as_array_mut()
+        {
+            splits.push(sizes.clone());
+        }
+    }
+}
+
+/// The pattern of a split that reelset wrote.
+fn own_pattern(split: &str) -> String {
+    format!("data/{split}-*")
 }
 
 /// `entry` for the default config, followed by the `old` entries of the other configs.
@@ -75,7 +114,7 @@ fn dataset_info(features: &Features, manifest: &Manifest) -> Json {
 fn default_config(manifest: &Manifest) -> Json {
     let mut files = Vec::new();
     for split in manifest.splits() {
-        files.push(json!({"split": split, "path": format!("data/{split}-*")}));
+        files.push(json!({"split": split, "path": own_pattern(split)}));
     }
     json!({"config_name": DEFAULT_CONFIG, "data_files": files})
 }

@@ -20,7 +20,7 @@ use crate::layout::tables;
 use crate::media::looks_like_video;
 use crate::metadata::parquet_names_files;
 use crate::shard::{MANIFEST, UNFINISHED};
-use crate::storage::{Folder, Found};
+use crate::storage::{FileOrFolder, Folder};
 
 const HAS_MANIFEST: &str = "it has a manifest";
 
@@ -30,8 +30,8 @@ impl BuildRequest<'_> {
             return self.of_pattern(folder, pattern);
         }
         match self.context.find(self.source)? {
-            Found::Folder(folder) => self.of_folder(folder),
-            Found::File { blob, folder, name } => self.of_file(blob, folder, name),
+            FileOrFolder::Folder(folder) => self.of_folder(folder),
+            FileOrFolder::File { blob, folder, name } => self.of_file(blob, folder, name),
         }
     }
 
@@ -120,7 +120,7 @@ impl BuildRequest<'_> {
     fn of_pattern(&self, folder: &str, pattern: FilePattern) -> Result<BuildLayout> {
         let (root, entries) = match pattern {
             FilePattern::Glob(glob) => {
-                let Found::Folder(root) = self.context.find(folder)? else {
+                let FileOrFolder::Folder(root) = self.context.find(folder)? else {
                     return Err(Error::invalid("this is not a folder").in_file(redacted(folder)));
                 };
                 let mut entries = self.list_without_output(&root)?;
@@ -153,7 +153,7 @@ impl BuildRequest<'_> {
         if first.contains('/') {
             found = self.context.find(folder)?;
         }
-        let (Found::File { folder, .. } | Found::Folder(folder)) = found;
+        let (FileOrFolder::File { folder, .. } | FileOrFolder::Folder(folder)) = found;
         Ok(folder)
     }
 

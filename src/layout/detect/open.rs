@@ -21,7 +21,7 @@ use crate::layout::shards::{self, Declaration, DeclaredFiles, FilesBySplit};
 use crate::layout::splits::TRAIN;
 use crate::layout::{save_to_disk, tables};
 use crate::shard::{FoundManifest, ShardFile, path_in};
-use crate::storage::{Folder, Found};
+use crate::storage::{FileOrFolder, Folder};
 
 impl OpenRequest<'_> {
     pub(super) fn detect(&self) -> Result<OpenLayout> {
@@ -29,8 +29,8 @@ impl OpenRequest<'_> {
             return self.of_glob();
         }
         match self.context.find_at(self.source, self.revision)? {
-            Found::Folder(root) => self.of_folder(&root, root.location()),
-            Found::File { blob, folder, name } => self.of_file(blob, folder, name),
+            FileOrFolder::Folder(root) => self.of_folder(&root, root.location()),
+            FileOrFolder::File { blob, folder, name } => self.of_file(blob, folder, name),
         }
     }
 
@@ -59,7 +59,7 @@ impl OpenRequest<'_> {
             "" => ".",
             base => base,
         };
-        let Found::Folder(folder) = self.context.find_at(base, self.revision)? else {
+        let FileOrFolder::Folder(folder) = self.context.find_at(base, self.revision)? else {
             return Err(Error::not_found(NO_MATCH).in_file(redacted(self.source)));
         };
         let files = Lister::new(&folder, None).matches(pattern)?;

@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Declaration;
-use crate::base::{Error, Result, catch_decoder_panic};
+use crate::base::{Error, Result};
 use crate::layout::findings::and_more;
 use crate::layout::lister::ListedFile;
 use crate::shard::{MANIFEST, Manifest, ParquetFooter};
@@ -73,8 +73,7 @@ fn count_rows(shards: &[&ListedFile], declaration: &Declaration) -> Result<u64> 
     for shard in shards {
         declaration.context.cancel().check()?;
         let file = shard.folder.open(&shard.name)?;
-        let footer =
-            catch_decoder_panic(|| ParquetFooter::read(&file, 0, declaration.context.limits()));
+        let footer = ParquetFooter::read(&file, 0, declaration.context.limits());
         let footer = footer.map_err(|error| file.locate_error(error))?;
         rows = rows.saturating_add(footer.rows() as u64);
     }

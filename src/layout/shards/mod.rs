@@ -39,6 +39,10 @@ fn format_by_name(name: &str) -> Option<ShardFormat> {
     }
 }
 
+pub(crate) fn is_shard_name(name: &str) -> bool {
+    format_by_name(name).is_some()
+}
+
 /// The kind of shard that a file is, by its name or else by its first bytes.
 pub(super) fn format_of(name: &str, blob: &Blob) -> Result<Option<ShardFormat>> {
     let by_name = format_by_name(name);

@@ -27,7 +27,7 @@ const MAX_REORDERING: u32 = 16;
 
 /// What goes to a decoder along with a packet's own bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Extras<'a> {
+pub(crate) struct PacketExtras<'a> {
     /// Codec headers to send before the packet, if any.
     pub(crate) headers: &'a [u8],
     pub(crate) palette: Option<&'a [u8]>,
@@ -140,8 +140,8 @@ impl Decoder {
     }
 
     /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
-    pub(crate) fn send(&mut self, data: &[u8], extras: Extras, tag: i64) -> Result<()> {
-        let Extras { headers, palette, is_key } = extras;
+    pub(crate) fn send(&mut self, data: &[u8], extras: PacketExtras, tag: i64) -> Result<()> {
+        let PacketExtras { headers, palette, is_key } = extras;
         let headers = if data.starts_with(headers) { &[] } else { headers };
         let size = headers.len() + data.len();
         if !(1..1 << 30).contains(&size) {

@@ -21,7 +21,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use ffmpeg_next::ffi;
 
-pub(crate) use decoder::{Decoder, Extras};
+pub(crate) use decoder::{Decoder, PacketExtras};
 pub(crate) use demuxer::{Demuxer, Stream};
 pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
 pub(crate) use input::OpenMode;

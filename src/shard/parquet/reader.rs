@@ -18,7 +18,7 @@ use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
 use crate::feature::Cell;
 use crate::shard::cache::{CacheKey, ENTRY_WEIGHT, EntryKind, ShardCaches};
-use crate::shard::column_slice::{ColumnSlice, Names};
+use crate::shard::column_slice::{ColumnSlice, FileNames};
 use crate::shard::row_ranges::{part_of, split_rows};
 use crate::value::{Value, is_cell};
 
@@ -54,7 +54,7 @@ impl ParquetReader<'_> {
         &self,
         column: usize,
         rows: Range<usize>,
-        names: Names,
+        names: FileNames,
         out: &mut Vec<ColumnSlice>,
     ) -> Result<()> {
         let has_blobs = !self.footer.columns[column].blobs.is_empty();
@@ -77,11 +77,11 @@ impl ParquetReader<'_> {
         column: usize,
         row_group: usize,
         rows: Range<usize>,
-        names: Names,
+        names: FileNames,
     ) -> Result<Vec<Value>> {
         let leaves = &self.footer.columns[column].blobs;
         // One embedded file whose name is not needed takes no read of the `path` leaf.
-        if names == Names::Optional
+        if names == FileNames::Optional
             && rows.len() == 1
             && is_cell(self.footer.schema.field(column).data_type())
         {

@@ -37,17 +37,17 @@ pub(super) fn decode_side_by_side(
     let queue = Mutex::new(jobs.into_iter().enumerate());
     let work = &|worker: &mut Worker, outcomes: Sender<Outcome>| {
         loop {
-            let Some((place, job)) = lock(&queue).next() else { break };
-            if stops[place].is_cancelled() {
+            let Some((index, job)) = lock(&queue).next() else { break };
+            if stops[index].is_cancelled() {
                 break;
             }
             let GopJob { request, source, gop, targets } = job;
-            let source = &source.stopped_by(&stops[place]);
+            let source = &source.stopped_by(&stops[index]);
             let outcome = worker.decode(GopJob { request, source, gop, targets }, Ending::Drain, 1);
             if let Err(error) = &outcome {
-                stop(if error.is_about_the_data() { &stops[place..] } else { &stops[..] });
+                stop(if error.is_about_the_data() { &stops[index..] } else { &stops[..] });
             }
-            if outcomes.send((place, outcome)).is_err() {
+            if outcomes.send((index, outcome)).is_err() {
                 break;
             }
         }
@@ -81,8 +81,8 @@ fn stop(flags: &[Cancel]) {
 
 /// The worst verdict, or else the earliest error. A GOP that was only stopped comes last.
 fn verdict_of(mut outcomes: Vec<Outcome>) -> Result<Verdict> {
-    outcomes.sort_by_key(|(place, outcome)| {
-        (matches!(outcome, Err(error) if error.kind() == ErrorKind::Cancelled), *place)
+    outcomes.sort_by_key(|(index, outcome)| {
+        (matches!(outcome, Err(error) if error.kind() == ErrorKind::Cancelled), *index)
     });
     let mut verdict = Verdict::Confirmed;
     for (_, outcome) in outcomes {

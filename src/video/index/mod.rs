@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 pub(super) use replay::{FirstPicture, first_picture};
 pub(super) use timeline::Timeline;
-pub(super) use window::Windows;
+pub(super) use window::WindowIndex;
 
 use self::order::DisplayOrder;
 use self::scan::OrderSource;

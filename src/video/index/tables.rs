@@ -382,7 +382,7 @@ mod tests {
     }
 
     fn ticks(track: &Track) -> Vec<i64> {
-        (0..=track.len()).map(|frame| track.timeline.tick(frame)).collect()
+        (0..=track.len()).map(|frame| track.timeline.pts(frame)).collect()
     }
 
     #[test]

@@ -39,7 +39,7 @@ fn assert_same_frames(ours: &Track, theirs: &Track) {
     assert_eq!(ours.frames, theirs.frames);
     assert_eq!(ours.entries, theirs.entries);
     for frame in 0..ours.len() {
-        assert_eq!(ours.timeline.tick(frame), theirs.timeline.tick(frame));
+        assert_eq!(ours.timeline.pts(frame), theirs.timeline.pts(frame));
     }
 }
 

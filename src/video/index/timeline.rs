@@ -45,7 +45,7 @@ impl Timeline {
     }
 
     /// When a frame begins. The frame after the last stands for the end.
-    pub(in crate::video) fn tick(&self, frame: usize) -> i64 {
+    pub(in crate::video) fn pts(&self, frame: usize) -> i64 {
         let start = match &self.starts {
             FrameStarts::Ticks(ticks) => ticks.get(frame),
             FrameStarts::OfPackets { pts, frames } => {
@@ -77,7 +77,7 @@ impl Timeline {
         tolerance: Option<f64>,
     ) -> Result<usize> {
         let since_origin = |tick: i64| self.clock.seconds(tick - origin);
-        let time = |frame: usize| since_origin(self.tick(frame));
+        let time = |frame: usize| since_origin(self.pts(frame));
         let duration = time(span.end);
         // The last frame can be had at its own time even if it lasts no time at all.
         let is_inside = seconds >= time(span.start) - SLACK - ROUNDING
@@ -104,7 +104,7 @@ impl Timeline {
             return Ok(next - 1);
         }
         // Of frames that share a time, the last is the one left on screen.
-        let next_tick = self.tick(next);
+        let next_tick = self.pts(next);
         Ok(self.first_after(&span, |tick| tick <= next_tick) - 1)
     }
 
@@ -120,8 +120,8 @@ impl Timeline {
                 "a segment must end after it starts, not run from {start} to {end} s"
             )));
         }
-        let origin = self.tick(span.start);
-        let on_screen = self.tick(self.frame_at(span.clone(), origin, start, None)?);
+        let origin = self.pts(span.start);
+        let on_screen = self.pts(self.frame_at(span.clone(), origin, start, None)?);
         let first = self.first_after(&span, |tick| tick < on_screen);
         let after = self.first_after(&span, |tick| self.clock.seconds(tick - origin) < end - SLACK);
         Ok(first..after.max(first + 1))

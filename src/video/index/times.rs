@@ -222,7 +222,7 @@ mod tests {
     fn assign(packets: &[ScannedPacket], lost_until: Option<f64>) -> (Vec<u32>, Vec<i64>) {
         let mut frames = (0..packets.len() as u32).collect();
         let timeline = timer().assign(packets, &mut frames, lost_until);
-        let ticks = (0..=frames.len()).map(|frame| timeline.tick(frame)).collect();
+        let ticks = (0..=frames.len()).map(|frame| timeline.pts(frame)).collect();
         (frames, ticks)
     }
 

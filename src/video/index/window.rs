@@ -22,13 +22,13 @@ const PACKETS_PAST: usize = 17;
 /// With GOPs beyond this size a full index serves better.
 const MAX_WINDOW_BYTES: usize = 64 << 20;
 
-pub(in crate::video) struct Windows {
+pub(in crate::video) struct WindowIndex {
     demuxer: Demuxer,
     /// The beginning of the stream, from which times count.
     pub(in crate::video) head: Track,
 }
 
-impl Windows {
+impl WindowIndex {
     /// Times this close together are served by one window.
     pub(in crate::video) const SHARED_SECONDS: f64 = 2.0;
 
@@ -52,14 +52,14 @@ impl Windows {
         }
         let headers = self.head.packets.extras(self.head.start(), true).headers;
         let window = read_window(container, &mut self.demuxer, headers, Some(ticks.end))?;
-        Ok(window.filter(|window| window.timeline.tick(0) <= ticks.start))
+        Ok(window.filter(|window| window.timeline.pts(0) <= ticks.start))
     }
 
     /// The ticks at which the first frame begins and the last one ends.
     pub(in crate::video) fn extent(&mut self, container: &Container) -> Result<Option<Range<i64>>> {
         const AFTER_ALL: i64 = 1 << 60;
         let tail = self.around(container, AFTER_ALL..AFTER_ALL)?;
-        Ok(tail.map(|tail| self.head.timeline.tick(0)..tail.timeline.tick(tail.len())))
+        Ok(tail.map(|tail| self.head.timeline.pts(0)..tail.timeline.pts(tail.len())))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::base::{Result, cores, lock};
 use crate::media::Preloaded;
 use crate::video::OutputSpec;
 use crate::video::decode::{self, AccessPattern, DecodeEngine, DecodeRequest, Target, Verdict};
-use crate::video::index::{Track, Windows};
+use crate::video::index::{Track, WindowIndex};
 
 /// A window reaches this far past its last time, since a time just before a frame counts as that one.
 const WINDOW_MARGIN_SECONDS: f64 = 0.002;
@@ -148,7 +148,8 @@ impl VideoReader {
                 .map(|(&seconds, slot)| TimedSlot { seconds, slot })
                 .collect();
             wanted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-            for near in wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < Windows::SHARED_SECONDS)
+            for near in
+                wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < WindowIndex::SHARED_SECONDS)
             {
                 if !self.decode_window(windows, near, tolerance, spec)? {
                     return Ok(None);
@@ -162,12 +163,12 @@ impl VideoReader {
     /// Indexes the stream around some sorted times and decodes them. Returns false at any doubt.
     fn decode_window(
         &self,
-        windows: &mut Windows,
+        windows: &mut WindowIndex,
         wanted: &mut [TimedSlot],
         tolerance: Option<f64>,
         spec: &OutputSpec,
     ) -> Result<bool> {
-        let origin = windows.head.timeline.tick(0);
+        let origin = windows.head.timeline.pts(0);
         let pts = |seconds: f64| origin + self.clock().ticks(seconds.max(0.0));
         // A time may be rounded up to the next tick, so the window starts one earlier.
         let start = (pts(wanted[0].seconds) - 1).max(origin);

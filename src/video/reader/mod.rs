@@ -23,7 +23,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub use frames::Selection;
 
 use super::decode::DecodeEngine;
-use super::index::{Track, Windows};
+use super::index::{Track, WindowIndex};
 use super::open::open_video;
 use super::{PixelFormat, VideoOptions};
 use crate::base::{Error, ForkMutex, Result};
@@ -55,7 +55,7 @@ pub struct VideoReader {
     /// The index of the whole stream. It is replaced if decoding refutes it.
     track: OnceLock<Arc<Track>>,
     /// Serves reads by time until `track` is needed. If it is empty by then, it is opened again.
-    windows: ForkMutex<Option<Windows>>,
+    windows: ForkMutex<Option<WindowIndex>>,
     /// The track's frames that this reader shows, if it is a segment.
     span: Option<Range<usize>>,
     /// What only decoding can tell of the stream. Segments share it.
@@ -105,7 +105,7 @@ impl VideoReader {
         let mut reader = Self::new(Arc::new(container), options.clone());
         match index_source {
             IndexSource::Demuxer(demuxer) if defers_scan => {
-                match Windows::open(&reader.container, demuxer)? {
+                match WindowIndex::open(&reader.container, demuxer)? {
                     Some(windows) => reader.windows = ForkMutex::new(Some(windows)),
                     None => reader.track = Arc::new(reader.scan()?).into(),
                 }
@@ -146,7 +146,7 @@ impl VideoReader {
     /// Runs `work` on the window indexes. It gives `None` if the index of the whole stream serves.
     fn with_windows<T>(
         &self,
-        work: impl FnOnce(&mut Windows) -> Result<Option<T>>,
+        work: impl FnOnce(&mut WindowIndex) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         if self.track.get().is_some() {
             return Ok(None);
@@ -154,7 +154,7 @@ impl VideoReader {
         let mut slot = self.windows.lock_or_cancel(self.options.context.cancel())?;
         let windows = match slot.take() {
             Some(windows) => Some(windows),
-            None => Windows::open(&self.container, self.container.demuxer()?)?,
+            None => WindowIndex::open(&self.container, self.container.demuxer()?)?,
         };
         let Some(mut windows) = windows else { return Ok(None) };
         // After a failure they are dropped, since their demuxer may remember it.

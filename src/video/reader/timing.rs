@@ -19,7 +19,7 @@ impl VideoReader {
     pub(crate) fn time_of(&self, frame: usize) -> Result<f64> {
         let (track, span) = self.span()?;
         let timeline = &track.timeline;
-        Ok(timeline.clock.seconds(timeline.tick(span.start + frame) - timeline.tick(span.start)))
+        Ok(timeline.clock.seconds(timeline.pts(span.start + frame) - timeline.pts(span.start)))
     }
 
     /// Seconds from the start of the first frame to the end of the last.
@@ -37,7 +37,7 @@ impl VideoReader {
         tolerance: Option<f64>,
     ) -> Result<Vec<usize>> {
         let (track, span) = self.span()?;
-        let origin = track.timeline.tick(span.start);
+        let origin = track.timeline.pts(span.start);
         let mut frames = Vec::with_capacity(seconds.len());
         for &time in seconds {
             let frame = track.timeline.frame_at(span.clone(), origin, time, tolerance);
@@ -62,7 +62,7 @@ impl VideoReader {
     /// The PTS of each frame, and then the tick at which the last one ends.
     pub(in crate::video) fn frame_boundaries(&self) -> Result<Vec<i64>> {
         let (track, span) = self.span()?;
-        Ok((span.start..=span.end).map(|frame| track.timeline.tick(frame)).collect())
+        Ok((span.start..=span.end).map(|frame| track.timeline.pts(frame)).collect())
     }
 
     /// From the PTS of the first frame to the end of the last, without a scan if possible.
@@ -72,7 +72,7 @@ impl VideoReader {
             return Ok(range);
         }
         let (track, span) = self.span()?;
-        Ok(track.timeline.tick(span.start)..track.timeline.tick(span.end))
+        Ok(track.timeline.pts(span.start)..track.timeline.pts(span.end))
     }
 
     /// The mean number of frames a second. Until a file is scanned, the container's word stands.
@@ -85,7 +85,7 @@ impl VideoReader {
         }
         let (track, span) = self.span()?;
         let steps = (span.len() - 1).max(1);
-        let ticks = track.timeline.tick(span.start + steps) - track.timeline.tick(span.start);
+        let ticks = track.timeline.pts(span.start + steps) - track.timeline.pts(span.start);
         let seconds = self.clock().seconds(ticks);
         if let Some(stated) = stated {
             // Times are rounded to ticks, so a stated rate that fits them is the more exact.

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::{LOCK, Move, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{ErrorKind, Result};
 use crate::blob::Blob;
-use crate::storage::{Folder, Output};
+use crate::storage::{Folder, OutputFile};
 
 impl Stage {
     /// A local folder for temporary files, on the output's own disk if it has one.
@@ -24,7 +24,7 @@ impl Stage {
     }
 
     /// Starts a staged file. Once committed it outlasts this stage, until it is discarded.
-    pub(crate) fn create(&self, name: &str) -> Result<Output> {
+    pub(crate) fn create(&self, name: &str) -> Result<OutputFile> {
         self.destination.create(&staged_path(name))
     }
 

@@ -11,9 +11,9 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{JOURNAL, REPLACED_FOLDER, STAGE_FOLDER, Stage, staged_path};
+use super::{JOURNAL, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result, try_map};
-use crate::shard::{CARD, MANIFEST, UNFINISHED, check_version};
+use crate::shard::{CARD, MANIFEST, REPLACED_FOLDER, UNFINISHED, check_version};
 
 /// A store renames by copying, which takes a while, so it is given several files at once.
 const PARALLEL_COPIES: usize = 16;

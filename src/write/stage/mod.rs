@@ -38,8 +38,6 @@ use crate::storage::{Context, Destination, Folder, sync_folder};
 const STAGE_FOLDER: &str = ".reelset-build";
 const LOCK: &str = "lock";
 const JOURNAL: &str = "journal.json";
-/// The hidden folder of the splits that were set aside.
-pub(super) const REPLACED_FOLDER: &str = ".reelset-replaced";
 
 /// One writer's hold on an output folder.
 #[derive(Debug)]

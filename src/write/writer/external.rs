@@ -7,7 +7,8 @@ use super::DatasetWriter;
 use crate::base::Result;
 use crate::blob::Blob;
 use crate::feature::storage::file_name;
-use crate::shard::{FileCheck, Manifest};
+use crate::shard::Manifest;
+use crate::storage::FileCheck;
 use crate::write::stage::Move;
 
 /// How much of a name's end is kept. File systems take 255 bytes.

@@ -36,7 +36,7 @@ use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
 use crate::feature::{Cell, Features};
 use crate::shard::{ShardWriter, check_split_name};
-use crate::storage::{Context, Output};
+use crate::storage::{Context, OutputFile};
 use crate::value::Value;
 
 /// Writes a dataset of any number of splits, to a folder or an object store.
@@ -205,7 +205,7 @@ impl DatasetWriter {
     }
 
     /// The shard that a split's next row goes to, which is started if there is none.
-    fn open_shard(&mut self, split: &str) -> Result<&mut ShardWriter<Output>> {
+    fn open_shard(&mut self, split: &str) -> Result<&mut ShardWriter<OutputFile>> {
         let shard = match self.splits[split].open.take() {
             Some(shard) => shard,
             None => self.start_shard()?,

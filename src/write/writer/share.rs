@@ -17,7 +17,8 @@ use crate::base::{Cancel, Result};
 use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions};
 use crate::feature::Cell;
-use crate::shard::{FileCheck, MAX_CELL_BYTES};
+use crate::shard::MAX_CELL_BYTES;
+use crate::storage::FileCheck;
 use crate::write::rewrite::rewrite_shard;
 use crate::write::stage::Stage;
 
@@ -102,8 +103,8 @@ impl SharedFiles {
 
 fn sha_of(file: &Blob, cancel: &Cancel) -> Result<Sha> {
     let mut hasher = Sha256::new();
-    file.stream(&mut Vec::new(), |piece| {
-        hasher.update(piece);
+    file.stream(&mut Vec::new(), |chunk| {
+        hasher.update(chunk);
         cancel.check()
     })?;
     Ok(hasher.finalize().into())

@@ -8,8 +8,8 @@ use std::io;
 
 use crate::base::{Cancel, Error, Result};
 use crate::blob::{Blob, join_names};
-use crate::shard::{FileCheck, MANIFEST, Manifest};
-use crate::storage::{Context, Folder};
+use crate::shard::{MANIFEST, Manifest};
+use crate::storage::{Context, FileCheck, Folder};
 
 /// For the location of each source dataset, the records of the files that have not yet passed.
 #[derive(Default)]

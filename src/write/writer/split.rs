@@ -5,7 +5,7 @@
 
 use crate::base::{Error, Result};
 use crate::shard::{ShardSummary, ShardWriter};
-use crate::storage::Output;
+use crate::storage::OutputFile;
 
 /// Each row adds a checksum to the footer, which a reader fetches whole.
 const MAX_SHARD_ROWS: u64 = 1 << 20;
@@ -21,7 +21,7 @@ pub(super) struct SplitWriter {
 
 pub(super) struct OpenShard {
     pub(super) staged_name: String,
-    pub(super) writer: ShardWriter<Output>,
+    pub(super) writer: ShardWriter<OutputFile>,
 }
 
 pub(super) struct StagedShard {

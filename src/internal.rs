@@ -4,7 +4,7 @@
 
 pub use crate::base::ForkMutex;
 pub use crate::base::{
-    LogRecord, catch_bug, collect_logs, interrupt_waits_when, log_level, parse_size,
+    LogRecord, cancellable, catch_bug, collect_logs, interrupt_waits_when, log_level, parse_size,
     take_log_records,
 };
 pub use crate::blob::Source;

@@ -9,7 +9,6 @@ import logging
 import os
 import sys
 import warnings
-from types import FrameType
 
 from . import _reelset
 from ._errors import InvalidError
@@ -29,18 +28,21 @@ def emit(records: list[tuple[str, str, str]]) -> None:
     """Pass on records, each a level, a layer and a message."""
     for level, layer, message in records:
         if level == "WARN":
-            warnings.warn(message, stacklevel=_levels_to_caller())
+            _warn(message)
         else:
             logging.getLogger(f"reelset.{layer}").log(_LEVELS[level.lower()], "%s", message)
 
 
-def _levels_to_caller() -> int:
-    """The `stacklevel` that makes a warning of our caller's point at the user's own line."""
-    levels = 1
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        levels, frame = levels + 1, frame.f_back
-    return levels
+def _warn(message: str) -> None:
+    """Warn at the user's own line, also if that line has had the same warning before.
+
+    Python shows a repeated warning once, but each epoch that skips rows must be heard.
+    """
+    frame = sys._getframe()
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    module = frame.f_globals.get("__name__", "<string>")
+    warnings.warn_explicit(message, UserWarning, frame.f_code.co_filename, frame.f_lineno, module)
 
 
 def _is_not_printed_by_root(record: logging.LogRecord) -> bool:

@@ -31,10 +31,10 @@ pub use panic::catch_bug;
 pub(crate) use panic::catch_decoder_panic;
 pub use parallel::Cancel;
 pub(crate) use parallel::{check_thread, cores, lock, try_map};
-pub use process::interrupt_waits_when;
-pub(crate) use process::{PerProcess, cancellable};
+pub(crate) use process::PerProcess;
 #[cfg(feature = "remote")]
 pub(crate) use process::{THREAD_CANCEL, THREAD_INTERRUPT};
+pub use process::{cancellable, interrupt_waits_when};
 pub(crate) use random::{SplitMix64, mix};
 pub(crate) use size::format_size;
 pub use size::parse_size;

@@ -110,7 +110,7 @@ impl CallerFlags {
 
 /// Runs `work` so that `cancel` fails its checks and ends its network waits, whichever context
 /// opened its blobs.
-pub(crate) fn cancellable<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
+pub fn cancellable<T>(cancel: &Cancel, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<Cancel>);
     impl Drop for Restore {
         fn drop(&mut self) {

@@ -136,6 +136,7 @@ impl Dataset {
         let starts = row_starts(parts.iter().map(|part| part.len))?;
         let mut sources = Vec::with_capacity(parts.len());
         for (index, part) in parts.iter().enumerate() {
+            part.context().cancel().check()?;
             check_agreement(&part.features, &first.features, "the first")
                 .map_err(|error| error.during(format!("dataset {index}")))?;
             sources.push((part.cast_columns(&first.features)?.source, part.len));

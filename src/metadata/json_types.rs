@@ -34,7 +34,7 @@ pub(super) fn infer(
     note: &mut dyn FnMut(String),
 ) -> Result<ArrayRef> {
     let mut size = NestedSize::default();
-    measure(values, filled(values).count(), 0, &mut size);
+    measure(values, values.len(), 0, &mut size);
     if let Err(why) = budget.take(&size) {
         note(format!("column {name:?}: {why}, so it is stored as JSON text"));
         return text_array(values);

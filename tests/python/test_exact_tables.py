@@ -51,7 +51,9 @@ def test_declared_text_keeps_its_spelling_in_json(build, tmp_path):
     build(text, "--column", "v=text", name="metadata.jsonl")
     assert column(tmp_path, "v") == [*written, None, " e\u0301 "]
     assert column(tmp_path, "n") == [{"v": 1}] * len(values)
-    build('[{"file_name": "a.mp4", "v": 2.50}]', "--append", "--column=v=text", name="metadata.jsonl")
+    build(
+        '[{"file_name": "a.mp4", "v": 2.50}]', "--append", "--column=v=text", name="metadata.jsonl"
+    )
     assert column(tmp_path, "v")[-1] == "2.50"
 
 
@@ -97,6 +99,13 @@ def test_sparse_nested_keys_stay_json_text(build, tmp_path, count):
     boxes = [{f"t{row}": {str(key): [row, 1] for key in range(30)}} for row in range(count)]
     assert "JSON text" in build(lines({"boxes": one} for one in boxes), name="metadata.jsonl")
     assert list(map(json.loads, column(tmp_path, "boxes"))) == boxes
+
+
+def test_columns_that_most_rows_lack_count_as_sparse(build, tmp_path):
+    track = {str(key): [1, 2] for key in range(24)}
+    records = lines({f"t{row}": track} for row in range(100))
+    assert "JSON text" in build(records, name="metadata.jsonl")
+    assert column(tmp_path, "t0")[0] == track == json.loads(column(tmp_path, "t99")[99])
 
 
 def test_the_nested_keys_of_all_columns_share_one_limit(build, tmp_path):

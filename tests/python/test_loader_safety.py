@@ -34,6 +34,15 @@ def test_each_epoch_warns_once_with_the_count(with_bad_rows):
     assert loader.skipped == [1, 4, 5]
 
 
+def test_the_default_filter_does_not_hide_a_second_epochs_warning(with_bad_rows):
+    loader = reelset.ClipLoader(with_bad_rows, on_error="skip", **SMALL)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(2):
+            list(loader)
+    assert [warning.filename for warning in caught] == [__file__] * 2
+
+
 def test_an_epoch_that_is_left_early_warns_of_what_it_handed_out(with_bad_rows):
     view = with_bad_rows.select([0, 1, 2, 3])
     loader = reelset.ClipLoader(view, on_error="skip", shuffle=False, **SMALL)

@@ -223,7 +223,12 @@ except IndexError:
 
 @pytest.mark.parametrize(
     ("importer", "call"),
-    [("main", "dataset[0]"), ("thread", "dataset[0]"), ("main", "pa.table(dataset)")],
+    [
+        ("main", "dataset[0]"),
+        ("thread", "dataset[0]"),
+        ("main", "pa.table(dataset)"),
+        ("main", "reelset.write(sys.argv[1] + '.copy', dataset)"),
+    ],
 )
 def test_ctrl_c_is_raised_by_its_call_and_by_no_later_one(tmp_path, importer, call):
     script = PRELUDE + IMPORTS[importer] + STALLING_SERVER.replace("CALL", call)

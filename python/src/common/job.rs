@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
 use pyo3::prelude::*;
 use reelset::Cancel;
-use reelset::internal::catch_bug;
+use reelset::internal::{cancellable, catch_bug};
 
 use super::error::OrRaise;
 use super::signals::{SIGNAL_POLL, poll_python};
@@ -22,7 +22,9 @@ pub(crate) fn interruptible<T: Send>(
         std::thread::scope(|scope| {
             let (sender, receiver) = mpsc::channel();
             let flag = cancel.clone();
-            scope.spawn(move || sender.send(catch_bug(|| job(flag))).is_ok());
+            // The flag also ends reads of blobs that were opened under another context.
+            let run = move || cancellable(&flag, || catch_bug(|| job(flag.clone())));
+            scope.spawn(move || sender.send(run()).is_ok());
             // The scope waits for the job's thread before it returns.
             wait_for(&receiver).inspect_err(|_| cancel.cancel())?.or_raise()
         })

@@ -74,6 +74,7 @@ enum Command {
     #[cfg(feature = "remote")]
     Cache(cache::Args),
     /// Print a completion script for a shell
+    #[command(override_usage = "reelset completions <SHELL>")]
     #[command(after_help = "Example:\n  reelset completions bash > reelset.bash")]
     Completions {
         /// The shell to complete in

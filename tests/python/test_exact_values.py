@@ -137,7 +137,9 @@ def test_a_time_that_python_cannot_hold(data_type, tmp_path):
     assert dataset[0]["x"] is not None
     with refused(1):
         dataset[1]
-    assert "row 1" in cli("export", tmp_path / "a.parquet", tmp_path / "out", status=1).stderr
+    # What has no spelling as a time is exported as its count.
+    cli("export", tmp_path / "a.parquet", tmp_path / "out")
+    assert str(2**62) in (tmp_path / "out/metadata.jsonl").read_text().splitlines()[1]
 
 
 def test_an_int96_time_does_not_wrap_around(tmp_path):

@@ -10,7 +10,6 @@ import json
 import os
 import random
 import subprocess
-import warnings
 from dataclasses import dataclass, field, replace
 
 import pyarrow.parquet as pq
@@ -124,13 +123,16 @@ def append(world):
 def rewrite_in_place(world):
     command = [world.chance.choice(["build", "cast"]), world.folder, world.folder]
     command += world.shard_options()
+    expected = whole(world.model, world.model.splits)
     if world.chance.random() < 0.6:
-        command += ["--split", world.chance.choice(list(world.model.splits))]
+        split = world.chance.choice(list(world.model.splits))
+        command += ["--split", split]
+        expected = world.model.with_split(split, world.model.splits[split])
     if world.chance.random() < 0.4:
         command.append("--share")
     if world.chance.random() < 0.2:
         return command, None
-    return [*command, "--overwrite"], world.model
+    return [*command, "--overwrite"], expected
 
 
 def export_and_build(world):
@@ -139,7 +141,7 @@ def export_and_build(world):
     if world.chance.random() < 0.5 or kill(command, world.chance):
         cli(*command)
     assert not [path for path in exported.rglob(".*") if path.name.endswith(".partial")]
-    return ["build", exported, world.folder, "--overwrite"], world.model
+    return ["build", exported, world.folder, "--overwrite"], whole(world.model, world.model.splits)
 
 
 def whole(model, splits):
@@ -206,7 +208,8 @@ def run_killed(world, command, expected):
     assert found in (None, world.model.splits, expected.splits)
     if found == expected.splits != world.model.splits and "--overwrite" not in command:
         # It was killed while it tidied up. Running it again would be a second build.
-        command = ["cast", world.folder, world.folder, "--overwrite"]
+        split = next(name for name in expected.splits if name not in expected.set_aside)
+        command = ["cast", world.folder, world.folder, "--split", split, "--overwrite"]
     cli(*command)
 
 
@@ -217,9 +220,9 @@ def clip(tmp_path_factory):
     ).read_bytes()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MODEL_SEEDS", 12))))
 def test_every_split_equals_the_model_after_each_step(tmp_path, clip, seed):
-    warnings.simplefilter("ignore", UserWarning)
     world = World(tmp_path, clip, seed)
     for step in range(STEPS):
         operation = world.chance.choice(OPERATIONS if step else FIRST_OPERATIONS)

@@ -7,7 +7,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Card, DEFAULT_CONFIG, config_name, entry_named, items, split_front_matter};
-use crate::base::{Limit, Limits, Result};
+use crate::base::Result;
 use crate::feature::{Features, write_yaml};
 use crate::shard::Manifest;
 
@@ -42,9 +42,7 @@ pub(crate) fn render(
     card.0.insert("configs".to_owned(), configs.into());
 
     let yaml = write_yaml(&Json::Object(card.0))?;
-    let readme = format!("---\n{yaml}---\n{prose}");
-    Limits::default().check(Limit::HeaderBytes, readme.len() as u64, "the card's size")?;
-    Ok(readme)
+    Ok(format!("---\n{yaml}---\n{prose}"))
 }
 
 /// Carries over the splits that somebody added to the `old` card by hand. One card has one set of

@@ -1,4 +1,4 @@
-"""What a write does to the parts of a dataset that it did not make, and to readers that are open."""
+"""What a write does to the parts of a dataset that it did not make, and to open readers."""
 
 import os
 import pickle

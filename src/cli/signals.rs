@@ -4,10 +4,11 @@
 //! written nothing, so a signal ends the process at once, wherever it is. From then on a signal sets
 //! the flag, and the command tidies up and fails.
 
+use std::ffi::c_int;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use libc::{SIGINT, SIGTERM, c_int};
+use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::base::{Cancel, lock};

@@ -9,6 +9,7 @@ from ._errors import *
 from ._feature import *
 from ._files import *
 from ._loader import *
+from ._loader_options import *
 from ._npz import *
 from ._parameters import *
 from ._preview import *

@@ -6,20 +6,21 @@ and the protocol of a torch `DataLoader`.
 """
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ._errors import Error, InvalidError
+from ._errors import Error
+from ._loader_options import Names, RandomResizedCrop, native_options
 from ._output import converter
 from ._reelset import Dataset, NativeBatches, NativeLoader
 
 __all__ = ["Batch", "ClipLoader"]
-
-Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -85,18 +86,35 @@ class ClipLoader:
             asks for a window.
         stride: A window of every this many frames.
         frame_rate: A window of this many frames a second, whatever the video's own rate.
-        window: `"random"`, or `"center"` for evaluation.
+        spread: Without a window: `"ends"` spaces the frames from the first to the last. `"random"`
+            takes one from each of `frames` equal parts, as TSN does, and `"center"` the middle one.
+        window: `"random"`, or `"center"` for evaluation. `"keyframe"` starts at a random keyframe,
+            which is faster but may never show some frames.
         clips_per_video: Clips from each row in an epoch.
+        weights: A column, or a number for each row. Rows are then drawn with replacement, each
+            in proportion to its weight.
         pairs: `(row, frame numbers)` for each clip of an epoch, in place of sampling.
         size: `(height, width)`. With `None`, each clip keeps its own size and comes in a list.
-        short_side: Scale each video to this short side, then crop it to `size`.
-        crop: `"center"` or `"random"`. Without this and `short_side`, frames are stretched.
+        short_side: Scale each video to this short side, then crop it to `size`. With
+            `(low, high)`, each clip draws its own.
+        crop: `"center"`, `"random"` or a `RandomResizedCrop`. `"three"` gives three samples of each
+            clip along its long side, and `"pad"` keeps the aspect ratio and pads with black.
+            Without this and `short_side`, frames are stretched.
+        flip: The probability that a clip is mirrored from left to right.
+        interpolation: `"bilinear"` or `"bicubic"`. Both are antialiased.
         pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
-        channels_first: Give (clips, frames, channels, height, width).
+        mean: Subtracted from pixels on the scale 0 to 1; one number, or one for each channel.
+        std: What the pixels are then divided by, likewise.
+        dtype: `"float32"`, `"float16"` or `"bfloat16"`, or such a type of NumPy or torch, for
+            pixels on the scale 0 to 1. With `mean` or `std` the default is `"float32"`.
+        layout: The order of the axes: `"NTHWC"` (the default), `"NTCHW"` or `"NCTHW"`.
+        channels_first: The same as `layout="NTCHW"`.
         output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
         batch_size: Clips in a batch. The last of an epoch may have fewer, unless `drop_last`.
         shuffle: `True`, `False`, or `"shards"` for remote data: each rank goes through its own
-            run of the shards, and mixes `shuffle_window` clips at a time.
+            run of the shards, and mixes `shuffle_window` clips at a time. `"videos"` shuffles the
+            videos, decodes each once for all its clips, and mixes `shuffle_bytes` at a time.
+        shuffle_bytes: A size such as `"4GB"`; 1 GiB by default.
         seed: Of the order, the windows and the crops. All ranks need the same.
         rank: Which of `world_size` parts of each epoch this loader gives.
         remainder: For clips that do not divide among the ranks: `"pad"` repeats a few, `"drop"`
@@ -107,6 +125,10 @@ class ClipLoader:
         fetchers: Clips that are opened and fetched at once. By default 16 for remote data.
         prefetch: Batches that are decoded ahead.
         open_videos: Videos that are kept open for clips to come; 32 by default.
+        cache: A folder for a small, lossy copy of each video, which is cheaper to decode. The first
+            epoch fills it, and ranks may share it.
+        cache_size: The most that the folder holds, such as `"50GB"`.
+        cache_short_side: The short side of the copies. By default, what the crop needs.
     """
 
     def __init__(
@@ -120,19 +142,28 @@ class ClipLoader:
         frames: int = 8,
         stride: int | None = None,
         frame_rate: float | None = None,
-        window: Literal["random", "center"] = "random",
+        spread: Literal["ends", "random", "center"] = "ends",
+        window: Literal["random", "center", "keyframe"] = "random",
         clips_per_video: int = 1,
+        weights: str | ArrayLike | None = None,
         pairs: Iterable[tuple[int, Iterable[int]]] | None = None,
         size: tuple[int, int] | int | None = (224, 224),
-        short_side: int | None = None,
-        crop: Literal["center", "random"] | None = None,
+        short_side: int | tuple[int, int] | None = None,
+        crop: Literal["center", "random", "three", "pad"] | RandomResizedCrop | None = None,
+        flip: float = 0.0,
+        interpolation: Literal["bilinear", "bicubic"] = "bilinear",
         pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        dtype: Any = None,
+        layout: Literal["NTHWC", "NTCHW", "NCTHW"] | None = None,
         channels_first: bool = False,
         output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
         batch_size: int = 8,
         drop_last: bool = False,
-        shuffle: bool | Literal["shards"] = True,
+        shuffle: bool | Literal["videos", "shards"] = True,
         shuffle_window: int = 1024,
+        shuffle_bytes: int | str | None = None,
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
@@ -142,17 +173,14 @@ class ClipLoader:
         fetchers: int | None = None,
         prefetch: int | None = None,
         open_videos: int | None = None,
+        cache: str | os.PathLike[str] | None = None,
+        cache_size: int | str | None = None,
+        cache_short_side: int | None = None,
     ) -> None:
-        # A pickled loader holds this dict, so its keys and the forms of its values must not change.
-        options = {name: value for name, value in locals().items() if name != "self"}
-        if not isinstance(options.pop("dataset"), Dataset):
+        arguments = {name: value for name, value in locals().items() if name != "self"}
+        if not isinstance(arguments.pop("dataset"), Dataset):
             raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
-        options["shuffle"] = _shuffle_name(shuffle)
-        options["cameras"] = _cameras(column, start, end)
-        options["columns"] = [columns] if isinstance(columns, str) else columns
-        if pairs is not None:
-            options["pairs"] = [(row, list(indices)) for row, indices in pairs]
-        self._open(dataset, options)
+        self._open(dataset, native_options(arguments))
 
     def _open(self, dataset: Dataset, options: dict[str, Any]) -> None:
         self._dataset = dataset
@@ -249,32 +277,6 @@ class ClipLoader:
         batch_size = self._options["batch_size"]
         batches = f"{len(self)} batches of {batch_size} from {len(self._dataset)} rows"
         return f"<reelset.ClipLoader: {batches}, epoch {self.epoch}>"
-
-
-def _shuffle_name(shuffle: bool | str) -> str:
-    """The library's name for a `shuffle` argument."""
-    if shuffle in (True, False):
-        return "rows" if shuffle else "off"
-    if shuffle == "shards":
-        return "shards"
-    raise InvalidError(f"shuffle is True, False or 'shards', not {shuffle!r}")
-
-
-def _cameras(column: Names, start: Names, end: Names) -> list[tuple[str | None, ...]]:
-    """Each camera's video column, start column and end column."""
-    columns = [column] if isinstance(column, str | None) else list(column)
-    starts = _one_per_camera(start, len(columns))
-    ends = _one_per_camera(end, len(columns))
-    return list(zip(columns, starts, ends, strict=True))
-
-
-def _one_per_camera(names: Names, cameras: int) -> Sequence[str | None]:
-    if isinstance(names, str | None):
-        return [names] * cameras
-    names = list(names)
-    if len(names) != cameras:
-        raise InvalidError("start and end each name one column, or one for each camera")
-    return names
 
 
 def _worker_share() -> tuple[int, int]:

@@ -1,0 +1,136 @@
+"""`ClipLoader`'s arguments in the few forms that the extension reads.
+
+Python has many spellings of a type, a path or a list of numbers. This module reduces each to one,
+and the library then checks the values. A pickled loader holds the result, so its keys and the
+forms of its values must not change, and an older pickle lacks the newer keys.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import InvalidError
+from ._tensors import dtype_name
+
+__all__ = ["RandomResizedCrop"]
+
+Names = str | Sequence[str] | None
+
+_TYPE_NAMES = {
+    "<f4": "float32",
+    "<f2": "float16",
+    "bf16": "bfloat16",
+    "|u1": "uint8",
+    "<u2": "uint16",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RandomResizedCrop:
+    """A `ClipLoader`'s `crop` that takes a random region of each clip, and resizes it to `size`."""
+
+    scale: tuple[float, float] = (0.08, 1.0)
+    """The least and the most of the frame's area that the region covers."""
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    """The least and the most of the region's width over its height."""
+
+    def __post_init__(self) -> None:
+        for name in ("scale", "ratio"):
+            bounds = _numbers(name, getattr(self, name))
+            if len(bounds) != 2:
+                raise InvalidError(f"{name} is (low, high), not {getattr(self, name)!r}")
+            object.__setattr__(self, name, tuple(bounds.tolist()))
+
+
+def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options of a loader with these keyword arguments."""
+    options = dict(arguments)
+    options["shuffle"] = _shuffle_name(arguments["shuffle"])
+    options["cameras"] = _cameras(arguments["column"], arguments["start"], arguments["end"])
+    options["dtype"] = _float_type(arguments)
+    if isinstance(columns := arguments["columns"], str):
+        options["columns"] = [columns]
+    if (pairs := arguments["pairs"]) is not None:
+        options["pairs"] = [(row, list(indices)) for row, indices in pairs]
+    if isinstance(crop := arguments["crop"], RandomResizedCrop):
+        options["crop"] = None
+        options["resized_crop"] = (crop.scale, crop.ratio)
+    # A configuration file gives a list, or a sequence of its own, where code has a tuple.
+    if isinstance(side := arguments["short_side"], Sequence) and not isinstance(side, str):
+        options["short_side"] = tuple(side)
+    if not isinstance(weights := arguments["weights"], str | None):
+        options["weights"] = _numbers("weights", weights)
+    if (cache := arguments["cache"]) is not None:
+        options["cache"] = os.path.abspath(os.fsdecode(cache))
+    for name in ("mean", "std"):
+        if arguments[name] is not None:
+            options[name] = _numbers(name, arguments[name]).tolist()
+    for name in ("shuffle_bytes", "cache_size"):
+        if arguments[name] is not None:
+            options[name] = str(arguments[name])
+    return options
+
+
+def _numbers(name: str, value: Any) -> NDArray[np.float64]:
+    """A copy, with one axis, of a number, a sequence, an array or a tensor."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        value = value.detach().cpu().double().numpy()
+    try:
+        numbers = np.atleast_1d(np.asarray(value, np.float64))
+    except (TypeError, ValueError) as error:
+        raise InvalidError(f"{name} must hold numbers: {error}") from error
+    # A mean is often shaped to broadcast, such as (3, 1, 1).
+    if numbers.size not in numbers.shape:
+        raise InvalidError(f"{name} must have one axis, but its shape is {numbers.shape}")
+    return numbers.flatten()
+
+
+def _float_type(arguments: dict[str, Any]) -> str | None:
+    """The name of the clips' floating-point type, or `None` if they stay integers."""
+    is_normalised = arguments["mean"] is not None or arguments["std"] is not None
+    if arguments["dtype"] is None:
+        return "float32" if is_normalised else None
+    # TensorFlow's types are the only ones that NumPy cannot read.
+    name = dtype_name(getattr(arguments["dtype"], "as_numpy_dtype", arguments["dtype"]))
+    name = _TYPE_NAMES.get(name, name)
+    if name in ("float32", "float16", "bfloat16"):
+        return name
+    integers = "uint16" if arguments["pixel_format"] in ("rgb48", "gray16") else "uint8"
+    if name != integers:
+        choices = f"'float32', 'float16', 'bfloat16' or {integers!r}"
+        raise InvalidError(f"dtype is {choices}, not {arguments['dtype']!r}")
+    if is_normalised:
+        raise InvalidError(f"mean and std give floats, so dtype cannot be {integers!r}")
+    return None
+
+
+def _shuffle_name(shuffle: bool | str) -> str:
+    """The library's name for a `shuffle` argument."""
+    if shuffle in (True, False):
+        return "rows" if shuffle else "off"
+    if shuffle in ("videos", "shards"):
+        return str(shuffle)
+    raise InvalidError(f"shuffle is True, False, 'videos' or 'shards', not {shuffle!r}")
+
+
+def _cameras(column: Names, start: Names, end: Names) -> list[tuple[str | None, ...]]:
+    """Each camera's video column, start column and end column."""
+    columns = [column] if isinstance(column, str | None) else list(column)
+    starts = _one_per_camera(start, len(columns))
+    ends = _one_per_camera(end, len(columns))
+    return list(zip(columns, starts, ends, strict=True))
+
+
+def _one_per_camera(names: Names, cameras: int) -> Sequence[str | None]:
+    if isinstance(names, str | None):
+        return [names] * cameras
+    names = list(names)
+    if len(names) != cameras:
+        raise InvalidError("start and end each name one column, or one for each camera")
+    return names

@@ -2,7 +2,7 @@
 //!
 //! A [`Blob`] is a window on a [`Source`]. The sources for memory and local files are here;
 //! `remote` and `archive` add theirs. A [`Location`] is a parsed path, URL or chain of archives, an
-//! [`Entry`] is one file of a listing, and an [`Access`] is what a read needs to reach a server.
+//! [`Entry`] is one file of a [`Listing`], and an [`Access`] is what a read needs to reach a server.
 //! Nothing here opens a URL or decides what may be opened: that is the job of `storage`.
 
 mod access;
@@ -11,6 +11,8 @@ mod blob;
 mod entry;
 mod environment;
 mod extension;
+#[allow(dead_code)]
+mod listing;
 mod local;
 mod location;
 mod names;
@@ -29,6 +31,7 @@ pub(crate) use environment::hub_cache;
 #[cfg(feature = "remote")]
 pub(crate) use environment::{cache_home, hub_endpoint, hub_home, path_variable, variable};
 pub(crate) use extension::{extension, has_extension};
+pub(crate) use listing::Listing;
 pub(crate) use local::{LocalFile, read_each, relative};
 #[cfg(feature = "remote")]
 pub(crate) use location::Bucket;

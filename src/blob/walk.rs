@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use super::entry::Entry;
+use super::listing::Listing;
 use crate::base::{Error, Limit, Limits, Result};
 
 /// Stands before the two hex digits of a name's byte that is not UTF-8.
@@ -25,13 +25,13 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 ///
 /// A broken link or a pipe is listed with size 0, so that whoever wants it hears why it cannot be
 /// opened. A link that leads back to a folder around it is not followed, and `.git` is left out.
-pub(crate) fn walk(top: &Path) -> Result<Vec<Entry>> {
+pub(crate) fn walk(top: &Path) -> Result<Listing> {
     let top = on_disk(top);
     // `walkdir` would take a file for a tree with nothing in it.
     fs::read_dir(&top).map_err(|error| locate_error(error, &top))?;
     let mut listing = FolderListing {
         prefix_len: top.join("").as_os_str().len(),
-        entries: Vec::new(),
+        entries: Listing::default(),
         link_folders: Vec::new(),
         folder_count: 0,
     };
@@ -42,7 +42,7 @@ pub(crate) fn walk(top: &Path) -> Result<Vec<Entry>> {
 struct FolderListing {
     /// How many bytes of each path name the top folder.
     prefix_len: usize,
-    entries: Vec<Entry>,
+    entries: Listing,
     /// The real paths of the folders that hold the links which are being followed.
     link_folders: Vec<PathBuf>,
     folder_count: u64,
@@ -96,13 +96,13 @@ impl FolderListing {
 
     fn add_file(&mut self, path: &Path, metadata: Option<Metadata>) {
         let name = escaped(OsStr::from_bytes(&path.as_os_str().as_bytes()[self.prefix_len..]));
-        self.entries.push(match metadata {
+        match metadata {
             Some(file) if file.is_file() => {
                 let version = format!("{}.{:09}", file.mtime(), file.mtime_nsec());
-                Entry { name, size: file.len(), version }
+                self.entries.push(&name, file.len(), &version);
             }
-            _ => Entry { name, size: 0, version: String::new() },
-        });
+            _ => self.entries.push(&name, 0, ""),
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use std::path::Path;
 use super::placement::{location_of, split_members};
 use super::task::InputFile;
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::{Blob, has_extension, is_url, on_disk, walk};
+use crate::blob::{Blob, Listing, has_extension, is_url, on_disk, walk};
 use crate::layout::Address;
 
 pub(super) fn changed() -> Error {
@@ -114,12 +114,12 @@ impl Containers {
         let entries = match walk(Path::new(&path)) {
             Ok(entries) => entries,
             // A manifest opens a dataset whose folder cannot be listed.
-            Err(error) if error.is_about_the_data() => Vec::new(),
+            Err(error) if error.is_about_the_data() => Listing::default(),
             Err(error) => return Err(error),
         };
-        for entry in entries {
-            if has_extension(&entry.name, &["parquet", "arrow"]) && !entry.name.starts_with('.') {
-                containers.add(format!("{}/{}", path.trim_end_matches('/'), entry.name));
+        for name in entries.names() {
+            if has_extension(name, &["parquet", "arrow"]) && !name.starts_with('.') {
+                containers.add(format!("{}/{name}", path.trim_end_matches('/')));
             }
         }
         Ok(containers)

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use super::context::Context;
 use crate::archive::Archive;
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::{Access, Blob, Entry, Location, join_names, member_name, walk};
+use crate::blob::{Access, Blob, Entry, Listing, Location, join_names, member_name, walk};
 use crate::remote;
 
 /// A folder on disk, on a server or in an archive. Cloning is cheap.
@@ -37,7 +37,7 @@ enum FileTree {
 struct RemoteTree {
     access: Access,
     /// Sorted by name. It is fetched when it is first needed.
-    listing: OnceLock<Vec<Entry>>,
+    listing: OnceLock<Listing>,
 }
 
 impl Folder {
@@ -156,14 +156,24 @@ impl Folder {
     }
 
     /// Every file at any depth, sorted by name. A server is asked once.
-    pub(crate) fn list(&self) -> Result<Vec<Entry>> {
-        match &self.tree {
-            FileTree::Archive(_) => self.list_in_stored_order().map(sorted),
-            FileTree::Local => walk(Path::new(&self.location.text())).map(sorted),
+    pub(crate) fn listing(&self) -> Result<Listing> {
+        let mut listing = match &self.tree {
+            FileTree::Local => walk(Path::new(&self.location.text()))?,
+            FileTree::Archive(archive) => self.entries_under_prefix(archive.entries()).collect(),
             FileTree::Remote(tree) => {
-                Ok(self.entries_under_prefix(self.remote_listing(tree)?.iter().cloned()))
+                let whole = self.remote_listing(tree)?;
+                let entries = whole.starting_with(&self.prefix).map(|file| whole.entry(file));
+                self.entries_under_prefix(entries).collect()
             }
-        }
+        };
+        listing.sort();
+        Ok(listing)
+    }
+
+    /// The [`listing`](Self::listing) in a form that is handier, and takes twice the memory.
+    pub(crate) fn list(&self) -> Result<Vec<Entry>> {
+        let listing = self.listing()?;
+        Ok((0..listing.len()).map(|file| listing.entry(file)).collect())
     }
 
     /// Has a remote folder listed, so that its files open from now on at the versions of this moment.
@@ -174,7 +184,7 @@ impl Folder {
         Ok(())
     }
 
-    fn remote_listing<'a>(&self, tree: &'a RemoteTree) -> Result<&'a [Entry]> {
+    fn remote_listing<'a>(&self, tree: &'a RemoteTree) -> Result<&'a Listing> {
         if let Some(listing) = tree.listing.get() {
             return Ok(listing);
         }
@@ -185,13 +195,18 @@ impl Folder {
     /// An archive's files in its own order, each name where it first stood; otherwise by name.
     pub(crate) fn list_in_stored_order(&self) -> Result<Vec<Entry>> {
         match &self.tree {
-            FileTree::Archive(archive) => Ok(self.entries_under_prefix(archive.entries())),
+            FileTree::Archive(archive) => {
+                Ok(self.entries_under_prefix(archive.entries()).collect())
+            }
             _ => self.list(),
         }
     }
 
-    fn entries_under_prefix(&self, entries: impl Iterator<Item = Entry>) -> Vec<Entry> {
-        entries.filter_map(|entry| entry.without_prefix(&self.prefix)).collect()
+    fn entries_under_prefix(
+        &self,
+        entries: impl Iterator<Item = Entry>,
+    ) -> impl Iterator<Item = Entry> {
+        entries.filter_map(|entry| entry.without_prefix(&self.prefix))
     }
 
     /// A listed name as its archive spells it, such as `./a` or `b\c` for `a` or `b/c`.
@@ -265,9 +280,9 @@ impl Folder {
             return remote::open_in_folder(&location, None, access);
         };
         let name = member_name(&format!("{}{name}", self.prefix));
-        match listing.binary_search_by(|entry| entry.name.cmp(&name)) {
-            Ok(found) => remote::open_in_folder(&location, Some(&listing[found]), access),
-            Err(_) => Err(Error::not_found("there is no such file").in_file(location)),
+        match listing.find(&name) {
+            Some(found) => remote::open_in_folder(&location, Some(&listing.entry(found)), access),
+            None => Err(Error::not_found("there is no such file").in_file(location)),
         }
     }
 
@@ -280,9 +295,10 @@ impl Folder {
     }
 }
 
-fn sorted(mut entries: Vec<Entry>) -> Vec<Entry> {
-    entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    entries
+fn sorted(entries: Vec<Entry>) -> Listing {
+    let mut listing = Listing::from_iter(entries);
+    listing.sort();
+    listing
 }
 
 impl fmt::Display for Folder {

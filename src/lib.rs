@@ -72,7 +72,8 @@ pub use value::{Row, Value};
 #[cfg(feature = "video")]
 pub use video::VideoWriter;
 pub use video::{
-    EncodeOptions, PixelFormat, TrainPreset, VideoMetadata, VideoOptions, VideoReader,
+    ClipLayout, EncodeOptions, FloatType, Interpolation, PixelFormat, TrainPreset, VideoMetadata,
+    VideoOptions, VideoReader,
 };
 pub use write::{DatasetWriter, WriteOptions};
 

@@ -14,7 +14,7 @@ use super::plan::LoaderPlan;
 use super::sample::{BadRow, ClipSample};
 use crate::base::Result;
 use crate::media::FrameBuffer;
-use crate::video::OutputSpec;
+use crate::video::{ClipLayout, OutputSpec};
 
 /// A batch that is being decoded.
 pub(super) struct PendingBatch {
@@ -129,7 +129,7 @@ fn collate_camera(plan: &LoaderPlan, camera: usize, decoded: &mut [DecodedSample
 fn block_shape(clips: usize, frames: usize, spec: &OutputSpec) -> [usize; 5] {
     let (height, width) = (spec.size.height as usize, spec.size.width as usize);
     let channels = spec.format.channels();
-    if spec.channels_first {
+    if spec.layout == ClipLayout::Ntchw {
         [clips, frames, channels, height, width]
     } else {
         [clips, frames, height, width, channels]

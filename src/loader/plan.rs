@@ -19,7 +19,7 @@ use crate::base::{Error, Limit, Result, mix};
 use crate::blob::is_url;
 use crate::dataset::Dataset;
 use crate::feature::{Feature, Video};
-use crate::video::OutputSpec;
+use crate::video::{ClipLayout, OutputSpec};
 
 /// A dataset with options that have been checked against it and completed.
 #[derive(Debug)]
@@ -115,7 +115,8 @@ impl LoaderPlan {
     pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
         let settings = self.settings();
         let spec = OutputSpec::whole(settings.size?, settings.pixel_format);
-        Some(OutputSpec { channels_first: settings.channels_first, ..spec })
+        let layout = if settings.channels_first { ClipLayout::Ntchw } else { ClipLayout::Nthwc };
+        Some(OutputSpec { layout, ..spec })
     }
 
     /// The bytes that one camera's stacked clips take. A size past the limit is an error.

@@ -2,9 +2,8 @@
 //!
 //! A [`VideoReader`] chooses a stream (`open`) and builds an `index` of which packet shows which
 //! frame. `decode` groups wanted frames by GOP and sends the decoder only the packets that they
-//! need, as far as the headers that `bitstream` parses can prove. `convert` resizes each picture and
-//! turns it into RGB. `writer` goes the other way, and `transcode` joins the two. Nothing here knows
-//! of Arrow.
+//! need, as far as the headers that `bitstream` parses can prove. `convert` makes a finished frame of
+//! each picture. `writer` goes the other way, and `transcode` joins the two. Nothing here knows of Arrow.
 
 mod encode_options;
 mod metadata;
@@ -13,7 +12,7 @@ mod options;
 pub use encode_options::{EncodeOptions, TrainPreset};
 pub use metadata::VideoMetadata;
 pub(crate) use metadata::VideoSummary;
-pub use options::{PixelFormat, VideoOptions};
+pub use options::{ClipLayout, FloatType, Interpolation, PixelFormat, VideoOptions};
 
 cfg_select! {
     feature = "video" => {
@@ -30,9 +29,11 @@ cfg_select! {
         mod transcode;
         mod writer;
 
-        pub(crate) use convert::{Crop, OutputSpec};
+        pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture};
         pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
+        #[allow(unused_imports)]
+        pub(crate) use reader::ClipTarget;
         pub use reader::{Selection, VideoReader};
         pub(crate) use spread::spread;
         pub(crate) use transcode::transcode;

@@ -26,14 +26,6 @@ pub enum PixelFormat {
 }
 
 impl PixelFormat {
-    /// In the order of the variants, by which `Display` indexes it.
-    const NAMES: [(Self, &str); 4] = [
-        (Self::Rgb24, "rgb24"),
-        (Self::Gray8, "gray8"),
-        (Self::Gray16, "gray16"),
-        (Self::Rgb48, "rgb48"),
-    ];
-
     /// Channels in a pixel.
     pub fn channels(self) -> usize {
         if matches!(self, Self::Rgb24 | Self::Rgb48) { 3 } else { 1 }
@@ -45,30 +37,97 @@ impl PixelFormat {
     }
 }
 
-impl fmt::Display for PixelFormat {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::NAMES[*self as usize].1)
+/// The filter that resizes frames. Either widens as the picture shrinks, so the result is antialiased.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// A triangle.
+    #[default]
+    Bilinear,
+    /// The cubic with a = -0.5, as in Pillow and in torchvision with antialiasing.
+    Bicubic,
+}
+
+/// The type of normalised pixels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum FloatType {
+    /// IEEE 754 single precision.
+    Float32,
+    /// IEEE 754 half precision.
+    Float16,
+    /// The upper half of a single-precision number.
+    Bfloat16,
+}
+
+#[cfg(feature = "video")]
+impl FloatType {
+    pub(crate) fn bytes(self) -> usize {
+        if self == Self::Float32 { 4 } else { 2 }
     }
 }
 
-impl FromStr for PixelFormat {
-    type Err = Error;
+/// The order of a batch's axes: clips (N), frames (T), channels (C), height (H) and width (W).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum ClipLayout {
+    /// Channels last.
+    #[default]
+    Nthwc,
+    /// Each frame has its channels first.
+    Ntchw,
+    /// Each clip has its channels first, as 3D convolutions take them.
+    Ncthw,
+}
 
-    fn from_str(text: &str) -> Result<Self> {
-        for (format, name) in Self::NAMES {
-            if name == text {
-                return Ok(format);
+/// Implements `Display` and `FromStr` by the name of each variant.
+macro_rules! named {
+    ($type:ty, $what:literal, $($variant:ident = $name:literal),+) => {
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(match self {
+                    $(Self::$variant => $name,)+
+                })
             }
         }
-        let names = Self::NAMES.map(|(_, name)| name).join(", ");
-        Err(Error::invalid(format!("{text:?} is not a pixel format; choose from {names}")))
-    }
+
+        impl FromStr for $type {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                match text {
+                    $($name => Ok(Self::$variant),)+
+                    _ => {
+                        let names = [$($name),+].join(", ");
+                        Err(Error::invalid(format!("{text:?} is not {}; choose from {names}", $what)))
+                    }
+                }
+            }
+        }
+    };
 }
+
+named!(
+    PixelFormat,
+    "a pixel format",
+    Rgb24 = "rgb24",
+    Gray8 = "gray8",
+    Gray16 = "gray16",
+    Rgb48 = "rgb48"
+);
+named!(Interpolation, "an interpolation", Bilinear = "bilinear", Bicubic = "bicubic");
+named!(FloatType, "a float type", Float32 = "float32", Float16 = "float16", Bfloat16 = "bfloat16");
+named!(ClipLayout, "a layout", Nthwc = "NTHWC", Ntchw = "NTCHW", Ncthw = "NCTHW");
 
 /// How a [`VideoReader`](super::VideoReader) opens a video.
 #[derive(Clone, Debug, Default)]
 pub struct VideoOptions {
     pub(crate) size: Option<Size>,
+    pub(crate) short_side: Option<u32>,
+    pub(crate) interpolation: Interpolation,
     pub(crate) stream: Option<usize>,
     pub(crate) threads: Option<usize>,
     pub(crate) pixel_format: PixelFormat,
@@ -81,10 +140,26 @@ impl VideoOptions {
         Self::default()
     }
 
-    /// Stretches frames to this size.
+    /// Stretches frames to this size, or crops them to it if a short side is set.
     #[must_use]
     pub fn with_size(mut self, size: Size) -> Self {
         self.size = Some(size);
+        self
+    }
+
+    /// Scales frames so that their shorter side has this many pixels, and keeps the aspect ratio.
+    ///
+    /// With a size too, the middle is then cut out. Frames are scaled further if they would not cover it.
+    #[must_use]
+    pub fn with_short_side(mut self, pixels: u32) -> Self {
+        self.short_side = Some(pixels);
+        self
+    }
+
+    /// Sets the filter that resizes frames.
+    #[must_use]
+    pub fn with_interpolation(mut self, interpolation: Interpolation) -> Self {
+        self.interpolation = interpolation;
         self
     }
 
@@ -114,5 +189,19 @@ impl VideoOptions {
     pub fn with_context(mut self, context: Context) -> Self {
         self.context = context;
         self
+    }
+
+    /// Refuses options that ask for empty frames.
+    #[cfg(feature = "video")]
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(size) = self.size
+            && size.pixels() == 0
+        {
+            return Err(Error::invalid(format!("the size {size} has no pixels")));
+        }
+        if self.short_side == Some(0) {
+            return Err(Error::invalid("short_side must be at least 1"));
+        }
+        Ok(())
     }
 }

@@ -102,12 +102,17 @@ def test_the_display_matrix_is_applied(path, turns, mirrored):
     assert np.array_equal(reader[5], expected)
     assert (reader.metadata.rotation, reader.metadata.mirrored) == (90 * turns, mirrored)
     assert reelset.VideoReader(data, size=(30, 20))[5].shape == (30, 20, 3)
+    stored = reelset.VideoReader(path, short_side=32, size=32)[5]
+    expected = np.rot90(stored[:, ::-1] if mirrored else stored, -turns)
+    assert np.array_equal(reelset.VideoReader(data, short_side=32, size=32)[5], expected)
 
 
 def test_a_wrong_size_in_the_container_is_not_believed(path):
     data = bytearray(path.read_bytes())
     struct.pack_into(">2H", data, data.rindex(b"avc1") + 28, 320, 240)
-    assert np.array_equal(reelset.VideoReader(data)[30], reelset.VideoReader(path)[30])
+    for options in ({}, {"short_side": 40}, {"short_side": 40, "size": 32}):
+        lied_about, plain = (reelset.VideoReader(source, **options) for source in (data, path))
+        assert np.array_equal(lied_about[30], plain[30])
 
 
 @pytest.mark.parametrize("matrix", ["bt470bg", "bt709", "bt2020nc", "smpte240m", "fcc"])
@@ -156,6 +161,82 @@ def test_downscaling_is_the_antialiased_triangle_filter(size, stored, tmp_path):
     down, across = triangle(whole.shape[0], size[0]), triangle(whole.shape[1], size[1])
     expected = np.einsum("ay,yxc,bx->abc", down, whole, across, optimize=True)
     assert psnr(reelset.VideoReader(path, size=size)[0], expected) > 45
+
+
+@pytest.mark.parametrize("stored", ["gbrp", "gbrp10le", "yuv420p"])
+def test_each_interpolation_is_torchs_antialiased_one(stored, tmp_path):
+    import torch
+
+    source = "mandelbrot=s=321x183:start_scale=0.3,hue=s=0.2,noise=c0s=60,eq=contrast=0.5"
+    path = tmp_path / "a.mkv"
+    ffmpeg("-f", "lavfi", "-i", source, "-frames", 1, "-c:v", "ffv1", "-pix_fmt", stored, path)
+    whole = torch.from_numpy(reelset.VideoReader(path)[:]).permute(0, 3, 1, 2).double()
+    for size in [(112, 112), (32, 56), (200, 400)]:
+        for mode in ("bilinear", "bicubic"):
+            theirs = torch.nn.functional.interpolate(whole, size, mode=mode, antialias=True)
+            theirs = theirs[0].permute(1, 2, 0).clamp(0, 255).numpy()
+            scores = {
+                name: psnr(reelset.VideoReader(path, size=size, interpolation=name)[0], theirs)
+                for name in ("bilinear", "bicubic")
+            }
+            assert scores[mode] > (46 if stored == "yuv420p" else 54), (size, mode)
+            assert max(scores, key=scores.get) == mode
+
+
+@pytest.mark.parametrize(
+    ("options", "scaled", "corner"),
+    [
+        ({"short_side": 33}, (33, 66), (0, 0)),
+        ({"short_side": 100}, (100, 200), (0, 0)),
+        ({"short_side": 48, "size": (40, 41)}, (48, 96), (4, 27)),
+        ({"short_side": 10, "size": (20, 80)}, (40, 80), (10, 0)),
+    ],
+)
+def test_a_short_side_scales_and_a_size_then_cuts_the_middle(path, options, scaled, corner):
+    (top, left), (height, width) = corner, options.get("size", scaled)
+    whole = reelset.VideoReader(path, size=scaled)[7]
+    frame = reelset.VideoReader(path, **options)[7]
+    assert frame.shape == (height, width, 3)
+    assert psnr(frame, whole[top : top + height, left : left + width]) > 55
+
+
+def test_resizing_holds_for_every_way_of_reading(path, tmp_path):
+    options = {"short_side": 48, "size": 40, "interpolation": "bicubic"}
+    reader = reelset.VideoReader(path, **options)
+    expected = reader[15:30]
+    assert not np.array_equal(reelset.VideoReader(path, short_side=48, size=40)[15:30], expected)
+    part = reader.segment(0.5, 1.0)
+    for frames in (
+        list(part),
+        pickle.loads(pickle.dumps(part))[:],
+        reader.get_at_seconds(reader.timestamps[15:30]),
+        reelset.VideoReader(reelset.VideoReader(path), threads=2, **options)[15:30],
+    ):
+        assert np.array_equal(frames, expected)
+    assert reelset.VideoReader(reader)[0].shape == (64, 128, 3)
+
+    # A long Matroska file is read by time without its index.
+    ffmpeg("-stream_loop", 2**21 // path.stat().st_size, "-i", path, "-c", "copy", tmp_path / "a.mkv")
+    long = reelset.VideoReader(tmp_path / "a.mkv", **options)
+    assert np.array_equal(long.get_at_seconds([4.5, 0.5]), expected[[0, 0]])
+
+
+def test_bad_resizing_is_refused(path):
+    for source in (path, reelset.VideoReader(path)):
+        for options, message in [
+            ({"short_side": 0}, "short_side must be at least 1"),
+            ({"short_side": -3}, "short_side cannot be -3"),
+            ({"interpolation": "nearest"}, "choose from bilinear, bicubic"),
+        ]:
+            with pytest.raises(reelset.InvalidError, match=message):
+                reelset.VideoReader(source, **options)
+    with pytest.raises(reelset.Error, match="pixels in a frame"):
+        reelset.VideoReader(path, short_side=2**32 - 1)[0]
+    for interpolation in ("bilinear", "bicubic"):
+        for pixel_format in ("rgb24", "gray16"):
+            options = {"interpolation": interpolation, "pixel_format": pixel_format}
+            speck = reelset.VideoReader(path, short_side=2**32 - 1, size=2, **options)[0]
+            assert (speck == speck[0, 0]).all()
 
 
 @pytest.mark.parametrize("container", ["mp4", "mkv"])

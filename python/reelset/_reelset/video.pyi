@@ -15,6 +15,8 @@ class VideoReader:
         source: str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | VideoReader,
         *,
         size: tuple[int, int] | int | None = None,
+        short_side: int | None = None,
+        interpolation: Literal["bilinear", "bicubic"] = "bilinear",
         threads: int = 1,
         stream: int | None = None,
         pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",

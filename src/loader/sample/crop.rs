@@ -6,7 +6,7 @@
 use crate::loader::order::SeedHash;
 use crate::loader::settings::{Placement, Settings};
 use crate::media::Size;
-use crate::video::{Crop, OutputSpec};
+use crate::video::{ClipLayout, Crop, OutputSpec};
 
 /// What a clip shows of a video whose frames have the size `source`.
 pub(super) fn output_spec(settings: &Settings, source: Size, crop_hash: SeedHash) -> OutputSpec {
@@ -25,12 +25,8 @@ pub(super) fn output_spec(settings: &Settings, source: Size, crop_hash: SeedHash
         let [width, height] = scaled(source, short_side_scale.unwrap_or(1.0));
         (Size { width: width as u32, height: height as u32 }, Crop::WHOLE)
     };
-    OutputSpec {
-        size,
-        crop,
-        format: settings.pixel_format,
-        channels_first: settings.channels_first,
-    }
+    let layout = if settings.channels_first { ClipLayout::Ntchw } else { ClipLayout::Nthwc };
+    OutputSpec { crop, layout, ..OutputSpec::whole(size, settings.pixel_format) }
 }
 
 /// A width and a height in pixels.

@@ -100,6 +100,11 @@ impl ColorTransform {
         }))
     }
 
+    /// The transform whose every output is this one's `output`.
+    pub(super) fn only(&self, output: usize) -> Self {
+        Self([self.0[output]; 3])
+    }
+
     /// One of the three outputs, neither rounded nor clamped.
     #[inline(always)]
     pub(in crate::video) fn apply(&self, output: usize, [a, b, c]: [f32; 3]) -> f32 {
@@ -124,11 +129,10 @@ pub(super) struct FixedPointTransform {
 }
 
 impl FixedPointTransform {
-    /// `None` for the layouts and matrices that it does not cover.
-    pub(super) fn new(planes: &Planes<u8>) -> Option<Self> {
+    /// `None` for the samples and matrices that it does not cover.
+    pub(super) fn new<T>(planes: &Planes<T>) -> Option<Self> {
         let ColorModel::Yuv { matrix, .. } = planes.model else { return None };
-        let chroma_shift = planes.planes.get(1)?.shift.0;
-        if matrix == ColorMatrix::YCgCo || chroma_shift > 1 {
+        if matrix == ColorMatrix::YCgCo || size_of::<T>() > 1 {
             return None;
         }
         let ColorTransform([red, green, blue]) = ColorTransform::decoding(planes, 3, 255.0);

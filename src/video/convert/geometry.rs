@@ -1,11 +1,11 @@
 //! Cropping, turning and flipping.
 //!
 //! A container's display matrix says how a stored picture is shown. It is reduced to one of eight
-//! orientations. Resizing and colour conversion work on the picture as it is stored, so the crop and the
-//! size are mapped back to that, and only the finished pixels are moved.
+//! orientations. Resizing works on the picture as it is stored, so the crop and the size are mapped back
+//! to that, and only the resized samples are moved.
 
-use super::OutputSpec;
-use crate::media::{Size, Stream};
+use super::samples;
+use crate::media::{Plane, Sample, Size, Stream};
 
 /// A part of a picture, in fractions of its width and height.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,12 +20,62 @@ impl Crop {
     pub(crate) const WHOLE: Self = Self { left: 0.0, top: 0.0, width: 1.0, height: 1.0 };
 }
 
+/// A picture that is scaled with its aspect ratio kept, to be cut at whole pixels.
+///
+/// It is never made: its crops are fractions, by which the converter crops and scales in one step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ScaledPicture {
+    /// The width and the height, in whole pixels.
+    sides: [f64; 2],
+}
+
+impl ScaledPicture {
+    /// Scales `source` to `short_side`, or to just cover the size `cover`, whichever is larger.
+    pub(crate) fn new(source: Size, short_side: Option<u32>, cover: Option<Size>) -> Self {
+        let [width, height] = sides(source);
+        let asked = short_side.map(|side| f64::from(side) / width.min(height));
+        let scale = match cover.map(sides) {
+            Some([across, down]) => (across / width).max(down / height).max(asked.unwrap_or(0.0)),
+            None => asked.unwrap_or(1.0),
+        };
+        Self { sides: [width, height].map(|side| (side * scale).round().max(1.0)) }
+    }
+
+    pub(crate) fn size(self) -> Size {
+        Size { width: self.sides[0] as u32, height: self.sides[1] as u32 }
+    }
+
+    /// The pixels that a crop of this size leaves over, across and down.
+    pub(crate) fn spare(self, size: Size) -> [usize; 2] {
+        [0, 1].map(|axis| (self.sides[axis] - sides(size)[axis]) as usize)
+    }
+
+    /// The crop of this size that begins at a pixel of the scaled picture.
+    pub(crate) fn cut(self, size: Size, [left, top]: [usize; 2]) -> Crop {
+        let ([across, down], [width, height]) = (self.sides, sides(size));
+        Crop {
+            left: left as f64 / across,
+            top: top as f64 / down,
+            width: width / across,
+            height: height / down,
+        }
+    }
+
+    pub(crate) fn center(self, size: Size) -> Crop {
+        self.cut(size, self.spare(size).map(|spare| spare / 2))
+    }
+}
+
+fn sides(size: Size) -> [f64; 2] {
+    [size.width.into(), size.height.into()]
+}
+
 /// How a stored picture is shown: first transposed, then flipped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::video) struct Orientation {
-    transpose: bool,
-    flip_x: bool,
-    flip_y: bool,
+    pub(super) transpose: bool,
+    pub(super) flip_x: bool,
+    pub(super) flip_y: bool,
 }
 
 impl Orientation {
@@ -73,57 +123,31 @@ impl Orientation {
             Crop { left, top, width, height }
         }
     }
+}
 
-    /// Writes interleaved pixels in stored orientation as the frame that `spec` describes.
-    pub(super) fn rearrange<T: Copy>(self, stored: &[T], spec: &OutputSpec, out: &mut [T]) {
-        match spec.format.channels() {
-            1 => self.visit_shown::<T, 1>(stored.as_chunks().0, spec.size, |index, pixel| {
-                out[index] = pixel[0]
-            }),
-            _ if !spec.channels_first => {
-                let out = out.as_chunks_mut().0;
-                self.visit_shown::<T, 3>(stored.as_chunks().0, spec.size, |index, pixel| {
-                    out[index] = pixel
-                });
-            }
-            _ => {
-                let (red, rest) = out.split_at_mut(out.len() / 3);
-                let (green, blue) = rest.split_at_mut(red.len());
-                let pixels = stored.as_chunks::<3>().0;
-                // Without a turn, the plain loop below vectorises.
-                if self != Self::default() {
-                    return self.visit_shown(pixels, spec.size, |index, pixel| {
-                        [red[index], green[index], blue[index]] = pixel
-                    });
-                }
-                for (((red, green), blue), pixel) in red.iter_mut().zip(green).zip(blue).zip(pixels)
-                {
-                    [*red, *green, *blue] = *pixel;
-                }
-            }
-        }
-    }
-
-    /// Calls `put` with each stored pixel and its index in the shown frame.
-    fn visit_shown<T: Copy, const N: usize>(
-        self,
-        stored: &[[T; N]],
-        shown: Size,
-        mut put: impl FnMut(usize, [T; N]),
-    ) {
-        // Strips keep the columns that a transposition reads in the cache.
-        const STRIP: usize = 64;
-        let (width, height) = (shown.width as usize, shown.height as usize);
-        // The distances between stored pixels that are neighbours when shown.
-        let (across, down) = if self.transpose { (height, 1) } else { (1, width) };
+/// The planes with their rows as columns, in `scratch`.
+pub(super) fn transposed<'a, T: Sample>(
+    planes: &[Plane<T>],
+    scratch: &'a mut Vec<u16>,
+) -> Vec<Plane<'a, T>> {
+    // A strip keeps the rows that are read in the cache.
+    const STRIP: usize = 32;
+    let mut rest = samples(scratch, planes.iter().map(|plane| plane.width * plane.height).sum());
+    let mut turned = Vec::with_capacity(planes.len());
+    for plane in planes {
+        let (width, height) = (plane.height, plane.width);
+        let data;
+        (data, rest) = rest.split_at_mut(width * height);
         for strip in (0..width).step_by(STRIP) {
-            for y in 0..height {
-                let row = down * if self.flip_y { height - 1 - y } else { y };
-                for x in strip..width.min(strip + STRIP) {
-                    let column = across * if self.flip_x { width - 1 - x } else { x };
-                    put(y * width + x, stored[row + column]);
+            let source = &plane.data[strip * plane.stride..];
+            for (column, row) in data.chunks_exact_mut(width).enumerate() {
+                for (index, out) in row[strip..width.min(strip + STRIP)].iter_mut().enumerate() {
+                    *out = source[index * plane.stride + column];
                 }
             }
         }
+        let shift = (plane.shift.1, plane.shift.0);
+        turned.push(Plane { data, stride: width, width, height, shift, depth: plane.depth });
     }
+    turned
 }

@@ -1,175 +1,174 @@
-//! Resizing planes with a triangle filter that widens as the picture shrinks.
+//! Resizing 8-bit planes, a strip of output rows at a time.
 //!
 //! Each plane is cropped and scaled on its own to the full output size, so chroma is upsampled in the
-//! same step. An 8-bit plane goes to our AVX2 kernel where that applies, and any other to
-//! `fast_image_resize`.
+//! same step. An output row is first summed down the source rows, over the crop's columns alone, and
+//! then across. All that depends only on the sizes is worked out once, in a [`ResizePlan`].
 
-use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
-use fast_image_resize::pixels::{U8, U16};
-use fast_image_resize::{FilterType, PixelTrait, ResizeAlg, ResizeOptions};
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::Crop;
-use crate::base::{Error, Result};
-use crate::media::{Plane, Planes, Sample, Size};
+use super::taps::{CHUNK, ResizeAxis, Rounding, Taps};
+use crate::media::Plane;
 
-/// One direction of a resize: the part of `source` samples that becomes `target` samples.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct ResizeAxis {
-    pub(super) source: usize,
-    /// Where the part begins, in source samples. Like its length, it need not be whole.
-    pub(super) start: f64,
-    pub(super) length: f64,
-    pub(super) target: usize,
+/// Rows are padded to a multiple of this, so that a kernel can write whole vectors.
+pub(super) const BLOCK: usize = 32;
+/// One pass over a video takes turns among its clips, and each has a plan for luma and one for chroma.
+const MAX_PLANS: usize = 128;
+
+/// The weights for one pair of axes.
+pub(super) struct ResizePlan {
+    axes: [ResizeAxis; 2],
+    pub(super) across: Taps,
+    pub(super) down: Taps,
+    /// The source columns that are drawn on.
+    pub(super) columns: Range<usize>,
+    #[cfg(target_arch = "x86_64")]
+    pub(super) shuffles: Option<super::avx2::Shuffles>,
 }
 
-impl ResizeAxis {
-    /// `start` and `length` are fractions of `pixels`, of which a sample covers `1 << shift`.
-    fn new(start: f64, length: f64, pixels: usize, shift: u32, target: u32) -> Self {
-        // A grid takes out the noise of the fractions, so that whole pixels stay whole.
-        const GRID: f64 = 65536.0;
-        let in_samples = |fraction: f64| {
-            (fraction.clamp(0.0, 1.0) * pixels as f64 * GRID).round() / GRID / f64::from(1 << shift)
-        };
-        let (start, end) = (in_samples(start), in_samples(start + length));
+impl ResizePlan {
+    pub(super) fn new(axes: &[ResizeAxis; 2], rounding: Rounding) -> Self {
+        let across = Taps::new(&axes[0], rounding);
         Self {
-            source: pixels.div_ceil(1 << shift),
-            start,
-            length: end - start,
-            target: target as usize,
+            axes: axes.clone(),
+            down: Taps::new(&axes[1], rounding),
+            columns: across.extent(),
+            #[cfg(target_arch = "x86_64")]
+            shuffles: super::avx2::Shuffles::new(&across),
+            across,
         }
     }
-}
 
-/// A sample type, with the ways to resize its planes.
-pub(super) trait Resizable: Sample {
-    /// `fast_image_resize`'s type for one such sample.
-    type Pixel: PixelTrait;
-
-    /// Returns whether a kernel for this sample type and ratio has done the work.
-    fn resize_with_simd(
-        _: &mut Kernels,
-        _: &Plane<Self>,
-        _: [ResizeAxis; 2],
-        _: &mut [Self],
-    ) -> bool {
-        false
+    /// The length of a row that is summed down. Kernels read past its end, with weights of zero.
+    pub(super) fn summed_stride(&self) -> usize {
+        (self.columns.len() + self.across.most + CHUNK).next_multiple_of(BLOCK)
     }
-}
 
-impl Resizable for u8 {
-    type Pixel = U8;
+    pub(super) fn resized_stride(&self) -> usize {
+        self.across.spans.len().next_multiple_of(BLOCK)
+    }
 
-    #[cfg(target_arch = "x86_64")]
-    fn resize_with_simd(
-        kernels: &mut Kernels,
+    /// Makes these output rows of a plane. `summed` and `out` have one stride for each.
+    pub(super) fn resize(
+        &self,
         plane: &Plane<u8>,
-        axes: [ResizeAxis; 2],
+        rows: Range<usize>,
+        summed: &mut [u8],
         out: &mut [u8],
-    ) -> bool {
-        kernels.avx2.resize(plane, axes, out)
-    }
-}
-
-impl Resizable for u16 {
-    type Pixel = U16;
-}
-
-/// The two resizers of single planes, with what they keep between calls.
-#[derive(Default)]
-pub(super) struct Kernels {
-    #[cfg(target_arch = "x86_64")]
-    avx2: super::avx2::PlaneResizer,
-    general: fast_image_resize::Resizer,
-    /// Scratch memory for [`whole_rows`].
-    compacted: Vec<u16>,
-}
-
-impl Kernels {
-    fn resize<T: Resizable>(
-        &mut self,
-        plane: &Plane<T>,
-        axes: [ResizeAxis; 2],
-        out: &mut [T],
-    ) -> Result<(), Box<dyn std::error::Error>> {
-        if T::resize_with_simd(self, plane, axes, out) {
-            return Ok(());
+    ) {
+        #[cfg(target_arch = "x86_64")]
+        if super::avx2::resize(self, plane, rows.clone(), summed, out) {
+            return;
         }
-        let [across, down] = axes;
-        let options = ResizeOptions::new()
-            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .crop(across.start, down.start, across.length, down.length);
-        let (data, stride) = whole_rows(plane, &mut self.compacted);
-        let padded = TypedImageRef::<T::Pixel>::from_buffer(
-            stride as u32,
-            plane.height as u32,
-            bytemuck::cast_slice(data),
-        )?;
-        let image =
-            TypedCroppedImage::from_ref(&padded, 0, 0, plane.width as u32, plane.height as u32)?;
-        let mut out = TypedImage::from_buffer(
-            across.target as u32,
-            down.target as u32,
-            bytemuck::cast_slice_mut(out),
-        )?;
-        Ok(self.general.resize_typed(&image, &mut out, &options)?)
+        self.sum_down(plane, rows, summed);
+        self.sum_across(summed, out);
+    }
+
+    /// The first step without SIMD intrinsics.
+    pub(super) fn sum_down(&self, plane: &Plane<u8>, rows: Range<usize>, summed: &mut [u8]) {
+        const RUN: usize = 256;
+        for (y, out) in rows.zip(summed.chunks_exact_mut(self.summed_stride())) {
+            let runs = out[..self.columns.len()].chunks_mut(RUN);
+            for (x, out) in self.columns.clone().step_by(RUN).zip(runs) {
+                let mut sums = [0; RUN];
+                for (row, weight) in self.down.spans[y].clone().zip(self.down.weights(y)) {
+                    let samples = &plane.data[row * plane.stride + x..][..out.len()];
+                    for (sum, sample) in sums.iter_mut().zip(samples) {
+                        *sum += i32::from(*weight) * i32::from(*sample);
+                    }
+                }
+                for (out, sum) in out.iter_mut().zip(sums) {
+                    *out = self.down.narrow(sum);
+                }
+            }
+        }
+    }
+
+    /// The second step without SIMD intrinsics.
+    pub(super) fn sum_across(&self, summed: &[u8], out: &mut [u8]) {
+        match self.across.most {
+            ..=2 => self.sum_across_by::<2>(summed, out),
+            3..=4 => self.sum_across_by::<4>(summed, out),
+            _ => self.sum_across_by::<8>(summed, out),
+        }
+    }
+
+    /// Takes `N` taps at a time, since a dot product of a known length vectorises.
+    fn sum_across_by<const N: usize>(&self, summed: &[u8], out: &mut [u8]) {
+        let taps = &self.across;
+        let len = if N < 8 { N } else { taps.most.next_multiple_of(N) };
+        let rows = summed.chunks_exact(self.summed_stride());
+        for (row, out) in rows.zip(out.chunks_exact_mut(self.resized_stride())) {
+            for (x, (span, out)) in taps.spans.iter().zip(out).enumerate() {
+                let samples = row[span.start - self.columns.start..][..len].as_chunks::<N>().0;
+                let mut sums = [0; N];
+                for (samples, weights) in
+                    samples.iter().zip(taps.weights(x)[..len].as_chunks::<N>().0)
+                {
+                    for lane in 0..N {
+                        sums[lane] += i32::from(samples[lane]) * i32::from(weights[lane]);
+                    }
+                }
+                *out = taps.narrow(sums.iter().sum());
+            }
+        }
     }
 }
 
-/// Resizes whole pictures, and owns the resized planes until the next one.
+/// Resizes whole pictures, and keeps the latest plans.
 #[derive(Default)]
 pub(super) struct Resizer {
-    kernels: Kernels,
-    resized: Vec<u16>,
+    /// The most recently used comes last.
+    plans: Vec<Arc<ResizePlan>>,
+    /// Rows that are summed down but not yet across.
+    summed: Vec<u8>,
+    resized: [Vec<u8>; 3],
 }
 
 impl Resizer {
-    /// Every plane at the full output size.
-    pub(super) fn resize<T: Resizable>(
+    /// Gives `deliver` all the planes at the output's width, `strip` rows at a time from the top.
+    pub(super) fn resize(
         &mut self,
-        source: &Planes<T>,
-        crop: Crop,
-        size: Size,
-    ) -> Result<Planes<'_, T>> {
-        let (width, height) = (size.width as usize, size.height as usize);
-        self.resized.resize((source.planes.len() * width * height * size_of::<T>()).div_ceil(2), 0);
-        let outputs =
-            bytemuck::cast_slice_mut::<u16, T>(&mut self.resized).chunks_exact_mut(width * height);
-        let mut planes = Vec::with_capacity(source.planes.len());
-        for (plane, out) in source.planes.iter().zip(outputs) {
-            // The first plane is never subsampled, so it has the picture's size.
-            let full = &source.planes[0];
-            let axes = [
-                ResizeAxis::new(crop.left, crop.width, full.width, plane.shift.0, size.width),
-                ResizeAxis::new(crop.top, crop.height, full.height, plane.shift.1, size.height),
-            ];
-            let resized = self.kernels.resize(plane, axes, out);
-            resized.map_err(|error| {
-                Error::invalid(format!("cannot resize a frame to {size}: {error}"))
-            })?;
-            planes.push(Plane {
-                data: out,
-                stride: width,
-                width,
-                height,
-                shift: (0, 0),
-                depth: plane.depth,
-            });
+        planes: &[Plane<u8>],
+        axes: &[[ResizeAxis; 2]],
+        strip: usize,
+        mut deliver: impl FnMut(&[Plane<u8>]),
+    ) {
+        let plans: Vec<_> = axes.iter().map(|axes| self.plan(axes)).collect();
+        let (width, height) = (axes[0][0].target, axes[0][1].target);
+        let stride = plans[0].resized_stride();
+        for top in (0..height).step_by(strip) {
+            let rows = top..height.min(top + strip);
+            let mut resized = Vec::with_capacity(planes.len());
+            for ((plane, plan), out) in planes.iter().zip(&plans).zip(&mut self.resized) {
+                let summed = aligned(&mut self.summed, rows.len() * plan.summed_stride());
+                let data = aligned(out, rows.len() * stride);
+                plan.resize(plane, rows.clone(), summed, data);
+                let (height, depth) = (rows.len(), plane.depth);
+                resized.push(Plane { data, stride, width, height, shift: (0, 0), depth });
+            }
+            deliver(&resized);
         }
-        Ok(Planes { model: source.model, planes })
+    }
+
+    fn plan(&mut self, axes: &[ResizeAxis; 2]) -> Arc<ResizePlan> {
+        let plan = match self.plans.iter().rposition(|plan| plan.axes == *axes) {
+            Some(index) => self.plans.remove(index),
+            None => Arc::new(ResizePlan::new(axes, Rounding::of(&axes[0]))),
+        };
+        if self.plans.len() == MAX_PLANS {
+            self.plans.remove(0);
+        }
+        self.plans.push(plan.clone());
+        plan
     }
 }
 
-/// A plane's samples and their stride, copied only if they have to be.
-///
-/// The general resizer wants the padding after the last row too, which a plane may lack.
-fn whole_rows<'a, T: Sample>(plane: &Plane<'a, T>, scratch: &'a mut Vec<u16>) -> (&'a [T], usize) {
-    if plane.data.len() >= plane.stride * plane.height {
-        return (plane.data, plane.stride);
+/// `len` bytes of scratch memory, in which no vector straddles two cache lines.
+fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
+    if scratch.len() < len + BLOCK {
+        scratch.resize(len + BLOCK, 0);
     }
-    scratch.resize((plane.width * plane.height * size_of::<T>()).div_ceil(2), 0);
-    let compact = bytemuck::cast_slice_mut(scratch);
-    for (out, row) in compact.chunks_exact_mut(plane.width).zip(plane.data.chunks(plane.stride)) {
-        out.copy_from_slice(&row[..plane.width]);
-    }
-    (compact, plane.width)
+    let start = scratch.as_ptr().addr().wrapping_neg() % BLOCK;
+    &mut scratch[start..][..len]
 }

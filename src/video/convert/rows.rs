@@ -1,33 +1,101 @@
-//! Colour conversion row by row, in loops that the compiler turns into vector code.
+//! Colour conversion of one row, in loops that the compiler turns into vector code.
 //!
 //! There is a fixed-point path from 8-bit YUV to RGB, and a floating-point path for all else. Where
 //! the planes are not resized, each chroma sample serves all the pixels that it covers. The loops
 //! zip iterators because indexing would bring bounds checks, which keep them from vectorising.
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::color::{ColorTransform, FixedPointTransform};
-use crate::media::{Plane, Planes, Sample};
+use super::vectorised;
+use crate::media::{Planes, Sample};
 use crate::video::PixelFormat;
 
-/// Runs `work` with the widest vectors that this processor has.
-#[inline(always)]
-fn vectorised(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    super::avx2::enabled(work);
-    #[cfg(not(target_arch = "x86_64"))]
-    work();
+/// The way from a picture's samples to the integers of a pixel format.
+#[derive(Clone, Copy)]
+pub(super) enum Coloring {
+    Fixed(FixedPointTransform),
+    /// `f32` holds every 16-bit sample exactly.
+    Float(ColorTransform),
 }
 
-/// 8-bit YUV planes to interleaved 8-bit RGB.
-pub(super) fn convert_fixed(planes: &Planes<u8>, transform: &FixedPointTransform, out: &mut [u8]) {
-    let [luma, blue, red] = &planes.planes[..] else { return };
-    let halved = blue.shift.0 == 1;
-    for (y, out) in out.as_chunks_mut().0.chunks_exact_mut(luma.width).enumerate() {
-        let row = [luma.row(y), blue.row(y), red.row(y)];
-        #[cfg(target_arch = "x86_64")]
-        if super::avx2::convert_row(transform, row, halved, out) {
-            continue;
+impl Coloring {
+    /// `is_resized` says that the rows will have one chroma sample for each pixel.
+    pub(super) fn new<T>(source: &Planes<T>, format: PixelFormat, is_resized: bool) -> Self {
+        if format == PixelFormat::Rgb24
+            && let Some(transform) = FixedPointTransform::new(source)
+            && (is_resized || source.planes[1].shift.0 <= 1)
+        {
+            return Self::Fixed(transform);
         }
-        fixed_row(transform, row, halved, out);
+        let white = if format.sample_bytes() == 1 { 255.0 } else { 65535.0 };
+        Self::Float(ColorTransform::decoding(source, format.channels(), white))
+    }
+
+    /// Whether [`interleaved`](Self::interleaved) can take one chroma sample for two pixels.
+    pub(super) fn takes_halved_chroma(&self) -> bool {
+        matches!(self, Self::Fixed(_))
+    }
+
+    /// Writes whole pixels, one after another.
+    #[inline]
+    pub(super) fn interleaved<T: Sample>(
+        &self,
+        rows: [&[T]; 3],
+        halved: bool,
+        format: PixelFormat,
+        out: &mut [u8],
+    ) {
+        match (self, format) {
+            (Self::Fixed(transform), _) => {
+                let (rows, out) = (rows.map(cast_slice), out.as_chunks_mut().0);
+                #[cfg(target_arch = "x86_64")]
+                if super::avx2::convert_row(transform, rows, halved, out) {
+                    return;
+                }
+                fixed_row(transform, rows, halved, out);
+            }
+            (Self::Float(transform), PixelFormat::Gray8) => {
+                float_row::<T, u8, 1>(transform, rows, [0], out)
+            }
+            (Self::Float(transform), PixelFormat::Gray16) => {
+                float_row::<T, u16, 1>(transform, rows, [0], out)
+            }
+            (Self::Float(transform), PixelFormat::Rgb24) => {
+                float_row::<T, u8, 3>(transform, rows, [0, 1, 2], out)
+            }
+            (Self::Float(transform), PixelFormat::Rgb48) => {
+                float_row::<T, u16, 3>(transform, rows, [0, 1, 2], out)
+            }
+        }
+    }
+
+    /// Writes a row each of red, green and blue.
+    #[inline]
+    pub(super) fn planar<T: Sample>(
+        &self,
+        rows: [&[T]; 3],
+        format: PixelFormat,
+        mut out: [&mut [u8]; 3],
+    ) {
+        match self {
+            Self::Fixed(transform) => {
+                let rows = rows.map(cast_slice);
+                #[cfg(target_arch = "x86_64")]
+                if super::avx2::convert_planar_row(transform, rows, &mut out) {
+                    return;
+                }
+                fixed_planar_row(transform, rows, &mut out);
+            }
+            Self::Float(transform) => {
+                for (channel, out) in out.into_iter().enumerate() {
+                    match format.sample_bytes() {
+                        1 => float_row::<T, u8, 1>(transform, rows, [channel], out),
+                        _ => float_row::<T, u16, 1>(transform, rows, [channel], out),
+                    }
+                }
+            }
+        }
     }
 }
 
@@ -55,67 +123,66 @@ pub(super) fn fixed_row(
     }
 }
 
-/// Any planes to any format. `f32` holds every 16-bit sample exactly.
-pub(super) fn convert_float<T: Sample>(planes: &Planes<T>, format: PixelFormat, out: &mut [u8]) {
-    match (format.sample_bytes(), format.channels()) {
-        (1, 1) => float_rows::<T, u8, 1>(planes, out),
-        (1, _) => float_rows::<T, u8, 3>(planes, out),
-        (_, 1) => float_rows::<T, u16, 1>(planes, bytemuck::cast_slice_mut(out)),
-        (_, _) => float_rows::<T, u16, 3>(planes, bytemuck::cast_slice_mut(out)),
+/// One row for each channel, without SIMD intrinsics.
+pub(super) fn fixed_planar_row(
+    transform: &FixedPointTransform,
+    [y, u, v]: [&[u8]; 3],
+    [red, green, blue]: &mut [&mut [u8]; 3],
+) {
+    let out = red.iter_mut().zip(green.iter_mut()).zip(blue.iter_mut());
+    for (((red, green), blue), ((y, u), v)) in out.zip(y.iter().zip(u).zip(v)) {
+        [*red, *green, *blue] = transform.pixel(*y, *u, *v);
     }
 }
 
-fn float_rows<T: Sample, O: Sample, const CHANNELS: usize>(planes: &Planes<T>, out: &mut [O]) {
-    let transform = ColorTransform::decoding(planes, CHANNELS, O::MAX);
-    let width = planes.planes[0].width;
-    let mut scratch_rows = [Vec::new(), Vec::new()];
-    for (y, out) in out.as_chunks_mut::<CHANNELS>().0.chunks_exact_mut(width).enumerate() {
-        let first = planes.planes[0].row(y);
-        // A picture with one plane repeats it, and the transform gives the repeats no weight.
-        let [a, b] = &mut scratch_rows;
-        let [second, third] =
-            [(1, a), (2, b)].map(|(index, scratch)| match planes.planes.get(index) {
-                Some(plane) => upsampled_row(plane, y, scratch),
-                None => first,
-            });
-        vectorised(
-            #[inline(always)]
-            || {
-                for (((out, a), b), c) in out.iter_mut().zip(first).zip(second).zip(third) {
-                    let samples = [(*a).into(), (*b).into(), (*c).into()];
-                    *out = std::array::from_fn(|channel| {
-                        round(transform.apply(channel, samples), O::MAX)
-                    });
+/// These outputs of the transform, for each pixel in turn.
+#[inline(always)]
+fn float_row<T: Sample, O: Sample, const N: usize>(
+    transform: &ColorTransform,
+    [first, second, third]: [&[T]; 3],
+    channels: [usize; N],
+    out: &mut [u8],
+) {
+    let out = cast_slice_mut::<u8, O>(out).as_chunks_mut::<N>().0;
+    let terms = channels.map(|channel| transform.only(channel));
+    vectorised(
+        #[inline(always)]
+        move || {
+            for (((out, a), b), c) in out.iter_mut().zip(first).zip(second).zip(third) {
+                let samples = [(*a).into(), (*b).into(), (*c).into()];
+                *out = std::array::from_fn(|index| round(terms[index].apply(0, samples), O::MAX));
+            }
+        },
+    );
+}
+
+/// Gives each pixel its own sample, of which one covers `1 << shift`. `flip` reverses them.
+#[inline]
+pub(super) fn spread_row<T: Sample>(row: &[T], shift: u32, flip: bool, out: &mut [T]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            match shift {
+                0 if flip => {
+                    return out
+                        .iter_mut()
+                        .zip(row.iter().rev())
+                        .for_each(|(out, sample)| *out = *sample);
                 }
-            },
-        );
-    }
-}
-
-/// A plane's samples for row `y`, one for each pixel.
-fn upsampled_row<'a, T: Sample>(
-    plane: &Plane<'a, T>,
-    y: usize,
-    scratch: &'a mut Vec<T>,
-) -> &'a [T] {
-    if plane.shift.0 == 0 {
-        return plane.row(y);
-    }
-    scratch.resize(plane.width << plane.shift.0, T::default());
-    if plane.shift.0 == 1 {
-        scratch
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .zip(plane.row(y))
-            .for_each(|(pair, sample)| *pair = [*sample; 2]);
-    } else {
-        scratch
-            .chunks_mut(1 << plane.shift.0)
-            .zip(plane.row(y))
-            .for_each(|(covered, sample)| covered.fill(*sample));
-    }
-    scratch
+                1 => {
+                    let (pairs, odd) = out.as_chunks_mut();
+                    pairs.iter_mut().zip(row).for_each(|(pair, sample)| *pair = [*sample; 2]);
+                    odd.fill(row[row.len() - 1]);
+                }
+                _ => {
+                    out.chunks_mut(1 << shift).zip(row).for_each(|(out, sample)| out.fill(*sample))
+                }
+            }
+            if flip {
+                out.reverse();
+            }
+        },
+    );
 }
 
 /// The nearest sample from 0 to `max`.

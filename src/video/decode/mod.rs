@@ -6,7 +6,7 @@
 //!
 //! A batch goes through these steps:
 //!
-//! 1. `target` sorts the wanted frames and merges repeats, so that each is decoded once.
+//! 1. `target` sorts the wanted frames of all clips and merges repeats, so that each is decoded once.
 //! 2. `plan` groups them by entry into one [`GopRead`] for each GOP. It also chooses how each read
 //!    ends: by draining the decoder, or by leaving it ready for later frames.
 //! 3. The [`DecodeEngine`] fetches the packets of a remote file in one round trip. Then it gives the
@@ -31,7 +31,6 @@ use std::sync::Arc;
 pub(crate) use plan::AccessPattern;
 pub(super) use target::Target;
 
-use super::convert::OutputSpec;
 use super::index::Track;
 use crate::base::{Cancel, Error, Result};
 use crate::media::{Container, Preloaded};
@@ -44,7 +43,6 @@ use worker::{GopJob, Worker};
 pub(super) struct DecodeRequest<'a> {
     pub(super) container: &'a Arc<Container>,
     pub(super) track: &'a Arc<Track>,
-    pub(super) spec: OutputSpec,
     pub(super) access: AccessPattern,
     pub(super) threads: usize,
     /// The frame that messages call frame 0, since a segment counts from its own start.

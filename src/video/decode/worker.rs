@@ -11,8 +11,8 @@ use super::retry::{Attempt, Fault};
 use super::session::{NO_PICTURE, PacketSource, Session};
 use super::{DecodeRequest, Target, Verdict};
 use crate::base::{Error, Result};
-use crate::media::Picture;
-use crate::video::convert::{Converter, Orientation};
+use crate::media::{Picture, PicturePlanes};
+use crate::video::convert::{Converter, Orientation, Slot};
 use crate::video::index::Track;
 
 /// One GOP of a batch, with its share of the output.
@@ -54,15 +54,11 @@ impl Worker {
             if Some(picture.size()) != stream.parameters.size() {
                 verdict = Verdict::OtherSize;
             }
-            if let Some((first, repeats)) = targets[index].slots.split_first_mut() {
-                let planes = picture.pixels(unpacked);
-                converter.convert(planes, Orientation::of(stream), &request.spec, first)?;
-                for slot in repeats {
-                    source.check_cancel()?;
-                    slot.copy_from_slice(first);
-                }
+            let slots = &mut targets[index].slots;
+            if slots.is_empty() {
+                return Ok(());
             }
-            Ok(())
+            fill(slots, &picture.pixels(unpacked), Orientation::of(stream), converter, source)
         };
         let first = Attempt::first(gop.entry, threads);
         match decode_with_retries(session, source, gop, first, ending, &mut deliver) {
@@ -75,6 +71,29 @@ impl Worker {
             Err(_) => Err(request.damaged_frame(targets[0].frame, NO_PICTURE)),
         }
     }
+}
+
+/// Converts a picture once for each distinct spec, and copies that to the slots that repeat it.
+fn fill(
+    slots: &mut [Slot],
+    picture: &PicturePlanes,
+    orientation: Orientation,
+    converter: &mut Converter,
+    source: &PacketSource,
+) -> Result<()> {
+    let mut converted: Vec<&Slot> = Vec::new();
+    for slot in slots {
+        if !converted.is_empty() {
+            source.check_cancel()?;
+        }
+        if let Some(same) = converted.iter().find(|other| other.spec == slot.spec) {
+            slot.copy_from(same);
+        } else {
+            converter.convert(picture, orientation, slot)?;
+            converted.push(slot);
+        }
+    }
+    Ok(())
 }
 
 /// Gives the fault of the last attempt if none succeeds. `kept` holds the session between GOPs.

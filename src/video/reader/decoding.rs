@@ -12,6 +12,7 @@ use super::VideoReader;
 use crate::base::{Result, cores, lock};
 use crate::media::Preloaded;
 use crate::video::OutputSpec;
+use crate::video::convert::Slot;
 use crate::video::decode::{self, AccessPattern, DecodeEngine, DecodeRequest, Target, Verdict};
 use crate::video::index::{Track, WindowIndex};
 
@@ -21,13 +22,20 @@ const WINDOW_MARGIN_SECONDS: f64 = 0.002;
 /// A time that was asked for, and where its frame goes in the output.
 struct TimedSlot<'a> {
     seconds: f64,
-    slot: &'a mut [u8],
+    /// It is taken when the frame is decoded.
+    slot: Option<Slot<'a>>,
+}
+
+/// One clip of a video: its frames, what they show, and where they go.
+pub(crate) struct ClipTarget<'a> {
+    pub(crate) frames: &'a [usize],
+    pub(crate) spec: OutputSpec,
+    /// Room for just these frames, aligned for their values. If it is empty, nothing is converted.
+    pub(crate) out: &'a mut [u8],
 }
 
 impl VideoReader {
-    /// Decodes into `out`, which may be empty to convert nothing.
-    ///
-    /// Afterwards [`source_size`](Self::source_size) may have changed, if the container was wrong.
+    /// [`decode_clips`](Self::decode_clips) for one clip.
     pub(crate) fn decode_into(
         &mut self,
         engine: &mut DecodeEngine,
@@ -36,16 +44,32 @@ impl VideoReader {
         access: AccessPattern,
         out: &mut [u8],
     ) -> Result<()> {
-        let Some(&latest) = frames.iter().max() else { return Ok(()) };
+        self.decode_clips(engine, &mut [ClipTarget { frames, spec: *spec, out }], access)
+    }
+
+    /// Fills many clips from one pass, in which each distinct frame is decoded once.
+    ///
+    /// Afterwards [`source_size`](Self::source_size) may have changed, if the container was wrong.
+    pub(crate) fn decode_clips(
+        &mut self,
+        engine: &mut DecodeEngine,
+        clips: &mut [ClipTarget<'_>],
+        access: AccessPattern,
+    ) -> Result<()> {
+        let Some(&latest) = clips.iter().flat_map(|clip| clip.frames).max() else { return Ok(()) };
         loop {
             let preloaded = std::mem::take(&mut self.preloaded);
             let (track, span) = self.span()?;
             if latest >= span.len() {
                 return Err(self.out_of_range(latest, span.len()));
             }
-            let in_track = frames.iter().map(|frame| span.start + frame);
-            let mut targets = Target::sorted(in_track, out, spec.frame_bytes() as usize);
-            let request = self.request(track, span.start, spec, access);
+            let mut wanted = Vec::new();
+            for ClipTarget { frames, spec, out } in clips.iter_mut() {
+                let mut slots = spec.slots(out).into_iter();
+                wanted.extend(frames.iter().map(|frame| (span.start + frame, slots.next())));
+            }
+            let mut targets = Target::sorted(wanted);
+            let request = self.request(track, span.start, access);
             let verdict = engine.decode(&request, &mut targets, preloaded);
             match verdict.map_err(|error| self.locate_error(error))? {
                 Verdict::Confirmed => break,
@@ -80,7 +104,6 @@ impl VideoReader {
         &'a self,
         track: &'a Arc<Track>,
         first_frame: usize,
-        spec: &OutputSpec,
         access: AccessPattern,
     ) -> DecodeRequest<'a> {
         let threads = match self.options.threads {
@@ -90,7 +113,7 @@ impl VideoReader {
         };
         let container = &self.container;
         let cancel = self.options.context.cancel();
-        DecodeRequest { container, track, spec: *spec, access, threads, first_frame, cancel }
+        DecodeRequest { container, track, access, threads, first_frame, cancel }
     }
 
     fn rebuild_index(&mut self) -> Result<()> {
@@ -141,17 +164,17 @@ impl VideoReader {
         out: &mut [u8],
     ) -> Result<bool> {
         let served = self.with_windows(|windows| {
-            let slots = out.chunks_mut(spec.frame_bytes() as usize);
+            let slots = spec.slots(out);
             let mut wanted: Vec<_> = seconds
                 .iter()
                 .zip(slots)
-                .map(|(&seconds, slot)| TimedSlot { seconds, slot })
+                .map(|(&seconds, slot)| TimedSlot { seconds, slot: Some(slot) })
                 .collect();
             wanted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
             for near in
                 wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < WindowIndex::SHARED_SECONDS)
             {
-                if !self.decode_window(windows, near, tolerance, spec)? {
+                if !self.decode_window(windows, near, tolerance)? {
                     return Ok(None);
                 }
             }
@@ -166,7 +189,6 @@ impl VideoReader {
         windows: &mut WindowIndex,
         wanted: &mut [TimedSlot],
         tolerance: Option<f64>,
-        spec: &OutputSpec,
     ) -> Result<bool> {
         let origin = windows.head.timeline.pts(0);
         let pts = |seconds: f64| origin + self.clock().ticks(seconds.max(0.0));
@@ -180,9 +202,9 @@ impl VideoReader {
         for TimedSlot { seconds, slot } in wanted {
             let frame = window.timeline.frame_at(0..window.len(), origin, *seconds, tolerance);
             let Ok(frame) = frame else { return Ok(false) };
-            Target::append(&mut targets, frame, Some(slot));
+            Target::append(&mut targets, frame, slot.take());
         }
-        let request = self.request(&window, 0, spec, AccessPattern::Once);
+        let request = self.request(&window, 0, AccessPattern::Once);
         match lock(&self.engine).decode(&request, &mut targets, Preloaded::new()) {
             Ok(Verdict::Confirmed) => Ok(true),
             // The output has the right size only if the first picture gave it.
@@ -190,6 +212,34 @@ impl VideoReader {
             Err(error) if !error.is_about_the_data() => Err(error),
             // Damage would count frames within the window, so the full index is left to report it.
             Ok(Verdict::Refuted) | Err(_) => Ok(false),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::media::Size;
+    use crate::video::{ClipLayout, PixelFormat};
+
+    #[test]
+    fn clips_from_one_pass_equal_those_that_are_decoded_alone() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/data/clips/pattern/bars.mp4");
+        let (mut video, mut engine) = (VideoReader::open(path).unwrap(), DecodeEngine::default());
+        let plain = OutputSpec::whole(Size { width: 16, height: 9 }, PixelFormat::Rgb24);
+        let planar = OutputSpec { layout: ClipLayout::Ncthw, flip: true, ..plain };
+        let clips: [(&[usize], _); 4] =
+            [(&[30, 2, 30], plain), (&[2, 30, 71, 71], planar), (&[], plain), (&[71, 5], planar)];
+        let mut outputs = clips.map(|(frames, _)| vec![0; frames.len() * 16 * 9 * 3]);
+        let mut targets = Vec::new();
+        for ((frames, spec), out) in clips.into_iter().zip(&mut outputs) {
+            targets.push(ClipTarget { frames, spec, out });
+        }
+        video.decode_clips(&mut engine, &mut targets, AccessPattern::Once).unwrap();
+        for ((frames, spec), together) in clips.into_iter().zip(outputs) {
+            let mut alone = vec![1; together.len()];
+            video.decode_into(&mut engine, frames, &spec, AccessPattern::Once, &mut alone).unwrap();
+            assert_eq!(together, alone);
         }
     }
 }

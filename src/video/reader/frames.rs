@@ -11,8 +11,8 @@ use ndarray::{Array3, Array4, Axis};
 use super::VideoReader;
 use crate::base::{Error, Limit, Result, zeroed};
 use crate::media::{FrameBuffer, Sample, Size};
-use crate::video::OutputSpec;
 use crate::video::decode::AccessPattern;
+use crate::video::{Crop, OutputSpec, ScaledPicture, VideoOptions};
 
 /// A batch that begins this soon after the one before looks like reading in order.
 const SEQUENTIAL_GAP: usize = 32;
@@ -128,24 +128,32 @@ impl VideoReader {
     ) -> Result<(Buffer, [usize; 4])> {
         let count = selection.frame_count();
         loop {
-            let size = self.output_size()?;
-            let spec = OutputSpec::whole(size, self.options.pixel_format);
+            let spec = self.output_spec()?;
             let mut out = allocate(self.batch_bytes(&spec, count)?)?;
             if let Filled::Done = self.fill(selection, &spec, bytes_of(&mut out))?
-                && self.output_size()? == size
+                && self.output_spec()? == spec
             {
-                let shape =
-                    [count, size.height as usize, size.width as usize, spec.format.channels()];
+                let Size { width, height } = spec.size;
+                let shape = [count, height as usize, width as usize, spec.format.channels()];
                 return Ok((out, shape));
             }
         }
     }
 
-    fn output_size(&self) -> Result<Size> {
-        match self.options.size {
-            Some(size) => Ok(size),
-            None => self.source_size(),
-        }
+    /// What the options ask of each frame, for the size that the video is now known to have.
+    fn output_spec(&self) -> Result<OutputSpec> {
+        let VideoOptions { size, short_side, interpolation, pixel_format, .. } = self.options;
+        let (size, crop) = match (size, short_side) {
+            // The video's own size does not matter here, and asking for it may cost a decoded picture.
+            (Some(size), None) => (size, Crop::WHOLE),
+            (Some(size), Some(_)) => {
+                (size, ScaledPicture::new(self.source_size()?, short_side, Some(size)).center(size))
+            }
+            (None, _) => {
+                (ScaledPicture::new(self.source_size()?, short_side, None).size(), Crop::WHOLE)
+            }
+        };
+        Ok(OutputSpec { crop, interpolation, ..OutputSpec::whole(size, pixel_format) })
     }
 
     /// The bytes that `frames` output frames take. It is an error if they are past the limits.

@@ -20,12 +20,13 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
+pub(crate) use decoding::ClipTarget;
 pub use frames::Selection;
 
 use super::decode::DecodeEngine;
 use super::index::{Track, WindowIndex};
 use super::open::open_video;
-use super::{PixelFormat, VideoOptions};
+use super::{Interpolation, PixelFormat, VideoOptions};
 use crate::base::{Error, ForkMutex, Result};
 use crate::blob::Blob;
 use crate::media::{Container, IndexSource, Preloaded, Size};
@@ -95,11 +96,7 @@ impl VideoReader {
     }
 
     fn open_and_index(blob: Blob, options: &VideoOptions) -> Result<Self> {
-        if let Some(size) = options.size
-            && size.pixels() == 0
-        {
-            return Err(Error::invalid(format!("the size {size} has no pixels")));
-        }
+        options.check()?;
         let (container, index_source) = open_video(blob, options.stream, &options.context)?;
         let defers_scan = container.name == "matroska" && container.blob.len() > EAGER_SCAN_BYTES;
         let mut reader = Self::new(Arc::new(container), options.clone());
@@ -238,6 +235,7 @@ impl VideoReader {
     /// The same frames with other options. Its stream stays unless `options` name one.
     #[doc(hidden)]
     pub fn with_options(&self, options: &VideoOptions) -> Result<Self> {
+        options.check().map_err(|error| self.locate_error(error))?;
         let options =
             VideoOptions { stream: options.stream.or(self.options.stream), ..options.clone() };
         if self.track.get().is_some() && options.stream == self.options.stream {
@@ -289,5 +287,11 @@ impl VideoReader {
     #[doc(hidden)]
     pub fn settings(&self) -> (Option<Size>, Option<usize>, Option<usize>, PixelFormat) {
         (self.options.size, self.options.stream, self.options.threads, self.options.pixel_format)
+    }
+
+    /// The short side and the interpolation that it was opened with.
+    #[doc(hidden)]
+    pub fn scaling(&self) -> (Option<u32>, Interpolation) {
+        (self.options.short_side, self.options.interpolation)
     }
 }

@@ -51,6 +51,9 @@ enum ResultShape {
 ///     source: A path, a URL, bytes, a binary file object with `read` and `seek`, or another
 ///         reader, such as a dataset's cell, to read it with these options.
 ///     size: `(height, width)` to stretch frames to. By default they keep the first frame's size.
+///     short_side: Scales frames so that their shorter side has this many pixels, and keeps the
+///         aspect ratio. With `size` too, the middle of that size is then cut out.
+///     interpolation: `"bilinear"` or `"bicubic"`. Both are antialiased.
 ///     threads: Threads for one call; 0 means one for each core. Keep 1 in a data loader.
 ///     stream: The stream's index among all streams. By default, the largest default video.
 ///     pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
@@ -179,10 +182,13 @@ impl PyVideoReader {
 #[pymethods]
 impl PyVideoReader {
     #[new]
-    #[pyo3(signature = (source, *, size=None, threads=1, stream=None, pixel_format="rgb24", output="numpy", token=None))]
+    #[pyo3(signature = (source, *, size=None, short_side=None, interpolation="bilinear", threads=1, stream=None, pixel_format="rgb24", output="numpy", token=None))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         source: &Bound<'_, PyAny>,
         size: Option<&Bound<'_, PyAny>>,
+        short_side: Option<i64>,
+        interpolation: &str,
         threads: i64,
         stream: Option<i64>,
         pixel_format: &str,
@@ -195,6 +201,10 @@ impl PyVideoReader {
         if let Some(size) = size {
             options = options.with_size(size_from_py(size)?);
         }
+        if let Some(side) = short_side {
+            options = options.with_short_side(non_negative("short_side", side)?);
+        }
+        options = options.with_interpolation(interpolation.parse().or_raise()?);
         if let Some(stream) = stream {
             options = options.with_stream(non_negative("stream", stream)?);
         }
@@ -328,8 +338,8 @@ fn is_interrupt(py: Python<'_>, error: &PyErr) -> bool {
     !error.is_instance_of::<PyException>(py)
 }
 
-fn non_negative(what: &str, value: i64) -> PyResult<usize> {
-    usize::try_from(value).map_err(|_| invalid(format!("{what} cannot be {value}")))
+fn non_negative<T: TryFrom<i64>>(what: &str, value: i64) -> PyResult<T> {
+    T::try_from(value).map_err(|_| invalid(format!("{what} cannot be {value}")))
 }
 
 /// The `repr` of a reader that opens.

@@ -17,13 +17,22 @@ pub(super) fn reduce<'py>(
     py: Python<'py>,
     this: &PyVideoReader,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-    let (settings, segment, origin, blob) = this.with(py, |reader| {
+    let (settings, scaling, segment, origin, blob) = this.with(py, |reader| {
         let origin = reader.origin().map(str::to_owned);
-        Ok((reader.settings(), reader.segment_frames(), origin, reader.blob().clone()))
+        Ok((
+            reader.settings(),
+            reader.scaling(),
+            reader.segment_frames(),
+            origin,
+            reader.blob().clone(),
+        ))
     })?;
     let (size, stream, threads, pixel_format) = settings;
+    let (short_side, interpolation) = scaling;
     let options = PyDict::new(py);
     options.set_item("size", size.map(|size| (size.height, size.width)))?;
+    options.set_item("short_side", short_side)?;
+    options.set_item("interpolation", interpolation.to_string())?;
     options.set_item("stream", stream)?;
     options.set_item("threads", threads.unwrap_or(1))?;
     options.set_item("pixel_format", pixel_format.to_string())?;

@@ -1,8 +1,8 @@
 //! YUV to RGB, 32 pixels at a time.
 //!
-//! This is [`FixedPointTransform::pixel`] in 16-bit lanes. A block's even and odd pixels go through
-//! separate vectors, are packed into one vector of bytes for each channel, and are then shuffled into 96
-//! bytes of interleaved RGB.
+//! This is [`FixedPointTransform::pixel`] in 16-bit lanes. The two halves of a block go through
+//! separate vectors, and are packed into one vector of bytes for each channel. Those are stored as they
+//! are, or shuffled into 96 bytes of interleaved RGB.
 
 use std::arch::x86_64::*;
 
@@ -35,6 +35,78 @@ pub(in crate::video::convert) fn convert_row(
     usable
 }
 
+/// As [`convert_row`], from one chroma sample for each pixel to one row for each channel.
+pub(in crate::video::convert) fn convert_planar_row(
+    transform: &FixedPointTransform,
+    row: [&[u8]; 3],
+    out: &mut [&mut [u8]; 3],
+) -> bool {
+    let usable = row[0].len() >= BLOCK && is_x86_feature_detected!("avx2");
+    if usable {
+        // SAFETY: the processor has AVX2.
+        unsafe { convert_planar(transform, row, out) }
+    }
+    usable
+}
+
+#[target_feature(enable = "avx2")]
+fn splat(value: i16) -> __m256i {
+    _mm256_set1_epi16(value)
+}
+
+/// What luma adds to every channel. Each sample is in the high byte of its lane.
+#[target_feature(enable = "avx2")]
+fn luma(transform: &FixedPointTransform, y: __m256i) -> __m256i {
+    let scaled = _mm256_mulhrs_epi16(_mm256_srli_epi16::<1>(y), splat(transform.luma));
+    _mm256_add_epi16(scaled, splat(transform.bias))
+}
+
+/// What chroma adds to red, green and blue. Each sample is in the high byte of its lane.
+#[target_feature(enable = "avx2")]
+fn chroma(transform: &FixedPointTransform, u: __m256i, v: __m256i) -> [__m256i; 3] {
+    let times = |value: __m256i, weight: i16| _mm256_mulhrs_epi16(value, splat(weight));
+    // Flipping the top bit takes 128 off each sample.
+    let (u, v) = (_mm256_xor_si256(u, splat(i16::MIN)), _mm256_xor_si256(v, splat(i16::MIN)));
+    let green = _mm256_add_epi16(times(u, transform.green_u), times(v, transform.green_v));
+    [times(v, transform.red_v), green, times(u, transform.blue_u)]
+}
+
+#[target_feature(enable = "avx2")]
+fn sum(luma: __m256i, chroma: __m256i) -> __m256i {
+    _mm256_srai_epi16::<6>(_mm256_adds_epi16(luma, chroma))
+}
+
+#[target_feature(enable = "avx2")]
+fn convert_planar(
+    transform: &FixedPointTransform,
+    [y, u, v]: [&[u8]; 3],
+    out: &mut [&mut [u8]; 3],
+) {
+    let width = y.len();
+    let (u, v) = (&u[..width], &v[..width]);
+    let [red, green, blue] = out;
+    let (red, green, blue) = (&mut red[..width], &mut green[..width], &mut blue[..width]);
+    // Packing undoes the order that unpacking gives.
+    let halves = |row: &[u8], x: usize| {
+        let (bytes, zero) = (pod_read_unaligned(&row[x..x + BLOCK]), _mm256_setzero_si256());
+        (_mm256_unpacklo_epi8(zero, bytes), _mm256_unpackhi_epi8(zero, bytes))
+    };
+    for block in 0..width.div_ceil(BLOCK) {
+        // The last block overlaps the one before it.
+        let x = (block * BLOCK).min(width - BLOCK);
+        let (y, u, v) = (halves(y, x), halves(u, x), halves(v, x));
+        let (low, high) = (luma(transform, y.0), luma(transform, y.1));
+        let (for_low, for_high) = (chroma(transform, u.0, v.0), chroma(transform, u.1, v.1));
+        let store = |out: &mut [u8], c: usize| {
+            let bytes = _mm256_packus_epi16(sum(low, for_low[c]), sum(high, for_high[c]));
+            out[x..x + BLOCK].copy_from_slice(bytemuck::bytes_of(&bytes));
+        };
+        store(red, 0);
+        store(green, 1);
+        store(blue, 2);
+    }
+}
+
 /// For each of three 16-byte outputs and each channel, where its bytes go. 128 leaves a byte zero.
 const INTERLEAVE: [[[u8; 32]; 3]; 3] = {
     let mut masks = [[[128; 32]; 3]; 3];
@@ -55,7 +127,6 @@ fn convert<const HALVED: bool>(
     [y, u, v]: [&[u8]; 3],
     out: &mut [[u8; 3]],
 ) {
-    let splat = |value: i16| _mm256_set1_epi16(value);
     // Even and odd pixels go in separate vectors, so that halved chroma lines up with both.
     let even_and_odd = |row: &[u8], x: usize| {
         let bytes: __m256i = pod_read_unaligned(&row[x..x + BLOCK]);
@@ -67,30 +138,19 @@ fn convert<const HALVED: bool>(
             &row[x / 2..(x + BLOCK) / 2],
         )))
     };
-    let times = |value: __m256i, weight: i16| _mm256_mulhrs_epi16(value, splat(weight));
-    let luma = |y: __m256i| {
-        _mm256_add_epi16(times(_mm256_srli_epi16::<1>(y), transform.luma), splat(transform.bias))
-    };
-    let chroma = |u: __m256i, v: __m256i| {
-        // Flipping the top bit takes 128 off each sample.
-        let (u, v) = (_mm256_xor_si256(u, splat(i16::MIN)), _mm256_xor_si256(v, splat(i16::MIN)));
-        let green = _mm256_add_epi16(times(u, transform.green_u), times(v, transform.green_v));
-        [times(v, transform.red_v), green, times(u, transform.blue_u)]
-    };
 
     // The last block overlaps the one before it, from an even pixel.
     let last = (out.len() - BLOCK) & !1;
     for x in (0..last + BLOCK).step_by(BLOCK).map(|x| x.min(last)) {
         let (even, odd) = even_and_odd(y, x);
-        let (even, odd) = (luma(even), luma(odd));
+        let (even, odd) = (luma(transform, even), luma(transform, odd));
         let (for_even, for_odd) = if HALVED {
-            let shared = chroma(widened(u, x), widened(v, x));
+            let shared = chroma(transform, widened(u, x), widened(v, x));
             (shared, shared)
         } else {
             let (u, v) = (even_and_odd(u, x), even_and_odd(v, x));
-            (chroma(u.0, v.0), chroma(u.1, v.1))
+            (chroma(transform, u.0, v.0), chroma(transform, u.1, v.1))
         };
-        let sum = |luma, chroma| _mm256_srai_epi16::<6>(_mm256_adds_epi16(luma, chroma));
         let channel = |c: usize| _mm256_packus_epi16(sum(even, for_even[c]), sum(odd, for_odd[c]));
         let (red, green, blue) = (channel(0), channel(1), channel(2));
         let part = |part: usize| {
@@ -116,52 +176,5 @@ fn convert<const HALVED: bool>(
             HALVED,
             &mut out[done..],
         );
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::media::{ColorMatrix, ColorModel, Plane, Planes};
-    use crate::video::convert::{ColorTransform, rows};
-
-    #[test]
-    fn the_kernel_equals_the_scalar_reference_and_both_round_the_exact_value() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for case in 0..400 {
-            let (width, halved) = (random.usize(1..140), case % 2 == 0);
-            let matrix = [ColorMatrix::Bt601, ColorMatrix::Bt709, ColorMatrix::Bt2020][case % 3];
-            let data: [Vec<u8>; 3] =
-                std::array::from_fn(|_| (0..width).map(|_| random.u8(..)).collect());
-            let plane = |index: usize| {
-                let shift = u32::from(halved && index > 0);
-                let width = width.div_ceil(1 << shift);
-                Plane {
-                    data: &data[index][..width],
-                    stride: width,
-                    width,
-                    height: 1,
-                    shift: (shift, 0),
-                    depth: 8,
-                }
-            };
-            let model = ColorModel::Yuv { matrix, full_range: random.bool() };
-            let planes = Planes { model, planes: (0..3).map(plane).collect() };
-            let (transform, exact) = (
-                FixedPointTransform::new(&planes).unwrap(),
-                ColorTransform::decoding(&planes, 3, 255.0),
-            );
-            let mut out = vec![[0; 3]; width];
-            rows::convert_fixed(&planes, &transform, out.as_flattened_mut());
-            for (x, pixel) in out.iter().enumerate() {
-                let [y, u, v] =
-                    [0, 1, 2].map(|index| data[index][x >> planes.planes[index].shift.0]);
-                assert_eq!(*pixel, transform.pixel(y, u, v), "case {case}, pixel {x}");
-                for (channel, value) in pixel.iter().enumerate() {
-                    let exact = exact.apply(channel, [y, u, v].map(f32::from)).clamp(0.0, 255.0);
-                    assert!((f32::from(*value) - exact).abs() < 0.55, "{value} for {exact}");
-                }
-            }
-        }
     }
 }

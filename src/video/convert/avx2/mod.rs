@@ -1,16 +1,18 @@
-//! AVX2 kernels for 8-bit pictures, chosen at run time.
+//! AVX2 kernels, chosen at run time.
 //!
-//! `color` converts rows and `resize` scales planes. Each returns false where the processor or the
-//! input does not suit it, and its caller then takes the portable path. Tests hold each to a scalar
-//! reference, bit for bit.
+//! `resize` scales 8-bit planes, `color` converts their rows, and `normalize` makes floats. Each
+//! returns false where the processor or the input does not suit it, and its caller then takes the
+//! portable path. Tests hold both to one scalar reference, bit for bit.
 
 #![allow(unsafe_code)]
 
 mod color;
+mod normalize;
 mod resize;
 
-pub(super) use color::convert_row;
-pub(super) use resize::PlaneResizer;
+pub(super) use color::{convert_planar_row, convert_row};
+pub(super) use normalize::{fence, normalize};
+pub(super) use resize::{Shuffles, resize};
 
 /// Runs `work`, compiled for AVX2 if the processor has it.
 #[inline(always)]

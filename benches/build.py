@@ -1,16 +1,19 @@
 """Time and peak memory of `reelset build` beside `cp` and `datasets`, and how they grow.
 
-    python benches/build.py [--gigabytes 2] [--only speed|memory|scale] [--scratch FOLDER]
+    python benches/build.py [--gigabytes 2] [--only speed|memory|scale|many] [--scratch FOLDER]
+    python benches/build.py --only many --files 1000000 --shapes folders table
 
 Every timing ends with `sync`, and starts with the source in the page cache.
 """
 
 import argparse
+import io
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -103,10 +106,79 @@ def scale(scratch, _):
     print(f"10 times the files take {times[1] / times[0]:.1f} times as long")
 
 
+def clip_names(count):
+    """Names of 51 bytes in 400 classes, as Kinetics has them."""
+    for number in range(count):
+        video = f"{number * 2654435761 % 16**11:011x}"
+        yield number, f"playing instrument{number % 400:03}/{video}_000010_000020.mp4"
+
+
+def link_clips(folder, clip, count):
+    for number, name in clip_names(count):
+        # A file takes only so many hard links.
+        if number % 50_000 == 0:
+            original = shutil.copyfile(clip, folder.parent / f"{number}.mp4")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        os.link(original, folder / name)
+
+
+def add_table(folder, count):
+    with open(folder / "metadata.csv", "w") as table:
+        table.write("file_name,label,start,score\n")
+        for number, name in clip_names(count):
+            table.write(f"{name},{name.split('/')[0]},{number % 300},{number % 997 / 1000}\n")
+
+
+def add_sidecars(folder, count):
+    for number, name in clip_names(count):
+        (folder / name).with_suffix(".txt").write_text(f"somebody plays tune number {number}")
+
+
+def pack_tars(folder, clip, count):
+    folder.mkdir()
+    content = clip.read_bytes()
+    for first in range(0, count, 10_000):
+        with tarfile.open(folder / f"{first:08}.tar", "w") as tar:
+            for number in range(first, min(count, first + 10_000)):
+                for suffix, data in [("mp4", content), ("cls", b"%d" % (number % 400))]:
+                    member = tarfile.TarInfo(f"{number:09}.{suffix}")
+                    member.size = len(data)
+                    tar.addfile(member, io.BytesIO(data))
+
+
+def many(scratch, arguments):
+    clip, count = encode(scratch / "tiny.mp4", "32x32", 0.1, "20k"), arguments.files
+    out = scratch / "out"
+
+    def run(shape, source, *options):
+        if shape in arguments.shapes:
+            seconds, peak = measure([BINARY, "build", source, out, *options], out)
+            print(f"{count} files, {shape:11}{seconds:7.1f} s {peak:5.0f} MB", flush=True)
+
+    if "tars" in arguments.shapes:
+        pack_tars(scratch / "tars", clip, count)
+        run("tars", scratch / "tars")
+        shutil.rmtree(scratch / "tars")
+    source = scratch / "clips"
+    link_clips(source, clip, count)
+    run("folders", source)
+    run("link", source, "--link")
+    add_table(source, count)
+    run("table", source)
+    run("table-link", source, "--link")
+    (source / "metadata.csv").unlink()
+    if "sidecars" in arguments.shapes:
+        add_sidecars(source, count)
+        run("sidecars", source)
+
+
 def main():
-    parts = {part.__name__: part for part in (speed, memory, scale)}
+    parts = {part.__name__: part for part in (speed, memory, scale, many)}
+    shapes = ["folders", "link", "table", "table-link", "sidecars", "tars"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gigabytes", type=float, default=2)
+    parser.add_argument("--files", type=int, default=100_000, help="how many, for `many`")
+    parser.add_argument("--shapes", nargs="+", choices=shapes, default=shapes)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--scratch", help="a folder on the disk to measure")
     arguments = parser.parse_args()

@@ -11,7 +11,6 @@ mod fork_mutex;
 mod limits;
 mod log;
 mod memory;
-#[allow(dead_code)]
 mod name_set;
 mod panic;
 mod parallel;
@@ -27,7 +26,6 @@ pub use limits::{Limit, Limits};
 pub(crate) use log::print_logs;
 pub use log::{LogRecord, collect_logs, log_level, take_log_records};
 pub(crate) use memory::{try_with_capacity, zeroed};
-#[allow(unused_imports)]
 pub(crate) use name_set::NameSet;
 #[cfg(feature = "remote")]
 pub(crate) use panic::bug;

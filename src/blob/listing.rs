@@ -41,6 +41,7 @@ impl Listing {
         self.files.len()
     }
 
+    #[allow(dead_code)]
     pub(crate) fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
@@ -79,6 +80,7 @@ impl Listing {
     }
 
     /// Keeps the files whose names are wanted.
+    #[allow(dead_code)]
     pub(crate) fn retain(&mut self, mut is_wanted: impl FnMut(&str) -> bool) {
         self.files.retain(|file| is_wanted(file.name(&self.text)));
     }

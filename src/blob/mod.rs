@@ -11,7 +11,6 @@ mod blob;
 mod entry;
 mod environment;
 mod extension;
-#[allow(dead_code)]
 mod listing;
 mod local;
 mod location;

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::placement::{location_of, split_members};
+use super::link_base::{location_of, split_members};
 use super::task::InputFile;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, Listing, has_extension, is_url, on_disk, walk};

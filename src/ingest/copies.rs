@@ -5,7 +5,6 @@
 //! once. Without it, the user hears how much that would save.
 
 use std::collections::HashMap;
-use std::hash::Hash;
 use std::io;
 
 use sha2::{Digest, Sha256};
@@ -22,7 +21,10 @@ const SAMPLE_BYTES: u64 = 4096;
 /// A link to a smaller file would save next to nothing, so its copies get no note.
 const MIN_NOTED_BYTES: u64 = 1024;
 
-#[derive(Clone, Copy)]
+/// Files are hashed this many at a time, since what waits for the others takes room.
+const HASH_BATCH: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Content {
     /// An index into the table's files.
     File(usize),
@@ -112,18 +114,19 @@ impl<'a> CopyFinder<'a> {
         }
     }
 
-    /// The sets of two or more with equal bytes. Each keeps the order of `contents`.
-    fn equal_groups<K: Eq + Hash + Send>(
+    /// The sets of two or more with equal bytes. Each is in order.
+    fn equal_groups<K: Ord + Send>(
         &self,
         contents: Vec<Content>,
         hash: fn(&Blob, &Cancel) -> Result<K>,
     ) -> Result<Vec<Vec<Content>>> {
-        let by_size = groups(contents.into_iter().map(|content| (self.size(content), content)));
+        let by_size =
+            groups(contents.into_iter().map(|content| (self.size(content), content)).collect());
         let by_sample = self.split(by_size, sample_hash)?;
         self.split(by_sample, hash)
     }
 
-    fn split<K: Eq + Hash + Send>(
+    fn split<K: Ord + Send>(
         &self,
         candidates: Vec<Vec<Content>>,
         hash: fn(&Blob, &Cancel) -> Result<K>,
@@ -133,26 +136,33 @@ impl<'a> CopyFinder<'a> {
             members.extend(contents.into_iter().map(|content| (group, content)));
         }
         let threads = if self.source.is_remote { MAX_LOOKUPS } else { cores() };
-        let hashed = try_map(members, threads, |(group, content)| {
-            self.cancel.check()?;
-            match self.open(content).and_then(|file| hash(&file, self.cancel)) {
-                Ok(key) => Ok(Some(((group, key), content))),
-                // A bad file equals no other. Its own task says what is wrong with it.
-                Err(error) if error.is_about_the_data() => Ok(None),
-                Err(error) => Err(error),
-            }
-        })?;
-        Ok(groups(hashed.into_iter().flatten()))
+        let mut keyed = Vec::new();
+        for batch in members.chunks(HASH_BATCH) {
+            let hashed = try_map(batch, threads, |&(group, content)| {
+                self.cancel.check()?;
+                match self.open(content).and_then(|file| hash(&file, self.cancel)) {
+                    Ok(key) => Ok(Some(((group, key), content))),
+                    // A bad file equals no other. Its own task says what is wrong with it.
+                    Err(error) if error.is_about_the_data() => Ok(None),
+                    Err(error) => Err(error),
+                }
+            })?;
+            keyed.extend(hashed.into_iter().flatten());
+        }
+        Ok(groups(keyed))
     }
 }
 
-/// The contents that share their key with another.
-fn groups<K: Eq + Hash>(keyed: impl Iterator<Item = (K, Content)>) -> Vec<Vec<Content>> {
-    let mut by_key: indexmap::IndexMap<K, Vec<Content>> = indexmap::IndexMap::new();
-    for (key, content) in keyed {
-        by_key.entry(key).or_default().push(content);
+/// The contents that share their key with another, in order.
+fn groups<K: Ord>(mut keyed: Vec<(K, Content)>) -> Vec<Vec<Content>> {
+    keyed.sort_unstable();
+    let mut groups = Vec::new();
+    for group in keyed.chunk_by(|(a, _), (b, _)| a == b).filter(|group| group.len() > 1) {
+        groups.push(Vec::from_iter(group.iter().map(|(_, content)| *content)));
     }
-    by_key.into_values().filter(|group| group.len() > 1).collect()
+    // The files of one archive or shard lie together, and are best read in their order.
+    groups.sort_unstable_by_key(|group| group[0]);
+    groups
 }
 
 /// Files of one format start alike, so the sample is from the middle.
@@ -166,11 +176,11 @@ fn quick_hash(file: &Blob, cancel: &Cancel) -> Result<String> {
     Ok(FileCheck::of_copy(file, &mut io::sink(), cancel)?.checksum)
 }
 
-fn strong_hash(file: &Blob, cancel: &Cancel) -> Result<Vec<u8>> {
+fn strong_hash(file: &Blob, cancel: &Cancel) -> Result<[u8; 32]> {
     let mut hasher = Sha256::new();
     file.stream(&mut Vec::new(), |chunk| {
         hasher.update(chunk);
         cancel.check()
     })?;
-    Ok(hasher.finalize().to_vec())
+    Ok(hasher.finalize().into())
 }

@@ -3,7 +3,7 @@
 //! A file keeps its own name under `files/` where that is free, and else goes into a numbered
 //! folder. Names are part of the ids of tasks, so the same source must always get the same ones.
 
-use std::collections::HashSet;
+use crate::base::NameSet;
 
 /// The dataset's folder for its external files.
 pub(super) const FILES: &str = "files";
@@ -12,20 +12,19 @@ pub(super) const FILES: &str = "files";
 const MAX_NAME_BYTES: usize = 240;
 
 /// All in lower case, since a disk may ignore case.
+#[derive(Default)]
 pub(super) struct FileNames {
-    files: HashSet<String>,
+    files: NameSet,
     /// The folders that hold `files`.
-    folders: HashSet<String>,
+    folders: NameSet,
 }
 
 impl FileNames {
-    /// `taken` are the files of the output that will still be there after the build.
-    pub(super) fn new<'a>(taken: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut names = Self { files: HashSet::new(), folders: HashSet::new() };
+    /// `taken` are files of the output that will still be there after the build.
+    pub(super) fn reserve<'a>(&mut self, taken: impl IntoIterator<Item = &'a str>) {
         for name in taken {
-            names.insert(name.to_lowercase());
+            self.insert(&name.to_lowercase());
         }
-        names
     }
 
     /// Takes a name under [`FILES`] that no other file or folder has.
@@ -45,7 +44,7 @@ impl FileNames {
             candidate = format!("{FILES}/{number}/{name}");
             number += 1;
         }
-        self.insert(candidate.to_lowercase());
+        self.insert(&candidate.to_lowercase());
         candidate
     }
 
@@ -56,8 +55,10 @@ impl FileNames {
             && !folders_of(name).skip(1).any(|folder| self.files.contains(folder))
     }
 
-    fn insert(&mut self, name: String) {
-        self.folders.extend(folders_of(&name).map(str::to_owned));
+    fn insert(&mut self, name: &str) {
+        for folder in folders_of(name) {
+            self.folders.insert(folder);
+        }
         self.files.insert(name);
     }
 }

@@ -16,7 +16,7 @@ use super::publish::{nothing_left, publish};
 use super::report::{BuildReport, SkippedFile, preset_note, with_advice};
 use super::schema::{BuildSchema, metadata_options};
 use super::source::BuildSource;
-use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task};
+use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task, id_of};
 use super::worker::Worker;
 use crate::base::{Error, Result, cores, try_map};
 use crate::blob::redacted;
@@ -83,12 +83,13 @@ impl Build {
             None if stage.folder().is_remote() => threads.min(MAX_UPLOADS),
             None => threads.min(MAX_COPIES),
         };
-        let meter = ProgressMeter::new(pending.workload(plan), options.watcher.clone());
+        let meter = ProgressMeter::new(pending.workload, options.watcher.clone());
         let worker = Worker::new(stage, &options.context, options.skip_bad, threads, meter);
         let file_threads = if options.preset.is_some() { threads } else { writers };
-        try_map(&pending.files, file_threads, |task| worker.store_file(task))?;
+        try_map(&pending.files, file_threads, |file| worker.store_file(&plan.file_task(*file)?))?;
         try_map(&pending.shards, writers, |index| {
-            worker.write_shard(&plan.shard_task(&plan.shards[*index], stage, options)?)
+            let shard = &plan.shards[*index];
+            worker.write_shard(&shard.id, &plan.shard_task(shard, options)?)
         })?;
         Ok(())
     }
@@ -101,7 +102,7 @@ impl Build {
         let mut ids = HashSet::new();
         for index in &self.pending.shards {
             let shard = &plan.shards[*index];
-            ids.extend(plan.tasks_that_read(shard, &paths, &self.stage, &self.options)?);
+            ids.extend(plan.tasks_that_read(shard, &paths)?);
         }
         self.stage.discard(|name| ids.contains(name.trim_end_matches(RECEIPT_SUFFIX)))?;
         Err(changed().in_file(first))
@@ -129,12 +130,14 @@ impl Build {
     /// A task for [`run_task`](Self::run_task), counted through all rounds.
     pub fn task(&self, index: usize) -> Result<Vec<u8>> {
         let PendingWork { files, shards, .. } = &self.pending;
-        let task = if let Some(file) = files.get(index) {
-            Task::File(file.clone())
-        } else if let Some(shard) = shards.get(index - files.len())
-            && let Some(plan) = &self.plan
+        let task = if let Some(plan) = &self.plan
+            && let Some(file) = files.get(index)
         {
-            Task::Shard(plan.shard_task(&plan.shards[*shard], &self.stage, &self.options)?)
+            Task::File(plan.file_task(*file)?)
+        } else if let Some(plan) = &self.plan
+            && let Some(shard) = shards.get(index - files.len())
+        {
+            Task::Shard(plan.shard_task(&plan.shards[*shard], &self.options)?)
         } else {
             return Err(Error::out_of_range(format!("the build has no task {index}")));
         };
@@ -155,7 +158,7 @@ impl Build {
         let worker = Worker::new(stage, context, skip_bad, threads, ProgressMeter::default());
         match task {
             Task::File(task) => worker.store_file(&task),
-            Task::Shard(task) => worker.write_shard(&task),
+            Task::Shard(task) => worker.write_shard(&id_of(&task)?, &task),
         }
     }
 

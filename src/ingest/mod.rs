@@ -14,6 +14,10 @@
 //!
 //! The plan is never stored. Every run makes it anew and finds the same ids, which is how a build
 //! resumes, and how several machines share one.
+//!
+//! A source may have millions of files. So a name is held once, in the source's listing, all else
+//! that lasts is a few numbers a file, and `task_rows` and `task_files` make a row's values and the
+//! plans of its files only when the row is written.
 
 mod cells;
 mod changes;
@@ -23,6 +27,7 @@ mod file_checker;
 mod file_names;
 mod job;
 mod job_id;
+mod link_base;
 mod options;
 mod pending;
 mod placement;
@@ -34,6 +39,8 @@ mod rows;
 mod schema;
 mod source;
 mod task;
+mod task_files;
+mod task_rows;
 mod worker;
 
 use std::path::Path;

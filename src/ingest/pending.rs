@@ -3,17 +3,15 @@
 //! A task is done if the stage holds its receipt and its data. Ids follow from a task's inputs, so
 //! after a change of source or options only the tasks that it touches are pending again.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
-
-use indexmap::IndexSet;
 
 use super::options::{BuildOptions, BuildStep};
 use super::plan::Plan;
 use super::progress::Workload;
-use super::task::{FileReceipt, FileTask, RECEIPT_SUFFIX, Receipt, ShardReceipt, id_of};
+use super::task::{FileReceipt, RECEIPT_SUFFIX, Receipt, ShardReceipt, id_of};
 use crate::base::{Result, try_map};
+use crate::blob::Listing;
 use crate::storage::AtomicFile;
 use crate::write::Stage;
 
@@ -23,11 +21,12 @@ pub(super) const RECEIPT_THREADS: usize = 8;
 #[derive(Default)]
 pub(super) struct PendingWork {
     /// The external files that are still to be stored. Shards need them, so they go first.
-    pub(super) files: Vec<FileTask>,
+    pub(super) files: Vec<usize>,
     /// The indices of the plan's shards that belong to this run.
     pub(super) share: Range<usize>,
     /// Those of `share` that are still to be written.
     pub(super) shards: Vec<usize>,
+    pub(super) workload: Workload,
 }
 
 impl PendingWork {
@@ -41,71 +40,88 @@ impl PendingWork {
         let share = options.step.share(plan.shards.len());
         let mut pending = Self { share: share.clone(), ..Self::default() };
         // One listing saves asking for the receipt of each task that has left nothing.
-        let staged = stage.staged_sizes()?;
-        let is_begun = |id: &str| {
-            staged.contains_key(id) || staged.contains_key(&format!("{id}{RECEIPT_SUFFIX}"))
-        };
+        let mut staged = StagedWork::new(stage.staged_files()?);
 
         let shards = &plan.shards[share.clone()];
         let done = try_map(shards, RECEIPT_THREADS, |shard| {
-            Ok(is_begun(&shard.id)
+            Ok(staged.has_begun(&shard.id)
                 && ShardReceipt::load(stage, &shard.id, options.skip_bad)?.is_some())
         })?;
         for (index, is_done) in share.zip(done) {
             if !is_done {
                 pending.shards.push(index);
+                pending.workload += plan.shards[index].workload;
             }
         }
 
-        let mut task_ids: HashSet<String> =
-            plan.shards.iter().map(|shard| shard.id.clone()).collect();
-        let external: IndexSet<_> = shards.iter().flat_map(|shard| &shard.external_files).collect();
-        for file in external {
-            let Some(task) = plan.file_task(*file, stage, options)? else { continue };
+        for shard in &plan.shards {
+            staged.mark_wanted(&shard.id);
+        }
+        for file in plan.external_files(shards) {
+            options.context.cancel().check()?;
+            let task = plan.file_task(file)?;
             let id = id_of(&task)?;
-            if !is_begun(&id) || FileReceipt::load(stage, &id, options.skip_bad)?.is_none() {
-                pending.files.push(task);
+            if !staged.has_begun(&id) || FileReceipt::load(stage, &id, options.skip_bad)?.is_none()
+            {
+                pending.files.push(file);
+                pending.workload += Workload::of_file(task.input.size);
             }
-            task_ids.insert(id);
+            staged.mark_wanted(&id);
         }
 
         // Parts may be writing at the same time, so only a whole build clears the stage.
         if options.step == BuildStep::Whole
             && let Some(root) = stage.folder().local_path()
         {
-            let is_short_of_room =
-                free_bytes(root) < pending.workload(plan).bytes.saturating_mul(2);
+            let is_short_of_room = free_bytes(root) < pending.workload.bytes.saturating_mul(2);
             // Work for another plan may be a day's, and this command a typing mistake. So it stays
             // until this one is published, unless its room is needed.
             stage.discard(|name| {
-                AtomicFile::is_partial(name) || (is_short_of_room && is_stale(name, &task_ids))
+                AtomicFile::is_partial(name) || (is_short_of_room && staged.is_stale(name))
             })?;
-            note_stale_receipts(&staged, &task_ids, notes);
+            if staged.has_stale_receipt() {
+                let note = "the source or the options changed since an unfinished run; \
+                            the shards that this affects are written anew";
+                notes.push(note.into());
+            }
         }
         Ok(pending)
     }
+}
 
-    pub(super) fn workload(&self, plan: &Plan) -> Workload {
-        let shards = self.shards.iter().map(|index| plan.shards[*index].workload);
-        let files = self.files.iter().map(|task| Workload::of_file(task.input.size));
-        shards.chain(files).sum()
+/// The files that earlier runs left in the stage.
+struct StagedWork {
+    files: Listing,
+    /// Whether each is the data or the receipt of a task that this plan has.
+    is_wanted: Vec<bool>,
+}
+
+impl StagedWork {
+    fn new(files: Listing) -> Self {
+        Self { is_wanted: vec![false; files.len()], files }
     }
-}
 
-/// Whether a staged file is the data or the receipt of a task that this plan does not have.
-fn is_stale(name: &str, task_ids: &HashSet<String>) -> bool {
-    !task_ids.contains(name.strip_suffix(RECEIPT_SUFFIX).unwrap_or(name))
-}
+    fn data_and_receipt(&self, id: &str) -> [Option<usize>; 2] {
+        [self.files.find(id), self.files.find(&format!("{id}{RECEIPT_SUFFIX}"))]
+    }
 
-fn note_stale_receipts(
-    staged: &HashMap<String, u64>,
-    task_ids: &HashSet<String>,
-    notes: &mut Vec<String>,
-) {
-    if staged.keys().any(|name| name.ends_with(RECEIPT_SUFFIX) && is_stale(name, task_ids)) {
-        let note = "the source or the options changed since an unfinished run; \
-                    the shards that this affects are written anew";
-        notes.push(note.into());
+    fn has_begun(&self, id: &str) -> bool {
+        self.data_and_receipt(id).iter().any(Option::is_some)
+    }
+
+    fn mark_wanted(&mut self, id: &str) {
+        for file in self.data_and_receipt(id).into_iter().flatten() {
+            self.is_wanted[file] = true;
+        }
+    }
+
+    fn is_stale(&self, name: &str) -> bool {
+        matches!(self.files.find(name), Some(file) if !self.is_wanted[file])
+    }
+
+    fn has_stale_receipt(&self) -> bool {
+        let mut files = self.files.names().zip(&self.is_wanted);
+        files.any(|(name, is_wanted)| !is_wanted && name.ends_with(RECEIPT_SUFFIX))
     }
 }
 

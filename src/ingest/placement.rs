@@ -5,36 +5,33 @@
 //! stored once in the dataset's `files` folder, and its rows link to that.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 
 use super::cells::{as_mp4, is_video};
 use super::copies;
 use super::file_names::{FILES, FileNames};
+use super::link_base::LinkBase;
 use super::options::BuildOptions;
 use super::source::BuildSource;
 use super::task::{FilePlan, FileTask};
-use crate::base::{Error, Result};
-use crate::blob::{is_url, relative};
+use crate::base::{NameSet, Result};
 use crate::feature::FeatureType;
-use crate::layout::{Address, TableColumn, is_video_name, some_of};
+use crate::layout::{TableColumn, is_video_name, some_of};
+use crate::video::TrainPreset;
 use crate::write::{Stage, files_of_other_splits};
 
+#[derive(Clone, Copy)]
 enum Placement {
     Embed,
     Link,
-    External {
-        name: String,
-        is_video: bool,
-    },
-    /// It has the content of this external file, which stands for it.
-    SameAs(usize),
+    /// The external file of this index has its content.
+    External(u32),
 }
 
 /// How the rows use one file.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 struct FileUsage {
-    /// `None` if no row that is left names it.
-    last_row: Option<usize>,
+    /// Whether any row that is left names it.
+    is_named: bool,
     is_shared: bool,
     is_too_large: bool,
     is_video: bool,
@@ -46,11 +43,20 @@ impl FileUsage {
     }
 }
 
+struct ExternalFile {
+    /// The first of the source's files that have its content.
+    original: u32,
+    is_video: bool,
+}
+
 pub(super) struct Placements {
     /// One for each of the source's files.
     of_file: Vec<Placement>,
-    /// The output, if it is on a disk.
-    output: Option<PathBuf>,
+    external: Vec<ExternalFile>,
+    /// The name in the dataset of each of `external`.
+    external_names: NameSet,
+    preset: Option<TrainPreset>,
+    base: LinkBase,
 }
 
 impl Placements {
@@ -62,110 +68,91 @@ impl Placements {
     ) -> Result<Self> {
         let usages = file_usages(source, options.max_cell_size);
         let originals = find_copies(source, &usages, options, notes)?;
-        let mut names = FileNames::new(taken_names(stage, options)?.iter().map(String::as_str));
-        let mut of_file = Vec::with_capacity(usages.len());
+        let mut placements = Self {
+            of_file: Vec::with_capacity(usages.len()),
+            external: Vec::new(),
+            external_names: NameSet::default(),
+            preset: options.preset.clone(),
+            base: LinkBase::of(stage),
+        };
+        let mut names = None;
         for (file, usage) in usages.iter().enumerate() {
             let is_embedded =
                 !options.link && !options.share && !usage.is_shared && !usage.is_too_large;
-            let placement = if is_embedded || usage.last_row.is_none() {
+            let placement = if is_embedded || !usage.is_named {
                 Placement::Embed
             } else if !is_copied(source, file, usage, options) {
                 Placement::Link
             } else if let Some(original) = originals.get(&file) {
-                Placement::SameAs(*original)
+                placements.of_file[*original]
             } else {
+                let names = match &mut names {
+                    Some(names) => names,
+                    None => names.insert(taken_names(stage, options)?),
+                };
                 let name = source.name(file);
                 let name = if usage.is_encoded(options) { as_mp4(&name) } else { name };
-                Placement::External { name: names.take(&name), is_video: usage.is_video }
+                let index = placements.external_names.insert(&names.take(&name));
+                let external = ExternalFile { original: file as u32, is_video: usage.is_video };
+                placements.external.push(external);
+                Placement::External(index as u32)
             };
-            of_file.push(placement);
+            placements.of_file.push(placement);
         }
         if !options.link && !options.share {
             note_not_embedded(source, &usages, notes);
         }
-        if of_file.iter().any(|placement| !matches!(placement, Placement::Embed)) {
+        if (0..usages.len()).any(|file| !placements.is_embedded(file)) {
             let note =
                 "`datasets` finds relative links only when it runs from the dataset's folder";
             notes.push(note.into());
         }
-        let output = stage.folder().local_path().map(Path::to_owned);
-        Ok(Self { of_file, output })
+        Ok(placements)
     }
 
     pub(super) fn is_embedded(&self, file: usize) -> bool {
         matches!(self.of_file[file], Placement::Embed)
     }
 
-    /// The file whose task stores this one's content beside the shards, if any does.
+    /// Whether any file stays where it is.
+    pub(super) fn has_links(&self) -> bool {
+        self.of_file.iter().any(|placement| matches!(placement, Placement::Link))
+    }
+
+    /// The index of the external file that has this one's content, if any has.
     pub(super) fn external(&self, file: usize) -> Option<usize> {
         match self.of_file[file] {
-            Placement::External { .. } => Some(file),
-            Placement::SameAs(original) => Some(original),
+            Placement::External(index) => Some(index as usize),
             Placement::Embed | Placement::Link => None,
         }
     }
 
+    pub(super) fn external_count(&self) -> usize {
+        self.external.len()
+    }
+
+    /// The task that stores an external file.
+    pub(super) fn file_task(&self, source: &BuildSource, external: usize) -> Result<FileTask> {
+        let ExternalFile { original, is_video } = self.external[external];
+        let preset = if is_video { self.preset.clone() } else { None };
+        Ok(FileTask { input: source.input(original as usize)?, is_video, preset })
+    }
+
     /// All that a task needs to know of a file.
-    pub(super) fn file_plan(
-        &self,
-        source: &BuildSource,
-        file: usize,
-        stage: &Stage,
-        options: &BuildOptions,
-    ) -> Result<FilePlan> {
-        let input = source.input(file)?;
-        Ok(match &self.of_file[file] {
-            Placement::SameAs(original) => self.file_plan(source, *original, stage, options)?,
-            Placement::Embed => FilePlan::Embed(input),
+    pub(super) fn file_plan(&self, source: &BuildSource, file: usize) -> Result<FilePlan> {
+        Ok(match self.of_file[file] {
+            Placement::Embed => FilePlan::Embed(source.input(file)?),
             Placement::Link => {
-                let link =
-                    self.link(&input.address, stage).map_err(|error| error.in_file(&input.name))?;
+                let input = source.input(file)?;
+                let link = self.base.link(&input.address);
+                let link = link.map_err(|error| error.in_file(&input.name))?;
                 FilePlan::Link(input, link)
             }
-            Placement::External { name, is_video } => {
-                let preset = if *is_video { options.preset.clone() } else { None };
-                FilePlan::External(FileTask { input, is_video: *is_video, preset }, name.clone())
+            Placement::External(index) => {
+                let name = self.external_names[index as usize].to_owned();
+                FilePlan::External(self.file_task(source, index as usize)?, name)
             }
         })
-    }
-
-    /// The link from the dataset to a file. It is relative on a disk, and within the dataset's own
-    /// prefix in an object store.
-    fn link(&self, address: &Address, stage: &Stage) -> Result<String> {
-        let location = location_of(address);
-        let (members, outer) = split_members(&location);
-        if is_url(outer) {
-            let own_prefix = format!("{}/", stage.location().trim_end_matches('/'));
-            return Ok(format!("{members}{}", outer.strip_prefix(&own_prefix).unwrap_or(outer)));
-        }
-        let Some(output) = &self.output else {
-            return Err(Error::invalid("a dataset in an object store cannot link to a local file"));
-        };
-        match relative(outer, output) {
-            Some(path) => Ok(format!("{members}{path}")),
-            None => Err(Error::invalid("a link cannot spell its path")),
-        }
-    }
-}
-
-/// An address as one location, such as `zip://a.mp4::/data/clips.zip`.
-pub(super) fn location_of(address: &Address) -> String {
-    match address {
-        Address::Plain(location) => location.clone(),
-        Address::Member { archive, name } => {
-            let (top, outer) = archive.split_once("::").unwrap_or_default();
-            let slash = if top.ends_with('/') { "" } else { "/" };
-            format!("{top}{slash}{name}::{outer}")
-        }
-    }
-}
-
-/// Splits a location into its chain of archive members, which may be empty, and the outermost file.
-pub(super) fn split_members(location: &str) -> (&str, &str) {
-    let is_member = location.starts_with("zip://") || location.starts_with("tar://");
-    match location.rfind("::") {
-        Some(offset) if is_member => location.split_at(offset + 2),
-        _ => ("", location),
     }
 }
 
@@ -183,7 +170,7 @@ fn find_copies(
 ) -> Result<HashMap<usize, usize>> {
     let mut copied = Vec::new();
     for (file, usage) in usages.iter().enumerate() {
-        if usage.last_row.is_some() && is_copied(source, file, usage, options) {
+        if usage.is_named && is_copied(source, file, usage, options) {
             copied.push(file);
         }
     }
@@ -205,19 +192,26 @@ fn find_copies(
 fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
     let table = &source.table;
     let mut usages = vec![FileUsage::default(); table.files.len()];
-    for &row in table.splits.values().flatten() {
+    // A card may put one row into two splits.
+    let mut rows = Vec::from_iter(table.splits.values().flatten().copied());
+    rows.sort_unstable();
+    rows.dedup();
+    for row in rows {
         for (column, (_, feature)) in table.columns.iter().zip(table.features.iter()) {
             let TableColumn::Files(cells) = column else { continue };
-            let files = cells[row].files();
+            let files = cells[row].files().iter().copied();
             // A list shares one page, so its files are too large together.
-            let size: u64 = files.iter().map(|file| source.size(*file)).sum();
-            for &file in files {
+            let size: u64 = files.clone().map(|file| source.size(file)).sum();
+            for file in files {
                 let usage = &mut usages[file];
-                usage.is_shared |= matches!(usage.last_row, Some(last) if last != row);
+                usage.is_shared |= usage.is_named;
                 usage.is_too_large |= size > max_cell_size;
                 usage.is_video |= is_video_in(feature, &table.files[file]);
-                usage.last_row = Some(row);
             }
+        }
+        // Only now, since a file that one row names twice is not shared.
+        for file in table.files_of(row) {
+            usages[file].is_named = true;
         }
     }
     usages
@@ -241,32 +235,32 @@ fn note_not_embedded(source: &BuildSource, usages: &[FileUsage], notes: &mut Vec
     let mut shared = Vec::new();
     for (file, usage) in usages.iter().enumerate() {
         if usage.is_too_large {
-            large.push(source.name(file));
+            large.push(file);
         } else if usage.is_shared {
-            shared.push(source.name(file));
+            shared.push(file);
         }
     }
-    for (why, names) in [("too big for a Parquet cell", large), ("named by several rows", shared)] {
-        if !names.is_empty() {
-            notes
-                .push(format!("{why}, so stored once in {FILES}/ and linked: {}", some_of(&names)));
+    for (why, files) in [("too big for a Parquet cell", large), ("named by several rows", shared)] {
+        if !files.is_empty() {
+            let names = some_of(&Vec::from_iter(files.iter().map(|file| source.name(*file))));
+            notes.push(format!("{why}, so stored once in {FILES}/ and linked: {names}"));
         }
     }
 }
 
 /// The files in the output that may still be there after the build.
-fn taken_names(stage: &Stage, options: &BuildOptions) -> Result<Vec<String>> {
+fn taken_names(stage: &Stage, options: &BuildOptions) -> Result<FileNames> {
     let old_files = stage.previous_files();
-    let mut names: Vec<String> = stage.present().iter().cloned().collect();
-    names.retain(|name| !old_files.contains(name.as_str()));
+    let mut names = FileNames::default();
+    names.reserve(stage.present().filter(|name| !old_files.contains(name)));
     // Old rows link to their files even if those are hidden or missing, and new links may too.
     if options.append || (options.link && options.share) {
-        names.extend(old_files.into_iter().map(str::to_owned));
+        names.reserve(old_files);
     }
     if !options.append
         && let Some(split) = &options.split
     {
-        names.extend(files_of_other_splits(stage, &[split.as_str()])?);
+        names.reserve(files_of_other_splits(stage, &[split.as_str()])?.iter().map(String::as_str));
     }
     Ok(names)
 }

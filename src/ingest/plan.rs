@@ -1,29 +1,27 @@
 //! Which rows go into which shard.
 //!
 //! Each split's rows are cut into shards in their order, by the sizes that the source gives, so the
-//! same source and options give the same plan on every machine. A shard's task is not kept, since it
-//! holds a copy of its rows. It is made once for its id, and again when it runs.
+//! same source and options give the same plan on every machine. A shard's task is not kept. It is
+//! made once for its id, and again when it runs.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
-use arrow::compute::take;
-use arrow::datatypes::SchemaRef;
-use arrow::ipc::writer::StreamWriter;
-
 use super::changes::local_file;
+use super::link_base::split_members;
 use super::options::BuildOptions;
-use super::placement::{Placements, split_members};
+use super::placement::Placements;
 use super::progress::Workload;
 use super::schema::BuildSchema;
 use super::source::BuildSource;
 use super::task::{FilePlan, FileTask, ShardTask, TaskRows, id_of};
+use super::task_files::{PlannedFiles, TaskFiles};
+use super::task_rows::{GivenRows, arrow_stream};
 use crate::base::{Result, cores, try_map};
 use crate::blob::redacted;
 use crate::feature::Features;
 use crate::layout::{TableColumn, is_outside};
-use crate::value::{to_array, used_bytes};
+use crate::value::used_bytes;
 use crate::write::Stage;
 
 /// Rows of links take next to no room, but each is work to check, and a build resumes only from
@@ -40,8 +38,6 @@ pub(super) struct PlannedShard {
     pub(super) id: String,
     /// The files that its own task checks.
     pub(super) workload: Workload,
-    /// The external files that its rows name, which have tasks of their own.
-    pub(super) external_files: Vec<usize>,
 }
 
 impl PlannedShard {
@@ -68,21 +64,45 @@ impl Plan {
         let placements = Placements::decide(&source, stage, options, notes)?;
         let mut plan = Self { source, schema, placements, shards: Vec::new() };
         let mut shards = plan.cut(options.shard_size);
-        let outside_links = try_map(&mut shards, cores().min(4), |shard| {
+        // Hashing a task takes a copy of its rows, so large ones go one at a time.
+        let most_rows = shards.iter().map(|shard| shard.rows.len()).max().unwrap_or(1);
+        let threads = cores().min(4).min(MAX_SHARD_ROWS / most_rows);
+        try_map(&mut shards, threads, |shard| {
             options.context.cancel().check()?;
-            let task = plan.shard_task(shard, stage, options)?;
-            shard.id = id_of(&task)?;
-            Ok(first_outside_link(task))
+            shard.id = plan.task_id(shard, options)?;
+            Ok(())
         })?;
-        if let Some(link) = outside_links.into_iter().flatten().next() {
+        plan.shards = shards;
+        if let Some(link) = plan.first_outside_link()? {
             notes.push(format!(
                 "links such as {} lead out of the dataset, so it is whole only while those files \
                  stay where they are; build without --link to copy them in",
                 redacted(&link)
             ));
         }
-        plan.shards = shards;
         Ok(plan)
+    }
+
+    fn task_id(&self, shard: &PlannedShard, options: &BuildOptions) -> Result<String> {
+        // Serde keeps only the text of an error, so a file's own is looked for again.
+        id_of(&self.shard_task(shard, options)?)
+            .map_err(|error| self.files_of(shard).plans().find_map(Result::err).unwrap_or(error))
+    }
+
+    fn first_outside_link(&self) -> Result<Option<String>> {
+        if !self.placements.has_links() {
+            return Ok(None);
+        }
+        for shard in &self.shards {
+            for file in self.files_of(shard).plans() {
+                if let FilePlan::Link(_, link) = file?
+                    && leads_out(&link)
+                {
+                    return Ok(Some(link));
+                }
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn features(&self) -> &Features {
@@ -126,9 +146,7 @@ impl Plan {
             shard.workload += stored.embedded[row];
         }
         for file in self.source.table.files_of(row) {
-            if let Some(external) = self.placements.external(file) {
-                shard.external_files.push(external);
-            } else {
+            if self.placements.external(file).is_none() {
                 shard.workload += Workload::of_file(self.source.size(file));
             }
         }
@@ -156,83 +174,65 @@ impl Plan {
             size += match column {
                 TableColumn::Values(values) => used_bytes(&values.slice(row, 1)),
                 TableColumn::Files(cells) => {
-                    cells[row].files().iter().map(|file| table.files[*file].len()).sum()
+                    cells[row].files().iter().copied().map(|file| table.files[file].len()).sum()
                 }
             };
         }
         size as u64
     }
 
-    fn file_plan(&self, file: usize, stage: &Stage, options: &BuildOptions) -> Result<FilePlan> {
-        self.placements.file_plan(&self.source, file, stage, options)
+    fn rows_of(&self, shard: &PlannedShard) -> &[usize] {
+        &self.source.table.splits[shard.split][shard.rows.clone()]
+    }
+
+    fn files_of(&self, shard: &PlannedShard) -> PlannedFiles<'_> {
+        PlannedFiles::new(&self.source, &self.placements, self.rows_of(shard))
     }
 
     pub(super) fn shard_task(
         &self,
         shard: &PlannedShard,
-        stage: &Stage,
         options: &BuildOptions,
-    ) -> Result<ShardTask> {
-        let table = &self.source.table;
+    ) -> Result<ShardTask<'_>> {
         let split = self.split_name(shard);
-        let rows = &table.splits[shard.split][shard.rows.clone()];
-        let mut files = BTreeMap::new();
-        for file in rows.iter().flat_map(|row| table.files_of(*row)) {
-            let link = &table.files[file];
-            if !files.contains_key(link) {
-                files.insert(link.clone(), self.file_plan(file, stage, options)?);
-            }
-        }
         Ok(ShardTask {
             start: (split.to_owned(), shard.rows.start),
             schema: arrow_stream(&self.features().arrow_schema(), None)?,
             detailed: self.schema.detailed.clone(),
             preset: options.preset.clone(),
-            rows: self.task_rows(split, rows)?,
-            files,
+            rows: self.task_rows(split, self.rows_of(shard)),
+            files: TaskFiles::Planned(self.files_of(shard)),
         })
     }
 
-    fn task_rows(&self, split: &str, rows: &[usize]) -> Result<TaskRows> {
+    fn task_rows<'a>(&'a self, split: &str, rows: &'a [usize]) -> TaskRows<'a> {
         let Some(stored) = &self.source.stored else {
-            let batch = self.linked_batch(rows)?;
-            return Ok(TaskRows::Given(arrow_stream(&batch.schema(), Some(&batch))?));
+            return TaskRows::Given(GivenRows::Planned { table: &self.source.table, rows });
         };
         let split = &stored.splits[split];
         let rows_in_split = rows.iter().map(|row| row - split.first_row).collect();
-        Ok(TaskRows::Stored(split.origin.clone(), rows_in_split))
+        TaskRows::Stored(split.origin.clone(), rows_in_split)
     }
 
-    /// These rows of the source's table, with a link in each cell.
-    fn linked_batch(&self, rows: &[usize]) -> Result<RecordBatch> {
-        let table = &self.source.table;
-        let indices = UInt64Array::from_iter_values(rows.iter().map(|row| *row as u64));
-        let mut columns: Vec<(&str, ArrayRef)> = Vec::new();
-        for (column, (name, feature)) in table.columns.iter().zip(table.features.iter()) {
-            let values = match column {
-                TableColumn::Values(values) => take(values, &indices, None)?,
-                TableColumn::Files(cells) => {
-                    let links: Vec<_> =
-                        rows.iter().map(|row| cells[*row].linked(&table.files)).collect();
-                    to_array(&Vec::from_iter(&links), &feature.data_type())?
-                }
-            };
-            columns.push((name, values));
+    /// The external files that these shards name, each once. They have tasks of their own.
+    pub(super) fn external_files(&self, shards: &[PlannedShard]) -> Vec<usize> {
+        let mut is_seen = vec![false; self.placements.external_count()];
+        let mut found = Vec::new();
+        let rows = shards.iter().flat_map(|shard| self.rows_of(shard));
+        for file in rows.flat_map(|row| self.source.table.files_of(*row)) {
+            if let Some(external) = self.placements.external(file)
+                && !is_seen[external]
+            {
+                is_seen[external] = true;
+                found.push(external);
+            }
         }
-        Ok(RecordBatch::try_from_iter(columns)?)
+        found
     }
 
-    /// The task that stores a file, or `None` if the file is not external.
-    pub(super) fn file_task(
-        &self,
-        file: usize,
-        stage: &Stage,
-        options: &BuildOptions,
-    ) -> Result<Option<FileTask>> {
-        match self.file_plan(file, stage, options)? {
-            FilePlan::External(task, _) => Ok(Some(task)),
-            _ => Ok(None),
-        }
+    /// The task that stores one of the [`external_files`](Self::external_files).
+    pub(super) fn file_task(&self, external: usize) -> Result<FileTask> {
+        self.placements.file_task(&self.source, external)
     }
 
     /// The ids of the tasks behind a shard, if it takes anything from one of the sorted `paths`.
@@ -240,13 +240,12 @@ impl Plan {
         &self,
         shard: &PlannedShard,
         paths: &[&str],
-        stage: &Stage,
-        options: &BuildOptions,
     ) -> Result<Vec<String>> {
         let is_dataset = self.source.stored.is_some();
         let mut is_affected = is_dataset;
         let mut ids = Vec::new();
-        for file in self.shard_task(shard, stage, options)?.files.into_values() {
+        for file in self.files_of(shard).plans() {
+            let file = file?;
             let path = local_file(&file.input().address).unwrap_or_default();
             if is_dataset || paths.binary_search(&path.as_str()).is_ok() {
                 is_affected = true;
@@ -272,7 +271,7 @@ impl Plan {
             return Ok(links);
         }
         for file in 0..self.source.table.files.len() {
-            if let FilePlan::Link(_, link) = self.file_plan(file, stage, options)?
+            if let FilePlan::Link(_, link) = self.placements.file_plan(&self.source, file)?
                 && !leads_out(&link)
             {
                 links.insert(link);
@@ -284,23 +283,4 @@ impl Plan {
 
 fn leads_out(link: &str) -> bool {
     is_outside(split_members(link).1)
-}
-
-fn first_outside_link(task: ShardTask) -> Option<String> {
-    for file in task.files.into_values() {
-        if let FilePlan::Link(_, link) = file
-            && leads_out(&link)
-        {
-            return Some(link);
-        }
-    }
-    None
-}
-
-fn arrow_stream(schema: &SchemaRef, batch: Option<&RecordBatch>) -> Result<Vec<u8>> {
-    let mut writer = StreamWriter::try_new(Vec::new(), schema)?;
-    if let Some(batch) = batch {
-        writer.write(batch)?;
-    }
-    Ok(writer.into_inner()?)
 }

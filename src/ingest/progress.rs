@@ -4,7 +4,6 @@
 //! meter as they go. The meter calls the user's watcher under its lock, so that the watcher never
 //! sees the counts go back.
 
-use std::iter::Sum;
 use std::ops::AddAssign;
 use std::sync::{Arc, Mutex};
 
@@ -43,16 +42,6 @@ impl AddAssign for Workload {
     fn add_assign(&mut self, other: Self) {
         self.files += other.files;
         self.bytes += other.bytes;
-    }
-}
-
-impl Sum for Workload {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        let mut total = Self::default();
-        for part in parts {
-            total += part;
-        }
-        total
     }
 }
 

@@ -70,7 +70,7 @@ pub(super) fn publish(
         moves.push(list);
     }
     if extended.is_some() {
-        stage.publish(moves, plan.features(), &manifest)?;
+        manifest = stage.publish(moves, plan.features(), manifest)?;
     } else {
         let scope = if options.split.is_some() { Scope::Splits } else { Scope::Dataset };
         if scope == Scope::Dataset {
@@ -169,7 +169,7 @@ fn skipped_list_name(stage: &Stage) -> String {
     let old_files = stage.previous_files();
     let mut name = SKIPPED.to_owned();
     let mut number = 1;
-    while stage.present().contains(&name) && !old_files.contains(name.as_str()) {
+    while stage.is_present(&name) && !old_files.contains(name.as_str()) {
         number += 1;
         name = format!("skipped-{number}.jsonl");
     }

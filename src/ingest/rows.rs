@@ -8,17 +8,17 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use arrow::array::{ArrayRef, RecordBatch};
 use arrow::ipc::reader::StreamReader;
 use tempfile::TempPath;
 
-use super::cells::{as_mp4, holds_files, map_cells};
+use super::cells::{as_mp4, map_cells};
 use super::changes::WatchedFile;
 use super::details::VideoDetails;
 use super::file_checker::{Descriptor, FileChecker};
 use super::progress::Workload;
 use super::source::CellAddress;
 use super::task::{ExternalFiles, FilePlan, FileReceipt, Receipt, ShardTask, TaskRows, id_of};
+use super::task_rows::GivenRows;
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::dataset::Dataset;
 use crate::feature::{Cell, FeatureType, Features};
@@ -64,44 +64,69 @@ struct LinkedFile {
 
 /// [`TaskRows`], opened.
 enum OpenRows<'a> {
-    Given { columns: HashMap<String, ArrayRef>, len: usize },
+    Given(&'a GivenRows<'a>),
     Stored(Dataset, &'a [usize]),
 }
 
-impl OpenRows<'_> {
-    fn of_batch(batch: &RecordBatch) -> Self {
-        let mut columns = HashMap::new();
-        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            columns.insert(field.name().clone(), values.clone());
+/// A row as the source has it, under the dataset's columns.
+pub(super) struct SourceRow {
+    values: Vec<Value>,
+    plans: RowPlans,
+}
+
+impl SourceRow {
+    /// The files that the shard's task checks. An external file has a task of its own.
+    pub(super) fn workload(&self) -> Workload {
+        let mut workload = Workload::default();
+        for cell in self.values.iter().flat_map(Value::cells) {
+            if let Some(file) = cell.bytes() {
+                workload += Workload::of_file(file.len());
+            } else if let Some(FilePlan::Embed(input) | FilePlan::Link(input, _)) =
+                self.plans.of(cell)
+            {
+                workload += Workload::of_file(input.size);
+            }
         }
-        Self::Given { columns, len: batch.num_rows() }
+        workload
     }
+}
+
+/// The plans for the files that one row links to, by their links.
+struct RowPlans(HashMap<String, FilePlan>);
+
+impl RowPlans {
+    fn of(&self, cell: &Cell) -> Option<&FilePlan> {
+        self.0.get(link_in(cell)?)
+    }
+}
+
+/// `None` if the cell embeds its file or has none.
+fn link_in(cell: &Cell) -> Option<&str> {
+    if cell.bytes().is_some() { None } else { cell.path() }
 }
 
 pub(super) struct ShardRows<'a> {
     pub(super) features: Features,
-    task: &'a ShardTask,
+    task: &'a ShardTask<'a>,
     rows: OpenRows<'a>,
     stage: &'a Stage,
     context: &'a Context,
     checker: FileChecker<'a>,
-    /// By link. A long video may have a thousand rows, and is checked once.
+    /// By link, those that may come again. A long video may have a thousand rows, and is checked
+    /// once.
     linked: Mutex<HashMap<String, Result<LinkedFile>>>,
 }
 
 impl<'a> ShardRows<'a> {
     pub(super) fn open(
-        task: &'a ShardTask,
+        task: &'a ShardTask<'a>,
         stage: &'a Stage,
         checker: FileChecker<'a>,
         context: &'a Context,
     ) -> Result<Self> {
         let schema = StreamReader::try_new(&task.schema[..], None)?.schema();
         let rows = match &task.rows {
-            TaskRows::Given(stream) => match StreamReader::try_new(&stream[..], None)?.next() {
-                Some(batch) => OpenRows::of_batch(&batch?),
-                None => return Err(Error::corrupt("a task has no rows")),
-            },
+            TaskRows::Given(rows) => OpenRows::Given(rows),
             TaskRows::Stored(origin, rows) => OpenRows::Stored(origin.open(context)?, rows),
         };
         let features = Features::from_arrow_schema(&schema)?;
@@ -110,24 +135,29 @@ impl<'a> ShardRows<'a> {
 
     pub(super) fn len(&self) -> usize {
         match &self.rows {
-            OpenRows::Given { len, .. } => *len,
+            OpenRows::Given(rows) => rows.len(),
             OpenRows::Stored(_, rows) => rows.len(),
         }
     }
 
-    /// The source's values under the dataset's columns.
-    pub(super) fn values(&self, row: usize) -> Result<Vec<Value>> {
-        self.features.iter().map(|(column, feature)| self.value(row, column, feature)).collect()
+    pub(super) fn read(&self, row: usize) -> Result<SourceRow> {
+        let mut values = Vec::new();
+        for (column, feature) in self.features.iter() {
+            values.push(self.value(row, column, feature)?);
+        }
+        let mut plans = HashMap::new();
+        for link in values.iter().flat_map(Value::cells).filter_map(link_in) {
+            if let Some(plan) = self.task.files.plan(link)? {
+                plans.insert(link.to_owned(), plan);
+            }
+        }
+        Ok(SourceRow { values, plans: RowPlans(plans) })
     }
 
     /// A column that the source lacks is null.
     fn value(&self, row: usize, column: &str, feature: &FeatureType) -> Result<Value> {
         match &self.rows {
-            OpenRows::Given { columns, .. } => match columns.get(column) {
-                None => Ok(Value::Null),
-                Some(values) if holds_files(feature) => Value::from_arrow(values, row),
-                Some(values) => Ok(Value::Arrow(values.slice(row, 1))),
-            },
+            OpenRows::Given(rows) => rows.value(row, column, feature),
             OpenRows::Stored(dataset, rows) => match dataset.features().get(column) {
                 None => Ok(Value::Null),
                 Some(_) => {
@@ -148,40 +178,19 @@ impl<'a> ShardRows<'a> {
         value.try_map_cells(|cell| {
             let key = address.key(split, &cell);
             address.index += 1;
-            Ok(if self.task.files.contains_key(&key) { Cell::link(key) } else { cell })
+            Ok(if self.task.files.contains(&key) { Cell::link(key) } else { cell })
         })
     }
 
-    /// The files of a row that this task checks. An external file has a task of its own.
-    pub(super) fn workload(&self, values: &[Value]) -> Workload {
-        let mut workload = Workload::default();
-        for cell in values.iter().flat_map(Value::cells) {
-            if let Some(file) = cell.bytes() {
-                workload += Workload::of_file(file.len());
-            } else if let Some(FilePlan::Embed(input) | FilePlan::Link(input, _)) = self.plan(cell)
-            {
-                workload += Workload::of_file(input.size);
-            }
-        }
-        workload
-    }
-
-    /// The plan for the file that a cell links to, or `None` if it embeds its file or has none.
-    fn plan(&self, cell: &Cell) -> Option<&'a FilePlan> {
-        if cell.bytes().is_some() {
-            return None;
-        }
-        self.task.files.get(cell.path()?)
-    }
-
-    pub(super) fn prepare(&self, row: usize, values: Vec<Value>) -> Result<ReadyRow, RowFault> {
+    pub(super) fn prepare(&self, row: usize, source: SourceRow) -> Result<ReadyRow, RowFault> {
+        let SourceRow { values, plans } = source;
         let mut last_file = "";
-        let error = match self.prepare_values(row, values, &mut last_file) {
+        let error = match self.prepare_values(row, values, &plans, &mut last_file) {
             Ok(ready) => return Ok(ready),
             Err(error) => error,
         };
         Err(match &self.rows {
-            OpenRows::Given { .. } => {
+            OpenRows::Given(_) => {
                 RowFault { error: error.in_file(last_file), name: last_file.to_owned() }
             }
             OpenRows::Stored(_, rows) => {
@@ -193,11 +202,12 @@ impl<'a> ShardRows<'a> {
     }
 
     /// Leaves in `last_file` the name of the last file that it reached, which an error is about.
-    fn prepare_values(
+    fn prepare_values<'p>(
         &self,
         row: usize,
         values: Vec<Value>,
-        last_file: &mut &'a str,
+        plans: &'p RowPlans,
+        last_file: &mut &'p str,
     ) -> Result<ReadyRow> {
         let mut ready = ReadyRow::default();
         let mut described = Vec::new();
@@ -205,7 +215,7 @@ impl<'a> ShardRows<'a> {
             self.verify_checksum(row, column, &value)?;
             let mut details = None;
             let value = map_cells(value, feature, &mut |cell, is_video| {
-                let plan = self.plan(&cell);
+                let plan = plans.of(&cell);
                 if let Some(plan) = plan {
                     *last_file = &plan.input().name;
                 }
@@ -263,7 +273,13 @@ impl<'a> ShardRows<'a> {
                 self.embed(self.checker.open(input, descriptor)?, Some(&input.name), is_video, row)
             }
             Some(plan @ (FilePlan::Link(_, link) | FilePlan::External(_, link))) => {
-                let LinkedFile { details, staged } = self.linked_file(link, plan, is_video)?;
+                let may_repeat = matches!(plan, FilePlan::External(..))
+                    || cell.path().is_some_and(|written| self.task.files.may_repeat(written));
+                let LinkedFile { details, staged } = if may_repeat {
+                    self.linked_file(link, plan, is_video)?
+                } else {
+                    self.check_linked_file(plan, is_video)?
+                };
                 if let Some(staged) = staged {
                     row.external.insert(link.clone(), staged);
                 }

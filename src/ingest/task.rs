@@ -8,14 +8,17 @@
 //! a release. A rename keeps the old name with `#[serde(rename)]`, or unfinished builds start over.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::details::VideoDetails;
 use super::report::SkippedFile;
 use super::source::{CellAddress, Origin};
+use super::task_files::TaskFiles;
+use super::task_rows::GivenRows;
 use crate::base::{Error, Result};
 use crate::layout::Address;
 use crate::shard::ShardSummary;
@@ -44,7 +47,7 @@ pub(super) struct FileTask {
 }
 
 /// What becomes of a file that a row names.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum FilePlan {
     Embed(InputFile),
     /// It stays where it is, and the cell holds this link.
@@ -65,17 +68,17 @@ impl FilePlan {
 }
 
 /// The rows of one shard.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum TaskRows {
-    /// An Arrow stream whose cells are all links.
-    Given(#[serde(with = "serde_bytes")] Vec<u8>),
+#[derive(Serialize, Deserialize)]
+pub(super) enum TaskRows<'a> {
+    /// Rows whose cells are all links.
+    Given(GivenRows<'a>),
     /// These rows of one split of a dataset.
     Stored(Origin, Vec<usize>),
 }
 
 /// Writes one shard.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct ShardTask {
+#[derive(Serialize, Deserialize)]
+pub(super) struct ShardTask<'a> {
     /// The split and the first row, which keep two shards of equal rows apart.
     #[serde(rename = "place")]
     pub(super) start: (String, usize),
@@ -85,15 +88,14 @@ pub(super) struct ShardTask {
     /// The columns of videos that get columns of details.
     pub(super) detailed: Vec<String>,
     pub(super) preset: Option<TrainPreset>,
-    pub(super) rows: TaskRows,
-    /// By the link that the rows hold, or by the key of an embedded cell that is shared.
-    pub(super) files: BTreeMap<String, FilePlan>,
+    pub(super) rows: TaskRows<'a>,
+    pub(super) files: TaskFiles<'a>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Task {
+#[derive(Serialize, Deserialize)]
+pub(super) enum Task<'a> {
     File(FileTask),
-    Shard(ShardTask),
+    Shard(ShardTask<'a>),
 }
 
 /// Hashed into every id. Change it when the same task would write other bytes than before, so that
@@ -105,8 +107,23 @@ pub(super) const RECEIPT_SUFFIX: &str = ".json";
 
 /// The name of a task's data in the stage.
 pub(super) fn id_of(task: &impl Serialize) -> Result<String> {
-    let encoded = rmp_serde::to_vec_named(&(TASK_VERSION, task)).map_err(Error::invalid)?;
-    Ok(format!("{:032x}", xxh3_128(&encoded)))
+    let mut hasher = BufWriter::new(HashWriter(Xxh3::new()));
+    rmp_serde::encode::write_named(&mut hasher, &(TASK_VERSION, task)).map_err(Error::invalid)?;
+    hasher.flush()?;
+    Ok(format!("{:032x}", hasher.get_ref().0.digest128()))
+}
+
+struct HashWriter(Xxh3);
+
+impl Write for HashWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Written once a task's data is durable, to say that the task is done.

@@ -127,17 +127,16 @@ impl<'a> Worker<'a> {
         Ok(check)
     }
 
-    pub(super) fn write_shard(&self, task: &ShardTask) -> Result<()> {
+    pub(super) fn write_shard(&self, id: &str, task: &ShardTask) -> Result<()> {
         self.active_shards.fetch_add(1, Ordering::Relaxed);
-        let written = self.write_rows(task);
+        let written = self.write_rows(id, task);
         self.active_shards.fetch_sub(1, Ordering::Relaxed);
         written
     }
 
-    fn write_rows(&self, task: &ShardTask) -> Result<()> {
-        let id = id_of(task)?;
+    fn write_rows(&self, id: &str, task: &ShardTask) -> Result<()> {
         let rows = ShardRows::open(task, self.stage, self.checker(), self.context)?;
-        let writer = ShardWriter::new(self.stage.create(&id)?, &rows.features, self.context)?;
+        let writer = ShardWriter::new(self.stage.create(id)?, &rows.features, self.context)?;
         let mut writer = writer.with_scratch(&self.stage.scratch());
         let mut receipt = ShardReceipt::default();
         let rows_per_thread = (MAX_OPEN_ROWS / self.threads).clamp(1, ROWS_PER_THREAD);
@@ -170,14 +169,14 @@ impl<'a> Worker<'a> {
             // A shard with no rows is discarded before the receipt says that there is none.
             drop(output);
         }
-        receipt.save(self.stage, &id)
+        receipt.save(self.stage, id)
     }
 
     fn prepare_row(&self, task: &ShardTask, rows: &ShardRows, row: usize) -> Result<PreparedRow> {
         self.context.cancel().check()?;
-        let values = rows.values(row)?;
-        let mut unreported = rows.workload(&values);
-        let outcome = match rows.prepare(row, values) {
+        let source_row = rows.read(row)?;
+        let mut unreported = source_row.workload();
+        let outcome = match rows.prepare(row, source_row) {
             Ok(ready) => Ok(ready),
             Err(RowFault { error, name }) => {
                 Err(SkippedFile::new(&name, self.reason_to_skip(error)?))

@@ -121,6 +121,7 @@ impl FileTable {
     pub(crate) fn merge_splits(&mut self, split: &str) {
         let mut rows: Vec<usize> = self.splits.drain(..).flat_map(|(_, rows)| rows).collect();
         rows.sort_unstable();
+        rows.dedup();
         self.splits.insert(split.to_owned(), rows);
     }
 

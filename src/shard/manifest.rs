@@ -75,7 +75,7 @@ impl Manifest {
     }
 
     pub(crate) fn to_json(&self) -> String {
-        format!("{:#}\n", serde_json::json!(self))
+        serde_json::to_string_pretty(self).expect("its keys are text") + "\n"
     }
 
     /// The paths of the shards and of the other files.

@@ -130,10 +130,9 @@ fn check_no_unlisted_shards(stage: &Stage, splits: &[&str]) -> Result<()> {
     let ours = stage.previous_files();
     for split in splits {
         let prefix = format!("data/{split}-");
-        let is_unlisted_shard = |name: &&String| {
-            name.starts_with(&prefix) && is_shard_name(name) && !ours.contains(name.as_str())
-        };
-        if let Some(name) = stage.present().iter().filter(is_unlisted_shard).min() {
+        let is_unlisted_shard =
+            |name: &&str| name.starts_with(&prefix) && is_shard_name(name) && !ours.contains(name);
+        if let Some(name) = stage.present().find(is_unlisted_shard) {
             let why = format!(
                 "the split {split:?} has a shard that reelset did not write ({name}) and will not \
                  delete; move it away, or choose another folder"

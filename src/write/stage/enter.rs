@@ -4,19 +4,19 @@
 //! whole dataset or from none. It then notes what is there, and refuses a folder whose content it
 //! has no right to replace.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 
 use regex::Regex;
 
-use super::files::file_sizes;
-use super::journal::{Journal, is_plain_name, is_replaced_name};
+use super::files::files_in;
+use super::journal::{Journal, is_replaced_name};
 use super::lock::{FolderLock, WriterRole};
 use super::{JOURNAL, LOCK, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result};
-use crate::layout::media_folder::is_junk;
+use crate::blob::Listing;
 use crate::shard::{MANIFEST, Manifest};
 use crate::storage::{Context, Destination};
 
@@ -83,9 +83,8 @@ impl Stage {
             has_marked_unfinished: AtomicBool::new(false),
             may_have_journal: AtomicBool::new(false),
             previous: None,
-            present: HashSet::new(),
             replaced: HashSet::new(),
-            sizes: HashMap::new(),
+            found: Listing::default(),
         })
     }
 
@@ -97,14 +96,9 @@ impl Stage {
         self.role = role;
         self.complete_interrupted_publish()?;
 
-        self.sizes = file_sizes(&self.folder())?;
-        for name in self.sizes.keys() {
-            if is_replaced_name(name) {
-                self.replaced.insert(name.clone());
-            } else if is_plain_name(name) && !is_junk(name) {
-                self.present.insert(name.clone());
-            }
-        }
+        self.found = files_in(&self.folder())?;
+        let replaced = self.found.names().filter(|name| is_replaced_name(name));
+        self.replaced = replaced.map(str::to_owned).collect();
         self.previous = Manifest::read(&self.folder(), &self.context)?;
         if !self.is_published
             && let Some(why) = self.reason_to_refuse(if_exists)
@@ -132,8 +126,8 @@ impl Stage {
     /// Of several files, the reason names the first, so that it is the same on every run.
     fn reason_to_refuse(&self, if_exists: IfExists) -> Option<String> {
         let ours = self.previous_files();
-        let foreign = self.present.iter().filter(|name| !ours.contains(name.as_str()));
-        if let Some(name) = foreign.filter(|name| DATASET_FILE.is_match(name)).min() {
+        let mut foreign = self.present().filter(|name| !ours.contains(name));
+        if let Some(name) = foreign.find(|name| DATASET_FILE.is_match(name)) {
             return Some(format!(
                 "it holds a dataset that reelset did not write ({name}) and will not delete; \
                  remove it, or choose another folder"
@@ -145,7 +139,7 @@ impl Stage {
         if self.previous.is_some() {
             return Some("it holds a dataset already; add --overwrite to replace it".to_owned());
         }
-        let name = self.present.iter().min()?;
+        let name = self.present().next()?;
         Some(format!(
             "it is not empty ({name}); add --overwrite to write beside the files that are there"
         ))

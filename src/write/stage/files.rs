@@ -3,7 +3,6 @@
 //! Each appears whole or not at all, and outlasts the process, so a build that runs again finds the
 //! work that it has done. The names here count from the hidden folder.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bytes::Bytes;
@@ -11,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{LOCK, Move, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{ErrorKind, Result};
-use crate::blob::Blob;
+use crate::blob::{Blob, Listing};
 use crate::storage::{Folder, OutputFile};
 
 impl Stage {
@@ -62,26 +61,25 @@ impl Stage {
         Ok(self.folder().try_open(&staged_path(name))?.map(|file| file.len()))
     }
 
-    pub(crate) fn staged_sizes(&self) -> Result<HashMap<String, u64>> {
-        file_sizes(&self.folder().subfolder(STAGE_FOLDER))
+    pub(crate) fn staged_files(&self) -> Result<Listing> {
+        files_in(&self.folder().subfolder(STAGE_FOLDER))
     }
 
     /// Removes the staged files that `unwanted` picks.
     pub(crate) fn discard(&self, unwanted: impl Fn(&str) -> bool) -> Result<()> {
-        for name in self.staged_sizes()?.into_keys() {
-            if name != LOCK && unwanted(&name) {
-                self.destination.remove(&staged_path(&name))?;
+        for name in self.staged_files()?.names() {
+            if name != LOCK && unwanted(name) {
+                self.destination.remove(&staged_path(name))?;
             }
         }
         Ok(())
     }
 }
 
-/// The size of each file. A folder that is not there has none.
-pub(super) fn file_sizes(folder: &Folder) -> Result<HashMap<String, u64>> {
-    match folder.list() {
-        Ok(entries) => Ok(entries.into_iter().map(|entry| (entry.name, entry.size)).collect()),
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(HashMap::new()),
-        Err(error) => Err(error),
+/// A folder that is not there has no files.
+pub(super) fn files_in(folder: &Folder) -> Result<Listing> {
+    match folder.listing() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Listing::default()),
+        listed => listed,
     }
 }

@@ -5,7 +5,7 @@
 //! left to do, so a journal can be replayed any number of times, and after a kill at any point.
 //! Its field names are part of the stored format.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{JOURNAL, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result, try_map};
+use crate::blob::Listing;
 use crate::shard::{CARD, MANIFEST, REPLACED_FOLDER, UNFINISHED, check_version};
 
 /// A store renames by copying, which takes a while, so it is given several files at once.
@@ -89,7 +90,7 @@ impl Journal {
     }
 
     /// Fails unless every file to be moved is staged and whole, and has a name of its own.
-    pub(super) fn check(&self, staged_sizes: &HashMap<String, u64>) -> Result<()> {
+    pub(super) fn check(&self, staged_files: &Listing) -> Result<()> {
         if let Some(file) = self.relocations.iter().find(|file| !is_replaced_name(&file.target)) {
             return Err(Error::invalid(format!("{:?} cannot name a file", file.target)));
         }
@@ -99,7 +100,7 @@ impl Journal {
                 let why = format!("{target:?} cannot name a file of the dataset");
                 return Err(Error::invalid(why));
             }
-            if staged_sizes.get(staged) != Some(size) {
+            if staged_files.find(staged).map(|file| staged_files.size(file)) != Some(*size) {
                 return Err(Error::not_found(format!(
                     "the data for {target} is gone from {STAGE_FOLDER}; run the command again"
                 )));
@@ -117,17 +118,18 @@ impl Journal {
 
     /// What is left to do, judging by the files that are still staged.
     pub(super) fn remaining_steps(&self, stage: &Stage) -> Result<Vec<ReplayStep<'_>>> {
-        let staged_sizes = stage.staged_sizes()?;
+        let staged = stage.staged_files()?;
         let mut waiting = Vec::new();
         for file in &self.moves {
             // A target may be an old file or half a copy, so it counts only once its source is gone.
-            if staged_sizes.contains_key(&file.staged) || stage.staged_size(&file.staged)?.is_some()
-            {
+            if staged.find(&file.staged).is_some() || stage.staged_size(&file.staged)?.is_some() {
                 waiting.push(file);
             } else {
                 check_arrived(stage, &file.target, file.size)?;
             }
         }
+
+        drop(staged);
 
         let mut steps = Vec::new();
         if !waiting.is_empty() {

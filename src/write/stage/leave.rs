@@ -29,8 +29,8 @@ impl Stage {
     }
 
     fn has_no_staged_files(&self) -> bool {
-        let Ok(files) = self.staged_sizes() else { return false };
-        files.keys().all(|name| name == LOCK)
+        let Ok(files) = self.staged_files() else { return false };
+        files.names().all(|name| name == LOCK)
     }
 
     fn remove_traces(&self) {

@@ -17,7 +17,7 @@ mod publish;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
@@ -30,7 +30,8 @@ use self::journal::{is_plain_name, lies_inside};
 use self::lock::{FolderLock, WriterRole};
 pub(super) use self::publish::Changes;
 use crate::base::Result;
-use crate::blob::{Location, join_names, relative};
+use crate::blob::{Listing, Location, join_names, relative};
+use crate::layout::media_folder::is_junk;
 use crate::shard::{Manifest, UNFINISHED, read_small};
 use crate::storage::{Context, Destination, Folder, sync_folder};
 
@@ -56,11 +57,10 @@ pub(crate) struct Stage {
     has_marked_unfinished: AtomicBool,
     may_have_journal: AtomicBool,
     previous: Option<Manifest>,
-    present: HashSet<String>,
     /// The files in the folder of replaced splits on entering.
     replaced: HashSet<String>,
-    /// The size of every file on entering.
-    sizes: HashMap<String, u64>,
+    /// Every file on entering.
+    found: Listing,
 }
 
 impl Stage {
@@ -90,9 +90,13 @@ impl Stage {
         manifest.listed_files().filter(|name| is_plain_name(name)).collect()
     }
 
-    /// Every visible file of the output folder on entering.
-    pub(crate) fn present(&self) -> &HashSet<String> {
-        &self.present
+    /// Every visible file of the output folder on entering, by name.
+    pub(crate) fn present(&self) -> impl Iterator<Item = &str> {
+        self.found.names().filter(|name| is_visible(name))
+    }
+
+    pub(crate) fn is_present(&self, name: &str) -> bool {
+        self.found.find(name).is_some() && is_visible(name)
     }
 
     /// The files of the splits that were set aside, as they were on entering.
@@ -115,7 +119,7 @@ impl Stage {
         if !is_plain_name(name) || root.is_some_and(|root| !lies_inside(&root.join(name), root)) {
             return None;
         }
-        self.sizes.get(name).copied()
+        Some(self.found.size(self.found.find(name)?))
     }
 
     /// The name in this folder of the file that a row's link opens, which may be an archive. It is
@@ -162,6 +166,10 @@ impl Stage {
         }
         Ok(sync_folder(root)?)
     }
+}
+
+fn is_visible(name: &str) -> bool {
+    is_plain_name(name) && !is_junk(name)
 }
 
 /// The path of a staged file, from the output folder.

@@ -26,18 +26,19 @@ pub(in crate::write) struct Changes {
 }
 
 impl Stage {
-    /// Makes the staged files, a card and `manifest` the folder's dataset.
+    /// Makes the staged files, a card and `manifest` the folder's dataset. It returns the manifest
+    /// as it was written.
     pub(crate) fn publish(
         &self,
         files: Vec<Move>,
         features: &Features,
-        manifest: &Manifest,
-    ) -> Result<()> {
+        manifest: Manifest,
+    ) -> Result<Manifest> {
         let changes = Changes { moves: files, ..Changes::default() };
-        self.publish_changes(changes, features, manifest.clone()).map(drop)
+        self.publish_changes(changes, features, manifest)
     }
 
-    /// As [`publish`](Self::publish). It returns the manifest as it was written.
+    /// As [`publish`](Self::publish). It may move and remove old files too.
     pub(in crate::write) fn publish_changes(
         &self,
         changes: Changes,
@@ -110,6 +111,7 @@ impl Stage {
         let mut moves = vec![self.put(CARD, card.as_bytes())?];
         moves.extend(files);
         moves.push(self.put(MANIFEST, json.as_bytes())?);
+        drop(json);
 
         let mut kept: HashSet<&str> = manifest.listed_files().chain([CARD, MANIFEST]).collect();
         kept.extend(relocations.iter().map(|file| file.source.as_str()));
@@ -121,7 +123,7 @@ impl Stage {
     /// Refuses to replace a file that is not ours, or to need a folder where such a file is.
     fn check_targets_are_free(&self, files: &[Move], ours: &HashSet<&str>) -> Result<()> {
         let needed = files.iter().flat_map(|file| with_parent_folders(&file.target));
-        let foreign = needed.filter(|name| self.present.contains(*name) && !ours.contains(name));
+        let foreign = needed.filter(|name| self.is_present(name) && !ours.contains(name));
         if let Some(name) = foreign.min() {
             let why = format!("{name} is in the way, and reelset did not write it");
             return Err(Error::new(ErrorKind::AlreadyExists, why));
@@ -173,7 +175,7 @@ impl Stage {
             let why = "another build finished here in the meantime";
             return Err(Error::new(ErrorKind::AlreadyExists, why));
         }
-        journal.check(&self.staged_sizes()?)
+        journal.check(&self.staged_files()?)
     }
 }
 

@@ -72,7 +72,7 @@ fn stage_files(stage: &Stage, files: Listing) -> (Vec<Move>, Manifest) {
 fn publish(folder: &Path, files: Listing) -> Result<()> {
     let stage = enter(folder, "uninterrupted")?;
     let (moves, manifest) = stage_files(&stage, files);
-    stage.publish(moves, &features(), &manifest)
+    stage.publish(moves, &features(), manifest).map(drop)
 }
 
 fn prepare(stage: &Stage, files: Listing) -> Journal {

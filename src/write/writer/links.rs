@@ -45,9 +45,7 @@ impl Links {
 
     /// Whether any old row may link to this name.
     pub(super) fn is_taken(&self, name: &str, stage: &Stage) -> bool {
-        stage.present().contains(name)
-            || self.listed.contains(name)
-            || self.set_aside.contains_key(name)
+        stage.is_present(name) || self.listed.contains(name) || self.set_aside.contains_key(name)
     }
 
     /// The folder of a split that was set aside and the link from there, if the file lies in one.
@@ -68,7 +66,7 @@ impl Links {
         let Some(name) = stage.name_of_link(&link) else { return Ok(None) };
         let found = if stage.replaced_files().contains(&name) {
             folder_and_name(&name).map(|(folder, name)| (folder.to_owned(), name.to_owned()))
-        } else if stage.present().contains(&name) {
+        } else if stage.is_present(&name) {
             None
         } else {
             self.set_aside.get(&name).map(|folder| (folder.clone(), name))

@@ -2,6 +2,7 @@
 
 from . import _logging
 from ._arrays import *
+from ._batch import *
 from ._build import *
 from ._codecs import *
 from ._dataset import *

@@ -1,72 +1,44 @@
 """Batches of clips for training.
 
 The extension samples, orders and decodes the clips, and checks the arguments. This module adds
-what belongs to Python: keyword arguments, the `Batch` class, tensors of other frameworks, pickling,
-and the protocol of a torch `DataLoader`.
+what belongs to Python: keyword arguments, tensors of other frameworks, pickling, and the protocols
+of a torch `DataLoader`, Lightning and accelerate.
 """
 
 import json
 import os
 import sys
+import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._accelerate import check_not_split_again
+from ._batch import Batch
 from ._errors import Error
 from ._loader_options import Names, RandomResizedCrop, native_options
-from ._output import converter
+from ._output import converter, holds_numbers
 from ._reelset import Dataset, NativeBatches, NativeLoader
+from ._tensors import bfloat16_as_bits, numpy_dtype
+from ._workers import WorkerLink
 
-__all__ = ["Batch", "ClipLoader"]
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Batch:
-    """The clips of some rows, and their other columns.
-
-    If the loader's `column` is a list, then `clips`, `frame_indices`, `timestamps` and `mask` are
-    dicts with an entry for each of those columns.
-    """
-
-    clips: Any
-    """(clips, frames, height, width, channels), or a list of clips if the loader has no size."""
-    rows: Any
-    frame_indices: Any
-    """(clips, frames): each frame's number in its whole video."""
-    timestamps: Any
-    """(clips, frames): each frame's time in its whole video, in seconds."""
-    mask: Any
-    """(clips, frames): false where a video was too short, and its last frame is repeated."""
-    columns: dict[str, Any]
-    """Numbers, and arrays and images of one shape, are stacked. Anything else is a list."""
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __repr__(self) -> str:
-        shapes = _map_arrays(self.clips, lambda array: tuple(array.shape))
-        return f"<reelset.Batch of {len(self)}: clips {shapes}, columns {list(self.columns)}>"
-
-    def pin_memory(self) -> "Batch":
-        """What a torch `DataLoader` calls for `pin_memory=True`."""
-        return self._map(
-            lambda array: array.pin_memory() if hasattr(array, "pin_memory") else array
-        )
-
-    def _map(self, change: Callable[[Any], Any]) -> "Batch":
-        return Batch(**{f.name: _map_arrays(getattr(self, f.name), change) for f in fields(self)})
+__all__ = ["ClipLoader"]
 
 
-def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Apply `change` to each array in nested dicts and lists."""
-    if isinstance(value, dict):
-        return {key: _map_arrays(item, change) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_map_arrays(item, change) for item in value]
-    return change(value) if hasattr(value, "shape") else value
+@dataclass(eq=False)
+class _Pass:
+    """What an iterator reads. The loader can start it again until it has given a batch."""
+
+    batches: NativeBatches
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    set_epoch: Callable[[int], None]
 
 
 class ClipLoader:
@@ -187,6 +159,11 @@ class ClipLoader:
         self._options = options
         self._convert = converter(options["output"])
         self._native = NativeLoader(dataset, options)
+        self._link = WorkerLink(self._native)
+        # The newest pass, for as long as it has given nothing.
+        self._unread: weakref.ref[_Pass] | None = None
+        if options.get("dtype") and options["output"] != "torch":
+            numpy_dtype(options["dtype"])  # It raises now if NumPy lacks the type.
 
     def __len__(self) -> int:
         """The number of batches that this rank gets in an epoch."""
@@ -195,14 +172,27 @@ class ClipLoader:
     def __iter__(self) -> Iterator[Batch]:
         """All of the epoch's batches, or those that remain of a state that was just loaded."""
         # The pass starts here, and not at the generator's first step.
-        return self._wrap(self._native.batches(*_worker_share()))
+        new = _Pass(self._link.batches())
+        self._unread = weakref.ref(new)
+        return self._read(new)
 
-    def _wrap(self, batches: NativeBatches) -> Iterator[Batch]:
+    def _read(self, own: _Pass) -> Iterator[Batch]:
+        if self._unread_pass() is own:
+            self._unread = None
         try:
-            for rows, cameras, columns in batches:
-                yield self._make_batch(rows, cameras, columns)
+            while (batch := self._next_batch(own.batches)) is not None:
+                self._link.note_batch()
+                yield batch
         finally:
-            batches.close()
+            own.batches.close()
+
+    def _unread_pass(self) -> _Pass | None:
+        return self._unread() if self._unread else None
+
+    def _next_batch(self, batches: NativeBatches) -> Batch | None:
+        with bfloat16_as_bits(self._options["output"] == "torch"):
+            parts = next(batches, None)
+        return None if parts is None else self._make_batch(*parts)
 
     def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
         names, clips, frame_indices, timestamps, masks = zip(*cameras, strict=True)
@@ -225,7 +215,7 @@ class ClipLoader:
         return dict(zip(names, values, strict=True))
 
     def _to_framework(self, array: Any) -> Any:
-        is_numbers = isinstance(array, np.ndarray) and array.dtype.kind in "buifc"
+        is_numbers = isinstance(array, np.ndarray) and holds_numbers(array)
         return self._convert(array) if is_numbers else array
 
     @property
@@ -235,15 +225,45 @@ class ClipLoader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the order and the windows. Setting a loaded state's epoch keeps its position."""
-        self._native.set_epoch(epoch)
+        if self._options["world_size"] != 1:
+            check_not_split_again(self)
+        # A pass that has just begun this epoch goes on counting for the state.
+        if self._unread_pass() is None or epoch != self.epoch:
+            self._link.set_epoch(epoch)
+            self._unread = None
+
+    @property
+    def sampler(self) -> _Sampler:
+        """Lightning calls `sampler.set_epoch` before each epoch, as for a torch `DataLoader`."""
+        return _Sampler(self._begin_epoch)
+
+    def _begin_epoch(self, epoch: int) -> None:
+        # Lightning takes its first iterator before it says which epoch that is for.
+        unread = self._unread_pass()
+        self.set_epoch(epoch)
+        if unread is not None and self._unread is None:
+            unread.batches.close()
+            unread.batches = self._link.batches()
+            self._unread = weakref.ref(unread)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this rank's loader stands, by the batches handed out. It is plain JSON."""
+        """Where the loader stands, by the batches handed out. It is plain JSON."""
+        if self._link.workers_hold_progress():
+            warnings.warn(
+                "this state lacks the progress of the DataLoader's workers, so it would repeat "
+                "their batches; save the state of torchdata's StatefulDataLoader, or iterate over "
+                "the ClipLoader itself",
+                stacklevel=2,
+            )
+        return self._state()
+
+    def _state(self) -> dict[str, Any]:
         return dict(json.loads(self._native.state()))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next iteration give the batches that remained. Other data or settings raise."""
-        self._native.load_state(json.dumps(dict(state)))
+        self._link.load_state(json.dumps(dict(state)))
+        self._unread = None
 
     @property
     def skipped(self) -> list[int]:
@@ -256,14 +276,17 @@ class ClipLoader:
         return {error.row or 0: error for error in self._native.skipped()}
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._dataset, self._options, self.state_dict(), self._native.is_resuming()
+        return self._dataset, self._options, self._state(), self._native.is_resuming(), self._link
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        dataset, options, state, is_resuming = pickled
+        dataset, options, state, is_resuming, *link = pickled
         self._open(dataset, options)
         if is_resuming:
             self.load_state_dict(state)
         self.set_epoch(state["epoch"])
+        # The link is a tuple with something in it only in a process that was spawned with this.
+        if link and isinstance(link[0], tuple) and link[0]:
+            self._link.attach(*link[0])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -277,13 +300,3 @@ class ClipLoader:
         batch_size = self._options["batch_size"]
         batches = f"{len(self)} batches of {batch_size} from {len(self._dataset)} rows"
         return f"<reelset.ClipLoader: {batches}, epoch {self.epoch}>"
-
-
-def _worker_share() -> tuple[int, int]:
-    """This process's index among the workers of a torch `DataLoader`, and their number."""
-    # If torch was never imported, this cannot be one of its workers.
-    torch_data = sys.modules.get("torch.utils.data")
-    worker = torch_data.get_worker_info() if torch_data else None
-    if worker is None:
-        return 0, 1
-    return worker.id, worker.num_workers

@@ -7,6 +7,7 @@ where the framework allows that, and copies it where not.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import InvalidError
@@ -15,6 +16,19 @@ Converter = Callable[[NDArray[Any]], Any]
 
 # JAX and TensorFlow need a buffer to start at a multiple of this many bytes.
 _ALIGNMENT = 64
+
+# NumPy has bfloat16 only through ml_dtypes. On the way to torch, this type holds the bits.
+BFLOAT16_BITS = np.dtype(np.int16, metadata={"holds": "bfloat16"})
+
+
+def holds_numbers(array: NDArray[Any]) -> bool:
+    """Whether the frameworks have a type for the array's items."""
+    return array.dtype.kind in "buifc" or _holds_bfloat16(array)
+
+
+def _holds_bfloat16(array: NDArray[Any]) -> bool:
+    dtype = array.dtype
+    return dtype.metadata == BFLOAT16_BITS.metadata or dtype.type.__name__ == "bfloat16"
 
 
 def converter(output: str) -> Converter:
@@ -35,7 +49,10 @@ def _torch_converter() -> Converter:
 
     def convert(array: NDArray[Any]) -> Any:
         # PyTorch has no read-only tensors.
-        return torch.from_numpy(array if array.flags.writeable else array.copy())
+        array = array if array.flags.writeable else array.copy()
+        if _holds_bfloat16(array):
+            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+        return torch.from_numpy(array)
 
     return convert
 

@@ -5,10 +5,13 @@ array on the host, and is then taken apart. On the way out, NumPy's memory is ha
 library that was asked for.
 """
 
+import contextlib
 import functools
 import importlib
 import json
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,12 +19,13 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from ._errors import InvalidError, UnsupportedError
-from ._output import converter
+from ._output import BFLOAT16_BITS, converter, holds_numbers
 
 __all__ = ["Extension"]
 
 Library = Literal["numpy", "torch", "jax", "tensorflow"]
 _DLPACK_CPU = 1
+_as_bits = ContextVar("as_bits", default=False)
 
 
 class Extension(NamedTuple):
@@ -143,9 +147,26 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype.name if dtype.type.__module__.startswith("ml_dtypes") else dtype.str)
 
 
-@functools.lru_cache(maxsize=256)
+@contextlib.contextmanager
+def bfloat16_as_bits(is_on: bool) -> Iterator[None]:
+    """Meanwhile the extension gives every bf16 array, however deep in a value, as its bits.
+
+    torch's converter takes those, so torch needs no other package.
+    """
+    token = _as_bits.set(is_on)
+    try:
+        yield
+    finally:
+        _as_bits.reset(token)
+
+
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type for a name that Rust gave."""
+    return BFLOAT16_BITS if name == "bfloat16" and _as_bits.get() else _named_dtype(name)
+
+
+@functools.lru_cache(maxsize=256)
+def _named_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         try:
             importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
@@ -177,7 +198,7 @@ def object_array(items: list[Any], shape: list[int]) -> NDArray[Any]:
 def hand_over(array: NDArray[Any], library: str, is_bfloat16: bool) -> Any:
     """The same memory as another library's array."""
     convert = converter(library)
-    if array.dtype.kind not in "biufc" and array.dtype.name != "bfloat16":
+    if not holds_numbers(array):
         raise UnsupportedError(f"{library} has no type for {array.dtype}")
     converted = convert(array)
     return converted.view(sys.modules["torch"].bfloat16) if is_bfloat16 else converted

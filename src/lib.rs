@@ -56,7 +56,7 @@ pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
     Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState,
-    Placement, Remainder, Shuffle,
+    Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
 };
 pub use media::{Sample, Size, StreamInfo};
 pub use metadata::ColumnType;

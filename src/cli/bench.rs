@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use super::options::SourceArgs;
+use super::recipe::RecipeArgs;
 use super::{Outcome, terminal};
-use crate::base::OnError;
+use crate::base::{OnError, Result};
 use crate::loader::{Camera, LoaderOptions};
-use crate::media::Size;
 use crate::ops::{Bottleneck, Throughput, bench};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  reelset bench dataset --frames 16 --stride 4")]
+#[command(after_help = "Examples:\n  reelset bench dataset --frames 16 --stride 4\n  \
+reelset bench dataset --frames 16 --stride 4 --crop resized --flip 0.5 --mean 0.45 --std 0.225")]
 pub(super) struct Args {
     #[command(flatten)]
     source: SourceArgs,
@@ -18,22 +19,6 @@ pub(super) struct Args {
     /// The column [default: the only one with videos]
     #[arg(long)]
     column: Option<String>,
-
-    /// Frames in a clip
-    #[arg(long, value_name = "N", default_value_t = 8)]
-    frames: usize,
-
-    /// Take a random window of every N-th frame [default: spread the frames over the video]
-    #[arg(long, value_name = "N")]
-    stride: Option<usize>,
-
-    /// The size of the frames
-    #[arg(long, value_name = "WIDTHxHEIGHT", default_value = "224x224")]
-    size: Size,
-
-    /// Clips in a batch
-    #[arg(long, value_name = "N", default_value_t = 8)]
-    batch_size: usize,
 
     /// Threads that decode [default: one for each core]
     #[arg(long, value_name = "N")]
@@ -50,11 +35,14 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    recipe: RecipeArgs,
 }
 
 pub(super) fn run(args: Args) -> Outcome {
     let time_limit = Duration::from_secs(args.duration);
-    let found = bench(&args.source.open()?, &loader_options(&args), time_limit)?;
+    let found = bench(&args.source.open()?, &loader_options(&args)?, time_limit)?;
     if args.json {
         terminal::print(format_args!("{:#}", serde_json::json!(found)))
     } else {
@@ -62,17 +50,10 @@ pub(super) fn run(args: Args) -> Outcome {
     }
 }
 
-fn loader_options(args: &Args) -> LoaderOptions {
-    let mut options = LoaderOptions::new()
-        .with_frames(args.frames)
-        .with_size(Some(args.size))
-        .with_batch_size(args.batch_size)
-        .with_on_error(OnError::Skip);
+fn loader_options(args: &Args) -> Result<LoaderOptions> {
+    let mut options = args.recipe.options()?.with_on_error(OnError::Skip);
     if let Some(column) = &args.column {
         options = options.with_cameras([Camera::new().with_column(column)]);
-    }
-    if let Some(stride) = args.stride {
-        options = options.with_stride(stride);
     }
     if let Some(threads) = args.threads {
         options = options.with_threads(threads);
@@ -80,7 +61,7 @@ fn loader_options(args: &Args) -> LoaderOptions {
     if let Some(fetchers) = args.fetchers {
         options = options.with_fetchers(fetchers);
     }
-    options
+    Ok(options)
 }
 
 fn print_summary(args: &Args, found: &Throughput) -> Outcome {
@@ -88,8 +69,8 @@ fn print_summary(args: &Args, found: &Throughput) -> Outcome {
         "{:.1} clips a second ({} clips of {} frames at {} in {:.2} s; the first batch after {:.2} s)",
         found.clips_per_second,
         found.clips,
-        args.frames,
-        args.size,
+        args.recipe.frames,
+        args.recipe.size,
         found.seconds,
         found.first_batch_seconds,
     ))?;
@@ -98,13 +79,19 @@ fn print_summary(args: &Args, found: &Throughput) -> Outcome {
             ("fetching", "More --fetchers may help, and remote data is cached after one epoch.")
         }
         Bottleneck::Decoding => {
-            ("decoding", "More cores help, and so does `reelset build --preset train`.")
+            ("decoding", "More cores help, and so do --cache and `reelset build --preset train`.")
         }
     };
     let waiting = 100.0 * found.waiting_share;
     terminal::print(format_args!(
         "The limit is {limit}: the decoders waited for data {waiting:.0}% of the time. {advice}"
     ))?;
+    if let Some(share) = found.reachable_share {
+        terminal::print(format_args!(
+            "Windows at key frames can reach {:.0}% of the frames; the rest are never seen.",
+            100.0 * share
+        ))?;
+    }
     if found.skipped_rows > 0 {
         terminal::message(format_args!(
             "{} bad rows were skipped; `reelset verify` lists them",

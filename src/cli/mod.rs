@@ -23,6 +23,8 @@ mod options;
 #[cfg(feature = "video")]
 mod preview;
 mod progress;
+#[cfg(feature = "video")]
+mod recipe;
 mod signals;
 mod terminal;
 mod verify;

@@ -3,13 +3,15 @@
 //! A [`Batch`] holds one [`Clips`] for each camera, and one [`BatchColumn`] for each other column.
 //! The pixels stay in the memory that they were decoded into, and callers get views of it.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayView2, ArrayView4, ArrayView5, Axis};
 
 use crate::base::{Error, Result};
 use crate::media::{FrameBuffer, Sample};
-use crate::tensor::Tensor;
+use crate::tensor::{DType, Element, Tensor};
 use crate::value::Value;
-use crate::video::PixelFormat;
+use crate::video::{FloatType, PixelFormat};
 
 /// The clips of some rows, and their other columns.
 #[derive(Debug)]
@@ -61,18 +63,21 @@ pub enum BatchColumn {
 
 /// One camera's clips in a batch.
 ///
-/// A frame is (height, width, channels), or (channels, height, width) if that was asked for.
+/// A clip is (frames, height, width, channels), unless another layout was asked for.
 #[derive(Debug)]
 pub struct Clips {
     pub(super) column: String,
     pub(super) format: PixelFormat,
-    /// The pixels and their shape, (clips, frames, ...). Stacked clips share one block, and
-    /// otherwise each clip has its own.
+    pub(super) float_type: Option<FloatType>,
+    /// The pixels and their shape, (clips, ...). Stacked clips share one block, and otherwise each
+    /// clip has its own.
     pub(super) blocks: Vec<(FrameBuffer, [usize; 5])>,
     pub(super) is_stacked: bool,
     pub(super) frame_indices: Array2<usize>,
     pub(super) timestamps: Array2<f64>,
     pub(super) mask: Array2<bool>,
+    pub(super) crops: Array2<f64>,
+    pub(super) flips: Vec<bool>,
 }
 
 impl Clips {
@@ -81,41 +86,79 @@ impl Clips {
         &self.column
     }
 
-    /// All clips as (clips, frames, ...). An error if the loader has no size.
+    /// All clips as (clips, ...). An error if the loader has no size.
     pub fn stacked<T: Sample>(&self) -> Result<ArrayView5<'_, T>> {
-        if !self.is_stacked {
-            return Err(Error::invalid(
-                "clips at their own sizes cannot be stacked; take them one by one",
-            ));
-        }
-        self.block(0)
+        self.check_stacked()?;
+        self.integers(0)
     }
 
-    /// One clip as (frames, ...).
+    /// One clip, without the batch's first axis.
     pub fn clip<T: Sample>(&self, clip: usize) -> Result<ArrayView4<'_, T>> {
+        let (block, index) = self.find(clip)?;
+        Ok(self.integers(block)?.index_axis_move(Axis(0), index))
+    }
+
+    /// As [`stacked`](Self::stacked), for a loader that gives floats: `f32`, `f16` or `bf16`.
+    pub fn stacked_floats<T: Element>(&self) -> Result<ArrayView5<'_, T>> {
+        self.check_stacked()?;
+        self.floats(0)
+    }
+
+    /// As [`clip`](Self::clip), for a loader that gives floats.
+    pub fn clip_floats<T: Element>(&self, clip: usize) -> Result<ArrayView4<'_, T>> {
+        let (block, index) = self.find(clip)?;
+        Ok(self.floats(block)?.index_axis_move(Axis(0), index))
+    }
+
+    fn check_stacked(&self) -> Result<()> {
+        if self.is_stacked {
+            return Ok(());
+        }
+        Err(Error::invalid("clips at their own sizes cannot be stacked; take them one by one"))
+    }
+
+    /// A clip's block, and its index in that.
+    fn find(&self, clip: usize) -> Result<(usize, usize)> {
         if clip >= self.mask.nrows() {
             return Err(Error::out_of_range(format!(
                 "clip {clip} is out of range for a batch of {}",
                 self.mask.nrows()
             )));
         }
-        if self.is_stacked {
-            Ok(self.block(0)?.index_axis_move(Axis(0), clip))
-        } else {
-            Ok(self.block(clip)?.index_axis_move(Axis(0), 0))
-        }
+        Ok(if self.is_stacked { (0, clip) } else { (clip, 0) })
     }
 
-    fn block<T: Sample>(&self, index: usize) -> Result<ArrayView5<'_, T>> {
-        if size_of::<T>() != self.format.sample_bytes() {
-            return Err(Error::invalid(format!(
-                "{} frames are u{}",
-                self.format,
-                8 * self.format.sample_bytes()
-            )));
+    fn integers<T: Sample>(&self, block: usize) -> Result<ArrayView5<'_, T>> {
+        if self.float_type.is_some() || size_of::<T>() != self.format.sample_bytes() {
+            return Err(self.other_type());
         }
-        let (buffer, shape) = &self.blocks[index];
+        let (buffer, shape) = &self.blocks[block];
         ArrayView5::from_shape(*shape, buffer.samples()).map_err(Error::invalid)
+    }
+
+    fn floats<T: Element>(&self, block: usize) -> Result<ArrayView5<'_, T>> {
+        let dtype = match self.float_type {
+            Some(FloatType::Float32) => DType::F32,
+            Some(FloatType::Float16) => DType::F16,
+            Some(FloatType::Bfloat16) => DType::BF16,
+            None => return Err(self.other_type()),
+        };
+        if dtype != T::DTYPE {
+            return Err(self.other_type());
+        }
+        let (buffer, shape) = &self.blocks[block];
+        let Cow::Borrowed(floats) = T::from_bytes(buffer.samples()) else {
+            unreachable!("a block is aligned for any type")
+        };
+        ArrayView5::from_shape(*shape, floats).map_err(Error::invalid)
+    }
+
+    fn other_type(&self) -> Error {
+        let format = self.format;
+        Error::invalid(match self.float_type {
+            Some(dtype) => format!("these frames are {dtype}; take them as floats of that type"),
+            None => format!("{format} frames are u{}", 8 * format.sample_bytes()),
+        })
     }
 
     /// Each frame's number in its whole video, as (clips, frames).
@@ -131,6 +174,23 @@ impl Clips {
     /// False where a video was too short, and the clip's last real frame is repeated.
     pub fn mask(&self) -> ArrayView2<'_, bool> {
         self.mask.view()
+    }
+
+    /// What each clip shows, as (clips, 4): top, left, height and width in the source's pixels,
+    /// before any flip. A crop of a scaled picture need not lie on whole pixels.
+    pub fn crops(&self) -> ArrayView2<'_, f64> {
+        self.crops.view()
+    }
+
+    /// Whether each clip is mirrored left to right.
+    pub fn flips(&self) -> &[bool] {
+        &self.flips
+    }
+
+    /// The type of the pixels, if they are floats.
+    #[doc(hidden)]
+    pub fn float_type(&self) -> Option<FloatType> {
+        self.float_type
     }
 
     /// The pixels with their shapes, their format, and whether they are one stacked block.

@@ -7,11 +7,13 @@
 //!    open. The result is the [`plan`], which never changes and which every thread shares.
 //! 2. An epoch is a list of *items*: each row, or each given pair, times `clips_per_video`. The
 //!    epoch's [`order`] shuffles the items and deals them out to the ranks. It stores no list, but
-//!    computes the item at any index from the seed and the epoch. A batch is a range of indices.
-//! 3. Each iteration over the loader is a [`pass`], with a [`pipeline`] of threads of its own. A
-//!    fetcher thread takes the next index and makes its [`sample`]: it opens the row's videos,
-//!    chooses the frames, fetches their packets and reads the other [`columns`]. A decoder thread
-//!    then decodes the sample directly into its part of a [`pending_batch`].
+//!    computes the item at any index by a [`seed_hash`]. A batch is a range of indices.
+//! 3. Each iteration over the loader is a [`pass`], with a [`pipeline`] of threads of its own. The
+//!    [`schedule`] groups nearby indices of one row, as far as the [`budget`] of memory allows. A
+//!    fetcher thread takes the next group and makes each [`sample`]: it opens the row's videos, or
+//!    their copies in the [`cache`], chooses the frames, reads the other [`columns`] and fetches the
+//!    packets. A decoder thread then decodes the group in one pass, each sample directly into its
+//!    part of a [`pending_batch`].
 //! 4. Samples finish in any order. The caller's thread waits until the next pending batch is whole,
 //!    and turns it into the [`batch`] that it hands out. The threads stay a few batches ahead.
 //! 5. Only handing out a batch moves the loader's position. A saved [`state`] is that position, the
@@ -20,8 +22,11 @@
 //!
 //! A bad row ends the pass with its error. With `on_error = skip` another row takes its index, so
 //! that all batches keep their size, and the pass ends with one warning that counts the [`skipped`].
+//! A failure of the disk or the network, or a bug, ends the pass even then.
 
 mod batch;
+mod budget;
+mod cache;
 mod columns;
 mod options;
 mod order;
@@ -30,23 +35,27 @@ mod pending_batch;
 mod pipeline;
 mod plan;
 mod sample;
+mod schedule;
+mod seed_hash;
 mod settings;
 mod skipped;
 mod state;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 pub use batch::{Batch, BatchColumn, Clips};
 pub use options::LoaderOptions;
 pub use pass::ClipBatches;
-pub use settings::{Camera, Placement, Remainder, Shuffle};
+pub use settings::{Camera, Placement, RandomResizedCrop, Remainder, Shuffle, Spread};
 pub use state::LoaderState;
 
 use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;
-use order::EpochOrder;
+use crate::media::PoolReservation;
 use pass::LoaderProgress;
 use plan::LoaderPlan;
+use sample::SampleReader;
 use state::{EpochPosition, WorkerShare};
 
 /// Decodes batches of clips from a dataset on a pool of threads.
@@ -68,17 +77,21 @@ use state::{EpochPosition, WorkerShare};
 pub struct ClipLoader {
     plan: Arc<LoaderPlan>,
     progress: Arc<Mutex<LoaderProgress>>,
+    /// It lets the memory of batches be used again, however large they are.
+    _reservation: PoolReservation,
 }
 
 impl ClipLoader {
     /// Checks the options against the dataset. No video is opened yet.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        Ok(Self { plan: Arc::new(LoaderPlan::new(dataset, options)?), progress: Arc::default() })
+        let plan = Arc::new(LoaderPlan::new(dataset, options)?);
+        let bytes = plan.budget.bytes_in_use(&plan.options, plan.samples_per_rank());
+        Ok(Self { plan, progress: Arc::default(), _reservation: PoolReservation::new(bytes) })
     }
 
     /// The number of batches that this rank gets in an epoch.
     pub fn len(&self) -> usize {
-        EpochOrder::new(&self.plan, self.epoch()).batch_count()
+        order::batches_per_epoch(&self.plan)
     }
 
     /// Whether this rank gets no batch.
@@ -112,10 +125,14 @@ impl ClipLoader {
 
     /// Where the loader stands, counting the batches that were handed out and none that are ready.
     pub fn state(&self) -> LoaderState {
-        LoaderState::new(&self.plan, lock(&self.progress).position)
+        let position = lock(&self.progress).position.clone();
+        LoaderState::new(&self.plan, position)
     }
 
     /// Makes the next iteration give exactly the batches that remained. Other data or options are refused.
+    ///
+    /// The state of rank 0 resumes every rank. On another world size, the clips that remained on all
+    /// ranks are dealt out anew.
     pub fn load_state(&self, state: &LoaderState) -> Result<()> {
         let position = state.position_in(&self.plan)?;
         lock(&self.progress).resume_from(position);
@@ -136,6 +153,23 @@ impl ClipLoader {
             errors.push(error.clone().at_row(row as u64).renumbered(|_| row as u64));
         }
         errors
+    }
+
+    /// The share of these rows' frames that lie in some window which starts at a key frame.
+    ///
+    /// It is `None` unless this loader takes such windows.
+    pub(crate) fn reach_from_key_frames(&self, rows: BTreeSet<usize>) -> Result<Option<f64>> {
+        if self.plan.settings().window != Placement::Keyframe {
+            return Ok(None);
+        }
+        let reader = SampleReader::new(&self.plan, &EpochPosition::default(), 1);
+        let (mut reached, mut frames) = (0, 0);
+        for row in rows {
+            let (row_reached, row_frames) = reader.reach_from_key_frames(row)?;
+            reached += row_reached;
+            frames += row_frames;
+        }
+        Ok(Some(reached as f64 / frames as f64))
     }
 }
 

@@ -76,15 +76,16 @@ impl ClipBatches {
     ) -> Self {
         let mut progress = lock(shared_progress);
         let from = if progress.is_resuming {
-            progress.position
+            progress.position.clone()
         } else {
             EpochPosition::start_of(progress.position.epoch)
         };
-        progress.move_to(from);
+        let epoch = from.epoch;
+        progress.move_to(from.clone());
         let state = match from.for_share(share) {
             Ok(position) => {
                 progress.position = position;
-                match Pipeline::start(plan, position) {
+                match Pipeline::start(plan, &progress.position) {
                     Ok(pipeline) => PassState::Running(pipeline),
                     Err(error) => PassState::Failed(error),
                 }
@@ -95,7 +96,7 @@ impl ClipBatches {
             state,
             progress: shared_progress.clone(),
             generation: progress.generation,
-            epoch: from.epoch,
+            epoch,
             consecutive_bad_rows: ConsecutiveBadRows::default(),
             skipped: SkippedRows::default(),
         }

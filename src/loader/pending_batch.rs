@@ -3,7 +3,7 @@
 //! If the loader has a size, each camera gets one block of memory for all its clips. The block is
 //! split into a part for each clip, so that a decoder thread can take its part away and write it
 //! with no lock held. The parts come back with the decoded samples, and are joined without a copy.
-//! If the loader has no size, there are no blocks, and each clip brings a buffer of its own.
+//! If the loader has no size, there are no blocks, and each clip's part is made when it is decoded.
 
 use std::mem;
 
@@ -11,7 +11,7 @@ use ndarray::Array2;
 
 use super::batch::{Batch, BatchColumn, Clips};
 use super::plan::LoaderPlan;
-use super::sample::{BadRow, ClipSample};
+use super::sample::{BadRow, ClipPixels, DecodedSample};
 use crate::base::Result;
 use crate::media::FrameBuffer;
 use crate::video::{ClipLayout, OutputSpec};
@@ -19,15 +19,9 @@ use crate::video::{ClipLayout, OutputSpec};
 /// A batch that is being decoded.
 pub(super) struct PendingBatch {
     /// For each clip, its part of each camera's block, until a decoder takes them.
-    parts: Result<Vec<Vec<FrameBuffer>>>,
+    parts: Result<Vec<Vec<ClipPixels>>>,
     /// For each clip, what came of decoding it.
     outcomes: Vec<Option<Result<DecodedSample>>>,
-}
-
-/// A sample, and the parts of the blocks that its frames were written to.
-pub(super) struct DecodedSample {
-    pub(super) sample: ClipSample,
-    pub(super) parts: Vec<FrameBuffer>,
 }
 
 pub(super) struct FinishedBatch {
@@ -43,7 +37,7 @@ impl PendingBatch {
     }
 
     /// A clip's part of each block. If the batch got no memory, every clip fails with that error.
-    pub(super) fn take_parts(&mut self, clip: usize) -> Result<Vec<FrameBuffer>> {
+    pub(super) fn take_parts(&mut self, clip: usize) -> Result<Vec<ClipPixels>> {
         match &mut self.parts {
             Ok(parts) => Ok(mem::take(&mut parts[clip])),
             Err(error) => Err(error.clone()),
@@ -82,15 +76,15 @@ impl PendingBatch {
     }
 }
 
-fn allocate_parts(plan: &LoaderPlan, clip_count: usize) -> Result<Vec<Vec<FrameBuffer>>> {
+fn allocate_parts(plan: &LoaderPlan, clip_count: usize) -> Result<Vec<Vec<ClipPixels>>> {
     let mut parts: Vec<_> = (0..clip_count).map(|_| Vec::new()).collect();
-    if let Some(spec) = plan.stacked_spec() {
-        let bytes = plan.block_bytes(&spec, clip_count)?;
-        for _ in &plan.video_columns {
-            let block = FrameBuffer::new(bytes)?;
-            for (clip, part) in block.split(clip_count).into_iter().enumerate() {
-                parts[clip].push(part);
-            }
+    for _ in &plan.video_columns {
+        let buffers = match plan.stacked_spec() {
+            Some(spec) => FrameBuffer::new(plan.block_bytes(&spec, clip_count)?)?.split(clip_count),
+            None => (0..clip_count).map(|_| FrameBuffer::default()).collect(),
+        };
+        for (clip, buffer) in buffers.into_iter().enumerate() {
+            parts[clip].push(ClipPixels::new(buffer));
         }
     }
     Ok(parts)
@@ -103,36 +97,40 @@ fn collate_camera(plan: &LoaderPlan, camera: usize, decoded: &mut [DecodedSample
     let mut blocks = Vec::new();
     if let Some(spec) = &stacked_spec {
         let shape = block_shape(decoded.len(), settings.frames, spec);
-        let parts = decoded.iter_mut().map(|decoded| mem::take(&mut decoded.parts[camera]));
+        let parts = decoded.iter_mut().map(|one| mem::take(&mut one.pixels[camera].buffer));
         blocks.push((FrameBuffer::join(parts), shape));
     } else {
-        for DecodedSample { sample, .. } in decoded.iter_mut() {
-            if let Some(pixels) = sample.clips[camera].own_pixels.take() {
-                blocks.push((pixels.buffer, block_shape(1, settings.frames, &pixels.spec)));
-            }
+        for DecodedSample { pixels, .. } in decoded.iter_mut() {
+            let ClipPixels { buffer, framing } = &mut pixels[camera];
+            let spec = settings.whole_frames(framing.size);
+            blocks.push((mem::take(buffer), block_shape(1, settings.frames, &spec)));
         }
     }
 
+    let framing = |index: usize| &decoded[index].pixels[camera].framing;
     let shape = (decoded.len(), settings.frames);
     let clip = |index: usize| &decoded[index].sample.clips[camera];
     Clips {
         column: plan.video_columns[camera].clone(),
         format: settings.pixel_format,
+        float_type: settings.float_type(),
         blocks,
         is_stacked: stacked_spec.is_some(),
         frame_indices: Array2::from_shape_fn(shape, |(index, frame)| clip(index).frames[frame]),
         timestamps: Array2::from_shape_fn(shape, |(index, frame)| clip(index).timestamps[frame]),
         mask: Array2::from_shape_fn(shape, |(index, frame)| frame < clip(index).unpadded_len),
+        crops: Array2::from_shape_fn((shape.0, 4), |(index, side)| framing(index).region[side]),
+        flips: (0..shape.0).map(|index| framing(index).flip).collect(),
     }
 }
 
 fn block_shape(clips: usize, frames: usize, spec: &OutputSpec) -> [usize; 5] {
     let (height, width) = (spec.size.height as usize, spec.size.width as usize);
     let channels = spec.format.channels();
-    if spec.layout == ClipLayout::Ntchw {
-        [clips, frames, channels, height, width]
-    } else {
-        [clips, frames, height, width, channels]
+    match spec.layout {
+        ClipLayout::Nthwc => [clips, frames, height, width, channels],
+        ClipLayout::Ntchw => [clips, frames, channels, height, width],
+        ClipLayout::Ncthw => [clips, channels, frames, height, width],
     }
 }
 

@@ -1,28 +1,29 @@
 //! The threads of one pass.
 //!
-//! Fetchers take the pass's clips in order, make the sample of each, and queue it. They mostly wait
-//! for the disk or the network, so there may be many. Decoders take the earliest sample in the
-//! queue, and decode it into its pending batch. The caller takes the batches in order.
+//! Fetchers take the pass's groups of clips in the order of the [`Schedule`], make their samples,
+//! and queue them. They mostly wait for the disk or the network, so there may be many. Decoders take
+//! the earliest group in the queue, and decode it into its pending batches. The caller takes the
+//! batches in order.
 //!
 //! One mutex guards the [`Queues`], and one condition variable announces every change to them. No
-//! thread fetches or decodes while it holds the lock. Memory is bounded because decoders work only
-//! on the next `prefetch` batches, and each fetcher goes at most one clip beyond those.
+//! thread fetches or decodes while it holds the lock. Memory is bounded because decoders take only
+//! groups that begin in the next few batches, and each fetcher goes at most one group beyond those.
 //!
 //! An error travels in place of its sample, so the caller meets it at its batch. So does a panic,
 //! as [`ErrorKind::Internal`]. It is caught outside the code that replaces bad rows, and so is
 //! never taken for one.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::pending_batch::{DecodedSample, FinishedBatch, PendingBatch};
+use super::budget::Lookahead;
+use super::pending_batch::{FinishedBatch, PendingBatch};
 use super::plan::LoaderPlan;
-use super::sample::{ClipSample, SampleReader};
+use super::sample::{ClipPixels, FetchedSamples, SampleGroup, SampleReader};
+use super::schedule::{ClipSlot, PassBatches, Schedule};
 use super::state::EpochPosition;
-use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, catch_bug, cores, lock};
-use crate::media::FrameBuffer;
+use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, catch_bug, lock};
 use crate::video::DecodeEngine;
 
 const REMOTE_FETCHERS: usize = 16;
@@ -47,10 +48,8 @@ pub(super) struct Pipeline {
 /// What the caller and all threads of a pass share.
 struct SharedPass {
     reader: SampleReader,
-    start: EpochPosition,
-    /// The number of batches in this pass.
-    batch_count: usize,
-    prefetch: usize,
+    batches: PassBatches,
+    lookahead: Lookahead,
     fetchers: usize,
     cancel: Cancel,
     queues: Mutex<Queues>,
@@ -58,57 +57,61 @@ struct SharedPass {
 }
 
 /// The work in flight. Batches and clips are counted from the start of this pass, not of the epoch.
-#[derive(Default)]
 struct Queues {
-    next_clip_to_fetch: usize,
-    /// The samples that wait for a decoder.
-    fetched: BTreeMap<ClipSlot, Result<ClipSample>>,
+    schedule: Schedule,
+    busy_fetchers: usize,
+    /// The groups that wait for a decoder, by their first slots.
+    fetched: BTreeMap<ClipSlot, FetchedGroup>,
     pending_batches: BTreeMap<usize, PendingBatch>,
     next_batch_to_hand_out: usize,
     running_threads: usize,
     timings: DecoderTimings,
 }
 
-/// A batch of this pass, and a clip's index in it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct ClipSlot {
-    batch: usize,
-    clip: usize,
+struct FetchedGroup {
+    slots: Vec<ClipSlot>,
+    samples: Result<FetchedSamples>,
+    /// How many batches ahead of the caller it may be decoded.
+    lookahead: usize,
 }
 
 /// What a decoder takes from the queues.
 struct DecodeJob {
-    slot: ClipSlot,
-    sample: Result<ClipSample>,
-    parts: Result<Vec<FrameBuffer>>,
+    group: FetchedGroup,
+    /// For each slot, where each camera's clip goes.
+    pixels: Result<Vec<Vec<ClipPixels>>>,
     began: Instant,
 }
 
 impl Pipeline {
-    pub(super) fn start(plan: &Arc<LoaderPlan>, start: EpochPosition) -> Result<Self> {
-        let options = &plan.options;
-        let workers = start.share.count;
-        let max_threads = plan.item_count().max(1);
-        // The workers of one rank share its cores.
-        let decoders = options.threads.unwrap_or(cores().div_ceil(workers)).min(max_threads);
-        let fetchers = match options.fetchers {
-            Some(fetchers) => fetchers.min(max_threads),
-            None if plan.is_remote() => REMOTE_FETCHERS.max(decoders).min(max_threads),
+    pub(super) fn start(plan: &Arc<LoaderPlan>, start: &EpochPosition) -> Result<Self> {
+        let samples = plan.samples_per_rank().div_ceil(start.share.count).max(1);
+        let lookahead = plan.budget.lookahead(&plan.options, start.share.count, samples);
+        let decoders = lookahead.decoders;
+        let fetchers = match plan.options.fetchers {
+            Some(fetchers) => fetchers.min(samples),
+            None if plan.is_remote() => REMOTE_FETCHERS.max(decoders).min(samples),
             None => decoders,
         };
-        // That is a clip for each decoder, and one batch more.
-        let default_prefetch = decoders.div_ceil(plan.settings().batch_size) + 1;
 
-        let reader = SampleReader::new(plan, start.epoch);
-        let batches_left = reader.order.batch_count().saturating_sub(start.next_batch);
+        let reader = SampleReader::new(plan, start, decoders);
+        let batches = PassBatches::new(&reader.order, start);
+        let queues = Queues {
+            schedule: Schedule::new(&reader.order, &batches, lookahead.pass_samples),
+            busy_fetchers: 0,
+            fetched: BTreeMap::new(),
+            pending_batches: BTreeMap::new(),
+            next_batch_to_hand_out: 0,
+            running_threads: 0,
+            timings: DecoderTimings::default(),
+        };
         let shared = Arc::new(SharedPass {
             reader,
-            start,
-            batch_count: batches_left.div_ceil(workers),
-            prefetch: options.prefetch.unwrap_or(default_prefetch),
+            batches,
+            lookahead,
             fetchers,
             cancel: Cancel::new(),
-            queues: Mutex::default(),
+            queues: Mutex::new(queues),
             changed: Condvar::new(),
         });
         let pipeline = Self { shared, process: std::process::id() };
@@ -203,88 +206,94 @@ impl SharedPass {
     /// The end of the pass counts as ready too.
     fn is_next_batch_ready(&self, queues: &Queues) -> bool {
         let batch = queues.next_batch_to_hand_out;
-        batch >= self.batch_count
+        batch >= self.batches.count
             || queues.pending_batches.get(&batch).is_some_and(PendingBatch::is_ready)
     }
 
-    /// The first batch that is too far ahead to be decoded.
-    fn prefetch_end(&self, queues: &Queues) -> usize {
-        queues.next_batch_to_hand_out + self.prefetch
-    }
-
-    /// The indices in the epoch's order that make up a batch of this pass.
-    fn local_indices(&self, batch: usize) -> Range<usize> {
-        self.reader.order.local_indices(self.start.next_batch + batch * self.start.share.count)
-    }
-
     fn run_fetcher(&self) {
-        while let Some(slot) = self.next_slot_to_fetch() {
-            let local_index = self.local_indices(slot.batch).start + slot.clip;
-            let sample = catch_bug(|| self.reader.fetch(local_index));
-            lock(&self.queues).fetched.insert(slot, sample);
+        let order = &self.reader.order;
+        while let Some(slots) = self.next_group_to_fetch() {
+            let mut indices = Vec::with_capacity(slots.len());
+            for slot in &slots {
+                indices.push(self.batches.local_indices(order, slot.batch).start + slot.clip);
+            }
+            let groups = catch_bug(|| Ok(self.reader.fetch_groups(&indices)));
+            let groups = groups.unwrap_or_else(|bug| vec![SampleGroup::failed(0..slots.len(), bug)]);
+
+            let mut queues = lock(&self.queues);
+            queues.busy_fetchers -= 1;
+            for SampleGroup { positions, samples, is_large } in groups {
+                let slots = Vec::from_iter(positions.into_iter().map(|position| slots[position]));
+                let Lookahead { batches, batches_of_large_clips, .. } = self.lookahead;
+                let lookahead = if is_large { batches_of_large_clips } else { batches };
+                queues.fetched.insert(slots[0], FetchedGroup { slots, samples, lookahead });
+            }
             self.changed.notify_all();
         }
     }
 
-    /// Waits until the next clip is near enough, and claims it. It gives `None` when all is done.
-    fn next_slot_to_fetch(&self) -> Option<ClipSlot> {
-        let batch_size = self.reader.plan.settings().batch_size;
+    /// Waits until the next group is near enough, and claims it. It gives `None` when all is done.
+    fn next_group_to_fetch(&self) -> Option<Vec<ClipSlot>> {
         let mut queues = self.wait_until(|queues| {
-            queues.next_clip_to_fetch < self.prefetch_end(queues) * batch_size + self.fetchers
+            let far = queues.next_batch_to_hand_out + self.lookahead.batches;
+            let far_groups = queues.fetched.range(ClipSlot { batch: far, clip: 0 }..);
+            queues.schedule.next_batch().is_none_or(|batch| batch < far)
+                || queues.busy_fetchers + far_groups.count() < self.fetchers
         });
-        let batch = queues.next_clip_to_fetch / batch_size;
-        let clip = queues.next_clip_to_fetch % batch_size;
-        // Only the last batch can be short, so a clip past the end of its batch ends the pass.
-        let is_past_end = batch >= self.batch_count || clip >= self.local_indices(batch).len();
-        if is_past_end || self.cancel.is_cancelled() {
+        if self.cancel.is_cancelled() {
             return None;
         }
-        queues.next_clip_to_fetch += 1;
-        Some(ClipSlot { batch, clip })
+        let slots = queues.schedule.claim(&self.reader.order, &self.batches)?;
+        queues.busy_fetchers += 1;
+        Some(slots)
     }
 
     fn run_decoder(&self) {
         let mut engine = DecodeEngine::stopped_by(self.cancel.clone());
-        while let Some(job) = self.next_decode_job() {
-            let outcome = catch_bug(|| {
-                let mut parts = job.parts?;
-                let sample = self.reader.decode(job.sample?, &mut engine, &mut parts)?;
-                Ok(DecodedSample { sample, parts })
-            });
-            if let Err(error) = &outcome
-                && error.kind() == ErrorKind::Internal
-            {
+        while let Some(DecodeJob { group, pixels, began }) = self.next_decode_job() {
+            let decode = || Ok(self.reader.decode_group(group.samples?, pixels?, &mut engine));
+            let outcomes = catch_bug(decode).unwrap_or_else(|error| vec![Err(error)]);
+            if matches!(outcomes.last(), Some(Err(error)) if error.kind() == ErrorKind::Internal) {
                 // A panic may have left the engine in a state that would make good rows look bad.
                 engine = DecodeEngine::stopped_by(self.cancel.clone());
             }
 
             let mut queues = lock(&self.queues);
-            queues.timings.decoding += job.began.elapsed();
-            // The batch is gone if the caller has taken the error of an earlier clip.
-            if let Some(pending) = queues.pending_batches.get_mut(&job.slot.batch) {
-                pending.put(job.slot.clip, outcome);
+            queues.timings.decoding += began.elapsed();
+            // The slots after an error get no outcome, since the pass ends before they are due.
+            for (slot, outcome) in group.slots.into_iter().zip(outcomes) {
+                // The batch is gone if the caller has taken the error of an earlier clip.
+                if let Some(pending) = queues.pending_batches.get_mut(&slot.batch) {
+                    pending.put(slot.clip, outcome);
+                }
             }
             self.changed.notify_all();
         }
     }
 
-    /// Waits for a sample whose batch is near enough. It gives `None` once the pass is cancelled.
+    /// Waits for a group that begins near enough. It gives `None` once the pass is cancelled.
     fn next_decode_job(&self) -> Option<DecodeJob> {
         let waiting_since = Instant::now();
         let mut queues = self.wait_until(|queues| match queues.fetched.first_key_value() {
-            Some((slot, _)) => slot.batch < self.prefetch_end(queues),
+            Some((slot, group)) => slot.batch < queues.next_batch_to_hand_out + group.lookahead,
             None => false,
         });
         if self.cancel.is_cancelled() {
             return None;
         }
-        let (slot, sample) = queues.fetched.pop_first()?;
+        let (_, group) = queues.fetched.pop_first()?;
         queues.timings.starved += waiting_since.elapsed();
 
         let began = Instant::now();
+        let pixels = group.slots.iter().map(|slot| self.take_pixels(&mut queues, *slot)).collect();
+        Some(DecodeJob { group, pixels, began })
+    }
+
+    /// A slot's part of its batch, which is made when its first slot is decoded.
+    fn take_pixels(&self, queues: &mut Queues, slot: ClipSlot) -> Result<Vec<ClipPixels>> {
+        let SampleReader { plan, order, .. } = &self.reader;
         let new_batch =
-            || PendingBatch::new(&self.reader.plan, self.local_indices(slot.batch).len());
-        let pending = queues.pending_batches.entry(slot.batch).or_insert_with(new_batch);
-        Some(DecodeJob { slot, sample, parts: pending.take_parts(slot.clip), began })
+            || PendingBatch::new(plan, self.batches.local_indices(order, slot.batch).len());
+        queues.pending_batches.entry(slot.batch).or_insert_with(new_batch).take_parts(slot.clip)
     }
 }

@@ -5,15 +5,17 @@
 //! settings as they are after that. Mistakes, and sizes past the limits, are refused here, before
 //! any video is opened.
 
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 
+use super::budget::MemoryBudget;
+use super::cache::VideoCache;
 use super::columns::ExtraColumn;
-use super::options::LoaderOptions;
+use super::options::{GivenWeights, LoaderOptions};
+use super::order::Weights;
 use super::settings::{Camera, Settings, Shuffle};
 use crate::base::{Error, Limit, Result, mix};
 use crate::blob::is_url;
@@ -29,8 +31,9 @@ pub(super) struct LoaderPlan {
     /// Each camera's column.
     pub(super) video_columns: Vec<String>,
     pub(super) extra_columns: Vec<ExtraColumn>,
-    /// The items of each shard that has any. It is empty unless the order goes by shards.
-    pub(super) shard_items: Vec<Range<usize>>,
+    pub(super) weights: Option<Weights>,
+    pub(super) budget: MemoryBudget,
+    pub(super) cache: Option<VideoCache>,
     fingerprint: OnceLock<String>,
     segments_hash: OnceLock<String>,
 }
@@ -40,6 +43,11 @@ impl LoaderPlan {
         options.check()?;
         let mut options = options.clone();
         let settings = &mut options.settings;
+
+        // A saved state fits however the layout was named.
+        let layout = settings.clip_layout();
+        settings.channels_first = layout == ClipLayout::Ntchw;
+        settings.layout = (layout == ClipLayout::Ncthw).then_some(layout);
 
         let mut video_columns = Vec::new();
         for camera in &mut settings.cameras {
@@ -62,15 +70,25 @@ impl LoaderPlan {
                 )));
             }
             settings.frames = pairs.iter().map(|(_, frames)| frames.len()).max().unwrap_or(1);
-            if settings.shuffle == Shuffle::Shards {
-                // The pairs of one shard must be one range of items.
+            if matches!(settings.shuffle, Shuffle::Shards | Shuffle::Videos) {
+                // The pairs of one shard or video must be one range of items.
                 pairs.sort_by_key(|(row, _)| *row);
             }
         }
 
+        let weights = match options.weights.take() {
+            Some(GivenWeights::Values(values)) => Some(Weights::new(values, dataset.len())?),
+            Some(GivenWeights::Column(name)) => {
+                Some(read_weights(dataset, &name).map_err(|error| error.in_column(&name))?)
+            }
+            None => None,
+        };
+
         let plan = Self {
             dataset: dataset.clone(),
-            shard_items: shard_items(dataset, &options),
+            weights,
+            budget: MemoryBudget::new(&options.settings, clips_per_row(&options)),
+            cache: VideoCache::new(dataset, &options)?,
             options,
             video_columns,
             extra_columns,
@@ -88,7 +106,7 @@ impl LoaderPlan {
         limits.check(Limit::VideoFrames, frames, "the number of frames in a clip")?;
         if let Some(spec) = self.stacked_spec() {
             // A small dataset never fills a large batch.
-            let clips_per_rank = self.item_count() / settings.world_size;
+            let clips_per_rank = self.item_count() / settings.world_size * settings.views();
             self.block_bytes(&spec, settings.batch_size.min(clips_per_rank).max(1))?;
         }
         Ok(())
@@ -98,7 +116,8 @@ impl LoaderPlan {
         &self.options.settings
     }
 
-    /// The number of sources. Clips come from the pairs if there are any, and else from the rows.
+    /// The number of sources. Clips come from the pairs if there are any, and else from as many
+    /// rows as the dataset has.
     pub(super) fn source_count(&self) -> usize {
         match &self.options.pairs {
             Some(pairs) => pairs.len(),
@@ -111,12 +130,16 @@ impl LoaderPlan {
         self.source_count().saturating_mul(self.settings().clips_per_video)
     }
 
+    /// The most samples that a rank gives in an epoch.
+    pub(super) fn samples_per_rank(&self) -> usize {
+        let settings = self.settings();
+        self.item_count().div_ceil(settings.world_size).saturating_mul(settings.views())
+    }
+
     /// The size and layout of a frame, if the loader has a size and so stacks its clips.
     pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
         let settings = self.settings();
-        let spec = OutputSpec::whole(settings.size?, settings.pixel_format);
-        let layout = if settings.channels_first { ClipLayout::Ntchw } else { ClipLayout::Nthwc };
-        Some(OutputSpec { layout, ..spec })
+        Some(settings.whole_frames(settings.size?))
     }
 
     /// The bytes that one camera's stacked clips take. A size past the limit is an error.
@@ -127,11 +150,15 @@ impl LoaderPlan {
         Ok(bytes as usize)
     }
 
-    /// The text by which a saved state knows the dataset and the pairs.
+    /// The text by which a saved state knows the dataset, and the pairs or the weights.
     pub(super) fn fingerprint(&self) -> &str {
-        self.fingerprint.get_or_init(|| match &self.options.pairs {
-            None => self.dataset.fingerprint(),
-            Some(pairs) => format!("{}-{:x}", self.dataset.fingerprint(), hash_pairs(pairs)),
+        self.fingerprint.get_or_init(|| {
+            let dataset = self.dataset.fingerprint();
+            match (&self.options.pairs, &self.weights) {
+                (Some(pairs), _) => format!("{dataset}-{:x}", hash_pairs(pairs)),
+                (None, Some(weights)) => format!("{dataset}-w{:x}", weights.hash),
+                (None, None) => dataset,
+            }
         })
     }
 
@@ -154,7 +181,8 @@ impl LoaderPlan {
         }
         let mut hash = 0;
         for column in columns {
-            hash = hash_seconds(&self.dataset, column, hash)?;
+            // Saved states hold the result, so it must not change.
+            visit_numbers(&self.dataset, column, |seconds| hash = mix(hash ^ seconds.to_bits()))?;
         }
         Ok(Some(self.segments_hash.get_or_init(|| format!("{hash:016x}"))))
     }
@@ -200,36 +228,36 @@ fn plain_columns(dataset: &Dataset, video_columns: &[String]) -> Vec<String> {
     names
 }
 
-/// The value of [`LoaderPlan::shard_items`]. Pairs must be sorted by row.
-fn shard_items(dataset: &Dataset, options: &LoaderOptions) -> Vec<Range<usize>> {
-    if options.settings.shuffle != Shuffle::Shards {
-        return Vec::new();
+/// The most clips of one row that follow each other before any shuffle.
+fn clips_per_row(options: &LoaderOptions) -> usize {
+    match &options.pairs {
+        Some(pairs) => pairs.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).max().unwrap_or(1),
+        None => options.settings.clips_per_video,
     }
-    let first_item_from = |row: usize| match &options.pairs {
-        Some(pairs) => pairs.partition_point(|(pair_row, _)| *pair_row < row),
-        None => row * options.settings.clips_per_video,
-    };
-    let mut shards = Vec::new();
-    for rows in dataset.shard_ranges() {
-        let items = first_item_from(rows.start)..first_item_from(rows.end);
-        if !items.is_empty() {
-            shards.push(items);
-        }
-    }
-    shards
 }
 
-/// Mixes a column of seconds into `hash`. Saved states hold the result, so it must not change.
-fn hash_seconds(dataset: &Dataset, column: &str, mut hash: u64) -> Result<u64> {
+fn read_weights(dataset: &Dataset, column: &str) -> Result<Weights> {
+    let (_, feature) = dataset.features().find(column)?;
+    let data_type = feature.field(column).data_type().clone();
+    if !data_type.is_numeric() && data_type != DataType::Boolean {
+        return Err(Error::invalid(format!("weights are numbers, not {feature}")));
+    }
+    let mut values = Vec::with_capacity(dataset.len());
+    visit_numbers(dataset, column, |weight| values.push(weight))?;
+    Weights::new(values, dataset.len())
+}
+
+/// Goes through a column of numbers in order. A null comes as NaN.
+fn visit_numbers(dataset: &Dataset, column: &str, mut visit: impl FnMut(f64)) -> Result<()> {
     const ROWS_AT_ONCE: usize = 1 << 16;
     for first in (0..dataset.len()).step_by(ROWS_AT_ONCE) {
         let rows = Vec::from_iter(first..dataset.len().min(first + ROWS_AT_ONCE));
-        let times = cast(dataset.take(&rows, &[column])?.column(0), &DataType::Float64)?;
-        for seconds in times.as_primitive::<Float64Type>() {
-            hash = mix(hash ^ seconds.unwrap_or(f64::NAN).to_bits());
+        let numbers = cast(dataset.take(&rows, &[column])?.column(0), &DataType::Float64)?;
+        for number in numbers.as_primitive::<Float64Type>() {
+            visit(number.unwrap_or(f64::NAN));
         }
     }
-    Ok(hash)
+    Ok(())
 }
 
 /// Saved states hold this hash, so it must not change.

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::media::Size;
-use crate::video::PixelFormat;
+use crate::video::{ClipLayout, FloatType, Interpolation, Normalize, OutputSpec, PixelFormat};
 
 /// Where a window of frames, or a crop, lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,62 @@ pub enum Placement {
     Random,
     /// In the middle. Several windows of one video lie evenly from its start to its end.
     Center,
+    /// For a window only: it starts at a key frame, drawn at random. That is cheaper to decode,
+    /// but many frames are never seen.
+    Keyframe,
+    /// For a crop only: each clip gives three consecutive samples, from the start, the middle and
+    /// the end of its long side.
+    Three,
+    /// For a crop only: the whole picture keeps its aspect ratio, between black bars.
+    Pad,
+}
+
+/// Which frames are spread over a video, if the clip is no window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Spread {
+    /// At even distances from the first frame to the last.
+    #[default]
+    Ends,
+    /// A random one from each of as many equal parts as the clip has frames.
+    Random,
+    /// The middle one of each such part.
+    Center,
+}
+
+/// A crop of random area and aspect ratio, which is then stretched to the loader's size.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RandomResizedCrop {
+    pub(super) scale: (f64, f64),
+    pub(super) ratio: (f64, f64),
+}
+
+impl Default for RandomResizedCrop {
+    fn default() -> Self {
+        Self { scale: (0.08, 1.0), ratio: (3.0 / 4.0, 4.0 / 3.0) }
+    }
+}
+
+impl RandomResizedCrop {
+    /// From 8% of the picture to all of it, with an aspect ratio from 3/4 to 4/3.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The bounds of the crop's share of the picture's area.
+    #[must_use]
+    pub fn with_scale(mut self, low: f64, high: f64) -> Self {
+        self.scale = (low, high);
+        self
+    }
+
+    /// The bounds of the crop's width over its height.
+    #[must_use]
+    pub fn with_ratio(mut self, low: f64, high: f64) -> Self {
+        self.ratio = (low, high);
+        self
+    }
 }
 
 /// The order of an epoch.
@@ -30,6 +86,9 @@ pub enum Shuffle {
     Rows,
     /// Each rank goes through its own run of the shuffled shards, and mixes a bounded window.
     Shards,
+    /// The videos are shuffled, and a bounded window mixes their clips. All clips of a video come
+    /// from one pass of the decoder.
+    Videos,
 }
 
 /// What becomes of the clips that do not divide among the ranks.
@@ -109,6 +168,27 @@ pub(super) struct Settings {
     pub(super) rank: usize,
     pub(super) world_size: usize,
     pub(super) remainder: Remainder,
+    // The first release lacks the fields below, and can load a state that leaves them out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) spread: Spread,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) max_short_side: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) resized_crop: Option<RandomResizedCrop>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) flip: f64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) interpolation: Interpolation,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) mean: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) std: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) dtype: Option<FloatType>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) layout: Option<ClipLayout>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) shuffle_bytes: Option<u64>,
 }
 
 impl Default for Settings {
@@ -134,13 +214,74 @@ impl Default for Settings {
             rank: 0,
             world_size: 1,
             remainder: Remainder::Pad,
+            spread: Spread::Ends,
+            max_short_side: None,
+            resized_crop: None,
+            flip: 0.0,
+            interpolation: Interpolation::Bilinear,
+            mean: None,
+            std: None,
+            dtype: None,
+            layout: None,
+            shuffle_bytes: None,
         }
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Settings {
     /// The size of the frames, if they are stretched to it whatever the video's own size.
     pub(super) fn stretched_size(&self) -> Option<Size> {
-        if self.crop.is_none() && self.short_side.is_none() { self.size } else { None }
+        let is_cropped =
+            self.crop.is_some() || self.short_side.is_some() || self.resized_crop.is_some();
+        if is_cropped { None } else { self.size }
     }
+
+    /// Whether a clip is a window of its video, and not spread over it.
+    pub(super) fn has_window(&self) -> bool {
+        self.stride.is_some() || self.frame_rate.is_some()
+    }
+
+    /// How many samples each clip gives.
+    pub(super) fn views(&self) -> usize {
+        if self.crop == Some(Placement::Three) { 3 } else { 1 }
+    }
+
+    /// The order of a batch's axes, whichever option names it.
+    pub(super) fn clip_layout(&self) -> ClipLayout {
+        match self.layout {
+            Some(layout) => layout,
+            None if self.channels_first => ClipLayout::Ntchw,
+            None => ClipLayout::Nthwc,
+        }
+    }
+
+    /// The type of the pixels, if they are floats.
+    pub(super) fn float_type(&self) -> Option<FloatType> {
+        let is_normalised = self.mean.is_some() || self.std.is_some();
+        self.dtype.or(is_normalised.then_some(FloatType::Float32))
+    }
+
+    /// Frames of a size that show the whole picture, in the form that is asked for.
+    pub(super) fn whole_frames(&self, size: Size) -> OutputSpec {
+        let normalize = self.float_type().map(|dtype| Normalize {
+            dtype,
+            mean: per_channel(self.mean.as_deref().unwrap_or(&[0.0])),
+            std: per_channel(self.std.as_deref().unwrap_or(&[1.0])),
+        });
+        OutputSpec {
+            layout: self.clip_layout(),
+            interpolation: self.interpolation,
+            normalize,
+            ..OutputSpec::whole(size, self.pixel_format)
+        }
+    }
+}
+
+/// A single value serves every channel.
+fn per_channel(values: &[f64]) -> [f32; 3] {
+    std::array::from_fn(|channel| values[channel % values.len()] as f32)
 }

@@ -3,6 +3,7 @@
 //! The job runs a real loader and drops its batches. The decoder threads time themselves, and the
 //! share of their time in which they wait for data tells whether fetching or decoding is the limit.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -13,6 +14,9 @@ use crate::loader::{ClipLoader, LoaderOptions};
 
 /// Decoders that wait for data more than this share of their time are held back by fetching.
 const STARVED_SHARE: f64 = 0.2;
+
+/// How many of the loaded rows are opened again, to see which frames their windows can reach.
+const REACH_ROWS: usize = 100;
 
 /// The result of [`bench`]. `reelset bench --json` prints it with these field names.
 #[derive(Debug, Serialize)]
@@ -25,6 +29,9 @@ pub(crate) struct Throughput {
     pub(crate) waiting_share: f64,
     pub(crate) limit: Bottleneck,
     pub(crate) skipped_rows: usize,
+    /// For windows at key frames: the share of the loaded videos' frames that any of them shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reachable_share: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -44,10 +51,15 @@ pub(crate) fn bench(
     let began = Instant::now();
     let mut batches = loader.iter();
     let mut clips = 0;
+    let mut rows = BTreeSet::new();
     let mut first_batch = None;
     let mut timings = batches.timings();
     while let Some(batch) = batches.next() {
-        clips += batch?.rows().len();
+        let batch = batch?;
+        clips += batch.rows().len();
+        if rows.len() < REACH_ROWS {
+            rows.extend(batch.rows());
+        }
         // They are gone once the pass has ended.
         timings = batches.timings();
         first_batch.get_or_insert(began.elapsed());
@@ -56,6 +68,7 @@ pub(crate) fn bench(
         }
     }
     let seconds = began.elapsed().as_secs_f64();
+    drop(batches);
     let first_batch = first_batch.ok_or_else(|| Error::invalid("the dataset has no rows"))?;
     let waiting_share = timings.starved.div_duration_f64(timings.starved + timings.decoding);
     Ok(Throughput {
@@ -70,5 +83,6 @@ pub(crate) fn bench(
             Bottleneck::Decoding
         },
         skipped_rows: loader.skipped().len(),
+        reachable_share: loader.reach_from_key_frames(rows)?,
     })
 }

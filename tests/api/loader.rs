@@ -2,7 +2,7 @@
 
 #![cfg(feature = "video")]
 
-use reelset::{BatchColumn, ClipLoader, Dataset, LoaderOptions, Video};
+use reelset::{BatchColumn, ClipLayout, ClipLoader, Dataset, LoaderOptions, RandomResizedCrop, Size, Spread, Video};
 
 #[test]
 fn clips_at_their_own_size_equal_the_readers_frames_and_resume() {
@@ -29,4 +29,33 @@ fn clips_at_their_own_size_equal_the_readers_frames_and_resume() {
     rows.extend(first.rows());
     rows.sort_unstable();
     assert_eq!(rows, [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_recipe_gives_floats_of_its_type_alone() {
+    let dataset = Dataset::open("data/clips").unwrap();
+    let recipe = LoaderOptions::new()
+        .with_frames(2)
+        .with_spread(Spread::Random)
+        .with_size(Some(Size { width: 20, height: 12 }))
+        .with_resized_crop(RandomResizedCrop::new().with_scale(0.5, 1.0))
+        .with_flip(1.0)
+        .with_layout(ClipLayout::Ncthw)
+        .with_batch_size(3);
+    let first_batch = |options: &LoaderOptions| {
+        ClipLoader::new(&dataset, options).unwrap().iter().next().unwrap().unwrap()
+    };
+    let integers = first_batch(&recipe);
+    let floats = first_batch(&recipe.with_mean([0.5]).with_std([0.5, 0.5, 0.5]));
+    let (integers, floats) = (integers.clips(), floats.clips());
+    assert_eq!((floats.crops(), floats.flips()), (integers.crops(), &[true; 3][..]));
+
+    let stacked = floats.stacked_floats::<f32>().unwrap();
+    assert_eq!(stacked.shape(), [3, 3, 2, 12, 20]);
+    for (float, integer) in stacked.iter().zip(integers.stacked::<u8>().unwrap()) {
+        assert!((float - (f32::from(*integer) / 127.5 - 1.0)).abs() < 1e-5);
+    }
+    assert_eq!(floats.clip_floats::<f32>(2).unwrap(), stacked.outer_iter().nth(2).unwrap());
+    assert!(floats.stacked::<u8>().is_err() && floats.stacked_floats::<i32>().is_err());
+    assert!(integers.stacked_floats::<f32>().is_err());
 }

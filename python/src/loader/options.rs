@@ -3,17 +3,27 @@
 //! Each argument goes to the setter of the same name. `None` keeps the library's default, except
 //! for `size`, where it means that clips keep their own. The library checks the values.
 
+use std::path::PathBuf;
+
+use numpy::PyReadonlyArray1;
 use pyo3::conversion::FromPyObjectOwned;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use reelset::internal::parse_size;
 use reelset::serde::de::DeserializeOwned;
-use reelset::{Camera, LoaderOptions};
+use reelset::{Camera, LoaderOptions, RandomResizedCrop};
 
 use crate::common::{OrRaise, invalid};
 use crate::video::size_from_py;
 
 /// A camera's video column, start column and end column.
 type CameraColumns = (Option<String>, Option<String>, Option<String>);
+
+#[derive(FromPyObject)]
+enum ShortSide {
+    Fixed(u32),
+    Range(u32, u32),
+}
 
 pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {
     let size = match argument::<Bound<PyAny>>(arguments, "size")? {
@@ -23,6 +33,15 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
     let mut options = LoaderOptions::new().with_size(size);
     if let Some(name) = argument::<String>(arguments, "pixel_format")? {
         options = options.with_pixel_format(name.parse().or_raise()?);
+    }
+    options = with_weights(options, arguments)?;
+    for (name, setter) in [
+        ("shuffle_bytes", LoaderOptions::with_shuffle_bytes as fn(_, _) -> _),
+        ("cache_size", LoaderOptions::with_cache_size),
+    ] {
+        if let Some(text) = argument::<String>(arguments, name)? {
+            options = setter(options, parse_size(&text).or_raise()?);
+        }
     }
     let reader = OptionsReader { arguments, options }
         .set("cameras", |options, cameras: Vec<CameraColumns>| {
@@ -35,7 +54,21 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         .set("frame_rate", LoaderOptions::with_frame_rate)?
         .set_enum("window", LoaderOptions::with_window)?
         .set("clips_per_video", LoaderOptions::with_clips_per_video)?
-        .set("short_side", LoaderOptions::with_short_side)?
+        .set_enum("spread", LoaderOptions::with_spread)?
+        .set("short_side", |options, side| match side {
+            ShortSide::Fixed(side) => options.with_short_side(side),
+            ShortSide::Range(low, high) => options.with_short_side_range(low, high),
+        })?
+        .set("resized_crop", |options, (scale, ratio): ((f64, f64), (f64, f64))| {
+            let crop = RandomResizedCrop::new().with_scale(scale.0, scale.1);
+            options.with_resized_crop(crop.with_ratio(ratio.0, ratio.1))
+        })?
+        .set("flip", LoaderOptions::with_flip)?
+        .set_enum("interpolation", LoaderOptions::with_interpolation)?
+        .set("mean", |options, mean: Vec<f64>| options.with_mean(mean))?
+        .set("std", |options, std: Vec<f64>| options.with_std(std))?
+        .set_enum("dtype", LoaderOptions::with_dtype)?
+        .set_enum("layout", LoaderOptions::with_layout)?
         .set_enum("crop", LoaderOptions::with_crop)?
         .set("channels_first", LoaderOptions::with_channels_first)?
         .set("batch_size", LoaderOptions::with_batch_size)?
@@ -50,8 +83,19 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         .set("threads", LoaderOptions::with_threads)?
         .set("fetchers", LoaderOptions::with_fetchers)?
         .set("prefetch", LoaderOptions::with_prefetch)?
-        .set("open_videos", LoaderOptions::with_open_videos)?;
+        .set("open_videos", LoaderOptions::with_open_videos)?
+        .set("cache", |options, folder: PathBuf| options.with_cache(folder))?
+        .set("cache_short_side", LoaderOptions::with_cache_short_side)?;
     Ok(reader.options)
+}
+
+fn with_weights(options: LoaderOptions, arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {
+    let Some(weights) = argument::<Bound<PyAny>>(arguments, "weights")? else { return Ok(options) };
+    if let Ok(column) = weights.extract::<String>() {
+        return Ok(options.with_weight_column(column));
+    }
+    let values: PyReadonlyArray1<f64> = weights.extract()?;
+    Ok(options.with_weights(values.as_array().iter().copied()))
 }
 
 fn camera((column, start, end): CameraColumns) -> Camera {

@@ -8,7 +8,7 @@
 use std::iter;
 
 use crate::base::{Error, Result};
-use crate::loader::order::SeedHash;
+use crate::loader::seed_hash::SeedHash;
 
 /// So many consecutive bad rows point to a fault of the whole dataset, or of the options.
 const MAX_BAD_ROWS: usize = 100;

@@ -7,63 +7,64 @@
 //! Decoding a clip may refute the index that it was sampled from. The row is then sampled again,
 //! from the readers of its earlier clips, one of which now has the rebuilt index.
 
-use super::frames::{ClipSeeds, Segment};
-use super::open_videos::OpenVideos;
+use super::frames::Segment;
+use super::open_videos::{OpenVideo, OpenVideos};
+use super::seeds::ClipSeeds;
 use crate::base::{Error, Result};
 use crate::loader::plan::LoaderPlan;
-use crate::media::FrameBuffer;
 use crate::value::Value;
-use crate::video::{OutputSpec, VideoReader};
 
-const LEAD_CAMERA: usize = 0;
+pub(super) const LEAD_CAMERA: usize = 0;
 
 /// One camera's clip of one sample.
 pub(in crate::loader) struct CameraClip {
     /// It holds the fetched packets until they are decoded.
-    pub(super) video: VideoReader,
+    pub(super) video: OpenVideo,
     /// The index of each frame in the whole video, padding included.
     pub(in crate::loader) frames: Vec<usize>,
     pub(in crate::loader) timestamps: Vec<f64>,
     /// The number of frames before the padding.
     pub(in crate::loader) unpadded_len: usize,
-    /// The decoded frames, if the clip keeps its own size and so is no part of a block.
-    pub(in crate::loader) own_pixels: Option<ClipPixels>,
+    is_preloaded: bool,
     /// The time in the whole video at which the row's segment begins.
     start_seconds: f64,
     /// Whether the index that the frames were chosen from was made by decoding.
-    has_final_index: bool,
-}
-
-pub(in crate::loader) struct ClipPixels {
-    pub(in crate::loader) buffer: FrameBuffer,
-    pub(in crate::loader) spec: OutputSpec,
+    pub(super) has_final_index: bool,
 }
 
 impl CameraClip {
-    /// Pads `frames` to `len` by repeating the last, and fetches their packets.
-    fn fetch(segment: Segment, mut frames: Vec<usize>, len: usize) -> Result<Self> {
-        let Segment { mut video, span, start_seconds } = segment;
+    /// Pads `frames` to `len` by repeating the last.
+    fn new(segment: Segment, mut frames: Vec<usize>, len: usize) -> Result<Self> {
+        let Segment { video, span, start_seconds } = segment;
         let unpadded_len = frames.len();
         // A camera that has ended before the clip's first time has no frames, and shows its last.
         let padding = frames.last().copied().unwrap_or(span.end - 1);
         frames.resize(len, padding);
-        let timestamps = frames.iter().map(|frame| video.time_of(*frame)).collect::<Result<_>>()?;
-        video.preload(&frames)?;
-        let has_final_index = video.is_indexed_by_decoding();
+        let timestamps = frames.iter().map(|frame| video.reader.time_of(*frame)).collect::<Result<_>>()?;
+        let has_final_index = video.reader.is_indexed_by_decoding();
         Ok(Self {
             video,
             frames,
             timestamps,
             unpadded_len,
-            own_pixels: None,
+            is_preloaded: false,
             start_seconds,
             has_final_index,
         })
     }
 
+    /// Fetches the clip's packets, unless that has been done.
+    pub(super) fn preload(&mut self) -> Result<()> {
+        if !self.is_preloaded {
+            self.video.preload(&self.frames)?;
+            self.is_preloaded = true;
+        }
+        Ok(())
+    }
+
     /// Whether decoding has rebuilt the index since the frames were chosen.
     pub(super) fn is_outdated(&self) -> bool {
-        !self.has_final_index && self.video.is_indexed_by_decoding()
+        !self.has_final_index && self.video.reader.is_indexed_by_decoding()
     }
 
     /// The time of each frame but the padding, in seconds from the start of the segment.
@@ -77,13 +78,13 @@ pub(super) struct RowCameras<'a> {
     pub(super) plan: &'a LoaderPlan,
     pub(super) videos: &'a OpenVideos,
     pub(super) row: usize,
-    /// The row's earlier clips if it is sampled again, or else none.
+    /// Earlier clips of the row, whose readers serve again, or else none.
     pub(super) earlier: &'a [CameraClip],
 }
 
 impl RowCameras<'_> {
     /// A clip for each camera. `given_frames` are those of a pair.
-    pub(super) fn fetch_clips(
+    pub(super) fn sample_clips(
         &self,
         given_frames: Option<&[usize]>,
         seeds: ClipSeeds,
@@ -111,16 +112,16 @@ impl RowCameras<'_> {
             Some(indices) => segment.frames_at_indices(indices)?,
             None => segment.sample_frames(settings, seeds)?,
         };
-        CameraClip::fetch(segment, frames, settings.frames)
+        CameraClip::new(segment, frames, settings.frames)
     }
 
     fn follow_camera(&self, camera: usize, times: &[f64]) -> Result<CameraClip> {
         let segment = self.open_segment(camera)?;
         let frames = segment.frames_at_times(times)?;
-        CameraClip::fetch(segment, frames, self.plan.settings().frames)
+        CameraClip::new(segment, frames, self.plan.settings().frames)
     }
 
-    fn open_segment(&self, camera: usize) -> Result<Segment> {
+    pub(super) fn open_segment(&self, camera: usize) -> Result<Segment> {
         let video = match self.earlier.get(camera) {
             Some(clip) => clip.video.duplicate(),
             None => self.videos.open(self.plan, self.row, camera)?,

@@ -1,50 +1,66 @@
-//! Decoding one camera's clip.
+//! Decoding clips of one video, in one pass of the decoder.
 //!
 //! Unless frames are stretched, their crop or size depends on the size of the video. At first only
-//! the container states that size, and the decoded pictures may show it to be wrong. The clip is
+//! the container states that size, and the decoded pictures may show it to be wrong. The clips are
 //! then decoded again, for the true size.
 
-use super::cameras::{CameraClip, ClipPixels};
-use super::crop::output_spec;
+use super::crop::{Framing, output_spec};
+use super::open_videos::OpenVideo;
+use super::seeds::ClipSeeds;
 use crate::base::Result;
-use crate::loader::order::SeedHash;
 use crate::loader::settings::Settings;
 use crate::media::FrameBuffer;
-use crate::video::{AccessPattern, DecodeEngine, OutputSpec};
+use crate::video::{AccessPattern, ClipTarget, DecodeEngine};
 
-/// Decodes a clip into its part of a batch's block, or else into a new buffer that the clip keeps.
-pub(super) fn decode_clip(
-    settings: &Settings,
-    clip: &mut CameraClip,
-    crop_hash: SeedHash,
-    engine: &mut DecodeEngine,
-    mut part: Option<&mut FrameBuffer>,
-) -> Result<()> {
-    if let Some(size) = settings.stretched_size() {
-        // The video's own size does not matter here, and asking for it may cost a decoded picture.
-        return decode_as(output_spec(settings, size, crop_hash), clip, engine, part);
-    }
-    loop {
-        let source = clip.video.source_size()?;
-        decode_as(output_spec(settings, source, crop_hash), clip, engine, part.as_deref_mut())?;
-        if clip.video.source_size()? == source {
-            return Ok(());
-        }
+/// Where one camera's clip of one sample goes.
+pub(in crate::loader) struct ClipPixels {
+    /// A part of a batch's block. If the loader has no size, decoding makes a buffer that fits.
+    pub(in crate::loader) buffer: FrameBuffer,
+    /// Decoding sets it.
+    pub(in crate::loader) framing: Framing,
+}
+
+impl ClipPixels {
+    pub(in crate::loader) fn new(buffer: FrameBuffer) -> Self {
+        Self { buffer, framing: Framing::EMPTY }
     }
 }
 
-fn decode_as(
-    spec: OutputSpec,
-    clip: &mut CameraClip,
+pub(super) struct WantedClip<'a> {
+    pub(super) frames: &'a [usize],
+    pub(super) seeds: ClipSeeds,
+    pub(super) view: usize,
+    pub(super) pixels: &'a mut ClipPixels,
+}
+
+/// The video has preloaded the frames of all the clips.
+pub(super) fn decode_clips(
+    settings: &Settings,
+    video: &mut OpenVideo,
+    clips: &mut [WantedClip],
     engine: &mut DecodeEngine,
-    part: Option<&mut FrameBuffer>,
 ) -> Result<()> {
-    let out = match part {
-        Some(part) => part,
-        None => {
-            let buffer = FrameBuffer::new(clip.video.batch_bytes(&spec, clip.frames.len())?)?;
-            &mut clip.own_pixels.insert(ClipPixels { buffer, spec }).buffer
+    loop {
+        // Stretched frames need no size yet, and asking for it may cost a decoded picture.
+        let assumed = settings.stretched_size().map_or_else(|| video.source_size(), Ok)?;
+        let mut targets = Vec::with_capacity(clips.len());
+        for WantedClip { frames, seeds, view, pixels } in clips.iter_mut() {
+            let spec = output_spec(settings, assumed, *seeds, *view);
+            if settings.size.is_none() {
+                pixels.buffer = FrameBuffer::new(video.reader.batch_bytes(&spec, frames.len())?)?;
+            }
+            targets.push(ClipTarget { frames, spec, out: pixels.buffer.samples_mut() });
         }
-    };
-    clip.video.decode_into(engine, &clip.frames, &spec, AccessPattern::Once, out.samples_mut())
+        video.reader.decode_clips(engine, &mut targets, AccessPattern::Once)?;
+        drop(targets);
+
+        let source = video.source_size()?;
+        if source == assumed || settings.stretched_size().is_some() {
+            for clip in clips {
+                let spec = output_spec(settings, source, clip.seeds, clip.view);
+                clip.pixels.framing = Framing::new(&spec, source);
+            }
+            return Ok(());
+        }
+    }
 }

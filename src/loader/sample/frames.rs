@@ -2,29 +2,22 @@
 //!
 //! Frames are chosen from a row's [`Segment`] of the video, and are given as indices in the whole
 //! video. With a stride or a frame rate, the clip is a window that lies somewhere in the segment.
-//! Without, its frames are spread evenly. A segment that is too short gives fewer frames than were
+//! Without, its frames are spread over it. A segment that is too short gives fewer frames than were
 //! asked for, and the caller pads them. Only the video's index is used, and nothing is decoded.
 
 use std::ops::Range;
 
+use super::open_videos::OpenVideo;
+use super::seeds::ClipSeeds;
 use crate::base::Result;
-use crate::loader::order::SeedHash;
-use crate::loader::settings::{Placement, Settings};
-use crate::video::{VideoReader, spread};
-
-/// One of a video's clips, and the randomness that is its own.
-#[derive(Clone, Copy)]
-pub(super) struct ClipSeeds {
-    /// Which of the video's `clips_per_video` clips this is.
-    pub(super) clip: usize,
-    pub(super) window: SeedHash,
-    pub(super) crop: SeedHash,
-}
+use crate::loader::seed_hash::Purpose;
+use crate::loader::settings::{Placement, Settings, Spread};
+use crate::video::spread;
 
 /// The part of a video that belongs to a row.
 pub(super) struct Segment {
-    /// A reader of the whole video.
-    pub(super) video: VideoReader,
+    /// The whole video.
+    pub(super) video: OpenVideo,
     /// The segment's frames. There is at least one.
     pub(super) span: Range<usize>,
     pub(super) start_seconds: f64,
@@ -32,12 +25,12 @@ pub(super) struct Segment {
 
 impl Segment {
     /// The frames from `start` until `end` seconds. `None` means the video's own start or end.
-    pub(super) fn new(video: VideoReader, start: Option<f64>, end: Option<f64>) -> Result<Self> {
+    pub(super) fn new(video: OpenVideo, start: Option<f64>, end: Option<f64>) -> Result<Self> {
         let start_seconds = start.unwrap_or(0.0);
         let span = if start.is_none() && end.is_none() {
-            0..video.len()?
+            0..video.reader.len()?
         } else {
-            video.frames_between(start_seconds, end.unwrap_or(f64::INFINITY))?
+            video.reader.frames_between(start_seconds, end.unwrap_or(f64::INFINITY))?
         };
         Ok(Self { video, span, start_seconds })
     }
@@ -45,7 +38,7 @@ impl Segment {
     /// The frames at indices that count from the segment's first frame.
     pub(super) fn frames_at_indices(&self, indices: &[usize]) -> Result<Vec<usize>> {
         if let Some(index) = indices.iter().find(|index| **index >= self.span.len()) {
-            return Err(self.video.out_of_range(index, self.span.len()));
+            return Err(self.video.reader.out_of_range(index, self.span.len()));
         }
         Ok(indices.iter().map(|index| self.span.start + index).collect())
     }
@@ -53,7 +46,7 @@ impl Segment {
     /// The frames on screen at times that count from the segment's start, for as long as it lasts.
     pub(super) fn frames_at_times(&self, times: &[f64]) -> Result<Vec<usize>> {
         // A time may be negative, if its frame was already on screen when its own segment began.
-        let earliest = self.video.time_of(self.span.start)?;
+        let earliest = self.video.reader.time_of(self.span.start)?;
         let times_in_video = times.iter().map(|time| (self.start_seconds + time).max(earliest));
         Ok(times_in_video.map_while(|time| self.frame_at(time)).collect())
     }
@@ -64,67 +57,93 @@ impl Segment {
         settings: &Settings,
         seeds: ClipSeeds,
     ) -> Result<Vec<usize>> {
-        if let Some(stride) = settings.stride {
-            Ok(self.window_with_stride(stride, settings, seeds))
-        } else if let Some(rate) = settings.frame_rate {
-            self.window_with_rate(rate, settings, seeds)
-        } else {
-            Ok(self.spread_frames(settings, seeds.clip))
+        if !settings.has_window() {
+            return Ok(self.spread_frames(settings, seeds));
         }
+        let choices = self.start_choices(settings)?;
+        let hash = seeds.hash(Purpose::Window);
+        let offset = match settings.window {
+            Placement::Random => hash.below(choices),
+            Placement::Keyframe => {
+                let offsets = self.key_frame_offsets(choices)?;
+                offsets[hash.below(offsets.len())]
+            }
+            _ => spread(choices, settings.clips_per_video).nth(seeds.clip).unwrap_or(0),
+        };
+        self.window_at(offset, settings)
     }
 
-    fn window_with_stride(
-        &self,
-        stride: usize,
-        settings: &Settings,
-        seeds: ClipSeeds,
-    ) -> Vec<usize> {
-        let first_to_last = (settings.frames - 1) * stride;
-        let choices = self.span.len().saturating_sub(first_to_last).max(1);
-        let first = self.window_start(choices, settings, seeds);
-        (first..self.span.end).step_by(stride).take(settings.frames).collect()
+    /// How many of the segment's frames lie in some window that starts at a key frame.
+    pub(super) fn reach_from_key_frames(&self, settings: &Settings) -> Result<usize> {
+        let mut frames = Vec::new();
+        for offset in self.key_frame_offsets(self.start_choices(settings)?)? {
+            frames.extend(self.window_at(offset, settings)?);
+        }
+        frames.sort_unstable();
+        frames.dedup();
+        Ok(frames.len())
     }
 
-    fn window_with_rate(
-        &self,
-        rate: f64,
-        settings: &Settings,
-        seeds: ClipSeeds,
-    ) -> Result<Vec<usize>> {
-        let first_to_last = (settings.frames - 1) as f64 / rate;
-        let latest_start = self.video.time_of(self.span.end - 1)? - first_to_last;
-        let choices = match self.frame_at(latest_start) {
+    /// At how many of the segment's first frames a window can start. It is at least one.
+    fn start_choices(&self, settings: &Settings) -> Result<usize> {
+        let steps = settings.frames - 1;
+        let Some(rate) = settings.frame_rate else {
+            let first_to_last = steps * settings.stride.unwrap_or(1);
+            return Ok(self.span.len().saturating_sub(first_to_last).max(1));
+        };
+        let latest_start = self.video.reader.time_of(self.span.end - 1)? - steps as f64 / rate;
+        Ok(match self.frame_at(latest_start) {
             Some(frame) => frame + 1 - self.span.start,
             None => 1,
+        })
+    }
+
+    /// The key frames among the segment's first `choices`. If there is none, its first frame serves.
+    fn key_frame_offsets(&self, choices: usize) -> Result<Vec<usize>> {
+        let starts = self.video.reader.subrange(self.span.start..self.span.start + choices)?;
+        let offsets = starts.key_frames()?;
+        Ok(if offsets.is_empty() { vec![0] } else { offsets })
+    }
+
+    /// The window that starts this many frames into the segment.
+    fn window_at(&self, offset: usize, settings: &Settings) -> Result<Vec<usize>> {
+        let first = self.span.start + offset;
+        let Some(rate) = settings.frame_rate else {
+            let stride = settings.stride.unwrap_or(1);
+            return Ok((first..self.span.end).step_by(stride).take(settings.frames).collect());
         };
-        let start = self.video.time_of(self.window_start(choices, settings, seeds))?;
+        let start = self.video.reader.time_of(first)?;
         let times = (0..settings.frames).map(|step| start + step as f64 / rate);
         Ok(times.map_while(|time| self.frame_at(time)).collect())
     }
 
-    /// A window's first frame, which is one of the segment's first `choices`.
-    fn window_start(&self, choices: usize, settings: &Settings, seeds: ClipSeeds) -> usize {
-        let offset = match settings.window {
-            Placement::Random => seeds.window.below(choices),
-            Placement::Center => {
-                spread(choices, settings.clips_per_video).nth(seeds.clip).unwrap_or(0)
-            }
-        };
-        self.span.start + offset
-    }
-
     /// Each of a video's clips is spread over its own share of the segment.
-    fn spread_frames(&self, settings: &Settings, clip: usize) -> Vec<usize> {
+    fn spread_frames(&self, settings: &Settings, seeds: ClipSeeds) -> Vec<usize> {
         let share_start =
             |clip| self.span.start + self.span.len() * clip / settings.clips_per_video;
-        let first = share_start(clip);
-        let len = (share_start(clip + 1) - first).max(1);
-        spread(len, settings.frames.min(len)).map(|offset| first + offset).collect()
+        let first = share_start(seeds.clip);
+        let len = (share_start(seeds.clip + 1) - first).max(1);
+        let count = settings.frames.min(len);
+        if settings.spread == Spread::Ends {
+            return spread(len, count).map(|offset| first + offset).collect();
+        }
+        let hash = seeds.hash(Purpose::Spread);
+        let mut frames = Vec::with_capacity(count);
+        for part in 0..count {
+            let offset = if settings.spread == Spread::Random {
+                let (start, end) = (len * part / count, len * (part + 1) / count);
+                start + hash.and(part).below(end - start)
+            } else {
+                len * (2 * part + 1) / (2 * count)
+            };
+            frames.push(first + offset);
+        }
+        frames
     }
 
     /// The frame on screen at a time of the whole video, if it is one of the segment's.
     fn frame_at(&self, seconds: f64) -> Option<usize> {
-        let frame = self.video.indices_at_seconds(&[seconds], None).ok()?[0];
+        let frame = self.video.reader.indices_at_seconds(&[seconds], None).ok()?[0];
         if self.span.contains(&frame) { Some(frame) } else { None }
     }
 }

@@ -1,35 +1,41 @@
 //! From an index in an epoch to its sample: one row's clip from each camera, and its other columns.
 //!
-//! A sample is made in two steps, on different threads. [`SampleReader::fetch`] does all that may
-//! wait for storage. It takes the row's videos from the cache in [`open_videos`], makes a clip of
-//! each ([`cameras`]) from the chosen [`frames`], fetches their packets, and reads the other
-//! columns. [`SampleReader::decode`] then turns the packets into pixels ([`decode`]), at the size
-//! and in the [`crop`] that the settings ask for.
+//! A sample is made in two steps, on different threads. [`SampleReader::fetch_groups`] does all that
+//! may wait for storage. It takes the row's videos from the cache in [`open_videos`], makes a clip of
+//! each ([`cameras`]) from the chosen [`frames`], reads the other columns, and fetches the packets.
+//! [`SampleReader::decode_group`] then turns the packets into pixels ([`decode`]), at the size and in
+//! the [`crop`] that the settings ask for. Samples of one row go through both steps as a [`group`].
 //!
 //! Either step may find that the row is bad. If such rows are skipped, the sample starts again from
-//! the next candidate for its index ([`bad_rows`]). Every random choice is a hash of the seed, the
-//! epoch and the item, so a sample is the same whichever thread makes it, and whenever.
+//! the next candidate for its index ([`bad_rows`]). Every random choice is a hash of the clip's
+//! [`seeds`], so a sample is the same whichever thread makes it, and whenever.
 
 mod bad_rows;
 mod cameras;
 mod crop;
 mod decode;
 mod frames;
+mod group;
 mod open_videos;
+mod seeds;
 
 use std::sync::Arc;
 
 pub(super) use bad_rows::{BadRow, ConsecutiveBadRows};
+pub(super) use decode::ClipPixels;
+pub(super) use group::{FetchedSamples, SampleGroup};
 
 use super::columns::ColumnEntry;
-use super::order::{EpochOrder, Purpose, SeedHash};
+use super::order::{EpochOrder, SamplePlace};
 use super::plan::LoaderPlan;
+use super::seed_hash::{Purpose, SeedHash};
+use super::state::EpochPosition;
 use crate::base::{Error, Result};
-use crate::media::FrameBuffer;
 use crate::video::DecodeEngine;
-use cameras::{CameraClip, RowCameras};
-use frames::ClipSeeds;
+use cameras::{CameraClip, LEAD_CAMERA, RowCameras};
+use decode::WantedClip;
 use open_videos::OpenVideos;
+use seeds::ClipSeeds;
 
 /// What one index of an epoch adds to its batch.
 pub(super) struct ClipSample {
@@ -41,9 +47,14 @@ pub(super) struct ClipSample {
     /// The rows that were tried for this index before `row`.
     pub(super) bad_rows: Vec<BadRow>,
     local_index: usize,
-    /// The row, or the given pair, that it was made from.
-    source: usize,
+    place: SamplePlace,
     seeds: ClipSeeds,
+}
+
+/// A sample, and each camera's pixels.
+pub(super) struct DecodedSample {
+    pub(super) sample: ClipSample,
+    pub(super) pixels: Vec<ClipPixels>,
 }
 
 /// Makes the samples of one epoch, for any number of threads.
@@ -55,51 +66,42 @@ pub(super) struct SampleReader {
 }
 
 impl SampleReader {
-    pub(super) fn new(plan: &Arc<LoaderPlan>, epoch: u64) -> Self {
+    pub(super) fn new(plan: &Arc<LoaderPlan>, start: &EpochPosition, threads: usize) -> Self {
         Self {
             plan: plan.clone(),
-            order: EpochOrder::new(plan, epoch),
-            epoch,
-            videos: OpenVideos::new(plan.options.open_videos),
+            order: EpochOrder::new(plan, start.epoch, &start.earlier),
+            epoch: start.epoch,
+            videos: OpenVideos::new(plan.options.open_videos, threads),
         }
     }
 
-    /// Opens and fetches all that the sample at an index needs, but decodes none of its frames.
-    pub(super) fn fetch(&self, local_index: usize) -> Result<ClipSample> {
-        self.fetch_after(local_index, Vec::new())
-    }
-
-    /// Fetches the first candidate for an index that opens, after those that have already failed.
-    fn fetch_after(&self, local_index: usize, mut bad_rows: Vec<BadRow>) -> Result<ClipSample> {
-        let item = self.order.item(local_index);
-        let global_index = self.order.global_index(local_index);
-        let clips_per_video = self.plan.settings().clips_per_video;
-        let own_source = item / clips_per_video;
-        let clip = item % clips_per_video;
-
-        let hash = self.hash(Purpose::Replacement).and(global_index);
-        let candidates = bad_rows::candidates(own_source, self.plan.source_count(), hash);
+    /// Samples the first candidate for an index that opens, after those that have already failed.
+    ///
+    /// If `neighbour` is of the same row and has not been decoded, its readers serve again.
+    fn sample_after(
+        &self,
+        local_index: usize,
+        mut bad_rows: Vec<BadRow>,
+        neighbour: Option<&ClipSample>,
+    ) -> Result<ClipSample> {
+        let place = self.order.place(local_index);
+        let (seed, epoch) = (self.plan.settings().seed, self.epoch);
+        let hash = SeedHash::new(seed, epoch, Purpose::Replacement).and(place.global_index);
+        let candidates = bad_rows::candidates(place.source, self.plan.source_count(), hash);
         for source in candidates.skip(bad_rows.len()) {
             // A replacement gets a new window and crop, so that it does not repeat its row's own
             // clip.
-            let salt = if bad_rows.is_empty() { 0 } else { global_index + 1 };
-            let seeds = ClipSeeds {
-                clip,
-                window: self.hash(Purpose::Window).and(source).and(clip).and(salt),
-                crop: self.hash(Purpose::Crop).and(source).and(clip).and(salt),
+            let salt = if bad_rows.is_empty() { 0 } else { place.global_index + 1 };
+            let seeds = ClipSeeds { seed, epoch, source, clip: place.clip, salt };
+            let (row, given_frames) = self.order.row_and_frames(source);
+            let earlier = match neighbour {
+                Some(neighbour) if neighbour.row == row => neighbour.clips.as_slice(),
+                _ => &[],
             };
-            let (row, given_frames) = self.row_and_frames(source);
-            match self.fetch_row(row, given_frames, seeds) {
+            let clips = self.cameras(row, earlier).sample_clips(given_frames, seeds);
+            match clips.and_then(|clips| Ok((clips, self.read_columns(row)?))) {
                 Ok((clips, entries)) => {
-                    return Ok(ClipSample {
-                        row,
-                        clips,
-                        entries,
-                        bad_rows,
-                        local_index,
-                        source,
-                        seeds,
-                    });
+                    return Ok(ClipSample { row, clips, entries, bad_rows, local_index, place, seeds });
                 }
                 Err(error) => bad_rows.push(self.skip_or_raise(row, error)?),
             }
@@ -107,46 +109,37 @@ impl SampleReader {
         Err(bad_rows::no_candidate_left(&bad_rows))
     }
 
-    /// A source's row, and its frames if it is a given pair.
-    fn row_and_frames(&self, source: usize) -> (usize, Option<&[usize]>) {
-        match &self.plan.options.pairs {
-            Some(pairs) => (pairs[source].0, Some(pairs[source].1.as_slice())),
-            None => (source, None),
-        }
+    fn cameras<'a>(&'a self, row: usize, earlier: &'a [CameraClip]) -> RowCameras<'a> {
+        RowCameras { plan: &self.plan, videos: &self.videos, row, earlier }
     }
 
-    fn fetch_row(
-        &self,
-        row: usize,
-        given_frames: Option<&[usize]>,
-        seeds: ClipSeeds,
-    ) -> Result<(Vec<CameraClip>, Vec<ColumnEntry>)> {
+    fn read_columns(&self, row: usize) -> Result<Vec<ColumnEntry>> {
         let plan = &*self.plan;
-        let cameras = RowCameras { plan, videos: &self.videos, row, earlier: &[] };
-        let clips = cameras.fetch_clips(given_frames, seeds)?;
-
         let mut entries = Vec::with_capacity(plan.extra_columns.len());
         for column in &plan.extra_columns {
             let locate = |error| plan.dataset.locate_error(error, row, &column.name);
             entries.push(column.read(&plan.dataset, row).map_err(locate)?);
         }
-        Ok((clips, entries))
+        Ok(entries)
     }
 
-    /// Decodes each camera's clip into its part, or into a buffer of its own if `parts` is empty.
-    ///
-    /// If the row turns out to be bad, this thread fetches its replacement too.
-    pub(super) fn decode(
+    /// How many of a row's frames a window that starts at a key frame can show, and how many it has.
+    pub(super) fn reach_from_key_frames(&self, row: usize) -> Result<(usize, usize)> {
+        let segment = self.cameras(row, &[]).open_segment(LEAD_CAMERA)?;
+        Ok((segment.reach_from_key_frames(self.plan.settings())?, segment.span.len()))
+    }
+
+    /// Decodes a sample by its own readers. If its row is bad, this thread makes the replacement.
+    fn decode_alone(
         &self,
-        mut sample: ClipSample,
+        DecodedSample { mut sample, mut pixels }: DecodedSample,
         engine: &mut DecodeEngine,
-        parts: &mut [FrameBuffer],
-    ) -> Result<ClipSample> {
-        while let Err(error) = self.decode_row(&mut sample, engine, parts) {
+    ) -> Result<DecodedSample> {
+        while let Err(error) = self.decode_row(&mut sample, engine, &mut pixels) {
             sample.bad_rows.push(self.skip_or_raise(sample.row, error)?);
-            sample = self.fetch_after(sample.local_index, sample.bad_rows)?;
+            sample = self.sample_after(sample.local_index, sample.bad_rows, None)?;
         }
-        Ok(sample)
+        Ok(DecodedSample { sample, pixels })
     }
 
     /// Samples the row again whenever decoding rebuilds an index, so at most once for each camera.
@@ -154,33 +147,35 @@ impl SampleReader {
         &self,
         sample: &mut ClipSample,
         engine: &mut DecodeEngine,
-        parts: &mut [FrameBuffer],
+        pixels: &mut [ClipPixels],
     ) -> Result<()> {
         loop {
-            match self.decode_clips(sample, engine, parts) {
+            match self.decode_cameras(sample, engine, pixels) {
                 Err(error) if !error.is_about_the_data() => return Err(error),
                 outcome if !sample.clips.iter().any(CameraClip::is_outdated) => return outcome,
                 _ => {}
             }
-            let (row, given_frames) = self.row_and_frames(sample.source);
-            let cameras =
-                RowCameras { plan: &self.plan, videos: &self.videos, row, earlier: &sample.clips };
-            sample.clips = cameras.fetch_clips(given_frames, sample.seeds)?;
+            let (row, given_frames) = self.order.row_and_frames(sample.seeds.source);
+            let cameras = self.cameras(row, &sample.clips);
+            sample.clips = cameras.sample_clips(given_frames, sample.seeds)?;
         }
     }
 
-    fn decode_clips(
+    fn decode_cameras(
         &self,
         sample: &mut ClipSample,
         engine: &mut DecodeEngine,
-        parts: &mut [FrameBuffer],
+        pixels: &mut [ClipPixels],
     ) -> Result<()> {
         let plan = &*self.plan;
-        for (camera, clip) in sample.clips.iter_mut().enumerate() {
-            let column = &plan.video_columns[camera];
-            let part = parts.get_mut(camera);
-            decode::decode_clip(plan.settings(), clip, sample.seeds.crop, engine, part)
-                .map_err(|error| plan.dataset.locate_error(error, sample.row, column))?;
+        let (seeds, view) = (sample.seeds, sample.place.view);
+        for (camera, (clip, pixels)) in sample.clips.iter_mut().zip(pixels).enumerate() {
+            let locate = |error| {
+                plan.dataset.locate_error(error, sample.row, &plan.video_columns[camera])
+            };
+            clip.preload().map_err(locate)?;
+            let wanted = &mut [WantedClip { frames: &clip.frames, seeds, view, pixels }];
+            decode::decode_clips(plan.settings(), &mut clip.video, wanted, engine).map_err(locate)?;
         }
         Ok(())
     }
@@ -193,10 +188,6 @@ impl SampleReader {
         } else {
             Err(error)
         }
-    }
-
-    fn hash(&self, purpose: Purpose) -> SeedHash {
-        SeedHash::new(self.plan.settings().seed, self.epoch, purpose)
     }
 }
 
@@ -211,7 +202,8 @@ mod tests {
     fn a_bug_is_never_skipped_as_a_bad_row() {
         let dataset = Dataset::open("data/clips").unwrap();
         let options = LoaderOptions::new().with_on_error(OnError::Skip);
-        let reader = SampleReader::new(&Arc::new(LoaderPlan::new(&dataset, &options).unwrap()), 0);
+        let plan = Arc::new(LoaderPlan::new(&dataset, &options).unwrap());
+        let reader = SampleReader::new(&plan, &EpochPosition::default(), 1);
         assert!(reader.skip_or_raise(3, Error::corrupt("cut short")).is_ok());
 
         let bug = catch_bug::<()>(|| panic!("off by one")).unwrap_err();

@@ -15,12 +15,35 @@ use lru::LruCache;
 use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;
 use crate::loader::plan::LoaderPlan;
+use crate::media::Size;
 use crate::video::{VideoOptions, VideoReader};
 
 const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 pub(super) struct OpenVideos {
     entries: Mutex<LruCache<VideoKey, CacheEntry>>,
+}
+
+pub(super) struct OpenVideo {
+    pub(super) reader: VideoReader,
+    /// The size of the source, if `reader` is a smaller copy of it.
+    source_size: Option<Size>,
+}
+
+impl OpenVideo {
+    pub(super) fn duplicate(&self) -> Self {
+        Self { reader: self.reader.duplicate(), source_size: self.source_size }
+    }
+
+    /// Fetches the packets of all the frames that the reader is about to decode.
+    pub(super) fn preload(&mut self, frames: &[usize]) -> Result<()> {
+        self.reader.preload(frames)
+    }
+
+    /// The size of the source's frames, as far as it is known.
+    pub(super) fn source_size(&self) -> Result<Size> {
+        self.source_size.map_or_else(|| self.reader.source_size(), Ok)
+    }
 }
 
 /// It is `None` until the video has opened.
@@ -41,13 +64,13 @@ enum VideoKey {
 }
 
 impl OpenVideos {
-    pub(super) fn new(capacity: Option<usize>) -> Self {
+    pub(super) fn new(capacity: Option<usize>, _threads: usize) -> Self {
         let capacity = capacity.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
         Self { entries: Mutex::new(LruCache::sparse(capacity)) }
     }
 
     /// A reader for the caller alone, which shares its index with the one in the cache.
-    pub(super) fn open(&self, plan: &LoaderPlan, row: usize, camera: usize) -> Result<VideoReader> {
+    pub(super) fn open(&self, plan: &LoaderPlan, row: usize, camera: usize) -> Result<OpenVideo> {
         let key = VideoKey::new(plan, row, camera)?;
         let entry = lock(&self.entries).get_or_insert(key, CacheEntry::default).clone();
         let mut entry = lock(&entry);
@@ -55,7 +78,7 @@ impl OpenVideos {
             Some(video) => video,
             None => entry.insert(open_cell(&plan.dataset, row, &plan.video_columns[camera])?),
         };
-        video.subrange(0..video.len()?)
+        Ok(OpenVideo { reader: video.subrange(0..video.len()?)?, source_size: None })
     }
 }
 

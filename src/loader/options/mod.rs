@@ -1,14 +1,17 @@
 //! What a loader is asked for.
 //!
-//! The options are the [`Settings`], which a saved state must match, the pairs, which it knows by
-//! their hash, and the rest, which may change when a job resumes. The setters refuse nothing.
-//! [`LoaderOptions::check`] finds the mistakes that show without a dataset, and the plan finds the
-//! others.
+//! The options are the [`Settings`], which a saved state must match, the pairs and weights, which
+//! it knows by their hash, and the rest, which may change when a job resumes. The setters refuse
+//! nothing. [`check`] finds the mistakes that show without a dataset, and the plan finds the others.
 
-use super::settings::{Camera, Placement, Remainder, Settings, Shuffle};
-use crate::base::{Error, OnError, Result};
+mod check;
+
+use std::path::PathBuf;
+
+use super::settings::{Camera, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread};
+use crate::base::OnError;
 use crate::media::Size;
-use crate::video::PixelFormat;
+use crate::video::{ClipLayout, FloatType, Interpolation, PixelFormat};
 
 /// How a [`ClipLoader`](super::ClipLoader) samples, shapes and orders clips.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +24,16 @@ pub struct LoaderOptions {
     pub(super) fetchers: Option<usize>,
     pub(super) prefetch: Option<usize>,
     pub(super) open_videos: Option<usize>,
+    pub(super) weights: Option<GivenWeights>,
+    pub(super) cache: Option<PathBuf>,
+    pub(super) cache_size: Option<u64>,
+    pub(super) cache_short_side: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum GivenWeights {
+    Column(String),
+    Values(Vec<f64>),
 }
 
 impl LoaderOptions {
@@ -71,6 +84,13 @@ impl LoaderOptions {
         self
     }
 
+    /// Which frames are spread over a video, where there is no window.
+    #[must_use]
+    pub fn with_spread(mut self, value: Spread) -> Self {
+        self.settings.spread = value;
+        self
+    }
+
     /// Clips from each row in an epoch.
     #[must_use]
     pub fn with_clips_per_video(mut self, value: usize) -> Self {
@@ -85,6 +105,20 @@ impl LoaderOptions {
         self
     }
 
+    /// Draws each epoch's rows with replacement, in proportion to these weights, one for each row.
+    #[must_use]
+    pub fn with_weights(mut self, value: impl IntoIterator<Item = f64>) -> Self {
+        self.weights = Some(GivenWeights::Values(value.into_iter().collect()));
+        self
+    }
+
+    /// As [`with_weights`](Self::with_weights), with the numbers in a column.
+    #[must_use]
+    pub fn with_weight_column(mut self, value: impl Into<String>) -> Self {
+        self.weights = Some(GivenWeights::Column(value.into()));
+        self
+    }
+
     /// The size of frames. With `None` each clip keeps its own, and clips are not stacked.
     #[must_use]
     pub fn with_size(mut self, value: Option<Size>) -> Self {
@@ -96,6 +130,15 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_short_side(mut self, value: u32) -> Self {
         self.settings.short_side = Some(value);
+        self.settings.max_short_side = None;
+        self
+    }
+
+    /// Draws each clip's short side from `low` to `high`, both included.
+    #[must_use]
+    pub fn with_short_side_range(mut self, low: u32, high: u32) -> Self {
+        self.settings.short_side = Some(low);
+        self.settings.max_short_side = (high != low).then_some(high);
         self
     }
 
@@ -103,6 +146,50 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_crop(mut self, value: Placement) -> Self {
         self.settings.crop = Some(value);
+        self.settings.resized_crop = None;
+        self
+    }
+
+    /// Takes a crop of random area and aspect ratio, and stretches it to the size.
+    #[must_use]
+    pub fn with_resized_crop(mut self, value: RandomResizedCrop) -> Self {
+        self.settings.resized_crop = Some(value);
+        self.settings.crop = None;
+        self
+    }
+
+    /// The probability that a clip is mirrored left to right.
+    #[must_use]
+    pub fn with_flip(mut self, value: f64) -> Self {
+        self.settings.flip = value;
+        self
+    }
+
+    /// The filter that resizes frames. Both are antialiased.
+    #[must_use]
+    pub fn with_interpolation(mut self, value: Interpolation) -> Self {
+        self.settings.interpolation = value;
+        self
+    }
+
+    /// Gives floats less this mean, on the scale 0 to 1. It is one value, or one for each channel.
+    #[must_use]
+    pub fn with_mean(mut self, value: impl IntoIterator<Item = f64>) -> Self {
+        self.settings.mean = Some(value.into_iter().collect());
+        self
+    }
+
+    /// Gives floats that are divided by this, once the mean is taken off.
+    #[must_use]
+    pub fn with_std(mut self, value: impl IntoIterator<Item = f64>) -> Self {
+        self.settings.std = Some(value.into_iter().collect());
+        self
+    }
+
+    /// Gives floats of this type, from 0 to 1 unless there is a mean or a standard deviation.
+    #[must_use]
+    pub fn with_dtype(mut self, value: FloatType) -> Self {
+        self.settings.dtype = Some(value);
         self
     }
 
@@ -117,6 +204,13 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_channels_first(mut self, value: bool) -> Self {
         self.settings.channels_first = value;
+        self
+    }
+
+    /// The order of a batch's axes.
+    #[must_use]
+    pub fn with_layout(mut self, value: ClipLayout) -> Self {
+        self.settings.layout = Some(value);
         self
     }
 
@@ -141,10 +235,18 @@ impl LoaderOptions {
         self
     }
 
-    /// How many clips [`Shuffle::Shards`] mixes at a time. The default is 1024.
+    /// How many clips [`Shuffle::Shards`] mixes at a time, and the most that [`Shuffle::Videos`]
+    /// does. The default is 1024.
     #[must_use]
     pub fn with_shuffle_window(mut self, value: usize) -> Self {
         self.settings.shuffle_window = value;
+        self
+    }
+
+    /// The memory for the clips that [`Shuffle::Videos`] holds. The default is 1 GiB.
+    #[must_use]
+    pub fn with_shuffle_bytes(mut self, value: u64) -> Self {
+        self.settings.shuffle_bytes = Some(value);
         self
     }
 
@@ -211,75 +313,24 @@ impl LoaderOptions {
         self
     }
 
-    /// Refuses counts that are out of range, and options that contradict each other.
-    pub(super) fn check(&self) -> Result<()> {
-        self.check_counts()?;
-        self.check_combinations()
+    /// Keeps a small copy of each video in this folder, and decodes that. It is lossy.
+    #[must_use]
+    pub fn with_cache(mut self, value: impl Into<PathBuf>) -> Self {
+        self.cache = Some(value.into());
+        self
     }
 
-    fn check_counts(&self) -> Result<()> {
-        let settings = &self.settings;
-        let counts = [
-            ("the number of cameras", Some(settings.cameras.len())),
-            ("frames", Some(settings.frames)),
-            ("stride", settings.stride),
-            ("clips_per_video", Some(settings.clips_per_video)),
-            ("size", settings.size.map(|size| size.width.min(size.height) as usize)),
-            ("short_side", settings.short_side.map(|side| side as usize)),
-            ("batch_size", Some(settings.batch_size)),
-            ("shuffle_window", Some(settings.shuffle_window)),
-            ("world_size", Some(settings.world_size)),
-            ("threads", self.threads),
-            ("fetchers", self.fetchers),
-            ("prefetch", self.prefetch),
-            ("open_videos", self.open_videos),
-        ];
-        for (name, count) in counts {
-            // The upper bound keeps the product of two counts from overflowing.
-            if let Some(count) = count
-                && !(1..1 << 31).contains(&count)
-            {
-                return Err(Error::invalid(format!("{name} must be at least 1, and under 2^31")));
-            }
-        }
-        Ok(())
+    /// The most bytes that the cache may hold.
+    #[must_use]
+    pub fn with_cache_size(mut self, value: u64) -> Self {
+        self.cache_size = Some(value);
+        self
     }
 
-    fn check_combinations(&self) -> Result<()> {
-        let settings = &self.settings;
-        if settings.rank >= settings.world_size {
-            return Err(Error::invalid("rank must be less than world_size"));
-        }
-        if settings.stride.is_some() && settings.frame_rate.is_some() {
-            return Err(Error::invalid("give stride or frame_rate, not both"));
-        }
-        if let Some(rate) = settings.frame_rate
-            && !(rate > 0.0 && rate.is_finite())
-        {
-            return Err(Error::invalid("frame_rate must be above 0"));
-        }
-        if settings.crop.is_some() && settings.size.is_none() {
-            return Err(Error::invalid("a crop needs a size"));
-        }
-        if let (Some(short_side), Some(size)) = (settings.short_side, settings.size)
-            && short_side < size.width.min(size.height)
-        {
-            return Err(Error::invalid("short_side is less than the size to crop"));
-        }
-        if settings.drop_last && settings.remainder == Remainder::Keep {
-            return Err(Error::invalid("drop_last would lose rows that the remainder keeps"));
-        }
-        if let Some(pairs) = &self.pairs {
-            let has_window = settings.stride.is_some() || settings.frame_rate.is_some();
-            if has_window || settings.clips_per_video > 1 {
-                return Err(Error::invalid(
-                    "pairs cannot be combined with stride, frame_rate or clips_per_video",
-                ));
-            }
-            if pairs.iter().any(|(_, frames)| frames.is_empty()) {
-                return Err(Error::invalid("a pair has no frames"));
-            }
-        }
-        Ok(())
+    /// The short side of the cache's copies. The default is what the crop needs.
+    #[must_use]
+    pub fn with_cache_short_side(mut self, value: u32) -> Self {
+        self.cache_short_side = Some(value);
+        self
     }
 }

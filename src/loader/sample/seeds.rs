@@ -1,0 +1,21 @@
+//! The randomness that belongs to one clip.
+
+use crate::loader::seed_hash::{Purpose, SeedHash};
+
+/// One of a source's clips in one epoch. All cameras and all three crops of a clip share it.
+#[derive(Clone, Copy)]
+pub(super) struct ClipSeeds {
+    pub(super) seed: u64,
+    pub(super) epoch: u64,
+    pub(super) source: usize,
+    /// Which of the source's `clips_per_video` clips this is.
+    pub(super) clip: usize,
+    /// It is 0 unless the clip replaces that of a bad row.
+    pub(super) salt: usize,
+}
+
+impl ClipSeeds {
+    pub(super) fn hash(self, purpose: Purpose) -> SeedHash {
+        SeedHash::new(self.seed, self.epoch, purpose).and(self.source).and(self.clip).and(self.salt)
+    }
+}

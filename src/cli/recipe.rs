@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::de::value::{Error as NameError, StrDeserializer};
 use serde::de::DeserializeOwned;
+use serde::de::value::{Error as NameError, StrDeserializer};
 
 use crate::base::{Error, Result, parse_size};
 use crate::loader::{LoaderOptions, Placement, RandomResizedCrop, Shuffle, Spread};

@@ -218,7 +218,8 @@ impl SharedPass {
                 indices.push(self.batches.local_indices(order, slot.batch).start + slot.clip);
             }
             let groups = catch_bug(|| Ok(self.reader.fetch_groups(&indices)));
-            let groups = groups.unwrap_or_else(|bug| vec![SampleGroup::failed(0..slots.len(), bug)]);
+            let groups =
+                groups.unwrap_or_else(|bug| vec![SampleGroup::failed(0..slots.len(), bug)]);
 
             let mut queues = lock(&self.queues);
             queues.busy_fetchers -= 1;

@@ -2,7 +2,10 @@
 
 #![cfg(feature = "video")]
 
-use reelset::{BatchColumn, ClipLayout, ClipLoader, Dataset, LoaderOptions, RandomResizedCrop, Size, Spread, Video};
+use reelset::{
+    BatchColumn, ClipLayout, ClipLoader, Dataset, LoaderOptions, RandomResizedCrop, Size, Spread,
+    Video,
+};
 
 #[test]
 fn clips_at_their_own_size_equal_the_readers_frames_and_resume() {

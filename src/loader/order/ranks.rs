@@ -146,7 +146,8 @@ fn cut(stretches: &[Stretch], range: Range<usize>) -> Vec<Stretch> {
         let start = range.start.saturating_sub(offset);
         let end = samples.len().min(range.end - offset);
         if start < end {
-            pieces.push(Stretch { part: *part, samples: samples.start + start..samples.start + end });
+            pieces
+                .push(Stretch { part: *part, samples: samples.start + start..samples.start + end });
         }
         offset += samples.len();
     }

@@ -40,7 +40,8 @@ impl CameraClip {
         // A camera that has ended before the clip's first time has no frames, and shows its last.
         let padding = frames.last().copied().unwrap_or(span.end - 1);
         frames.resize(len, padding);
-        let timestamps = frames.iter().map(|frame| video.reader.time_of(*frame)).collect::<Result<_>>()?;
+        let timestamps =
+            frames.iter().map(|frame| video.reader.time_of(*frame)).collect::<Result<_>>()?;
         let has_final_index = video.reader.is_indexed_by_decoding();
         Ok(Self {
             video,

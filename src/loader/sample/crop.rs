@@ -33,7 +33,8 @@ impl Framing {
         const GRID: f64 = 65536.0;
         let [width, height] = sides(source);
         let crop = spec.crop;
-        let region = [crop.top * height, crop.left * width, crop.height * height, crop.width * width];
+        let region =
+            [crop.top * height, crop.left * width, crop.height * height, crop.width * width];
         let region = region.map(|pixels| (pixels * GRID).round() / GRID);
         Self { size: spec.size, region, flip: spec.flip }
     }
@@ -86,7 +87,9 @@ impl Settings {
                 let with_margin = to_size(scaled(sides(size), RESIZED_CROP_MARGIN));
                 ScaledPicture::new(source, None, Some(with_margin)).size()
             }
-            size => ScaledPicture::new(source, self.max_short_side.or(self.short_side), size).size(),
+            size => {
+                ScaledPicture::new(source, self.max_short_side.or(self.short_side), size).size()
+            }
         };
         if needed.pixels() < source.pixels() { needed } else { source }
     }

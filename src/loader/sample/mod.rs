@@ -101,7 +101,15 @@ impl SampleReader {
             let clips = self.cameras(row, earlier).sample_clips(given_frames, seeds);
             match clips.and_then(|clips| Ok((clips, self.read_columns(row)?))) {
                 Ok((clips, entries)) => {
-                    return Ok(ClipSample { row, clips, entries, bad_rows, local_index, place, seeds });
+                    return Ok(ClipSample {
+                        row,
+                        clips,
+                        entries,
+                        bad_rows,
+                        local_index,
+                        place,
+                        seeds,
+                    });
                 }
                 Err(error) => bad_rows.push(self.skip_or_raise(row, error)?),
             }
@@ -170,12 +178,12 @@ impl SampleReader {
         let plan = &*self.plan;
         let (seeds, view) = (sample.seeds, sample.place.view);
         for (camera, (clip, pixels)) in sample.clips.iter_mut().zip(pixels).enumerate() {
-            let locate = |error| {
-                plan.dataset.locate_error(error, sample.row, &plan.video_columns[camera])
-            };
+            let locate =
+                |error| plan.dataset.locate_error(error, sample.row, &plan.video_columns[camera]);
             clip.preload().map_err(locate)?;
             let wanted = &mut [WantedClip { frames: &clip.frames, seeds, view, pixels }];
-            decode::decode_clips(plan.settings(), &mut clip.video, wanted, engine).map_err(locate)?;
+            decode::decode_clips(plan.settings(), &mut clip.video, wanted, engine)
+                .map_err(locate)?;
         }
         Ok(())
     }

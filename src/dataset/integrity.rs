@@ -107,7 +107,7 @@ impl Dataset {
     #[doc(hidden)]
     pub fn file_checksums(&self) -> BTreeMap<String, String> {
         let mut checksums = BTreeMap::new();
-        if let RowSource::Stored(set) = &*self.source
+        if let Some(set) = self.opened_shards()
             && let Some(Ok(manifest)) = &set.stored.manifest
         {
             for (name, check) in &manifest.file_checks {

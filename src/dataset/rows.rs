@@ -205,7 +205,7 @@ impl Dataset {
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
     pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
-        let RowSource::Stored(shards) = &*self.source else { return Ok(None) };
+        let Some(shards) = self.opened_shards() else { return Ok(None) };
         Ok(Some((shards.starts.len() - 1, shards.size()?)))
     }
 

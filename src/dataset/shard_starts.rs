@@ -34,7 +34,7 @@ impl RowSource {
     }
 
     /// Each source once, after all that lie under it, and how often each is used.
-    fn bottom_up(&self) -> (Vec<&Self>, BySource<usize>) {
+    pub(super) fn bottom_up(&self) -> (Vec<&Self>, BySource<usize>) {
         let mut sources = Vec::new();
         let mut uses = BySource::new();
         let mut pending = vec![(self, false)];

@@ -8,6 +8,7 @@
 use serde_json::{Value as Json, json};
 
 use super::json::{Options, check_depth, malformed};
+use super::yaml::replace_marks;
 use super::{Features, dtype};
 use crate::base::{Error, Result};
 
@@ -46,7 +47,12 @@ impl Features {
     }
 
     pub(crate) fn from_card(list: &Json) -> Result<Self> {
-        Self::from_json(&read_fields(list, 0)?)
+        // A class called `no` is a name, and only `decode` is a flag.
+        let list = replace_marks(list, "", &mut |key, plain| match plain.flag() {
+            Some(flag) if key == "decode" => flag.into(),
+            _ => plain.text().into(),
+        });
+        Self::from_json(&read_fields(&list, 0)?)
     }
 }
 

@@ -49,7 +49,7 @@ pub use foreign::Foreign;
 pub use parameters::Parameters;
 pub use schema::Features;
 pub use video::Video;
-pub(crate) use yaml::{parse_yaml, write_yaml};
+pub(crate) use yaml::{Plain, parse_yaml, write_yaml};
 
 /// The names that the crate's root has too.
 pub(crate) mod root {

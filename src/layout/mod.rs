@@ -41,6 +41,7 @@ mod tables;
 
 pub(crate) use address::{Address, AddressOpener};
 pub(crate) use archives::FileTree;
+pub(crate) use card::ConfigRules;
 pub(crate) use contents::{SplitContents, Splits};
 pub(crate) use file_table::{FileRefs, FileTable, TableColumn};
 pub(crate) use findings::{Findings, some_of};

@@ -19,6 +19,10 @@ pub(crate) fn open_in_folder(location: &Location, _: Option<&Entry>, _: &Access)
 
 pub(crate) fn look_ahead(_: Location, _: &Access) {}
 
+pub(crate) fn is_offline() -> bool {
+    false
+}
+
 pub(crate) fn find(location: &Location, _: &Access) -> Result<(Location, Served)> {
     refuse(location)
 }

@@ -106,6 +106,11 @@ pub(crate) fn look_ahead(location: Location, access: &Access) {
     }
 }
 
+/// Whether the Hub is read from the cache alone.
+pub(crate) fn is_offline() -> bool {
+    settings::flag("HF_HUB_OFFLINE") || settings::flag("TRANSFORMERS_OFFLINE")
+}
+
 /// The commit that a repo's revision names now.
 pub(crate) fn commit_of(repo: &Repo, access: &Access) -> Result<String> {
     if hub::is_commit(&repo.revision) {

@@ -10,6 +10,7 @@
 mod agreement;
 mod cache;
 mod column_slice;
+mod common_features;
 mod fingerprint;
 mod ipc;
 mod manifest;

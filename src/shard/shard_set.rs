@@ -9,12 +9,13 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::SchemaRef;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::agreement::check_agreement;
 use super::cache::{CacheKey, EntryKind, LOCAL_FILE_WEIGHT, REMOTE_FILE_WEIGHT, ShardCaches};
-use super::column_slice::{ColumnSlice, FileNames};
+use super::column_slice::{ColumnSlice, FileNames, join};
+use super::common_features::common_features;
 use super::fingerprint::hash;
 use super::ipc::IpcIndex;
 use super::manifest::{Manifest, REPLACED_FOLDER, ShardEntry, path_in};
@@ -168,6 +169,10 @@ pub(crate) struct ShardSet {
     caches: ShardCaches,
     /// What was recorded of the files. Whoever opens the set fills it in.
     pub(crate) stored: Arc<StoredFiles>,
+    /// Whether the card hides some of the stored rows or columns.
+    pub(crate) is_shown_in_part: bool,
+    /// Whether the columns that shards lack were reported, and so may be read as nulls.
+    has_checked_columns: bool,
 }
 
 impl ShardSet {
@@ -175,6 +180,16 @@ impl ShardSet {
     pub(crate) fn open(
         files: Vec<ShardFile>,
         declared: Option<&Features>,
+        context: Context,
+    ) -> Result<Self> {
+        Self::open_columns(files, declared, None, context)
+    }
+
+    /// As [`open`](Self::open), with only those columns that are `kept`.
+    pub(crate) fn open_columns(
+        files: Vec<ShardFile>,
+        declared: Option<&Features>,
+        kept: Option<&[&str]>,
         context: Context,
     ) -> Result<Self> {
         let shards = files.into_iter().map(|file| Shard { version: file.local_version(), file });
@@ -186,11 +201,25 @@ impl ShardSet {
             context,
             caches: ShardCaches::new(),
             stored: Arc::default(),
+            is_shown_in_part: false,
+            has_checked_columns: false,
         };
-        let (digests, features) = match set.listed_digests() {
-            Some(digests) if !digests.is_empty() => (digests, set.listed_features(declared)?),
-            _ => set.read_all_indexes(declared)?,
+        let (digests, schemas) = match set.listed_digests() {
+            Some(digests) if !digests.is_empty() => match declared {
+                Some(card) if kept.is_none() && card.iter().all(|(_, of)| is_spelled_out(of)) => {
+                    (digests, Vec::new())
+                }
+                // Shards that reelset wrote agree, so the first speaks for all.
+                _ => (digests, vec![set.with_index(0, |index| Ok(index.layout.schema().clone()))?]),
+            },
+            _ => set.read_all_indexes()?,
         };
+        let names = set.shards.iter().map(|shard| shard.file.display_name());
+        let schemas: Vec<_> = schemas.into_iter().zip(names).collect();
+        let features = common_features(&schemas, declared, kept)?;
+        let mut stored = schemas.iter().flat_map(|(schema, _)| schema.fields().iter());
+        set.is_shown_in_part = stored.any(|field| features.get(field.name()).is_none());
+        set.has_checked_columns = !schemas.is_empty();
         set.starts = row_starts(digests.iter().map(|digest| digest.rows))?;
         set.fingerprint =
             hash(0, digests.iter().flat_map(|digest| [digest.rows as u64, digest.hash]));
@@ -209,59 +238,24 @@ impl ShardSet {
         Some(digests)
     }
 
-    /// The features of shards that reelset wrote, and that therefore agree.
-    fn listed_features(&self, declared: Option<&Features>) -> Result<Features> {
-        if let Some(declared) = declared
-            && declared.iter().all(|(_, feature)| is_spelled_out(feature))
-        {
-            return Ok(declared.clone());
-        }
-        self.with_index(0, |index| features_of(index.layout.schema(), declared))
-    }
-
-    /// Each shard's digest, and the features that they agree on.
-    fn read_all_indexes(
-        &self,
-        declared: Option<&Features>,
-    ) -> Result<(Vec<ShardDigest>, Features)> {
-        let threads = if self.shards.iter().any(|shard| shard.file.folder.is_remote()) {
+    /// How many shards to read at once.
+    pub(crate) fn readers(&self) -> usize {
+        if self.shards.iter().any(|shard| shard.file.folder.is_remote()) {
             REMOTE_READERS
         } else {
             cores().min(self.shards.len() / LOCAL_SHARDS_PER_THREAD)
-        };
-        let found = try_map(0..self.shards.len(), threads, |shard| {
+        }
+    }
+
+    /// Each shard's digest and schema.
+    fn read_all_indexes(&self) -> Result<(Vec<ShardDigest>, Vec<SchemaRef>)> {
+        let found = try_map(0..self.shards.len(), self.readers(), |shard| {
             self.context.cancel().check()?;
             self.with_index(shard, |index| {
                 Ok((index.layout.digest(), index.layout.schema().clone()))
             })
         })?;
-        let (digests, schemas): (Vec<_>, Vec<_>) = found.into_iter().unzip();
-        Ok((digests, self.agreed_features(&schemas, declared)?))
-    }
-
-    /// `schemas` has one schema for each shard.
-    fn agreed_features(
-        &self,
-        schemas: &[SchemaRef],
-        declared: Option<&Features>,
-    ) -> Result<Features> {
-        // A column that is all null in one shard has no type there, so the shard with the fewest
-        // such columns is the model for the others.
-        let Some(model) = (0..schemas.len()).min_by_key(|shard| untyped_columns(&schemas[*shard]))
-        else {
-            return Ok(declared.cloned().unwrap_or_default());
-        };
-        let model_name = self.shards[model].file.display_name();
-        let features =
-            features_of(&schemas[model], declared).map_err(|error| error.in_shard(&model_name))?;
-        for (shard, schema) in self.shards.iter().zip(schemas) {
-            if *schema != schemas[model] {
-                let locate_error = |error: Error| error.in_shard(shard.file.display_name());
-                let found = features_of(schema, declared).map_err(locate_error)?;
-                check_agreement(&found, &features, &model_name).map_err(locate_error)?;
-            }
-        }
-        Ok(features)
+        Ok(found.into_iter().unzip())
     }
 
     fn open_file(&self, shard: usize) -> Result<Arc<Blob>> {
@@ -349,17 +343,13 @@ impl ShardSet {
         for (shard, rows) in split_rows(&self.starts, rows) {
             self.context.cancel().check()?;
             self.with_index(shard, |index| {
+                if self.has_checked_columns && !index.columns.contains_key(name) {
+                    out.push(ColumnSlice::Arrow(new_null_array(&data_type, rows.len())));
+                    return Ok(());
+                }
                 let column = index.column_index(name)?;
                 let first_new = out.len();
-                match &index.layout {
-                    ShardLayout::Parquet(footer) => {
-                        let file = self.open_file(shard)?;
-                        self.parquet_reader(shard, &file, footer).read(column, rows, names, out)?;
-                    }
-                    ShardLayout::Ipc(index) => {
-                        index.read_rows(column, rows, &self.caches, shard, out)?;
-                    }
-                }
+                self.read_stored(shard, index, column, rows, names, out)?;
                 let stored = index.layout.schema().field(column);
                 if *stored.data_type() != data_type {
                     for slice in out.split_off(first_new) {
@@ -370,6 +360,56 @@ impl ShardSet {
             })?;
         }
         Ok(())
+    }
+
+    /// Appends rows of one shard to `out`, as the type that they are stored in.
+    fn read_stored(
+        &self,
+        shard: usize,
+        index: &ShardIndex,
+        column: usize,
+        rows: Range<usize>,
+        names: FileNames,
+        out: &mut Vec<ColumnSlice>,
+    ) -> Result<()> {
+        match &index.layout {
+            ShardLayout::Parquet(footer) => {
+                let file = self.open_file(shard)?;
+                self.parquet_reader(shard, &file, footer).read(column, rows, names, out)
+            }
+            ShardLayout::Ipc(index) => index.read_rows(column, rows, &self.caches, shard, out),
+        }
+    }
+
+    /// Whether any shard has this column, kept or not.
+    pub(crate) fn stores_column(&self, name: &str) -> Result<bool> {
+        for shard in 0..self.shards.len() {
+            if self.with_index(shard, |index| Ok(index.columns.contains_key(name)))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Rows of one shard as they are stored, or `None` if it lacks the column. A nested column is
+    /// not read, since it may hold files, and comes as nulls of its type.
+    pub(crate) fn stored_values(
+        &self,
+        shard: usize,
+        name: &str,
+        rows: Range<usize>,
+    ) -> Result<Option<ArrayRef>> {
+        let values = self.with_index(shard, |index| {
+            let Some(&column) = index.columns.get(name) else { return Ok(None) };
+            let data_type = index.layout.schema().field(column).data_type();
+            if data_type.is_nested() {
+                return Ok(Some(new_null_array(data_type, rows.len())));
+            }
+            let mut slices = Vec::new();
+            self.read_stored(shard, index, column, rows, FileNames::Optional, &mut slices)?;
+            join(slices, data_type).map(Some)
+        });
+        values.map_err(|error| error.in_column(name))
     }
 
     /// The index of the shard that holds a row, and the row's index within it.
@@ -426,22 +466,13 @@ impl ShardSet {
         let (shard, row) = self.locate(row);
         self.with_index(shard, |index| {
             let ShardLayout::Parquet(footer) = &index.layout else { return Ok(()) };
+            if self.has_checked_columns && !index.columns.contains_key(name) {
+                return Ok(());
+            }
             let file = self.open_file(shard)?;
             self.parquet_reader(shard, &file, footer).verify(index.column_index(name)?, row)
         })
     }
-}
-
-fn features_of(schema: &Schema, declared: Option<&Features>) -> Result<Features> {
-    let stored = Features::from_arrow_schema(schema)?;
-    match declared {
-        Some(declared) => stored.with_card(declared),
-        None => Ok(stored),
-    }
-}
-
-fn untyped_columns(schema: &Schema) -> usize {
-    schema.fields().iter().filter(|field| field.data_type().is_null()).count()
 }
 
 /// Whether a card alone tells how a feature is stored, which it cannot for a type unknown to us.

@@ -2,11 +2,12 @@
 //!
 //! reelset owns the default config's entries under `dataset_info` and `configs`. Everything else in
 //! an old README stays: its prose, its other keys, its other configs, and splits that were added by
-//! hand.
+//! hand. `datasets` refuses a dataset that has a split with no rows, so only the manifest lists one.
 
 use serde_json::{Value as Json, json};
 
-use super::{Card, DEFAULT_CONFIG, config_name, entry_named, items, split_front_matter};
+use super::rules::is_remark;
+use super::{Card, DEFAULT_CONFIG, as_name, config_name, entry_named, items, split_front_matter};
 use crate::base::Result;
 use crate::feature::{Features, write_yaml};
 use crate::shard::Manifest;
@@ -30,6 +31,7 @@ pub(crate) fn render(
     let mut info = dataset_info(features, manifest);
     let mut config = default_config(manifest);
     keep_added_splits(&card, &mut info, &mut config, manifest);
+    keep_remarks(&card, &mut config);
     if card.entries("configs").iter().any(|entry| config_name(entry) != DEFAULT_CONFIG) {
         info["config_name"] = DEFAULT_CONFIG.into();
     }
@@ -53,7 +55,8 @@ fn keep_added_splits(old: &Card, info: &mut Json, config: &mut Json, manifest: &
     let can_stay = old_config["data_dir"].is_null()
         && (old_info["features"].is_null() || old_info["features"] == info["features"]);
     for entry in items(&old_config["data_files"]) {
-        let Some(split) = entry["split"].as_str() else { continue };
+        let Some(split) = as_name(&entry["split"]) else { continue };
+        let split = split.as_str();
         if manifest.splits().contains(&split) || entry["path"] == own_pattern(split) {
             continue;
         }
@@ -76,8 +79,33 @@ fn keep_added_splits(old: &Card, info: &mut Json, config: &mut Json, manifest: &
     }
 }
 
+/// Carries over the keys of the `old` default config that say nothing about its rows.
+fn keep_remarks(old: &Card, config: &mut Json) {
+    let Some(Json::Object(keys)) = entry_named(old.entries("configs"), DEFAULT_CONFIG) else {
+        return;
+    };
+    for (key, value) in keys {
+        if is_remark(key) {
+            config[key] = value.clone();
+        }
+    }
+}
+
+/// The splits that have rows, or all if none has.
+fn listed_splits(manifest: &Manifest) -> Vec<&str> {
+    let mut splits = manifest.splits();
+    if manifest.shards.iter().any(|shard| shard.rows > 0) {
+        splits.retain(|split| !is_empty_split(manifest, split));
+    }
+    splits
+}
+
+pub(in crate::layout) fn is_empty_split(manifest: &Manifest, split: &str) -> bool {
+    manifest.shards.iter().all(|shard| shard.split != split || shard.rows == 0)
+}
+
 /// The pattern of a split that reelset wrote.
-fn own_pattern(split: &str) -> String {
+pub(in crate::layout) fn own_pattern(split: &str) -> String {
     format!("data/{split}-*")
 }
 
@@ -90,13 +118,13 @@ fn with_default_entry(old: &[Json], entry: Json) -> Vec<Json> {
 
 fn dataset_info(features: &Features, manifest: &Manifest) -> Json {
     let mut splits = Vec::new();
-    for split in manifest.splits() {
+    for split in listed_splits(manifest) {
         let shards = || manifest.shards.iter().filter(|shard| shard.split == split);
         let rows: u64 = shards().map(|shard| shard.rows).sum();
         let size: u64 = shards().map(|shard| shard.size).sum();
         splits.push(json!({"name": split, "num_bytes": size, "num_examples": rows}));
     }
-    let size: u64 = manifest.shards.iter().map(|shard| shard.size).sum();
+    let size: u64 = splits.iter().filter_map(|split| split["num_bytes"].as_u64()).sum();
     let mut info = json!({
         "features": features.to_card(),
         "splits": splits,
@@ -111,7 +139,7 @@ fn dataset_info(features: &Features, manifest: &Manifest) -> Json {
 
 fn default_config(manifest: &Manifest) -> Json {
     let mut files = Vec::new();
-    for split in manifest.splits() {
+    for split in listed_splits(manifest) {
         files.push(json!({"split": split, "path": own_pattern(split)}));
     }
     json!({"config_name": DEFAULT_CONFIG, "data_files": files})

@@ -10,12 +10,15 @@ use std::sync::Arc;
 use super::FilesBySplit;
 use crate::base::{Error, ErrorKind, Result};
 use crate::feature::Features;
-use crate::layout::card::{Card, CardConfig, SplitPatterns};
+use crate::layout::card::{
+    CONFIG_FILE, Card, CardConfig, DEFAULT_CONFIG, SplitPatterns, is_empty_split, own_pattern,
+    read_old_info,
+};
 use crate::layout::contents::Splits;
 use crate::layout::lister::Lister;
 use crate::layout::paths::joined;
-use crate::layout::patterns::has_wildcards;
-use crate::shard::{CARD, FoundManifest, MANIFEST, Manifest, UNFINISHED, path_in, read_small};
+use crate::layout::patterns::{has_open_bracket, has_wildcards};
+use crate::shard::{CARD, FoundManifest, MANIFEST, Manifest, UNFINISHED, path_in};
 use crate::storage::{Context, Folder};
 
 /// What a folder declares for one of its configs.
@@ -23,6 +26,10 @@ pub(in crate::layout) struct Declaration<'a> {
     pub(in crate::layout) root: &'a Folder,
     pub(in crate::layout) found_manifest: FoundManifest,
     pub(in crate::layout) config: CardConfig,
+    /// The file that lists the configs, as messages name it.
+    config_file: String,
+    #[allow(dead_code)]
+    pub(in crate::layout) has_other_configs: bool,
     pub(super) features: Option<Features>,
     /// How many rows the card gives each split.
     pub(super) row_counts: HashMap<String, u64>,
@@ -68,16 +75,40 @@ impl<'a> Declaration<'a> {
         config: Option<&str>,
         context: &'a Context,
     ) -> Result<Self> {
-        root.look_ahead(&[UNFINISHED, MANIFEST, CARD]);
+        root.look_ahead(&[UNFINISHED, MANIFEST, CARD, CONFIG_FILE]);
         check_finished(root)?;
+        Self::read_unfinished(root, config, context)
+    }
+
+    /// As [`read`](Self::read), for a folder that the caller's own build has marked as unfinished.
+    pub(in crate::layout) fn read_unfinished(
+        root: &'a Folder,
+        config: Option<&str>,
+        context: &'a Context,
+    ) -> Result<Self> {
         let found_manifest = find_manifest(root, context)?;
-        let readme = read_small(root, CARD, context)?.unwrap_or_default();
-        let in_card = |error: Error| error.in_file(path_in(root, CARD));
-        let card = Card::parse(&String::from_utf8_lossy(&readme)).map_err(in_card)?;
-        let config = card.config(config).map_err(in_card)?;
-        let features = card.features(&config.name).map_err(in_card)?;
-        let row_counts = card.row_counts(&config.name);
-        Ok(Self { root, found_manifest, config, features, row_counts, context })
+        let (card, replaced_keys) = Card::read(root, context)?;
+        let file_of = |key: &str| {
+            let is_replaced = replaced_keys.iter().any(|replaced| replaced == key);
+            path_in(root, if is_replaced { CONFIG_FILE } else { CARD })
+        };
+        let config_file = file_of("configs");
+        let config = card.config(config).map_err(|error| error.in_file(&config_file))?;
+        let features = if card.describes(&config.name) {
+            card.features(&config.name).map_err(|error| error.in_file(file_of("dataset_info")))?
+        } else {
+            read_old_info(root, &config.name, context)?
+        };
+        Ok(Self {
+            root,
+            found_manifest,
+            row_counts: card.row_counts(&config.name),
+            config,
+            config_file,
+            has_other_configs: card.has_several_configs(),
+            features,
+            context,
+        })
     }
 
     pub(in crate::layout) fn manifest(&self) -> Option<&Manifest> {
@@ -95,17 +126,26 @@ impl<'a> Declaration<'a> {
     }
 
     fn patterns(&self) -> Option<Vec<SplitPatterns>> {
-        if self.config.data_files.is_some() {
-            return self.config.data_files.clone();
-        }
+        let listed = self.config.data_files.clone();
         // The manifest says nothing of a config that has a folder of its own.
-        if !self.config.data_dir.is_empty() {
-            return None;
-        }
-        let mut splits = Vec::new();
-        for split in self.manifest()?.splits() {
-            let patterns = vec![format!("data/{split}-*")];
-            splits.push(SplitPatterns { split: split.to_string(), patterns });
+        let Some(manifest) = self.manifest().filter(|_| self.config.data_dir.is_empty()) else {
+            return listed;
+        };
+        let own = |split: &str| SplitPatterns {
+            split: split.to_owned(),
+            patterns: vec![own_pattern(split)],
+        };
+        let Some(mut splits) = listed else {
+            return Some(manifest.splits().into_iter().map(own).collect());
+        };
+        // The cards that reelset writes leave out the splits that have no rows.
+        for (index, split) in manifest.splits().into_iter().enumerate() {
+            if self.config.name == DEFAULT_CONFIG
+                && is_empty_split(manifest, split)
+                && splits.iter().all(|listed| listed.split != split)
+            {
+                splits.insert(index.min(splits.len()), own(split));
+            }
         }
         Some(splits)
     }
@@ -113,7 +153,7 @@ impl<'a> Declaration<'a> {
     /// The files of each split, or `None` if neither the card nor the manifest lists any.
     pub(in crate::layout) fn files(&self, lister: &mut Lister) -> Result<Option<DeclaredFiles>> {
         let Some(splits) = self.patterns() else { return Ok(None) };
-        let in_card = |error: Error| error.in_file(path_in(self.root, CARD));
+        let in_card = |error: Error| error.in_file(&self.config_file);
         let mut by_split = FilesBySplit::new();
         let mut missing = Vec::new();
         for SplitPatterns { split, patterns } in splits {
@@ -121,6 +161,10 @@ impl<'a> Declaration<'a> {
             for pattern in patterns {
                 let path = joined(&self.config.data_dir, &pattern);
                 let found = lister.matches(&path).map_err(in_card)?;
+                if found.is_empty() && has_open_bracket(&pattern) {
+                    let why = format!("{pattern:?} matches no file, and nothing closes its [");
+                    return Err(in_card(Error::invalid(why)));
+                }
                 if found.is_empty() && !has_wildcards(&pattern) {
                     let path = path_in(self.root, &path);
                     missing.push(MissingFile { split: split.clone(), path });

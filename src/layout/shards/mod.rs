@@ -29,8 +29,16 @@ use crate::storage::Folder;
 
 pub(super) type FilesBySplit = IndexMap<String, Vec<ListedFile>>;
 
+/// What writers put after a shard's own extension to name its codec, as in `a.parquet.gzip`.
+const CODEC_EXTENSIONS: [&str; 9] =
+    ["snappy", "gzip", "gz", "brotli", "br", "zstd", "zst", "lz4", "uncompressed"];
+
 fn format_by_name(name: &str) -> Option<ShardFormat> {
-    if has_extension(name, &["parquet", "parq", "pq"]) {
+    let name = match name.rsplit_once('.') {
+        Some((stem, _)) if has_extension(name, &CODEC_EXTENSIONS) => stem,
+        _ => name,
+    };
+    if has_extension(name, &["parquet", "parq", "pq", "geoparquet", "gpq"]) {
         Some(ShardFormat::Parquet)
     } else if has_extension(name, &["arrow", "arrows", "feather", "ipc"]) {
         Some(ShardFormat::Ipc)

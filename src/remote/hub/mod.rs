@@ -19,7 +19,7 @@ use url::Url;
 use self::file::HubFile;
 use super::client::HttpClient;
 use super::runtime::{ProcessMemo, StopFlags};
-use super::settings::{NetworkSettings, flag};
+use super::settings::NetworkSettings;
 use super::{Backend, cache_key, network_error};
 use crate::base::{Cancel, Error, ErrorKind, Limits, Result};
 use crate::blob::{Access, Blob, Entry, Location, Repo, Served, fingerprint, hub_endpoint};
@@ -101,7 +101,7 @@ impl HubRevision {
             endpoint,
             repo: repo.clone(),
             token: token::authorization(access.tokens.for_repo(&repo.id))?,
-            is_offline: flag("HF_HUB_OFFLINE") || flag("TRANSFORMERS_OFFLINE"),
+            is_offline: super::is_offline(),
             settings: NetworkSettings::from_environment()?,
             limits: access.limits,
             cancel: access.cancel.clone(),

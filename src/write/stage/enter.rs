@@ -17,6 +17,7 @@ use super::lock::{FolderLock, WriterRole};
 use super::{JOURNAL, LOCK, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::Listing;
+use crate::layout::card;
 use crate::shard::{MANIFEST, Manifest};
 use crate::storage::{Context, Destination};
 
@@ -104,6 +105,9 @@ impl Stage {
             && let Some(why) = self.reason_to_refuse(if_exists)
         {
             return Err(Error::new(ErrorKind::AlreadyExists, why));
+        }
+        if !self.is_published && !self.found.is_empty() {
+            card::check_writable(&self.folder(), self.previous.is_some(), &self.context)?;
         }
         if self.previous.is_none() {
             self.mark_unfinished()?;

@@ -68,6 +68,7 @@ impl DatasetWriter {
         dataset: &Dataset,
         before_row: &dyn Fn() -> Result<()>,
     ) -> Result<()> {
+        dataset.check_can_rewrite(&self.stage.folder())?;
         self.prepare_split(split)?;
         let dataset = self.cast_dataset(dataset)?;
         dataset.check_shards(self.options.context.cancel())?;

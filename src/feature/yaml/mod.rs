@@ -3,10 +3,12 @@
 //! Cards are written by PyYAML, which follows YAML 1.1, and so leaves names such as `1e3`, `08` and
 //! `0o7` unquoted that YAML 1.2 reads as numbers. Our parser follows 1.2. So a document is parsed
 //! into nodes that know their spans, and a scalar becomes text again unless its source is spelled
-//! as PyYAML spells a null, a flag or a number.
+//! as PyYAML spells a null, a flag or a number. What has a type only in YAML 1.1 is left to `plain`.
 //!
 //! The parser's budget grows with the text, up to what [`Limit::ClassNames`] allows. What aliases
 //! may add to a document does not grow. Nothing is written that the same budget would refuse.
+
+mod plain;
 
 use std::fmt;
 
@@ -14,6 +16,9 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Spanned};
 
+pub(crate) use self::plain::Plain;
+pub(super) use self::plain::replace_marks;
+use self::plain::{mark_or_text, write_with_marks};
 use crate::base::{Error, ErrorKind, Limit, Limits};
 
 /// The nodes that any document may have, however short it is.
@@ -40,7 +45,7 @@ pub(crate) fn write_yaml(document: &Json) -> Result<String, Error> {
         );
         return Err(Error::new(ErrorKind::Limit, why));
     }
-    serde_saphyr::to_string(document)
+    write_with_marks(document, serde_saphyr::to_string)
         .map_err(|error| Error::invalid(format!("cannot write the card: {error}")))
 }
 
@@ -100,22 +105,20 @@ enum YamlNode {
 }
 
 fn to_json(node: Spanned<YamlNode>, source: &str) -> Json {
-    match node.value {
-        YamlNode::Text(text) => text.into(),
-        YamlNode::List(items) => items.into_iter().map(|item| to_json(item, source)).collect(),
-        YamlNode::Map(entries) => {
+    let span = node.defined.span();
+    let written = match (span.byte_offset(), span.byte_len()) {
+        (Some(offset), Some(len)) => source.get(offset as usize..(offset + len) as usize),
+        _ => None,
+    };
+    match (node.value, written.map(str::trim)) {
+        (YamlNode::Text(text), Some(written)) if text == written => mark_or_text(written),
+        (YamlNode::Text(text), _) => text.into(),
+        (YamlNode::List(items), _) => items.into_iter().map(|item| to_json(item, source)).collect(),
+        (YamlNode::Map(entries), _) => {
             entries.into_iter().map(|(key, value)| (key, to_json(value, source))).collect()
         }
-        YamlNode::Typed(value) => {
-            let span = node.defined.span();
-            if let (Some(offset), Some(len)) = (span.byte_offset(), span.byte_len())
-                && let Some(written) = source.get(offset as usize..(offset + len) as usize)
-                && is_text(written.trim())
-            {
-                return written.into();
-            }
-            value
-        }
+        (YamlNode::Typed(_), Some(written)) if is_text(written) => mark_or_text(written),
+        (YamlNode::Typed(value), _) => value,
     }
 }
 

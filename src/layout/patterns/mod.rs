@@ -1,12 +1,14 @@
 //! Sources that name many files: globs such as `clips/*.mp4`, and braces such as `s-{00..99}.tar`.
 //!
 //! A glob is matched against a listing of the folder before its first wildcard. Braces expand to
-//! names without a listing, so they work on a plain web server too. Only `build` expands braces.
+//! names without a listing, so they work on a plain web server too. Folders that are on disk under
+//! their very names, as `[DATA]` may be, are no part of a pattern.
+
+mod glob;
 
 use std::path::Path;
 
-use globset::{GlobBuilder, GlobMatcher};
-
+pub(super) use self::glob::{Glob, compile_glob, has_open_bracket};
 use super::paths::folder_prefix;
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::is_url;
@@ -17,33 +19,47 @@ pub(super) fn has_wildcards(text: &str) -> bool {
     text.contains(WILDCARDS)
 }
 
-/// Whether a source is a glob. A file whose name has wildcards in it is a file.
+/// Whether a source is a glob. A file or folder whose name has wildcards in it is not.
 pub(crate) fn is_glob(source: &str) -> bool {
     let is_http = source.starts_with("http://") || source.starts_with("https://");
-    has_wildcards(source)
+    has_wildcards(&source[existing_folders(source)..])
         && !is_http
         && !source.contains("::")
         && (is_url(source) || !Path::new(source).exists())
 }
 
+/// The length of the leading folders of a source that are on disk under these very names.
+fn existing_folders(source: &str) -> usize {
+    if is_url(source) {
+        return 0;
+    }
+    let ends = source.match_indices('/').map(|(slash, _)| slash + 1);
+    ends.take_while(|end| Path::new(&source[..*end]).is_dir()).last().unwrap_or(0)
+}
+
 /// Splits a glob into the folders before its first wildcard, or before its last part, and the rest.
 pub(super) fn split_glob(glob: &str) -> (&str, &str) {
-    let fixed = &glob[..glob.find(WILDCARDS).unwrap_or(glob.len())];
-    match fixed.rfind('/') {
+    split_glob_after(glob, 0)
+}
+
+/// As [`split_glob`], for a path or URL that the caller gave.
+#[allow(dead_code)]
+pub(super) fn split_source_glob(source: &str) -> (&str, &str) {
+    split_glob_after(source, existing_folders(source))
+}
+
+fn split_glob_after(glob: &str, start: usize) -> (&str, &str) {
+    let fixed = glob[start..].find(WILDCARDS).map_or(glob.len(), |wildcard| start + wildcard);
+    match glob[..fixed].rfind('/') {
         Some(slash) => (&glob[..slash], &glob[slash + 1..]),
         None => ("", glob),
     }
 }
 
-/// Compiles a glob in which only `**` crosses a slash.
-pub(super) fn compile_glob(glob: &str) -> Result<GlobMatcher, globset::Error> {
-    Ok(GlobBuilder::new(glob).literal_separator(true).build()?.compile_matcher())
-}
-
-/// The files that a source of `build` picks in a folder.
+/// The files that a source picks in a folder.
 pub(super) enum FilePattern {
     Names(Vec<String>),
-    Glob(GlobMatcher),
+    Glob(Glob),
 }
 
 impl FilePattern {
@@ -51,12 +67,14 @@ impl FilePattern {
     /// `None` for a source that names one file or folder.
     pub(super) fn parse<'a>(source: &'a str, limits: &Limits) -> Result<Option<(&'a str, Self)>> {
         let is_glob = is_glob(source);
-        let is_special = |c| c == '{' || (is_glob && WILDCARDS.contains(&c));
-        let Some(first) = source.find(is_special) else { return Ok(None) };
+        let start = existing_folders(source);
+        let wildcard = source[start..].find(WILDCARDS).filter(|_| is_glob);
+        let braces = split_at_braces(&source[start..]).map(|(before, ..)| before.len());
+        let Some(first) = wildcard.into_iter().chain(braces).min() else { return Ok(None) };
         if Path::new(source).exists() {
             return Ok(None);
         }
-        let folder = folder_prefix(&source[..first]);
+        let folder = folder_prefix(&source[..start + first]);
         let rest = &source[folder.len()..];
         let pattern = if is_glob {
             Self::Glob(compile_glob(rest).map_err(Error::invalid)?)
@@ -84,13 +102,22 @@ impl NumberRange {
     }
 }
 
+/// What is before, within and after the first braces that hold a range or a list.
+fn split_at_braces(pattern: &str) -> Option<(&str, &str, &str)> {
+    for (open, _) in pattern.match_indices('{') {
+        let (inner, after) = pattern[open + 1..].split_once('}')?;
+        if !inner.contains('{') && (inner.contains(',') || NumberRange::parse(inner).is_some()) {
+            return Some((&pattern[..open], inner, after));
+        }
+    }
+    None
+}
+
 /// Expands `{08..11}` and `{a,b}` as a shell does.
 fn expand_braces(pattern: &str, limits: &Limits) -> Result<Vec<String>> {
     let mut names = vec![String::new()];
     let mut rest = pattern;
-    while let Some((before, after)) = rest.split_once('{')
-        && let Some((inner, after)) = after.split_once('}')
-    {
+    while let Some((before, inner, after)) = split_at_braces(rest) {
         let check_count = |choices: u64| {
             let total = choices.saturating_mul(names.len() as u64);
             limits.check(Limit::ArchiveMembers, total, "the count of files in the pattern")
@@ -124,6 +151,7 @@ mod tests {
         let names = |pattern| expand_braces(pattern, &Limits::default()).unwrap().join(" ");
         assert_eq!(names("s-{098..100}.tar"), "s-098.tar s-099.tar s-100.tar");
         assert_eq!(names("{a,b}/{9..10}"), "a/9 a/10 b/9 b/10");
+        assert_eq!(names("{1}/{/{a,b}"), "{1}/{/a {1}/{/b");
         assert!(expand_braces("{0..99999999999}", &Limits::default()).is_err());
     }
 }

@@ -16,6 +16,7 @@ pub use crate::format::zarr::codec::register_with as register_zarr_codec;
 pub use crate::ingest::Build;
 #[cfg(feature = "video")]
 pub use crate::media::FrameBuffer;
+pub use crate::metadata::MetadataOptions;
 #[cfg(feature = "video")]
 pub use crate::video::Selection;
 pub use crate::write::{RowSample, features_for_dataset, features_for_schema};

@@ -9,9 +9,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Literal
+from typing import Any, Literal
 
 from . import _reelset
+from ._tables import table_options
 
 __all__ = ["BuildReport", "SkippedFile", "build"]
 
@@ -60,6 +61,10 @@ class Settings:
     name: str | None = None
     column_types: Mapping[str, str] | None = None
     encoding: str | None = None
+    root: Location | None = None
+    header: str | Sequence[str] | None = None
+    file_name: str | None = None
+    split_column: str | None = None
     preset: str | None = None
     short_side: int | None = None
     quality: int | None = None
@@ -69,6 +74,19 @@ class Settings:
     threads: int | None = None
     token: str | bool | None = field(default=None, repr=False)
     allow: Location | Sequence[Location] = ()
+
+    @property
+    def tables(self) -> dict[str, Any]:
+        """The arguments about tables. The root stays as given, so the command has the same job."""
+        return table_options(
+            root=self.root,
+            header=self.header,
+            file_name=self.file_name,
+            split_column=self.split_column,
+            column_types=self.column_types,
+            encoding=self.encoding,
+            keeps_relative_root=True,
+        )
 
 
 def report_from(text: str) -> BuildReport:
@@ -97,6 +115,10 @@ def build(
     name: str | None = None,
     column_types: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    root: Location | None = None,
+    header: str | Sequence[str] | None = None,
+    file_name: str | None = None,
+    split_column: str | None = None,
     preset: Literal["train"] | None = None,
     short_side: int | None = None,
     quality: int | None = None,
@@ -128,8 +150,12 @@ def build(
         split: Put every row in this split. Of a dataset, take this split alone.
         name: The config of a source that is a dataset.
         column_types: Types for metadata columns, in place of inferred ones: `text`, `int`,
-            `float`, `bool`, `class`, `video`, `image`, `array` or `parameters`.
+            `float`, `bool`, `class`, `seconds`, `json`, `video`, `image`, `array` or `parameters`.
         encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
+        root: The folder that a table's file names start from, in place of the table's own.
+        header: The columns of a table that has no header, such as `["file_name", "label"]`.
+        file_name: Makes each row's file name from its columns, such as `"{id}_{start:06}.mp4"`.
+        split_column: Put each row in the split that this column names.
         preset: `"train"` re-encodes each video for fast random access. This is lossy.
         short_side: With a preset, shrink larger videos to this short side. The default is 256.
         quality: With a preset, x264's constant rate factor. The default is 23; lower is better.

@@ -10,11 +10,11 @@ use clap::ValueEnum;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::options::AccessArgs;
+use super::table_options::TableArgs;
 use super::{Failure, Outcome, terminal};
 use crate::base::{Error, ErrorKind, Result, format_size, parse_size};
 use crate::blob::{is_url, redacted};
 use crate::ingest::{BuildOptions, BuildProgress, BuildReport, build};
-use crate::metadata::ColumnType;
 
 /// How many skipped files are named on the terminal. The dataset has the whole list.
 const SKIPPED_SHOWN: usize = 10;
@@ -62,17 +62,13 @@ pub(super) struct Args {
     /// The config of a source that is a dataset
     #[arg(long)]
     name: Option<String>,
-    /// A metadata column's type: text, int, float, bool, class, video, image, array or parameters
-    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
-    columns: Vec<(String, ColumnType)>,
-    /// The encoding of metadata and captions with no byte order mark, such as shift_jis
-    #[arg(long)]
-    encoding: Option<String>,
     /// Threads to work on; they never change the result
     #[arg(long)]
     threads: Option<u16>,
     #[command(flatten)]
     access: AccessArgs,
+    #[command(flatten)]
+    tables: TableArgs,
 
     /// Re-encode each video for fast random access; this is lossy
     #[arg(long, value_enum, help_heading = "Re-encoding")]
@@ -119,13 +115,6 @@ fn parse_positive_size(text: &str) -> Result<u64> {
     }
 }
 
-fn parse_column(text: &str) -> Result<(String, ColumnType)> {
-    match text.rsplit_once('=') {
-        Some((name, kind)) => Ok((name.to_owned(), kind.parse()?)),
-        None => Err(Error::invalid("write NAME=TYPE, such as id=text")),
-    }
-}
-
 fn parse_part(text: &str) -> Result<(usize, usize)> {
     if let Some((index, count)) = text.split_once('/')
         && let (Ok(index), Ok(count)) = (index.parse(), count.parse())
@@ -145,6 +134,7 @@ impl Args {
         let preset = self.preset.map(|Preset::Train| "train");
         let mut options = BuildOptions::new()
             .with_context(self.access.context().with_cancel(terminal::cancel_on_ctrl_c()))
+            .with_metadata(self.tables.options())
             .with_link(self.link)
             .with_share(self.share)
             .with_shard_size(self.shard_size)
@@ -163,14 +153,8 @@ impl Args {
         if let Some(name) = &self.name {
             options = options.with_name(name);
         }
-        if let Some(encoding) = &self.encoding {
-            options = options.with_encoding(encoding);
-        }
         if let Some(threads) = self.threads {
             options = options.with_threads(threads.into());
-        }
-        for (name, kind) in &self.columns {
-            options = options.with_column_type(name, *kind);
         }
         options.check()?;
         Ok(options)

@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// The folder or URL to write the dataset to
     out: String,
 
-    /// A column and its new type: video, image, array or parameters; can be repeated
+    /// A column and its new type: video, image, array, parameters or json; can be repeated
     #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
     columns: Vec<(String, FeatureType)>,
 
@@ -45,8 +45,12 @@ pub(super) struct Args {
 }
 
 fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
-    let refusal = || "expected NAME=video, NAME=image, NAME=array or NAME=parameters".to_owned();
+    let refusal =
+        || "expected NAME=video, NAME=image, NAME=array, NAME=parameters or NAME=json".to_owned();
     let (name, kind) = text.rsplit_once('=').ok_or_else(refusal)?;
+    if kind.eq_ignore_ascii_case("json") {
+        return Ok((name.to_owned(), FeatureType::json()));
+    }
     let builtin = BUILTINS.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(kind));
     Ok((name.to_owned(), builtin.ok_or_else(refusal)?.feature()))
 }

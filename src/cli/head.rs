@@ -51,8 +51,10 @@ pub(super) fn run(args: Args) -> Outcome {
 
 fn json_row(dataset: &Dataset, row: usize) -> Result<Json> {
     let mut record = Map::new();
-    for (value, (name, _)) in dataset.stored_row(row)?.into_iter().zip(dataset.features().iter()) {
-        let json = value.into_json(&mut |binary| {
+    for (value, (name, feature)) in
+        dataset.stored_row(row)?.into_iter().zip(dataset.features().iter())
+    {
+        let json = value.with_parsed_json(feature)?.into_json(&mut |binary| {
             let FileSummary { path, size } = FileSummary::of(&binary, dataset.context_at(row));
             Ok(json!({"path": path, "size": size}))
         })?;
@@ -65,9 +67,9 @@ fn table_row(dataset: &Dataset, row: usize) -> Result<Vec<String>> {
     let mut texts = vec![row.to_string()];
     for (value, (_, feature)) in dataset.stored_row(row)?.into_iter().zip(dataset.features().iter())
     {
-        let json = value.with_class_names(feature)?.into_json(&mut |binary| {
-            Ok(FileSummary::of(&binary, dataset.context_at(row)).in_words().into())
-        })?;
+        let json = value.with_class_names(feature)?.with_parsed_json(feature)?.into_json(
+            &mut |binary| Ok(FileSummary::of(&binary, dataset.context_at(row)).in_words().into()),
+        )?;
         texts.push(shorten(json));
     }
     Ok(texts)

@@ -26,6 +26,7 @@ mod progress;
 #[cfg(feature = "video")]
 mod recipe;
 mod signals;
+mod table_options;
 mod terminal;
 mod verify;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 
-use super::foreign::EXTENSION_NAME;
+use super::foreign::{EXTENSION_NAME, JSON};
 use super::json::Options;
 use super::lists::{ListLayout, list_parts};
 use super::{ClassLabel, Feature, Features, FileFeature, Foreign, dtype, storage};
@@ -30,6 +30,7 @@ pub enum FeatureType {
     /// Files, stored as `struct<bytes, path>`: a [`Feature`], or a type such as `Audio`.
     File(FileFeature),
     /// Any other type of `datasets` or Arrow, such as `Array2D`, which passes through untouched.
+    /// [`json`](Self::json) is one of them.
     Foreign(Foreign),
 }
 
@@ -104,6 +105,44 @@ impl FeatureType {
     /// The feature, if this is a column of files.
     pub fn as_file(&self) -> Option<&FileFeature> {
         if let Self::File(file) = self { Some(file) } else { None }
+    }
+
+    /// The `Json` of `datasets`: any JSON value, stored as its text.
+    pub fn json() -> Self {
+        Self::Foreign(Foreign::json(Options::new()))
+    }
+
+    /// Whether this is [`json`](Self::json), with whatever options.
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Foreign(foreign) if foreign.name() == JSON)
+    }
+
+    /// Whether this is `Json` whose rows Python gives as values, and not as text.
+    #[doc(hidden)]
+    pub fn decodes_json(&self) -> bool {
+        self.is_json()
+            && matches!(self, Self::Foreign(Foreign { json: Some(json), .. }) if json["decode"] != false)
+    }
+
+    /// Whether `Json` lies in this column, at any depth.
+    pub(crate) fn has_json(&self) -> bool {
+        match self {
+            Self::List(list) => list.item.has_json(),
+            Self::Struct(fields) => fields.iter().any(|(_, field)| field.has_json()),
+            leaf => leaf.is_json(),
+        }
+    }
+
+    /// The type of the items, if this is a list.
+    #[doc(hidden)]
+    pub fn list_item(&self) -> Option<&Self> {
+        if let Self::List(list) = self { Some(&list.item) } else { None }
+    }
+
+    /// The type of a field, if this is a struct that has it.
+    #[doc(hidden)]
+    pub fn struct_field(&self, name: &str) -> Option<&Self> {
+        if let Self::Struct(fields) = self { fields.get(name) } else { None }
     }
 
     /// Whether files lie in this column, at any depth.

@@ -18,7 +18,9 @@ const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 
 pub(super) const FIXED_SHAPE_TENSOR: &str = "arrow.fixed_shape_tensor";
 pub(super) const VARIABLE_SHAPE_TENSOR: &str = "arrow.variable_shape_tensor";
-const JSON_EXTENSION: &str = "arrow.json";
+pub(super) const JSON_EXTENSION: &str = "arrow.json";
+/// The name that `datasets` gives that extension type.
+pub(super) const JSON: &str = "Json";
 
 // `datasets` names the extension types of `Array2D` to `Array5D` between these two.
 const ARRAY_EXTENSION_PREFIX: &str = "datasets.features.features.";
@@ -71,11 +73,20 @@ impl Foreign {
         }
     }
 
+    pub(super) fn json(mut options: Options) -> Self {
+        options.insert("_type".into(), JSON.into());
+        Self {
+            json: Some(options.into()),
+            storage: Box::new(FeatureType::value(DataType::Utf8)),
+            extension: Extension { name: JSON_EXTENSION, parameters: "" }.to_metadata(),
+        }
+    }
+
     /// Reads a type of `datasets` that is known not to be files. Gives `None` for any other name.
     pub(super) fn from_declaration(name: &str, mut options: Options) -> Result<Option<Self>> {
         let text = || FeatureType::value(DataType::Utf8);
         let (storage, extension) = match name {
-            "Json" => (text(), Extension { name: JSON_EXTENSION, parameters: "" }.to_metadata()),
+            JSON => return Ok(Some(Self::json(options))),
             "Translation" => {
                 let languages = list_option(&options, "languages")?;
                 let mut languages: Vec<_> = languages.iter().filter_map(Json::as_str).collect();
@@ -109,7 +120,7 @@ impl Foreign {
     /// Gives `None` unless `datasets` has a declaration for this extension type.
     fn from_datasets_extension(extension: Extension) -> Option<Self> {
         if extension.name == JSON_EXTENSION {
-            return Self::from_declaration("Json", Options::new()).ok()?;
+            return Some(Self::json(Options::new()));
         }
         let name = extension.name.strip_prefix(ARRAY_EXTENSION_PREFIX)?;
         let name = name.strip_suffix(ARRAY_EXTENSION_SUFFIX)?;

@@ -10,7 +10,7 @@
 // `feature_type` can hold it in a tree with `class_label` and `foreign` types, and `schema` names
 // one such tree for each column. `json` spells a schema for Arrow's metadata, and `card` turns that
 // JSON into a dataset card's YAML. `cast` walks a type and an Arrow column together; `binary`,
-// `chunks`, `exact_cast` and `lists` are its tools for plain Arrow data.
+// `chunks`, `exact_cast`, `json_cast` and `lists` are its tools for plain Arrow data.
 
 mod array;
 mod binary;
@@ -28,6 +28,7 @@ mod file;
 mod foreign;
 mod image;
 mod json;
+mod json_cast;
 mod lists;
 mod pack;
 mod parameters;

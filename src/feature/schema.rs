@@ -212,7 +212,7 @@ impl FeatureType {
         let stored = field.data_type();
         let inferred = Self::infer(field);
         match (self, &inferred) {
-            (Self::Foreign(foreign), _) if self.check_cast(field).is_ok() => {
+            (Self::Foreign(foreign), _) if foreign.storage.check_cast(field).is_ok() => {
                 match field.metadata().get(EXTENSION_NAME) {
                     Some(name) if foreign.extension.get(EXTENSION_NAME) != Some(name) => inferred,
                     _ => self.clone(),

@@ -23,6 +23,21 @@ pub(crate) fn quote_non_finite<'a>(json: &'a str, prefix: &str) -> Cow<'a, str> 
     })
 }
 
+/// Whether a text is one JSON value.
+pub(crate) fn is_json(text: &str) -> bool {
+    let parses = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    parses(text) || parses(&quote_non_finite(text, ""))
+}
+
+/// A float as the shortest text that reads back as it, and as no integer.
+pub(crate) fn float_text(float: f64) -> String {
+    match float {
+        f64::INFINITY => "Infinity".into(),
+        f64::NEG_INFINITY => "-Infinity".into(),
+        _ => format!("{float:?}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,7 @@ use super::plan::Plan;
 use super::progress::ProgressMeter;
 use super::publish::{nothing_left, publish};
 use super::report::{BuildReport, SkippedFile, preset_note, with_advice};
-use super::schema::{BuildSchema, metadata_options};
+use super::schema::BuildSchema;
 use super::source::BuildSource;
 use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task, id_of};
 use super::worker::Worker;
@@ -211,7 +211,7 @@ fn make_plan(
     let label = existing.as_ref().and_then(|features| features.get("label"));
     let request = BuildRequest {
         source: location,
-        metadata: &metadata_options(options, existing.as_ref()),
+        metadata: &options.metadata_for(existing.as_ref()),
         always_label: matches!(label, Some(FeatureType::ClassLabel(_))),
         output: &stage.folder(),
         context: &options.context,

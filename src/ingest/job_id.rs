@@ -55,7 +55,18 @@ fn metadata_text(metadata: &MetadataOptions) -> String {
     }
     let columns = columns.join(", ");
     let encoding = &metadata.encoding;
-    format!("MetadataOptions {{ columns: {{{columns}}}, encoding: {encoding:?} }}")
+    let mut later = String::new();
+    let MetadataOptions { root, file_name, split_column, .. } = metadata;
+    for (name, value) in [("root", root), ("file_name", file_name), ("split_column", split_column)]
+    {
+        if let Some(value) = value {
+            later += &format!(", {name}: {value:?}");
+        }
+    }
+    if let Some(names) = &metadata.header {
+        later += &format!(", header: {names:?}");
+    }
+    format!("MetadataOptions {{ columns: {{{columns}}}, encoding: {encoding:?}{later} }}")
 }
 
 #[cfg(test)]
@@ -82,5 +93,19 @@ mod tests {
              metadata: MetadataOptions { columns: {\"a\": Class, \"id\": Text}, \
              encoding: Some(\"cp1250\") }, .. }"
         );
+    }
+
+    #[test]
+    fn each_option_of_tables_makes_another_job() {
+        let plain = BuildOptions::new;
+        let texts = [
+            plain(),
+            plain().with_root("a"),
+            plain().with_header(["a"]),
+            plain().with_file_name("a"),
+            plain().with_split_column("a"),
+        ]
+        .map(|options| options_text(&options));
+        assert_eq!(std::collections::HashSet::from(texts).len(), 5);
     }
 }

@@ -6,10 +6,14 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
+
+use arrow::datatypes::DataType;
 
 use super::progress::{BuildProgress, Watcher};
 use crate::base::{Error, OnError, Result};
+use crate::feature::{FeatureType, Features};
 use crate::metadata::{ColumnType, MetadataOptions};
 use crate::shard::{DEFAULT_SHARD_SIZE, MAX_CELL_BYTES, check_split_name};
 use crate::storage::Context;
@@ -171,6 +175,41 @@ impl BuildOptions {
         self
     }
 
+    /// Names the folder that a table's file names start from, in place of the table's own.
+    #[must_use]
+    pub fn with_root(mut self, root: impl AsRef<Path>) -> Self {
+        self.metadata.set_root(root);
+        self
+    }
+
+    /// Names the columns of a table that has no header, such as a list of `path label`.
+    #[must_use]
+    pub fn with_header(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.metadata.set_header(names);
+        self
+    }
+
+    /// Makes each row's file name from its columns, such as `{youtube_id}_{time_start:06}.mp4`.
+    #[must_use]
+    pub fn with_file_name(mut self, template: impl Into<String>) -> Self {
+        self.metadata.file_name = Some(template.into());
+        self
+    }
+
+    /// Puts each row in the split that this column names.
+    #[must_use]
+    pub fn with_split_column(mut self, name: impl Into<String>) -> Self {
+        self.metadata.split_column = Some(name.into());
+        self
+    }
+
+    /// Replaces all the settings for tables and sidecar files.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_metadata(self, metadata: MetadataOptions) -> Self {
+        Self { metadata, ..self }
+    }
+
     /// Writes only the `index`-th of `count` shares of the shards, and publishes nothing.
     ///
     /// Count from 0 or from 1: share `count` is share 0.
@@ -261,8 +300,32 @@ impl BuildOptions {
         }
         if let Some(split) = &self.split {
             check_split_name(split)?;
+            if self.metadata.split_column.is_some() {
+                return Err(Error::invalid("choose --split or --split-column, not both"));
+            }
         }
-        Ok(())
+        self.metadata.check()
+    }
+
+    /// How tables are read, with each column of the `existing` dataset as the type that it has there.
+    pub(super) fn metadata_for(&self, existing: Option<&Features>) -> MetadataOptions {
+        let mut metadata = self.metadata.clone();
+        metadata.has_named_split = self.split.is_some();
+        metadata.appended_to = existing.cloned();
+        for (name, feature) in existing.iter().flat_map(|features| features.iter()) {
+            let kind = match (feature, feature.data_type()) {
+                (FeatureType::ClassLabel(_), _) => ColumnType::Class,
+                _ if feature.is_json() => ColumnType::Json,
+                (_, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) => ColumnType::Text,
+                (_, DataType::Float64) => ColumnType::Float,
+                _ => continue,
+            };
+            if !metadata.columns.contains_key(name) {
+                metadata.columns.insert(name.to_owned(), kind);
+                metadata.inherited.insert(name.to_owned());
+            }
+        }
+        metadata
     }
 
     pub(crate) fn is_valid_part(index: usize, count: usize) -> bool {

@@ -17,34 +17,11 @@ use super::source::BuildSource;
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
 use crate::layout::TableColumn;
-use crate::metadata::{ColumnType, MetadataOptions};
 
 pub(super) struct BuildSchema {
     pub(super) features: Features,
     /// The columns of videos that have columns of details.
     pub(super) detailed: Vec<String>,
-}
-
-/// The user's options, with each column of the `existing` dataset read as the type that it has there.
-pub(super) fn metadata_options(
-    options: &BuildOptions,
-    existing: Option<&Features>,
-) -> MetadataOptions {
-    let mut metadata = options.metadata.clone();
-    let Some(existing) = existing else { return metadata };
-    for (name, feature) in existing.iter() {
-        let kind = match (feature, feature.data_type()) {
-            (FeatureType::ClassLabel(_), _) => ColumnType::Class,
-            (_, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) => ColumnType::Text,
-            (_, DataType::Float64) => ColumnType::Float,
-            _ => continue,
-        };
-        if !metadata.columns.contains_key(name) {
-            metadata.columns.insert(name.to_owned(), kind);
-            metadata.inherited.insert(name.to_owned());
-        }
-    }
-    metadata
 }
 
 impl BuildSchema {

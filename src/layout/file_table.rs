@@ -91,8 +91,7 @@ impl FileTable {
         if options.file_type(name).is_some() {
             return Err(Error::invalid("it does not name files in this source").in_column(name));
         }
-        let column =
-            combine_column(tables, name, options.columns.get(name).copied(), budget, notes)?;
+        let column = combine_column(tables, name, options, budget, notes)?;
         self.add_column(name, column.feature, TableColumn::Values(column.values))
     }
 

@@ -20,7 +20,7 @@ const KEYWORDS: [(&str, &[&str]); 3] = [
     ("test", &["test", "testing", "eval", "evaluation"]),
 ];
 
-fn split_of_word(word: &str) -> Option<&'static str> {
+pub(super) fn split_of_word(word: &str) -> Option<&'static str> {
     KEYWORDS.iter().find(|(_, words)| words.contains(&word)).map(|(split, _)| *split)
 }
 

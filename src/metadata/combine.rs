@@ -16,27 +16,23 @@ use super::description::DESCRIPTION;
 use super::exact_json::read_value;
 use super::infer::TextColumn;
 use super::limits::LeafBudget;
-use super::numbers::DecimalHint;
-use super::options::ColumnType;
-use super::table::{MetadataTable, ValueFormat, narrow_text};
+use super::options::{ColumnType, MetadataOptions};
+use super::table::{MetadataTable, TypedColumn, ValueFormat, narrow_text};
 use super::{json, json_types};
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType};
 use crate::value::to_array;
 
-pub(crate) struct TypedColumn {
-    pub(crate) feature: FeatureType,
-    pub(crate) values: ArrayRef,
-}
-
 /// The values of `name` in all the rows of `tables`. They are null where a table lacks the column.
 pub(crate) fn combine_column(
     tables: &[MetadataTable],
     name: &str,
-    wanted: Option<ColumnType>,
+    options: &MetadataOptions,
     budget: &mut LeafBudget,
     notes: &mut Vec<String>,
 ) -> Result<TypedColumn> {
+    let wanted = options.columns.get(name).copied();
+    let model = options.appended_to.as_ref().and_then(|features| features.get(name));
     if let Some(feature) = described_feature(tables, name, notes)
         && agrees(wanted, feature)
     {
@@ -49,25 +45,28 @@ pub(crate) fn combine_column(
             Err(error) => return Err(error),
         }
     }
+    if wanted == Some(ColumnType::Json) {
+        return json_column(tables, name);
+    }
     // Each part, with the name of its first table.
     let mut parts = Vec::new();
     for group in tables.chunk_by(|a, b| wanted.is_some() || share_a_text_format(a, b)) {
         let part = match wanted {
-            Some(wanted) => convert(group, name, wanted)?,
-            None => infer(group, name, budget, notes)?,
+            Some(wanted) => convert(group, name, wanted, notes)?,
+            None => infer(group, name, model, budget, notes)?,
         };
         parts.push((group[0].name.as_str(), part));
     }
-    let model = agreed_part(&parts, name)?;
+    let agreed = agreed_part(&parts, name)?;
     let mut arrays = Vec::new();
     for (_, part) in &parts {
-        if part.feature == model.feature {
+        if part.feature == agreed.feature {
             arrays.push(part.values.clone());
         } else {
-            arrays.push(new_null_array(model.values.data_type(), part.values.len()));
+            arrays.push(new_null_array(agreed.values.data_type(), part.values.len()));
         }
     }
-    Ok(TypedColumn { feature: model.feature.clone(), values: concatenated(&arrays)? })
+    Ok(TypedColumn { feature: agreed.feature.clone(), values: concatenated(&arrays)? })
 }
 
 /// The feature that the description of every table with this column gives it.
@@ -96,6 +95,7 @@ fn agrees(wanted: Option<ColumnType>, feature: &FeatureType) -> bool {
     match wanted {
         None => true,
         Some(ColumnType::Class) => matches!(feature, FeatureType::ClassLabel(_)),
+        Some(ColumnType::Json) => feature.is_json(),
         Some(_) => false,
     }
 }
@@ -151,6 +151,7 @@ fn agreed_part<'a>(parts: &'a [(&str, TypedColumn)], name: &str) -> Result<&'a T
 fn infer(
     tables: &[MetadataTable],
     name: &str,
+    model: Option<&FeatureType>,
     budget: &mut LeafBudget,
     notes: &mut Vec<String>,
 ) -> Result<TypedColumn> {
@@ -170,13 +171,18 @@ fn infer(
     let mut note = |doubt| notes.push(doubt);
     if let ValueFormat::Json = first.format {
         let values: Vec<_> = texts.iter().map(json::stored_value).collect();
-        return plain_column(json_types::infer(name, &Vec::from_iter(&values), budget, &mut note)?);
+        return json_types::infer(name, &Vec::from_iter(&values), model, budget, &mut note);
     }
     plain_column(text_column(tables, name, texts).infer(&mut note))
 }
 
 /// The column in tables of any format, as the type that the user named.
-fn convert(tables: &[MetadataTable], name: &str, wanted: ColumnType) -> Result<TypedColumn> {
+fn convert(
+    tables: &[MetadataTable],
+    name: &str,
+    wanted: ColumnType,
+    notes: &mut Vec<String>,
+) -> Result<TypedColumn> {
     let mut parts = Vec::new();
     for table in tables {
         if wanted == ColumnType::Class
@@ -192,10 +198,39 @@ fn convert(tables: &[MetadataTable], name: &str, wanted: ColumnType) -> Result<T
     if wanted == ColumnType::Class {
         return class_column(texts);
     }
-    plain_column(text_column(tables, name, texts).convert(wanted)?)
+    plain_column(text_column(tables, name, texts).convert(wanted, notes)?)
+}
+
+/// The column in tables of any format, with each value kept whole as JSON.
+fn json_column(tables: &[MetadataTable], name: &str) -> Result<TypedColumn> {
+    let mut parts = Vec::new();
+    for table in tables {
+        match (&table.format, table.column(name)) {
+            (ValueFormat::Arrow(features), Some(values)) => {
+                let field = features.find(name)?.1.field(name);
+                for chunk in FeatureType::json().cast(&field, values)? {
+                    parts.push(cast(&chunk, &DataType::LargeUtf8)?);
+                }
+            }
+            (ValueFormat::Json, Some(values)) => {
+                let spell = |text| json::to_python_json(&json::stored_value(Some(text)));
+                let texts = values.as_string::<i64>().iter().map(|text| text.map(spell));
+                parts.push(Arc::new(LargeStringArray::from_iter(texts)));
+            }
+            _ => {
+                let texts = stored_text(table, name)?;
+                let column = text_column(std::slice::from_ref(table), name, texts.as_string());
+                parts.push(column.convert(ColumnType::Json, &mut Vec::new())?);
+            }
+        }
+    }
+    TypedColumn::json(concatenated(&parts)?.as_string())
 }
 
 fn concatenated(parts: &[ArrayRef]) -> Result<ArrayRef> {
+    if let [whole] = parts {
+        return Ok(whole.clone());
+    }
     let parts: Vec<&dyn Array> = parts.iter().map(AsRef::as_ref).collect();
     Ok(concat(&parts)?)
 }
@@ -205,11 +240,7 @@ fn text_column<'a>(
     name: &'a str,
     values: &'a LargeStringArray,
 ) -> TextColumn<'a> {
-    let hint = match tables[0].format {
-        ValueFormat::Text(hint) => hint,
-        _ => DecimalHint::Unknown,
-    };
-    TextColumn { name, values, hint, tables }
+    TextColumn { name, values, hint: tables[0].format.decimal_hint(), tables }
 }
 
 /// A table's column as text, in which JSON stays JSON.
@@ -243,8 +274,7 @@ fn class_names(table: &MetadataTable, name: &str) -> Option<ArrayRef> {
 }
 
 fn plain_column(values: ArrayRef) -> Result<TypedColumn> {
-    let values = narrow_text(values)?;
-    Ok(TypedColumn { feature: FeatureType::value(values.data_type().clone()), values })
+    Ok(TypedColumn::plain(narrow_text(values)?))
 }
 
 /// A class label whose classes are the distinct texts.

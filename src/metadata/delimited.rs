@@ -1,7 +1,7 @@
 //! CSV and TSV, with any separator and whatever stands above the header.
 //!
 //! The header is the line that looks most like one under any of the separators, which also settles
-//! the separator. The quotes below it are then mended, and the `csv` crate reads the result. Values
+//! the separator; `headerless` does that for a table whose names the user gives. The quotes below it are then mended, and the `csv` crate reads the result. Values
 //! come out as they were written, and are null where nothing was. Once the header has shown which
 //! columns are not declared as text, [`tidied`] trims those and composes their accents.
 
@@ -11,10 +11,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
 use csv::{ReaderBuilder, StringRecord};
 
-use super::header::{self, HeaderMatch};
+use super::header::{HeaderMatch, HeaderRules, snake_case};
+use super::headerless::{LineShape, Separator};
 use super::limits::check_column_count;
 use super::numbers::DecimalHint;
-use super::options::MetadataOptions;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::{composed, with_line_feeds};
 use crate::base::{Error, Result};
@@ -24,7 +24,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How far down the header may stand.
 const HEADER_SEARCH_LINES: usize = 100;
 
-struct HeaderLine {
+pub(super) struct HeaderLine {
     /// How many lines stand above it.
     index: usize,
     separator: u8,
@@ -43,11 +43,14 @@ struct MendedText {
 pub(super) fn parse(
     text: &str,
     line_ends: &[&str],
-    options: &MetadataOptions,
+    rules: &HeaderRules,
     context: &Context,
     note: &mut dyn FnMut(String),
 ) -> Result<ParsedTable> {
-    let HeaderLine { index, separator } = find_header(text, options)?;
+    if let Some(names) = rules.given_names() {
+        return parse_headerless(text, line_ends, names, rules, context, note);
+    }
+    let HeaderLine { index, separator } = find_header(text, rules)?;
     let above: Vec<&str> = text.split_inclusive('\n').take(index).collect();
     // Excel reads a first line such as `sep=;` as the separator, so it is not worth a note.
     if above.iter().any(|line| line.contains(char::is_alphanumeric) && !line.starts_with("sep=")) {
@@ -55,34 +58,75 @@ pub(super) fn parse(
     }
     let body = &text[above.iter().map(|line| line.len()).sum()..];
     let body = mend_quotes(body, separator, index as u64 + 1)?;
-    read_records(&body, separator, line_ends, context, note)
+    read_records(&body, None, separator, line_ends, context, note)
 }
 
-/// Reads a text that starts with its header.
+/// Reads a text whose columns have the given `names`.
+fn parse_headerless(
+    text: &str,
+    line_ends: &[&str],
+    names: &[String],
+    rules: &HeaderRules,
+    context: &Context,
+    note: &mut dyn FnMut(String),
+) -> Result<ParsedTable> {
+    // Excel reads a first line such as `sep=;` as the separator.
+    let text = match text.find('\n') {
+        Some(end) if end == "sep=;".len() && text.starts_with("sep=") => &text[end..],
+        _ => text,
+    };
+    if is_blank(text) {
+        return Err(Error::invalid("the file is empty"));
+    }
+    let file_column = rules.first_file_column(names).unwrap_or_default();
+    let shape = LineShape { columns: names.len(), file_column };
+    let (body, separator) = match shape.find_separator(text) {
+        Separator::Mark(separator) => (mend_quotes(text, separator, 1)?, separator),
+        Separator::Spaces => {
+            let (text, first_joined) = shape.with_commas(text);
+            if let (Some(index), Some(last)) = (first_joined, names.last()) {
+                let line = index + 1;
+                note(format!("line {line} has more words than columns; {last:?} takes the rest"));
+            }
+            (mend_quotes(&text, b',', 1)?, b',')
+        }
+    };
+    read_records(&body, Some(names), separator, line_ends, context, note)
+}
+
+/// Reads a text that starts with its header, unless the names are given.
 fn read_records(
     body: &MendedText,
+    given_names: Option<&[String]>,
     separator: u8,
     line_ends: &[&str],
     context: &Context,
     note: &mut dyn FnMut(String),
 ) -> Result<ParsedTable> {
-    let mut records = reader(&body.text, separator).into_records();
-    let names = match records.next() {
-        Some(names) => names.map_err(Error::invalid)?,
-        None => StringRecord::new(),
+    let mut records = reader(&body.text, separator).into_records().zip(&body.record_lines);
+    let names = match given_names {
+        Some(names) => StringRecord::from(names),
+        None => match records.next() {
+            Some((names, _)) => names.map_err(Error::invalid)?,
+            None => StringRecord::new(),
+        },
     };
     check_column_count(names.iter().filter(|name| !is_blank(name)).count(), context.limits())?;
     let mut builders: Vec<_> =
         names.iter().map(|_| LargeStringBuilder::with_capacity(0, 0)).collect();
     let mut lines = Vec::new();
     let mut first_short_line = None;
-    for (record, &line) in records.zip(body.record_lines.iter().skip(1)) {
+    for (record, &line) in records {
         context.cancel().check()?;
         let record = record.map_err(Error::invalid)?;
         // Spreadsheets pad rows with empty values, and leave rows of nothing else.
         let Some(last) = (0..record.len()).rfind(|index| !is_blank(&record[*index])) else {
             continue;
         };
+        if given_names.is_some() && lines.is_empty() && repeats_names(&record, &names) {
+            note(format!("line {line} is a header, and is not read as a row"));
+            continue;
+        }
         if last >= names.len() {
             return Err(Error::invalid(format!(
                 "line {line} has {} values under {} names; a value that holds {:?} needs quotes",
@@ -116,6 +160,11 @@ fn read_records(
     });
     let format = ValueFormat::Text(DecimalHint::of(values, separator));
     Ok(ParsedTable { format, lines, columns })
+}
+
+fn repeats_names(record: &StringRecord, names: &StringRecord) -> bool {
+    record.len() >= names.len()
+        && names.iter().zip(record).all(|(a, b)| snake_case(a) == snake_case(b))
 }
 
 /// A column with neither a name nor a value is padding, and is dropped.
@@ -158,7 +207,7 @@ pub(super) fn tidied(values: &ArrayRef) -> ArrayRef {
     Arc::new(tidy.finish())
 }
 
-fn is_blank(text: &str) -> bool {
+pub(super) fn is_blank(text: &str) -> bool {
     text.trim().is_empty()
 }
 
@@ -168,13 +217,13 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 }
 
 /// The first of the lines that look most like the header, and the separator that makes it so.
-fn find_header(text: &str, options: &MetadataOptions) -> Result<HeaderLine> {
+pub(super) fn find_header(text: &str, rules: &HeaderRules) -> Result<HeaderLine> {
     let mut best = None;
     let mut best_score = (HeaderMatch::None, 0);
     for (index, line) in text.lines().take(HEADER_SEARCH_LINES).enumerate() {
         for separator in SEPARATORS {
             let names = split_line(line, separator);
-            let found = header::best_match(names.iter(), options);
+            let found = rules.best_match(names.iter());
             // A title such as `File name: labels` has fewer parts than the real header.
             let score = (found, names.iter().filter(|name| !is_blank(name)).count());
             if found != HeaderMatch::None && score > best_score {
@@ -183,21 +232,21 @@ fn find_header(text: &str, options: &MetadataOptions) -> Result<HeaderLine> {
             }
         }
     }
-    best.ok_or_else(|| no_header(text))
+    best.ok_or_else(|| no_header(text, rules))
 }
 
 /// The error for a text with no header, which shows the names that its first line may hold.
-fn no_header(text: &str) -> Error {
+fn no_header(text: &str, rules: &HeaderRules) -> Error {
     let Some(first) = text.lines().find(|line| !is_blank(line)) else {
         return Error::invalid("the file is empty");
     };
     let readings = SEPARATORS.map(|separator| split_line(first, separator));
     let names = readings.into_iter().max_by_key(StringRecord::len).unwrap_or_default();
-    header::no_file_column(names.iter())
+    rules.no_file_column(&Vec::from_iter(&names))
 }
 
 /// The values of a line that may be no record at all, and so is never an error.
-fn split_line(line: &str, separator: u8) -> StringRecord {
+pub(super) fn split_line(line: &str, separator: u8) -> StringRecord {
     let line = match mend_quotes(line, separator, 0) {
         Ok(mended) => mended.text,
         Err(_) => line.to_owned(),
@@ -267,7 +316,7 @@ fn mend_value(text: &str, separator: u8, mended: &mut String) -> Option<usize> {
 }
 
 /// The offset of the first quote that is not doubled.
-fn closing_quote(text: &str) -> Option<usize> {
+pub(super) fn closing_quote(text: &str) -> Option<usize> {
     let mut from = 0;
     loop {
         let quote = from + text[from..].find('"')?;

@@ -3,16 +3,23 @@
 //! As in `datasets`, `file_name` and `X_file_name` name one file a row, and `file_names` and
 //! `X_file_names` a list. Two things are forgiven. A header such as `File Name,Start Time` was
 //! restyled by a spreadsheet, so all its names go back to snake case. And a table with no such
-//! column may have a usual alias of it, such as `path`.
+//! column may have a usual alias of it, such as `path`. A template makes the column of files from
+//! others.
 
 use std::collections::HashSet;
 
 use super::options::MetadataOptions;
+use super::template::NameTemplate;
 use super::text::composed;
 use crate::base::{Error, Result};
 
+/// The column that `file_name` stands for.
+pub(super) const MAIN_COLUMN: &str = "video";
+/// The column that `file_names` stands for, and the last resort of a table with no other alias.
+pub(super) const LIST_COLUMN: &str = "videos";
+
 /// Taken for `file_name` in a table that has no such column, in order of preference.
-const ALIASES: [&str; 9] = [
+const ALIASES: [&str; 10] = [
     "filename",
     "video",
     "video_path",
@@ -22,6 +29,7 @@ const ALIASES: [&str; 9] = [
     "file",
     "path",
     "url",
+    LIST_COLUMN,
 ];
 
 /// A column under the name that the dataset will give it.
@@ -50,7 +58,7 @@ pub(super) enum HeaderMatch {
 }
 
 /// `File Name`, `FILE-NAME` and `fileName` are all `file_name`.
-fn snake_case(name: &str) -> String {
+pub(super) fn snake_case(name: &str) -> String {
     let mut words = String::new();
     let mut after_lowercase = false;
     for c in name.trim().chars() {
@@ -70,8 +78,8 @@ fn snake_case(name: &str) -> String {
 /// The column that `file_name`, `X_file_name` or one of their plurals stands for.
 pub(super) fn file_heading(name: &str) -> Option<ColumnHeading> {
     let (name, role) = match name {
-        "file_name" => ("video", ColumnRole::File),
-        "file_names" => ("videos", ColumnRole::Files),
+        "file_name" => (MAIN_COLUMN, ColumnRole::File),
+        "file_names" => (LIST_COLUMN, ColumnRole::Files),
         _ => match name.strip_suffix("_file_name") {
             Some(prefix) => (prefix, ColumnRole::File),
             None => (name.strip_suffix("_file_names")?, ColumnRole::Files),
@@ -80,81 +88,157 @@ pub(super) fn file_heading(name: &str) -> Option<ColumnHeading> {
     if name.is_empty() { None } else { Some(ColumnHeading { name: name.to_owned(), role }) }
 }
 
-/// How surely these names are a header, by the one that looks most like a column of files.
-pub(super) fn best_match<'a>(
-    names: impl Iterator<Item = &'a str>,
-    options: &MetadataOptions,
-) -> HeaderMatch {
-    let mut best = HeaderMatch::None;
-    for name in names {
-        let snake = snake_case(name);
-        if file_heading(&snake).is_some() || options.file_type(name.trim()).is_some() {
-            return HeaderMatch::FileColumn;
+/// Tells the rows that are headers, and what their names mean.
+pub(super) struct HeaderRules<'a> {
+    options: &'a MetadataOptions,
+    pub(super) template: Option<NameTemplate>,
+}
+
+impl<'a> HeaderRules<'a> {
+    pub(super) fn new(options: &'a MetadataOptions) -> Result<Self> {
+        Ok(Self { options, template: options.template()? })
+    }
+
+    /// The names that the user gave to the columns.
+    pub(super) fn given_names(&self) -> Option<&'a [String]> {
+        self.options.header.as_deref()
+    }
+
+    /// How surely these names are a header, by the one that looks most like a column of files.
+    pub(super) fn best_match<'n>(&self, names: impl Iterator<Item = &'n str>) -> HeaderMatch {
+        let names: Vec<&str> = names.collect();
+        if self.template.is_none() {
+            return names.iter().map(|name| self.match_of(name)).max().unwrap_or(HeaderMatch::None);
         }
-        if ALIASES.contains(&snake.as_str()) {
-            best = HeaderMatch::Alias;
+        if self.lacking_column(&names).is_none() {
+            HeaderMatch::FileColumn
+        } else {
+            HeaderMatch::None
         }
     }
-    best
-}
 
-pub(super) fn no_file_column<'a>(names: impl Iterator<Item = &'a str>) -> Error {
-    let names: Vec<String> = names.take(12).map(|name| format!("{name:.40?}")).collect();
-    Error::invalid(format!(
-        "no column is called file_name (found {}); rename the one that names the files, \
-         or add --column NAME=video",
-        names.join(", ")
-    ))
-}
+    fn match_of(&self, name: &str) -> HeaderMatch {
+        let snake = snake_case(name);
+        if self.names_files(&snake) || self.names_files(name.trim()) {
+            HeaderMatch::FileColumn
+        } else if ALIASES.contains(&snake.as_str()) {
+            HeaderMatch::Alias
+        } else {
+            HeaderMatch::None
+        }
+    }
 
-/// The heading of each column. Names stay as they are, unless the column of files shows that the
-/// whole header was restyled.
-pub(super) fn interpret(
-    names: &[&str],
-    options: &MetadataOptions,
-    note: &mut dyn FnMut(String),
-) -> Result<Vec<ColumnHeading>> {
-    let written: Vec<String> = names.iter().map(|name| composed(name.trim()).into()).collect();
-    let snake: Vec<String> = written.iter().map(|name| snake_case(name)).collect();
-    let is_declared = |name: &str| options.file_type(name).is_some();
-    let has_exact_name =
-        written.iter().any(|name| file_heading(name).is_some() || is_declared(name));
-    let alias = if has_exact_name { None } else { find_alias(&snake) };
-    let is_restyled = match alias {
-        Some(index) => written[index] != snake[index],
-        None => !has_exact_name,
-    };
-    let chosen = if is_restyled { &snake } else { &written };
+    /// Whether a column names files, by its form or by the user's word.
+    fn names_files(&self, name: &str) -> bool {
+        file_heading(name).is_some() || self.options.file_type(name).is_some()
+    }
 
-    let mut headings = Vec::new();
-    for (index, name) in chosen.iter().enumerate() {
-        let heading = if alias == Some(index) {
-            note(format!("there is no file_name column, so {:?} names the files", written[index]));
-            ColumnHeading { name: "video".into(), role: ColumnRole::File }
-        } else if let Some(heading) = file_heading(name).or_else(|| file_heading(&snake[index])) {
+    /// The index of the first column that names a file, or from which its name is made.
+    pub(super) fn first_file_column(&self, names: &[String]) -> Option<usize> {
+        if let Some(template) = &self.template {
+            return names.iter().position(|name| template.uses(name.trim()));
+        }
+        let best = self.best_match(names.iter().map(String::as_str));
+        names.iter().position(|name| self.match_of(name) == best)
+    }
+
+    /// The first of the template's columns that is not among `names`.
+    fn lacking_column(&self, names: &[&str]) -> Option<&str> {
+        let is_named = |column: &str, name: &str| {
+            composed(name.trim()) == composed(column) || snake_case(name) == column
+        };
+        let mut columns = self.template.as_ref()?.columns();
+        columns.find(|column| !names.iter().any(|name| is_named(column, name)))
+    }
+
+    pub(super) fn no_file_column(&self, names: &[&str]) -> Error {
+        let found: Vec<String> = names.iter().take(12).map(|name| format!("{name:.40?}")).collect();
+        let found = found.join(", ");
+        Error::invalid(match self.lacking_column(names) {
+            Some(column) => {
+                format!("--file-name needs a column {column:?}, and there is none (found {found})")
+            }
+            None => format!(
+                "no column is called file_name (found {found}); rename the one that names the \
+                 files, or add --column NAME=video, --file-name '{{NAME}}.mp4', or for a table \
+                 with no header --header file_name,label"
+            ),
+        })
+    }
+
+    /// The heading of each column. Names stay as they are, unless the column of files shows that
+    /// the whole header was restyled.
+    pub(super) fn interpret(
+        &self,
+        names: &[&str],
+        note: &mut dyn FnMut(String),
+    ) -> Result<Vec<ColumnHeading>> {
+        if self.best_match(names.iter().copied()) == HeaderMatch::None {
+            return Err(self.no_file_column(names));
+        }
+        let written: Vec<String> = names.iter().map(|name| composed(name.trim()).into()).collect();
+        let snake: Vec<String> = written.iter().map(|name| snake_case(name)).collect();
+        let alias = self.find_alias(&written, &snake);
+        let is_restyled = match (&self.template, alias) {
+            (Some(template), _) => {
+                template.columns().any(|used| !written.iter().any(|w| w == used))
+            }
+            (None, Some(index)) => written[index] != snake[index],
+            (None, None) => !written.iter().any(|name| self.names_files(name)),
+        };
+        let chosen = if is_restyled { &snake } else { &written };
+
+        let mut headings = Vec::new();
+        for (index, name) in chosen.iter().enumerate() {
+            let mut heading = self.heading(name, &snake[index], index);
+            if alias == Some(index) {
+                let name = &written[index];
+                note(format!("there is no file_name column, so {name:?} names the files"));
+                let stands_for =
+                    if snake[index] == LIST_COLUMN { "file_names" } else { "file_name" };
+                heading = file_heading(stands_for).unwrap_or(heading);
+            } else if let Some(template) = &self.template
+                && heading.name == MAIN_COLUMN
+            {
+                heading = displaced(name, template, note);
+            }
+            headings.push(heading);
+        }
+        check_names_differ(&headings, &written)?;
+        Ok(headings)
+    }
+
+    fn heading(&self, name: &str, snake: &str, index: usize) -> ColumnHeading {
+        if let Some(heading) = file_heading(name).or_else(|| file_heading(snake)) {
             heading
         } else if name.is_empty() {
             ColumnHeading { name: format!("column_{}", index + 1), role: ColumnRole::Values }
-        } else if is_declared(name) {
-            ColumnHeading { name: name.clone(), role: ColumnRole::File }
+        } else if self.options.file_type(name).is_some() {
+            ColumnHeading { name: name.to_owned(), role: ColumnRole::File }
         } else {
-            ColumnHeading { name: name.clone(), role: ColumnRole::Values }
-        };
-        headings.push(heading);
+            ColumnHeading { name: name.to_owned(), role: ColumnRole::Values }
+        }
     }
-    if headings.iter().all(|heading| heading.role == ColumnRole::Values) {
-        return Err(no_file_column(names.iter().copied()));
+
+    /// The index of the column that stands in for `file_name`, if nothing makes it needless.
+    fn find_alias(&self, written: &[String], snake: &[String]) -> Option<usize> {
+        if self.template.is_some() || written.iter().chain(snake).any(|name| self.names_files(name))
+        {
+            return None;
+        }
+        ALIASES.iter().find_map(|alias| snake.iter().position(|name| name == alias))
     }
-    check_names_differ(&headings, &written)?;
-    Ok(headings)
 }
 
-/// The index of the column that stands in for `file_name`, if no column of files makes it needless.
-fn find_alias(snake_names: &[String]) -> Option<usize> {
-    if snake_names.iter().any(|name| file_heading(name).is_some()) {
-        return None;
+/// The heading of a column whose name the files of a template take. If the template uses it, it
+/// is the column of those files.
+fn displaced(name: &str, template: &NameTemplate, note: &mut dyn FnMut(String)) -> ColumnHeading {
+    if template.uses(name) {
+        return ColumnHeading { name: MAIN_COLUMN.into(), role: ColumnRole::File };
     }
-    ALIASES.iter().find_map(|alias| snake_names.iter().position(|name| name == alias))
+    let kept = format!("{name}_original");
+    note(format!("--file-name names the files, so the column {name:?} is kept as {kept:?}"));
+    ColumnHeading { name: kept, role: ColumnRole::Values }
 }
 
 fn check_names_differ(headings: &[ColumnHeading], written: &[String]) -> Result<()> {

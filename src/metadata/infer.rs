@@ -10,8 +10,10 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray};
 use regex::Regex;
 
+use super::json;
 use super::numbers::{self, DecimalHint, DecimalMark, Number};
 use super::options::ColumnType;
+use super::seconds;
 use super::table::MetadataTable;
 use crate::base::{Error, Result};
 
@@ -31,7 +33,13 @@ pub(super) struct TextColumn<'a> {
 
 impl TextColumn<'_> {
     /// The values as the type that the user named, or an error at the first that does not fit.
-    pub(super) fn convert(&self, wanted: ColumnType) -> Result<ArrayRef> {
+    pub(super) fn convert(&self, wanted: ColumnType, notes: &mut Vec<String>) -> Result<ArrayRef> {
+        if wanted == ColumnType::Seconds
+            && let Some(row) = self.first_row(seconds::lacks_hours_and_fraction)
+        {
+            let shown = self.show(row);
+            notes.push(format!("column {:?}: {shown}, read as minutes and seconds", self.name));
+        }
         self.try_convert(wanted).map_err(|BadRow(row)| {
             let why = format!("{}, which is not {wanted}", self.show(row));
             Error::invalid(why).in_column(self.name)
@@ -43,6 +51,14 @@ impl TextColumn<'_> {
             ColumnType::Bool => self.booleans(),
             ColumnType::Int => integers(&self.numbers_under_either_mark()?),
             ColumnType::Float => floats(&self.numbers_under_either_mark()?),
+            ColumnType::Seconds => {
+                let times = convert_each(self.present(), |time| seconds::parse(time, self.hint))?;
+                Ok(Arc::new(Float64Array::from(times)))
+            }
+            ColumnType::Json => {
+                let texts = convert_each(self.values.iter(), json::from_plain_text)?;
+                Ok(Arc::new(LargeStringArray::from(texts)))
+            }
             _ => Ok(Arc::new(self.values.clone())),
         }
     }
@@ -184,6 +200,9 @@ impl TextColumn<'_> {
                 "{first}; dates stay text as written, and sort only as YYYY-MM-DD"
             ));
         }
+        if self.filled().all(|(_, value)| seconds::is_clock(value)) {
+            return Some(clock_note(self.name, &self.show(self.filled().next()?.0)));
+        }
         let numbers = self.filled().filter(|(_, value)| is_number(value)).count();
         if 2 * numbers >= self.filled().count()
             && let Some(row) = self.first_row(|value| !is_number(value) && !is_missing(value))
@@ -237,6 +256,10 @@ pub(super) fn whole_floats_note(name: &str) -> String {
     format!(
         "whole numbers written like 12.0 are stored as floats; --column {name}=int changes that"
     )
+}
+
+pub(super) fn clock_note(name: &str, example: &str) -> String {
+    format!("{example}; times stay text, unless you add --column {name}=seconds")
 }
 
 fn is_missing(value: &str) -> bool {

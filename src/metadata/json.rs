@@ -17,7 +17,7 @@ use super::limits::check_count;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
 use crate::base::{Error, ErrorKind, Result};
-use crate::format::json::quote_non_finite;
+use crate::format::json::{is_json, quote_non_finite};
 use crate::storage::Context;
 
 /// JSON has no NaN or infinity, but Python writes them. They travel as strings that start with this.
@@ -222,6 +222,15 @@ fn next_value<'a>(tokens: &mut impl Iterator<Item = Match<'a>>) -> Option<Range<
         }
         token = tokens.next()?;
     }
+}
+
+/// The JSON for a value of a CSV file: itself if it is JSON, and else a string. What starts as a
+/// list or an object must be one.
+pub(super) fn from_plain_text(text: &str) -> Option<String> {
+    if is_json(text) {
+        return Some(text.to_owned());
+    }
+    if text.starts_with(['[', '{']) { None } else { Some(Value::from(text).to_string()) }
 }
 
 /// The value that [`JsonRecords`] stored as this text.

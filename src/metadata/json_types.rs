@@ -2,7 +2,8 @@
 //!
 //! A column takes the first type that all its values fit: booleans, integers, floats, lists or
 //! structs. The items of lists and each field of objects are typed in the same way. Values with no
-//! type in common become text, so none is ever lost.
+//! type in common are never lost: they become the `Json` feature if there is a list or an object
+//! among them, and text otherwise.
 
 use std::sync::Arc;
 
@@ -10,48 +11,54 @@ use arrow::array::{
     ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray, ListArray, StructArray,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::Field;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use super::infer::whole_floats_note;
-use super::json::{as_not_finite, as_text};
+use super::infer::{clock_note, whole_floats_note};
+use super::json::{as_not_finite, as_text, to_python_json};
 use super::limits::{LeafBudget, NestedSize};
 use super::numbers::{self, DecimalMark, Number};
-use super::table::narrow_text;
+use super::seconds;
+use super::table::{TypedColumn, narrow_text};
 use crate::base::Result;
+use crate::feature::{FeatureType, Features};
 
 /// What is nested deeper stays JSON text. Readers of Arrow and Parquet give up at about twice this.
 const MAX_DEPTH: usize = 24;
 /// Objects with more keys than this among them have keys that are data, and stay JSON text.
 const MAX_FIELDS: usize = 1000;
 
-/// The values as one Arrow array. `note` hears if the column's type may surprise its author.
+/// The values as one column. `note` hears if its type may surprise its author.
+///
+/// Wherever `model`, the column that they are appended to, has `Json`, they have it too.
 pub(super) fn infer(
     name: &str,
     values: &[&Value],
+    model: Option<&FeatureType>,
     budget: &mut LeafBudget,
     note: &mut dyn FnMut(String),
-) -> Result<ArrayRef> {
+) -> Result<TypedColumn> {
     let mut size = NestedSize::default();
     measure(values, values.len(), 0, &mut size);
     if let Err(why) = budget.take(&size) {
         note(format!("column {name:?}: {why}, so it is stored as JSON text"));
-        return text_array(values);
+        return text_column(values);
     }
-    let Some(array) = typed_array(values, 0)? else {
+    let Some(column) = typed_column(values, model, 0)? else {
         if let Some(doubt) = text_doubt(name, values) {
             note(format!("column {name:?}: {doubt}"));
         }
-        return text_array(values);
+        return text_column(values);
     };
-    if array.data_type().is_floating() && all_are(values, |value| as_integer(value).is_some()) {
+    if column.values.data_type().is_floating()
+        && all_are(values, |value| as_integer(value).is_some())
+    {
         note(format!("column {name:?}: {}", whole_floats_note(name)));
     }
-    Ok(array)
+    Ok(column)
 }
 
-/// Adds to `size` what [`typed_array`] would make of `rows` values, of which these are given. It
+/// Adds to `size` what [`typed_column`] would make of `rows` values, of which these are given. It
 /// visits each value once, however many keys the others have.
 fn measure(values: &[&Value], rows: usize, depth: usize, size: &mut NestedSize) {
     if depth < MAX_DEPTH && all_are(values, Value::is_array) {
@@ -75,39 +82,59 @@ fn measure(values: &[&Value], rows: usize, depth: usize, size: &mut NestedSize) 
     }
 }
 
-/// The values as any type but text, if they have one in common. They lie `depth` levels down.
-fn typed_array(values: &[&Value], depth: usize) -> Result<Option<ArrayRef>> {
+/// The values as any type but text, if they have one. They lie `depth` levels down.
+fn typed_column(
+    values: &[&Value],
+    model: Option<&FeatureType>,
+    depth: usize,
+) -> Result<Option<TypedColumn>> {
     let each = || values.iter().copied();
-    if all_are(values, Value::is_boolean) {
-        return Ok(Some(Arc::new(BooleanArray::from_iter(each().map(Value::as_bool)))));
+    if needs_json(values, model) {
+        let texts = each().map(|value| (!value.is_null()).then(|| to_python_json(value)));
+        return TypedColumn::json(&LargeStringArray::from_iter(texts)).map(Some);
     }
-    if all_are(values, Value::is_i64) {
-        return Ok(Some(Arc::new(Int64Array::from_iter(each().map(Value::as_i64)))));
-    }
-    if all_are(values, |value| as_float(value).is_some()) {
-        return Ok(Some(Arc::new(Float64Array::from_iter(each().map(as_float)))));
-    }
-    if depth < MAX_DEPTH && all_are(values, Value::is_array) {
-        return Ok(Some(list_array(values, depth)?));
-    }
-    if depth < MAX_DEPTH && all_are(values, Value::is_object) {
-        let keys: IndexSet<&String> =
-            each().filter_map(Value::as_object).flat_map(Map::keys).collect();
-        if (1..=MAX_FIELDS).contains(&keys.len()) {
-            return Ok(Some(struct_array(values, keys, depth)?));
+    let array: ArrayRef = if all_are(values, Value::is_boolean) {
+        Arc::new(BooleanArray::from_iter(each().map(Value::as_bool)))
+    } else if all_are(values, Value::is_i64) {
+        Arc::new(Int64Array::from_iter(each().map(Value::as_i64)))
+    } else if all_are(values, |value| as_float(value).is_some()) {
+        Arc::new(Float64Array::from_iter(each().map(as_float)))
+    } else if depth < MAX_DEPTH && all_are(values, Value::is_array) {
+        return list_column(values, model, depth).map(Some);
+    } else if depth < MAX_DEPTH && all_are(values, Value::is_object) {
+        return struct_column(values, model, depth);
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(TypedColumn::plain(array)))
+}
+
+/// Whether lists or objects stand among values of another kind. Where the model has text, as an
+/// earlier release gave to such values, they stay text.
+fn needs_json(values: &[&Value], model: Option<&FeatureType>) -> bool {
+    match model {
+        Some(model) if model.is_json() => true,
+        Some(model) if model.data_type().is_string() => false,
+        _ => {
+            filled(values).any(|value| value.is_array() || value.is_object())
+                && !all_are(values, Value::is_array)
+                && !all_are(values, Value::is_object)
         }
     }
-    Ok(None)
 }
 
-fn nested_array(values: &[&Value], depth: usize) -> Result<ArrayRef> {
-    match typed_array(values, depth)? {
-        Some(array) => Ok(array),
-        None => text_array(values),
+fn nested_column(
+    values: &[&Value],
+    model: Option<&FeatureType>,
+    depth: usize,
+) -> Result<TypedColumn> {
+    match typed_column(values, model, depth)? {
+        Some(column) => Ok(column),
+        None => text_column(values),
     }
 }
 
-fn list_array(lists: &[&Value], depth: usize) -> Result<ArrayRef> {
+fn list_column(lists: &[&Value], model: Option<&FeatureType>, depth: usize) -> Result<TypedColumn> {
     let mut items = Vec::new();
     let mut lengths = Vec::with_capacity(lists.len());
     for list in lists {
@@ -117,26 +144,42 @@ fn list_array(lists: &[&Value], depth: usize) -> Result<ArrayRef> {
         }
         lengths.push(items.len() - start);
     }
-    let items = nested_array(&items, depth + 1)?;
-    let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let items = nested_column(&items, model.and_then(FeatureType::list_item), depth + 1)?;
+    let field = Arc::new(items.feature.field("item"));
     let offsets = OffsetBuffer::from_lengths(lengths);
-    Ok(Arc::new(ListArray::try_new(field, offsets, items, Some(nulls(lists)))?))
+    let values = Arc::new(ListArray::try_new(field, offsets, items.values, Some(nulls(lists)))?);
+    Ok(TypedColumn { feature: FeatureType::list(items.feature), values })
 }
 
-fn struct_array(objects: &[&Value], keys: IndexSet<&String>, depth: usize) -> Result<ArrayRef> {
+/// Gives `None` for objects with no keys, or with too many.
+fn struct_column(
+    objects: &[&Value],
+    model: Option<&FeatureType>,
+    depth: usize,
+) -> Result<Option<TypedColumn>> {
+    let keys: IndexSet<&String> =
+        filled(objects).filter_map(Value::as_object).flat_map(Map::keys).collect();
+    if !(1..=MAX_FIELDS).contains(&keys.len()) {
+        return Ok(None);
+    }
+    let mut features = Features::new();
     let mut fields = Vec::new();
     let mut children = Vec::new();
     for key in keys {
         let values: Vec<&Value> = objects.iter().map(|object| &object[key]).collect();
-        let child = nested_array(&values, depth + 1)?;
-        fields.push(Field::new(key, child.data_type().clone(), true));
-        children.push(child);
+        let model = model.and_then(|model| model.struct_field(key));
+        let child = nested_column(&values, model, depth + 1)?;
+        fields.push(child.feature.field(key));
+        features.insert(key, child.feature);
+        children.push(child.values);
     }
-    Ok(Arc::new(StructArray::try_new(fields.into(), children, Some(nulls(objects)))?))
+    let values = Arc::new(StructArray::try_new(fields.into(), children, Some(nulls(objects)))?);
+    Ok(Some(TypedColumn { feature: features.into(), values }))
 }
 
-fn text_array(values: &[&Value]) -> Result<ArrayRef> {
-    narrow_text(Arc::new(LargeStringArray::from_iter(values.iter().copied().map(as_text))))
+fn text_column(values: &[&Value]) -> Result<TypedColumn> {
+    let texts = LargeStringArray::from_iter(values.iter().copied().map(as_text));
+    Ok(TypedColumn::plain(narrow_text(Arc::new(texts))?))
 }
 
 /// Why a column that became text may not be what its author meant.
@@ -157,6 +200,9 @@ fn text_doubt(name: &str, values: &[&Value]) -> Option<String> {
     {
         let fix = format!("--column {name}=int or =float changes that");
         return Some(format!("numbers in quotes, such as {first:?}, stay text; {fix}"));
+    }
+    if texts().all(seconds::is_clock) {
+        return Some(clock_note(name, &format!("it has {first:?}")));
     }
     let odd = texts().find(|text| text.trim() != *text || text.contains('\u{a0}'))?;
     Some(format!("the outer or no-break spaces of {odd:.60?} are kept"))

@@ -125,6 +125,21 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number> {
     Some(Number::Float(float))
 }
 
+/// A number whose column has no say in its decimal mark. Unless the file shows that it groups
+/// thousands, a lone mark is the decimal one, and `1,200` has no sure reading.
+pub(super) fn parse_alone(text: &str, hint: DecimalHint) -> Option<Number> {
+    match (parse(text, DecimalMark::Point), parse(text, DecimalMark::Comma)) {
+        (Some(with_point), Some(with_comma)) if with_point != with_comma => match hint {
+            DecimalHint::Commas => Some(with_comma),
+            DecimalHint::Points => Some(with_point),
+            _ if !text.contains(',') => Some(with_point),
+            DecimalHint::Semicolons => Some(with_comma),
+            DecimalHint::Unknown => None,
+        },
+        (with_point, with_comma) => with_point.or(with_comma),
+    }
+}
+
 /// Whether a number that is written out in full has other digits before its point than `float`.
 fn loses_whole_digits(text: &str, float: f64) -> bool {
     if float.abs() < MAX_EXACT_IN_FLOAT as f64 || text.contains(['e', 'E']) {
@@ -136,7 +151,7 @@ fn loses_whole_digits(text: &str, float: f64) -> bool {
 
 /// Typographic minus signs and full-width digits become their plain forms. The spaces that group
 /// thousands become `'`, which does the same in Switzerland.
-fn to_ascii(text: &str) -> Cow<'_, str> {
+pub(super) fn to_ascii(text: &str) -> Cow<'_, str> {
     let plain = |c| match c {
         '\u{2212}' => '-',
         '\u{a0}' | '\u{202f}' | '\u{2009}' => '\'',

@@ -1,6 +1,6 @@
 //! Metadata tables in Parquet, whose columns keep the types that they were saved with.
 
-use super::header::{self, HeaderMatch};
+use super::header::{HeaderMatch, HeaderRules};
 use super::options::MetadataOptions;
 use super::table::{ParsedTable, ValueFormat};
 use crate::base::{Limit, Limits, Result};
@@ -20,7 +20,7 @@ pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limit
     let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
-    Ok(!is_shard && header::best_match(names, options) != HeaderMatch::None)
+    Ok(!is_shard && HeaderRules::new(options)?.best_match(names) != HeaderMatch::None)
 }
 
 pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<ParsedTable> {

@@ -5,20 +5,21 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, LargeStringArray, new_null_array};
 use arrow::compute::{cast, filter};
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 
 use super::description::{DESCRIPTION, TableDescription};
-use super::header::{self, ColumnHeading, ColumnRole};
+use super::header::{ColumnHeading, ColumnRole, HeaderRules, LIST_COLUMN, MAIN_COLUMN};
 use super::json::{self, JsonRecords};
 use super::numbers::DecimalHint;
 use super::options::MetadataOptions;
+use super::template::NameTemplate;
 use super::{delimited, parquet, text};
 use crate::base::{Error, Limit, Result};
 use crate::blob::{Blob, extension};
-use crate::feature::Features;
+use crate::feature::{FeatureType, Features};
 use crate::storage::Context;
 
 /// How a table's columns hold their values.
@@ -29,6 +30,29 @@ pub(super) enum ValueFormat {
     Json,
     /// In their own Arrow types, with the features that the file declares.
     Arrow(Features),
+}
+
+impl ValueFormat {
+    pub(super) fn decimal_hint(&self) -> DecimalHint {
+        if let Self::Text(hint) = self { *hint } else { DecimalHint::Unknown }
+    }
+}
+
+/// A column that has been given its type.
+pub(crate) struct TypedColumn {
+    pub(crate) feature: FeatureType,
+    pub(crate) values: ArrayRef,
+}
+
+impl TypedColumn {
+    pub(super) fn plain(values: ArrayRef) -> Self {
+        Self { feature: FeatureType::value(values.data_type().clone()), values }
+    }
+
+    /// Each of `texts` is JSON.
+    pub(super) fn json(texts: &LargeStringArray) -> Result<Self> {
+        Ok(Self { feature: FeatureType::json(), values: cast(texts, &DataType::Utf8)? })
+    }
 }
 
 /// What a parser gives, with the columns still under the names that the file has.
@@ -48,6 +72,8 @@ pub(crate) struct MetadataTable {
     pub(super) columns: IndexMap<String, (ColumnHeading, ArrayRef)>,
     /// What `export` wrote beside the table.
     pub(crate) description: Option<TableDescription>,
+    /// Makes the names in the column `video`.
+    pub(super) template: Option<NameTemplate>,
 }
 
 impl MetadataTable {
@@ -61,10 +87,51 @@ impl MetadataTable {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let mut note = |doubt: String| notes.push(format!("{name}: {doubt}"));
-        let mut parser =
-            TableParser { description: &mut description, options, context, note: &mut note };
+        let rules = HeaderRules::new(options)?;
+        if options.describes_a_table() {
+            description = None;
+        }
+        let mut parser = TableParser {
+            description: &mut description,
+            rules: &rules,
+            options,
+            context,
+            note: &mut note,
+        };
         let (parsed, headings) = parser.parse(name, file).map_err(|error| error.in_file(name))?;
-        Ok(Self { description, ..Self::new(name, parsed, headings) })
+        let template = rules.template;
+        let mut table = Self { description, template, ..Self::new(name, parsed, headings) };
+        if table.template.is_some() && table.column(MAIN_COLUMN).is_none() {
+            let heading = ColumnHeading { name: MAIN_COLUMN.into(), role: ColumnRole::File };
+            let no_values = new_null_array(&DataType::Null, table.len());
+            table.columns.shift_insert(0, heading.name.clone(), (heading, no_values));
+        }
+        if table.description.is_none() {
+            table.take_list_column();
+            table.find_lists();
+        }
+        Ok(table)
+    }
+
+    /// In a mixture of recipes, some rows have a `video`, and others have `videos` in its place.
+    fn take_list_column(&mut self) {
+        let (Some((one, video)), Some((many, videos))) =
+            (self.columns.get(MAIN_COLUMN), self.columns.get(LIST_COLUMN))
+        else {
+            return;
+        };
+        if one.role == ColumnRole::File
+            && many.role == ColumnRole::Values
+            && (0..self.len()).any(|row| video.is_null(row) && videos.is_valid(row))
+        {
+            self.columns[LIST_COLUMN].0.role = ColumnRole::Files;
+        }
+    }
+
+    /// Whether a row may lack a file on purpose, as the text of a chat does. In a spreadsheet, such
+    /// a row is a total or a remark.
+    pub(crate) fn may_lack_files(&self) -> bool {
+        self.description.is_some() || matches!(self.format, ValueFormat::Json)
     }
 
     /// A table of plain values, for rows that do not come from one file.
@@ -90,7 +157,14 @@ impl MetadataTable {
         for (heading, (_, values)) in headings.into_iter().zip(columns) {
             by_name.insert(heading.name.clone(), (heading, values));
         }
-        Self { name: name.to_owned(), format, lines, columns: by_name, description: None }
+        Self {
+            name: name.to_owned(),
+            format,
+            lines,
+            columns: by_name,
+            description: None,
+            template: None,
+        }
     }
 
     /// The number of rows.
@@ -107,7 +181,7 @@ impl MetadataTable {
     }
 
     /// Where a row stands, for messages: `line 4 of metadata.csv`.
-    pub(super) fn row_location(&self, row: usize) -> String {
+    pub(crate) fn row_location(&self, row: usize) -> String {
         let unit = if matches!(self.format, ValueFormat::Arrow(_)) { "row" } else { "line" };
         format!("{unit} {} of {}", self.lines[row], self.name)
     }
@@ -119,6 +193,9 @@ impl MetadataTable {
 
     /// Removes each row for which `is_kept` is false.
     pub(crate) fn retain_rows(&mut self, is_kept: Vec<bool>) -> Result<()> {
+        if is_kept.iter().all(|is_kept| *is_kept) {
+            return Ok(());
+        }
         let lines = self.lines.iter().zip(&is_kept);
         self.lines = lines.filter(|(_, is_kept)| **is_kept).map(|(line, _)| *line).collect();
         let mask = BooleanArray::from(is_kept);
@@ -132,6 +209,7 @@ impl MetadataTable {
 /// Parses one file, and finds the heading of each of its columns.
 struct TableParser<'a> {
     description: &'a mut Option<TableDescription>,
+    rules: &'a HeaderRules<'a>,
     options: &'a MetadataOptions,
     context: &'a Context,
     note: &'a mut dyn FnMut(String),
@@ -146,19 +224,24 @@ impl TableParser<'_> {
             return Ok((JsonRecords::default().finish(), Vec::new()));
         }
         let format = extension(name);
+        let is_json = is_json_name(name);
+        if self.options.header.is_some() && (is_json || format == "parquet") {
+            return Err(Error::invalid("it has names of its own, so --header does not apply"));
+        }
         if format == "parquet" {
             let parsed = parquet::parse(file, limits)?;
             let headings = self.headings(&parsed)?;
             return Ok((parsed, headings));
         }
         let decoded = text::decode(&file.read_all()?, self.options.encoding.as_deref())?;
-        if let Some(doubt) = decoded.doubt {
-            (self.note)(doubt);
+        if let Some(encoding) = decoded.detected {
+            (self.note)(text::detection_note(encoding));
         }
         let content = text::unfenced(decoded.content);
-        match format.as_str() {
-            "csv" | "tsv" => self.parse_delimited(&content, &decoded.line_ends),
-            _ => self.parse_json(&content),
+        if is_json {
+            self.parse_json(&content)
+        } else {
+            self.parse_delimited(&content, &decoded.line_ends)
         }
     }
 
@@ -167,8 +250,7 @@ impl TableParser<'_> {
         content: &str,
         line_ends: &[&str],
     ) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
-        let mut parsed =
-            delimited::parse(content, line_ends, self.options, self.context, self.note)?;
+        let mut parsed = delimited::parse(content, line_ends, self.rules, self.context, self.note)?;
         let headings = self.headings(&parsed)?;
         for (heading, (_, values)) in headings.iter().zip(&mut parsed.columns) {
             if !self.is_text(heading) {
@@ -212,7 +294,43 @@ impl TableParser<'_> {
             (self.note)(format!("its keys do not fit {DESCRIPTION}, so its types are inferred"));
             description.features = Features::new();
         }
-        header::interpret(&names, self.options, self.note)
+        self.rules.interpret(&names, self.note)
+    }
+}
+
+fn is_json_name(name: &str) -> bool {
+    matches!(extension(name).as_str(), "json" | "jsonl" | "ndjson")
+}
+
+/// Whether a file is a table with a column of files. One that cannot be parsed is not.
+pub(crate) fn names_files(
+    name: &str,
+    file: &Blob,
+    options: &MetadataOptions,
+    context: &Context,
+) -> Result<bool> {
+    if extension(name) == "parquet" {
+        return parquet::names_files(file, options, context.limits());
+    }
+    let rules = HeaderRules::new(options)?;
+    if rules.given_names().is_some() {
+        return Ok(!is_json_name(name));
+    }
+    let check = || {
+        context.limits().check(Limit::InflatedBytes, file.len(), "the table's size")?;
+        let decoded = text::decode(&file.read_all()?, options.encoding.as_deref())?;
+        let content = text::unfenced(decoded.content);
+        if !is_json_name(name) {
+            return delimited::find_header(&content, &rules).map(drop);
+        }
+        let parsed = json::parse(&content, context)?;
+        let keys: Vec<&str> = parsed.columns.iter().map(|(key, _)| key.as_str()).collect();
+        rules.interpret(&keys, &mut drop).map(drop)
+    };
+    match check() {
+        Ok(()) => Ok(true),
+        Err(error) if error.is_about_the_data() => Ok(false),
+        Err(error) => Err(error),
     }
 }
 

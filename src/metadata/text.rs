@@ -1,8 +1,12 @@
 //! Text files in whatever encoding and line ends they were saved with.
+//!
+//! A byte order mark names the encoding, or else the user does, or else `chardetng` detects it.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
+use indexmap::IndexMap;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::base::{Error, Result};
@@ -10,8 +14,8 @@ use crate::base::{Error, Result};
 /// Decoded text with `\n` for every line end.
 pub(crate) struct Text {
     pub(crate) content: String,
-    /// Says so if the encoding was a guess.
-    pub(crate) doubt: Option<String>,
+    /// The name of its encoding, if that was detected and is not UTF-8.
+    pub(crate) detected: Option<&'static str>,
     /// How each line ended in the file. It is empty if all ended with `\n`.
     pub(super) line_ends: Vec<&'static str>,
 }
@@ -24,19 +28,64 @@ pub(crate) fn decode(bytes: &[u8], encoding: Option<&str>) -> Result<Text> {
     if let Some(pointer) = Error::if_lfs_pointer(bytes) {
         return Err(pointer);
     }
-    if bytes.starts_with(b"\xff\xfe\0\0") || bytes.starts_with(b"\0\0\xfe\xff") {
-        return Err(Error::unsupported("the text is UTF-32; save it as UTF-8"));
-    }
-    let (encoding, bytes, doubt) = match (Encoding::for_bom(bytes), encoding) {
-        (Some((marked, length)), _) => (marked, &bytes[length..], None),
-        (None, Some(label)) => (by_label(label)?, bytes, None),
-        (None, None) => guess(bytes).map(|(guessed, doubt)| (guessed, bytes, doubt))?,
+    let mut detected = None;
+    let (encoding, bytes) = match (Encoding::for_bom(bytes), encoding) {
+        (Some((marked, length)), _) => (marked, &bytes[length..]),
+        (None, Some(label)) => (by_label(label)?, bytes),
+        (None, None) => (*detected.insert(detect(bytes)), bytes),
     };
     let content = encoding.decode_without_bom_handling_and_without_replacement(bytes);
     let content = content
         .ok_or_else(|| Error::corrupt(format!("the text is not valid {}", encoding.name())))?;
-    let line_ends = line_ends(&content);
-    Ok(Text { content: with_line_feeds(&content).into_owned(), doubt, line_ends })
+    if content.lines().next().is_some_and(|line| line.trim_end_matches('\0').contains('\0')) {
+        return Err(Error::unsupported(
+            "the text has zero bytes, as UTF-32 has, or UTF-16 with no byte order mark; save it as \
+             UTF-8, or add --encoding utf-16le or --encoding utf-16be",
+        ));
+    }
+    Ok(Text {
+        line_ends: line_ends(&content),
+        content: with_line_feeds(&content).into_owned(),
+        detected: detected.filter(|encoding| *encoding != UTF_8).map(Encoding::name),
+    })
+}
+
+fn detect(bytes: &[u8]) -> &'static Encoding {
+    // The detector gives this answer too, but only after it has weighed every other encoding.
+    if std::str::from_utf8(bytes).is_ok() {
+        return UTF_8;
+    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    detector.guess(None, Utf8Detection::Allow)
+}
+
+/// The files whose encodings were detected, for one note on each encoding.
+#[derive(Default)]
+pub(crate) struct DetectedEncodings {
+    /// The first file in each encoding, and how many others there are.
+    files: IndexMap<&'static str, (String, usize)>,
+}
+
+impl DetectedEncodings {
+    pub(crate) fn add(&mut self, encoding: &'static str, file: &str) {
+        let entry = self.files.entry(encoding).and_modify(|(_, others)| *others += 1);
+        entry.or_insert_with(|| (file.to_owned(), 0));
+    }
+
+    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
+        self.files.iter().map(|(encoding, (first, others))| match others {
+            0 => format!("{first}: {}", detection_note(encoding)),
+            _ => format!("{first} and {others} more: {}", detection_note(encoding)),
+        })
+    }
+}
+
+pub(super) fn detection_note(encoding: &str) -> String {
+    format!(
+        "the text is not UTF-8, and was detected as {encoding}; if that garbles it, name its \
+         encoding with --encoding"
+    )
 }
 
 fn line_ends(text: &str) -> Vec<&'static str> {
@@ -63,30 +112,14 @@ pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
     }
 }
 
-pub(crate) fn by_label(label: &str) -> Result<&'static Encoding> {
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+pub(super) fn by_label(label: &str) -> Result<&'static Encoding> {
+    // Python spells some names with more hyphens or other ones, as in `utf-16-le` and `latin_1`.
+    let squeezed = label.to_lowercase().replace("-sig", "").replace(['-', '_'], "");
+    let spellings = [label, &label.replace('_', "-"), &squeezed, &squeezed.replace("utf", "utf-")];
+    let find = |spelling: &&str| Encoding::for_label_no_replacement(spelling.as_bytes());
+    spellings.iter().find_map(find).ok_or_else(|| {
         Error::invalid(format!("{label:?} is not an encoding, such as windows-1251 or shift_jis"))
     })
-}
-
-fn guess(bytes: &[u8]) -> Result<(&'static Encoding, Option<String>)> {
-    let head = &bytes[..bytes.len().min(64)];
-    let zeros = |start| head.iter().skip(start).step_by(2).filter(|byte| **byte == 0).count();
-    for (start, encoding) in [(1, UTF_16LE), (0, UTF_16BE)] {
-        if zeros(start) > head.len() / 4 {
-            return Ok((encoding, None));
-        }
-    }
-    let Err(fault) = std::str::from_utf8(bytes) else { return Ok((UTF_8, None)) };
-    let line = 1 + bytes[..fault.valid_up_to()].iter().filter(|byte| **byte == b'\n').count();
-    // Western text has an accent here and there. Other scripts fill whole words with high bytes.
-    if bytes.windows(3).any(|run| run.iter().all(|byte| !byte.is_ascii())) {
-        return Err(Error::invalid(format!(
-            "line {line} is not UTF-8; save the file as UTF-8, or name its encoding with --encoding"
-        )));
-    }
-    let doubt = format!("line {line} is not UTF-8; read as windows-1252, which --encoding changes");
-    Ok((WINDOWS_1252, Some(doubt)))
 }
 
 /// Accents joined to their letters, so that text from macOS equals text from elsewhere.

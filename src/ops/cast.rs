@@ -21,7 +21,11 @@ pub(crate) fn cast(
     for (name, target) in columns {
         let (_, from) = first.features().find(name)?;
         // A column that is of this kind already keeps its options.
-        if from.as_file().map(|file| file.name()) != target.as_file().map(|file| file.name()) {
+        let is_alike = match (from.as_file(), target.as_file()) {
+            (Some(from), Some(target)) => from.name() == target.name(),
+            _ => from.is_json() && target.is_json(),
+        };
+        if !is_alike {
             let feature = feature_after_cast(from, target);
             // This refuses a cast that cannot work before anything is written.
             first.cast_column(name, feature.clone())?;
@@ -50,5 +54,9 @@ fn feature_after_cast(from: &FeatureType, target: &FeatureType) -> FeatureType {
         item = list.item();
         target_in_lists = FeatureType::list(target_in_lists);
     }
-    if storage::casts_from(&item.data_type()) { target_in_lists } else { target.clone() }
+    if !target.is_json() && storage::casts_from(&item.data_type()) {
+        target_in_lists
+    } else {
+        target.clone()
+    }
 }

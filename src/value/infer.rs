@@ -1,7 +1,8 @@
 //! The Arrow type of values that nobody has declared one for.
 //!
 //! The type starts as `Null` and is widened by each value in turn: integers give way to floats, times
-//! to a finer unit, a struct gains the fields that it meets, and a list widens its item. A value that
+//! to a finer unit, a struct gains the fields that it meets, and a list widens its item. Text
+//! among lists or structs makes `Json`. A value that
 //! the final type would change is refused when it is converted.
 
 use std::sync::Arc;
@@ -11,14 +12,15 @@ use arrow::datatypes::{DataType, Field, Fields};
 
 use super::conform::FieldIndexes;
 use super::to_arrow::to_array;
-use super::{Value, list_item};
+use super::{Value, has_cells, list_item};
 use crate::base::{Error, Result};
-use crate::feature::storage;
+use crate::feature::{FeatureType, storage};
 
 impl Value {
-    /// The narrowest type that holds this value and those of the type `known`, which may be `Null`.
-    pub(crate) fn widen(&self, known: &DataType) -> Result<DataType> {
-        common_type(known, &self.own_type()?).ok_or_else(|| {
+    /// The narrowest field that holds this value and those of `known`, whose type may be `Null`.
+    pub(crate) fn widen(&self, known: &Field) -> Result<Field> {
+        common_field(known, &self.own_type()?, false).ok_or_else(|| {
+            let known = known.data_type();
             Error::invalid(format!("{} follows values of the type {known}", self.kind()))
         })
     }
@@ -34,7 +36,7 @@ impl Value {
             Self::Bytes(_) => DataType::Binary,
             Self::Cell(_) => storage::data_type(),
             Self::List(items) => {
-                DataType::new_list(narrowest_type(items).map_err(Error::without_row)?, true)
+                DataType::List(narrowest_field("item", items).map_err(Error::without_row)?.into())
             }
             Self::Struct(values) => {
                 let mut fields = Vec::with_capacity(values.len());
@@ -50,9 +52,26 @@ impl Value {
     /// An array of these values, of the narrowest type that holds them. An error names the row.
     #[doc(hidden)]
     pub fn to_arrow(values: &[Self]) -> Result<ArrayRef> {
-        let data_type = narrowest_type(values)?;
-        let values: Vec<_> = values.iter().collect();
-        to_array(&values, &data_type).map_err(|error| locate_misfit(error, &values, &data_type))
+        Ok(Self::to_column("", values)?.1)
+    }
+
+    /// As [`to_arrow`](Self::to_arrow), with a field that shows whether the array holds `Json`.
+    #[doc(hidden)]
+    pub fn to_column(name: &str, values: &[Self]) -> Result<(Field, ArrayRef)> {
+        let field = narrowest_field(name, values)?;
+        let feature = FeatureType::infer(&field);
+        let mut spelled = Vec::new();
+        if feature.has_json() {
+            for (row, value) in (0..).zip(values) {
+                let value = value.clone().with_json_text(&feature, |_| false);
+                spelled.push(value.map_err(|error| error.at_row(row))?);
+            }
+        }
+        let values: Vec<_> = if feature.has_json() { &spelled } else { values }.iter().collect();
+        match to_array(&values, field.data_type()) {
+            Ok(array) => Ok((field, array)),
+            Err(error) => Err(locate_misfit(error, &values, field.data_type())),
+        }
     }
 }
 
@@ -75,12 +94,30 @@ fn locate_misfit(error: Error, values: &[&Value], data_type: &DataType) -> Error
     }
 }
 
-fn narrowest_type(values: &[Value]) -> Result<DataType> {
-    let mut data_type = DataType::Null;
+fn narrowest_field(name: &str, values: &[Value]) -> Result<Field> {
+    let mut field = Field::new(name, DataType::Null, true);
     for (row, value) in values.iter().enumerate() {
-        data_type = value.widen(&data_type).map_err(|error| error.at_row(row as u64))?;
+        field = value.widen(&field).map_err(|error| error.at_row(row as u64))?;
     }
-    Ok(data_type)
+    Ok(field)
+}
+
+/// The field `one`, widened to hold values of the type `other`, which `is_json` or not.
+fn common_field(one: &Field, other: &DataType, is_json: bool) -> Option<Field> {
+    let is_mixed = |text: &DataType, nested: &DataType| {
+        text.is_string() && (list_item(nested).is_some() || matches!(nested, DataType::Struct(_)))
+    };
+    let own = one.data_type();
+    if is_json || holds_json(one) || is_mixed(own, other) || is_mixed(other, own) {
+        // Beside a file, a text is more likely its path.
+        let has_files = has_cells(own) || has_cells(other);
+        return if has_files { None } else { Some(FeatureType::json().field(one.name())) };
+    }
+    Some(Field::new(one.name(), common_type(own, other)?, true))
+}
+
+fn holds_json(field: &Field) -> bool {
+    !field.metadata().is_empty() && FeatureType::infer(field).is_json()
 }
 
 /// A type that holds the values of both, if there is one.
@@ -111,8 +148,9 @@ fn common_type(one: &DataType, other: &DataType) -> Option<DataType> {
             common_fields(one, other).map(DataType::Struct)
         }
         _ => {
-            let item = common_type(list_item(one)?.data_type(), list_item(other)?.data_type())?;
-            Some(DataType::new_list(item, true))
+            let other = list_item(other)?;
+            let item = common_field(list_item(one)?, other.data_type(), holds_json(other))?;
+            Some(DataType::List(item.with_name("item").into()))
         }
     }
 }
@@ -124,8 +162,8 @@ fn common_fields(one: &Fields, other: &Fields) -> Option<Fields> {
     for field in other {
         match indexes.get(field.name()) {
             Some(index) => {
-                let data_type = common_type(fields[index].data_type(), field.data_type())?;
-                fields[index] = Arc::new(Field::new(field.name(), data_type, true));
+                let common = common_field(&fields[index], field.data_type(), holds_json(field))?;
+                fields[index] = Arc::new(common);
             }
             None => fields.push(field.clone()),
         }

@@ -2,7 +2,7 @@
 //!
 //! A [`Value`] is how a row travels between a caller and a shard, because an Arrow array cannot hold
 //! a file that has not been read. `from_arrow` and `to_arrow` convert in both directions, and `json`
-//! prints. For writing, `infer` finds a type for values that have none declared, and `conform` fits
+//! prints. `json_text` spells the values of the `Json` feature. For writing, `infer` finds a type for values that have none declared, and `conform` fits
 //! a value to its type. `data_type` says where a type has cells. A [`Row`] is a value for each column.
 
 mod conform;
@@ -10,6 +10,7 @@ mod data_type;
 mod from_arrow;
 mod infer;
 mod json;
+mod json_text;
 mod row;
 mod to_arrow;
 

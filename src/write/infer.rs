@@ -4,18 +4,20 @@
 //! held back as a [`RowSample`], and each column gets the narrowest type that holds its values there.
 //! In every case a declared feature replaces the one that was found.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, Field, Schema};
 
 use crate::base::Result;
 use crate::blob::is_url;
 use crate::dataset::Dataset;
-use crate::feature::{Cell, Features};
+use crate::feature::{Cell, FeatureType, Features};
 use crate::storage::Context;
 use crate::value::Value;
 
 /// How far rows are read ahead to learn the types of undeclared columns.
 const MAX_SAMPLE_ROWS: usize = 1000;
 const MAX_SAMPLE_BYTES: u64 = 32 << 20;
+
+type NamedValues = Vec<(String, Value)>;
 
 /// The features to write a dataset's rows with.
 pub fn features_for_dataset(dataset: &Dataset, declared: &Features) -> Features {
@@ -37,7 +39,7 @@ pub struct RowSample {
     keeps_links: bool,
     /// Every column that was met. A declared one stays `Null` here.
     found: Features,
-    rows: Vec<Vec<(String, Value)>>,
+    rows: Vec<NamedValues>,
     size: u64,
 }
 
@@ -59,7 +61,7 @@ impl RowSample {
     }
 
     /// Adds the next row. It fails if a value has no type in common with those before it.
-    pub fn push(&mut self, mut row: Vec<(String, Value)>) -> Result<()> {
+    pub fn push(&mut self, mut row: NamedValues) -> Result<()> {
         for (name, value) in &row {
             self.widen_column(name, value)
                 .map_err(|error| error.at_row(self.rows.len() as u64).in_column(name))?;
@@ -78,21 +80,29 @@ impl RowSample {
     }
 
     fn widen_column(&mut self, name: &str, value: &Value) -> Result<()> {
-        let mut data_type = match self.found.get(name) {
-            Some(feature) => feature.data_type(),
-            None => DataType::Null,
+        let mut field = match self.found.get(name) {
+            Some(feature) => feature.field(name),
+            None => Field::new(name, DataType::Null, true),
         };
         if self.declared.get(name).is_none() {
-            data_type = value.widen(&data_type)?;
+            field = value.widen(&field)?;
         }
-        self.found.insert(name, data_type);
+        self.found.insert(name, FeatureType::infer(&field));
         Ok(())
     }
 
     /// The features to write with, and the rows, which are to be written first.
-    pub fn finish(self) -> (Features, Vec<Vec<(String, Value)>>) {
+    pub fn finish(mut self) -> Result<(Features, Vec<NamedValues>)> {
         warn_of_misspelt_column(&self.found, &self.declared);
-        (with_declared(&self.found, &self.declared), self.rows)
+        // Only now is it known which texts are strings of `Json`.
+        for (index, row) in (0..).zip(&mut self.rows) {
+            for (name, value) in row {
+                let spelled =
+                    std::mem::take(value).with_json_text(self.found.find(name)?.1, |_| false);
+                *value = spelled.map_err(|error| error.at_row(index).in_column(name))?;
+            }
+        }
+        Ok((with_declared(&self.found, &self.declared), self.rows))
     }
 }
 

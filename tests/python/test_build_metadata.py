@@ -39,7 +39,7 @@ def separated(separator):
 SAME = {
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "utf16.csv": CLEAN.encode("utf-16"),
-    "utf16-unmarked.tsv": separated("\t").encode("utf-16-be"),
+    "utf16.tsv": ("\ufeff" + separated("\t")).encode("utf-16-be"),
     "windows-1252.csv": CLEAN.encode("cp1252"),
     "crlf.CSV": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r").rstrip(),
@@ -140,7 +140,7 @@ def test_json_ids_beyond_64_bits_keep_their_digits(build, tmp_path):
 
 def test_the_user_settles_types_and_the_encoding(build, tmp_path):
     text = "clip,id,n,kind\nc.mp4,1,2.0,собака\nclips/b.mp4,2,3.0,кошка\n".encode("cp1251")
-    assert "--encoding" in build(text, status=1)
+    assert "--column NAME=video" in build(text, status=1)
     types = ["--column=clip=video", "--column=id=text", "--column=n=int", "--column=kind=class"]
     build(text, "--encoding", "windows-1251", *types)
     expected = {"id": ["1", "2"], "n": [2, 3], "kind": [1, 0]}

@@ -1,7 +1,7 @@
 """Column types and the schema, spelled as in Hugging Face `datasets`.
 
 `core` has the base classes, the plain types and the conversions to and from the library's types.
-`class_label` and `media` add features, and `schema` names one for each column. The extension looks
+`class_label`, `json` and `media` add features, and `schema` names one for each column. The extension looks
 up `Features`, `to_native` and `from_native` here, and a pickle may name anything by this path.
 """
 
@@ -12,6 +12,7 @@ from .core import _as_dict as _as_dict
 from .core import _call as _call
 from .core import from_native as from_native
 from .core import to_native as to_native
+from .json import Json
 from .media import Image, Video
 from .schema import Features
 
@@ -21,6 +22,7 @@ __all__ = [
     "Features",
     "FileFeature",
     "Image",
+    "Json",
     "List",
     "Pair",
     "Value",

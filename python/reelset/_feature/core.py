@@ -203,9 +203,9 @@ def from_native(native: NativeFeature) -> Feature | dict[str, Any]:
 
 
 def _from_name(name: str) -> Feature:
-    """A feature of files with its defaults, such as `"video"`, or else a `Value`."""
+    """A feature with its defaults, such as `"video"` or `"json"`, or else a `Value`."""
     feature_class = Feature._classes.get(name.capitalize(), Feature)
-    if FileFeature in feature_class.__bases__:
+    if FileFeature in feature_class.__bases__ or name == "json":
         return feature_class()
     return Value(name)
 

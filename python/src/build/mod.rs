@@ -4,7 +4,8 @@
 //! report back as JSON. `build_dataset` runs a whole build. A scheduler such as Ray holds a
 //! [`PlannedBuild`] instead, and has `run_build_task` run each of its tasks on some worker.
 
-use std::collections::BTreeMap;
+mod tables;
+
 use std::sync::{PoisonError, RwLock};
 
 use pyo3::prelude::*;
@@ -12,6 +13,7 @@ use pyo3::types::PyBytes;
 use reelset::internal::Build;
 use reelset::{BuildOptions, BuildReport, Context, OnError};
 
+pub(crate) use self::tables::TableArguments;
 use crate::common::{self, OrRaise, TokenArgument, interruptible, invalid};
 
 /// A count of bytes, or a text such as `500MB`.
@@ -43,8 +45,7 @@ struct Settings<'py> {
     append: bool,
     split: Option<String>,
     name: Option<String>,
-    column_types: Option<BTreeMap<String, String>>,
-    encoding: Option<String>,
+    tables: TableArguments,
     preset: Option<String>,
     short_side: Option<u32>,
     quality: Option<u32>,
@@ -74,6 +75,7 @@ impl Settings<'_> {
             .with_on_error(self.on_error()?)
             .try_with_preset(self.preset.as_deref(), self.short_side, self.quality, self.keep_audio)
             .or_raise()?
+            .with_metadata(self.tables.options()?)
             .with_link(self.link)
             .with_share(self.share)
             .with_shard_size(self.shard_size.bytes()?)
@@ -89,14 +91,8 @@ impl Settings<'_> {
         if let Some(name) = self.name {
             options = options.with_name(name);
         }
-        if let Some(encoding) = self.encoding {
-            options = options.with_encoding(encoding);
-        }
         if let Some(threads) = self.threads {
             options = options.with_threads(threads);
-        }
-        for (name, kind) in self.column_types.unwrap_or_default() {
-            options = options.with_column_type(name, kind.parse().or_raise()?);
         }
         options.try_with_step(self.part, self.finish).or_raise()
     }

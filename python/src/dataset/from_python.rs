@@ -37,16 +37,17 @@ pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<Chunk
         Ok(list) => Value::List(convert_rows(name, list)?),
         Err(_) => to_value(&sequence, None)?,
     };
-    let array = match &rows {
+    let (field, array) = match &rows {
         Value::List(items) => py
-            .detach(|| Value::to_arrow(items))
+            .detach(|| Value::to_column(name, items))
             .map_err(|error| error.in_column(name))
             .or_raise()?,
         // A NumPy array arrives as one row that is a list.
-        Value::Arrow(row) if let Some(list) = row.as_list_opt::<i32>() => list.value(0),
+        Value::Arrow(row) if let Some(list) = row.as_list_opt::<i32>() => {
+            (Field::new(name, list.value_type(), true), list.value(0))
+        }
         _ => return Err(invalid("a column is a sequence with a value for each row")),
     };
-    let field = Field::new(name, array.data_type().clone(), true);
     Ok(ChunkedColumn { field: field.into(), chunks: vec![array] })
 }
 
@@ -87,6 +88,9 @@ fn convert(
     }
     if let Some(file) = feature.and_then(FeatureType::as_file) {
         return encode_cell(file, object).map(Value::Cell);
+    }
+    if feature.is_some_and(FeatureType::decodes_json) {
+        return convert(object, None, max_depth)?.to_json_text().map(Value::Text).or_raise();
     }
     if let Some(value) = convert_scalar(object)? {
         return Ok(value);

@@ -40,6 +40,9 @@ impl ValueLocation<'_> {
             Value::Int(number) => number.into_bound_py_any(py),
             Value::UInt(number) => number.into_bound_py_any(py),
             Value::Float(number) => number.into_bound_py_any(py),
+            Value::Text(text) if feature.is_some_and(FeatureType::decodes_json) => {
+                self.parse_json(py, text)
+            }
             Value::Text(text) => text.into_bound_py_any(py),
             Value::Bytes(bytes) => Ok(PyBytes::new(py, &bytes).into_any()),
             Value::Cell(cell) => self.convert_cell(py, cell, feature),
@@ -65,6 +68,21 @@ impl ValueLocation<'_> {
             },
             _ => Err(invalid("this value has no form in Python")),
         }
+    }
+
+    /// Python's own parser keeps integers of any length.
+    fn parse_json(self, py: Python<'_>, text: String) -> PyResult<Bound<'_, PyAny>> {
+        let parsed = py.import("json")?.call_method1("loads", (text,));
+        parsed.map_err(|error| self.locate(py, error, ErrorKind::Corrupt, "this is not valid JSON"))
+    }
+
+    /// An exception of Python's as an error of this value.
+    fn locate(self, py: Python<'_>, error: PyErr, kind: ErrorKind, what: &str) -> PyErr {
+        if !error.is_instance_of::<PyException>(py) {
+            return error;
+        }
+        let error = Error::new(kind, format!("{what}: {error}"));
+        exception(&self.dataset.locate_error(error, self.row, self.column))
     }
 
     fn convert_cell<'py>(
@@ -126,13 +144,9 @@ impl ValueLocation<'_> {
         let ticks = cast(array, &DataType::Int64).map_err(Error::from).or_raise()?;
         let ticks = ticks.as_primitive::<Int64Type>().value(0);
         let arguments = (time_type.class, ticks, time_type.tick_nanoseconds, time_type.zone);
-        helpers(py)?.call_method1("from_ticks", arguments).map_err(|error| {
-            if !error.is_instance_of::<PyException>(py) {
-                return error;
-            }
-            let why = format!("Python cannot hold this time: {error}");
-            let error = Error::new(ErrorKind::Invalid, why);
-            exception(&self.dataset.locate_error(error, self.row, self.column))
+        let time = helpers(py)?.call_method1("from_ticks", arguments);
+        time.map_err(|error| {
+            self.locate(py, error, ErrorKind::Invalid, "Python cannot hold this time")
         })
     }
 }

@@ -146,7 +146,7 @@ impl RowReader<'_> {
             let Some(row) = self.read_row(declared)? else { break };
             self.iterator.py().call_library(|| sample.push(row))?;
         }
-        let (features, rows) = sample.finish();
+        let (features, rows) = sample.finish().or_raise()?;
         self.sampled = rows;
         // A warning that is set to raise must do so before the output folder is touched.
         deliver_logs()?;

@@ -68,6 +68,7 @@ impl NativeFeature {
             FeatureType::List(_) => "List",
             FeatureType::Struct(_) => "Struct",
             FeatureType::File(_) => "FileFeature",
+            other if other.is_json() => "Json",
             _ => "Foreign",
         }
     }

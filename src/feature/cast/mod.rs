@@ -21,6 +21,7 @@ use arrow::datatypes::{DataType, Field};
 use super::binary::{self, is_binary, is_text};
 use super::chunks::{map_chunks, ranges_between};
 use super::exact_cast::exact_cast;
+use super::json_cast::{holds_json, to_json_text};
 use super::lists::list_parts;
 use super::storage::in_field;
 use super::{FeatureType, Features, FileFeature, dtype};
@@ -99,6 +100,9 @@ impl FeatureType {
         }
         match self {
             Self::File(file) => convert_files(file, field, column, links).map(into_array_refs),
+            Self::Foreign(_) if self.is_json() && !holds_json(field) => {
+                self.convert_values(&to_json_text(field, column)?, &DataType::Utf8)
+            }
             Self::Foreign(foreign) => foreign.storage.convert(field, column, links),
             Self::Struct(fields) => {
                 let rows = column.as_struct_opt().ok_or_else(|| self.cannot_cast(from))?;

@@ -59,6 +59,7 @@ impl BuildRequest<'_> {
         log_layout(self.source, "metadata tables", "it has a table named metadata");
         let reader = TableReader {
             open: &|name| tree.open(name),
+            open_file: &|name| tree.open(name),
             try_open: &|name| tree.find(name).map(|_| tree.open(name)).transpose(),
             names_classes: false,
             listing: &|| Some(&tree.entries[..]),
@@ -88,6 +89,7 @@ impl BuildRequest<'_> {
         let listing = OnceCell::new();
         let reader = TableReader {
             open: &|wanted| if wanted == name { Ok(file.clone()) } else { folder.open(wanted) },
+            open_file: &|wanted| folder.open(wanted),
             try_open: &|wanted| if folder.can_list() { folder.try_open(wanted) } else { Ok(None) },
             names_classes: false,
             // Its rows may name files in the output, which must not look missing.

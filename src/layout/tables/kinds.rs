@@ -7,7 +7,7 @@ use super::reader::TableReader;
 use crate::feature::builtin::Builtin;
 use crate::feature::{FeatureType, storage};
 use crate::layout::paths::is_outside;
-use crate::metadata::ColumnType;
+use crate::metadata::{ColumnType, MetadataOptions};
 
 /// The kind of file that an extension stands for.
 pub(in crate::layout) fn kind_by_name(name: &str) -> Option<ColumnType> {
@@ -20,6 +20,12 @@ pub(in crate::layout) fn file_feature(kind: Option<ColumnType>) -> FeatureType {
         Some(builtin) => builtin.feature(),
         None => storage::fields(),
     }
+}
+
+/// The kind of file that an id with no extension may mean in a column, if its name or the user says.
+pub(super) fn expected_in(column: &str, options: &MetadataOptions) -> Option<ColumnType> {
+    let by_name = column.strip_suffix('s').unwrap_or(column).parse::<ColumnType>().ok();
+    options.file_type(column).or(by_name.filter(|kind| kind.builtin().is_some()))
 }
 
 /// The name and the feature that the dataset gives to a column with these `links`.
@@ -67,6 +73,6 @@ fn feature_by_content<'a>(
     reader: &TableReader,
 ) -> Option<FeatureType> {
     let first = links.find(|link| !is_outside(link))?;
-    let file = (reader.open)(first).ok()?;
+    let file = (reader.open_file)(first).ok()?;
     FeatureType::detect(&file, reader.context).ok()?
 }

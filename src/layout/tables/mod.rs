@@ -7,11 +7,14 @@
 mod kinds;
 mod names;
 mod reader;
+mod split_column;
+mod splits;
 
 use indexmap::IndexMap;
 
 pub(super) use self::kinds::{file_feature, kind_by_name};
 pub(super) use self::reader::{BadRows, TableReader};
+pub(super) use self::split_column::split_by_column;
 use super::contents::{SplitContents, Splits};
 use super::findings::Findings;
 use super::media_folder::is_junk;
@@ -62,6 +65,7 @@ pub(super) fn linked_splits(
 ) -> Result<Splits> {
     let reader = TableReader {
         open: &|name| folder.open(name),
+        open_file: &|name| folder.open(name),
         try_open: &|name| {
             if entries.iter().any(|entry| entry.name == name) {
                 folder.try_open(name)

@@ -2,15 +2,19 @@
 //!
 //! Tables are written by hand and on other systems, so a name may have outer spaces, backslashes,
 //! another case or another Unicode form than the file. An exact match always wins. A loose match is
-//! taken only if it is the only one. URLs and paths that leave the folder are not looked for here.
+//! taken only if it is the only one, and so is a file that has the name with an extension added.
+//! URLs and paths that leave the folder are not looked for here.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
+use unicode_normalization::UnicodeNormalization;
+
+use super::kinds::kind_by_name;
 use crate::base::{Error, Result};
 use crate::blob::{Entry, resolve_dots};
 use crate::layout::paths::is_outside;
-use crate::metadata::composed;
+use crate::metadata::{ColumnType, composed};
 
 /// Gives a folder's files, sorted by name, when a name needs them. Where it gives none, the folder
 /// cannot be listed and names are taken on trust.
@@ -29,7 +33,14 @@ impl<'a> NameResolver<'a> {
     }
 
     /// The link, relative to the listed folder, for a name in a table that lies in `base`.
-    pub(super) fn resolve(&self, base: &str, written: &str) -> Result<String> {
+    ///
+    /// An id with no extension means a file of this `kind`, or of any known kind.
+    pub(super) fn resolve(
+        &self,
+        base: &str,
+        written: &str,
+        kind: Option<ColumnType>,
+    ) -> Result<String> {
         let link = unchecked_link(base, written);
         if is_outside(&link) {
             return Ok(link);
@@ -43,6 +54,15 @@ impl<'a> NameResolver<'a> {
         }
         if is_listed(&link) {
             return Ok(link);
+        }
+        match files_with_id(entries, &link, kind)[..] {
+            [] => {}
+            [name] => return Ok(name.to_owned()),
+            [first, second, ..] => {
+                return Err(Error::invalid(format!(
+                    "it may mean {first} or {second}; --file-name can add the extension"
+                )));
+            }
         }
 
         let alike = self.loose_matches(entries, &link);
@@ -75,6 +95,30 @@ impl<'a> NameResolver<'a> {
             None => &[],
         }
     }
+}
+
+/// The files that are `id` and an extension. Case counts, since it tells ids such as YouTube's apart.
+fn files_with_id<'a>(entries: &'a [Entry], id: &str, kind: Option<ColumnType>) -> Vec<&'a str> {
+    let mut prefixes = vec![format!("{id}.")];
+    if !id.is_ascii() {
+        prefixes.extend([prefixes[0].nfc().collect(), prefixes[0].nfd().collect()]);
+    }
+    let mut names = Vec::new();
+    for prefix in &prefixes {
+        let first = entries.partition_point(|entry| entry.name < *prefix);
+        for entry in entries[first..].iter().take_while(|entry| entry.name.starts_with(prefix)) {
+            let name = entry.name.as_str();
+            if !name[prefix.len()..].contains(['.', '/'])
+                && kind_by_name(name).is_some_and(|found| kind.is_none_or(|kind| kind == found))
+            {
+                names.push(name);
+            }
+        }
+        if !names.is_empty() {
+            break;
+        }
+    }
+    names
 }
 
 /// The link for a name in a table that lies in `base`, whether or not there is such a file.

@@ -1,24 +1,23 @@
 //! Joins the metadata tables of a source into one [`FileTable`].
 //!
 //! The file names of each row are resolved first, because a row that is left out must have no say
-//! in the types of the other columns. A row's split then comes from the name of its first file,
-//! unless `export` has described its table.
+//! in the types of the other columns. `splits` or `split_column` then gives each row its split.
 
 use indexmap::IndexMap;
 
-use super::kinds;
 use super::names::{self, LazyListing, NameResolver};
-use crate::base::{Error, Result};
+use super::split_column::{note_appended_tables, split_by_column};
+use super::{kinds, splits};
+use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, redacted};
 use crate::feature::FeatureType;
 use crate::layout::file_table::{FileRefs, FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::log::log_metadata_tables;
-use crate::layout::paths::{folder_and_file, is_outside, joined, parent_name};
-use crate::layout::splits;
+use crate::layout::paths::{folder_and_file, joined};
 use crate::metadata::{
-    ColumnRole, DESCRIPTION, EXPORTED_TABLE, LeafBudget, MetadataOptions, MetadataTable,
-    TableDescription, check_column_count, described_feature,
+    ColumnRole, ColumnType, DESCRIPTION, EXPORTED_TABLE, LeafBudget, MetadataOptions,
+    MetadataTable, TableDescription, check_column_count, described_feature,
 };
 use crate::storage::Context;
 
@@ -33,8 +32,10 @@ pub(in crate::layout) enum BadRows {
 
 /// Reads the tables of one folder.
 pub(in crate::layout) struct TableReader<'a> {
-    /// Opens a file of the folder by name.
+    /// Opens a table, or the description beside it, by name.
     pub(in crate::layout) open: &'a dyn Fn(&str) -> Result<Blob>,
+    /// Opens a file of the listing, which is that of the root if the options name one.
+    pub(in crate::layout) open_file: &'a dyn Fn(&str) -> Result<Blob>,
     /// Opens a file that the folder may lack.
     pub(in crate::layout) try_open: &'a dyn Fn(&str) -> Result<Option<Blob>>,
     pub(in crate::layout) listing: LazyListing<'a>,
@@ -49,6 +50,8 @@ pub(in crate::layout) struct TableReader<'a> {
 struct FileColumn<'a> {
     name: &'a str,
     role: ColumnRole,
+    /// What an id with no extension means here.
+    kind: Option<ColumnType>,
     cells: Vec<FileRefs>,
 }
 
@@ -85,7 +88,9 @@ impl TableReader<'_> {
         let mut file_columns = Vec::new();
         for (name, role) in &roles {
             if *role != ColumnRole::Values {
-                file_columns.push(FileColumn { name, role: *role, cells: Vec::new() });
+                let kind = kinds::expected_in(name, self.options);
+                let role = if self.is_appended_to_lists(name) { ColumnRole::Files } else { *role };
+                file_columns.push(FileColumn { name, role, kind, cells: Vec::new() });
             }
         }
         let mut joined = self.link_rows(&mut tables, &mut file_columns, findings)?;
@@ -93,6 +98,7 @@ impl TableReader<'_> {
             let described = described_feature(&tables, column.name, &mut findings.notes);
             self.add_file_column(&mut joined, column, described)?;
         }
+        splits::assign(&mut joined, &tables, self, findings);
         let budget = &mut LeafBudget::new(self.context.limits());
         for (name, role) in &roles {
             if *role == ColumnRole::Values {
@@ -103,7 +109,18 @@ impl TableReader<'_> {
         if let Some(description) = tables.iter().find_map(|table| table.description.as_ref()) {
             joined.order_columns(&description.features);
         }
+        // An export has its splits as folders, whatever its columns are called.
+        if self.options.split_column.is_some() || tables.iter().any(|t| t.description.is_none()) {
+            split_by_column(&mut joined, self.options, findings)?;
+        }
+        note_appended_tables(&joined, &tables, self.options, findings);
         Ok(joined)
+    }
+
+    /// Whether the dataset that is appended to has lists of files in this column.
+    fn is_appended_to_lists(&self, column: &str) -> bool {
+        let existing = self.options.appended_to.as_ref().and_then(|features| features.get(column));
+        existing.is_some_and(|feature| ColumnRole::of(feature) == ColumnRole::Files)
     }
 
     /// What `export` wrote beside a table, if anything.
@@ -120,7 +137,7 @@ impl TableReader<'_> {
     }
 
     /// Fills `columns`, and removes the bad rows from `tables`. The table that it gives has its
-    /// files and its splits, but no columns yet.
+    /// files, but no columns yet.
     fn link_rows(
         &self,
         tables: &mut [MetadataTable],
@@ -129,16 +146,20 @@ impl TableReader<'_> {
     ) -> Result<FileTable> {
         let resolver = NameResolver::new(self.listing);
         let mut joined = FileTable::default();
-        let mut split_hints = Vec::new();
         for table in tables.iter_mut() {
             let mut is_kept = Vec::new();
+            let first_fault = findings.faults.len();
+            let (mut first_without_file, mut rows_without_file) = (None, 0);
             for row in 0..table.len() {
                 self.context.cancel().check()?;
                 let outcome = self.row_links(table, row, columns, &resolver);
                 is_kept.push(outcome.is_ok());
                 match outcome {
                     Ok(cells) => {
-                        split_hints.push(split_hint(&cells, table).to_owned());
+                        if cells.iter().all(Option::is_none) {
+                            first_without_file.get_or_insert(row);
+                            rows_without_file += 1;
+                        }
                         for (column, links) in columns.iter_mut().zip(cells) {
                             column.push(links, &mut joined);
                         }
@@ -152,18 +173,21 @@ impl TableReader<'_> {
                     }
                 }
             }
+            if let Some(row) = first_without_file
+                && table.description.is_none()
+            {
+                findings.notes.push(fileless_note(table, row, rows_without_file));
+            }
+            let is_all_missing = table.len() > 1 && !is_kept.contains(&true);
+            if let Some(fault) = findings.faults.get_mut(first_fault)
+                && is_all_missing
+                && fault.kind() == ErrorKind::NotFound
+            {
+                let hint = "; no row's file was found, and --root says where they are";
+                *fault = fault.clone().followed_by(hint);
+            }
             table.retain_rows(is_kept)?;
         }
-        let split_hints: Vec<&str> = split_hints.iter().map(String::as_str).collect();
-        let mut of_row = splits::of_media(&split_hints);
-        let mut start = 0;
-        for table in tables.iter() {
-            if let Some(split) = described_split(table) {
-                of_row[start..start + table.len()].fill(split.to_owned());
-            }
-            start += table.len();
-        }
-        joined.set_splits(of_row);
         Ok(joined)
     }
 
@@ -177,10 +201,9 @@ impl TableReader<'_> {
     ) -> Result<Vec<CellLinks>> {
         let mut cells = Vec::with_capacity(columns.len());
         for column in columns {
-            cells.push(self.cell_links(table, row, column.name, resolver)?);
+            cells.push(self.cell_links(table, row, column, resolver)?);
         }
-        // An exported row that names no file had none.
-        let needs_file = self.bad_rows == BadRows::LeaveOut && table.description.is_none();
+        let needs_file = self.bad_rows == BadRows::LeaveOut && !table.may_lack_files();
         if needs_file && cells.iter().all(Option::is_none) {
             return Err(Error::invalid("the row names no file"));
         }
@@ -191,15 +214,17 @@ impl TableReader<'_> {
         &self,
         table: &MetadataTable,
         row: usize,
-        column: &str,
+        column: &FileColumn,
         resolver: &NameResolver,
     ) -> Result<CellLinks> {
-        let names = table.file_names(column, row).map_err(|error| error.in_column(column))?;
-        let Some(names) = names else { return Ok(None) };
-        let (base, _) = folder_and_file(&table.name);
+        let names = table.file_names(column.name, row);
+        let Some(names) = names.map_err(|error| error.in_column(column.name))? else {
+            return Ok(None);
+        };
+        let base = if self.options.root.is_some() { "" } else { folder_and_file(&table.name).0 };
         let mut links = Vec::with_capacity(names.len());
         for written in &names {
-            links.push(match resolver.resolve(base, written) {
+            links.push(match resolver.resolve(base, written, column.kind) {
                 Ok(link) => link,
                 Err(_) if self.bad_rows == BadRows::Keep => names::unchecked_link(base, written),
                 Err(error) => return Err(error.in_file(redacted(written))),
@@ -248,30 +273,36 @@ impl FileColumn<'_> {
     }
 }
 
-/// Records the role of each of a table's columns, which must be the same in every table.
+/// Tells of the `count` rows that name no file, from the row `first` on.
+fn fileless_note(table: &MetadataTable, first: usize, count: usize) -> String {
+    let mut note = format!(
+        "rows that name no file have null in its place: {count} of {}, first {}",
+        table.len(),
+        table.row_location(first)
+    );
+    // The mixtures of vision-language recipes have rows of images too.
+    let mut headings = table.headings().filter(|heading| heading.role == ColumnRole::Values);
+    if let Some(images) = headings.find(|heading| matches!(&*heading.name, "image" | "images")) {
+        note += &format!(
+            "; to store their images too, add --column {}=image, and --column NAME=video for the videos",
+            images.name
+        );
+    }
+    note
+}
+
+/// Records the role of each of a table's columns, which must name files in all or none. Lists
+/// of files in one table make lists of the single files in the others.
 fn add_roles(roles: &mut IndexMap<String, ColumnRole>, table: &MetadataTable) -> Result<()> {
     for heading in table.headings() {
-        let role = *roles.entry(heading.name.clone()).or_insert(heading.role);
-        if role != heading.role {
+        let role = roles.entry(heading.name.clone()).or_insert(heading.role);
+        if (*role, heading.role) == (ColumnRole::File, ColumnRole::Files) {
+            *role = ColumnRole::Files;
+        }
+        if (*role == ColumnRole::Values) != (heading.role == ColumnRole::Values) {
             let why = "it names files in one table, and not in another";
             return Err(Error::invalid(why).in_column(&heading.name).in_shard(&table.name));
         }
     }
     Ok(())
-}
-
-/// The split that a table was exported from, unless its folder has been renamed.
-fn described_split(table: &MetadataTable) -> Option<&str> {
-    let description = table.description.as_ref()?;
-    let folder = parent_name(&table.name).unwrap_or_default();
-    if description.folder == folder { Some(&description.split) } else { None }
-}
-
-/// The name that tells a row's split: its first file's, or its table's if that file lies elsewhere
-/// or was exported, since its name may then hold any word.
-fn split_hint<'a>(cells: &'a [CellLinks], table: &'a MetadataTable) -> &'a str {
-    match cells.iter().flatten().flatten().next() {
-        Some(first) if !is_outside(first) && table.description.is_none() => first,
-        _ => &table.name,
-    }
 }

@@ -110,7 +110,7 @@ fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
         let slices = chunks.into_iter().map(ColumnSlice::Arrow).collect();
         return join(slices, &feature.data_type()).map(Value::Arrow);
     }
-    value.map_classes(feature, &|value, classes| match value {
+    value.with_valid_json(feature)?.map_classes(feature, &|value, classes| match value {
         Value::Text(name) => classes.index(&name).map(Value::Int),
         Value::Int(index) => classes.check(index).map(Value::Int),
         other => Ok(other),

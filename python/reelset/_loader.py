@@ -195,13 +195,15 @@ class ClipLoader:
         return None if parts is None else self._make_batch(*parts)
 
     def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
-        names, clips, frame_indices, timestamps, masks = zip(*cameras, strict=True)
+        names, clips, frame_indices, timestamps, masks, crops, flips = zip(*cameras, strict=True)
         batch = Batch(
             clips=self._by_camera(names, clips),
             rows=rows,
             frame_indices=self._by_camera(names, frame_indices),
             timestamps=self._by_camera(names, timestamps),
             mask=self._by_camera(names, masks),
+            crops=self._by_camera(names, crops),
+            flips=self._by_camera(names, flips),
             columns=columns,
         )
         if self._options["output"] == "numpy":

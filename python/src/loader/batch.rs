@@ -3,7 +3,8 @@
 use numpy::{PyArray1, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
-use reelset::{Batch, BatchColumn, Clips, Dataset};
+use reelset::internal::FrameBuffer;
+use reelset::{Batch, BatchColumn, Clips, Dataset, FloatType, PixelFormat};
 
 use crate::arrays::tensor_to_py;
 use crate::common::invalid;
@@ -63,24 +64,50 @@ fn column_to_py<'py>(
     }
 }
 
-/// A tuple of the column's name, the pixels, the frame indices, the timestamps and the mask.
+/// A tuple of the column's name, the pixels, the frame indices, the timestamps, the mask, the crops
+/// and the flips.
 fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
     let column = clips.column().to_owned();
     let indices = clips.frame_indices().mapv(|frame| frame as i64).to_pyarray(py);
     let timestamps = clips.timestamps().to_pyarray(py);
     let mask = clips.mask().to_pyarray(py);
+    let crops = clips.crops().to_pyarray(py);
+    let flips = clips.flips().to_pyarray(py);
 
+    let float = clips.float_type();
     let (mut blocks, format, is_stacked) = clips.into_blocks();
     let pixels = if is_stacked {
         let (buffer, shape) = blocks.swap_remove(0);
-        Output::numpy().frames(py, buffer, &shape, format)?
+        pixels_to_py(py, buffer, &shape, format, float)?
     } else {
         let arrays = PyList::empty(py);
         for (buffer, shape) in blocks {
             // Each block holds one clip, so its first axis is left out.
-            arrays.append(Output::numpy().frames(py, buffer, &shape[1..], format)?)?;
+            arrays.append(pixels_to_py(py, buffer, &shape[1..], format, float)?)?;
         }
         arrays.into_any()
     };
-    Ok((column, pixels, indices, timestamps, mask).into_pyobject(py)?.into_any())
+    Ok((column, pixels, indices, timestamps, mask, crops, flips).into_pyobject(py)?.into_any())
+}
+
+/// An array that borrows the buffer, of floats or else of the format's own samples.
+fn pixels_to_py<'py>(
+    py: Python<'py>,
+    buffer: FrameBuffer,
+    shape: &[usize],
+    format: PixelFormat,
+    float: Option<FloatType>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (name, item_bytes) = match float {
+        None => return Output::numpy().frames(py, buffer, shape, format),
+        Some(FloatType::Float32) => ("float32", 4),
+        Some(FloatType::Float16) => ("float16", 2),
+        Some(FloatType::Bfloat16) => ("bfloat16", 2),
+        Some(_) => return Err(invalid("the clips have a type that Python does not know")),
+    };
+    // Rust's NumPy bindings have no 16-bit floats, so NumPy itself views the bytes.
+    let len = shape.iter().product::<usize>() * item_bytes;
+    let bytes = Output::numpy().frames(py, buffer, &[len], PixelFormat::Gray8)?;
+    let dtype = py.import("reelset._tensors")?.call_method1("numpy_dtype", (name,))?;
+    bytes.call_method1("view", (dtype,))?.call_method1("reshape", (shape,))
 }

@@ -47,8 +47,12 @@ def samples(batches):
     found = []
     for batch in batches:
         for index, row in enumerate(batch.rows.tolist()):
-            frames, crop = (tuple(part[index].tolist()) for part in (batch.frame_indices, batch.crops))
-            found.append((row, frames, crop, bool(batch.flips[index]), batch.clips[index].tobytes()))
+            frames, crop = (
+                tuple(part[index].tolist()) for part in (batch.frame_indices, batch.crops)
+            )
+            found.append(
+                (row, frames, crop, bool(batch.flips[index]), batch.clips[index].tobytes())
+            )
     return found
 
 
@@ -119,7 +123,9 @@ def test_weights_draw_rows_with_replacement(dataset, shuffle):
     drawn = over_epochs(reelset.ClipLoader(dataset, weights="weight", **options), 40)
     counts = Counter(row for row, _ in drawn)
     assert len(drawn) == 40 * ROWS and counts.keys() == {0, 3, 6}
-    assert [counts[row] / len(drawn) for row in (0, 3, 6)] == pytest.approx([0.1, 0.6, 0.3], abs=0.08)
+    assert [counts[row] / len(drawn) for row in (0, 3, 6)] == pytest.approx(
+        [0.1, 0.6, 0.3], abs=0.08
+    )
     first_epoch = drawn[:ROWS]
     assert checked_frames(reelset.ClipLoader(dataset, weights=WEIGHTS, **options)) == first_epoch
     assert len({frames[0] for row, frames in first_epoch if row == 3}) > 1
@@ -203,7 +209,9 @@ def test_clips_that_are_larger_than_was_assumed_share_no_pass(tmp_path, caplog):
 
 def test_shuffling_by_videos_mixes_a_window_that_is_bounded_in_bytes(dataset):
     def rows(epoch=0, **options):
-        loader = reelset.ClipLoader(dataset, shuffle="videos", clips_per_video=4, **SMALL, **options)
+        loader = reelset.ClipLoader(
+            dataset, shuffle="videos", clips_per_video=4, **SMALL, **options
+        )
         loader.set_epoch(epoch)
         return [row for batch in loader for row in batch.rows.tolist()]
 
@@ -231,7 +239,6 @@ def test_sharing_changes_no_sample_on_any_number_of_threads(dataset):
 
 @pytest.mark.filterwarnings("ignore:the loader skipped")
 def test_damage_in_a_shared_pass_fails_only_the_clips_that_it_touches(files, tmp_path):
-
 
     data = bytearray(files[0].read_bytes())
     with av.open(files[0]) as container:
@@ -301,7 +308,13 @@ def test_rank_0s_state_resumes_any_ranks_with_each_remaining_clip_once(dataset, 
 
 def test_the_padding_of_earlier_ranks_is_not_dealt_again(dataset):
     for shuffle in (True, "shards", "videos"):
-        options = {"shuffle": shuffle, "size": 8, "frames": 1, "batch_size": 1, "clips_per_video": 3}
+        options = {
+            "shuffle": shuffle,
+            "size": 8,
+            "frames": 1,
+            "batch_size": 1,
+            "clips_per_video": 3,
+        }
         seen, state = run_ranks(dataset, 4, None, 1, **options)
         rest, state = run_ranks(dataset, 1, state, 1000, **options)
         (whole,), _ = run_ranks(dataset, 1, None, 1000, **options)

@@ -78,7 +78,9 @@ def test_a_resized_crop_agrees_with_torchs_antialiased_steps(tmp_path, interpola
     batch = load(dataset, clips_per_video=12, interpolation=interpolation, output="torch", **recipe)
     mean, std = (torch.tensor(values).view(3, 1, 1) for values in (MEAN, STD))
     for index, (top, left, height, width) in enumerate(batch.crops.int().tolist()):
-        frames = torch.from_numpy(dataset[0]["video"].get_batch(batch.frame_indices[index].tolist()))
+        frames = torch.from_numpy(
+            dataset[0]["video"].get_batch(batch.frame_indices[index].tolist())
+        )
         crop = frames[:, top : top + height, left : left + width].permute(0, 3, 1, 2).float()
         wanted = torch.nn.functional.interpolate(crop, (40, 48), mode=interpolation, antialias=True)
         wanted = wanted.flip(-1) if batch.flips[index] else wanted
@@ -221,7 +223,9 @@ def test_a_recipe_that_makes_no_sense_is_refused_at_once(dataset, options, cause
 
 def test_the_bench_command_takes_the_recipe(folder):
     recipe = "--frames 2 --stride 2 --size 32x32 --clips-per-video 2 --shuffle videos --flip 0.5"
-    recipe += " --mean 0.4,0.5,0.6 --std 0.2 --dtype bfloat16 --layout NCTHW --interpolation bicubic"
+    recipe += (
+        " --mean 0.4,0.5,0.6 --std 0.2 --dtype bfloat16 --layout NCTHW --interpolation bicubic"
+    )
     for crop, clips in [("resized --scale 0.3,1", 8), ("three --short-side 32,40", 24)]:
         found = cli("bench", folder, *recipe.split(), "--crop", *crop.split(), "--json")
         assert json.loads(found.stdout)["clips"] == clips

@@ -250,7 +250,7 @@ def test_damage_in_a_shared_pass_fails_only_the_clips_that_it_touches(files, tmp
 
     batches = iter(reelset.ClipLoader(dataset, threads=1, **options))
     assert checked_frames([next(batches), next(batches)]) == [(0, [0, 5, 11]), (0, [12, 17, 23])]
-    with pytest.raises(reelset.Error, match="row 0.*frame 24"):
+    with pytest.raises(reelset.Error, match=r"row 0.*frame 24"):
         next(batches)
     shared, alone = (
         checked_frames(reelset.ClipLoader(dataset, on_error="skip", threads=threads, **options))
@@ -318,7 +318,7 @@ def test_the_padding_of_earlier_ranks_is_not_dealt_again(dataset):
         seen, state = run_ranks(dataset, 4, None, 1, **options)
         rest, state = run_ranks(dataset, 1, state, 1000, **options)
         (whole,), _ = run_ranks(dataset, 1, None, 1000, **options)
-        assert set(sum(seen + rest, [])) == set(whole) and len(rest[0]) <= len(whole) - 3
+        assert set().union(*seen, *rest) == set(whole) and len(rest[0]) <= len(whole) - 3
 
         loader = reelset.ClipLoader(dataset, **options)
         loader.load_state_dict(state)

@@ -1,14 +1,14 @@
 //! The Arrow type of values that nobody has declared one for.
 //!
 //! The type starts as `Null` and is widened by each value in turn: integers give way to floats, times
-//! to a finer unit, a struct gains the fields that it meets, and a list widens its item. Text
-//! among lists or structs makes `Json`. A value that
+//! to a finer unit, a struct gains the fields that it meets, and a list widens its item. A mix of
+//! text, lists and structs makes `Json`. A value that
 //! the final type would change is refused when it is converted.
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::conform::FieldIndexes;
 use super::to_arrow::to_array;
@@ -18,15 +18,46 @@ use crate::feature::{FeatureType, storage};
 
 impl Value {
     /// The narrowest field that holds this value and those of `known`, whose type may be `Null`.
-    pub(crate) fn widen(&self, known: &Field) -> Result<Field> {
-        common_field(known, &self.own_type()?, false).ok_or_else(|| {
-            let known = known.data_type();
-            Error::invalid(format!("{} follows values of the type {known}", self.kind()))
-        })
+    pub(crate) fn widen(&self, known: Field) -> Result<Field> {
+        if self.is_null() || holds_json(&known) {
+            return Ok(known);
+        }
+        let known_type = known.data_type();
+        if self.mixes_with(known_type) {
+            return Ok(FeatureType::json().field(known.name()));
+        }
+        let widened = match (self, known_type) {
+            (Self::List(items), DataType::Null) => Some(list_type(items, None)?),
+            (Self::List(items), _) if let Some(item) = list_item(known_type) => {
+                Some(list_type(items, Some(item))?)
+            }
+            (Self::Struct(values), DataType::Null) => Some(struct_type(values, &Fields::empty())?),
+            (Self::Struct(values), DataType::Struct(fields)) => Some(struct_type(values, fields)?),
+            _ => self.leaf_type().and_then(|own| common_type(known_type, &own)),
+        };
+        let widened = widened.ok_or_else(|| {
+            Error::invalid(format!("{} follows values of the type {known_type}", self.kind()))
+        })?;
+        Ok(known.with_data_type(widened))
     }
 
-    fn own_type(&self) -> Result<DataType> {
-        Ok(match self {
+    /// Whether this value and those of `known` are two of text, lists and structs. Beside a file,
+    /// a text is more likely its path.
+    fn mixes_with(&self, known: &DataType) -> bool {
+        let is_list = list_item(known).is_some();
+        let is_struct = matches!(known, DataType::Struct(_));
+        let differs = match self {
+            Self::Text(_) => is_list || is_struct,
+            Self::List(_) => known.is_string() || is_struct,
+            Self::Struct(_) => known.is_string() || is_list,
+            _ => false,
+        };
+        differs && !has_cells(known) && self.cells().is_empty()
+    }
+
+    /// The type of a value that has no other values in it.
+    fn leaf_type(&self) -> Option<DataType> {
+        Some(match self {
             Self::Null => DataType::Null,
             Self::Bool(_) => DataType::Boolean,
             Self::Int(_) => DataType::Int64,
@@ -35,17 +66,8 @@ impl Value {
             Self::Text(_) => DataType::Utf8,
             Self::Bytes(_) => DataType::Binary,
             Self::Cell(_) => storage::data_type(),
-            Self::List(items) => {
-                DataType::List(narrowest_field("item", items).map_err(Error::without_row)?.into())
-            }
-            Self::Struct(values) => {
-                let mut fields = Vec::with_capacity(values.len());
-                for (name, value) in values {
-                    fields.push(Field::new(name, value.own_type()?, true));
-                }
-                DataType::Struct(fields.into())
-            }
             Self::Arrow(array) => array.data_type().clone(),
+            Self::List(_) | Self::Struct(_) => return None,
         })
     }
 
@@ -97,23 +119,37 @@ fn locate_misfit(error: Error, values: &[&Value], data_type: &DataType) -> Error
 fn narrowest_field(name: &str, values: &[Value]) -> Result<Field> {
     let mut field = Field::new(name, DataType::Null, true);
     for (row, value) in values.iter().enumerate() {
-        field = value.widen(&field).map_err(|error| error.at_row(row as u64))?;
+        field = value.widen(field).map_err(|error| error.at_row(row as u64))?;
     }
     Ok(field)
 }
 
-/// The field `one`, widened to hold values of the type `other`, which `is_json` or not.
-fn common_field(one: &Field, other: &DataType, is_json: bool) -> Option<Field> {
-    let is_mixed = |text: &DataType, nested: &DataType| {
-        text.is_string() && (list_item(nested).is_some() || matches!(nested, DataType::Struct(_)))
+/// The type of lists that hold these items and those of `known`.
+fn list_type(items: &[Value], known: Option<&FieldRef>) -> Result<DataType> {
+    let mut field = match known {
+        Some(item) => Field::clone(item).with_name("item").with_nullable(true),
+        None => Field::new_list_field(DataType::Null, true),
     };
-    let own = one.data_type();
-    if is_json || holds_json(one) || is_mixed(own, other) || is_mixed(other, own) {
-        // Beside a file, a text is more likely its path.
-        let has_files = has_cells(own) || has_cells(other);
-        return if has_files { None } else { Some(FeatureType::json().field(one.name())) };
+    for item in items {
+        field = item.widen(field)?;
     }
-    Some(Field::new(one.name(), common_type(own, other)?, true))
+    Ok(DataType::List(field.into()))
+}
+
+/// The `known` fields, widened by these values, followed by those that only the values have.
+fn struct_type(values: &[(String, Value)], known: &Fields) -> Result<DataType> {
+    let indexes = FieldIndexes::new(known);
+    let mut fields = known.to_vec();
+    for (name, value) in values {
+        match indexes.get(name) {
+            Some(index) => {
+                let field = Field::clone(&fields[index]).with_nullable(true);
+                fields[index] = value.widen(field)?.into();
+            }
+            None => fields.push(value.widen(Field::new(name, DataType::Null, true))?.into()),
+        }
+    }
+    Ok(DataType::Struct(fields.into()))
 }
 
 fn holds_json(field: &Field) -> bool {
@@ -148,11 +184,17 @@ fn common_type(one: &DataType, other: &DataType) -> Option<DataType> {
             common_fields(one, other).map(DataType::Struct)
         }
         _ => {
-            let other = list_item(other)?;
-            let item = common_field(list_item(one)?, other.data_type(), holds_json(other))?;
+            let item = common_field(list_item(one)?, list_item(other)?)?;
             Some(DataType::List(item.with_name("item").into()))
         }
     }
+}
+
+fn common_field(one: &Field, other: &Field) -> Option<Field> {
+    if holds_json(one) {
+        return Some(one.clone());
+    }
+    Some(Field::new(one.name(), common_type(one.data_type(), other.data_type())?, true))
 }
 
 /// The fields of `one`, followed by those that only `other` has.
@@ -162,7 +204,7 @@ fn common_fields(one: &Fields, other: &Fields) -> Option<Fields> {
     for field in other {
         match indexes.get(field.name()) {
             Some(index) => {
-                let common = common_field(&fields[index], field.data_type(), holds_json(field))?;
+                let common = common_field(&fields[index], field)?;
                 fields[index] = Arc::new(common);
             }
             None => fields.push(field.clone()),

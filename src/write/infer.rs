@@ -85,7 +85,7 @@ impl RowSample {
             None => Field::new(name, DataType::Null, true),
         };
         if self.declared.get(name).is_none() {
-            field = value.widen(&field)?;
+            field = value.widen(field)?;
         }
         self.found.insert(name, FeatureType::infer(&field));
         Ok(())

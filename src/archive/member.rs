@@ -84,6 +84,10 @@ impl Source for StoredMember {
     fn identity(&self) -> Option<u128> {
         self.stored.identity()
     }
+
+    fn version(&self) -> Option<u128> {
+        self.stored.version()
+    }
 }
 
 impl fmt::Debug for StoredMember {
@@ -208,6 +212,10 @@ impl Source for CompressedMember {
 
     fn identity(&self) -> Option<u128> {
         Some(digest(&format!("({}, {})", self.stored.identity()?, self.compression.name())))
+    }
+
+    fn version(&self) -> Option<u128> {
+        Some(digest(&format!("({}, {})", self.stored.version()?, self.compression.name())))
     }
 }
 

@@ -51,6 +51,12 @@ pub trait Source: Debug + Send + Sync {
     fn identity(&self) -> Option<u128> {
         None
     }
+
+    /// As [`identity`](Self::identity), but only if it is the same whenever the source is opened,
+    /// also on another machine that mounts the same disk.
+    fn version(&self) -> Option<u128> {
+        self.identity()
+    }
 }
 
 /// A file as a range of bytes: in memory, on disk, behind a URL, or inside another blob.
@@ -199,6 +205,11 @@ impl Blob {
     /// Equal for two blobs only if their content is. A build's tasks store it.
     pub(crate) fn identity(&self) -> Option<u128> {
         Some(digest(&format!("({}, {}, {})", self.source.identity()?, self.start, self.len)))
+    }
+
+    /// Names this content for as long as it does not change. A cache of videos stores it.
+    pub(crate) fn version(&self) -> Option<u128> {
+        Some(digest(&format!("({}, {}, {})", self.source.version()?, self.start, self.len)))
     }
 
     /// Adds this blob's name to an error.

@@ -117,6 +117,14 @@ impl Source for LocalFile {
     fn identity(&self) -> Option<u128> {
         Some(FileStamp::of(&self.0.metadata().ok()?).identity())
     }
+
+    /// Each mount has a device number of its own, so that is left out. The time of the last change
+    /// stands in for it, which also shows a write that put the modification time back.
+    fn version(&self) -> Option<u128> {
+        let file = self.0.metadata().ok()?;
+        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
+        Some(digest(&format!("({}, {times:?}, {})", file.ino(), file.len())))
+    }
 }
 
 /// A file that is opened for each read, so that a million of them can be held.

@@ -17,6 +17,8 @@ mod location;
 mod names;
 mod reader;
 mod url_text;
+#[cfg(any(feature = "remote", feature = "video"))]
+mod usage;
 mod walk;
 
 pub(crate) use access::Access;
@@ -38,4 +40,6 @@ pub(crate) use location::{Location, Repo, location};
 pub(crate) use names::{join_names, member_name, resolve_dots};
 pub use reader::BlobReader;
 pub(crate) use url_text::{is_url, redacted};
+#[cfg(any(feature = "remote", feature = "video"))]
+pub(crate) use usage::{UsageFile, cached_files, size_on_disk};
 pub(crate) use walk::{on_disk, walk};

@@ -197,6 +197,23 @@ impl Dataset {
         shards.verify(column, stored_row).map_err(|error| self.locate_error(error, row, column))
     }
 
+    /// The shard that stores a cell as an `F`, and its row there. The cell itself is not read.
+    pub(crate) fn shard_of_cell<F: Feature>(
+        &self,
+        row: usize,
+        column: &str,
+    ) -> Result<Option<(Arc<Blob>, usize)>> {
+        self.check_row(row)?;
+        match self.source.origin(row, Some(column)) {
+            (RowSource::Stored(shards), row)
+                if shards.features.get(column).and_then(FeatureType::downcast::<F>).is_some() =>
+            {
+                shards.file_at(row).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
     /// The ranges of rows that lie in one file.
     pub(crate) fn shard_ranges(&self) -> Vec<Range<usize>> {
         let starts = self.source.shard_starts();

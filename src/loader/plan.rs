@@ -88,7 +88,7 @@ impl LoaderPlan {
             dataset: dataset.clone(),
             weights,
             budget: MemoryBudget::new(&options.settings, clips_per_row(&options)),
-            cache: VideoCache::new(dataset, &options)?,
+            cache: VideoCache::new(&options)?,
             options,
             video_columns,
             extra_columns,

@@ -121,6 +121,26 @@ impl Container {
         Ok((container, source))
     }
 
+    /// For a stream whose packets are supplied, and lie in no file. `blob` only gives it a name.
+    pub(crate) fn of_stream(
+        blob: Blob,
+        stream: Stream,
+        wanted: WantedMedia,
+        context: &Context,
+    ) -> Self {
+        Self {
+            blob,
+            name: String::new(),
+            stream,
+            streams: Vec::new(),
+            limits: *context.limits(),
+            cancel: context.cancel().clone(),
+            no_tables: None,
+            mode: OpenMode::Detect,
+            wanted,
+        }
+    }
+
     /// The stream's sample tables, or else a demuxer of the whole file and not just its outline.
     fn read_tables(&mut self, movie: &Movie) -> Result<IndexSource> {
         match SampleTables::read(movie, self.stream.id, self.wanted.noun, &self.limits)? {

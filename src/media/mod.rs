@@ -41,13 +41,15 @@ cfg_select! {
         pub(crate) use container_format::ContainerFormat;
         pub(crate) use demux_cursor::PacketId;
         pub(crate) use ffmpeg::{
-            Decoder, Demuxer, Encoder, EncoderSettings, Muxer, OpenMode, Packet, Picture,
-            PictureDescription, Stream, encoder_names,
+            CodecParameters, Decoder, Demuxer, Encoder, EncoderSettings, Muxer, OpenMode, Packet,
+            Picture, PictureDescription, Stream, codec_library_version, encoder_names,
         };
         #[cfg(fuzzing)]
         pub(crate) use mp4::Movie;
         pub(crate) use mp4::{SampleTables, move_index_first};
-        pub(crate) use packets::{PacketStore, PacketTable, PacketTableBuilder, Preloaded};
+        pub(crate) use packets::{
+            PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
+        };
         pub(crate) use planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
         pub use pool::FrameBuffer;
         #[allow(unused_imports)]

@@ -38,6 +38,13 @@ pub(crate) enum PacketStore {
     Memory(Vec<Bytes>),
     /// Demuxers read them again.
     Demuxed(CursorPool),
+    Supplied(Arc<dyn PacketSupplier>),
+}
+
+/// Gives the packets of a stream that is in no container, and may make them only then.
+pub(crate) trait PacketSupplier: Send + Sync {
+    /// The packets with these rising numbers.
+    fn supply(&self, numbers: &[usize]) -> Result<Vec<Bytes>>;
 }
 
 impl PacketStore {
@@ -75,6 +82,17 @@ impl PacketTable {
             store: PacketStore::File,
             state: StreamState::default(),
         }
+    }
+
+    /// For `len` packets of which nothing is known until they are supplied, but which are key.
+    pub(crate) fn supplied(
+        len: usize,
+        key_packets: Vec<u32>,
+        supplier: Arc<dyn PacketSupplier>,
+    ) -> Self {
+        let unknown =
+            Self::in_file(vec![NO_OFFSET; len], vec![0; len], vec![NO_PTS; len], Some(key_packets));
+        Self { store: PacketStore::Supplied(supplier), ..unknown }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -142,12 +160,13 @@ impl PacketTable {
             PacketStore::File => self.read_from_file(&container.blob, range),
             PacketStore::Memory(packets) => Ok(packets[range].to_vec()),
             PacketStore::Demuxed(cursors) => cursors.fetch(container, self, range),
+            PacketStore::Supplied(supplier) => supplier.supply(&Vec::from_iter(range)),
         }
     }
 
-    /// Whether a fetch takes a demuxer's work, and not just a read.
+    /// Whether a fetch takes a demuxer's or a supplier's work, and not just a read.
     pub(crate) fn is_demuxed(&self) -> bool {
-        matches!(self.store, PacketStore::Demuxed(_))
+        matches!(self.store, PacketStore::Demuxed(_) | PacketStore::Supplied(_))
     }
 
     /// Fetches several spans ahead of their decoding, in one round trip if the file is remote.
@@ -170,6 +189,7 @@ impl PacketTable {
             PacketStore::File => self.read_from_file(&container.blob, numbers.iter().copied())?,
             PacketStore::Memory(_) => return Ok(Preloaded::new()),
             PacketStore::Demuxed(cursors) => self.demux(container, cursors, &numbers)?,
+            PacketStore::Supplied(supplier) => supplier.supply(&numbers)?,
         };
         Ok(numbers.into_iter().zip(packets).collect())
     }

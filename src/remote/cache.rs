@@ -6,37 +6,32 @@
 //! renews a file's modification time, and the oldest files are evicted first. A cache that cannot
 //! be written is no error: reads go to the network.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use walkdir::WalkDir;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::backlog::write_soon;
 use super::settings::parse_variable;
 use crate::base::{Result, parse_size};
-use crate::blob::{cache_home, path_variable};
+use crate::blob::{UsageFile, cache_home, cached_files, path_variable, size_on_disk};
 
 const DEFAULT_CAPACITY: u64 = 10_000_000_000;
 /// Everything lies in this subfolder, so that clearing cannot touch a file of the user's.
 const SUBFOLDER: &str = "ranges-v1";
 /// The one file that is being written.
 const INCOMING: &str = "incoming";
-const DISK_BLOCK: u64 = 4096;
 const CHECKSUM_LEN: usize = size_of::<u64>();
 /// How long clearing waits while another process evicts, or is stopped.
 #[cfg(feature = "cli")]
 const CLEAR_TIMEOUT: Duration = Duration::from_secs(60);
-/// Backup tools leave out a folder that has this tag.
-const CACHEDIR_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
 /// Where the disk cache lies and how large it may grow. Cloning is cheap.
 #[derive(Clone, Debug)]
@@ -191,55 +186,6 @@ impl DiskCache {
     }
 }
 
-/// The file that counts the bytes stored. Whoever holds its lock may write to the cache.
-struct UsageFile(File);
-
-impl UsageFile {
-    /// Creates the cache's folder if need be, and waits for the lock for `timeout` at most.
-    fn lock(root: &Path, timeout: Duration) -> io::Result<Self> {
-        if !root.is_dir() {
-            fs::create_dir_all(root.parent().unwrap_or(root))?;
-            // It may come to hold private data.
-            DirBuilder::new().recursive(true).mode(0o700).create(root)?;
-            fs::write(root.join("CACHEDIR.TAG"), CACHEDIR_TAG)?;
-        }
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(root.join("usage"))?;
-        let began = Instant::now();
-        loop {
-            match file.try_lock() {
-                Ok(()) => return Ok(Self(file)),
-                Err(fs::TryLockError::WouldBlock) if began.elapsed() < timeout => {
-                    std::thread::sleep(Duration::from_millis(1));
-                }
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-
-    /// `None` if nothing has been counted yet.
-    fn read(&self) -> Option<u64> {
-        let mut count = [0; 8];
-        self.0.read_exact_at(&mut count, 0).ok()?;
-        Some(u64::from_le_bytes(count))
-    }
-
-    fn write(&self, used: u64) -> io::Result<()> {
-        self.0.write_all_at(&used.to_le_bytes(), 0)
-    }
-}
-
-impl Drop for UsageFile {
-    /// Closing would not free the lock if a child was forked meanwhile.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
-
 /// The range that a file name such as `0-4096` stands for.
 fn parse_range(name: &str) -> Option<Range<u64>> {
     let (start, end) = name.split_once('-')?;
@@ -250,10 +196,6 @@ fn parse_range(name: &str) -> Option<Range<u64>> {
 /// Ties a checksum to a key and an offset, so that a file under the wrong name is not believed.
 fn checksum_seed(key: u128, offset: u64) -> u64 {
     xxh3_64(&key.to_le_bytes()) ^ offset
-}
-
-fn size_on_disk(len: u64) -> u64 {
-    len.next_multiple_of(DISK_BLOCK)
 }
 
 fn write_entry(incoming: &Path, path: &Path, bytes: &[u8], checksum: u64) -> io::Result<()> {
@@ -283,27 +225,6 @@ fn load(path: &Path, seed: u64) -> Option<Bytes> {
     let _ = file.set_modified(SystemTime::now());
     bytes.truncate(bytes.len() - CHECKSUM_LEN);
     Some(bytes.into())
-}
-
-/// An entry on disk. The least recently used sorts first.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct CachedFile {
-    last_used: SystemTime,
-    size: u64,
-    path: PathBuf,
-}
-
-/// Every entry. The files that lie in `root` itself are the cache's own.
-fn cached_files(root: &Path) -> impl Iterator<Item = CachedFile> + use<> {
-    WalkDir::new(root).min_depth(2).into_iter().filter_map(|item| {
-        let item = item.ok()?;
-        if !item.file_type().is_file() {
-            return None;
-        }
-        let metadata = item.metadata().ok()?;
-        let last_used = metadata.modified().ok()?;
-        Some(CachedFile { last_used, size: size_on_disk(metadata.len()), path: item.into_path() })
-    })
 }
 
 /// Removes the least recently used files until at most `max_used` bytes are left, and returns how

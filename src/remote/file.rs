@@ -49,18 +49,22 @@ pub(super) struct FileContent {
     pub(super) id: u128,
     pub(super) len: u64,
     pub(super) settings: NetworkSettings,
+    /// Whether it has the same key when it is opened again.
+    is_versioned: bool,
 }
 
 impl FileContent {
     /// `key` must differ whenever the bytes do.
     pub(super) fn new(key: u128, len: u64, settings: &NetworkSettings) -> Self {
-        Self { key, id: fingerprint((key, &settings.cache)), len, settings: settings.clone() }
+        let id = fingerprint((key, &settings.cache));
+        Self { key, id, len, settings: settings.clone(), is_versioned: true }
     }
 
     /// Content that could not be told from a later version, and so stays off the disk.
     pub(super) fn unversioned(len: u64, settings: &NetworkSettings) -> Self {
         let unique_key = fingerprint((std::process::id(), Instant::now(), fastrand::u128(..)));
-        Self::new(unique_key, len, &NetworkSettings { cache: DiskCache::off(), ..settings.clone() })
+        let settings = NetworkSettings { cache: DiskCache::off(), ..settings.clone() };
+        Self { is_versioned: false, ..Self::new(unique_key, len, &settings) }
     }
 
     pub(super) fn into_blob(self, fetcher: impl RangeFetcher, cancel: &Cancel) -> Blob {
@@ -351,6 +355,10 @@ impl Source for RemoteFile {
 
     fn identity(&self) -> Option<u128> {
         Some(self.content.key)
+    }
+
+    fn version(&self) -> Option<u128> {
+        if self.content.is_versioned { Some(self.content.key) } else { None }
     }
 }
 

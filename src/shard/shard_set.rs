@@ -424,6 +424,12 @@ impl ShardSet {
         self.shards[shard].file.display_name()
     }
 
+    /// The file of the shard that holds a row, and the row's index within it.
+    pub(crate) fn file_at(&self, row: usize) -> Result<(Arc<Blob>, usize)> {
+        let (shard, row) = self.locate(row);
+        Ok((self.open_file(shard)?, row))
+    }
+
     /// The bytes that the shards take.
     pub(crate) fn size(&self) -> Result<u64> {
         (0..self.shards.len()).map(|shard| self.shard_size(shard)).sum()

@@ -24,6 +24,7 @@ cfg_select! {
         mod index;
         mod inspect;
         mod open;
+        mod proxy;
         mod reader;
         mod spread;
         mod transcode;
@@ -32,6 +33,7 @@ cfg_select! {
         pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture};
         pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
+        pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
         #[allow(unused_imports)]
         pub(crate) use reader::ClipTarget;
         pub use reader::{Selection, VideoReader};

@@ -9,7 +9,7 @@ use crate::media::{
 };
 use crate::storage::Context;
 
-const VIDEO: WantedMedia =
+pub(super) const VIDEO: WantedMedia =
     WantedMedia { kind: StreamKind::Video, noun: "video", check_format: refuse_sound };
 
 /// Opens the video stream that was asked for, or else the default one, or else the largest.

@@ -99,7 +99,11 @@ impl SampleReader {
             let frames: Vec<usize> = clips.flat_map(|clip| &clip.frames).copied().collect();
             let outcome = match samples {
                 [only] => only.clips[camera].preload(),
-                _ => shared.push_mut(samples[0].clips[camera].video.duplicate()).preload(&frames),
+                // A gap in a cached copy must fail this, and not send all the clips to the source.
+                _ => shared
+                    .push_mut(samples[0].clips[camera].video.duplicate())
+                    .reader
+                    .preload(&frames),
             };
             match outcome {
                 Ok(()) => {}

@@ -1,53 +1,81 @@
 //! The videos that a pass keeps open, so that further clips of one need not index it again.
 //!
-//! The cache's lock is held only to find a video's entry. Each entry has a lock of its own, which
+//! The list's lock is held only to find a video's slot. Each slot has a lock of its own, which
 //! is held while the video opens. So threads open different videos at once, and wait for each other
 //! if they want the same. A failure is not kept, and the next thread tries again.
 //!
-//! The reader in an entry never decodes, so it keeps the index that opening gave. Every clip is
-//! first sampled from that one, whatever other clips have found and whatever the cache holds.
+//! The reader in a slot never decodes, so it keeps the index that opening gave. Every clip is
+//! first sampled from that one, whatever other clips have found and whichever videos are open.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use lru::LruCache;
 
-use crate::base::{Error, Result, lock};
-use crate::dataset::Dataset;
+use crate::base::{Result, lock};
+use crate::loader::cache::{CachedVideo, Turns, VideoCell};
 use crate::loader::plan::LoaderPlan;
 use crate::media::Size;
-use crate::video::{VideoOptions, VideoReader};
+use crate::video::VideoReader;
 
 const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 pub(super) struct OpenVideos {
-    entries: Mutex<LruCache<VideoKey, CacheEntry>>,
+    slots: Mutex<LruCache<VideoKey, Slot>>,
+    /// For the encoding of copies.
+    turns: Arc<Turns>,
 }
 
 pub(super) struct OpenVideo {
     pub(super) reader: VideoReader,
-    /// The size of the source, if `reader` is a smaller copy of it.
-    source_size: Option<Size>,
+    /// Set if `reader` shows the cache's copy of the video.
+    copy: Option<Arc<CachedVideo>>,
 }
 
 impl OpenVideo {
-    pub(super) fn duplicate(&self) -> Self {
-        Self { reader: self.reader.duplicate(), source_size: self.source_size }
+    fn open(plan: &LoaderPlan, row: usize, camera: usize, turns: &Arc<Turns>) -> Result<Self> {
+        let column = plan.video_columns[camera].clone();
+        let cell = VideoCell { dataset: plan.dataset.clone(), row, column };
+        if let Some(cache) = &plan.cache
+            && let Some(copy) = CachedVideo::open(cache, cell.clone(), turns)?
+        {
+            return Ok(Self { reader: copy.reader()?, copy: Some(copy) });
+        }
+        let reader = cell.open()?;
+        // An index that opening has put off is built now, so that all duplicates share it.
+        reader.len()?;
+        Ok(Self { reader, copy: None })
     }
 
-    /// Fetches the packets of all the frames that the reader is about to decode.
+    pub(super) fn duplicate(&self) -> Self {
+        Self { reader: self.reader.duplicate(), copy: self.copy.clone() }
+    }
+
+    /// Fetches the packets of one clip.
+    ///
+    /// A copy has gaps where its source is damaged or refutes its index. A clip that meets one is
+    /// read from the source, and so fares as it would with no cache.
     pub(super) fn preload(&mut self, frames: &[usize]) -> Result<()> {
-        self.reader.preload(frames)
+        match (self.reader.preload(frames), &self.copy) {
+            (Err(error), Some(copy)) if error.is_about_the_data() => {
+                *self = Self { reader: copy.source()?, copy: None };
+                self.reader.preload(frames)
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     /// The size of the source's frames, as far as it is known.
     pub(super) fn source_size(&self) -> Result<Size> {
-        self.source_size.map_or_else(|| self.reader.source_size(), Ok)
+        match &self.copy {
+            Some(copy) => Ok(copy.source_size()),
+            None => self.reader.source_size(),
+        }
     }
 }
 
 /// It is `None` until the video has opened.
-type CacheEntry = Arc<Mutex<Option<VideoReader>>>;
+type Slot = Arc<Mutex<Option<OpenVideo>>>;
 
 /// Cameras share no readers, since their columns may name different streams of one file.
 #[derive(PartialEq, Eq, Hash)]
@@ -64,21 +92,22 @@ enum VideoKey {
 }
 
 impl OpenVideos {
-    pub(super) fn new(capacity: Option<usize>, _threads: usize) -> Self {
+    /// At most `threads` threads encode copies at one time.
+    pub(super) fn new(capacity: Option<usize>, threads: usize) -> Self {
         let capacity = capacity.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
-        Self { entries: Mutex::new(LruCache::sparse(capacity)) }
+        Self { slots: Mutex::new(LruCache::sparse(capacity)), turns: Arc::new(Turns::new(threads)) }
     }
 
-    /// A reader for the caller alone, which shares its index with the one in the cache.
+    /// A reader for the caller alone, which shares its index with the one that is kept.
     pub(super) fn open(&self, plan: &LoaderPlan, row: usize, camera: usize) -> Result<OpenVideo> {
         let key = VideoKey::new(plan, row, camera)?;
-        let entry = lock(&self.entries).get_or_insert(key, CacheEntry::default).clone();
-        let mut entry = lock(&entry);
-        let video = match &mut *entry {
+        let slot = lock(&self.slots).get_or_insert(key, Slot::default).clone();
+        let mut slot = lock(&slot);
+        let video = match &mut *slot {
             Some(video) => video,
-            None => entry.insert(open_cell(&plan.dataset, row, &plan.video_columns[camera])?),
+            None => slot.insert(OpenVideo::open(plan, row, camera, &self.turns)?),
         };
-        Ok(OpenVideo { reader: video.subrange(0..video.len()?)?, source_size: None })
+        Ok(video.duplicate())
     }
 }
 
@@ -96,16 +125,4 @@ impl VideoKey {
         }
         Ok(Self::Row { camera, row })
     }
-}
-
-fn open_cell(dataset: &Dataset, row: usize, column: &str) -> Result<VideoReader> {
-    let Some(file) = dataset.blob(row, column, None)? else {
-        return Err(Error::not_found("the cell is null"));
-    };
-    let options = VideoOptions {
-        stream: dataset.stream_of(column),
-        context: dataset.context().clone(),
-        ..VideoOptions::new()
-    };
-    VideoReader::from_blob(file, &options)
 }

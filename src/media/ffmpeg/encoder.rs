@@ -47,6 +47,11 @@ pub(crate) fn encoder_names() -> Vec<(String, String)> {
     names
 }
 
+/// The version of the libavcodec that is loaded, as one number.
+pub(crate) fn codec_library_version() -> u32 {
+    codec::version()
+}
+
 /// How to open an encoder. All names are FFmpeg's.
 #[derive(Clone)]
 pub(crate) struct EncoderSettings {

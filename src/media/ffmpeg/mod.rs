@@ -23,9 +23,10 @@ use ffmpeg_next::ffi;
 
 pub(crate) use decoder::{Decoder, PacketExtras};
 pub(crate) use demuxer::{Demuxer, Stream};
-pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, encoder_names};
+pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, codec_library_version, encoder_names};
 pub(crate) use input::OpenMode;
 pub(crate) use packet::Packet;
+pub(crate) use parameters::CodecParameters;
 pub(crate) use picture::{Picture, PictureDescription};
 
 use crate::base::{Error, ErrorKind, Result};

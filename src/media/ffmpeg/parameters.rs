@@ -12,7 +12,7 @@ use crate::media::size::Size;
 /// A stream's codec and its set-up, apart from the demuxer that found them.
 pub(crate) struct CodecParameters(NonNull<ffi::AVCodecParameters>);
 
-// SAFETY: the parameters are owned, and never written after `copy`.
+// SAFETY: the parameters are owned, and never written once they are made.
 unsafe impl Send for CodecParameters {}
 // SAFETY: as above.
 unsafe impl Sync for CodecParameters {}
@@ -33,6 +33,21 @@ impl CodecParameters {
                 &raw mut (*raw).color_primaries,
             );
             Ok(copy)
+        }
+    }
+
+    /// For MPEG-2 pictures of this size, whose key frames carry their own headers.
+    pub(crate) fn mpeg2(size: Size) -> Result<Self> {
+        // SAFETY: the parameters are freshly made, and nothing else refers to them yet.
+        unsafe {
+            let made =
+                Self(NonNull::new(ffi::avcodec_parameters_alloc()).ok_or_else(out_of_memory)?);
+            let raw = &mut *made.0.as_ptr();
+            raw.codec_type = ffi::AVMediaType::AVMEDIA_TYPE_VIDEO;
+            raw.codec_id = ffi::AVCodecID::AV_CODEC_ID_MPEG2VIDEO;
+            raw.width = size.width as i32;
+            raw.height = size.height as i32;
+            Ok(made)
         }
     }
 

@@ -19,6 +19,7 @@
 //! When no way is left, either a frame is reported as damaged, or the index is
 //! [refuted](Verdict::Refuted). The reader then rebuilds the index and asks again.
 
+mod pictures;
 mod plan;
 mod retry;
 mod session;
@@ -28,6 +29,7 @@ mod worker;
 
 use std::sync::Arc;
 
+pub(super) use pictures::PictureReader;
 pub(crate) use plan::AccessPattern;
 pub(super) use target::Target;
 

@@ -97,7 +97,7 @@ fn fill(
 }
 
 /// Gives the fault of the last attempt if none succeeds. `kept` holds the session between GOPs.
-fn decode_with_retries(
+pub(super) fn decode_with_retries(
     kept: &mut Option<Session>,
     source: &PacketSource,
     gop: &GopRead,

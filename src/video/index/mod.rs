@@ -32,7 +32,7 @@ pub(super) use window::WindowIndex;
 use self::order::DisplayOrder;
 use self::scan::OrderSource;
 use crate::base::Result;
-use crate::media::{Container, IndexSource, PacketTable};
+use crate::media::{Clock, Container, IndexSource, PacketTable};
 
 /// In place of a packet's number, for a frame whose packet is gone.
 const LOST: u32 = u32::MAX;
@@ -80,6 +80,21 @@ impl Track {
     /// The slow way that is always right, for a stream whose pictures have refuted its index.
     pub(super) fn build_by_decoding(container: &Container) -> Result<Self> {
         scan::build_track(container, container.demuxer()?, OrderSource::Decoder)
+    }
+
+    /// For a stream of our own making, in which every packet is a frame.
+    ///
+    /// `frames` has each frame's packet, and `boundaries` each frame's PTS and then the end.
+    pub(super) fn known(
+        packets: PacketTable,
+        frames: Vec<u32>,
+        mut boundaries: Vec<i64>,
+        clock: Clock,
+    ) -> Self {
+        let end = boundaries.pop().unwrap_or(0);
+        let entries = packets.key_packets().cloned().unwrap_or_default();
+        let order = DisplayOrder { pictures: frames.clone(), frames: Arc::new(frames), entries };
+        Self::new(packets, order, Timeline::new(boundaries, end, clock))
     }
 
     fn new(packets: PacketTable, order: DisplayOrder, timeline: Timeline) -> Self {

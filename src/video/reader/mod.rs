@@ -13,6 +13,7 @@ mod decoding;
 mod describe;
 mod findings;
 mod frames;
+mod parts;
 mod timing;
 
 use std::fmt;

@@ -17,8 +17,8 @@ use bytes::Bytes;
 use ndarray::{ArrayView3, ArrayView4};
 
 pub(super) use formats::{ContainerFormat, StoredFormat};
-pub(super) use pack::YuvEncoding;
-pub(super) use sink::VideoSink;
+pub(super) use pack::{YuvEncoding, pack};
+pub(super) use sink::{VideoSink, open_encoder};
 
 use super::EncodeOptions;
 use crate::base::{Cancel, Error, Result};

@@ -23,7 +23,7 @@ impl Default for YuvEncoding {
 }
 
 /// Writes a frame of one or three channels into `planes`, each of which has its stride in bytes.
-pub(super) fn pack<T: Sample>(
+pub(in crate::video) fn pack<T: Sample>(
     frame: &[T],
     size: Size,
     format: StoredFormat,

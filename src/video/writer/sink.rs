@@ -88,7 +88,7 @@ impl VideoSink {
 }
 
 /// An encoder that tags its stream with the matrix and the range, and the encoding that they name.
-fn open_encoder(
+pub(in crate::video) fn open_encoder(
     settings: &EncoderSettings,
     format: StoredFormat,
     mut yuv: YuvEncoding,

@@ -4,11 +4,12 @@ These functions document the arguments, and group them into the tuples that the 
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._errors import InvalidError
 from ._reelset import Dataset, concat_datasets, open_dataset, write_splits
+from ._tables import table_options
 
 __all__ = ["Dataset", "concat", "open", "write"]
 
@@ -26,25 +27,53 @@ def open(
     split: str | None = None,
     name: str | None = None,
     revision: str | None = None,
+    root: Location | None = None,
+    header: str | Sequence[str] | None = None,
+    file_name: str | None = None,
+    split_column: str | None = None,
+    column_types: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+    webdataset: bool = False,
     token: Token = None,
     token_per_repo_id: Mapping[str, Token] | None = None,
     allow: Location | Iterable[Location] = (),
 ) -> Dataset:
     """Open one split of a dataset. No cell is read until it is used.
 
+    Whatever `build` takes opens in place, with the same rows. Each guess, and each file that is in
+    no row, is told of in a warning.
+
     Args:
-        src: A folder, a file, a glob or a URL: what reelset wrote, any other Parquet or Arrow
-            files, a folder from `save_to_disk`, or a folder of videos.
-        split: By default `train`, or the only split.
+        src: A folder, a file, a pattern or a URL: what reelset wrote, any other Parquet or Arrow
+            files, a folder from `save_to_disk`, or videos, archives and tables that name files.
+        split: By default `train`, or the only split. `val` finds `validation`.
         name: The config, for a card that has several.
         revision: A branch, tag or commit of a Hub repo. The dataset stays at that commit.
+        root: The folder or archive that a table's file names start from, in place of its own.
+        header: The columns of a table that has no header, such as `["file_name", "label"]`.
+        file_name: A template that makes each row's file name from its columns, such as
+            `"{youtube_id}_{time_start:06}.mp4"`.
+        split_column: Put each row in the split that this column names.
+        column_types: Types for the columns of tables and sidecars, as `build` takes them.
+        encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
+        webdataset: Group the files of a lone archive that share a name into one row, as `build`
+            does. The archives in a folder or a pattern are always grouped.
         token: For the Hub: the token, `True` for the stored one, or `False` for none. A token
             given here is part of the dataset's pickle.
         token_per_repo_id: Tokens for single repos, which go before `token`.
         allow: Paths or URLs outside the dataset from under which its links may be copied.
     """
     access = access_of(token, token_per_repo_id, allow)
-    return open_dataset(src, (split, name, revision), access, None)
+    tables = table_options(
+        root=root,
+        header=header,
+        file_name=file_name,
+        split_column=split_column,
+        column_types=column_types,
+        encoding=encoding,
+    )
+    reading = (tables, webdataset) if tables or webdataset else None
+    return open_dataset(src, (split, name, revision), access, None, None, reading)
 
 
 def concat(datasets: Iterable[Dataset]) -> Dataset:

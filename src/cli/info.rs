@@ -2,25 +2,28 @@
 //!
 //! It first works out which of these the source is. A Zarr folder, or a file in one of the array
 //! formats, holds arrays. Any other single file is a video, unless it is an archive or a table. All
-//! else is a dataset.
+//! else is a dataset, of which it also says how its files were understood.
 
 use serde_json::{Map, Value as Json, json};
 
 use super::options::{SourceArgs, is_archive};
 use super::progress::total_rows;
+use super::table_options::ColumnTypeArgs;
 use super::{Failure, Outcome, terminal};
 use crate::base::{Cancel, Error, Result, format_size};
-use crate::blob::Blob;
+use crate::blob::{Blob, has_extension};
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
 use crate::format::{ArrayFile, Format, zarr};
+use crate::layout::Findings;
 use crate::storage::{Context, FileOrFolder};
 use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
 
 const MAX_CLASSES_SHOWN: usize = 8;
 /// How far to look for a cell that is not null.
 const ROWS_TRIED: usize = 20;
+const MAX_UNUSED_SHOWN: usize = 1000;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset info hf://datasets/acme/kitchen --json")]
@@ -31,6 +34,21 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    #[command(flatten)]
+    types: ColumnTypeArgs,
+}
+
+/// The splits of a dataset, and how its files were understood.
+type Survey = (Vec<(String, Dataset)>, Findings);
+
+impl Args {
+    fn survey(&self) -> Result<Survey> {
+        let mut metadata = self.source.metadata();
+        self.types.apply(&mut metadata);
+        let options = self.source.open_options(Cancel::new()).with_metadata(metadata);
+        Dataset::survey(&self.source.src, &options)
+    }
 }
 
 pub(super) fn run(args: Args) -> Outcome {
@@ -45,10 +63,16 @@ pub(super) fn run(args: Args) -> Outcome {
 }
 
 fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
+    // A JSON file may be a table of videos, or hold arrays.
+    if has_extension(name, &["json"])
+        && let Ok(survey) = args.survey()
+    {
+        return show_splits(&survey, args);
+    }
     let may_hold_arrays =
         Format::from_path(name).is_some() || Format::detect(&blob, context)?.is_some();
     if !may_hold_arrays {
-        return if is_archive(&blob)? {
+        return if is_archive(name, &blob)? {
             show_dataset(args)
         } else {
             show_video(blob, context, args)
@@ -60,10 +84,10 @@ fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome 
     };
     // A zip or a tar may hold videos instead.
     if matches!(&outcome, Err(Failure::Error(error)) if error.is_about_the_data())
-        && is_archive(&blob)?
+        && is_archive(name, &blob)?
     {
-        match args.source.open_splits(Cancel::new()) {
-            Ok(splits) => return show_splits(&splits, args),
+        match args.survey() {
+            Ok(survey) => return show_splits(&survey, args),
             Err(error) if !error.is_about_the_data() => return Err(error.into()),
             Err(_) => {}
         }
@@ -120,21 +144,64 @@ fn video_table(video: &VideoMetadata, frames: usize, size: u64) -> Vec<Vec<Strin
 }
 
 fn show_dataset(args: &Args) -> Outcome {
-    show_splits(&args.source.open_splits(Cancel::new())?, args)
+    show_splits(&args.survey()?, args)
 }
 
-fn show_splits(splits: &[(String, Dataset)], args: &Args) -> Outcome {
+fn show_splits((splits, findings): &Survey, args: &Args) -> Outcome {
     // The columns are described from one split, which should have a row to look at.
     let with_rows = splits.iter().find(|(_, split)| !split.is_empty());
     let Some((_, example)) = with_rows.or(splits.first()) else {
         return Err(Error::not_found("the dataset has no splits").into());
     };
     if args.json {
-        return terminal::print_json(format_args!("{:#}", dataset_json(splits, example)?));
+        let mut json = dataset_json(splits, example)?;
+        json["layout"] = layout_json(splits, findings);
+        return terminal::print_json(format_args!("{json:#}"));
     }
     terminal::print_table(&splits_table(splits)?)?;
     terminal::print("")?;
-    terminal::print_table(&columns_table(example)?)
+    terminal::print_table(&columns_table(example)?)?;
+    terminal::print("")?;
+    for line in layout_lines(splits, findings) {
+        terminal::print(terminal::printable(line))?;
+    }
+    Ok(())
+}
+
+/// Each split that is shown, and what decided it.
+fn split_reasons<'a>(
+    splits: &'a [(String, Dataset)],
+    findings: &'a Findings,
+) -> impl Iterator<Item = (&'a String, &'a String)> {
+    splits.iter().filter_map(|(name, _)| findings.split_reasons.get_key_value(name))
+}
+
+fn layout_json(splits: &[(String, Dataset)], findings: &Findings) -> Json {
+    let reasons = split_reasons(splits, findings).map(|(name, why)| (name.clone(), json!(why)));
+    json!({
+        "kind": findings.layout,
+        "reason": findings.reason,
+        "splits": Map::from_iter(reasons),
+        "unused": findings.unused,
+        "notes": findings.notes_with_faults(),
+    })
+}
+
+fn layout_lines(splits: &[(String, Dataset)], findings: &Findings) -> Vec<String> {
+    let mut lines = vec![format!("layout: {}, because {}", findings.layout, findings.reason)];
+    for (name, why) in split_reasons(splits, findings) {
+        lines.push(format!("  {name}: {why}"));
+    }
+    lines.extend(findings.notes_with_faults().iter().map(|note| format!("note: {note}")));
+    let (shown, rest) = findings.unused.split_at(findings.unused.len().min(MAX_UNUSED_SHOWN));
+    if !shown.is_empty() {
+        lines.push("in no row:".to_owned());
+    }
+    lines.extend(shown.iter().map(|name| format!("  {name}")));
+    if !rest.is_empty() {
+        lines.push(format!("  and {} more, which --json lists", rest.len()));
+    }
+    lines
 }
 
 fn dataset_json(splits: &[(String, Dataset)], example: &Dataset) -> Result<Json> {

@@ -1,14 +1,20 @@
 //! The arguments that several commands share, and opening the source that they name.
 
+use std::fmt;
+
+use super::table_options::TableFormArgs;
 use crate::archive::looks_like_archive;
 use crate::base::{Cancel, Result};
-use crate::blob::Blob;
+use crate::blob::{Blob, has_extension};
 use crate::dataset::{Dataset, OpenOptions};
-use crate::layout::{is_glob, is_table_file, is_video_name};
+use crate::layout::{
+    is_archive_name, is_pattern, is_table_file, is_text_table_name, is_video_name,
+};
+use crate::metadata::MetadataOptions;
 use crate::storage::{Context, FileOrFolder};
 
 /// The dataset that a command reads.
-#[derive(Debug, clap::Args)]
+#[derive(clap::Args)]
 pub(super) struct SourceArgs {
     /// A folder, a file, a glob or a URL
     pub(super) src: String,
@@ -25,8 +31,35 @@ pub(super) struct SourceArgs {
     #[arg(long, value_name = "REV")]
     revision: Option<String>,
 
+    /// Group the files of a lone archive that share a name into one row, as build does
+    #[arg(long)]
+    webdataset: bool,
+
     #[command(flatten)]
     access: AccessArgs,
+
+    #[command(flatten)]
+    tables: TableFormArgs,
+}
+
+/// The text is part of the id of a `cast`, so a newer argument is in it only if it is set.
+impl fmt::Debug for SourceArgs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = f.debug_struct("SourceArgs");
+        text.field("src", &self.src).field("split", &self.split).field("name", &self.name);
+        text.field("revision", &self.revision).field("access", &self.access);
+        if self.webdataset {
+            text.field("webdataset", &true);
+        }
+        let MetadataOptions { root, header, file_name, split_column, encoding, .. } =
+            self.metadata();
+        let header = header.map(|names| names.join(","));
+        let values = [root, header, file_name, split_column, encoding];
+        if values.iter().any(Option::is_some) {
+            text.field("tables", &values);
+        }
+        text.finish()
+    }
 }
 
 /// What a command may reach besides its source.
@@ -52,8 +85,15 @@ impl SourceArgs {
         self.access.context()
     }
 
+    pub(super) fn metadata(&self) -> MetadataOptions {
+        self.tables.options()
+    }
+
     pub(super) fn open_options(&self, cancel: Cancel) -> OpenOptions {
-        let mut options = OpenOptions::new().with_context(self.context().with_cancel(cancel));
+        let mut options = OpenOptions::new()
+            .with_context(self.context().with_cancel(cancel))
+            .with_metadata(self.metadata())
+            .with_webdataset(self.webdataset);
         if let Some(split) = &self.split {
             options = options.with_split(split);
         }
@@ -66,12 +106,13 @@ impl SourceArgs {
         options
     }
 
-    /// What lies at the source, unless it is a glob or a table, which only open as datasets.
+    /// What lies at the source, unless it is a pattern or a table, which only open as datasets.
     pub(super) fn find(&self) -> Result<Option<FileOrFolder>> {
-        if is_glob(&self.src) {
+        if is_pattern(&self.src) || self.metadata().table_option().is_some() {
             return Ok(None);
         }
         Ok(match self.context().find_at(&self.src, self.revision.as_deref())? {
+            FileOrFolder::File { name, .. } if is_text_table_name(&name) => None,
             FileOrFolder::File { blob, name, .. } if is_table_file(&name, &blob)? => None,
             found => Some(found),
         })
@@ -80,7 +121,8 @@ impl SourceArgs {
     /// The source, if it is one file that is neither a table nor an archive.
     pub(super) fn lone_file(&self) -> Result<Option<Blob>> {
         let Some(FileOrFolder::File { blob, name, .. }) = self.find()? else { return Ok(None) };
-        if is_video_name(&name) || !is_archive(&blob)? { Ok(Some(blob)) } else { Ok(None) }
+        let is_dataset = has_extension(&name, &["json"]) || is_archive(&name, &blob)?;
+        if is_video_name(&name) || !is_dataset { Ok(Some(blob)) } else { Ok(None) }
     }
 
     /// The chosen split, or the default one.
@@ -94,7 +136,7 @@ impl SourceArgs {
     }
 }
 
-/// Whether a file begins as a zip or a tar does.
-pub(super) fn is_archive(file: &Blob) -> Result<bool> {
-    Ok(looks_like_archive(&file.head(512)?))
+/// Whether a file is named as an archive, or begins as a zip or a tar does.
+pub(super) fn is_archive(name: &str, file: &Blob) -> Result<bool> {
+    Ok(is_archive_name(name) || looks_like_archive(&file.head(512)?))
 }

@@ -22,7 +22,6 @@ const TESTED_ROWS: usize = 1 << 16;
 
 impl Dataset {
     /// `declared` are the features of the card's `dataset_info`.
-    #[allow(dead_code)]
     pub(super) fn of_shards(
         mut files: Vec<ShardFile>,
         declared: Option<&Features>,

@@ -2,7 +2,7 @@
 //!
 //! `layout` finds the source's splits and what each is made of. This file chooses among them, and
 //! wraps the shards or the rows of a split as a source of rows. A split that cannot be opened is an
-//! error only if it is asked for.
+//! error only if it is asked for. What `layout` has to say about the source becomes warnings.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,19 +15,31 @@ use super::rows::{Dataset, Origin};
 use crate::base::{Error, Result, printable};
 use crate::blob::{location, redacted};
 use crate::feature::Features;
-use crate::layout::detect::{self, OpenLayout, OpenRequest};
-use crate::layout::{Logging, SplitContents, Splits, some_of, splits};
-use crate::shard::{MANIFEST, REPLACED_FOLDER, ShardSet, StoredFiles, hash};
+use crate::layout::detect::{Detail, Layout, OpenSplits, Purpose, Request};
+use crate::layout::{Findings, SplitContents, Splits, log_splits, some_of, splits};
+use crate::metadata::{ColumnType, MetadataOptions};
+use crate::shard::{MANIFEST, REPLACED_FOLDER, hash};
 use crate::storage::{Context, Folder};
 use crate::value::Value;
 
-/// Which part of a dataset to open, and how to reach it.
+/// Which part of a dataset to open, how to read its tables, and how to reach it.
 #[derive(Clone, Debug, Default)]
 pub struct OpenOptions {
     split: Option<String>,
     name: Option<String>,
     revision: Option<String>,
+    metadata: MetadataOptions,
+    webdataset: bool,
+    detail: Detail,
     context: Context,
+}
+
+/// A source whose splits are ready to be opened.
+struct FoundSource<'a> {
+    root: Folder,
+    location: String,
+    found: OpenSplits,
+    options: &'a OpenOptions,
 }
 
 impl OpenOptions {
@@ -36,7 +48,7 @@ impl OpenOptions {
         Self::default()
     }
 
-    /// Chooses a split.
+    /// Chooses a split. A synonym finds it too, as `val` finds `validation`.
     #[must_use]
     pub fn with_split(mut self, split: impl Into<String>) -> Self {
         self.split = Some(split.into());
@@ -64,14 +76,90 @@ impl OpenOptions {
         self
     }
 
-    fn detect(&self, source: &str, logging: Logging) -> Result<OpenLayout> {
-        detect::for_open(&OpenRequest {
+    /// Has a table's file names start from this folder or archive, a path or a URL.
+    #[must_use]
+    pub fn with_root(mut self, root: impl AsRef<Path>) -> Self {
+        self.metadata.set_root(root);
+        self
+    }
+
+    /// Names the columns of a table that has no header.
+    #[must_use]
+    pub fn with_header(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.metadata.set_header(names);
+        self
+    }
+
+    /// Makes each row's file name from its columns, by a template such as `{id}_{start:06}.mp4`.
+    #[must_use]
+    pub fn with_file_name(mut self, template: impl Into<String>) -> Self {
+        self.metadata.file_name = Some(template.into());
+        self
+    }
+
+    /// Puts each row of a table in the split that this column names.
+    #[must_use]
+    pub fn with_split_column(mut self, column: impl Into<String>) -> Self {
+        self.metadata.split_column = Some(column.into());
+        self
+    }
+
+    /// Gives a column of a table or of sidecar files a type, in place of the inferred one.
+    #[must_use]
+    pub fn with_column_type(mut self, name: impl Into<String>, column_type: ColumnType) -> Self {
+        self.metadata.columns.insert(name.into(), column_type);
+        self
+    }
+
+    /// Sets the encoding of text files that have no byte order mark, such as `shift_jis`.
+    #[must_use]
+    pub fn with_encoding(mut self, encoding: impl Into<String>) -> Self {
+        self.metadata.encoding = Some(encoding.into());
+        self
+    }
+
+    /// Groups the files of a lone archive that share a name into one row, as `build` does.
+    #[must_use]
+    pub fn with_webdataset(mut self, webdataset: bool) -> Self {
+        self.webdataset = webdataset;
+        self
+    }
+
+    /// Sets all that says how tables are read.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_metadata(mut self, metadata: MetadataOptions) -> Self {
+        self.metadata = metadata;
+        self
+    }
+
+    /// For a source that has been opened before, of which nothing need be told again.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn quiet(mut self) -> Self {
+        self.detail = Detail::Nothing;
+        self
+    }
+
+    fn detect(&self, source: &str) -> Result<Layout> {
+        Request {
             source,
             config: self.name.as_deref(),
             revision: self.revision.as_deref(),
+            metadata: &self.metadata,
+            purpose: Purpose::Open { webdataset: self.webdataset },
+            detail: self.detail,
             context: &self.context,
-            logging,
-        })
+        }
+        .detect()
+    }
+
+    fn warn(&self, findings: &Findings) {
+        if self.detail != Detail::Nothing {
+            for note in findings.notes_with_faults() {
+                tracing::warn!("{note}");
+            }
+        }
     }
 
     /// Says where a split that is missing can be found, if a write has set it aside.
@@ -96,6 +184,12 @@ impl OpenOptions {
         if let Some(split) = splits.shift_remove_entry(name) {
             return Ok(split);
         }
+        if self.split.is_some()
+            && let Some(synonym) = splits::only_synonym(name, &names)
+            && let Some(split) = splits.shift_remove_entry(synonym)
+        {
+            return Ok(split);
+        }
         let names = names.join(", ");
         Err(match self.split {
             Some(_) => Error::not_found(format!("there is no split {name:?}; it has {names}")),
@@ -110,19 +204,24 @@ impl Dataset {
     /// Opens a folder, a file, a glob or a URL: its `train` split, or its only one.
     ///
     /// It reads what reelset wrote, any other Parquet or Arrow files, the folders of
-    /// `save_to_disk`, and folders of plain video files.
+    /// `save_to_disk`, and all that [`build`](crate::build) takes: videos, archives and tables. Guesses
+    /// and files that are in no row are logged as warnings.
     pub fn open(source: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(source, &OpenOptions::new())
     }
 
     /// As [`open`](Self::open), with a choice of split, config, revision and credentials.
     pub fn open_with(source: impl AsRef<Path>, options: &OpenOptions) -> Result<Self> {
-        Self::open_one(source.as_ref(), options, Logging::On)
+        let source = location(source.as_ref())?;
+        let (mut found, findings) = FoundSource::of(options.detect(source)?, options)?;
+        options.warn(&findings);
+        let (_, dataset) = found.chosen(source)?;
+        Ok(dataset)
     }
 
-    /// As [`open_with`](Self::open_with), for a source whose layout has been logged before.
+    /// As [`open_with`](Self::open_with), for a source whose layout has been told of before.
     pub(crate) fn reopen(source: &str, options: &OpenOptions) -> Result<Self> {
-        Self::open_one(source.as_ref(), options, Logging::Off)
+        Self::open_with(source, &options.clone().quiet())
     }
 
     /// Opens every split by name, or just the one that `options` choose.
@@ -130,17 +229,37 @@ impl Dataset {
         source: impl AsRef<Path>,
         options: &OpenOptions,
     ) -> Result<Vec<(String, Self)>> {
-        if let Some(split) = &options.split {
-            return Ok(vec![(split.clone(), Self::open_with(source, options)?)]);
+        let source = location(source.as_ref())?;
+        let (found, findings) = FoundSource::of(options.detect(source)?, options)?;
+        options.warn(&findings);
+        found.all(source)
+    }
+
+    /// As [`open_splits`](Self::open_splits), with all that was understood in place of warnings.
+    pub(crate) fn survey(
+        source: &str,
+        options: &OpenOptions,
+    ) -> Result<(Vec<(String, Self)>, Findings)> {
+        let options = OpenOptions { detail: Detail::Everything, ..options.clone() };
+        Self::of_layout(source, options.detect(source)?, &options)
+    }
+
+    /// As [`survey`](Self::survey), for a source whose layout is known.
+    pub(crate) fn of_layout(
+        source: &str,
+        layout: Layout,
+        options: &OpenOptions,
+    ) -> Result<(Vec<(String, Self)>, Findings)> {
+        let (found, findings) = FoundSource::of(layout, options)?;
+        Ok((found.all(source)?, findings))
+    }
+
+    /// Every split of the source that this one is from, unless it has been changed.
+    pub(crate) fn sibling_splits(&self) -> Result<Vec<(String, Self)>> {
+        match &self.origin {
+            Some(origin) => Self::open_splits(&origin.location, &origin.options),
+            None => Ok(Vec::new()),
         }
-        let mut layout = options.detect(location(source.as_ref())?, Logging::On)?;
-        let mut datasets = Vec::new();
-        for (split, contents) in std::mem::take(&mut layout.splits) {
-            let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
-            dataset.warn_of_unlisted_shards(&layout);
-            datasets.push((split, dataset));
-        }
-        Ok(datasets)
     }
 
     /// The location and split that open this dataset again, from any folder and at the same commit.
@@ -150,25 +269,11 @@ impl Dataset {
         self.origin.as_ref().map(|origin| (origin.location.as_str(), origin.split.as_str()))
     }
 
-    fn open_one(source: &Path, options: &OpenOptions, logging: Logging) -> Result<Self> {
-        let source = location(source)?;
-        let mut layout = options.detect(source, logging)?;
-        let chosen = options.take_split(&mut layout.splits);
-        let (split, contents) = chosen.map_err(|error| {
-            options.with_set_aside_hint(error, &layout.root).in_file(redacted(source))
-        })?;
-        let dataset = Self::of_split(&layout, &split, contents?, &options.context)?;
-        if logging == Logging::On {
-            dataset.warn_of_unlisted_shards(&layout);
-        }
-        Ok(dataset)
-    }
-
-    fn warn_of_unlisted_shards(&self, layout: &OpenLayout) {
-        let RowSource::Stored(set) = &*self.source else { return };
+    fn warn_of_unlisted_shards(&self, expects_listed_shards: bool) {
+        let Some(set) = self.opened_shards() else { return };
         // Files that the caller chose need not be listed, but a mix of both kinds looks like leftovers.
         let has_listed = set.stored.shards.iter().any(|shard| shard.is_in_manifest());
-        if !layout.expects_listed_shards && !has_listed {
+        if !expects_listed_shards && !has_listed {
             return;
         }
         let unlisted = set.stored.shards.iter().filter(|shard| !shard.is_in_manifest());
@@ -181,44 +286,77 @@ impl Dataset {
             );
         }
     }
+}
 
-    fn of_split(
-        layout: &OpenLayout,
-        split: &str,
-        contents: SplitContents,
-        context: &Context,
-    ) -> Result<Self> {
+impl<'a> FoundSource<'a> {
+    fn of(layout: Layout, options: &'a OpenOptions) -> Result<(Self, Findings)> {
+        let Layout { root, location, contents, findings } = layout;
+        let found = contents.into_splits()?;
+        if options.detail != Detail::Nothing {
+            log_splits(&found.splits);
+        }
+        Ok((Self { root, location, found, options }, findings))
+    }
+
+    /// The split that the options choose.
+    fn chosen(&mut self, source: &str) -> Result<(String, Dataset)> {
+        let options = self.options;
+        let (split, contents) = options.take_split(&mut self.found.splits).map_err(|error| {
+            options.with_set_aside_hint(error, &self.root).in_file(redacted(source))
+        })?;
+        let dataset = self.open(&split, contents?)?;
+        Ok((split, dataset))
+    }
+
+    /// Every split, unless the options choose one.
+    fn all(mut self, source: &str) -> Result<Vec<(String, Dataset)>> {
+        if self.options.split.is_some() {
+            return Ok(vec![self.chosen(source)?]);
+        }
+        let mut datasets = Vec::new();
+        for (split, contents) in std::mem::take(&mut self.found.splits) {
+            let dataset = self.open(&split, contents?)?;
+            datasets.push((split, dataset));
+        }
+        Ok(datasets)
+    }
+
+    fn open(&self, split: &str, contents: SplitContents) -> Result<Dataset> {
+        let Self { root, found, options, .. } = self;
         // The files are noted before the shards, so a rebuild in between cannot pair old rows with
         // new files.
-        let context = match &layout.manifest {
-            Some(Ok(manifest)) => context.rooted_with_files(
-                layout.root.clone(),
+        let context = match &found.manifest {
+            Some(Ok(manifest)) => options.context.rooted_with_files(
+                root.clone(),
                 &manifest.files,
                 &manifest.file_checks,
             )?,
-            _ => context.rooted(layout.root.clone()),
+            _ => options.context.rooted(root.clone()),
         };
-        let origin = Origin { location: layout.location.clone(), split: split.to_owned() };
-        let origin = Some(Arc::new(origin));
+        let origin = Some(Arc::new(Origin {
+            location: self.location.clone(),
+            split: split.to_owned(),
+            options: OpenOptions { split: None, revision: None, ..(*options).clone() }.quiet(),
+        }));
         match contents {
             SplitContents::Shards { files, declared } => {
-                let stored = StoredFiles::new(&files, &layout.root, layout.manifest.clone());
-                let mut shards = ShardSet::open(files, declared.as_ref(), context)?;
-                shards.stored = Arc::new(stored);
-                Ok(Self {
-                    features: Arc::new(shards.features.clone()),
-                    len: shards.starts[shards.starts.len() - 1],
-                    fingerprint: shards.fingerprint,
-                    source: Arc::new(RowSource::Stored(shards)),
-                    origin,
-                })
+                let (declared, manifest) = (declared.as_ref(), found.manifest.clone());
+                let opened =
+                    Dataset::of_shards(files, declared, &found.rules, root, manifest, context)?;
+                let dataset = Dataset { origin, ..opened };
+                if options.detail != Detail::Nothing {
+                    dataset.warn_of_unlisted_shards(found.expects_listed_shards);
+                }
+                Ok(dataset)
             }
-            SplitContents::Rows { features, rows } => {
+            SplitContents::Rows { features, rows, deferred } => {
                 let len = rows.len();
                 let fingerprint = fingerprint_of_links(&rows);
-                let columns = into_columns(&features, rows);
-                let source = Arc::new(RowSource::Listed { columns, len, context });
-                Ok(Self { source, features: Arc::new(features), len, fingerprint, origin })
+                let mut columns = into_columns(&features, rows);
+                // The deferred ones have no values.
+                columns.retain(|_, values| values.len() == len);
+                let source = Arc::new(RowSource::Listed { columns, deferred, len, context });
+                Ok(Dataset { source, features: Arc::new(features), len, fingerprint, origin })
             }
         }
     }

@@ -17,6 +17,7 @@ use indexmap::IndexMap;
 use super::selection::Selection;
 use crate::base::Result;
 use crate::feature::FeatureType;
+use crate::layout::DeferredRows;
 use crate::shard::{ColumnSlice, FileNames, ShardSet, part_of, row_starts, split_rows};
 use crate::storage::Context;
 use crate::value::Value;
@@ -27,8 +28,13 @@ const MAX_MERGED: usize = 256;
 pub(super) enum RowSource {
     /// The rows of Parquet or Arrow shards.
     Stored(ShardSet),
-    /// The rows of a folder of plain files, by column.
-    Listed { columns: IndexMap<String, Vec<Value>>, len: usize, context: Context },
+    /// The rows of a folder of plain files, by column. Any other column is `deferred`.
+    Listed {
+        columns: IndexMap<String, Vec<Value>>,
+        deferred: Option<DeferredRows>,
+        len: usize,
+        context: Context,
+    },
     /// Some rows of `inner`, in any order.
     Selected { inner: Arc<RowSource>, rows: Selection },
     /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
@@ -145,8 +151,13 @@ impl RowSource {
         while !rows.is_empty() {
             let (inner, run) = match source {
                 Self::Stored(shards) => return shards.read(column, rows, names, out),
-                Self::Listed { columns, .. } => {
-                    out.push(ColumnSlice::Values(columns[column][rows].to_vec()));
+                Self::Listed { columns, deferred, context, .. } => {
+                    out.push(ColumnSlice::Values(match deferred {
+                        Some(deferred) if !columns.contains_key(column) => {
+                            deferred.sidecars.read(column, &deferred.rows[rows], context)?
+                        }
+                        _ => columns[column][rows].to_vec(),
+                    }));
                     break;
                 }
                 Self::Selected { inner, rows: selected } => {

@@ -8,6 +8,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::open::OpenOptions;
 use super::row_source::RowSource;
 use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};
@@ -47,6 +48,8 @@ pub(super) struct Origin {
     /// Absolute, and pinned to a commit on the Hub.
     pub(super) location: String,
     pub(super) split: String,
+    /// What opens every split at that location.
+    pub(super) options: OpenOptions,
 }
 
 impl fmt::Debug for Dataset {

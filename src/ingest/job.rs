@@ -22,7 +22,7 @@ use crate::base::{Error, Result, cores, try_map};
 use crate::blob::redacted;
 use crate::dataset::{Dataset, OpenOptions};
 use crate::feature::{FeatureType, Features};
-use crate::layout::detect::BuildRequest;
+use crate::layout::detect::{Detail, Purpose, Request};
 use crate::storage::Context;
 use crate::write::{Stage, check_readable};
 
@@ -209,11 +209,14 @@ fn make_plan(
 ) -> Result<Plan> {
     let existing = features_to_extend(stage, options)?;
     let label = existing.as_ref().and_then(|features| features.get("label"));
-    let request = BuildRequest {
+    let always_label = matches!(label, Some(FeatureType::ClassLabel(_)));
+    let request = Request {
         source: location,
+        config: options.name.as_deref(),
+        revision: None,
         metadata: &options.metadata_for(existing.as_ref()),
-        always_label: matches!(label, Some(FeatureType::ClassLabel(_))),
-        output: &stage.folder(),
+        purpose: Purpose::Build { output: &stage.folder(), always_label },
+        detail: Detail::Everything,
         context: &options.context,
     };
     let mut source = BuildSource::read(&request, options)?;
@@ -241,7 +244,7 @@ fn features_to_extend(stage: &Stage, options: &BuildOptions) -> Result<Option<Fe
     if !options.append || stage.previous().is_none() {
         return Ok(None);
     }
-    let open = OpenOptions::new().with_context(options.context.clone());
+    let open = OpenOptions::new().with_context(options.context.clone()).quiet();
     let splits = Dataset::open_splits(stage.location(), &open)?;
     Ok(splits.first().map(|(_, dataset)| dataset.features().clone()))
 }

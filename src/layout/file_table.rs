@@ -8,7 +8,6 @@ use std::collections::HashMap;
 use arrow::array::ArrayRef;
 use indexmap::{IndexMap, IndexSet};
 
-use super::splits;
 use crate::base::{Error, Result};
 use crate::feature::{Cell, FeatureType, Features};
 use crate::metadata::{LeafBudget, MetadataOptions, MetadataTable, combine_column};
@@ -105,15 +104,6 @@ impl FileTable {
             self.features.insert(name, feature.clone());
             self.columns.push(column);
         }
-    }
-
-    /// Takes the split of each row in turn.
-    pub(super) fn set_splits(&mut self, of_row: Vec<String>) {
-        self.splits.clear();
-        for (row, split) in of_row.into_iter().enumerate() {
-            self.splits.entry(split).or_default().push(row);
-        }
-        splits::sort(&mut self.splits);
     }
 
     /// Puts the rows of all splits into one, in the order in which they were read.

@@ -6,7 +6,6 @@
 
 use std::collections::HashMap;
 
-use super::media_folder::is_junk;
 use super::paths::joined;
 use super::patterns::{compile_glob, split_glob};
 use crate::base::{Error, ErrorKind, Result};
@@ -33,13 +32,20 @@ struct Listing {
 pub(super) struct Lister<'a> {
     root: &'a Folder,
     manifest: Option<&'a Manifest>,
+    /// What the names start with that are left out of every listing.
+    hidden: Option<String>,
     /// By the folder's name from the root.
     listings: HashMap<String, Listing>,
 }
 
 impl<'a> Lister<'a> {
     pub(super) fn new(root: &'a Folder, manifest: Option<&'a Manifest>) -> Self {
-        Self { root, manifest, listings: HashMap::new() }
+        Self { root, manifest, hidden: None, listings: HashMap::new() }
+    }
+
+    /// Leaves out the files whose names start with `prefix`.
+    pub(super) fn without(self, prefix: Option<String>) -> Self {
+        Self { hidden: prefix.filter(|prefix| !prefix.is_empty()), ..self }
     }
 
     /// The files that match, by name. Hidden files count only where the pattern spells them out.
@@ -49,21 +55,53 @@ impl<'a> Lister<'a> {
         let glob = compile_glob(rest).map_err(|error| {
             Error::invalid(format!("{pattern:?} is not a pattern: {}", error.kind()))
         })?;
-        if !self.listings.contains_key(prefix) {
-            self.listings.insert(prefix.to_owned(), self.list(prefix)?);
-        }
-        let Listing { folder, entries } = &self.listings[prefix];
+        self.files_in(prefix, |name| name == rest || glob.picks(name))
+    }
+
+    /// The files under `folder` whose names from there are `wanted`.
+    pub(super) fn files_in(
+        &mut self,
+        folder: &str,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<ListedFile>> {
+        let prefix = normalized(folder)?;
+        let Listing { folder, entries } = self.listing(&prefix)?;
         let mut files = Vec::new();
-        for entry in entries {
-            if entry.name == rest || (!is_junk(&entry.name) && glob.is_match(&entry.name)) {
-                files.push(ListedFile {
-                    folder: folder.clone(),
-                    name: entry.name.clone(),
-                    entry: Entry { name: joined(prefix, &entry.name), ..entry.clone() },
-                });
-            }
+        for entry in entries.iter().filter(|entry| wanted(&entry.name)) {
+            files.push(ListedFile {
+                folder: folder.clone(),
+                name: entry.name.clone(),
+                entry: Entry { name: joined(&prefix, &entry.name), ..entry.clone() },
+            });
         }
         Ok(files)
+    }
+
+    /// Every file under `folder`, named from the root. The listing is forgotten unless it is `kept`.
+    pub(super) fn entries_in(&mut self, folder: &str, is_kept: bool) -> Result<Vec<Entry>> {
+        let prefix = normalized(folder)?;
+        let listed = &mut self.listing(&prefix)?.entries;
+        let mut entries = if is_kept { listed.clone() } else { std::mem::take(listed) };
+        if !is_kept {
+            self.listings.remove(&prefix);
+        }
+        if !prefix.is_empty() {
+            for entry in &mut entries {
+                entry.name = joined(&prefix, &entry.name);
+            }
+        }
+        Ok(entries)
+    }
+
+    fn listing(&mut self, prefix: &str) -> Result<&mut Listing> {
+        if !self.listings.contains_key(prefix) {
+            let mut listing = self.list(prefix)?;
+            if let Some(hidden) = &self.hidden {
+                listing.entries.retain(|entry| !joined(prefix, &entry.name).starts_with(hidden));
+            }
+            self.listings.insert(prefix.to_owned(), listing);
+        }
+        Ok(self.listings.get_mut(prefix).expect("it was just listed"))
     }
 
     /// The names, from the root, of all files in the folders that were listed so far.

@@ -12,13 +12,6 @@ use super::findings::{NAMES_SHOWN, and_more};
 use crate::blob::{Entry, redacted};
 use crate::value::Value;
 
-/// Whether to log the layout and the splits. A dataset that is opened again need not repeat them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Logging {
-    On,
-    Off,
-}
-
 /// Says that a source has this `layout`, and `why`.
 pub(super) fn log_layout(source: &str, layout: &str, why: &str) {
     debug!("{} is read as {layout}, because {why}", redacted(source));
@@ -36,7 +29,7 @@ pub(super) fn log_metadata_tables(names: &[&str]) {
 }
 
 /// Names the files of each split that `open` found.
-pub(super) fn log_splits(splits: &Splits) {
+pub(crate) fn log_splits(splits: &Splits) {
     for (split, contents) in splits {
         match contents {
             Ok(SplitContents::Shards { files, .. }) => {

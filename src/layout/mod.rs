@@ -7,18 +7,17 @@
 //! |---|---|
 //! | `shards` | Parquet or Arrow files, with or without a [`card`] or a manifest that lists them |
 //! | `save_to_disk` | The folders that `save_to_disk` of `datasets` writes |
-//! | [`media_folder`] | Plain videos, whose folders name their splits and classes |
 //! | `tables` | Metadata tables whose rows name files |
-//! | `samples` | Videos with sidecar files of the same name, and WebDataset tars |
+//! | `samples` | Plain videos, with classes from their folders and sidecar files, and WebDataset tars |
 //! | `archives` | Zips and tars that stand in for folders, with one of the last two inside |
 //!
-//! `open` gets [`Splits`], each of which is a list of shards or of rows that link to files. `build`
-//! gets a [`FileTable`] of rows, the [`FileTree`] that holds their files, and [`Findings`] to tell
-//! the user. Nothing here reads a shard's rows or decodes a video.
+//! `open` and `build` get the same layout: [`Splits`] of shards, or a [`FileTable`] of rows and the
+//! [`FileTree`] that holds their files. With it come [`Findings`] to tell the user. Nothing here
+//! decodes a video.
 //!
-//! The layouts share the rest. `patterns` and `lister` pick files by pattern, [`splits`] reads a
-//! split from a file's name, `lookup` and `address` say which version a file has and where it lies,
-//! and `log` tells what was taken for what.
+//! The layouts share the rest. `patterns` and `lister` pick files by pattern, [`media_folder`] says
+//! which files count, [`splits`] reads a split from a file's name, `lookup` and `address` say which
+//! version a file has and where it lies, and `log` tells what was taken for what.
 
 mod address;
 mod archives;
@@ -40,14 +39,15 @@ pub(crate) mod splits;
 mod tables;
 
 pub(crate) use address::{Address, AddressOpener};
-pub(crate) use archives::FileTree;
+pub(crate) use archives::{FileTree, is_archive_name};
 pub(crate) use card::ConfigRules;
-pub(crate) use contents::{SplitContents, Splits};
+pub(crate) use contents::{DeferredRows, SplitContents, Splits};
 pub(crate) use file_table::{FileRefs, FileTable, TableColumn};
 pub(crate) use findings::{Findings, some_of};
-pub(crate) use log::{Logging, log_table_splits};
+pub(crate) use log::{log_splits, log_table_splits};
 pub(crate) use lookup::{MAX_LOOKUPS, version_of};
 pub(crate) use media_folder::is_video_name;
 pub(crate) use paths::is_outside;
-pub(crate) use patterns::is_glob;
+pub(crate) use patterns::is_pattern;
 pub(crate) use shards::{is_shard_name, is_table_file};
+pub(crate) use tables::is_text_table_name;

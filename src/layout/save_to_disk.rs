@@ -22,6 +22,11 @@ pub(super) fn is_marker(name: &str) -> bool {
     name == SPLIT_LIST || name == STATE
 }
 
+/// Whether a file of this name, in such a folder, is one that `datasets` keeps for itself.
+pub(super) fn is_own_file(name: &str) -> bool {
+    is_marker(name) || name == INFO || (name.starts_with("cache-") && name.ends_with(".arrow"))
+}
+
 /// The splits in `root`, or `None` if `save_to_disk` did not write it.
 pub(super) fn read(root: &Folder, context: &Context) -> Result<Option<Splits>> {
     let list = read_json(root, SPLIT_LIST, context)?;

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use crate::base::{Result, check_thread};
 use crate::blob::Location;
-use crate::dataset::{Dataset, OpenOptions};
+use crate::dataset::Dataset;
 use crate::storage::{absolute_location, file_id, replaces_input};
 
 /// How many rows' links are read at once.
@@ -74,9 +74,8 @@ impl ExistingOutput<'_> {
         if (is_folder || self.has_other_names()) && self.is_other_kind_of_file_in(root)? {
             return Ok(true);
         }
-        let Some((location, own_split)) = origin else { return Ok(false) };
-        let options = OpenOptions::new().with_context(dataset.context().unrooted());
-        let splits = unless_bad_data(Dataset::open_splits(location, &options))?;
+        let Some((_, own_split)) = origin else { return Ok(false) };
+        let splits = unless_bad_data(dataset.sibling_splits())?;
         for (name, split) in splits.unwrap_or_default() {
             if name != own_split && self.is_linked_from(&split)? {
                 return Ok(true);

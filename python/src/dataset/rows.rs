@@ -18,6 +18,7 @@ use super::helpers;
 use super::pickle::Recipe;
 use super::stream::arrow_stream;
 use super::to_python::ValueLocation;
+use crate::build::TableArguments;
 use crate::common::{self, AccessArguments, CallLibrary, OrRaise, exception, invalid};
 use crate::feature::{feature_from_py, feature_to_py, features_to_py};
 
@@ -39,19 +40,28 @@ pub(crate) struct PyDataset {
 }
 
 /// `fingerprint` and `files` are those of a pickled dataset, which must not have changed since.
+/// `reading` has the arguments about tables, and `webdataset`.
 #[pyfunction]
-#[pyo3(signature = (source, choice, access, fingerprint, files=None))]
+#[pyo3(signature = (source, choice, access, fingerprint, files=None, reading=None))]
 pub(super) fn open_dataset(
     source: &Bound<'_, PyAny>,
     choice: common::SplitChoice,
     access: AccessArguments,
     fingerprint: Option<String>,
     files: Option<BTreeMap<String, String>>,
+    reading: Option<Bound<'_, PyTuple>>,
 ) -> PyResult<PyDataset> {
     let py = source.py();
     let source = common::location(source)?;
     let (_, name, _) = choice.clone();
-    let options = common::open_options(choice, access.clone())?;
+    let mut options = common::open_options(choice, access.clone())?;
+    if let Some(reading) = &reading {
+        let (tables, webdataset): (TableArguments, bool) = reading.extract()?;
+        options = options.with_metadata(tables.options()?).with_webdataset(webdataset);
+    }
+    if fingerprint.is_some() {
+        options = options.quiet();
+    }
     let inner = py.call_library(|| Dataset::open_with(&source, &options))?;
     if let Some(pickled) = fingerprint
         && pickled != inner.fingerprint()
@@ -65,7 +75,9 @@ pub(super) fn open_dataset(
     let (location, split) = inner.origin().ok_or_else(|| invalid("the dataset has no location"))?;
     let arguments =
         (location, (split, name, py.None()), access, inner.fingerprint(), inner.file_checksums());
-    Ok(PyDataset { recipe: Recipe::Open(arguments.into_pyobject(py)?.unbind()), inner })
+    let arguments = arguments.into_pyobject(py)?;
+    let arguments = Vec::from_iter(arguments.iter().chain(reading.map(Bound::into_any)));
+    Ok(PyDataset { recipe: Recipe::Open(PyTuple::new(py, arguments)?.unbind()), inner })
 }
 
 #[pyfunction]

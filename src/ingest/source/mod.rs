@@ -18,8 +18,9 @@ use super::report::SkippedFile;
 use super::task::InputFile;
 use crate::base::{Error, Result};
 use crate::blob::{Blob, Entry, is_url};
+use crate::dataset::Dataset;
 use crate::feature::storage;
-use crate::layout::detect::{self, BuildLayout, BuildRequest, SourceFiles};
+use crate::layout::detect::{Contents, Layout, Purpose, Request, SourceFiles};
 use crate::layout::{Address, FileTable, FileTree, Findings, is_outside, log_table_splits};
 use crate::metadata::composed;
 
@@ -40,14 +41,12 @@ pub(super) struct BuildSource {
 }
 
 impl BuildSource {
-    pub(super) fn read(request: &BuildRequest, options: &BuildOptions) -> Result<Self> {
-        let mut source = match detect::for_build(request)? {
-            BuildLayout::Files(files) => Self::of_files(*files, options)?,
-            BuildLayout::Dataset { location, loose_videos } => {
-                Self::of_dataset(&location, loose_videos, options)?
-            }
+    pub(super) fn read(request: &Request, options: &BuildOptions) -> Result<Self> {
+        let layout = request.detect()?;
+        let mut source = match layout.contents {
+            Contents::Files(files) => Self::of_files(*files, layout.findings, options)?,
+            Contents::Shards(_) => Self::of_dataset(request, layout, options)?,
         };
-        source.check_options(options)?;
         for file in 0..source.files.len() {
             if source.listed(file).is_some()
                 && let address @ Address::Member { .. } = source.address(file)?
@@ -59,8 +58,15 @@ impl BuildSource {
         Ok(source)
     }
 
-    fn of_files(found: SourceFiles, options: &BuildOptions) -> Result<Self> {
-        let SourceFiles { mut table, tree, mut findings, strays, is_trusted } = found;
+    fn of_files(
+        found: SourceFiles,
+        mut findings: Findings,
+        options: &BuildOptions,
+    ) -> Result<Self> {
+        let SourceFiles { mut table, tree, strays, refused, is_trusted, .. } = found;
+        if let Some(error) = refused.into_values().next() {
+            return Err(error);
+        }
         let context = &options.context.rooted(tree.root.clone());
         let is_restricted = !is_trusted && options.copies_files();
         let files = FileLookup { tree: Some(&tree), context, is_restricted }
@@ -83,14 +89,18 @@ impl BuildSource {
         })
     }
 
-    fn of_dataset(
-        location: &str,
-        mut loose_videos: Vec<String>,
-        options: &BuildOptions,
-    ) -> Result<Self> {
+    fn of_dataset(request: &Request, layout: Layout, options: &BuildOptions) -> Result<Self> {
+        let location = &layout.location.clone();
         let containers = Containers::of_dataset(location)?;
+        let (splits, mut findings) =
+            Dataset::of_layout(request.source, layout, &stored::open_options_of(options))?;
+        if let Purpose::Build { output, .. } = request.purpose {
+            for (_, dataset) in &splits {
+                dataset.check_can_rewrite(output)?;
+            }
+        }
         let stored::ScannedDataset { mut table, stored, context, shared } =
-            stored::scan(location, options)?;
+            stored::scan(location, splits, options)?;
         let mut embedded = HashMap::new();
         for (file, stored::SharedCell { cell, name }) in shared {
             let entry = Entry { name, size: stored.cells[cell].size, version: String::new() };
@@ -99,13 +109,7 @@ impl BuildSource {
         let is_restricted = options.copies_files();
         let files = FileLookup { tree: None, context: &context, is_restricted }
             .states(&table, &embedded)?;
-        let mut findings = Findings::default();
         links::drop_bad_rows(&mut table, &files, &mut findings);
-        loose_videos.retain(|name| !table.files.contains(name));
-        findings.note_files(
-            "the folder holds a dataset, so its rows are read, and not the loose videos",
-            &loose_videos,
-        );
         Ok(Self {
             is_remote: is_url(location) || files.iter().any(FileState::is_remote),
             strays: Vec::new(),
@@ -116,22 +120,6 @@ impl BuildSource {
             containers,
             findings,
         })
-    }
-
-    /// Refuses the options that could have had no effect on this source.
-    fn check_options(&self, options: &BuildOptions) -> Result<()> {
-        let is_dataset = self.stored.is_some();
-        if !is_dataset && options.name.is_some() {
-            return Err(Error::invalid("only a source that is a dataset has configs to name"));
-        }
-        for name in options.metadata.columns.keys() {
-            if is_dataset || self.table.features.get(name).is_none() {
-                return Err(Error::not_found(format!(
-                    "the source's metadata has no column {name:?} to give a type"
-                )));
-            }
-        }
-        Ok(())
     }
 
     /// The tree that lists a file, and the file's index there.

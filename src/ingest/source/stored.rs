@@ -133,21 +133,26 @@ fn open_options(config: Option<&str>, context: &Context) -> OpenOptions {
     }
 }
 
-/// Goes through every split of the dataset, or the one that `options` name.
-pub(super) fn scan(location: &str, options: &BuildOptions) -> Result<ScannedDataset> {
-    let mut open = open_options(options.name.as_deref(), &options.context);
-    if let Some(split) = &options.split {
-        open = open.with_split(split);
+/// What opens every split of the dataset, or the one that `options` name.
+pub(super) fn open_options_of(options: &BuildOptions) -> OpenOptions {
+    let open = open_options(options.name.as_deref(), &options.context);
+    match &options.split {
+        Some(split) => open.with_split(split),
+        None => open,
     }
+}
+
+/// Goes through the rows of each split of the dataset at `location`.
+pub(super) fn scan(
+    location: &str,
+    splits: Vec<(String, Dataset)>,
+    options: &BuildOptions,
+) -> Result<ScannedDataset> {
     let mut scanned = None;
-    for (split, dataset) in Dataset::open_splits(location, &open)? {
+    for (split, dataset) in splits {
         check_split_name(&split)?;
-        let pinned_location = match dataset.origin() {
-            Some((pinned, _)) => pinned,
-            None => location,
-        };
         let origin = Origin {
-            location: pinned_location.to_owned(),
+            location: location.to_owned(),
             name: options.name.clone(),
             split,
             fingerprint: dataset.fingerprint(),

@@ -18,7 +18,6 @@ use crate::layout::findings::Findings;
 use crate::layout::paths::folder_prefix;
 use crate::metadata::{ColumnType, MetadataOptions};
 
-#[allow(dead_code)]
 impl ConfigRules {
     /// Has a table's columns read as the config's features need them, unless the user said otherwise.
     pub(in crate::layout) fn declare_columns(&self, options: &mut MetadataOptions) {

@@ -59,7 +59,6 @@ const REMARK_WORDS: [&str; 19] = [
 
 /// The keys of a config that change its rows or columns. The default changes nothing.
 #[derive(Clone, Debug, Default)]
-#[allow(dead_code)]
 pub(crate) struct ConfigRules {
     pub(crate) filter: Option<Filter>,
     pub(super) columns: Option<Vec<String>>,
@@ -118,6 +117,11 @@ impl ConfigRules {
             }
         }
         Ok(())
+    }
+
+    /// Whether the config needs the values of its columns to choose rows or types.
+    pub(crate) fn needs_values(&self) -> bool {
+        self.filter.is_some() || self.kept_columns().is_some()
     }
 
     /// The columns that the config keeps, in no order, or `None` if it keeps all.

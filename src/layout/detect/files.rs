@@ -1,165 +1,179 @@
-//! The rules by which `build` makes rows of files that are not a dataset.
+//! Rows of files that are not shards.
 //!
-//! Archives are mounted first. The rows then come from the metadata tables if there are any, and
-//! else from the samples that the files' names make. No file is passed over in silence: a media file
-//! that no row names is a stray, and any other gets a note.
+//! They come from metadata tables if there are any, and else from the samples that the files' names
+//! make. Tables outside the archives are looked for first, since they may make it needless to open
+//! those.
 
-use std::cell::OnceCell;
-
-use super::{BuildLayout, BuildRequest, SourceFiles};
-use crate::base::Result;
+use super::row_splits::CardSplits;
+use super::table_rows::{FoundTables, TableRows};
+use super::{Purpose, Request, SourceFiles};
+use crate::base::{Error, Result};
 use crate::blob::Blob;
+use crate::layout::ConfigRules;
 use crate::layout::archives::{FileTree, MountPoint};
-use crate::layout::file_table::FileTable;
 use crate::layout::findings::Findings;
-use crate::layout::log::log_layout;
-use crate::layout::media_folder::{is_junk, is_video_name};
-use crate::layout::paths::folder_and_file;
-use crate::layout::samples::SampleFolder;
-use crate::layout::tables::{self, BadRows, TableReader, kind_by_name};
-use crate::metadata::DESCRIPTION;
+use crate::layout::lister::ListedFile;
+use crate::layout::samples::{Grouping, Labelling, SampleFolder, SampleRows};
+use crate::layout::splits::MediaSplits;
+use crate::layout::tables;
 use crate::storage::Folder;
 
-impl BuildRequest<'_> {
-    pub(super) fn of_tree(
-        &self,
-        mut tree: FileTree,
-        mut findings: Findings,
-    ) -> Result<BuildLayout> {
-        if let Some(point) = mount_point(&tree)? {
-            tree.mount_archives(point, self.context, &mut findings)?;
-        }
-        let mut used = vec![false; tree.entries.len()];
-        let table = self.read_rows(&tree, &mut used, &mut findings)?;
-        let unused = UnusedFiles::of(&tree, &used);
-        findings.note_files("the dataset has no use for", &unused.others);
-        let strays = unused.media.into_iter().map(str::to_owned).collect();
-        let files = SourceFiles { table, tree, findings, strays, is_trusted: false };
-        Ok(BuildLayout::Files(Box::new(files)))
-    }
+/// Who chose the files of a tree among those of its folder.
+#[derive(Clone, Copy)]
+pub(super) enum Picker<'a> {
+    /// The tree has them all.
+    Nobody,
+    Pattern,
+    Card(&'a CardSplits),
+    /// The caller named one table, and the files around it may have nothing to do with it.
+    Table,
+}
 
-    /// Marks in `used` each file of the tree that gives rows or belongs to one.
-    fn read_rows(
-        &self,
-        tree: &FileTree,
-        used: &mut [bool],
-        findings: &mut Findings,
-    ) -> Result<FileTable> {
-        let table_names = tables::among(&tree.entries)?;
-        if table_names.is_empty() {
-            log_layout(self.source, "videos and their sidecars", "it has no metadata table");
-            let samples = SampleFolder {
-                tree,
-                options: self.metadata,
-                always_label: self.always_label,
-                context: self.context,
-            };
-            return samples.read(used, findings);
+/// The files to make rows of.
+pub(super) struct Picked<'a> {
+    pub(super) tree: FileTree,
+    pub(super) picker: Picker<'a>,
+    /// The Parquet files that have been found to be metadata tables.
+    pub(super) tables: Vec<ListedFile>,
+    pub(super) rules: &'a ConfigRules,
+}
+
+impl Request<'_> {
+    pub(super) fn of_files(&self, picked: Picked, findings: &mut Findings) -> Result<SourceFiles> {
+        let Picked { mut tree, picker, tables, rules } = picked;
+        let mut options = self.metadata.clone();
+        rules.declare_columns(&mut options);
+        let request = Request { metadata: &options, ..*self };
+
+        let mut found = FoundTables::of_shards(&tables);
+        if found.is_none() {
+            found = request.find_tables(&tree, picker, rules, findings)?;
         }
-        log_layout(self.source, "metadata tables", "it has a table named metadata");
-        let reader = TableReader {
-            open: &|name| tree.open(name),
-            open_file: &|name| tree.open(name),
-            try_open: &|name| tree.find(name).map(|_| tree.open(name)).transpose(),
-            names_classes: false,
-            listing: &|| Some(&tree.entries[..]),
-            options: self.metadata,
-            context: self.context,
-            bad_rows: BadRows::LeaveOut,
+        if found.is_none() && tree.has_archives() {
+            tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
+            // The notes on tables outside the archives have been given.
+            found = request.find_tables(&tree, picker, rules, &mut Findings::default())?;
+        }
+        let has_tables = found.is_some();
+        let mut table_names = Vec::new();
+        let mut files = match found.filter(|_| !rules.drop_metadata) {
+            Some(found) => match request.read_tables(&found, tree, picker, findings)? {
+                TableRows::Read(files) => {
+                    table_names = found.names;
+                    *files
+                }
+                TableRows::Stray(tree) => {
+                    request.of_samples(*tree, picker, rules, false, findings)?
+                }
+            },
+            None => request.of_samples(tree, picker, rules, has_tables, findings)?,
         };
-        let table = reader.read(&table_names, findings)?;
-        for name in table.files.iter().map(String::as_str).chain(table_names) {
-            if let Some(file) = tree.find(name) {
-                used[file] = true;
-            }
-        }
-        Ok(table)
+        self.explain_split_column(&files, findings);
+        let table_names: Vec<&str> = table_names.iter().map(String::as_str).collect();
+        rules.apply(&mut files.table, &table_names, findings)?;
+        Ok(files)
     }
 
-    /// A table that the caller named. The files around it may have nothing to do with it, so its
-    /// folder is listed only if a row names a file there, and none of them is a stray.
+    /// A table that the caller named.
     pub(super) fn of_named_table(
         &self,
         folder: Folder,
-        name: &str,
-        file: &Blob,
-    ) -> Result<BuildLayout> {
-        log_layout(self.source, "a metadata table", "it has a table's extension");
-        let mut findings = Findings::default();
-        let listing = OnceCell::new();
-        let reader = TableReader {
-            open: &|wanted| if wanted == name { Ok(file.clone()) } else { folder.open(wanted) },
-            open_file: &|wanted| folder.open(wanted),
-            try_open: &|wanted| if folder.can_list() { folder.try_open(wanted) } else { Ok(None) },
-            names_classes: false,
-            // Its rows may name files in the output, which must not look missing.
-            listing: &|| listing.get_or_init(|| folder.list().ok()).as_deref(),
-            options: self.metadata,
-            context: self.context,
-            bad_rows: BadRows::LeaveOut,
-        };
-        let table = reader.read(&[name], &mut findings)?;
-
-        let mut entries = listing.into_inner().flatten().unwrap_or_default();
-        if let Some(output) = self.output_prefix(&folder)
-            && !output.is_empty()
-        {
-            entries.retain(|entry| {
-                !entry.name.starts_with(&output) || table.files.contains(&entry.name)
-            });
-        }
+        name: String,
+        blob: Blob,
+        findings: &mut Findings,
+    ) -> Result<SourceFiles> {
         let is_trusted = !folder.is_remote();
-        let tree = FileTree::new(folder, entries, self.context);
-        let used: Vec<bool> =
-            tree.entries.iter().map(|entry| table.files.contains(&entry.name)).collect();
-        findings.note_files("no row names", &UnusedFiles::of(&tree, &used).media);
-        let files = SourceFiles { table, tree, findings, strays: Vec::new(), is_trusted };
-        Ok(BuildLayout::Files(Box::new(files)))
+        let tree = FileTree::new(folder, Vec::new(), self.context);
+        let found = FoundTables::named(name, blob);
+        let TableRows::Read(files) = self.read_tables(&found, tree, Picker::Table, findings)?
+        else {
+            unreachable!("only a table that was guessed can be a stray");
+        };
+        self.explain_split_column(&files, findings);
+        Ok(SourceFiles { is_trusted, ..*files })
     }
-}
 
-/// Where the members of a tree's archives appear, or `None` if the archives stay closed.
-fn mount_point(tree: &FileTree) -> Result<Option<MountPoint>> {
-    let has_table = !tables::among(&tree.entries)?.is_empty();
-    // The archives in an archive stay closed.
-    if tree.has_mounts() {
-        return Ok(None);
+    fn explain_split_column(&self, files: &SourceFiles, findings: &mut Findings) {
+        if let Some(column) = &self.metadata.split_column {
+            findings.split_reasons.clear();
+            findings.explain_splits(files.table.splits.keys(), &format!("the column {column:?}"));
+        }
     }
-    if !has_table {
-        return Ok(Some(MountPoint::OwnFolder));
+
+    /// Whether the names of folders and tables decide the splits, and not the caller.
+    pub(super) fn splits_by_name(&self) -> bool {
+        !self.metadata.has_named_split && self.metadata.split_column.is_none()
     }
-    // A table beside nothing but archives names their members.
-    let has_videos = tree.entries.iter().any(|entry| is_video_name(&entry.name));
-    Ok(if has_videos { None } else { Some(MountPoint::InPlace) })
-}
 
-/// The names of the files that no row took, and that the user might miss.
-#[derive(Default)]
-struct UnusedFiles<'a> {
-    /// Videos, images, arrays and parameters.
-    media: Vec<&'a str>,
-    others: Vec<&'a str>,
-}
-
-impl<'a> UnusedFiles<'a> {
-    fn of(tree: &'a FileTree, used: &[bool]) -> Self {
-        let mut unused = Self::default();
-        for (entry, is_used) in tree.entries.iter().zip(used) {
-            let name = entry.name.as_str();
-            if *is_used || is_junk(name) || describes_the_folder(name) {
-                continue;
-            }
-            match kind_by_name(name) {
-                Some(_) => unused.media.push(name),
-                None => unused.others.push(name),
+    /// `has_tables` is set if the card has had the tables dropped.
+    fn of_samples(
+        &self,
+        mut tree: FileTree,
+        picker: Picker,
+        rules: &ConfigRules,
+        has_tables: bool,
+        findings: &mut Findings,
+    ) -> Result<SourceFiles> {
+        if let Some(flag) = self.metadata.table_option() {
+            return Err(self.needs_table(flag));
+        }
+        tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
+        let card = if let Picker::Card(card) = picker { Some(card) } else { None };
+        let why = match card {
+            Some(_) => "its card lists the files of each split",
+            None => "it has videos, and no shards or metadata tables",
+        };
+        self.conclude("a media folder", why, findings);
+        let always_label = matches!(self.purpose, Purpose::Build { always_label: true, .. });
+        let samples = SampleFolder {
+            tree: &tree,
+            options: self.metadata,
+            grouping: match self.purpose {
+                _ if rules.drop_metadata => Grouping::Off,
+                Purpose::Open { webdataset: false } if tree.is_one_archive() => Grouping::Offered,
+                _ => Grouping::On,
+            },
+            labelling: match rules.drop_labels {
+                _ if has_tables => Labelling::Never,
+                Some(true) => Labelling::Never,
+                None if !always_label => Labelling::IfClasses,
+                _ => Labelling::Always,
+            },
+            own_splits: card.is_none() && self.splits_by_name(),
+            bad_rows: self.bad_rows(),
+            may_defer: !self.is_build() && !self.has_table_options() && !rules.needs_values(),
+            context: self.context,
+        };
+        let mut used = vec![false; tree.len()];
+        let SampleRows { mut table, videos, deferred } = samples.read(&mut used, findings)?;
+        if videos.is_empty() && findings.faults.is_empty() {
+            return Err(no_dataset(&tree, findings));
+        }
+        if videos.is_empty() && !self.is_build() {
+            return Err(findings.faults.swap_remove(0));
+        }
+        match card {
+            Some(card) => card.place_samples(&mut table, &videos, &tree, findings),
+            None => {
+                let path = |row: usize| tree.path(videos[row] as usize);
+                let splits = MediaSplits::of(videos.len(), &path, true);
+                table.splits = splits.grouped();
+                if self.splits_by_name() {
+                    splits.explain(findings);
+                }
             }
         }
-        unused
+        tables::split_by_column(&mut table, self.metadata, findings)?;
+        let strays = self.note_unused_files(&tree, &used, false, findings);
+        Ok(SourceFiles { strays, deferred, ..SourceFiles::new(table, tree) })
     }
 }
 
-fn describes_the_folder(name: &str) -> bool {
-    let (_, file) = folder_and_file(name);
-    let file = file.to_ascii_lowercase();
-    ["readme", "license", "licence", DESCRIPTION].iter().any(|start| file.starts_with(start))
+/// The error for files that give no row. A note on a table among them may say why.
+fn no_dataset(tree: &FileTree, findings: &Findings) -> Error {
+    let mut why = "there is no dataset here: no Parquet, Arrow or video file".to_owned();
+    for note in &findings.notes {
+        why += &format!("; {note}");
+    }
+    Error::not_found(why).in_file(&tree.root)
 }

@@ -1,97 +1,109 @@
-//! Decides which layout a source has, for `open` and for `build`.
+//! Decides which layout a source has, by one set of rules for `open` and `build`.
 //!
-//! [`for_open`] follows the rules in `open.rs`, and [`for_build`] those in `build.rs` and
-//! `files.rs`. A source that `build` takes for a dataset is then read by the rules of `open`. Both
-//! find classes, splits and the rows of metadata tables in the same way. They differ here:
+//! `source` tells a pattern, a file and a `folder` apart, and each gives a set of files. `kind` then
+//! decides whether their shards are the dataset, for which it may look at the names that `probe`
+//! finds in them. If not, `files` makes rows of the plain files: from the tables that `which_tables`
+//! picks and `table_rows` reads, or else from the videos' names. `row_splits` puts the rows in
+//! splits, and `unused` accounts for every other file. `build` stores those rows, and `open` takes
+//! them `linked` to their files.
 //!
-//! | The source | `open` | `build` |
-//! |---|---|---|
-//! | A pattern | It may be a glob. | It may also have braces, as `s-{000..099}.tar` has. |
-//! | A folder with a card | The card chooses the files. | The card counts only if the files show a dataset. |
-//! | A folder's shards | Every Parquet or Arrow extension counts, such as `.pq`. | Only `.parquet` and `.arrow` count. |
-//! | Shards beside a metadata table | The shards win. | The table wins, unless there is a manifest. |
-//! | Shards beside videos or archives | The shards win. | They win only with a manifest, in `data/`, or with `-00000` in a name. |
-//! | A `save_to_disk` folder | Its `state.json` shows it. | Its Arrow files show a dataset. |
-//! | One CSV or JSON file | It is refused. | It is a metadata table. |
-//! | One Parquet file | It is a shard. | It is a metadata table if it names files and holds none. |
-//! | One video with no known extension | Its content shows it. | It is refused. |
-//! | Archives in a folder | They are passed over. | They are read as folders. |
-//! | Sidecars and WebDataset cameras | Sidecars are passed over, and each video is a row. | They become columns. |
-//! | A row whose file is missing | It stays, with a link that leads nowhere. | It is left out, as a fault. |
-//! | Guesses and unused files | Nothing is said. | They become notes. |
+//! A [`Purpose`] changes which rows there are only where the first release did:
+//!
+//! - `open` takes a Parquet table that names videos as it is, and `build` stores those videos.
+//! - `open` gives a row for each video of a lone archive, unless it is asked to group them.
 
-mod build;
 mod files;
-mod open;
+mod folder;
+mod kind;
+mod linked;
+mod probe;
+mod row_splits;
+mod source;
+mod table_rows;
+mod unused;
+mod which_tables;
 
+use indexmap::IndexMap;
+
+use super::ConfigRules;
 use super::archives::FileTree;
 use super::contents::Splits;
 use super::file_table::FileTable;
 use super::findings::Findings;
-use super::log::{Logging, log_splits};
-use crate::base::Result;
+use super::log::log_layout;
+use super::samples::SidecarPlan;
+use super::tables::BadRows;
+use crate::base::{Error, Result};
+use crate::blob::redacted;
 use crate::metadata::MetadataOptions;
 use crate::shard::FoundManifest;
 use crate::storage::{Context, Folder};
 
-/// Finds the splits that `open` reads.
-pub(crate) fn for_open(request: &OpenRequest) -> Result<OpenLayout> {
-    let layout = request.detect()?;
-    if request.logging == Logging::On {
-        log_splits(&layout.splits);
-    }
-    Ok(layout)
-}
-
-/// Finds the rows and files that `build` stores.
-pub(crate) fn for_build(request: &BuildRequest) -> Result<BuildLayout> {
-    request.detect()
-}
-
 #[derive(Clone, Copy)]
-pub(crate) struct OpenRequest<'a> {
-    /// A path, a URL or a glob.
+pub(crate) struct Request<'a> {
+    /// A path, a URL or a pattern.
     pub(crate) source: &'a str,
     /// One of the card's configs.
     pub(crate) config: Option<&'a str>,
     /// A branch, tag or commit of a Hub repo.
     pub(crate) revision: Option<&'a str>,
-    pub(crate) context: &'a Context,
-    pub(crate) logging: Logging,
-}
-
-pub(crate) struct BuildRequest<'a> {
-    /// A path, a URL or a pattern.
-    pub(crate) source: &'a str,
     pub(crate) metadata: &'a MetadataOptions,
-    /// Takes folders for classes even where there is only one.
-    pub(crate) always_label: bool,
-    /// Where the dataset goes, which may lie inside the source.
-    pub(crate) output: &'a Folder,
+    pub(crate) purpose: Purpose<'a>,
+    pub(crate) detail: Detail,
     pub(crate) context: &'a Context,
 }
 
-pub(crate) struct OpenLayout {
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose<'a> {
+    Open {
+        /// Groups the files of a lone archive too.
+        webdataset: bool,
+    },
+    Build {
+        /// Where the dataset goes, which may lie inside the source.
+        output: &'a Folder,
+        /// Takes folders for classes even where there is only one.
+        always_label: bool,
+    },
+}
+
+/// How much is found out and logged that does not change the rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Detail {
+    /// The source has been opened before, and nobody listens.
+    Nothing,
+    /// All that costs no request to a server.
+    #[default]
+    Cheap,
+    Everything,
+}
+
+/// What a source turned out to be.
+pub(crate) struct Layout {
     /// The folder that the dataset's links start from.
     pub(crate) root: Folder,
     /// What opens the same files again, from any folder and at the same commit.
     pub(crate) location: String,
+    pub(crate) contents: Contents,
+    pub(crate) findings: Findings,
+}
+
+pub(crate) enum Contents {
+    Shards(Box<OpenSplits>),
+    Files(Box<SourceFiles>),
+}
+
+/// The splits that `open` reads.
+#[derive(Default)]
+pub(crate) struct OpenSplits {
     pub(crate) splits: Splits,
-    /// The manifest in `root`.
+    /// The manifest in the root.
     pub(crate) manifest: FoundManifest,
     /// Whether the manifest should list each shard. It need not if the caller chose the files, or
     /// another config than the one that reelset writes.
     pub(crate) expects_listed_shards: bool,
-}
-
-pub(crate) enum BuildLayout {
-    /// A dataset, whose rows `open` reads.
-    Dataset {
-        location: String,
-        /// The videos in its folder, which are left out unless a row links to them.
-        loose_videos: Vec<String>,
-    },
-    Files(Box<SourceFiles>),
+    /// What the card asks of the rows of shards.
+    pub(crate) rules: ConfigRules,
 }
 
 /// Plain files, and the rows that their tables or their names give.
@@ -99,9 +111,88 @@ pub(crate) struct SourceFiles {
     pub(crate) table: FileTable,
     /// The files that were listed. The table may name others, such as URLs.
     pub(crate) tree: FileTree,
-    pub(crate) findings: Findings,
-    /// The media files that no row names, which the build lists as left out.
+    /// The media files that no row names, which a build lists as left out.
     pub(crate) strays: Vec<String>,
+    /// The splits that lack a file which the card names.
+    pub(crate) refused: IndexMap<String, Error>,
     /// Whether the rows are from a local table that the caller named, whose links may lead anywhere.
     pub(crate) is_trusted: bool,
+    deferred: Option<SidecarPlan>,
+}
+
+impl SourceFiles {
+    fn new(table: FileTable, tree: FileTree) -> Self {
+        let refused = IndexMap::new();
+        Self { table, tree, strays: Vec::new(), refused, is_trusted: false, deferred: None }
+    }
+}
+
+impl Request<'_> {
+    pub(crate) fn detect(&self) -> Result<Layout> {
+        self.metadata.check()?;
+        let layout = self.of_source()?;
+        self.refuse_idle_options(&layout.contents)?;
+        Ok(layout)
+    }
+
+    /// Refuses the options that could have had no effect on this source.
+    fn refuse_idle_options(&self, contents: &Contents) -> Result<()> {
+        let options = self.metadata;
+        let features = match contents {
+            Contents::Files(files) => Some(&files.table.features),
+            Contents::Shards(_) => None,
+        };
+        for name in options.columns.keys().filter(|name| !options.inherited.contains(*name)) {
+            if features.is_none_or(|features| features.get(name).is_none()) {
+                return Err(Error::not_found(format!(
+                    "the source's metadata has no column {name:?} to give a type"
+                )));
+            }
+        }
+        let split_column = options.split_column.as_ref().map(|_| "--split-column");
+        match options.table_option().or(split_column) {
+            Some(flag) if features.is_none() => Err(self.needs_table(flag)),
+            _ => Ok(()),
+        }
+    }
+
+    fn needs_table(&self, flag: &str) -> Error {
+        let why = format!("{flag} needs a table that names files; give that table as the source");
+        Error::invalid(why).in_file(redacted(self.source))
+    }
+
+    /// Records that the source has this `layout`, and why.
+    fn conclude(&self, layout: &'static str, reason: &'static str, findings: &mut Findings) {
+        (findings.layout, findings.reason) = (layout, reason);
+        if self.detail != Detail::Nothing {
+            log_layout(self.source, layout, reason);
+        }
+    }
+
+    fn is_build(&self) -> bool {
+        matches!(self.purpose, Purpose::Build { .. })
+    }
+
+    /// A row whose file is missing fails where that file is needed: in a build, or when it is read.
+    fn bad_rows(&self) -> BadRows {
+        if self.is_build() { BadRows::LeaveOut } else { BadRows::Keep }
+    }
+
+    /// What the names of the output's files start with, if it lies in `folder` or is that folder.
+    fn output_prefix(&self, folder: &Folder) -> Option<String> {
+        let Purpose::Build { output, .. } = self.purpose else { return None };
+        real_location(output).strip_prefix(&real_location(folder)).map(str::to_owned)
+    }
+}
+
+/// A folder's location with symbolic links resolved, and a slash at its end.
+fn real_location(folder: &Folder) -> String {
+    let location = if let Some(path) = folder.local_path()
+        && let Ok(real) = path.canonicalize()
+    {
+        real.to_string_lossy().into_owned()
+    } else {
+        folder.location()
+    };
+    format!("{}/", location.trim_end_matches('/'))
 }

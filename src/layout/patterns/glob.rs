@@ -27,7 +27,6 @@ impl Glob {
     }
 
     /// Whether a file matches. Hidden files and litter count only where the glob spells them out.
-    #[allow(dead_code)]
     pub(in crate::layout) fn picks(&self, name: &str) -> bool {
         if !is_junk(name) {
             return self.is_match(name);

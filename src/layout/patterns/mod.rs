@@ -19,8 +19,13 @@ pub(super) fn has_wildcards(text: &str) -> bool {
     text.contains(WILDCARDS)
 }
 
+/// Whether a source names files by wildcards or braces.
+pub(crate) fn is_pattern(source: &str) -> bool {
+    !matches!(FilePattern::parse(source, &Limits::default()), Ok(None))
+}
+
 /// Whether a source is a glob. A file or folder whose name has wildcards in it is not.
-pub(crate) fn is_glob(source: &str) -> bool {
+fn is_glob(source: &str) -> bool {
     let is_http = source.starts_with("http://") || source.starts_with("https://");
     has_wildcards(&source[existing_folders(source)..])
         && !is_http
@@ -39,17 +44,7 @@ fn existing_folders(source: &str) -> usize {
 
 /// Splits a glob into the folders before its first wildcard, or before its last part, and the rest.
 pub(super) fn split_glob(glob: &str) -> (&str, &str) {
-    split_glob_after(glob, 0)
-}
-
-/// As [`split_glob`], for a path or URL that the caller gave.
-#[allow(dead_code)]
-pub(super) fn split_source_glob(source: &str) -> (&str, &str) {
-    split_glob_after(source, existing_folders(source))
-}
-
-fn split_glob_after(glob: &str, start: usize) -> (&str, &str) {
-    let fixed = glob[start..].find(WILDCARDS).map_or(glob.len(), |wildcard| start + wildcard);
+    let fixed = glob.find(WILDCARDS).unwrap_or(glob.len());
     match glob[..fixed].rfind('/') {
         Some(slash) => (&glob[..slash], &glob[slash + 1..]),
         None => ("", glob),

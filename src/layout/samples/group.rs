@@ -2,113 +2,203 @@
 //!
 //! Each video starts a sample, unless it is a further camera of a WebDataset's sample. Every other
 //! file then joins the samples that have its key, as a sidecar or, in a tar, as a column of files.
+//! A source may have millions of samples, so they share one vector of indices.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 
-use super::keys::{column_name, name_cameras, split_key, stem};
-use crate::blob::extension;
+use indexmap::IndexSet;
+
+use super::keys::{KeyEnd, column_name, stem};
+use crate::blob::has_extension;
 use crate::layout::archives::FileTree;
-use crate::layout::media_folder::{is_junk, is_video_name};
+use crate::layout::media_folder::is_video_name;
 use crate::metadata::composed;
 
-/// The files of one row, as indices into the tree.
-#[derive(Default)]
-pub(super) struct Sample {
-    /// Each with the name of its column. The first is a video.
-    pub(super) files: Vec<(String, usize)>,
-    pub(super) sidecars: Vec<usize>,
+/// The column of a file whose content becomes plain values.
+const SIDECAR: u32 = u32::MAX;
+
+/// A file of a sample.
+#[derive(Clone, Copy)]
+struct Member {
+    /// Equal for the files of one sample, and in the order of the rows.
+    sample: u32,
+    /// Its index in the tree.
+    file: u32,
+    column: u32,
 }
 
-impl Sample {
-    pub(super) fn first_video(&self) -> usize {
-        self.files[0].1
+pub(super) struct Samples {
+    /// Sample by sample.
+    members: Vec<Member>,
+    /// Where each sample's members start, and then their number.
+    starts: Vec<u32>,
+    /// The names of the columns of files.
+    pub(super) columns: IndexSet<String>,
+    pub(super) key_end: KeyEnd,
+}
+
+/// The files of one row, as indices into the tree. The first is a video.
+#[derive(Clone, Copy)]
+pub(super) struct Sample<'a>(&'a [Member]);
+
+impl Sample<'_> {
+    pub(super) fn first_video(self) -> usize {
+        self.0[0].file as usize
     }
 
-    pub(super) fn file_in(&self, column: &str) -> Option<usize> {
-        self.files.iter().find(|(name, _)| name == column).map(|(_, file)| *file)
+    /// The index of each column that the sample has a file in, and that file.
+    pub(super) fn cells(self) -> impl Iterator<Item = (usize, usize)> {
+        let cells = self.0.iter().filter(|member| member.column != SIDECAR);
+        cells.map(|member| (member.column as usize, member.file as usize))
     }
 
-    pub(super) fn all_files(&self) -> impl Iterator<Item = usize> {
-        self.files.iter().map(|(_, file)| file).chain(&self.sidecars).copied()
+    pub(super) fn sidecars(self) -> impl Iterator<Item = usize> {
+        let sidecars = self.0.iter().filter(|member| member.column == SIDECAR);
+        sidecars.map(|member| member.file as usize)
+    }
+
+    pub(super) fn all_files(self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|member| member.file as usize)
     }
 }
 
-/// The indices of the samples that have each key. `a.mp4` and `a.mkv` are two samples with one key.
-type SamplesByKey = HashMap<String, Vec<usize>>;
-
-/// One sample for each video, or in a WebDataset for each key.
-pub(super) fn samples_of(tree: &FileTree) -> Vec<Sample> {
-    let visible = (0..tree.entries.len()).filter(|file| !is_junk(tree.name(*file)));
-    let (mut videos, others): (Vec<_>, Vec<_>) =
-        visible.partition(|file| is_video_name(tree.name(*file)));
-    // A tar's samples keep their stored order. The others come first, by name.
-    videos.sort_by_cached_key(|file| (tree.tar_member(*file), composed(tree.name(*file))));
-    let (mut samples, by_key) = group_videos(tree, &videos);
-    for file in others {
-        attach(tree, file, &by_key, &mut samples);
+impl Samples {
+    /// One sample for each of `videos`, with nothing else in it.
+    pub(super) fn single(videos: &[u32]) -> Self {
+        let members = (0..).zip(videos).map(|(sample, &file)| Member { sample, file, column: 0 });
+        Self {
+            members: members.collect(),
+            starts: (0..=videos.len() as u32).collect(),
+            columns: ["video".to_owned()].into(),
+            key_end: KeyEnd::LastDot,
+        }
     }
-    samples
-}
 
-fn group_videos(tree: &FileTree, videos: &[usize]) -> (Vec<Sample>, SamplesByKey) {
-    let in_tars = videos.iter().filter(|file| tree.is_in_tar(**file));
-    let has_cameras = name_cameras(in_tars.map(|file| tree.name(*file)));
-    let mut samples: Vec<Sample> = Vec::new();
-    let mut by_key = SamplesByKey::new();
-    for &file in videos {
-        let (key, camera) = if has_cameras && tree.is_in_tar(file) {
-            let (key, suffix) = split_key(tree.name(file));
-            (key, stem(suffix))
-        } else {
-            (stem(tree.name(file)), "")
-        };
-        let column = if camera.is_empty() { "video".to_owned() } else { column_name(camera) };
-        let with_key = by_key.entry(composed(key).into()).or_default();
-        match with_key.iter().find(|index| samples[**index].file_in(&column).is_none()) {
-            Some(index) => samples[*index].files.push((column, file)),
-            None => {
-                with_key.push(samples.len());
-                samples.push(Sample { files: vec![(column, file)], ..Sample::default() });
+    /// One sample for each of `videos`, or in a WebDataset for each key.
+    pub(super) fn grouped(tree: &FileTree, videos: &[u32]) -> Self {
+        let name = |file: u32| tree.name(file as usize);
+        let others = tree.visible().filter(|file| !is_video_name(tree.name(*file)));
+        let key_end = KeyEnd::of(
+            videos.iter().filter(|file| tree.is_in_tar(**file as usize)).map(|file| name(*file)),
+            others.clone().filter(|file| tree.is_in_tar(*file)).map(|file| tree.name(file)),
+        );
+        // A tar's samples keep their stored order. The others come first, by name.
+        let mut ordered = videos.to_vec();
+        ordered
+            .sort_unstable_by_key(|file| (tree.tar_member(*file as usize), composed(name(*file))));
+        let mut samples = Self { key_end, ..Self::single(&ordered) };
+        drop(ordered);
+        samples.join_cameras(tree);
+        for file in others {
+            samples.attach(tree, file, videos.len());
+        }
+        samples.members.sort_by_key(|member| member.sample);
+        samples.starts.truncate(1);
+        let mut end = 0;
+        for members in samples.members.chunk_by(|a, b| a.sample == b.sample) {
+            end += members.len() as u32;
+            samples.starts.push(end);
+        }
+        samples
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    pub(super) fn get(&self, index: usize) -> Sample<'_> {
+        Sample(&self.members[self.starts[index] as usize..self.starts[index + 1] as usize])
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Sample<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Whether any sample has more than one file, or a column other than `video`.
+    pub(super) fn has_groups(&self) -> bool {
+        self.members.len() > self.len() || self.key_end != KeyEnd::LastDot
+    }
+
+    /// Sorts the videos by key, and puts those with one key and different cameras in one sample.
+    /// `a.mp4` and `a.mkv` stay two samples.
+    fn join_cameras(&mut self, tree: &FileTree) {
+        let Self { members, columns, key_end, .. } = self;
+        let parts = |member: &Member| key_and_camera(tree, member.file, *key_end);
+        members.sort_unstable_by_key(|member| (parts(member).0, member.sample));
+        for with_key in members.chunk_by_mut(|a, b| parts(a).0 == parts(b).0) {
+            for index in 0..with_key.len() {
+                let (earlier, member) = (&with_key[..index], with_key[index]);
+                let column = match parts(&member).1 {
+                    "" => 0,
+                    camera => columns.insert_full(column_name(camera)).0 as u32,
+                };
+                let is_free = |sample: &u32| {
+                    !earlier.iter().any(|other| other.sample == *sample && other.column == column)
+                };
+                let sample = earlier.iter().map(|other| other.sample).find(is_free);
+                with_key[index] =
+                    Member { sample: sample.unwrap_or(member.sample), column, ..member };
             }
         }
     }
-    (samples, by_key)
+
+    /// Adds a file that is not a video to the samples that it belongs to, if there are any. The
+    /// first members are the `videos`, sorted by key.
+    fn attach(&mut self, tree: &FileTree, file: usize, videos: usize) {
+        let name = tree.name(file);
+        let is_sidecar = has_extension(name, &["txt", "json", "cls"]);
+        if !is_sidecar && !tree.is_in_tar(file) {
+            return;
+        }
+        let Some((key, owners)) = self.find_owners(tree, file, &self.members[..videos]) else {
+            return;
+        };
+        let suffix = name[key.len()..].trim_start_matches('.');
+        let column = match suffix {
+            _ if is_sidecar => SIDECAR,
+            "" => return,
+            _ => self.columns.insert_full(column_name(suffix)).0 as u32,
+        };
+        for sample in owners {
+            self.members.push(Member { sample, file: file as u32, column });
+        }
+    }
+
+    /// The key in a file's name, and the samples that have it.
+    ///
+    /// `a.txt`, `a.mp4.txt` and yt-dlp's `a.info.json` all belong to `a.mp4`. In a tar, so does
+    /// `a.depth.png`.
+    fn find_owners<'a>(
+        &self,
+        tree: &'a FileTree,
+        file: usize,
+        videos: &[Member],
+    ) -> Option<(&'a str, Vec<u32>)> {
+        let key_of = |member: &Member| key_and_camera(tree, member.file, self.key_end).0;
+        let name = tree.name(file);
+        let mut key = stem(name);
+        while !key.is_empty() {
+            let wanted = composed(key);
+            let first = videos.partition_point(|video| key_of(video) < wanted);
+            let with_key = videos[first..].iter().take_while(|video| key_of(video) == wanted);
+            let mut owners: Vec<u32> = with_key.map(|video| video.sample).collect();
+            if !owners.is_empty() {
+                owners.sort_unstable();
+                owners.dedup();
+                return Some((key, owners));
+            }
+            let is_download_record = name[key.len()..] == *".json" && key.ends_with(".info");
+            if !(tree.is_in_tar(file) || is_video_name(key) || is_download_record) {
+                break;
+            }
+            key = stem(key);
+        }
+        None
+    }
 }
 
-/// Adds a file that is not a video to the samples that it belongs to, if there are any.
-fn attach(tree: &FileTree, file: usize, by_key: &SamplesByKey, samples: &mut [Sample]) {
-    let Some((key, owners)) = find_owners(tree, file, by_key) else { return };
-    let name = tree.name(file);
-    if matches!(extension(name).as_str(), "txt" | "json" | "cls") {
-        for index in owners {
-            samples[*index].sidecars.push(file);
-        }
-        return;
-    }
-    let suffix = name[key.len()..].trim_start_matches('.');
-    if tree.is_in_tar(file) && !suffix.is_empty() {
-        for index in owners {
-            samples[*index].files.push((column_name(suffix), file));
-        }
-    }
-}
-
-/// The key in a file's name, and the samples that have it.
-///
-/// `a.txt` and `a.mp4.txt` both belong to `a.mp4`, and in a tar so does `a.depth.png`.
-fn find_owners<'a>(
-    tree: &'a FileTree,
-    file: usize,
-    by_key: &'a SamplesByKey,
-) -> Option<(&'a str, &'a [usize])> {
-    let look_up = |key: &'a str| Some((key, by_key.get(&*composed(key))?.as_slice()));
-    let name = tree.name(file);
-    let mut found = look_up(stem(name));
-    if found.is_none() && is_video_name(stem(name)) {
-        found = look_up(stem(stem(name)));
-    }
-    if found.is_none() && tree.is_in_tar(file) {
-        found = look_up(split_key(name).0);
-    }
-    found
+fn key_and_camera(tree: &FileTree, video: u32, key_end: KeyEnd) -> (Cow<'_, str>, &str) {
+    let end = if tree.is_in_tar(video as usize) { key_end } else { KeyEnd::LastDot };
+    let (key, camera) = end.split(tree.name(video as usize));
+    (composed(key), camera)
 }

@@ -1,31 +1,93 @@
 //! The classes of samples, from the folders that hold their first videos.
 //!
-//! The rule is that of `media_folder`, on names without the archives around them. Rows that are
-//! appended to a labelled dataset need a label even if they all lie in one folder.
+//! The folders are classes if there are several, all at one depth, and they are not the splits. The
+//! archive around a video is no part of its name here. Rows that are appended to a labelled dataset
+//! need a label even if they all lie in one folder.
+
+use std::collections::BTreeSet;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::SampleFolder;
-use super::group::Sample;
+use super::group::Samples;
 use crate::layout::findings::Findings;
-use crate::layout::media_folder::{Labels, arrange};
 use crate::layout::paths::{depth, parent_name};
+use crate::layout::splits::MediaSplits;
 use crate::metadata::composed;
 
+/// Whether the folders that hold the videos give a `label`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::layout) enum Labelling {
+    Never,
+    IfClasses,
+    Always,
+}
+
+/// The classes that the folders of files stand for.
+pub(super) struct Labels {
+    pub(super) classes: Vec<String>,
+    /// Each file's index into `classes`.
+    pub(super) of_file: Vec<i64>,
+}
+
 impl SampleFolder<'_> {
-    pub(super) fn labels(&self, samples: &[Sample], findings: &mut Findings) -> Option<Labels> {
-        let own_name = |sample: &Sample| composed(self.tree.own_name(sample.first_video()));
-        let names: Vec<_> = samples.iter().map(own_name).collect();
-        let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
-        let mut labels = arrange(&names).labels;
-        if labels.is_none() && self.always_label {
+    pub(super) fn labels(&self, samples: &Samples, findings: &mut Findings) -> Option<Labels> {
+        if self.labelling == Labelling::Never {
+            return None;
+        }
+        let names: Vec<&str> =
+            samples.iter().map(|sample| self.tree.own_name(sample.first_video())).collect();
+        let mut labels = by_class_folders(&names, self.own_splits);
+        if labels.is_none() && self.labelling == Labelling::Always {
             labels = by_any_folder(&names);
         }
         if labels.is_none() {
-            note_uneven_depth(&names, findings);
+            self.note_uneven_depth(&names, findings);
         }
         labels
     }
+
+    /// Adds a note if the folders would be classes but for videos at another depth than most.
+    fn note_uneven_depth(&self, names: &[&str], findings: &mut Findings) {
+        if names.iter().all(|name| depth(name) == depth(names[0])) {
+            return;
+        }
+        let mut by_depth = IndexMap::<usize, Vec<&str>>::new();
+        for name in names {
+            by_depth.entry(depth(name)).or_default().push(name);
+        }
+        let commonest = by_depth.iter().max_by_key(|(depth, names)| (names.len(), **depth));
+        if let Some((usual_depth, usual)) = commonest
+            && let Some((_, odd)) = by_depth.iter().find(|(depth, _)| *depth != usual_depth)
+            && by_class_folders(usual, self.own_splits).is_some()
+        {
+            let what = "the folders give no `label`, because of videos at another depth:";
+            findings.note_files(what, odd);
+        }
+    }
+}
+
+/// Classes are sorted by name.
+fn by_class_folders(names: &[&str], own_splits: bool) -> Option<Labels> {
+    if names.iter().any(|name| depth(name) != depth(names[0])) {
+        return None;
+    }
+    let parents = names.iter().map(|name| composed(parent_name(name).unwrap_or_default()));
+    let mut classes = BTreeSet::new();
+    for parent in parents.clone() {
+        classes.insert(parent);
+    }
+    if classes.len() < 2
+        || MediaSplits::of(names.len(), &|file| names[file].into(), own_splits).are_the_parents()
+    {
+        return None;
+    }
+    let classes = Vec::from_iter(classes);
+    let of_file = parents.map(|parent| classes.partition_point(|class| *class < parent) as i64);
+    Some(Labels {
+        of_file: of_file.collect(),
+        classes: classes.into_iter().map(Into::into).collect(),
+    })
 }
 
 /// Takes each file's folder for its class, unless a file lies in none.
@@ -33,24 +95,32 @@ fn by_any_folder(names: &[&str]) -> Option<Labels> {
     let mut classes = IndexSet::new();
     let mut of_file = Vec::new();
     for name in names {
-        let (label, _) = classes.insert_full(parent_name(name)?);
+        let (label, _) = classes.insert_full(composed(parent_name(name)?));
         of_file.push(label as i64);
     }
-    Some(Labels { classes: classes.into_iter().map(str::to_owned).collect(), of_file })
+    Some(Labels { classes: classes.into_iter().map(Into::into).collect(), of_file })
 }
 
-/// Adds a note if the folders would be classes but for videos at another depth than most.
-fn note_uneven_depth(names: &[&str], findings: &mut Findings) {
-    let mut by_depth = IndexMap::<usize, Vec<&str>>::new();
-    for name in names {
-        by_depth.entry(depth(name)).or_default().push(name);
-    }
-    let commonest = by_depth.iter().max_by_key(|(depth, names)| (names.len(), **depth));
-    if let Some((usual_depth, usual)) = commonest
-        && let Some((_, odd)) = by_depth.iter().find(|(depth, _)| *depth != usual_depth)
-        && arrange(usual).labels.is_some()
-    {
-        let what = "the folders give no `label`, because of videos at another depth:";
-        findings.note_files(what, odd);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folders_are_classes_unless_they_are_splits() {
+        let cases = [
+            ("train/a.mp4,test/b.mp4", ""),
+            ("train/a.mp4,holdout/b.mp4", ""),
+            ("train/dog/a.mp4,val/cat/b.mp4", "dog,cat"),
+            ("train/train/a.mp4,train/bus/b.mp4", "train,bus"),
+            ("driving test/a.mp4,cooking/b.mp4", "driving test,cooking"),
+            ("dog/a.mp4,cat/old/b.mp4", ""),
+        ];
+        for (names, expected) in cases {
+            let mut found = Vec::new();
+            if let Some(labels) = by_class_folders(&Vec::from_iter(names.split(',')), true) {
+                found.extend(labels.of_file.iter().map(|i| labels.classes[*i as usize].clone()));
+            }
+            assert_eq!(found.join(","), expected, "{names}");
+        }
     }
 }

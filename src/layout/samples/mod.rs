@@ -1,79 +1,118 @@
 //! Rows for videos that no table lists: samples with sidecar files, and WebDataset tars.
 //!
-//! `group` gathers the files that share a name into samples, each of which becomes one row. Videos,
-//! and in a tar other files too, become columns of files. `sidecars` reads a sample's `.txt`,
-//! `.json` and `.cls` files into a record of plain values, and `labels` takes classes from the
-//! folders. `keys` has the rules by which a name is cut into its parts.
+//! `videos` says which videos count. `group` gathers the files that share a name into samples, each
+//! of which becomes one row. Videos, and in a tar other files too, become columns of files.
+//! `sidecars` reads a sample's `.txt`, `.json` and `.cls` files into a record of plain values, unless
+//! there are so many on a server that they are `deferred`. `labels` takes classes from the folders,
+//! and `keys` has the rules by which a name is cut into its parts.
 
+mod deferred;
 mod group;
 mod keys;
 mod labels;
 mod sidecars;
+mod videos;
 
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
 use indexmap::IndexMap;
 
-use self::group::Sample;
+pub(crate) use self::deferred::DeferredSidecars;
+pub(super) use self::deferred::SidecarPlan;
+use self::group::{Sample, Samples};
+pub(super) use self::keys::stem;
+pub(super) use self::labels::Labelling;
+use self::labels::Labels;
 use self::sidecars::{Record, SidecarReader};
+pub(super) use self::videos::videos_of;
 use super::archives::FileTree;
 use super::file_table::{FileRefs, FileTable, TableColumn};
 use super::findings::Findings;
-use super::lookup::MAX_LOOKUPS;
-use super::media_folder::Labels;
-use super::splits;
-use super::tables::{file_feature, kind_by_name};
-use crate::base::{Result, try_map};
+use super::tables::{BadRows, file_feature, kind_by_name};
+use crate::base::Result;
 use crate::feature::ClassLabel;
-use crate::metadata::{ColumnType, JsonRecords, LeafBudget, MetadataOptions, MetadataTable};
+use crate::metadata::{
+    ColumnType, DetectedEncodings, JsonRecords, LeafBudget, MetadataOptions, MetadataTable,
+};
 use crate::storage::Context;
 
 /// Sidecars are read this many samples at a time, so that few records are in memory at once.
 const SIDECAR_BATCH: usize = 1024;
 
-/// Makes a [`FileTable`] of the samples in a tree.
+/// What messages call the table that the sidecars make.
+const SIDECAR_TABLE: &str = "the sidecar files";
+
+/// Whether the files that share a name make one row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grouping {
+    On,
+    Off,
+    /// It is off, and a note says how to turn it on.
+    Offered,
+}
+
+/// Makes a [`FileTable`] of the samples in a tree. The table has no splits yet.
 pub(super) struct SampleFolder<'a> {
     pub(super) tree: &'a FileTree,
     pub(super) options: &'a MetadataOptions,
-    /// Takes the folders for classes even where there is only one.
-    pub(super) always_label: bool,
+    pub(super) grouping: Grouping,
+    pub(super) labelling: Labelling,
+    /// Whether a folder beside `train` is a split, and so no class.
+    pub(super) own_splits: bool,
+    pub(super) bad_rows: BadRows,
+    /// Whether sidecars on a server may wait until their rows are read.
+    pub(super) may_defer: bool,
     pub(super) context: &'a Context,
 }
 
-/// The samples whose sidecars could be read.
-#[derive(Default)]
-struct GoodSamples {
-    /// Their indices among all samples.
-    indices: Vec<usize>,
-    /// The values in their sidecars.
-    records: JsonRecords,
+/// The rows of a tree's samples.
+pub(super) struct SampleRows {
+    pub(super) table: FileTable,
+    /// The first video of each row, as an index into the tree.
+    pub(super) videos: Vec<u32>,
+    /// Set if the columns of the sidecars are not in the table.
+    pub(super) deferred: Option<SidecarPlan>,
 }
 
 impl SampleFolder<'_> {
     /// Marks in `used` every file of the tree that a row took, or that a fault names.
-    pub(super) fn read(&self, used: &mut [bool], findings: &mut Findings) -> Result<FileTable> {
-        let samples = group::samples_of(self.tree);
+    pub(super) fn read(&self, used: &mut [bool], findings: &mut Findings) -> Result<SampleRows> {
+        let samples = self.samples(findings);
         for file in samples.iter().flat_map(Sample::all_files) {
             used[file] = true;
         }
         let labels = self.labels(&samples, findings);
         let kinds = self.file_columns(&samples);
-        let mut reserved: Vec<&str> = kinds.keys().copied().collect();
+        let mut reserved =
+            Vec::from_iter(kinds.keys().map(|column| samples.columns[*column].clone()));
         if labels.is_some() {
-            reserved.push("label");
+            reserved.push("label".to_owned());
         }
-        let good = self.read_sidecars(&samples, &reserved, findings)?;
-        let rows: Vec<&Sample> = good.indices.iter().map(|index| &samples[*index]).collect();
+        let reader = SidecarReader {
+            tree: self.tree,
+            open: &|name| self.tree.open(name),
+            key_end: samples.key_end,
+            options: self.options,
+            reserved: &reserved,
+            context: self.context,
+        };
+        let examples =
+            if self.may_defer { deferred::examples(&samples, &reader, findings)? } else { None };
+        let (rows, records) = match examples {
+            Some(_) => ((0..samples.len() as u32).collect(), JsonRecords::default()),
+            None => self.read_sidecars(&samples, &reader, findings)?,
+        };
 
         let mut table = FileTable::default();
-        self.add_file_columns(&mut table, &rows, &kinds)?;
+        self.add_file_columns(&mut table, &samples, &rows, &kinds)?;
         if let Some(Labels { classes, of_file }) = labels {
-            let labels = Int64Array::from_iter_values(good.indices.iter().map(|i| of_file[*i]));
+            let labels =
+                Int64Array::from_iter_values(rows.iter().map(|row| of_file[*row as usize]));
             let feature = ClassLabel::new(classes)?.into();
             table.add_column("label", feature, TableColumn::Values(Arc::new(labels)))?;
         }
-        let sidecars = [MetadataTable::from_records("the sidecar files", good.records)];
+        let sidecars = [MetadataTable::from_records(SIDECAR_TABLE, records)];
         let budget = &mut LeafBudget::new(self.context.limits());
         for heading in sidecars[0].headings() {
             self.context.cancel().check()?;
@@ -85,91 +124,99 @@ impl SampleFolder<'_> {
                 &mut findings.notes,
             )?;
         }
-        table.set_splits(self.splits(&rows, findings));
-        Ok(table)
+        let videos =
+            rows.iter().map(|row| samples.get(*row as usize).first_video() as u32).collect();
+        let deferred = match examples {
+            Some(examples) => Some(SidecarPlan::new(self, samples, reserved, examples)?),
+            None => None,
+        };
+        Ok(SampleRows { table, videos, deferred })
     }
 
-    /// The name of each column of files, and the kind of its first file.
-    fn file_columns<'s>(&self, samples: &'s [Sample]) -> IndexMap<&'s str, Option<ColumnType>> {
+    fn samples(&self, findings: &mut Findings) -> Samples {
+        let videos = videos_of(self.tree);
+        if self.grouping == Grouping::On {
+            return Samples::grouped(self.tree, &videos);
+        }
+        if self.grouping == Grouping::Offered && Samples::grouped(self.tree, &videos).has_groups() {
+            findings.notes.push(
+                "each video of this archive is a row of its own; webdataset=True (--webdataset) \
+                 groups the files that share a name, as build does"
+                    .to_owned(),
+            );
+        }
+        Samples::single(&videos)
+    }
+
+    /// The index of each column of files, in the order in which they appear, and its first file's kind.
+    fn file_columns(&self, samples: &Samples) -> IndexMap<usize, Option<ColumnType>> {
         let mut kinds = IndexMap::new();
-        for (column, file) in samples.iter().flat_map(|sample| &sample.files) {
-            kinds.entry(column.as_str()).or_insert_with(|| kind_by_name(self.tree.own_name(*file)));
+        for (column, file) in samples.iter().flat_map(Sample::cells) {
+            kinds.entry(column).or_insert_with(|| kind_by_name(self.tree.own_name(file)));
         }
         kinds
     }
 
-    /// A sample with a bad sidecar becomes a fault. No value gets one of the `reserved` names.
+    /// The samples that become rows, and their values. A bad sidecar becomes a fault.
     fn read_sidecars(
         &self,
-        samples: &[Sample],
-        reserved: &[&str],
+        samples: &Samples,
+        reader: &SidecarReader,
         findings: &mut Findings,
-    ) -> Result<GoodSamples> {
-        let reader = SidecarReader {
-            tree: self.tree,
-            options: self.options,
-            reserved,
-            context: self.context,
-        };
-        let mut good = GoodSamples::default();
-        for (number, batch) in samples.chunks(SIDECAR_BATCH).enumerate() {
-            for (offset, outcome) in self.read_batch(&reader, batch)?.into_iter().enumerate() {
-                match outcome {
-                    Ok(record) => {
-                        good.indices.push(number * SIDECAR_BATCH + offset);
-                        good.records.push(record, good.indices.len() as u64, self.context)?;
+    ) -> Result<(Vec<u32>, JsonRecords)> {
+        let mut rows = Vec::with_capacity(samples.len());
+        let mut records = JsonRecords::default();
+        let mut detected = DetectedEncodings::default();
+        for start in (0..samples.len()).step_by(SIDECAR_BATCH) {
+            let indices = start..samples.len().min(start + SIDECAR_BATCH);
+            let batch: Vec<Sample> = indices.clone().map(|index| samples.get(index)).collect();
+            for (index, outcome) in indices.zip(reader.read_each(&batch)?) {
+                let record = match outcome {
+                    Ok(record) => record,
+                    Err(fault) => {
+                        findings.faults.push(fault);
+                        if self.bad_rows == BadRows::LeaveOut {
+                            continue;
+                        }
+                        Record::default()
                     }
-                    Err(fault) => findings.faults.push(fault),
+                };
+                for (file, encoding) in record.encodings {
+                    detected.add(encoding, self.tree.name(file));
                 }
+                rows.push(index as u32);
+                records.push(record.values, rows.len() as u64, self.context)?;
             }
         }
-        Ok(good)
-    }
-
-    /// The record of each sample, or its fault. Any other error ends the whole read.
-    fn read_batch(&self, reader: &SidecarReader, batch: &[Sample]) -> Result<Vec<Result<Record>>> {
-        let has_sidecars = batch.iter().any(|sample| !sample.sidecars.is_empty());
-        let threads = if has_sidecars && self.tree.is_remote() { MAX_LOOKUPS } else { 1 };
-        try_map(batch, threads, |sample| {
-            self.context.cancel().check()?;
-            match reader.read(sample) {
-                Err(error) if !error.is_about_the_data() => Err(error),
-                outcome => Ok(outcome),
-            }
-        })
+        findings.notes.extend(detected.notes());
+        Ok((rows, records))
     }
 
     fn add_file_columns(
         &self,
         table: &mut FileTable,
-        rows: &[&Sample],
-        kinds: &IndexMap<&str, Option<ColumnType>>,
+        samples: &Samples,
+        rows: &[u32],
+        kinds: &IndexMap<usize, Option<ColumnType>>,
     ) -> Result<()> {
         // Files are numbered row by row, which is the order in which notes list them.
         let mut columns = vec![Vec::new(); kinds.len()];
-        for sample in rows {
-            for (name, cells) in kinds.keys().zip(&mut columns) {
-                cells.push(match sample.file_in(name) {
-                    Some(file) => FileRefs::One(table.add_file(self.tree.name(file).to_owned())),
+        for row in rows {
+            let sample = samples.get(*row as usize);
+            for (column, cells) in kinds.keys().zip(&mut columns) {
+                cells.push(match sample.cells().find(|(other, _)| other == column) {
+                    Some((_, file)) => {
+                        FileRefs::One(table.add_file(self.tree.name(file).to_owned()))
+                    }
                     None => FileRefs::Empty,
                 });
             }
         }
-        for ((name, kind), cells) in kinds.iter().zip(columns) {
+        for ((column, kind), cells) in kinds.iter().zip(columns) {
+            let name = &samples.columns[*column];
             let feature = file_feature(self.options.file_type(name).or(*kind));
             table.add_column(name, feature, TableColumn::Files(cells))?;
         }
         Ok(())
-    }
-
-    /// The split of each row, by its first video's name, of which an archive's name is a part.
-    fn splits(&self, rows: &[&Sample], findings: &mut Findings) -> Vec<String> {
-        let names: Vec<&str> = rows.iter().map(|row| self.tree.name(row.first_video())).collect();
-        let assigned = splits::of_media(&names);
-        findings.note_files(
-            "outside any split's folder, and so put in train:",
-            &splits::outside_split_folders(&names, &assigned),
-        );
-        assigned
     }
 }

@@ -7,56 +7,89 @@
 use serde_json::{Map, Value as Json};
 
 use super::group::Sample;
-use super::keys::{column_name, split_key, stem};
-use crate::base::{Limit, Result};
-use crate::blob::{Entry, extension};
+use super::keys::{KeyEnd, column_name, stem};
+use crate::base::{Limit, Result, try_map};
+use crate::blob::{Blob, extension};
 use crate::layout::archives::FileTree;
+use crate::layout::lookup::MAX_LOOKUPS;
 use crate::metadata::{MetadataOptions, decode_text, parse_json_document, quote_json_values};
 use crate::storage::Context;
 
-pub(super) type Record = Map<String, Json>;
+/// What the sidecars of one sample hold.
+#[derive(Clone, Default)]
+pub(super) struct Record {
+    pub(super) values: Map<String, Json>,
+    /// Each file whose encoding had to be detected, and that encoding.
+    pub(super) encodings: Vec<(usize, &'static str)>,
+}
 
 pub(super) struct SidecarReader<'a> {
     pub(super) tree: &'a FileTree,
+    /// Opens a file of the tree by its name.
+    pub(super) open: &'a (dyn Fn(&str) -> Result<Blob> + Sync),
+    pub(super) key_end: KeyEnd,
     pub(super) options: &'a MetadataOptions,
     /// The names of the dataset's other columns.
-    pub(super) reserved: &'a [&'a str],
+    pub(super) reserved: &'a [String],
     pub(super) context: &'a Context,
 }
 
 impl SidecarReader<'_> {
-    pub(super) fn read(&self, sample: &Sample) -> Result<Record> {
-        let mut record = Record::new();
-        for file in &sample.sidecars {
-            let entry = &self.tree.entries[*file];
-            let format = extension(&entry.name);
-            let values = self.read_file(entry, &format, sample);
-            for (mut name, value) in values.map_err(|error| error.only_in_file(&entry.name))? {
+    /// The record of each sample, or its fault. Any other error ends the whole read.
+    pub(super) fn read_each(&self, samples: &[Sample]) -> Result<Vec<Result<Record>>> {
+        let has_sidecars = samples.iter().any(|sample| sample.sidecars().next().is_some());
+        let threads = if has_sidecars && self.tree.is_remote() { MAX_LOOKUPS } else { 1 };
+        try_map(samples, threads, |sample| {
+            self.context.cancel().check()?;
+            match self.read(*sample) {
+                Err(error) if !error.is_about_the_data() => Err(error),
+                outcome => Ok(outcome),
+            }
+        })
+    }
+
+    fn read(&self, sample: Sample) -> Result<Record> {
+        let mut record = Record::default();
+        for file in sample.sidecars() {
+            let file_name = self.tree.name(file);
+            let format = extension(file_name);
+            let text = self.read_text(file, &mut record);
+            let values = text.and_then(|text| self.parse(file_name, &format, text.trim(), sample));
+            for (mut name, value) in values.map_err(|error| error.only_in_file(file_name))? {
                 while self.is_taken(&name, &value, &record) {
                     name = format!("{format}_{name}");
                 }
-                record.insert(name, value);
+                record.values.insert(name, value);
             }
         }
         Ok(record)
     }
 
+    fn read_text(&self, file: usize, record: &mut Record) -> Result<String> {
+        self.context.limits().check(Limit::HeaderBytes, self.tree.size(file), "the file's size")?;
+        let bytes = (self.open)(self.tree.name(file))?.read_all()?;
+        let text = decode_text(&bytes, self.options.encoding.as_deref())?;
+        record.encodings.extend(text.detected.map(|encoding| (file, encoding)));
+        Ok(text.content)
+    }
+
+    fn is_reserved(&self, name: &str) -> bool {
+        self.reserved.iter().any(|reserved| reserved == name)
+    }
+
     /// Two sidecars that give one name the same value do not clash.
     fn is_taken(&self, name: &str, value: &Json, record: &Record) -> bool {
-        self.reserved.contains(&name) || matches!(record.get(name), Some(old) if old != value)
+        self.is_reserved(name) || matches!(record.values.get(name), Some(old) if old != value)
     }
 
     /// The values in one file, each with the name of its column.
-    fn read_file(
+    fn parse(
         &self,
-        entry: &Entry,
+        name: &str,
         format: &str,
-        sample: &Sample,
+        text: &str,
+        sample: Sample,
     ) -> Result<Vec<(String, Json)>> {
-        self.context.limits().check(Limit::HeaderBytes, entry.size, "the file's size")?;
-        let bytes = self.tree.open(&entry.name)?.read_all()?;
-        let text = decode_text(&bytes, self.options.encoding.as_deref())?.content;
-        let text = text.trim();
         Ok(match format {
             "cls" => match text.parse::<i64>() {
                 Ok(number) if !self.is_text("label", format) => {
@@ -64,7 +97,7 @@ impl SidecarReader<'_> {
                 }
                 _ => vec![("label".into(), text.into())],
             },
-            "txt" => vec![(self.text_column(&entry.name, sample), text.into())],
+            "txt" => vec![(self.text_column(name, sample), text.into())],
             _ => match self.parse_json(text)? {
                 Json::Object(fields) => fields.into_iter().collect(),
                 caption @ Json::String(_) => vec![("caption".into(), caption)],
@@ -87,19 +120,19 @@ impl SidecarReader<'_> {
 
     /// Whether the column of a value with this name, in a file of this format, is declared as text.
     fn is_text(&self, name: &str, format: &str) -> bool {
-        if self.reserved.contains(&name) {
+        if self.is_reserved(name) {
             return self.options.is_text(&format!("{format}_{name}"));
         }
         self.options.is_text(name)
     }
 
     /// `a.txt` is the caption, and a WebDataset's `a.summary.txt` is the column `summary`.
-    fn text_column(&self, name: &str, sample: &Sample) -> String {
+    fn text_column(&self, name: &str, sample: Sample) -> String {
         let video = sample.first_video();
-        let (_, suffix) = split_key(name);
+        let (_, middle) = self.key_end.split(name);
         let is_caption = !self.tree.is_in_tar(video)
             || stem(name).starts_with(stem(self.tree.name(video)))
-            || stem(suffix).is_empty();
-        if is_caption { "caption".into() } else { column_name(stem(suffix)) }
+            || middle.is_empty();
+        if is_caption { "caption".into() } else { column_name(middle) }
     }
 }

@@ -28,7 +28,6 @@ pub(in crate::layout) struct Declaration<'a> {
     pub(in crate::layout) config: CardConfig,
     /// The file that lists the configs, as messages name it.
     config_file: String,
-    #[allow(dead_code)]
     pub(in crate::layout) has_other_configs: bool,
     pub(super) features: Option<Features>,
     /// How many rows the card gives each split.

@@ -19,7 +19,6 @@ use super::contents::{SplitContents, Splits};
 use super::lister::{ListedFile, Lister};
 use super::media_folder::is_video_name;
 use super::paths::folder_and_file;
-use super::splits;
 use crate::base::{Error, Result};
 use crate::blob::{Blob, has_extension};
 use crate::shard::{
@@ -88,30 +87,6 @@ fn of_format(files: &[ListedFile], format: ShardFormat) -> Vec<ListedFile> {
         }
     }
     shards
-}
-
-/// Sorts shards into the splits that their names give.
-pub(super) fn by_name(shards: &[ListedFile]) -> FilesBySplit {
-    let names: Vec<_> = shards.iter().map(|file| file.name.as_str()).collect();
-    let mut by_split = FilesBySplit::new();
-    for (file, split) in shards.iter().zip(splits::of_shards(&names)) {
-        if let Some(split) = split {
-            by_split.entry(split.to_owned()).or_default().push(file.clone());
-        }
-    }
-    splits::sort(&mut by_split);
-    by_split
-}
-
-/// One split of shards that the caller named. It is `train` unless all agree on another name.
-pub(super) fn one_split(files: Vec<ShardFile>) -> Splits {
-    let names: Vec<_> = files.iter().map(|file| file.name.as_str()).collect();
-    let named = splits::of_shards(&names);
-    let split = match named[0] {
-        Some(first) if named.iter().all(|split| *split == Some(first)) => first,
-        _ => splits::TRAIN,
-    };
-    [(split.to_owned(), Ok(SplitContents::Shards { files, declared: None }))].into()
 }
 
 /// The shards of each split, if none is missing. `lister` is the one that found the files.

@@ -8,84 +8,34 @@ mod kinds;
 mod names;
 mod reader;
 mod split_column;
-mod splits;
-
-use indexmap::IndexMap;
 
 pub(super) use self::kinds::{file_feature, kind_by_name};
 pub(super) use self::reader::{BadRows, TableReader};
 pub(super) use self::split_column::split_by_column;
-use super::contents::{SplitContents, Splits};
-use super::findings::Findings;
-use super::media_folder::is_junk;
 use super::paths::folder_and_file;
-use crate::base::{Error, Result};
-use crate::blob::{Entry, extension};
-use crate::metadata::MetadataOptions;
-use crate::storage::{Context, Folder};
+use crate::blob::{extension, has_extension};
 
 /// Whether a file is in a format that can be read as a table.
 pub(super) fn is_table_name(name: &str) -> bool {
     matches!(extension(name).as_str(), "csv" | "tsv" | "jsonl" | "ndjson" | "json" | "parquet")
 }
 
+/// Whether a file may be a list with no header, such as one of `path label`.
+pub(super) fn is_list_name(name: &str) -> bool {
+    has_extension(name, &["txt", "list", "lst"])
+}
+
+/// Whether a file can only be meant as a table. A JSON or Parquet file may hold something else.
+pub(crate) fn is_text_table_name(name: &str) -> bool {
+    is_list_name(name) || (is_table_name(name) && !has_extension(name, &["json", "parquet"]))
+}
+
 /// Whether a file is taken for its folder's table without being named by the user.
-fn is_metadata_name(file: &str) -> bool {
+pub(super) fn is_metadata_name(name: &str) -> bool {
+    let (_, file) = folder_and_file(name);
     let Some((stem, format)) = file.rsplit_once('.') else { return false };
     // Many tools leave a `metadata.json` that describes something else.
     stem.eq_ignore_ascii_case("metadata")
         && !format.eq_ignore_ascii_case("json")
         && is_table_name(file)
-}
-
-/// The names of the metadata tables in a listing. A folder may have only one.
-pub(super) fn among(entries: &[Entry]) -> Result<Vec<&str>> {
-    let mut by_folder = IndexMap::new();
-    for entry in entries {
-        let name = entry.name.as_str();
-        let (folder, file) = folder_and_file(name);
-        if !is_metadata_name(file) || is_junk(name) {
-            continue;
-        }
-        if let Some(other) = by_folder.insert(folder, name) {
-            return Err(Error::invalid(format!(
-                "both {other} and {name} describe this folder; remove one, or give one as the source"
-            )));
-        }
-    }
-    Ok(by_folder.into_values().collect())
-}
-
-/// The rows of the tables `names` in `folder`, with cells that link to the files in `entries`.
-pub(super) fn linked_splits(
-    folder: &Folder,
-    names: &[&str],
-    entries: &[Entry],
-    context: &Context,
-) -> Result<Splits> {
-    let reader = TableReader {
-        open: &|name| folder.open(name),
-        open_file: &|name| folder.open(name),
-        try_open: &|name| {
-            if entries.iter().any(|entry| entry.name == name) {
-                folder.try_open(name)
-            } else {
-                Ok(None)
-            }
-        },
-        listing: &|| Some(entries),
-        options: &MetadataOptions::default(),
-        context,
-        bad_rows: BadRows::Keep,
-        // As in `videofolder`, an exported folder opens with its classes as names.
-        names_classes: true,
-    };
-    let table = reader.read(names, &mut Findings::default())?;
-    let mut splits = Splits::new();
-    for (split, rows) in &table.splits {
-        let rows = rows.iter().map(|row| table.linked_row(*row)).collect();
-        let features = table.features.clone();
-        splits.insert(split.clone(), Ok(SplitContents::Rows { features, rows }));
-    }
-    Ok(splits)
 }

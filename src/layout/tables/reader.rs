@@ -1,13 +1,13 @@
 //! Joins the metadata tables of a source into one [`FileTable`].
 //!
 //! The file names of each row are resolved first, because a row that is left out must have no say
-//! in the types of the other columns. `splits` or `split_column` then gives each row its split.
+//! in the types of the other columns. The caller or `split_column` then gives each row its split.
 
 use indexmap::IndexMap;
 
+use super::kinds;
 use super::names::{self, LazyListing, NameResolver};
 use super::split_column::{note_appended_tables, split_by_column};
-use super::{kinds, splits};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, redacted};
 use crate::feature::FeatureType;
@@ -39,6 +39,11 @@ pub(in crate::layout) struct TableReader<'a> {
     /// Opens a file that the folder may lack.
     pub(in crate::layout) try_open: &'a dyn Fn(&str) -> Result<Option<Blob>>,
     pub(in crate::layout) listing: LazyListing<'a>,
+    /// Whether names start from the top of the listing, and not from their table's folder.
+    pub(in crate::layout) from_top: bool,
+    /// Gives the rows of all the tables their splits, once they have their columns of files.
+    pub(in crate::layout) assign_splits:
+        &'a dyn Fn(&mut FileTable, &[MetadataTable], &mut Findings),
     pub(in crate::layout) options: &'a MetadataOptions,
     pub(in crate::layout) context: &'a Context,
     pub(in crate::layout) bad_rows: BadRows,
@@ -98,7 +103,7 @@ impl TableReader<'_> {
             let described = described_feature(&tables, column.name, &mut findings.notes);
             self.add_file_column(&mut joined, column, described)?;
         }
-        splits::assign(&mut joined, &tables, self, findings);
+        (self.assign_splits)(&mut joined, &tables, findings);
         let budget = &mut LeafBudget::new(self.context.limits());
         for (name, role) in &roles {
             if *role == ColumnRole::Values {
@@ -164,13 +169,7 @@ impl TableReader<'_> {
                             column.push(links, &mut joined);
                         }
                     }
-                    Err(fault) => {
-                        let fault = table.locate_error(fault, row);
-                        if self.bad_rows == BadRows::Keep {
-                            return Err(fault);
-                        }
-                        findings.faults.push(fault);
-                    }
+                    Err(fault) => findings.faults.push(table.locate_error(fault, row)),
                 }
             }
             if let Some(row) = first_without_file
@@ -221,7 +220,7 @@ impl TableReader<'_> {
         let Some(names) = names.map_err(|error| error.in_column(column.name))? else {
             return Ok(None);
         };
-        let base = if self.options.root.is_some() { "" } else { folder_and_file(&table.name).0 };
+        let base = if self.from_top { "" } else { folder_and_file(&table.name).0 };
         let mut links = Vec::with_capacity(names.len());
         for written in &names {
             links.push(match resolver.resolve(base, written, column.kind) {

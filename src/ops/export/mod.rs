@@ -193,7 +193,7 @@ impl SplitExport<'_> {
         speak_for_themselves(self.dataset.features())
             && !self.has_nulls
             && 2 * names.iter().filter(|name| is_video_name(name)).count() > names.len()
-            && splits::of_media(&names).iter().all(|split| split == splits::TRAIN)
+            && splits::are_all_train(&names)
     }
 
     fn write_description(&mut self, folder: String, keys: Vec<String>) -> Result<()> {

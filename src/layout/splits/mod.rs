@@ -1,0 +1,67 @@
+//! Splits that are known only from the names of files.
+//!
+//! A keyword such as `train` or `val` counts where it stands as a word of a name, in any letter
+//! case. `shards` follows the rules of `datasets`, which may leave files out. `media` leaves none
+//! out, and `folders` tells it the folders that are splits from those that are classes.
+
+mod folders;
+mod media;
+mod shards;
+
+use indexmap::IndexMap;
+
+pub(super) use self::media::MediaSplits;
+pub(super) use self::shards::{is_numbered_shard, one_split, shards_by_name};
+
+pub(crate) const TRAIN: &str = "train";
+
+/// Why files are in `train` when nothing says so.
+pub(super) const BY_DEFAULT: &str = "no name gives another split";
+
+/// Each split, in the order in which splits are listed, and the words that stand for it.
+const KEYWORDS: [(&str, &[&str]); 3] = [
+    (TRAIN, &["train", "training"]),
+    ("validation", &["validation", "valid", "dev", "val", "validate"]),
+    ("test", &["test", "testing", "eval", "evaluation"]),
+];
+
+/// The split that a keyword stands for, such as `validation` for `Val`.
+pub(crate) fn split_of_word(word: &str) -> Option<&'static str> {
+    let has_word = |words: &[&str]| words.iter().any(|keyword| keyword.eq_ignore_ascii_case(word));
+    KEYWORDS.iter().find(|(_, words)| has_word(words)).map(|(split, _)| *split)
+}
+
+/// The one split that is another word for `wanted`, as `validation` is for `val`.
+pub(crate) fn only_synonym<'a>(wanted: &str, splits: &'a [String]) -> Option<&'a str> {
+    let meaning = split_of_word(wanted)?;
+    match Vec::from_iter(splits.iter().filter(|split| split_of_word(split) == Some(meaning)))[..] {
+        [only] => Some(only),
+        _ => None,
+    }
+}
+
+/// The words of a name, which end at digits and punctuation.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| c.is_ascii_digit() || "-._ ".contains(c)).filter(|word| !word.is_empty())
+}
+
+/// The split of the first keyword in a name.
+pub(super) fn split_in(name: &str) -> Option<&'static str> {
+    words(name).find_map(split_of_word)
+}
+
+/// Whether videos of these names would all be in `train`.
+pub(crate) fn are_all_train(names: &[&str]) -> bool {
+    let splits = MediaSplits::of(names.len(), &|file| names[file].into(), true);
+    splits.names().all(|split| split == TRAIN)
+}
+
+/// A key that sorts `train`, `validation` and `test` first, and the rest by name.
+pub(crate) fn rank(split: &str) -> (usize, &str) {
+    (KEYWORDS.iter().position(|(name, _)| *name == split).unwrap_or(KEYWORDS.len()), split)
+}
+
+/// Sorts splits by their [`rank`].
+pub(super) fn sort<T>(splits: &mut IndexMap<String, T>) {
+    splits.sort_by(|a, _, b, _| rank(a).cmp(&rank(b)));
+}

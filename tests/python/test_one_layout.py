@@ -1,0 +1,481 @@
+"""A folder means one thing: `open` and `build` give the same rows, and tell of every other file."""
+
+import json
+import pickle
+import random
+import re
+import shutil
+
+import pytest
+import reelset
+from support import SHARED, cli, read_codes
+from trees import agreed, info, opened, parquet, plant, rows_of, videos_in, with_warnings
+
+REPORTS = SHARED / "corpus/reports"
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Plants a tree, and gives its rows and notes."""
+
+    def read(tree, source="", **options):
+        return agreed(plant(tmp_path / "src", tree) / source, tmp_path / "out", **options)
+
+    return read
+
+
+def files(*names):
+    return dict.fromkeys(names, ...)
+
+
+def videos(splits):
+    return {split: [row["video"] for row in rows] for split, rows in splits.items()}
+
+
+def card(**splits):
+    entries = [{"split": split, "path": path} for split, path in splits.items()]
+    return f"---\nconfigs:\n- config_name: default\n  data_files: {json.dumps(entries)}\n---\n"
+
+
+@pytest.mark.parametrize(
+    ("tree", "expected", "note"),
+    [
+        (files("Train/a.mp4", "VAL/b.mp4"), {"train": 1, "validation": 1}, ""),
+        (files("train/a.mp4", "test/b.mp4", "hold out/c.mp4"), {"train": 1, "test": 1, "hold_out": 1}, ""),
+        (files("train/a.mp4", "extra/b.mp4"), {"train": 1, "extra": 1}, "splits of their own: extra"),
+        (files("test/a.mp4", "extra/b.mp4"), {"train": 1, "test": 1}, "put in train: extra/b.mp4"),
+        (files(*(f"{name}/a.mp4" for name in ["train", *"abcde"])), {"train": 6}, "a class: train"),
+        (files("driving test/a.mp4", "training dog/b.mp4"), {"train": 2}, ""),
+        (files("__id/a.mp4", "__MACOSX/b.mp4", "__pycache__/c.mp4"), {"train": 1}, ""),
+        (
+            {"Train.zip": files("a.mp4"), "TEST-01.tar": files("a.mp4"), "ood.tgz": files("a.mp4")},
+            {"train": 1, "test": 1, "ood": 1},
+            "",
+        ),
+        (
+            {"train.zip": files("a.mp4"), "test.zip": files("b.mp4")}
+            | {"metadata.csv": "file_name\na.mp4\nb.mp4\n"},
+            {"train": 1, "test": 1},
+            "",
+        ),
+        (
+            files("clips/a.mp4", "clips/b.mp4")
+            | {"train/metadata.csv": "file_name\n../clips/a.mp4\n"}
+            | {"test/metadata.csv": "file_name\n../clips/b.mp4\n"},
+            {"train": 1, "test": 1},
+            "",
+        ),
+    ],
+)  # fmt: skip
+def test_names_give_splits(read, tree, expected, note):
+    splits, notes = read(tree)
+    assert {split: len(rows) for split, rows in splits.items()} == expected
+    assert note in notes and bool(note) == bool(notes)
+
+
+def test_one_named_split_makes_train_a_class_again(tmp_path):
+    source = plant(tmp_path / "src", files("train/a.mp4", "bus/b.mp4"))
+    assert reelset.build(source, tmp_path / "out", split="train").notes == []
+    assert [row["label"] for row in rows_of(reelset.open(tmp_path / "out"))] == ["bus", "train"]
+
+
+def test_a_synonym_finds_a_split(tmp_path):
+    source = plant(tmp_path, files("train/a.mp4", "validation/b.mp4"))
+    dataset = pickle.loads(pickle.dumps(reelset.open(source, split="val")))
+    assert rows_of(dataset) == [{"video": "validation/b.mp4"}]
+    assert list(info(source, "--split", "dev")["splits"]) == ["validation"]
+    with pytest.raises(reelset.NotFoundError, match='no split "eval"'):
+        reelset.open(source, split="eval")
+
+
+@pytest.mark.parametrize(
+    ("folder", "name", "options"),
+    [
+        ("", "{}.csv", {}),
+        ("", "K400_{}.csv", {}),
+        ("annotations/", "{}.csv", {}),
+        ("", "{}.txt", {"header": "file_name,n"}),
+    ],
+)
+def test_tables_that_are_named_after_splits_give_them(read, folder, name, options):
+    tree = files("v/a.mp4", "v/b.mp4", "v/c.mp4", "v/d.mp4")
+    for n, (split, video) in enumerate([("train", "a"), ("Val", "b"), ("test", "c")]):
+        text = f"v/{video}.mp4 {n}\n" if options else f"file_name,n\nv/{video}.mp4,{n}\n"
+        tree[folder + name.format(split)] = text
+    splits, notes = read(tree, **options)
+    assert splits == {
+        "train": [{"video": "v/a.mp4", "n": 0}],
+        "validation": [{"video": "v/b.mp4", "n": 1}],
+        "test": [{"video": "v/c.mp4", "n": 2}],
+    }
+    assert notes == "no row names v/d.mp4"
+
+
+def test_split_tables_with_no_header_name_the_option(read):
+    splits, notes = read(files("a.mp4", "b.mp4") | {"train.csv": "a.mp4 0\n", "val.csv": "b.mp4 1\n"})
+    assert list(splits) == ["train"] and "train.csv, val.csv" in notes and "--header" in notes
+
+
+TABLE = "file_name,n\nseen/a.mp4,1\nunseen/b.mp4,2\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "patterns", "test_row"),
+    [
+        ({}, ("seen/*", "unseen/*"), {"label": "unseen"}),
+        ({"metadata.csv": TABLE}, (["seen/*", "*.csv"], ["unseen/*", "*.csv"]), {"n": 2}),
+        ({"seen/metadata.csv": "file_name,n\na.mp4,1\n"}, ("seen/*", "unseen/*"), {"n": None}),
+        (
+            {"a.csv": "file_name,n\nseen/a.mp4,1\n", "b.csv": "file_name,n\nunseen/b.mp4,2\n"},
+            ("a.csv", "b.csv"),
+            {"n": 2},
+        ),
+    ],
+)
+def test_a_cards_splits_hold_for_videos(read, more, patterns, test_row):
+    tree = files("seen/a.mp4", "unseen/b.mp4", "other/c.mp4") | more
+    splits, notes = read(tree | {"README.md": card(train=patterns[0], test=patterns[1])})
+    assert videos(splits) == {"train": ["seen/a.mp4"], "test": ["unseen/b.mp4"]}
+    assert splits["test"] == [{"video": "unseen/b.mp4"} | test_row]
+    assert "the card's patterns do not match other/c.mp4" in notes
+
+
+def test_a_card_may_pick_archives_and_one_file_twice(read):
+    tree = {name: {"0.mp4": ..., "0.txt": name} for name in ("a.tar", "b.tar")}
+    splits, _ = read(tree | {"README.md": card(full=["b.tar", "a.tar"], test="b.tar")})
+    assert videos(splits) == {"test": ["b.tar/0.mp4"], "full": ["b.tar/0.mp4", "a.tar/0.mp4"]}
+    assert splits["test"][0]["caption"] == "b.tar"
+
+
+@pytest.mark.parametrize("written", ["{}", "videos/{}", "videos.zip/{}"])
+def test_a_table_finds_its_files_in_an_archive(read, written):
+    table = "\n".join(["file_name", *(written.format(name) for name in ("a.mp4", "b.mp4"))])
+    tree = {"metadata.csv": table, "videos.zip": files("a.mp4", "b.mp4"), "teaser.mp4": ...}
+    splits, notes = read(tree)
+    assert videos(splits) == {"train": ["videos.zip/a.mp4", "videos.zip/b.mp4"]}
+    assert notes == "no row names teaser.mp4"
+
+
+@pytest.mark.parametrize("root", ["far", "far.zip", "src/lists/../../far"])
+def test_a_root_says_where_the_files_are(tmp_path, read, root):
+    plant(tmp_path, files("far/a.mp4", "far/b.mp4") | {"far.zip": files("a.mp4", "b.mp4")})
+    tree = {"lists/train.csv": "file_name\na\n", "lists/val.csv": "file_name\nb.mp4\n"}
+    splits, notes = read(tree, root=tmp_path / root)
+    name = root.rpartition("/")[2]
+    assert (videos(splits), notes) == ({"train": [f"{name}/a.mp4"], "validation": [f"{name}/b.mp4"]}, "")
+
+
+def test_a_pickle_keeps_the_options_and_warns_no_more(tmp_path, monkeypatch):
+    plant(tmp_path, files("v/a.mp4", "v/b.mp4", "v/c.mp4") | {"list.txt": "a 007 x\nb 1 y\n"})
+    monkeypatch.chdir(tmp_path)
+    options = {"header": "file_name,id,part", "split_column": "part", "column_types": {"id": "text"}}
+    with pytest.warns(UserWarning, match="no row names c.mp4"):
+        dataset = reelset.open("list.txt", split="x", root="v", **options)
+    monkeypatch.chdir("/")
+    with with_warnings("error"):
+        assert rows_of(pickle.loads(pickle.dumps(dataset))) == [
+            {"video": "v/a.mp4", "id": "007", "part": "x"}
+        ]
+
+
+@pytest.mark.parametrize("options", [{"root": "."}, {"header": "a"}, {"split_column": "id"}])
+@pytest.mark.parametrize("tree", [files("a.mp4"), {"a.parquet": parquet(id=[1])}])
+def test_an_option_that_could_do_nothing_is_refused(tmp_path, tree, options):
+    if "header" in options and "a.parquet" in tree:
+        options = {"column_types": {"id": "text"}}
+    with pytest.raises(reelset.Error, match="needs a table|no column"):
+        reelset.open(plant(tmp_path, tree), **options)
+
+
+def test_a_remote_table_stays_in_a_local_root(tmp_path, hub):
+    plant(tmp_path, files("root/a.mp4", "secret.mp4"))
+    plant(hub.root / "acme/lists", {"a.csv": "file_name\na.mp4\n", "b.csv": "file_name\n../secret.mp4\n"})
+    assert len(reelset.open("hf://datasets/acme/lists/a.csv", root=tmp_path / "root")[0]["video"]) == 2
+    with pytest.raises(reelset.DeniedError, match="outside the root"):
+        reelset.open("hf://datasets/acme/lists/b.csv", root=tmp_path / "root")
+
+
+def test_a_missing_file_and_a_bad_sidecar_keep_their_rows_with_a_warning(tmp_path):
+    plant(tmp_path / "a", files("a.mp4") | {"metadata.csv": "file_name\na.mp4\ngone.mp4\n"})
+    with pytest.warns(UserWarning, match="there is no gone.mp4"):
+        assert len(reelset.open(tmp_path / "a")) == 2
+    plant(tmp_path / "b", files("a.mp4", "b.mp4") | {"a.json": '{"n": 1}', "b.json": "{", "c.zip": "PK"})
+    found, notes = opened(tmp_path / "b", ["train"])
+    assert [row["n"] for row in found["train"]] == [1, None]
+    assert [note.split(":")[0] for note in notes] == ["passed over c.zip", "passed over b.json"]
+
+
+def test_sidecars_of_yt_dlp_and_in_other_encodings(read):
+    caption = "Кошка спит на подоконнике, а за окном идёт снег."
+    tree = {"a [x].mp4": ..., "a [x].info.json": '{"title": "A"}', "a [x].txt": caption.encode("cp1251")}
+    splits, notes = read(tree)
+    assert splits["train"] == [{"video": "a [x].mp4", "title": "A", "caption": caption}]
+    assert "windows-1251" in notes and "a [x].txt" in notes
+
+
+@pytest.mark.parametrize(
+    ("members", "columns", "count"),
+    [
+        ("0.base.mp4 0.pose.mp4 0.txt 1.base.mp4 1.txt 2.base.mp4 2.txt", "base pose caption", 3),
+        ("0.mp4 1.mp4 2.mp4 2.depth.mp4 3.mp4", "video depth", 4),
+        ("a_1.0.mp4 a_1.0.txt b_2.5.mp4 b_2.5.txt c_3.0.mp4 c_3.0.txt", "video caption", 3),
+        ("a_1.0.l.mp4 a_1.0.r.mp4 a_1.0.txt a_1.5.l.mp4 a_1.5.r.mp4 a_1.5.txt", "l r caption", 2),
+        ("v1.0.mp4 v1.5.mp4 v2.0.mp4 v2.5.mp4", "video", 4),
+    ],
+)
+def test_cameras_are_told_from_dotted_names(read, members, columns, count):
+    tar = {name: ... if name.endswith("mp4") else name for name in members.split()}
+    splits, notes = read({"s.tar": tar}, "s.tar", webdataset=True)
+    assert (" ".join(splits["train"][0]), len(splits["train"]), notes) == (columns, count, "")
+
+
+def test_a_lone_archive_opens_with_a_row_for_each_video(tmp_path):
+    tar = {"1.l.mp4": ..., "1.r.mp4": ..., "1.txt": "x", "0.l.mp4": ..., "0.r.mp4": ...}
+    source = plant(tmp_path, {"s.tar": tar}) / "s.tar"
+    found, notes = opened(source, ["train"])
+    assert found["train"] == [{"video": f"s.tar/{name}"} for name in sorted(tar) if "mp4" in name]
+    assert "webdataset=True" in notes[0]
+    grouped = pickle.loads(pickle.dumps(reelset.open(source, webdataset=True)))
+    assert grouped["caption"] == ["x", None]
+    assert info(source, "--webdataset")["rows"] == 2
+
+
+@pytest.mark.parametrize(
+    "column", [["v/a.mp4"] * 2, ["a.mp4", "b.mp4"], ["b", "c"], [["v/a.mp4"], ["v/b.mp4"]]]
+)
+def test_a_parquet_table_that_names_the_videos_is_the_dataset(tmp_path, column):
+    plant(tmp_path, files("v/a.mp4", "v/b.mp4", "v/c.mp4") | {"t.parquet": parquet(clip=column)})
+    found, notes = opened(tmp_path, ["train"])
+    assert found["train"] == [{"clip": value} for value in column]
+    assert len(notes) == 1 and "holds a dataset" in notes[0]
+    named = str(column)
+    assert all((f"v/{n}.mp4" in notes[0]) != (f"{n}.mp4" in named or f"'{n}'" in named) for n in "abc")
+
+
+def test_a_build_stores_the_videos_that_a_parquet_table_names(tmp_path):
+    tables = {f"{split}.parquet": parquet(file_name=[f"{n}.mp4"]) for n, split in enumerate(["train", "val"])}
+    source = plant(tmp_path / "src", files("0.mp4", "1.mp4") | tables)
+    assert reelset.open(source, split="val")["file_name"] == ["1.mp4"]
+    assert reelset.build(source, tmp_path / "out").splits == {"train": 1, "validation": 1}
+    assert rows_of(reelset.open(tmp_path / "out", split="val")) == [{"video": "1.mp4"}]
+
+
+@pytest.mark.parametrize("stray", [files("teaser.mp4"), files("a.gif", "b.gif"), {"code.zip": {"a.py": ""}}])
+def test_a_stray_does_not_hide_shards(read, stray):
+    splits, notes = read({"a.parquet": parquet(id=[1, 2])} | stray)
+    assert splits == {"train": [{"id": 1}, {"id": 2}]} and all(name in notes for name in stray)
+
+
+def test_shards_in_no_split_or_in_two_are_told_of(read):
+    names = ["Train/a", "Train/test/b", "holdout/c"]
+    splits, notes = read({f"{name}.parquet": parquet(id=[n]) for n, name in enumerate(names)})
+    assert splits == {"train": [{"id": 0}, {"id": 1}], "test": [{"id": 1}]}
+    assert "has the rows of Train/test/b.parquet" in notes and "holdout/c.parquet" in notes
+
+
+def test_an_earlier_output_in_the_source_is_no_part_of_it(tmp_path, read):
+    source = plant(tmp_path / "src", files("a.mp4", "b.mp4"))
+    reelset.build(source, source / "built", max_cell_size=1)
+    splits, notes = read({})
+    assert videos(splits) == {"train": ["a.mp4", "b.mp4"]} and "built/" in notes
+
+
+def test_info_says_what_was_understood(tmp_path):
+    strays = [f"notes/{n:02}.csv" for n in range(25)]
+    tree = files("Train/a.mp4", "assets/demo.gif") | {"val.zip": files("b.mp4"), "README.md": ""}
+    source = plant(tmp_path, tree | dict.fromkeys(strays, "x"))
+    layout = info(source)["layout"]
+    assert layout["kind"] == "a media folder"
+    assert layout["splits"] == {"train": "the name of Train", "validation": "the name of val.zip"}
+    assert layout["unused"] == ["assets/demo.gif", *strays]
+    done = cli("info", source)
+    assert done.stderr == "" and "  validation: the name of val.zip\n" in done.stdout
+    assert done.stdout.endswith("".join(f"  {name}\n" for name in layout["unused"]))
+
+
+def test_info_takes_a_table(tmp_path):
+    plant(tmp_path, files("a.mp4") | {"t.csv": "path,id\na.mp4,1\n", "t.json": '[{"video": "a.mp4"}]'})
+    assert info(tmp_path / "t.csv", "--column", "id=text")["columns"][1]["type"] == "string"
+    assert info(tmp_path / "t.json")["layout"]["kind"] == "a metadata table"
+
+
+def random_source(rng):
+    """A tree in one of the ways that people keep videos, and the splits that it should give."""
+    names = rng.choice([["train"], ["train", "test"], ["train", "validation", "test"]])
+    holder = rng.choice(["folder", "zip", "tar", "tar.gz"])
+    describer = rng.choice(["nothing", "sidecars", "one table", "own tables", "split tables", "card"])
+    classes = rng.choice([[""], ["cat/", "driving test/"], ["__a/", "train/"]])
+    tree, expected, lines, patterns = {}, {}, ["file_name,n"], {}
+    for number, split in enumerate(names):
+        name = rng.choice([split, split.upper(), split.title()])
+        if describer in ("split tables", "card"):
+            name = f"part{number}"
+        members = files(*(f"{kind}{split[:2]}{n}.mp4" for kind in classes for n in range(rng.randint(2, 3))))
+        outer = name if holder == "folder" else f"{name}.{holder}"
+        expected[split] = [f"{outer}/{member}" for member in members]
+        own_lines = [f"{member},{n}" for n, member in enumerate(members)]
+        from_top = [f"{name}/{line}" if holder == "folder" else line for line in own_lines]
+        lines += from_top
+        patterns[split] = f"{name}/**" if holder == "folder" else outer
+        if describer == "sidecars":
+            for member in rng.sample(list(members), 2):
+                members[member.replace("mp4", "txt")] = f"about {member}"
+                members[member.replace("mp4", "json")] = json.dumps({"n": rng.choice([1, 0.5])})
+        elif describer == "own tables":
+            members["metadata.csv"] = "\n".join(["file_name,n", *own_lines])
+        elif describer == "split tables":
+            tree[f"{split}.csv"] = "\n".join(["file_name,n", *from_top])
+        if holder == "folder":
+            tree |= {f"{name}/{member}": content for member, content in members.items()}
+        else:
+            tree[outer] = members
+    if describer == "one table":
+        tree["metadata.csv"] = "\n".join(lines)
+    if describer == "card":
+        tree["README.md"] = card(**patterns)
+    return tree, expected
+
+
+STRAYS = {
+    "demo.gif": ...,
+    "assets/preview.gif": ...,
+    "captions.parquet": parquet(text=list("abcdefg")),
+    "data/stats.parquet": parquet(id=[0, 1]),
+    "scores.csv": "model,score\na,1\n",
+    "results/test.csv": "model,score\na,1\n",
+    "eval.jsonl": '{"path": "model.pt"}\n',
+    "code.zip": {"main.py": ""},
+    "license_plate.png": b"",
+    "state.json": "{}",
+}
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_stray_file_never_changes_the_rows(read, seed):
+    rng = random.Random(seed)
+    tree, expected = random_source(rng)
+    strays = rng.sample(list(STRAYS), rng.randrange(4))
+    if "captions.parquet" in strays and "data/stats.parquet" in strays:
+        strays.remove("captions.parquet")
+    splits, notes = read(tree | {name: STRAYS[name] for name in strays})
+    assert {split: sorted(names) for split, names in videos(splits).items()} == {
+        split: sorted(names) for split, names in expected.items()
+    }
+    if "README.md" not in tree:
+        assert all(name in notes or "main.py" in notes for name in strays)
+        assert strays or not notes
+
+
+def random_tree(rng, depth=0):
+    """Any files under any names, which need not make sense."""
+    words = ["train", "Test", "val", "cat", "driving test", "__x", "holdout", "data", "my_test"]
+    tree = {}
+    for _ in range(rng.randint(1, 6)):
+        folder = "".join(f"{word}/" for word in rng.sample(words, rng.randrange(3)))
+        stem = folder + rng.choice(["a", "b_1.5", "0.left", "0.right", "test_"]) + str(rng.randrange(3))
+        kind = rng.choice(["mp4"] * 5 + ["sidecar", "stray", "table", "archive"])
+        if kind in ("mp4", "sidecar"):
+            tree[f"{stem}.mp4"] = ...
+        if kind == "sidecar":
+            ending, text = rng.choice([("txt", "words"), ("json", '{"n": 1}'), ("cls", "3")])
+            tree[f"{stem}.{ending}"] = text
+        elif kind == "stray":
+            name = rng.choice(list(STRAYS))
+            tree[folder + name] = STRAYS[name]
+        elif kind == "table":
+            named = [name.removeprefix(folder) for name in videos_in(tree) if name.startswith(folder)]
+            if named:
+                name = rng.choice(["metadata.csv", "train.csv", "val.csv"])
+                tree[folder + name] = "\n".join(["file_name", *rng.sample(named, rng.randint(1, len(named)))])
+        elif kind == "archive" and not depth:
+            tree[f"{folder}{rng.choice(words)}.{rng.choice(['zip', 'tar'])}"] = random_tree(rng, 1)
+    return tree
+
+
+def test_any_tree_opens_as_it_builds_and_loses_no_video(tmp_path):
+    built = 0
+    for seed in range(300):
+        tree = random_tree(random.Random(seed))
+        source = plant(tmp_path / f"{seed}/src", tree)
+        try:
+            reelset.build(source, tmp_path / f"{seed}/tried")
+        except reelset.Error as error:
+            assert isinstance(error, reelset.NotFoundError | reelset.InvalidError), seed
+            continue
+        built += 1
+        splits, notes = agreed(source, tmp_path / f"{seed}/out")
+        in_rows = {str(value) for rows in splits.values() for row in rows for value in row.values()}
+        for video in videos_in(tree):
+            if video.endswith(".gif") and "a GIF" in in_rows:
+                continue
+            # A note may name a member without its archive, or only the archive.
+            archive, _, member = video.replace(".tar/", ".zip/").rpartition(".zip/")
+            is_told = member in notes or (archive and video[: len(archive) + 4] in notes)
+            assert video in in_rows or is_told, (seed, video)
+    assert built > 250
+
+
+def test_archives_and_tables_open_alike_on_the_hub(tmp_path, hub):
+    for seed in range(8):
+        tree, _ = random_source(random.Random(seed))
+        local = agreed(plant(hub.root / f"acme/tree{seed}", tree), tmp_path / f"local{seed}")
+        assert agreed(f"hf://datasets/acme/tree{seed}", tmp_path / f"remote{seed}") == local
+
+
+def test_sidecars_on_a_server_are_read_with_their_rows(hub):
+    tree = files(*(f"{n:03}.mp4" for n in range(150)))
+    tree |= {f"{n:03}.txt": f"caption {n}" for n in range(1, 150)}
+    plant(hub.root / "acme/captions", tree)
+    plant(hub.root / "acme/fields", tree | {f"{n:03}.json": json.dumps({"n": n}) for n in range(150)})
+    plant(hub.root / "acme/fields", {"077.json": '{"n": "many", "more": 1}'})
+    hub.stats()
+    with with_warnings("error"):
+        dataset = reelset.open("hf://datasets/acme/captions")
+    assert set(re.findall(r"\d+\.txt", str(hub.stats()["log"]))) == {"001.txt"}
+    assert dataset.select([149, 0])["caption"] == ["caption 149", None]
+    with pytest.warns(UserWarning, match="read with their rows"):
+        dataset = reelset.open("hf://datasets/acme/fields")
+    assert dataset.column_names == ["video", "n", "caption"] and dataset[148]["n"] == 148
+    with pytest.warns(UserWarning, match="077.mp4 do not fit .* lacks more, n"):
+        assert (dataset[77]["n"], dataset[77]["caption"]) == (None, "caption 77")
+
+
+def test_an_archive_on_a_server_stays_closed_where_no_row_needs_it(hub):
+    table = {"metadata.csv": "file_name\na.mp4\n", "a.mp4": ...}
+    shard = {"t.parquet": parquet(video=["b.mp4"])}
+    for name, tree in [("table", table), ("shard", shard)]:
+        plant(hub.root / f"acme/closed-{name}", tree | {"backup.tar": files("b.mp4", "c.mp4")})
+        hub.stats()
+        with pytest.warns(UserWarning, match=r"backup\.tar"):
+            assert len(reelset.open(f"hf://datasets/acme/closed-{name}")) == 1
+        log = str(hub.stats()["log"])
+        assert f"closed-{name}" in log and "backup" not in log
+
+
+def reported_cases():
+    cases = json.loads((REPORTS / "cases.json").read_text()) if REPORTS.exists() else []
+    return [pytest.param(case, id=case["name"]) for case in cases if "splits" in case]
+
+
+@pytest.mark.skipif(not REPORTS.exists(), reason="the corpora are absent")
+@pytest.mark.parametrize("case", reported_cases())
+def test_reported_layouts(tmp_path, case):
+    source = REPORTS / case["name"]
+    if "rename" in case:
+        shutil.copytree(source, tmp_path / case["rename"])
+        source = tmp_path / case["input"]
+    assert list(reelset.build(source, tmp_path / "out").splits) == list(case["splits"])
+    for place in (source, tmp_path / "out"):
+        for split, expected in case["splits"].items():
+            dataset = reelset.open(place, split=split, webdataset=True)
+            found = [{name: shown(dataset, row, name) for name in expected[0]} for row in dataset]
+            assert sorted(found, key=str) == sorted(expected, key=str)
+
+
+def shown(dataset, row, name):
+    """A value as `cases.json` has it: a video as the code of its first frame, a class by name."""
+    feature, value = dataset.features[name], row[name]
+    if isinstance(feature, reelset.ClassLabel):
+        return feature.names[value]
+    is_video = isinstance(feature, reelset.Video) and value is not None
+    return read_codes(value.get_batch([0]))[0] if is_video else value

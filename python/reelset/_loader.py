@@ -10,8 +10,9 @@ import os
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
@@ -36,16 +37,12 @@ class _Pass:
     batches: NativeBatches
 
 
-@dataclass(frozen=True)
-class _Sampler:
-    set_epoch: Callable[[int], None]
-
-
 class ClipLoader:
     """Decodes batches of clips from a dataset on a pool of threads.
 
     The batches depend on the data, the arguments and the epoch alone, never on threads or timing.
-    It needs no torch `DataLoader`, but works in one that has `batch_size=None`.
+    It needs no torch `DataLoader`, but works in one that has `batch_size=None`. Lightning takes
+    the loader itself, and then sets its epoch and saves its state.
 
     Args:
         dataset: From `reelset.open`.
@@ -235,9 +232,10 @@ class ClipLoader:
             self._unread = None
 
     @property
-    def sampler(self) -> _Sampler:
-        """Lightning calls `sampler.set_epoch` before each epoch, as for a torch `DataLoader`."""
-        return _Sampler(self._begin_epoch)
+    def batch_sampler(self) -> Any:
+        """For Lightning, which sets a loader's epoch and finds its batch size through this."""
+        sampler = SimpleNamespace(set_epoch=self._begin_epoch)
+        return SimpleNamespace(sampler=sampler, batch_size=self._options["batch_size"])
 
     def _begin_epoch(self, epoch: int) -> None:
         # Lightning takes its first iterator before it says which epoch that is for.

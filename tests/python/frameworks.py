@@ -25,3 +25,29 @@ def test_frames_batches_and_arrays_come_as_the_frameworks_own(output, tmp_path):
 
     reelset.save(tmp_path / "a.npy", frames)
     assert np.array_equal(reelset.load(tmp_path / "a.npy", output=output), frames)
+
+
+@pytest.mark.parametrize("output", ["jax", "tensorflow"])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_recipe_gives_the_frameworks_floats(output, dtype, tmp_path):
+    framework = __import__(output)
+    kind = framework.Array if output == "jax" else framework.Tensor
+    rows = [{"video": CLIPS / "pattern/bars.mp4", "latent": np.arange(3).astype(dtype)}]
+    reelset.write(tmp_path, rows, features={"video": reelset.Video(), "latent": reelset.Array()})
+    recipe = {"size": 32, "crop": "center", "flip": 1.0, "mean": 0.5, "columns": "latent"}
+    own_type = getattr(framework.numpy if output == "jax" else framework, dtype)
+    plain, own = (
+        next(iter(reelset.ClipLoader(reelset.open(tmp_path), output=name, dtype=given, **recipe)))
+        for name, given in (("numpy", dtype), (output, own_type))
+    )
+    for name in ("clips", "latent", "crops", "flips"):
+        assert isinstance(own[name], kind) and np.array_equal(own[name], plain[name])
+    assert own.clips.dtype == own["latent"].dtype == own_type
+
+    if output == "jax":
+        device = framework.devices("cpu")[0]
+        moved = own.to(device, np.float32)
+        assert moved.clips.dtype == np.float32 and moved.rows.devices() == {device}
+    else:
+        with pytest.raises(reelset.UnsupportedError, match="its tensors by itself"):
+            own.to("CPU")

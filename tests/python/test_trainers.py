@@ -262,14 +262,14 @@ def test_workers_leave_no_shared_memory(new):
     assert held() == before
 
 
-def test_the_sampler_sets_the_epoch_of_an_iterator_that_has_given_nothing(new, epochs):
+def test_lightnings_hook_sets_the_epoch_of_an_iterator_that_has_given_nothing(new, epochs):
     loader = new()
     unread = iter(loader)
-    loader.sampler.set_epoch(1)
+    loader.batch_sampler.sampler.set_epoch(1)
     loader.set_epoch(1)
     assert next(unread).rows.tolist() == epochs[1][0]
     assert loader.state_dict() == state_after(new, 1, 1)
-    loader.sampler.set_epoch(2)
+    loader.batch_sampler.sampler.set_epoch(2)
     assert order(unread) == epochs[1][1:]
     # `set_epoch` itself leaves every iterator as it is.
     unread = iter(loader)

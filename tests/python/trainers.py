@@ -96,20 +96,26 @@ def under_accelerate(folder):
     return found
 
 
-def under_lightning(folder):
+def fit(folder, *callbacks, ranks=RANKS, resume=None, sets_epoch=False, **options):
+    """Trains with Lightning, from the checkpoint that `resume` names or from the start."""
     import lightning
-    from lightning.pytorch.callbacks import ModelCheckpoint
 
     class Module(lightning.LightningModule):
-        def __init__(self, sets_epoch):
+        def __init__(self):
             super().__init__()
-            self.model, self.sets_epoch, self.steps = new_model(), sets_epoch, []
+            self.model, self.steps = new_model(), []
 
         def train_dataloader(self):
             return new_loader(folder, rank=self.global_rank, world_size=self.trainer.world_size)
 
+        def val_dataloader(self):
+            return new_loader(folder, shuffle=False, batch_size=ROWS)
+
+        def validation_step(self, batch):
+            assert batch.rows.tolist() == list(range(ROWS))
+
         def on_train_epoch_start(self):
-            if self.sets_epoch:
+            if sets_epoch:
                 self.trainer.train_dataloader.set_epoch(self.current_epoch)
 
         def training_step(self, batch):
@@ -122,22 +128,25 @@ def under_lightning(folder):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), lr=0.01)
 
-    def train(*callbacks, resume=None, sets_epoch=False, **options):
-        module = Module(sets_epoch)
-        options |= {"accelerator": "cpu", "devices": RANKS, "strategy": "ddp", "logger": False}
-        options |= {"enable_progress_bar": False, "enable_model_summary": False}
-        options |= {"enable_checkpointing": bool(callbacks), "callbacks": list(callbacks)}
-        trainer = lightning.Trainer(max_epochs=EPOCHS, default_root_dir=folder, **options)
-        trainer.fit(module, ckpt_path=resume and folder / "lightning" / f"{resume}.ckpt")
-        return {"steps": module.steps, "weights": checksum(module)}
+    module = Module()
+    options |= {"accelerator": "cpu", "devices": ranks, "strategy": "ddp" if ranks > 1 else "auto"}
+    options |= {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
+    options |= {"enable_checkpointing": bool(callbacks), "callbacks": list(callbacks)}
+    trainer = lightning.Trainer(max_epochs=EPOCHS, default_root_dir=folder, **options)
+    trainer.fit(module, ckpt_path=resume and folder / "lightning" / f"{resume}.ckpt")
+    return {"steps": module.steps, "weights": checksum(module)}
+
+
+def under_lightning(folder):
+    from lightning.pytorch.callbacks import ModelCheckpoint
 
     saved = {"dirpath": folder / "lightning", "save_top_k": -1}
     each_step = ModelCheckpoint(filename="{step}", every_n_train_steps=1, **saved)
     each_epoch = ModelCheckpoint(filename="{epoch}", **saved)
-    found = {"whole": train(each_step, each_epoch, sets_epoch=True)}
-    found["float64"] = train(precision="64-true")
+    found = {"whole": fit(folder, each_step, each_epoch, sets_epoch=True)}
+    found["float64"] = fit(folder, precision="64-true")
     for name in ("step=1", f"step={STEPS}", f"step={STEPS + 2}", "epoch=0"):
-        found[name] = train(resume=name)
+        found[name] = fit(folder, resume=name)
     return found
 
 
@@ -199,6 +208,9 @@ def test_two_ranks_under_lightning(folder):
         assert found["float64"]["steps"] == steps
         for name, count in done.items():
             assert found[name] == {"steps": steps[count:], "weights": weights}, name
+
+    before = [found["whole"]["steps"][: STEPS + 2] for found in ranks]
+    check_epochs([*before, fit(folder, ranks=1, resume=f"step={STEPS + 2}")["steps"]])
 
 
 @pytest.mark.filterwarnings("ignore:Trying to infer the `batch_size`")

@@ -159,6 +159,7 @@ class ClipLoader:
         self._link = WorkerLink(self._native)
         # The newest pass, for as long as it has given nothing.
         self._unread: weakref.ref[_Pass] | None = None
+        self._resumes_on_more_ranks = False
         if options.get("dtype") and options["output"] != "torch":
             numpy_dtype(options["dtype"])  # It raises now if NumPy lacks the type.
 
@@ -245,6 +246,13 @@ class ClipLoader:
             unread.batches.close()
             unread.batches = self._link.batches()
             self._unread = weakref.ref(unread)
+        elif unread is not None and self._resumes_on_more_ranks:
+            warnings.warn(
+                "Lightning counts the steps that fewer ranks took of this epoch, so it may end the "
+                "epoch before every clip has come; add ranks at the end of an epoch",
+                stacklevel=2,
+            )
+        self._resumes_on_more_ranks = False
 
     def state_dict(self) -> dict[str, Any]:
         """Where the loader stands, by the batches handed out. It is plain JSON."""
@@ -264,6 +272,8 @@ class ClipLoader:
         """Make the next iteration give the batches that remained. Other data or settings raise."""
         self._link.load_state(json.dumps(dict(state)))
         self._unread = None
+        has_grown = state["settings"].get("world_size", 1) < (self._options["world_size"] or 1)
+        self._resumes_on_more_ranks = has_grown and state["next_batch"] > 0
 
     @property
     def skipped(self) -> list[int]:

@@ -277,6 +277,18 @@ def test_lightnings_hook_sets_the_epoch_of_an_iterator_that_has_given_nothing(ne
     assert order(unread) == epochs[2]
 
 
+@pytest.mark.parametrize(("world_size", "epoch", "warns"), [(2, 0, 1), (2, 1, 0), (1, 0, 0)])
+def test_lightnings_hook_warns_of_more_ranks_within_an_epoch(
+    new, recwarn, world_size, epoch, warns
+):
+    loader = new(world_size=world_size)
+    loader.load_state_dict(state_after(new, 0, 1))
+    batches = iter(loader)
+    loader.batch_sampler.sampler.set_epoch(epoch)
+    assert order(batches)
+    assert sum("add ranks at the end" in str(one.message) for one in recwarn) == warns
+
+
 WITHOUT_ML_DTYPES = """
 import sys
 sys.modules["ml_dtypes"] = None

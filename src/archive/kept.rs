@@ -17,6 +17,8 @@ use crate::blob::{Access, Blob, digest};
 const MAX_KEPT_BYTES: u64 = 1 << 30;
 /// What an entry of the cache takes besides its index.
 const BYTES_PER_ENTRY: u64 = 200;
+/// How many archives the threads of one reader may be in at a time.
+const ARCHIVES_IN_USE: usize = 8;
 const CANCEL_POLL: Duration = Duration::from_millis(25);
 
 static KEPT: WeightedCache<u128, KeptArchive> = WeightedCache::new(MAX_KEPT_BYTES);
@@ -38,6 +40,13 @@ pub(super) fn contents(blob: &Blob, identity: u128, access: &Access) -> Result<A
         Some(contents) => Ok(contents),
         None => read_and_keep(blob, identity, access),
     }
+}
+
+/// For a reader that goes through archives one after another: forgets those that it has left behind,
+/// unless they would have to be inflated again.
+pub(crate) fn forget_passed_archives() {
+    let is_plain = |kept: &KeptArchive| matches!(kept, KeptArchive::Whole(contents) if contents.inflated.is_none());
+    KEPT.keep_latest(ARCHIVES_IN_USE, is_plain);
 }
 
 fn find(identity: u128) -> Option<ArchiveContents> {

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use self::compression::{Compression, inflate_whole};
+pub(crate) use self::kept::forget_passed_archives;
 use crate::base::{Cancel, Error, Limit, Limits, Result};
 use crate::blob::{Access, Blob, Entry, member_name, redacted};
 

@@ -67,6 +67,17 @@ impl<K: Clone + Eq + Hash, V: Clone, G: Eq + Hash> WeightedCache<K, V, G> {
         value
     }
 
+    /// Evicts the entries that `may_go`, but for the `count` that were used last.
+    pub(crate) fn keep_latest(&self, count: usize, may_go: impl Fn(&V) -> bool) {
+        let mut state = self.state();
+        let older = state.entries.iter().skip(count).filter(|(_, (value, _))| may_go(value));
+        for key in Vec::from_iter(older.map(|(key, _)| key.clone())) {
+            if let Some((_, weight)) = state.entries.pop(&key) {
+                state.weight -= weight;
+            }
+        }
+    }
+
     fn state(&self) -> MutexGuard<'_, CacheState<K, V, G>> {
         lock(self.state.get(|| {
             Mutex::new(CacheState {
@@ -118,6 +129,19 @@ impl<K: Clone + Eq + Hash, V: Clone, G: Eq + Hash> WeightedCache<K, V, G> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn all_but_the_latest_can_be_evicted() {
+        let cache = WeightedCache::new(5);
+        for key in 0..5 {
+            cache.insert(key, key, 1);
+        }
+        cache.get(&0);
+        cache.keep_latest(2, |value| *value != 1);
+        // Their weight is free again.
+        cache.insert(5, 5, 2);
+        assert_eq!(Vec::from_iter((0..6).filter_map(|key| cache.get(&key))), [0, 1, 4, 5]);
+    }
 
     #[test]
     fn the_entry_that_was_used_longest_ago_goes_first() {

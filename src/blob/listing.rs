@@ -37,11 +37,16 @@ impl ListedFile {
 }
 
 impl Listing {
+    pub(crate) fn sorted(entries: impl IntoIterator<Item = Entry>) -> Self {
+        let mut listing = Self::from_iter(entries);
+        listing.sort();
+        listing
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.files.len()
     }
 
-    #[allow(dead_code)]
     pub(crate) fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
@@ -71,6 +76,16 @@ impl Listing {
         Entry { name: self.name(file).into(), size: self.size(file), version: self.version(file) }
     }
 
+    /// A number that grows with the order in which files were added, whatever their order is now.
+    pub(crate) fn arrival(&self, file: usize) -> usize {
+        self.files[file].start
+    }
+
+    /// The [`arrival`](Self::arrival) of the next file to be added.
+    pub(crate) fn next_arrival(&self) -> usize {
+        self.text.len()
+    }
+
     /// Adds a file at the end, whatever its name.
     pub(crate) fn push(&mut self, name: &str, size: u64, version: &str) {
         let (version, time) = split_time(version).unwrap_or((version, NO_TIME));
@@ -79,20 +94,28 @@ impl Listing {
         self.text.extend([name, version]);
     }
 
+    /// Adds each file of `other`, with `prefix` before its name.
+    pub(crate) fn append(&mut self, prefix: &str, other: &Self) {
+        for file in 0..other.len() {
+            let name = format!("{prefix}{}", other.name(file));
+            self.push(&name, other.size(file), &other.version(file));
+        }
+    }
+
     /// Keeps the files whose names are wanted.
-    #[allow(dead_code)]
     pub(crate) fn retain(&mut self, mut is_wanted: impl FnMut(&str) -> bool) {
         self.files.retain(|file| is_wanted(file.name(&self.text)));
     }
 
-    /// Sorts the files by name.
+    /// Sorts the files by name. Those of one name stay in the order in which they were added.
     pub(crate) fn sort(&mut self) {
-        self.files.sort_unstable_by(|a, b| a.name(&self.text).cmp(b.name(&self.text)));
+        self.files.sort_unstable_by_key(|file| (file.name(&self.text), file.start));
     }
 
-    /// The file that has this name, in a sorted listing.
+    /// The first file that has this name, in a sorted listing.
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
-        self.files.binary_search_by(|file| file.name(&self.text).cmp(name)).ok()
+        let first = self.files.partition_point(|file| file.name(&self.text) < name);
+        if first < self.len() && self.name(first) == name { Some(first) } else { None }
     }
 
     /// The files whose names start with `prefix`, in a sorted listing.

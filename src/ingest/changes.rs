@@ -125,8 +125,12 @@ impl Containers {
         Ok(containers)
     }
 
+    pub(super) fn contains(&self, path: &str) -> bool {
+        self.0.contains_key(path)
+    }
+
     pub(super) fn add(&mut self, path: String) {
-        if !self.0.contains_key(&path)
+        if !self.contains(&path)
             && let Some(time) = modification_time(&path)
         {
             self.0.insert(path, time);

@@ -18,6 +18,7 @@ use super::schema::BuildSchema;
 use super::source::BuildSource;
 use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task, id_of};
 use super::worker::Worker;
+use crate::archive::forget_passed_archives;
 use crate::base::{Error, Result, cores, try_map};
 use crate::blob::redacted;
 use crate::dataset::{Dataset, OpenOptions};
@@ -89,7 +90,11 @@ impl Build {
         try_map(&pending.files, file_threads, |file| worker.store_file(&plan.file_task(*file)?))?;
         try_map(&pending.shards, writers, |index| {
             let shard = &plan.shards[*index];
-            worker.write_shard(&shard.id, &plan.shard_task(shard, options)?)
+            worker.write_shard(&shard.id, &plan.shard_task(shard, options)?)?;
+            if plan.source.passes_archives_once {
+                forget_passed_archives();
+            }
+            Ok(())
         })?;
         Ok(())
     }

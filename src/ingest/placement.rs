@@ -199,7 +199,7 @@ fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
     for row in rows {
         for (column, (_, feature)) in table.columns.iter().zip(table.features.iter()) {
             let TableColumn::Files(cells) = column else { continue };
-            let files = cells[row].files().iter().copied();
+            let files = cells.files(row);
             // A list shares one page, so its files are too large together.
             let size: u64 = files.clone().map(|file| source.size(file)).sum();
             for file in files {

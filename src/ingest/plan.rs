@@ -174,7 +174,7 @@ impl Plan {
             size += match column {
                 TableColumn::Values(values) => used_bytes(&values.slice(row, 1)),
                 TableColumn::Files(cells) => {
-                    cells[row].files().iter().copied().map(|file| table.files[file].len()).sum()
+                    cells.files(row).map(|file| table.files[file].len()).sum()
                 }
             };
         }

@@ -40,7 +40,7 @@ impl GivenRows<'_> {
             Self::Planned { table, rows } if table.features.get(column).is_some() => {
                 match &table.columns[table.features.find(column)?.0] {
                     TableColumn::Values(values) => (values, rows[row]),
-                    TableColumn::Files(cells) => return Ok(cells[rows[row]].linked(&table.files)),
+                    TableColumn::Files(cells) => return Ok(cells.linked(rows[row], &table.files)),
                 }
             }
             Self::Received { columns, .. } if let Some(values) = columns.get(column) => {
@@ -93,7 +93,7 @@ fn linked_stream(table: &FileTable, rows: &[usize]) -> Result<Vec<u8>> {
         let values = match column {
             TableColumn::Values(values) => take(values, &indices, None)?,
             TableColumn::Files(cells) => {
-                link_array(rows, |row| cells[row].linked(&table.files), &feature.data_type())?
+                link_array(rows, |row| cells.linked(row, &table.files), &feature.data_type())?
             }
         };
         columns.push((name, values));

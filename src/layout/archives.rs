@@ -5,6 +5,8 @@
 //! remembers which archive holds each member, and so can give its [`Address`].
 
 use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::address::{Address, AddressOpener};
 use super::findings::Findings;
@@ -13,7 +15,7 @@ use super::lookup::{MAX_LOOKUPS, modification_time};
 use super::media_folder::is_junk;
 use super::paths::folder_prefix;
 use crate::base::{Error, Result, cores, try_map};
-use crate::blob::{Blob, Entry, is_url};
+use crate::blob::{Blob, Entry, Listing, is_url};
 use crate::storage::{Context, Folder};
 
 const ARCHIVE_ENDINGS: [&str; 7] =
@@ -58,6 +60,7 @@ impl MountPoint {
 }
 
 /// An archive of a tree.
+#[derive(Clone)]
 struct Mount {
     /// Its name in the tree's root, which is empty if it is the root.
     name: String,
@@ -65,20 +68,15 @@ struct Mount {
     prefix: String,
     location: String,
     is_tar: bool,
-}
-
-/// Which archive holds a file, and where. It sorts members in the order in which they are stored.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct MemberId {
-    mount: u32,
-    index: u32,
+    /// The arrival of its first member in the tree's listing. The others follow in stored order.
+    first: usize,
 }
 
 /// An archive whose members are listed, and not yet in a tree.
 struct ListedArchive {
     mount: Mount,
     /// In the order in which they are stored.
-    members: Vec<Entry>,
+    members: Listing,
     note: Option<String>,
 }
 
@@ -86,9 +84,8 @@ struct ListedArchive {
 pub(crate) struct FileTree {
     pub(crate) root: Folder,
     /// Sorted by name. Of files with one name, one that no archive holds comes first.
-    pub(crate) entries: Vec<Entry>,
-    /// One for each entry, which is `None` if no archive holds it.
-    members: Vec<Option<MemberId>>,
+    pub(crate) entries: Arc<Listing>,
+    /// In the order of their arrivals, which come after those of all other files.
     mounts: Vec<Mount>,
     /// Where the members appear, once the archives are mounted.
     point: Option<MountPoint>,
@@ -98,11 +95,10 @@ pub(crate) struct FileTree {
 }
 
 impl FileTree {
-    pub(super) fn new(root: Folder, mut entries: Vec<Entry>, context: &Context) -> Self {
-        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        let members = vec![None; entries.len()];
-        let opener = AddressOpener::new(context);
-        Self { root, entries, members, mounts: Vec::new(), point: None, is_picked: false, opener }
+    /// `entries` must be sorted.
+    pub(super) fn new(root: Folder, entries: impl Into<Arc<Listing>>, context: &Context) -> Self {
+        let (entries, opener) = (entries.into(), AddressOpener::new(context));
+        Self { root, entries, mounts: Vec::new(), point: None, is_picked: false, opener }
     }
 
     /// The `wanted` members of one archive, under their own names. Archives in it stay closed.
@@ -113,13 +109,14 @@ impl FileTree {
         findings: &mut Findings,
     ) -> Result<Self> {
         let mut listed = ListedArchive::new(&archive, String::new(), String::new())?;
-        listed.members.retain(|member| wanted(&member.name));
-        let mut tree = Self::new(archive, Vec::new(), context);
-        tree.mount(vec![listed], findings);
+        listed.members.retain(wanted);
+        let mut tree = Self::new(archive, Listing::default(), context);
+        tree.mount(listed, findings);
+        Arc::make_mut(&mut tree.entries).sort();
         Ok(tree)
     }
 
-    pub(super) fn has_members(&self) -> bool {
+    pub(crate) fn has_members(&self) -> bool {
         !self.mounts.is_empty()
     }
 
@@ -152,32 +149,39 @@ impl FileTree {
             }
             return Ok(());
         }
-        let is_picked = self.is_picked;
-        let is_archive = |Entry { name, .. }: &mut Entry| {
-            is_archive_name(name) && (is_picked || !is_junk(name)) && wanted(name)
+        let is_archive = |name: &&str| {
+            is_archive_name(name) && (self.is_picked || !is_junk(name)) && wanted(name)
         };
-        let archives: Vec<Entry> = self.entries.extract_if(.., is_archive).collect();
+        let archives = Vec::from_iter(self.entries.names().filter(is_archive).map(str::to_owned));
         log_archives(&archives);
-        let outcomes = try_map(&archives, MAX_LOOKUPS.min(2 * cores()), |entry| {
-            context.cancel().check()?;
-            match self.list_archive(&entry.name, point, context) {
-                Err(error) if !error.is_about_the_data() => Err(error),
-                outcome => Ok(outcome),
-            }
-        })?;
-        let mut listed = Vec::new();
-        for (entry, outcome) in archives.into_iter().zip(outcomes) {
-            match outcome {
-                // It stays as a file, so that it is listed among those in no row.
-                Ok(archive) if archive.members.is_empty() => self.entries.push(entry),
-                Ok(archive) => listed.push(archive),
-                Err(fault) => {
-                    findings.faults.push(fault.only_in_file(&entry.name));
-                    findings.unused.push(entry.name);
+        let mut replaced = HashSet::new();
+        let threads = MAX_LOOKUPS.min(2 * cores());
+        // A few at a time, so that the members are not all held twice.
+        for batch in archives.chunks(4 * threads) {
+            let outcomes = try_map(batch, threads, |name| {
+                context.cancel().check()?;
+                match self.list_archive(name, point, context) {
+                    Err(error) if !error.is_about_the_data() => Err(error),
+                    outcome => Ok(outcome),
                 }
+            })?;
+            for (name, outcome) in batch.iter().zip(outcomes) {
+                match outcome {
+                    // It stays as a file, so that it is listed among those in no row.
+                    Ok(archive) if archive.members.is_empty() => continue,
+                    Ok(archive) => self.mount(archive, findings),
+                    Err(fault) => {
+                        findings.faults.push(fault.only_in_file(name));
+                        findings.unused.push(name.clone());
+                    }
+                }
+                replaced.insert(name.as_str());
             }
         }
-        self.mount(listed, findings);
+        let entries = Arc::make_mut(&mut self.entries);
+        // The archives come before any member that has the same name.
+        entries.retain(|name| !replaced.remove(name));
+        entries.sort();
         Ok(())
     }
 
@@ -191,40 +195,34 @@ impl FileTree {
         ListedArchive::new(&archive, name.to_owned(), point.prefix(name))
     }
 
-    /// Adds the members of archives to a tree that has none yet.
-    fn mount(&mut self, archives: Vec<ListedArchive>, findings: &mut Findings) {
-        let mut files: Vec<_> = self.entries.drain(..).map(|entry| (entry, None)).collect();
-        for ListedArchive { mount, members, note } in archives {
-            findings.notes.extend(note);
-            files.reserve(members.len());
-            for (index, member) in members.into_iter().enumerate() {
-                let id = MemberId { mount: self.mounts.len() as u32, index: index as u32 };
-                let name = format!("{}{}", mount.prefix, member.name);
-                files.push((Entry { name, ..member }, Some(id)));
-            }
-            self.mounts.push(mount);
-        }
-        self.set_files(files);
+    /// Adds the members of an archive, which leaves the entries unsorted.
+    fn mount(&mut self, archive: ListedArchive, findings: &mut Findings) {
+        let ListedArchive { mount, members, note } = archive;
+        findings.notes.extend(note);
+        let first = self.entries.next_arrival();
+        Arc::make_mut(&mut self.entries).append(&mount.prefix, &members);
+        self.mounts.push(Mount { first, ..mount });
     }
 
     fn move_members(&mut self, point: MountPoint) {
-        let prefixes: Vec<_> = self.mounts.iter().map(|mount| point.prefix(&mount.name)).collect();
-        let mut files: Vec<_> = self.entries.drain(..).zip(self.members.drain(..)).collect();
-        for (entry, member) in &mut files {
-            if let Some(MemberId { mount, .. }) = *member {
-                let old = &self.mounts[mount as usize].prefix;
-                entry.name.replace_range(..old.len(), &prefixes[mount as usize]);
+        let mut files = Vec::from_iter(0..self.len());
+        files.sort_unstable_by_key(|file| self.entries.arrival(*file));
+        let mut moved = Listing::default();
+        let mut mounts = Vec::new();
+        for run in files.chunk_by(|a, b| self.archive_of(*a) == self.archive_of(*b)) {
+            let mut prefix = String::new();
+            if let Some(mount) = self.mount_of(run[0]) {
+                prefix = point.prefix(&mount.name);
+                let first = moved.next_arrival();
+                mounts.push(Mount { prefix: prefix.clone(), first, ..mount.clone() });
+            }
+            for &file in run {
+                let name = format!("{prefix}{}", self.own_name(file));
+                moved.push(&name, self.size(file), &self.entries.version(file));
             }
         }
-        for (mount, prefix) in self.mounts.iter_mut().zip(prefixes) {
-            mount.prefix = prefix;
-        }
-        self.set_files(files);
-    }
-
-    fn set_files(&mut self, mut files: Vec<(Entry, Option<MemberId>)>) {
-        files.sort_unstable_by(|(a, in_a), (b, in_b)| (&a.name, in_a).cmp(&(&b.name, in_b)));
-        (self.entries, self.members) = files.into_iter().unzip();
+        moved.sort();
+        (self.entries, self.mounts) = (moved.into(), mounts);
     }
 
     /// Refuses a member whose name another archive has too. A file outside any archive hides both.
@@ -260,12 +258,11 @@ impl FileTree {
 
     /// The index of the file that has this name.
     pub(crate) fn find(&self, name: &str) -> Option<usize> {
-        let first = self.entries.partition_point(|entry| entry.name.as_str() < name);
-        (first < self.len() && self.name(first) == name).then_some(first)
+        self.entries.find(name)
     }
 
     pub(super) fn name(&self, file: usize) -> &str {
-        &self.entries[file].name
+        self.entries.name(file)
     }
 
     /// A file's name without the archive that holds it.
@@ -277,7 +274,7 @@ impl FileTree {
     }
 
     pub(super) fn size(&self, file: usize) -> u64 {
-        self.entries[file].size
+        self.entries.size(file)
     }
 
     /// The name of the archive in the root that holds a file, if one does.
@@ -303,20 +300,21 @@ impl FileTree {
     }
 
     pub(super) fn is_member(&self, file: usize) -> bool {
-        self.members[file].is_some()
+        self.mount_of(file).is_some()
     }
 
     fn mount_of(&self, file: usize) -> Option<&Mount> {
-        Some(&self.mounts[self.members[file]?.mount as usize])
+        let arrival = self.entries.arrival(file);
+        self.mounts[..self.mounts.partition_point(|mount| mount.first <= arrival)].last()
     }
 
     pub(super) fn is_in_tar(&self, file: usize) -> bool {
         matches!(self.mount_of(file), Some(Mount { is_tar: true, .. }))
     }
 
-    /// Where a file is stored, if a tar holds it.
-    pub(super) fn tar_member(&self, file: usize) -> Option<MemberId> {
-        if self.is_in_tar(file) { self.members[file] } else { None }
+    /// A number that sorts the members of tars in the order in which they are stored.
+    pub(super) fn tar_member(&self, file: usize) -> Option<usize> {
+        if self.is_in_tar(file) { Some(self.entries.arrival(file)) } else { None }
     }
 
     pub(crate) fn address(&self, file: usize) -> Result<Address> {
@@ -329,7 +327,7 @@ impl FileTree {
 
     pub(super) fn open(&self, name: &str) -> Result<Blob> {
         match self.find(name) {
-            Some(file) if self.members[file].is_some() => self.opener.open(&self.address(file)?),
+            Some(file) if self.is_member(file) => self.opener.open(&self.address(file)?),
             _ => self.root.open(name),
         }
     }
@@ -340,7 +338,7 @@ impl ListedArchive {
         let note = archive.repeated_names().first().map(|name| {
             format!("{archive} holds {name} more than once; only the last one is read")
         });
-        let mut members = archive.list_in_stored_order()?;
+        let mut members = archive.unsorted_listing()?;
         let location = archive.location();
         let (scheme, rest) = location.split_once("://").unwrap_or_default();
         let is_tar = scheme == "tar";
@@ -351,10 +349,12 @@ impl ListedArchive {
             && !is_url(file)
             && let Some(time) = modification_time(file)
         {
-            for member in &mut members {
-                member.version = format!("{} {time}", member.version);
-            }
+            let dated = |file| Entry {
+                version: format!("{} {time}", members.version(file)),
+                ..members.entry(file)
+            };
+            members = (0..members.len()).map(dated).collect();
         }
-        Ok(Self { mount: Mount { name, prefix, location, is_tar }, members, note })
+        Ok(Self { mount: Mount { name, prefix, location, is_tar, first: 0 }, members, note })
     }
 }

@@ -6,45 +6,18 @@
 use std::collections::HashMap;
 
 use arrow::array::ArrayRef;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
+use super::file_links::{FileCells, FileLinks};
 use crate::base::{Error, Result};
-use crate::feature::{Cell, FeatureType, Features};
+use crate::feature::{FeatureType, Features};
 use crate::metadata::{LeafBudget, MetadataOptions, MetadataTable, combine_column};
 use crate::value::Value;
-
-/// The files of one cell, as indices into [`FileTable::files`].
-#[derive(Clone, Debug)]
-pub(crate) enum FileRefs {
-    Empty,
-    One(usize),
-    Many(Vec<usize>),
-}
-
-impl FileRefs {
-    pub(crate) fn files(&self) -> &[usize] {
-        match self {
-            Self::Empty => &[],
-            Self::One(file) => std::slice::from_ref(file),
-            Self::Many(files) => files,
-        }
-    }
-
-    /// The cell or cells, as links to `files`.
-    pub(crate) fn linked(&self, files: &IndexSet<String>) -> Value {
-        let link = |file: &usize| Value::Cell(Cell::link(&files[*file]));
-        match self {
-            Self::Empty => Value::Null,
-            Self::One(file) => link(file),
-            Self::Many(files) => Value::List(files.iter().map(link).collect()),
-        }
-    }
-}
 
 #[derive(Debug)]
 pub(crate) enum TableColumn {
     Values(ArrayRef),
-    Files(Vec<FileRefs>),
+    Files(FileCells),
 }
 
 #[derive(Debug, Default)]
@@ -53,17 +26,12 @@ pub(crate) struct FileTable {
     /// In the order of `features`.
     pub(crate) columns: Vec<TableColumn>,
     /// Each file once, as a link relative to the source's folder.
-    pub(crate) files: IndexSet<String>,
+    pub(crate) files: FileLinks,
     /// The rows of each split, in order.
     pub(crate) splits: IndexMap<String, Vec<usize>>,
 }
 
 impl FileTable {
-    /// The index of the file with this link, which is added if it is new.
-    pub(crate) fn add_file(&mut self, link: String) -> usize {
-        self.files.insert_full(link).0
-    }
-
     pub(super) fn add_column(
         &mut self,
         name: &str,
@@ -116,18 +84,18 @@ impl FileTable {
 
     /// The files that a row names, column by column.
     pub(crate) fn files_of(&self, row: usize) -> impl Iterator<Item = usize> {
-        let files = self.columns.iter().flat_map(move |column| match column {
-            TableColumn::Files(cells) => cells[row].files(),
-            TableColumn::Values(_) => &[],
+        let cells = self.columns.iter().filter_map(move |column| match column {
+            TableColumn::Files(cells) => Some(cells.files(row)),
+            TableColumn::Values(_) => None,
         });
-        files.copied()
+        cells.flatten()
     }
 
     /// A row whose cells link to their files.
     pub(super) fn linked_row(&self, row: usize) -> Vec<Value> {
         let value = |column: &TableColumn| match column {
             TableColumn::Values(values) => Value::Arrow(values.slice(row, 1)),
-            TableColumn::Files(cells) => cells[row].linked(&self.files),
+            TableColumn::Files(cells) => cells.linked(row, &self.files),
         };
         self.columns.iter().map(value).collect()
     }

@@ -5,11 +5,12 @@
 //! listings, and there the manifest stands in for them.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::paths::joined;
 use super::patterns::{compile_glob, split_glob};
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::Entry;
+use crate::blob::{Entry, Listing};
 use crate::shard::Manifest;
 use crate::storage::Folder;
 
@@ -24,9 +25,9 @@ pub(super) struct ListedFile {
     pub(super) entry: Entry,
 }
 
-struct Listing {
+struct ListedFolder {
     folder: Folder,
-    entries: Vec<Entry>,
+    entries: Arc<Listing>,
 }
 
 pub(super) struct Lister<'a> {
@@ -35,7 +36,7 @@ pub(super) struct Lister<'a> {
     /// What the names start with that are left out of every listing.
     hidden: Option<String>,
     /// By the folder's name from the root.
-    listings: HashMap<String, Listing>,
+    listings: HashMap<String, ListedFolder>,
 }
 
 impl<'a> Lister<'a> {
@@ -65,39 +66,42 @@ impl<'a> Lister<'a> {
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<ListedFile>> {
         let prefix = normalized(folder)?;
-        let Listing { folder, entries } = self.listing(&prefix)?;
+        let ListedFolder { folder, entries } = self.listing(&prefix)?;
         let mut files = Vec::new();
-        for entry in entries.iter().filter(|entry| wanted(&entry.name)) {
+        for file in (0..entries.len()).filter(|file| wanted(entries.name(*file))) {
+            let entry = entries.entry(file);
             files.push(ListedFile {
                 folder: folder.clone(),
                 name: entry.name.clone(),
-                entry: Entry { name: joined(&prefix, &entry.name), ..entry.clone() },
+                entry: Entry { name: joined(&prefix, &entry.name), ..entry },
             });
         }
         Ok(files)
     }
 
     /// Every file under `folder`, named from the root. The listing is forgotten unless it is `kept`.
-    pub(super) fn entries_in(&mut self, folder: &str, is_kept: bool) -> Result<Vec<Entry>> {
+    pub(super) fn entries_in(&mut self, folder: &str, is_kept: bool) -> Result<Arc<Listing>> {
         let prefix = normalized(folder)?;
-        let listed = &mut self.listing(&prefix)?.entries;
-        let mut entries = if is_kept { listed.clone() } else { std::mem::take(listed) };
+        let listed = self.listing(&prefix)?.entries.clone();
         if !is_kept {
             self.listings.remove(&prefix);
         }
-        if !prefix.is_empty() {
-            for entry in &mut entries {
-                entry.name = joined(&prefix, &entry.name);
-            }
+        // A manifest lists its shards split by split.
+        if prefix.is_empty() && listed.names().is_sorted() {
+            return Ok(listed);
         }
-        Ok(entries)
+        let mut entries = Listing::default();
+        entries.append(&joined(&prefix, ""), &listed);
+        entries.sort();
+        Ok(entries.into())
     }
 
-    fn listing(&mut self, prefix: &str) -> Result<&mut Listing> {
+    fn listing(&mut self, prefix: &str) -> Result<&mut ListedFolder> {
         if !self.listings.contains_key(prefix) {
             let mut listing = self.list(prefix)?;
             if let Some(hidden) = &self.hidden {
-                listing.entries.retain(|entry| !joined(prefix, &entry.name).starts_with(hidden));
+                let entries = Arc::make_mut(&mut listing.entries);
+                entries.retain(|name| !joined(prefix, name).starts_with(hidden));
             }
             self.listings.insert(prefix.to_owned(), listing);
         }
@@ -107,24 +111,26 @@ impl<'a> Lister<'a> {
     /// The names, from the root, of all files in the folders that were listed so far.
     pub(super) fn listed_names(&self) -> impl Iterator<Item = String> {
         self.listings.iter().flat_map(|(prefix, listing)| {
-            listing.entries.iter().map(move |entry| joined(prefix, &entry.name))
+            listing.entries.names().map(move |name| joined(prefix, name))
         })
     }
 
-    fn list(&self, prefix: &str) -> Result<Listing> {
+    fn list(&self, prefix: &str) -> Result<ListedFolder> {
         let folder = self.root.subfolder(prefix);
         if let Some(manifest) = self.manifest
             && !folder.can_list()
         {
-            return Ok(Listing { folder, entries: manifest_entries(manifest, prefix) });
+            return Ok(ListedFolder { folder, entries: manifest_entries(manifest, prefix).into() });
         }
-        let entries = match folder.list() {
+        let entries = match folder.listing() {
             Ok(entries) => entries,
             // A pattern may name a folder that is not there, but the root must be.
-            Err(error) if error.kind() == ErrorKind::NotFound && !prefix.is_empty() => Vec::new(),
+            Err(error) if error.kind() == ErrorKind::NotFound && !prefix.is_empty() => {
+                Listing::default()
+            }
             Err(error) => return Err(error),
         };
-        Ok(Listing { folder, entries })
+        Ok(ListedFolder { folder, entries: entries.into() })
     }
 }
 
@@ -141,13 +147,12 @@ fn normalized(pattern: &str) -> Result<String> {
 }
 
 /// The manifest's shards in the folder `prefix`, as a listing of it would give them.
-fn manifest_entries(manifest: &Manifest, prefix: &str) -> Vec<Entry> {
+fn manifest_entries(manifest: &Manifest, prefix: &str) -> Listing {
     let start = joined(prefix, "");
-    let mut entries = Vec::new();
+    let mut entries = Listing::default();
     for shard in &manifest.shards {
         if let Some(name) = shard.path.strip_prefix(&start) {
-            let version = shard.checksum.clone();
-            entries.push(Entry { name: name.to_owned(), size: shard.size, version });
+            entries.push(name, shard.size, &shard.checksum);
         }
     }
     entries

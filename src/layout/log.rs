@@ -9,7 +9,7 @@ use tracing::debug;
 use super::contents::{SplitContents, Splits};
 use super::file_table::FileTable;
 use super::findings::{NAMES_SHOWN, and_more};
-use crate::blob::{Entry, redacted};
+use crate::blob::redacted;
 use crate::value::Value;
 
 /// Says that a source has this `layout`, and `why`.
@@ -17,9 +17,9 @@ pub(super) fn log_layout(source: &str, layout: &str, why: &str) {
     debug!("{} is read as {layout}, because {why}", redacted(source));
 }
 
-pub(super) fn log_archives(archives: &[Entry]) {
+pub(super) fn log_archives(archives: &[String]) {
     if !archives.is_empty() {
-        let names = archives.iter().map(|entry| entry.name.as_str());
+        let names = archives.iter().map(String::as_str);
         debug!("files are read from within {}", listing("archive", names));
     }
 }
@@ -48,7 +48,7 @@ pub(crate) fn log_splits(splits: &Splits) {
 pub(crate) fn log_table_splits(table: &FileTable) {
     for (split, rows) in &table.splits {
         let files = rows.iter().flat_map(|row| table.files_of(*row));
-        log_rows(split, rows.len(), files.map(|file| table.files[file].as_str()));
+        log_rows(split, rows.len(), files.map(|file| &table.files[file]));
     }
 }
 

@@ -17,12 +17,11 @@ use super::limits::check_column_count;
 use super::numbers::DecimalHint;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::{composed, with_line_feeds};
+use super::text_file::{OPENING_LINES, TextPieces};
 use crate::base::{Error, Result};
 use crate::storage::Context;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How far down the header may stand.
-const HEADER_SEARCH_LINES: usize = 100;
 
 pub(super) struct HeaderLine {
     /// How many lines stand above it.
@@ -37,129 +36,216 @@ struct MendedText {
     record_lines: Vec<u64>,
     /// The record's line and the column of each `""`, which the CSV reader gives as no value.
     empty_quotes: HashSet<(u64, usize)>,
+    /// The first line whose last value was several words, if white space separated them.
+    first_joined: Option<u64>,
 }
 
-/// `line_ends` are those that the file had in place of each `\n` of `text`.
 pub(super) fn parse(
-    text: &str,
-    line_ends: &[&str],
+    mut pieces: TextPieces,
     rules: &HeaderRules,
     context: &Context,
     note: &mut dyn FnMut(String),
 ) -> Result<ParsedTable> {
-    if let Some(names) = rules.given_names() {
-        return parse_headerless(text, line_ends, names, rules, context, note);
+    let mut dialect = match rules.given_names() {
+        Some(names) => headerless_dialect(&pieces.text, names, rules)?,
+        None => header_dialect(&pieces.text, rules, note)?,
+    };
+    let mut table = TableBuilder::new(rules.given_names(), dialect.separator);
+    let mut first_joined = None;
+    loop {
+        let body = match dialect.mend(&pieces) {
+            Ok(body) => body,
+            // The quote may close in the next piece.
+            Err(_) if pieces.extend()? => continue,
+            Err(error) => return Err(error),
+        };
+        if let (None, Some(line)) = (first_joined, body.first_joined)
+            && let Some(last) = rules.given_names().and_then(|names| names.last())
+        {
+            first_joined = Some(line);
+            note(format!("line {line} has more words than columns; {last:?} takes the rest"));
+        }
+        table.add_records(&body, &pieces, context, note)?;
+        dialect.skipped_lines = 0;
+        if !pieces.advance()? {
+            return Ok(table.finish(note));
+        }
     }
-    let HeaderLine { index, separator } = find_header(text, rules)?;
-    let above: Vec<&str> = text.split_inclusive('\n').take(index).collect();
+}
+
+/// How a file's records are written.
+struct Dialect {
+    /// How many lines of the piece stand above the table.
+    skipped_lines: usize,
+    separator: u8,
+    /// Set if white space separates the values, and `separator` is to take its place.
+    spaced: Option<LineShape>,
+}
+
+impl Dialect {
+    fn mend(&self, piece: &TextPieces) -> Result<MendedText> {
+        let above = piece.text.split_inclusive('\n').take(self.skipped_lines);
+        let text = &piece.text[above.map(str::len).sum()..];
+        let first_line = piece.first_line + self.skipped_lines as u64;
+        let mut body = match self.spaced {
+            None => mend_quotes(text, self.separator, first_line)?,
+            Some(shape) => {
+                let (text, first_joined) = shape.with_commas(text);
+                let first_joined = first_joined.map(|index| first_line + index as u64);
+                MendedText { first_joined, ..mend_quotes(&text, self.separator, first_line)? }
+            }
+        };
+        // The CSV reader would drop a byte order mark that stands at the start of any piece.
+        if piece.first_line > 1 {
+            body.text.insert(0, '\n');
+        }
+        Ok(body)
+    }
+}
+
+fn header_dialect(
+    opening: &str,
+    rules: &HeaderRules,
+    note: &mut dyn FnMut(String),
+) -> Result<Dialect> {
+    let HeaderLine { index, separator } = find_header(opening, rules)?;
+    let mut above = opening.lines().take(index);
     // Excel reads a first line such as `sep=;` as the separator, so it is not worth a note.
-    if above.iter().any(|line| line.contains(char::is_alphanumeric) && !line.starts_with("sep=")) {
+    if above.any(|line| line.contains(char::is_alphanumeric) && !line.starts_with("sep=")) {
         note(format!("the header is on line {}; the lines above it are not read", index + 1));
     }
-    let body = &text[above.iter().map(|line| line.len()).sum()..];
-    let body = mend_quotes(body, separator, index as u64 + 1)?;
-    read_records(&body, None, separator, line_ends, context, note)
+    Ok(Dialect { skipped_lines: index, separator, spaced: None })
 }
 
-/// Reads a text whose columns have the given `names`.
-fn parse_headerless(
-    text: &str,
-    line_ends: &[&str],
-    names: &[String],
-    rules: &HeaderRules,
-    context: &Context,
-    note: &mut dyn FnMut(String),
-) -> Result<ParsedTable> {
+/// For a text whose columns have the given `names`.
+fn headerless_dialect(opening: &str, names: &[String], rules: &HeaderRules) -> Result<Dialect> {
     // Excel reads a first line such as `sep=;` as the separator.
-    let text = match text.find('\n') {
-        Some(end) if end == "sep=;".len() && text.starts_with("sep=") => &text[end..],
-        _ => text,
+    let (skipped_lines, text) = match opening.split_once('\n') {
+        Some((first, rest)) if first.len() == "sep=;".len() && first.starts_with("sep=") => {
+            (1, rest)
+        }
+        _ => (0, opening),
     };
     if is_blank(text) {
         return Err(Error::invalid("the file is empty"));
     }
     let file_column = rules.first_file_column(names).unwrap_or_default();
     let shape = LineShape { columns: names.len(), file_column };
-    let (body, separator) = match shape.find_separator(text) {
-        Separator::Mark(separator) => (mend_quotes(text, separator, 1)?, separator),
-        Separator::Spaces => {
-            let (text, first_joined) = shape.with_commas(text);
-            if let (Some(index), Some(last)) = (first_joined, names.last()) {
-                let line = index + 1;
-                note(format!("line {line} has more words than columns; {last:?} takes the rest"));
-            }
-            (mend_quotes(&text, b',', 1)?, b',')
-        }
-    };
-    read_records(&body, Some(names), separator, line_ends, context, note)
+    Ok(match shape.find_separator(text) {
+        Separator::Mark(separator) => Dialect { skipped_lines, separator, spaced: None },
+        Separator::Spaces => Dialect { skipped_lines, separator: b',', spaced: Some(shape) },
+    })
 }
 
-/// Reads a text that starts with its header, unless the names are given.
-fn read_records(
-    body: &MendedText,
-    given_names: Option<&[String]>,
+/// Gathers records into columns. The first record is the header, unless the names are given.
+struct TableBuilder {
+    names: StringRecord,
+    are_names_given: bool,
     separator: u8,
-    line_ends: &[&str],
-    context: &Context,
-    note: &mut dyn FnMut(String),
-) -> Result<ParsedTable> {
-    let mut records = reader(&body.text, separator).into_records().zip(&body.record_lines);
-    let names = match given_names {
-        Some(names) => StringRecord::from(names),
-        None => match records.next() {
-            Some((names, _)) => names.map_err(Error::invalid)?,
-            None => StringRecord::new(),
-        },
-    };
-    check_column_count(names.iter().filter(|name| !is_blank(name)).count(), context.limits())?;
-    let mut builders: Vec<_> =
-        names.iter().map(|_| LargeStringBuilder::with_capacity(0, 0)).collect();
-    let mut lines = Vec::new();
-    let mut first_short_line = None;
-    for (record, &line) in records {
-        context.cancel().check()?;
-        let record = record.map_err(Error::invalid)?;
+    /// One for each name, once the first record is read.
+    columns: Vec<LargeStringBuilder>,
+    lines: Vec<u64>,
+    first_short_line: Option<u64>,
+}
+
+impl TableBuilder {
+    fn new(given_names: Option<&[String]>, separator: u8) -> Self {
+        Self {
+            names: StringRecord::from(given_names.unwrap_or_default()),
+            are_names_given: given_names.is_some(),
+            separator,
+            columns: Vec::new(),
+            lines: Vec::new(),
+            first_short_line: None,
+        }
+    }
+
+    fn add_records(
+        &mut self,
+        body: &MendedText,
+        piece: &TextPieces,
+        context: &Context,
+        note: &mut dyn FnMut(String),
+    ) -> Result<()> {
+        let records = reader(&body.text, self.separator).into_records();
+        for (record, &line) in records.zip(&body.record_lines) {
+            context.cancel().check()?;
+            let record = record.map_err(Error::invalid)?;
+            if self.columns.is_empty() {
+                if !self.are_names_given {
+                    self.names = record.clone();
+                }
+                let named = self.names.iter().filter(|name| !is_blank(name));
+                check_column_count(named.count(), context.limits())?;
+                let empty = || LargeStringBuilder::with_capacity(0, 0);
+                self.columns.resize_with(self.names.len(), empty);
+                if !self.are_names_given {
+                    continue;
+                }
+            }
+            if self.are_names_given && self.lines.is_empty() && repeats_names(&record, &self.names)
+            {
+                note(format!("line {line} is a header, and is not read as a row"));
+                continue;
+            }
+            let line_ends = piece.line_ends.get((line - piece.first_line) as usize..);
+            self.add_row(&record, line, body, line_ends.unwrap_or_default())?;
+        }
+        Ok(())
+    }
+
+    /// `line_ends` are those that the file has from this line on.
+    fn add_row(
+        &mut self,
+        record: &StringRecord,
+        line: u64,
+        body: &MendedText,
+        line_ends: &[&str],
+    ) -> Result<()> {
         // Spreadsheets pad rows with empty values, and leave rows of nothing else.
         let Some(last) = (0..record.len()).rfind(|index| !is_blank(&record[*index])) else {
-            continue;
+            return Ok(());
         };
-        if given_names.is_some() && lines.is_empty() && repeats_names(&record, &names) {
-            note(format!("line {line} is a header, and is not read as a row"));
-            continue;
-        }
-        if last >= names.len() {
+        if last >= self.names.len() {
             return Err(Error::invalid(format!(
                 "line {line} has {} values under {} names; a value that holds {:?} needs quotes",
                 last + 1,
-                names.len(),
-                separator as char
+                self.names.len(),
+                self.separator as char
             )));
         }
-        if !names.iter().skip(record.len()).all(is_blank) {
-            first_short_line.get_or_insert(line);
+        if !self.names.iter().skip(record.len()).all(is_blank) {
+            self.first_short_line.get_or_insert(line);
         }
-        let mut line_ends = line_ends.get(line as usize - 1..).unwrap_or_default().iter();
-        for (index, builder) in builders.iter_mut().enumerate() {
+        let mut line_ends = line_ends.iter();
+        for (index, column) in self.columns.iter_mut().enumerate() {
             let value = record.get(index).unwrap_or_default();
             if value.is_empty() && !body.empty_quotes.contains(&(line, index)) {
-                builder.append_null();
+                column.append_null();
             } else if value.contains('\n') {
-                builder.append_value(with_line_ends(value, &mut line_ends));
+                column.append_value(with_line_ends(value, &mut line_ends));
             } else {
-                builder.append_value(value);
+                column.append_value(value);
             }
         }
-        lines.push(line);
+        self.lines.push(line);
+        Ok(())
     }
-    if let Some(line) = first_short_line {
-        note(format!("line {line} has fewer values than the header; the missing ones are null"));
+
+    fn finish(self, note: &mut dyn FnMut(String)) -> ParsedTable {
+        let Self { names, separator, columns, lines, first_short_line, .. } = self;
+        if let Some(line) = first_short_line {
+            note(format!(
+                "line {line} has fewer values than the header; the missing ones are null"
+            ));
+        }
+        let columns = finish_columns(&names, columns);
+        let values = (0..lines.len()).flat_map(|row| {
+            columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row).trim())
+        });
+        let format = ValueFormat::Text(DecimalHint::of(values, separator));
+        ParsedTable { format, lines, columns }
     }
-    let columns = finish_columns(&names, builders);
-    let values = (0..lines.len()).flat_map(|row| {
-        columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row).trim())
-    });
-    let format = ValueFormat::Text(DecimalHint::of(values, separator));
-    Ok(ParsedTable { format, lines, columns })
 }
 
 fn repeats_names(record: &StringRecord, names: &StringRecord) -> bool {
@@ -196,6 +282,15 @@ fn with_line_ends(value: &str, line_ends: &mut std::slice::Iter<&str>) -> String
 
 /// A column with its values trimmed, their accents composed, and null for each blank one.
 pub(super) fn tidied(values: &ArrayRef) -> ArrayRef {
+    let is_tidy = |value: &str| {
+        !value.is_empty()
+            && value.trim().len() == value.len()
+            && !value.contains('\r')
+            && composed(value) == value
+    };
+    if values.as_string::<i64>().iter().flatten().all(is_tidy) {
+        return values.clone();
+    }
     let values = values.as_string::<i64>();
     let mut tidy = LargeStringBuilder::with_capacity(values.len(), values.values().len());
     for value in values {
@@ -220,7 +315,7 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
 pub(super) fn find_header(text: &str, rules: &HeaderRules) -> Result<HeaderLine> {
     let mut best = None;
     let mut best_score = (HeaderMatch::None, 0);
-    for (index, line) in text.lines().take(HEADER_SEARCH_LINES).enumerate() {
+    for (index, line) in text.lines().take(OPENING_LINES).enumerate() {
         for separator in SEPARATORS {
             let names = split_line(line, separator);
             let found = rules.best_match(names.iter());
@@ -287,7 +382,7 @@ fn mend_quotes(text: &str, separator: u8, first_line: u64) -> Result<MendedText>
         starts_record = taken.ends_with('\n');
         rest = after;
     }
-    Ok(MendedText { text: mended, record_lines, empty_quotes })
+    Ok(MendedText { text: mended, record_lines, empty_quotes, first_joined: None })
 }
 
 /// Appends the first value of `text` to `mended`, and gives the length that it has in `text`.

@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::delimited::{is_blank, split_line};
+use super::text_file::OPENING_LINES;
 use crate::feature::builtin::Builtin;
 
 /// Of those that fit equally well, the first wins. A comma may be a decimal mark, so it comes late.
@@ -18,8 +19,6 @@ const SEPARATORS: [Separator; 5] = [
     Separator::Mark(b','),
     Separator::Spaces,
 ];
-/// How many lines choose the separator.
-const SAMPLE_LINES: usize = 100;
 
 #[derive(Clone, Copy)]
 pub(super) enum Separator {
@@ -40,7 +39,7 @@ impl LineShape {
         let mut best = (SEPARATORS[0], (0, 0));
         for separator in SEPARATORS {
             let (mut with_file, mut whole) = (0, 0);
-            for line in text.lines().filter(|line| !is_blank(line)).take(SAMPLE_LINES) {
+            for line in text.lines().filter(|line| !is_blank(line)).take(OPENING_LINES) {
                 let values: Vec<String> = match separator {
                     Separator::Mark(mark) => {
                         split_line(line, mark).iter().map(Into::into).collect()

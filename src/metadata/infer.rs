@@ -4,10 +4,11 @@
 //! an id such as `007` stays text. Every choice that the author might not have meant gets a note
 //! that names a line. Arrow's CSV inference would make 7 of `007`, and knows no decimal comma.
 
-use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, LargeStringArray};
+use hashbrown::HashTable;
 use regex::Regex;
 
 use super::json;
@@ -130,20 +131,25 @@ impl TextColumn<'_> {
     /// The first spelling that may have a meaning which its number lacks, as that of a version or a
     /// telephone number has.
     fn lost_spelling(&self, numbers: &[Option<Number>]) -> Option<String> {
-        let mut first_rows = HashMap::new();
+        let key_of = |row: usize| match numbers[row]? {
+            number if let Some(whole) = number.as_integer() => Some((whole, 0)),
+            Number::Float(float) if float.is_finite() => Some((0, float.to_bits())),
+            _ => None,
+        };
+        // Each number's first row. Every row may have a number of its own, so no key is stored.
+        let mut first_rows = HashTable::<usize>::new();
+        let hasher = RandomState::new();
+        let hash_of = |row: &usize| hasher.hash_one(key_of(*row));
         for (row, value) in self.filled() {
-            let key = match numbers[row] {
-                Some(Number::Integer(_)) if value.starts_with('+') => {
-                    return Some(format!("{}, which loses its plus as a number", self.show(row)));
-                }
-                Some(number) if let Some(whole) = number.as_integer() => (whole, 0),
-                Some(Number::Float(float)) if float.is_finite() => (0, float.to_bits()),
-                _ => continue,
-            };
+            if matches!(numbers[row], Some(Number::Integer(_))) && value.starts_with('+') {
+                return Some(format!("{}, which loses its plus as a number", self.show(row)));
+            }
+            let Some(key) = key_of(row) else { continue };
             if let [b'0', b'0'..=b'9', ..] = value.trim_start_matches(['-', '+']).as_bytes() {
                 return Some(format!("{}, which loses its first 0 as a number", self.show(row)));
             }
-            let first = *first_rows.entry(key).or_insert(row);
+            let is_same = |other: &usize| key_of(*other) == Some(key);
+            let first = *first_rows.entry(hash_of(&row), is_same, hash_of).or_insert(row).get();
             if self.values.value(first) != value {
                 let (first, second) = (self.show(first), self.show(row));
                 return Some(format!("{first} and {second}, which become the same number"));

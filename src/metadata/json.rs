@@ -5,10 +5,12 @@
 //! 64 bits become strings. The objects are gathered into columns, which `json_types` gives types.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayBuilder, ArrayRef, LargeStringBuilder};
+use arrow::array::{ArrayRef, LargeStringArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use indexmap::IndexMap;
 use regex::{Captures, Match, Regex};
 use serde_json::{Map, Value};
@@ -16,6 +18,7 @@ use serde_json::{Map, Value};
 use super::limits::check_count;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
+use super::text_file::{TextFile, TextPieces};
 use crate::base::{Error, ErrorKind, Result};
 use crate::format::json::{is_json, quote_non_finite};
 use crate::storage::Context;
@@ -34,21 +37,22 @@ pub(crate) struct JsonRecords {
 #[derive(Default)]
 struct GivenValues {
     text: String,
-    /// The row of each value, and where it ends in `text`.
-    ends: Vec<(usize, usize)>,
+    /// The row of each value.
+    rows: Vec<u32>,
+    /// The length of each value.
+    lens: Vec<u32>,
 }
 
 impl GivenValues {
     fn into_column(self, rows: usize) -> ArrayRef {
-        let mut column = LargeStringBuilder::with_capacity(rows, self.text.len());
-        let mut start = 0;
-        for (row, end) in self.ends {
-            column.append_nulls(row - column.len());
-            column.append_value(&self.text[start..end]);
-            start = end;
+        let mut lens = vec![0; rows];
+        for (row, len) in self.rows.into_iter().zip(self.lens) {
+            lens[row as usize] = len;
         }
-        column.append_nulls(rows - column.len());
-        Arc::new(column.finish())
+        // No JSON is empty.
+        let nulls = NullBuffer::from_iter(lens.iter().map(|len| *len > 0));
+        let offsets = OffsetBuffer::from_lengths(lens.into_iter().map(|len| len as usize));
+        Arc::new(LargeStringArray::new(offsets, self.text.into_bytes().into(), Some(nulls)))
     }
 }
 
@@ -63,8 +67,14 @@ impl JsonRecords {
         for (name, value) in record {
             let column = self.columns.entry(name).or_default();
             if !value.is_null() {
-                column.text.push_str(&value.to_string());
-                column.ends.push((self.lines.len(), column.text.len()));
+                let text = value.to_string();
+                let (Ok(row), Ok(len)) = (self.lines.len().try_into(), text.len().try_into())
+                else {
+                    return Err(Error::unsupported(format!("record {line} is too large")));
+                };
+                column.text.push_str(&text);
+                column.rows.push(row);
+                column.lens.push(len);
             }
         }
         self.lines.push(line);
@@ -96,20 +106,73 @@ pub(crate) fn parse_document(text: &str) -> Result<Value> {
     }
 }
 
-pub(super) fn parse(text: &str, context: &Context) -> Result<ParsedTable> {
-    let text = &*quote_long_integers(text);
-    match parse_records(text, context) {
-        Err(error) if error.is_about_the_data() && error.kind() != ErrorKind::Limit => {
-            parse_records(&to_strict_json(text), context)
+/// The values of `text_keys` become strings that keep their spelling.
+pub(super) fn parse(
+    file: &TextFile,
+    text_keys: &HashSet<String>,
+    context: &Context,
+) -> Result<ParsedTable> {
+    let may_be_mended =
+        |error: &Error| error.is_about_the_data() && error.kind() != ErrorKind::Limit;
+    let parse = |pieces: &dyn Fn() -> Result<TextPieces>| match parse_pieces(
+        pieces()?,
+        text_keys,
+        Syntax::Strict,
+        context,
+    ) {
+        Err(error) if may_be_mended(&error) => {
+            parse_pieces(pieces()?, text_keys, Syntax::Mended, context)
         }
+        outcome => outcome,
+    };
+    // Pieces cut a value that has several lines, and the parser's errors count lines within one.
+    match parse(&|| file.table_pieces()) {
+        Err(error) if may_be_mended(&error) => parse(&|| file.whole_table()),
         outcome => outcome,
     }
 }
 
-fn parse_records(text: &str, context: &Context) -> Result<ParsedTable> {
+#[derive(Clone, Copy)]
+enum Syntax {
+    Strict,
+    Mended,
+}
+
+fn parse_pieces(
+    mut pieces: TextPieces,
+    text_keys: &HashSet<String>,
+    syntax: Syntax,
+    context: &Context,
+) -> Result<ParsedTable> {
     let mut records = JsonRecords::default();
+    loop {
+        let mut text = Cow::from(&pieces.text);
+        if !text_keys.is_empty() {
+            text = quote_values(&text, |key| text_keys.contains(key)).into();
+        }
+        let text = quote_long_integers(&text);
+        let text = match syntax {
+            Syntax::Strict => Cow::from(&*text),
+            Syntax::Mended => to_strict_json(&text),
+        };
+        add_records(&text, pieces.first_line, &mut records, context)?;
+        if !pieces.advance()? {
+            break;
+        }
+    }
+    if records.lines.is_empty() {
+        return Err(Error::invalid("the file is empty"));
+    }
+    Ok(records.finish())
+}
+
+fn add_records(
+    text: &str,
+    mut line: u64,
+    records: &mut JsonRecords,
+    context: &Context,
+) -> Result<()> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let mut line = 1;
     let mut offset = 0;
     while let Some(value) = values.next() {
         let value = value.map_err(malformed)?;
@@ -124,10 +187,7 @@ fn parse_records(text: &str, context: &Context) -> Result<ParsedTable> {
             records.push_value(value, line, context)?;
         }
     }
-    if records.lines.is_empty() {
-        return Err(Error::invalid("the file is empty"));
-    }
-    Ok(records.finish())
+    Ok(())
 }
 
 fn malformed(error: serde_json::Error) -> Error {

@@ -1,6 +1,6 @@
 //! CSV, JSON and Parquet tables, as people save them, to typed columns.
 //!
-//! `text` turns a file's bytes into text, and `delimited` or `json` parses it; `parquet` reads a
+//! `text_file` turns a file's bytes into text, and `delimited` or `json` parses it; `parquet` reads a
 //! table that has types already. `header` says what each column's name means, and
 //! `headerless` finds the values of a table that has no names. That gives a
 //! [`MetadataTable`], whose text has no types yet. `combine` then types one column over all the
@@ -29,6 +29,7 @@ mod seconds;
 mod table;
 mod template;
 mod text;
+mod text_file;
 
 pub(crate) use self::combine::{combine_column, described_feature};
 pub(crate) use self::description::{DESCRIPTION, EXPORTED_TABLE, TableDescription};
@@ -41,4 +42,5 @@ pub(crate) use self::limits::{LeafBudget, check_column_count};
 pub use self::options::{ColumnType, MetadataOptions};
 pub(crate) use self::parquet::names_files as parquet_names_files;
 pub(crate) use self::table::{MetadataTable, names_files};
-pub(crate) use self::text::{DetectedEncodings, composed, decode as decode_text};
+pub(crate) use self::text::{DetectedEncodings, composed};
+pub(crate) use self::text_file::decode as decode_text;

@@ -16,6 +16,7 @@ use super::json::{self, JsonRecords};
 use super::numbers::DecimalHint;
 use super::options::MetadataOptions;
 use super::template::NameTemplate;
+use super::text_file::TextFile;
 use super::{delimited, parquet, text};
 use crate::base::{Error, Limit, Result};
 use crate::blob::{Blob, extension};
@@ -191,6 +192,13 @@ impl MetadataTable {
         error.followed_by(format_args!(" ({})", self.row_location(row))).in_file(&self.name)
     }
 
+    /// Frees the values of a column that has been read. It is null from now on.
+    pub(crate) fn clear_column(&mut self, name: &str) {
+        if let Some((_, values)) = self.columns.get_mut(name) {
+            *values = new_null_array(&DataType::Null, self.lines.len());
+        }
+    }
+
     /// Removes each row for which `is_kept` is false.
     pub(crate) fn retain_rows(&mut self, is_kept: Vec<bool>) -> Result<()> {
         if is_kept.iter().all(|is_kept| *is_kept) {
@@ -233,24 +241,16 @@ impl TableParser<'_> {
             let headings = self.headings(&parsed)?;
             return Ok((parsed, headings));
         }
-        let decoded = text::decode(&file.read_all()?, self.options.encoding.as_deref())?;
-        if let Some(encoding) = decoded.detected {
+        let file = TextFile::open(file, self.options.encoding.as_deref())?;
+        if let Some(encoding) = file.detected {
             (self.note)(text::detection_note(encoding));
         }
-        let content = text::unfenced(decoded.content);
-        if is_json {
-            self.parse_json(&content)
-        } else {
-            self.parse_delimited(&content, &decoded.line_ends)
-        }
+        if is_json { self.parse_json(&file) } else { self.parse_delimited(&file) }
     }
 
-    fn parse_delimited(
-        &mut self,
-        content: &str,
-        line_ends: &[&str],
-    ) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
-        let mut parsed = delimited::parse(content, line_ends, self.rules, self.context, self.note)?;
+    fn parse_delimited(&mut self, file: &TextFile) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
+        let mut parsed =
+            delimited::parse(file.table_pieces()?, self.rules, self.context, self.note)?;
         let headings = self.headings(&parsed)?;
         for (heading, (_, values)) in headings.iter().zip(&mut parsed.columns) {
             if !self.is_text(heading) {
@@ -263,8 +263,8 @@ impl TableParser<'_> {
 
     /// If a column that is declared as text holds more than strings, the file is read a second
     /// time for their spelling.
-    fn parse_json(&mut self, content: &str) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
-        let parsed = json::parse(content, self.context)?;
+    fn parse_json(&mut self, file: &TextFile) -> Result<(ParsedTable, Vec<ColumnHeading>)> {
+        let parsed = json::parse(file, &HashSet::new(), self.context)?;
         let headings = self.headings(&parsed)?;
         let mut keys = HashSet::new();
         for (heading, (key, values)) in headings.iter().zip(&parsed.columns) {
@@ -276,8 +276,8 @@ impl TableParser<'_> {
         if keys.is_empty() {
             return Ok((parsed, headings));
         }
-        let quoted = json::quote_values(content, |key| keys.contains(key));
-        Ok((json::parse(&quoted, self.context)?, headings))
+        drop(parsed);
+        Ok((json::parse(file, &keys, self.context)?, headings))
     }
 
     fn is_text(&self, heading: &ColumnHeading) -> bool {
@@ -318,12 +318,11 @@ pub(crate) fn names_files(
     }
     let check = || {
         context.limits().check(Limit::InflatedBytes, file.len(), "the table's size")?;
-        let decoded = text::decode(&file.read_all()?, options.encoding.as_deref())?;
-        let content = text::unfenced(decoded.content);
+        let file = TextFile::open(file, options.encoding.as_deref())?;
         if !is_json_name(name) {
-            return delimited::find_header(&content, &rules).map(drop);
+            return delimited::find_header(&file.table_pieces()?.text, &rules).map(drop);
         }
-        let parsed = json::parse(&content, context)?;
+        let parsed = json::parse(&file, &HashSet::new(), context)?;
         let keys: Vec<&str> = parsed.columns.iter().map(|(key, _)| key.as_str()).collect();
         rules.interpret(&keys, &mut drop).map(drop)
     };

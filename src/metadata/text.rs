@@ -1,64 +1,12 @@
-//! Text files in whatever encoding and line ends they were saved with.
-//!
-//! A byte order mark names the encoding, or else the user does, or else `chardetng` detects it.
+//! Encodings, line ends and accents, as people's text files have them.
 
 use std::borrow::Cow;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use indexmap::IndexMap;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use crate::base::{Error, Result};
-
-/// Decoded text with `\n` for every line end.
-pub(crate) struct Text {
-    pub(crate) content: String,
-    /// The name of its encoding, if that was detected and is not UTF-8.
-    pub(crate) detected: Option<&'static str>,
-    /// How each line ended in the file. It is empty if all ended with `\n`.
-    pub(super) line_ends: Vec<&'static str>,
-}
-
-/// `encoding` is the user's word for files that carry no byte order mark.
-pub(crate) fn decode(bytes: &[u8], encoding: Option<&str>) -> Result<Text> {
-    if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
-        return Err(Error::unsupported("this is a workbook or an archive; save it as CSV"));
-    }
-    if let Some(pointer) = Error::if_lfs_pointer(bytes) {
-        return Err(pointer);
-    }
-    let mut detected = None;
-    let (encoding, bytes) = match (Encoding::for_bom(bytes), encoding) {
-        (Some((marked, length)), _) => (marked, &bytes[length..]),
-        (None, Some(label)) => (by_label(label)?, bytes),
-        (None, None) => (*detected.insert(detect(bytes)), bytes),
-    };
-    let content = encoding.decode_without_bom_handling_and_without_replacement(bytes);
-    let content = content
-        .ok_or_else(|| Error::corrupt(format!("the text is not valid {}", encoding.name())))?;
-    if content.lines().next().is_some_and(|line| line.trim_end_matches('\0').contains('\0')) {
-        return Err(Error::unsupported(
-            "the text has zero bytes, as UTF-32 has, or UTF-16 with no byte order mark; save it as \
-             UTF-8, or add --encoding utf-16le or --encoding utf-16be",
-        ));
-    }
-    Ok(Text {
-        line_ends: line_ends(&content),
-        content: with_line_feeds(&content).into_owned(),
-        detected: detected.filter(|encoding| *encoding != UTF_8).map(Encoding::name),
-    })
-}
-
-fn detect(bytes: &[u8]) -> &'static Encoding {
-    // The detector gives this answer too, but only after it has weighed every other encoding.
-    if std::str::from_utf8(bytes).is_ok() {
-        return UTF_8;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    detector.guess(None, Utf8Detection::Allow)
-}
 
 /// The files whose encodings were detected, for one note on each encoding.
 #[derive(Default)]
@@ -88,19 +36,15 @@ pub(super) fn detection_note(encoding: &str) -> String {
     )
 }
 
-fn line_ends(text: &str) -> Vec<&'static str> {
-    let mut ends = Vec::new();
-    if !text.contains('\r') {
-        return ends;
-    }
-    for (offset, end) in text.match_indices(['\r', '\n']) {
-        if end == "\r" {
-            ends.push(if text[offset..].starts_with("\r\n") { "\r\n" } else { "\r" });
-        } else if !text[..offset].ends_with('\r') {
-            ends.push("\n");
-        }
-    }
-    ends
+/// How each line of a text ends.
+pub(super) fn line_ends(text: &str) -> impl Iterator<Item = &'static str> {
+    let bytes = text.as_bytes();
+    memchr::memchr2_iter(b'\r', b'\n', bytes).filter_map(move |offset| match bytes[offset..] {
+        [b'\r', b'\n', ..] => Some("\r\n"),
+        [b'\r', ..] => Some("\r"),
+        _ if bytes[..offset].ends_with(b"\r") => None,
+        _ => Some("\n"),
+    })
 }
 
 /// The text with `\n` for every line end.

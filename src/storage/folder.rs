@@ -77,7 +77,7 @@ impl Folder {
     /// A folder on a server, with its listing if that is at hand.
     pub(super) fn remote(location: Location, listing: Option<Vec<Entry>>, access: &Access) -> Self {
         let listing = match listing {
-            Some(entries) => OnceLock::from(sorted(entries)),
+            Some(entries) => OnceLock::from(Listing::sorted(entries)),
             None => OnceLock::new(),
         };
         Self::new(
@@ -157,7 +157,14 @@ impl Folder {
 
     /// Every file at any depth, sorted by name. A server is asked once.
     pub(crate) fn listing(&self) -> Result<Listing> {
-        let mut listing = match &self.tree {
+        let mut listing = self.unsorted_listing()?;
+        listing.sort();
+        Ok(listing)
+    }
+
+    /// An archive's files come in its own order.
+    pub(crate) fn unsorted_listing(&self) -> Result<Listing> {
+        Ok(match &self.tree {
             FileTree::Local => walk(Path::new(&self.location.text()))?,
             FileTree::Archive(archive) => self.entries_under_prefix(archive.entries()).collect(),
             FileTree::Remote(tree) => {
@@ -165,9 +172,7 @@ impl Folder {
                 let entries = whole.starting_with(&self.prefix).map(|file| whole.entry(file));
                 self.entries_under_prefix(entries).collect()
             }
-        };
-        listing.sort();
-        Ok(listing)
+        })
     }
 
     /// The [`listing`](Self::listing) in a form that is handier, and takes twice the memory.
@@ -188,7 +193,7 @@ impl Folder {
         if let Some(listing) = tree.listing.get() {
             return Ok(listing);
         }
-        let fetched = sorted(remote::list(&self.location, &tree.access)?);
+        let fetched = Listing::sorted(remote::list(&self.location, &tree.access)?);
         Ok(tree.listing.get_or_init(|| fetched))
     }
 
@@ -293,12 +298,6 @@ impl Folder {
             _ => Err(Error::denied(format!("this name leads out of {self}")).in_file(name)),
         }
     }
-}
-
-fn sorted(entries: Vec<Entry>) -> Listing {
-    let mut listing = Listing::from_iter(entries);
-    listing.sort();
-    listing
 }
 
 impl fmt::Display for Folder {

@@ -3,30 +3,44 @@
 //! A file that the source's listing has costs nothing. Any other, such as a URL, is opened to learn
 //! its size and version, several at a time.
 
-use std::collections::HashMap;
-
+use super::stored::SharedCell;
 use crate::base::{Error, Result, try_map};
-use crate::blob::{Entry, redacted};
+use crate::blob::{Entry, Listing, redacted};
 use crate::layout::{FileTable, FileTree, Findings, MAX_LOOKUPS, version_of};
 use crate::storage::Context;
 
-/// What is known of a file that a row names.
-#[derive(Clone)]
+/// Files are looked up this many at a time, since an outcome takes more room than is kept of it.
+const LOOKUP_BATCH: usize = 4096;
+
+/// What is known of a file that a row names. Each has an index into where that is kept.
+#[derive(Clone, Copy)]
 pub(super) enum FileState {
-    /// It has this index in the source's tree.
-    Listed(usize),
-    /// It was opened by its link. The entry's name is an absolute location.
-    Linked { entry: Box<Entry>, is_remote: bool },
-    /// A dataset embeds it, and it has this index among those cells. It is to be shared.
-    Embedded { entry: Box<Entry>, cell: usize },
+    /// It is in the source's tree.
+    Listed(u32),
+    /// It was opened by its link.
+    Opened(u32),
+    /// A dataset embeds it, and it is to be shared.
+    Shared(u32),
     /// It cannot be opened, and its rows are left out.
-    Bad(Error),
+    Bad(u32),
 }
 
-impl FileState {
-    pub(super) fn is_remote(&self) -> bool {
-        matches!(self, Self::Linked { is_remote: true, .. })
-    }
+#[derive(Default)]
+pub(super) struct FileStates {
+    /// One for each of the table's files.
+    pub(super) of_file: Vec<FileState>,
+    /// Each name is an absolute location, or is empty where the link is that already.
+    pub(super) opened: Listing,
+    pub(super) shared: Vec<SharedCell>,
+    faults: Vec<Error>,
+    /// Whether any of the opened files is on a server.
+    pub(super) is_remote: bool,
+}
+
+/// A file that was opened by its link.
+struct OpenedFile {
+    entry: Entry,
+    is_remote: bool,
 }
 
 pub(super) struct FileLookup<'a> {
@@ -38,38 +52,42 @@ pub(super) struct FileLookup<'a> {
 }
 
 impl FileLookup<'_> {
-    /// The state of each of a table's files, some of which are `known` by their indices.
-    pub(super) fn states(
-        &self,
-        table: &FileTable,
-        known: &HashMap<usize, FileState>,
-    ) -> Result<Vec<FileState>> {
-        let are_all_listed = table.files.iter().all(|link| self.listed(link).is_some());
-        let threads = if are_all_listed { 1 } else { MAX_LOOKUPS };
-        try_map(table.files.iter().enumerate(), threads, |(file, link)| match known.get(&file) {
-            Some(state) => Ok(state.clone()),
-            None => self.state(link),
-        })
-    }
-
-    fn listed(&self, link: &str) -> Option<usize> {
-        self.tree?.find(link)
-    }
-
-    fn state(&self, link: &str) -> Result<FileState> {
-        if let Some(index) = self.listed(link) {
-            return Ok(FileState::Listed(index));
+    /// The state of each of a table's files, some of which are `shared` cells.
+    pub(super) fn states(&self, table: &FileTable, shared: Vec<SharedCell>) -> Result<FileStates> {
+        let mut states = FileStates { shared, ..FileStates::default() };
+        let mut unknown = Vec::new();
+        for file in 0..table.files.len() {
+            let listed = self.tree.and_then(|tree| table.files.entry_in(&tree.entries, file));
+            let state = if let Some(entry) = listed {
+                FileState::Listed(entry as u32)
+            } else if let Ok(index) = states.shared.binary_search_by_key(&file, |cell| cell.file) {
+                FileState::Shared(index as u32)
+            } else {
+                unknown.push(file);
+                // It is replaced below.
+                FileState::Bad(0)
+            };
+            states.of_file.push(state);
         }
+        for batch in unknown.chunks(LOOKUP_BATCH) {
+            let outcomes = try_map(batch, MAX_LOOKUPS, |file| self.look_up(&table.files[*file]))?;
+            for (&file, outcome) in batch.iter().zip(outcomes) {
+                states.of_file[file] = states.add(&table.files[file], outcome);
+            }
+        }
+        Ok(states)
+    }
+
+    /// The file, or its fault. Any other error ends the build.
+    fn look_up(&self, link: &str) -> Result<Result<OpenedFile>> {
         self.context.cancel().check()?;
         match self.follow(link) {
-            Err(error) if error.is_about_the_data() => {
-                Ok(FileState::Bad(error.only_in_file(redacted(link))))
-            }
-            outcome => outcome,
+            Err(error) if !error.is_about_the_data() => Err(error),
+            outcome => Ok(outcome.map_err(|fault| fault.only_in_file(redacted(link)))),
         }
     }
 
-    fn follow(&self, link: &str) -> Result<FileState> {
+    fn follow(&self, link: &str) -> Result<OpenedFile> {
         let file = if self.is_restricted {
             self.context.open_link_to_copy(link)?
         } else {
@@ -77,30 +95,41 @@ impl FileLookup<'_> {
         };
         let location = self.context.resolve_link(link)?;
         let version = version_of(&location, &file);
-        let entry = Box::new(Entry { name: location, size: file.len(), version });
-        Ok(FileState::Linked { entry, is_remote: file.is_remote() })
+        let entry = Entry { name: location, size: file.len(), version };
+        Ok(OpenedFile { entry, is_remote: file.is_remote() })
     }
 }
 
-/// Takes each row that names a bad file out of its split, and adds a fault for it.
-pub(super) fn drop_bad_rows(table: &mut FileTable, files: &[FileState], findings: &mut Findings) {
-    for (split, rows) in std::mem::take(&mut table.splits) {
-        let mut good_rows = Vec::with_capacity(rows.len());
-        for row in rows {
-            match first_fault(table, files, row) {
-                Some(fault) => findings.faults.push(fault.clone()),
-                None => good_rows.push(row),
+impl FileStates {
+    fn add(&mut self, link: &str, outcome: Result<OpenedFile>) -> FileState {
+        match outcome {
+            Ok(OpenedFile { entry: Entry { name, size, version }, is_remote }) => {
+                self.is_remote |= is_remote;
+                self.opened.push(if name == link { "" } else { &name }, size, &version);
+                FileState::Opened(self.opened.len() as u32 - 1)
+            }
+            Err(fault) => {
+                self.faults.push(fault);
+                FileState::Bad(self.faults.len() as u32 - 1)
             }
         }
-        table.splits.insert(split, good_rows);
     }
-}
 
-fn first_fault<'a>(table: &FileTable, files: &'a [FileState], row: usize) -> Option<&'a Error> {
-    for file in table.files_of(row) {
-        if let FileState::Bad(fault) = &files[file] {
-            return Some(fault);
+    /// Takes each row that names a bad file out of its split, and adds a fault for it.
+    pub(super) fn drop_bad_rows(&self, table: &mut FileTable, findings: &mut Findings) {
+        let mut splits = std::mem::take(&mut table.splits);
+        for rows in splits.values_mut() {
+            rows.retain(|row| {
+                let fault = table.files_of(*row).find_map(|file| self.fault_of(file));
+                findings.faults.extend(fault.cloned());
+                fault.is_none()
+            });
         }
+        table.splits = splits;
     }
-    None
+
+    fn fault_of(&self, file: usize) -> Option<&Error> {
+        let FileState::Bad(fault) = self.of_file[file] else { return None };
+        Some(&self.faults[fault as usize])
+    }
 }

@@ -8,16 +8,14 @@
 mod links;
 mod stored;
 
-use std::collections::HashMap;
-
-use self::links::{FileLookup, FileState};
+use self::links::{FileLookup, FileState, FileStates};
 pub(super) use self::stored::{CellAddress, Origin, StoredRows};
 use super::changes::{Containers, local_file};
 use super::options::BuildOptions;
 use super::report::SkippedFile;
 use super::task::InputFile;
 use crate::base::{Error, Result};
-use crate::blob::{Blob, Entry, is_url};
+use crate::blob::{Blob, Listing, is_url};
 use crate::dataset::Dataset;
 use crate::feature::storage;
 use crate::layout::detect::{Contents, Layout, Purpose, Request, SourceFiles};
@@ -27,8 +25,7 @@ use crate::metadata::composed;
 /// A `file` argument is an index into `table.files`.
 pub(super) struct BuildSource {
     pub(super) table: FileTable,
-    /// One for each of `table.files`.
-    files: Vec<FileState>,
+    files: FileStates,
     tree: Option<FileTree>,
     /// Set if the source is a dataset, whose plain values and embedded cells `table` does not hold.
     pub(super) stored: Option<StoredRows>,
@@ -38,6 +35,8 @@ pub(super) struct BuildSource {
     /// Whether reading any of the files may cost a round trip.
     pub(super) is_remote: bool,
     pub(super) containers: Containers,
+    /// Whether the rows go through local archives one after another, as those of a WebDataset do.
+    pub(super) passes_archives_once: bool,
 }
 
 impl BuildSource {
@@ -47,15 +46,30 @@ impl BuildSource {
             Contents::Files(files) => Self::of_files(*files, layout.findings, options)?,
             Contents::Shards(_) => Self::of_dataset(request, layout, options)?,
         };
-        for file in 0..source.files.len() {
-            if source.listed(file).is_some()
-                && let address @ Address::Member { .. } = source.address(file)?
+        source.find_archives()?;
+        Ok(source)
+    }
+
+    /// Notes the local archives that hold files, and whether the rows go through them in turn.
+    fn find_archives(&mut self) -> Result<()> {
+        if !self.tree.as_ref().is_some_and(FileTree::has_members) {
+            return Ok(());
+        }
+        let mut last = String::new();
+        let mut has_returned = false;
+        for file in 0..self.table.files.len() {
+            if self.listed(file).is_some()
+                && let address @ Address::Member { .. } = self.address(file)?
                 && let Some(archive) = local_file(&address)
+                && archive != last
             {
-                source.containers.add(archive);
+                has_returned |= self.containers.contains(&archive);
+                self.containers.add(archive.clone());
+                last = archive;
             }
         }
-        Ok(source)
+        self.passes_archives_once = !has_returned && !self.is_remote;
+        Ok(())
     }
 
     fn of_files(
@@ -69,22 +83,23 @@ impl BuildSource {
         }
         let context = &options.context.rooted(tree.root.clone());
         let is_restricted = !is_trusted && options.copies_files();
-        let files = FileLookup { tree: Some(&tree), context, is_restricted }
-            .states(&table, &HashMap::new())?;
-        links::drop_bad_rows(&mut table, &files, &mut findings);
+        let files =
+            FileLookup { tree: Some(&tree), context, is_restricted }.states(&table, Vec::new())?;
+        files.drop_bad_rows(&mut table, &mut findings);
         if let Some(split) = &options.split {
             table.merge_splits(split);
         }
         log_table_splits(&table);
         let stray = |name: &String| SkippedFile::new(name, "no row names this file");
         Ok(Self {
-            is_remote: tree.is_remote() || files.iter().any(FileState::is_remote),
+            is_remote: tree.is_remote() || files.is_remote,
             strays: strays.iter().map(stray).collect(),
             table,
             files,
             tree: Some(tree),
             stored: None,
             containers: Containers::default(),
+            passes_archives_once: false,
             findings,
         })
     }
@@ -101,47 +116,43 @@ impl BuildSource {
         }
         let stored::ScannedDataset { mut table, stored, context, shared } =
             stored::scan(location, splits, options)?;
-        let mut embedded = HashMap::new();
-        for (file, stored::SharedCell { cell, name }) in shared {
-            let entry = Entry { name, size: stored.cells[cell].size, version: String::new() };
-            embedded.insert(file, FileState::Embedded { entry: Box::new(entry), cell });
-        }
         let is_restricted = options.copies_files();
-        let files = FileLookup { tree: None, context: &context, is_restricted }
-            .states(&table, &embedded)?;
-        links::drop_bad_rows(&mut table, &files, &mut findings);
+        let files =
+            FileLookup { tree: None, context: &context, is_restricted }.states(&table, shared)?;
+        files.drop_bad_rows(&mut table, &mut findings);
         Ok(Self {
-            is_remote: is_url(location) || files.iter().any(FileState::is_remote),
+            is_remote: is_url(location) || files.is_remote,
             strays: Vec::new(),
             table,
             files,
             tree: None,
             stored: Some(stored),
             containers,
+            passes_archives_once: false,
             findings,
         })
     }
 
     /// The tree that lists a file, and the file's index there.
     fn listed(&self, file: usize) -> Option<(&FileTree, usize)> {
-        let FileState::Listed(index) = self.files[file] else { return None };
-        Some((self.tree.as_ref()?, index))
+        let FileState::Listed(index) = self.files.of_file[file] else { return None };
+        Some((self.tree.as_ref()?, index as usize))
     }
 
-    /// A file that cannot be opened has an empty entry. No row that is left names it.
-    fn entry(&self, file: usize) -> &Entry {
-        static EMPTY: Entry = Entry { name: String::new(), size: 0, version: String::new() };
-        if let Some((tree, index)) = self.listed(file) {
-            return &tree.entries[index];
-        }
-        match &self.files[file] {
-            FileState::Linked { entry, .. } | FileState::Embedded { entry, .. } => entry,
-            _ => &EMPTY,
+    /// Where a file's size and version are kept, unless it is a cell or cannot be opened.
+    fn entry(&self, file: usize) -> Option<(&Listing, usize)> {
+        match self.files.of_file[file] {
+            FileState::Listed(index) => Some((&self.tree.as_ref()?.entries, index as usize)),
+            FileState::Opened(index) => Some((&self.files.opened, index as usize)),
+            FileState::Shared(_) | FileState::Bad(_) => None,
         }
     }
 
     pub(super) fn size(&self, file: usize) -> u64 {
-        self.entry(file).size
+        if let (Some(stored), Some(cell)) = (&self.stored, self.cell_of(file)) {
+            return stored.cells[cell].size;
+        }
+        self.entry(file).map_or(0, |(listing, index)| listing.size(index))
     }
 
     /// All that a task needs to know to open a file.
@@ -150,7 +161,10 @@ impl BuildSource {
             address: self.address(file)?,
             name: self.name(file),
             size: self.size(file),
-            version: self.entry(file).version.clone(),
+            version: self
+                .entry(file)
+                .map(|(listing, index)| listing.version(index))
+                .unwrap_or_default(),
             cell: None,
         };
         if let (Some(stored), Some(cell)) = (&self.stored, self.cell_of(file)) {
@@ -164,7 +178,12 @@ impl BuildSource {
 
     /// A file's index among the dataset's embedded cells, if it is one of them.
     pub(super) fn cell_of(&self, file: usize) -> Option<usize> {
-        if let FileState::Embedded { cell, .. } = self.files[file] { Some(cell) } else { None }
+        Some(self.shared(file)?.cell)
+    }
+
+    fn shared(&self, file: usize) -> Option<&stored::SharedCell> {
+        let FileState::Shared(index) = self.files.of_file[file] else { return None };
+        Some(&self.files.shared[index as usize])
     }
 
     pub(super) fn open_cell(&self, cell: usize) -> Result<Blob> {
@@ -177,10 +196,10 @@ impl BuildSource {
 
     /// The name that the dataset keeps for a file. It tells nothing of this machine.
     pub(super) fn name(&self, file: usize) -> String {
-        let link = self.table.files[file].as_str();
+        let link = &self.table.files[file];
         let name = match self.listed(file) {
             Some((tree, index)) => tree.own_name(index),
-            None if self.cell_of(file).is_some() => self.entry(file).name.as_str(),
+            None if let Some(cell) = self.shared(file) => &cell.name,
             None if is_outside(link) => storage::file_name(link),
             None => link,
         };
@@ -188,9 +207,12 @@ impl BuildSource {
     }
 
     pub(super) fn address(&self, file: usize) -> Result<Address> {
-        match self.listed(file) {
-            Some((tree, index)) => tree.address(index),
-            None => Ok(Address::Plain(self.entry(file).name.clone())),
+        if let Some((tree, index)) = self.listed(file) {
+            return tree.address(index);
         }
+        Ok(Address::Plain(match self.entry(file) {
+            Some((opened, index)) if !opened.name(index).is_empty() => opened.name(index).into(),
+            _ => self.table.files[file].into(),
+        }))
     }
 }

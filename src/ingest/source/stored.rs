@@ -4,8 +4,6 @@
 //! reads no embedded file. A task later opens its split again by an [`Origin`], and reads its rows.
 //! The pass also notes where each embedded file lies, so that it can be compared and shared.
 
-use std::collections::HashMap;
-
 use arrow::array::new_empty_array;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
@@ -19,7 +17,7 @@ use crate::ingest::cells::holds_files;
 use crate::ingest::file_names::fit_for_disk;
 use crate::ingest::options::BuildOptions;
 use crate::ingest::progress::Workload;
-use crate::layout::{FileRefs, FileTable, TableColumn};
+use crate::layout::{FileCells, FileRefs, FileTable, TableColumn};
 use crate::shard::check_split_name;
 use crate::storage::Context;
 use crate::value::{Value, used_bytes};
@@ -93,6 +91,8 @@ pub(in crate::ingest) struct EmbeddedCell {
 
 /// An embedded file that the table lists, because it is to be shared.
 pub(super) struct SharedCell {
+    /// Its index among the table's files.
+    pub(super) file: usize,
     /// Its index among the embedded cells.
     pub(super) cell: usize,
     pub(super) name: String,
@@ -121,8 +121,8 @@ pub(super) struct ScannedDataset {
     pub(super) stored: StoredRows,
     /// Rooted at the folder that the links start from.
     pub(super) context: Context,
-    /// By their indices among the table's files.
-    pub(super) shared: HashMap<usize, SharedCell>,
+    /// In the order of the table's files.
+    pub(super) shared: Vec<SharedCell>,
 }
 
 fn open_options(config: Option<&str>, context: &Context) -> OpenOptions {
@@ -164,7 +164,7 @@ pub(super) fn scan(
             table: empty_table(dataset.features()),
             stored: StoredRows::default(),
             context: dataset.context().clone(),
-            shared: HashMap::new(),
+            shared: Vec::new(),
         });
         scanned.add_split(origin, dataset, options)?;
     }
@@ -175,7 +175,7 @@ fn empty_table(features: &Features) -> FileTable {
     let mut table = FileTable { features: features.clone(), ..FileTable::default() };
     for (_, feature) in features.iter() {
         table.columns.push(if holds_files(feature) {
-            TableColumn::Files(Vec::new())
+            TableColumn::Files(FileCells::default())
         } else {
             TableColumn::Values(new_empty_array(&DataType::Null))
         });
@@ -226,16 +226,16 @@ impl ScannedDataset {
             for (index, cell) in value.cells().into_iter().enumerate() {
                 let Some(size) = cell.bytes().map(Blob::len) else {
                     if let Some(link) = cell.path() {
-                        files.push(self.table.files.insert_full(link.into()).0);
+                        files.push(self.table.files.add(link));
                     }
                     continue;
                 };
                 let address = CellAddress { row, column, index };
                 if options.share {
-                    let (file, _) = self.table.files.insert_full(address.key(split, cell));
+                    let file = self.table.files.add(&address.key(split, cell));
                     let name = cell.embedded(&self.context)?.path().map(fit_for_disk);
                     let name = name.unwrap_or_default();
-                    self.shared.insert(file, SharedCell { cell: self.stored.cells.len(), name });
+                    self.shared.push(SharedCell { file, cell: self.stored.cells.len(), name });
                     files.push(file);
                     row_size -= size;
                 } else {

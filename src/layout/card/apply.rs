@@ -13,7 +13,8 @@ use arrow::datatypes::{Field, Int64Type};
 use super::{ConfigRules, Filter};
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
-use crate::layout::file_table::{FileRefs, FileTable, TableColumn};
+use crate::layout::file_links::FileRefs;
+use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::paths::folder_prefix;
 use crate::metadata::{ColumnType, MetadataOptions};
@@ -115,7 +116,7 @@ fn tested_values(table: &FileTable, name: &str, tables: &[&str]) -> Result<Array
     };
     let folders: HashSet<&str> = tables.iter().map(|table| folder_prefix(table)).collect();
     let written = |row: usize| {
-        let link = &table.files[*cells[row].files().first()?];
+        let link = &table.files[cells.files(row).next()?];
         Some(name_in_table(link, &folders))
     };
     Ok(Arc::new((0..cells.len()).map(written).collect::<StringArray>()))
@@ -161,7 +162,9 @@ fn cast_columns(
         table.columns.push(match found {
             Some((from, column)) => cast_column(column, from, to, is_left_out.as_ref())
                 .map_err(|error| error.during("the card does not fit").in_column(name))?,
-            None if to.has_cells() => TableColumn::Files(vec![FileRefs::Empty; len]),
+            None if to.has_cells() => {
+                TableColumn::Files((0..len).map(|_| FileRefs::Empty).collect())
+            }
             None => TableColumn::Values(new_null_array(&to.data_type(), len)),
         });
         if table.features.get(name).is_none() {

@@ -8,7 +8,7 @@ use super::row_splits::CardSplits;
 use super::table_rows::{FoundTables, TableRows};
 use super::{Purpose, Request, SourceFiles};
 use crate::base::{Error, Result};
-use crate::blob::Blob;
+use crate::blob::{Blob, Listing};
 use crate::layout::ConfigRules;
 use crate::layout::archives::{FileTree, MountPoint};
 use crate::layout::findings::Findings;
@@ -83,7 +83,7 @@ impl Request<'_> {
         findings: &mut Findings,
     ) -> Result<SourceFiles> {
         let is_trusted = !folder.is_remote();
-        let tree = FileTree::new(folder, Vec::new(), self.context);
+        let tree = FileTree::new(folder, Listing::default(), self.context);
         let found = FoundTables::named(name, blob);
         let TableRows::Read(files) = self.read_tables(&found, tree, Picker::Table, findings)?
         else {

@@ -4,13 +4,14 @@
 //! Otherwise the folder is one that `save_to_disk` wrote, or all its files count.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::files::{Picked, Picker};
 use super::kind::Kind;
 use super::row_splits::CardSplits;
 use super::{Contents, Layout, OpenSplits, Request};
 use crate::base::Result;
-use crate::blob::Entry;
+use crate::blob::Listing;
 use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::Splits;
@@ -79,8 +80,8 @@ impl FolderReader<'_> {
                 || (found_shards.is_empty() && tables::is_table_name(name))
         };
         if files.iter().any(|file| is_plain(&file.name)) || self.request.has_table_options() {
-            let entries = files.into_iter().map(|file| file.entry).collect();
-            let mut tree = self.tree_of(entries)?;
+            let entries = Listing::sorted(files.into_iter().map(|file| file.entry));
+            let mut tree = self.tree_of(entries.into())?;
             tree.is_picked = true;
             let kind = self.request.kind_of(&found_shards, &mut tree, &mut self.findings)?;
             if kind != Kind::Shards {
@@ -146,7 +147,9 @@ impl FolderReader<'_> {
         let nested = self.nested_datasets(&listed, &entries);
         let is_nested = |name: &str| nested.iter().any(|prefix| name.starts_with(prefix));
         listed.retain(|file| !is_nested(&file.entry.name));
-        entries.retain(|entry| !is_nested(&entry.name));
+        if !nested.is_empty() {
+            Arc::make_mut(&mut entries).retain(|name| !is_nested(name));
+        }
         let found_shards = shards::among(&listed);
         let mut tree = self.tree_of(entries)?;
         let tables = match request.kind_of(&found_shards, &mut tree, &mut self.findings)? {
@@ -170,7 +173,7 @@ impl FolderReader<'_> {
 
     /// The sub-folders that hold what an earlier build wrote, each with its slash. They are no part
     /// of a folder that has data of its own, which one teaser is not.
-    fn nested_datasets(&self, listed: &[ListedFile], entries: &[Entry]) -> Vec<String> {
+    fn nested_datasets(&self, listed: &[ListedFile], entries: &Listing) -> Vec<String> {
         let manifests = listed.iter().filter(|file| file.name.ends_with(MANIFEST));
         let nested =
             Vec::from_iter(manifests.map(|file| folder_prefix(&file.entry.name).to_owned()));
@@ -178,7 +181,7 @@ impl FolderReader<'_> {
             return nested;
         }
         let mut videos = 0;
-        for Entry { name, .. } in entries {
+        for name in entries.names() {
             if is_junk(name) || nested.iter().any(|prefix| name.starts_with(prefix)) {
                 continue;
             }
@@ -191,13 +194,12 @@ impl FolderReader<'_> {
         Vec::new()
     }
 
-    fn tree_of(&mut self, entries: Vec<Entry>) -> Result<FileTree> {
+    fn tree_of(&mut self, entries: Arc<Listing>) -> Result<FileTree> {
         let (root, context) = (self.declaration.root.clone(), self.request.context);
         if !self.is_archive {
             return Ok(FileTree::new(root, entries, context));
         }
-        let names: HashSet<&str> = entries.iter().map(|entry| entry.name.as_str()).collect();
-        FileTree::of_archive(root, |name| names.contains(name), context, &mut self.findings)
+        FileTree::of_archive(root, |name| entries.find(name).is_some(), context, &mut self.findings)
     }
 
     fn stored(&self, splits: Splits) -> Contents {

@@ -16,7 +16,8 @@ use super::table_rows::FoundTables;
 use super::which_tables::stem_of;
 use crate::base::Result;
 use crate::layout::archives::FileTree;
-use crate::layout::file_table::{FileRefs, FileTable, TableColumn};
+use crate::layout::file_links::FileRefs;
+use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::lister::ListedFile;
 use crate::layout::paths::{folder_prefix, is_outside, parent_name};
@@ -171,7 +172,7 @@ fn add_bare_rows<'a>(
     let target =
         table.features.iter().position(|(_, feature)| ColumnRole::of(feature) == ColumnRole::File);
     let Some(target) = target.filter(|_| count > 0) else { return Ok(None) };
-    let files: Vec<usize> = links.map(|link| table.add_file(link.to_owned())).collect();
+    let files: Vec<usize> = links.map(|link| table.files.add(link)).collect();
     let mut first = 0;
     for (index, column) in table.columns.iter_mut().enumerate() {
         match column {

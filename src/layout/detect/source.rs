@@ -3,17 +3,20 @@
 //! A single file is told by its extension and its first bytes. It is a shard, a table, an archive
 //! that is read as a folder, or a video.
 
+use std::sync::Arc;
+
 use super::files::{Picked, Picker};
 use super::kind::Kind;
 use super::{Contents, Layout, OpenSplits, Request, SourceFiles};
 use crate::archive::looks_like_archive;
 use crate::base::{Error, ErrorKind, Result, try_map};
-use crate::blob::{Blob, Entry, extension, redacted};
+use crate::blob::{Blob, Listing, extension, redacted};
 use crate::feature::{FeatureType, Video};
 use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::SplitContents;
-use crate::layout::file_table::{FileRefs, FileTable, TableColumn};
+use crate::layout::file_links::FileRefs;
+use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::lister::{ListedFile, Lister};
 use crate::layout::lookup::{MAX_LOOKUPS, entry_of};
@@ -51,7 +54,7 @@ impl Request<'_> {
     }
 
     /// Every file in a folder, but for those of the output.
-    pub(super) fn list(&self, folder: &Folder) -> Result<Vec<Entry>> {
+    pub(super) fn list(&self, folder: &Folder) -> Result<Arc<Listing>> {
         Lister::new(folder, None).without(self.output_prefix(folder)).entries_in("", false)
     }
 
@@ -61,9 +64,9 @@ impl Request<'_> {
         let pattern = if folder == "." { self.source } else { &self.source[folder.len()..] };
         let location = format!("{}/{pattern}", root.location().trim_end_matches('/'));
         let mut found_shards = Vec::new();
-        for entry in entries.iter().filter(|entry| shards::is_shard_name(&entry.name)) {
-            let name = entry.name.clone();
-            found_shards.push(ListedFile { folder: root.clone(), name, entry: entry.clone() });
+        for file in (0..entries.len()).filter(|file| shards::is_shard_name(entries.name(*file))) {
+            let entry = entries.entry(file);
+            found_shards.push(ListedFile { folder: root.clone(), name: entry.name.clone(), entry });
         }
         let found_shards = shards::among(&found_shards);
         let mut tree = FileTree::new(root.clone(), entries, self.context);
@@ -87,14 +90,14 @@ impl Request<'_> {
     }
 
     /// The folder that a pattern starts from, and the files that it matches there.
-    fn matches(&self, folder: &str, pattern: FilePattern) -> Result<(Folder, Vec<Entry>)> {
+    fn matches(&self, folder: &str, pattern: FilePattern) -> Result<(Folder, Listing)> {
         let no_match =
             || Error::not_found("no file matches this pattern").in_file(redacted(self.source));
         match pattern {
             FilePattern::Glob(glob) => {
                 let FileOrFolder::Folder(root) = self.find(folder)? else { return Err(no_match()) };
-                let mut entries = self.list(&root)?;
-                entries.retain(|entry| glob.picks(&entry.name));
+                let mut entries = Arc::unwrap_or_clone(self.list(&root)?);
+                entries.retain(|name| glob.picks(name));
                 if entries.is_empty() { Err(no_match()) } else { Ok((root, entries)) }
             }
             FilePattern::Names(names) => {
@@ -103,7 +106,7 @@ impl Request<'_> {
                     let file = root.open(&name)?;
                     entry_of(&root, name, &file)
                 })?;
-                Ok((root, entries))
+                Ok((root, Listing::sorted(entries)))
             }
         }
     }
@@ -192,13 +195,13 @@ impl Request<'_> {
         let mut table = FileTable::default();
         // A build's tasks find the file by its folder, where a reader has only the link.
         let is_linked_by_name = folder.can_list() || self.is_build();
-        let file = table.add_file(if is_linked_by_name { name.clone() } else { location.clone() });
-        let cells = TableColumn::Files(vec![FileRefs::One(file)]);
+        let file = table.files.add(if is_linked_by_name { &name } else { &location });
+        let cells = TableColumn::Files([FileRefs::One(file)].into_iter().collect());
         table.add_column("video", Video::new().into(), cells)?;
         table.splits.insert(TRAIN.to_owned(), vec![0]);
         findings.explain_splits([TRAIN], splits::BY_DEFAULT);
         tables::split_by_column(&mut table, self.metadata, &mut findings)?;
-        let entries = vec![entry_of(&folder, name, blob)?];
+        let entries = Listing::sorted([entry_of(&folder, name, blob)?]);
         let files = SourceFiles::new(table, FileTree::new(folder, entries, self.context));
         Ok(Layout::of_files(files, location, findings))
     }

@@ -9,7 +9,7 @@ use std::cell::OnceCell;
 use super::files::Picker;
 use super::{Request, SourceFiles};
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::{Blob, redacted};
+use crate::blob::{Blob, Listing, redacted};
 use crate::layout::archives::{FileTree, MountPoint};
 use crate::layout::file_table::FileTable;
 use crate::layout::findings::{Findings, some_of};
@@ -112,8 +112,8 @@ impl Request<'_> {
         let mut used = vec![false; tree.len()];
         let mut missing = Vec::new();
         let mut is_any_found = false;
-        for link in table.files.iter() {
-            if let Some(file) = tree.find(link) {
+        for (index, link) in table.files.iter().enumerate() {
+            if let Some(file) = table.files.entry_in(&tree.entries, index) {
                 tree.check_name_is_unique(file)?;
                 used[file] = true;
             } else if !is_outside(link) && tree.root.can_list() {
@@ -193,7 +193,8 @@ impl Request<'_> {
     fn tree_at(&self, root: &str, findings: &mut Findings) -> Result<FileTree> {
         match self.context.find(root)? {
             FileOrFolder::Folder(folder) => {
-                let entries = if folder.can_list() { folder.list()? } else { Vec::new() };
+                let entries =
+                    if folder.can_list() { folder.listing()? } else { Listing::default() };
                 Ok(FileTree::new(folder, entries, self.context))
             }
             FileOrFolder::File { blob, .. } => {
@@ -282,8 +283,9 @@ impl Search<'_> {
     fn read_lazily(&self, tree: &mut FileTree) -> Result<Attempt> {
         let listed = OnceCell::new();
         // The rows may name files in the output, which must not look missing.
-        let list =
-            || Some(FileTree::new(tree.root.clone(), tree.root.list().ok()?, self.request.context));
+        let list = || {
+            Some(FileTree::new(tree.root.clone(), tree.root.listing().ok()?, self.request.context))
+        };
         let attempt = self.read_with(tree, &|| listed.get_or_init(list).as_ref())?;
         if let Some(listed) = listed.into_inner().flatten() {
             *tree = listed;
@@ -307,7 +309,7 @@ impl Search<'_> {
                 None if tables.named.is_some() && home.root.can_list() => home.root.try_open(name),
                 None => Ok(None),
             },
-            listing: &|| listed().map(|tree| &tree.entries[..]),
+            listing: &|| listed().map(|tree| &tree.entries),
             from_top: self.from_top,
             assign_splits: &|table, parts, findings| {
                 request.place_table_rows(table, parts, tables, self.picker, tree, findings);
@@ -321,10 +323,11 @@ impl Search<'_> {
         let mut findings = Findings::default();
         let names: Vec<&str> = tables.names.iter().map(String::as_str).collect();
         let table = reader.read(&names, &mut findings)?;
-        let is_missing = |link: &str| {
-            !is_outside(link) && listed().is_some_and(|tree| tree.find(link).is_none())
+        let is_missing = |file: &usize| {
+            !is_outside(&table.files[*file])
+                && listed().is_some_and(|tree| table.files.entry_in(&tree.entries, *file).is_none())
         };
-        let missing = table.files.iter().filter(|link| is_missing(link)).count()
+        let missing = (0..table.files.len()).filter(is_missing).count()
             + findings.faults.iter().filter(|fault| fault.kind() == ErrorKind::NotFound).count();
         Ok(Attempt { table, findings, missing })
     }

@@ -27,9 +27,11 @@ use self::labels::Labels;
 use self::sidecars::{Record, SidecarReader};
 pub(super) use self::videos::videos_of;
 use super::archives::FileTree;
-use super::file_table::{FileRefs, FileTable, TableColumn};
+use super::file_links::{FileCells, FileRefs};
+use super::file_table::{FileTable, TableColumn};
 use super::findings::Findings;
 use super::tables::{BadRows, file_feature, kind_by_name};
+use crate::archive::forget_passed_archives;
 use crate::base::Result;
 use crate::feature::ClassLabel;
 use crate::metadata::{
@@ -112,6 +114,11 @@ impl SampleFolder<'_> {
             let feature = ClassLabel::new(classes)?.into();
             table.add_column("label", feature, TableColumn::Values(Arc::new(labels)))?;
         }
+        let videos =
+            rows.iter().map(|row| samples.get(*row as usize).first_video() as u32).collect();
+        // This frees the samples, before the values take the most room.
+        let deferred = examples.map(|examples| SidecarPlan::new(self, samples, reserved, examples));
+        let deferred = deferred.transpose()?;
         let sidecars = [MetadataTable::from_records(SIDECAR_TABLE, records)];
         let budget = &mut LeafBudget::new(self.context.limits());
         for heading in sidecars[0].headings() {
@@ -124,12 +131,6 @@ impl SampleFolder<'_> {
                 &mut findings.notes,
             )?;
         }
-        let videos =
-            rows.iter().map(|row| samples.get(*row as usize).first_video() as u32).collect();
-        let deferred = match examples {
-            Some(examples) => Some(SidecarPlan::new(self, samples, reserved, examples)?),
-            None => None,
-        };
         Ok(SampleRows { table, videos, deferred })
     }
 
@@ -187,6 +188,9 @@ impl SampleFolder<'_> {
                 rows.push(index as u32);
                 records.push(record.values, rows.len() as u64, self.context)?;
             }
+            if self.tree.has_members() && !self.tree.is_remote() {
+                forget_passed_archives();
+            }
         }
         findings.notes.extend(detected.notes());
         Ok((rows, records))
@@ -200,14 +204,13 @@ impl SampleFolder<'_> {
         kinds: &IndexMap<usize, Option<ColumnType>>,
     ) -> Result<()> {
         // Files are numbered row by row, which is the order in which notes list them.
-        let mut columns = vec![Vec::new(); kinds.len()];
+        table.files.set_listing(self.tree.entries.clone());
+        let mut columns = vec![FileCells::default(); kinds.len()];
         for row in rows {
             let sample = samples.get(*row as usize);
             for (column, cells) in kinds.keys().zip(&mut columns) {
                 cells.push(match sample.cells().find(|(other, _)| other == column) {
-                    Some((_, file)) => {
-                        FileRefs::One(table.add_file(self.tree.name(file).to_owned()))
-                    }
+                    Some((_, file)) => FileRefs::One(table.files.add(self.tree.name(file))),
                     None => FileRefs::Empty,
                 });
             }

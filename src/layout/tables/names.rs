@@ -6,30 +6,39 @@
 //! URLs and paths that leave the folder are not looked for here.
 
 use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::kinds::kind_by_name;
 use crate::base::{Error, Result};
-use crate::blob::{Entry, resolve_dots};
+use crate::blob::{Listing, resolve_dots};
 use crate::layout::paths::is_outside;
 use crate::metadata::{ColumnType, composed};
 
 /// Gives a folder's files, sorted by name, when a name needs them. Where it gives none, the folder
 /// cannot be listed and names are taken on trust.
-pub(in crate::layout) type LazyListing<'a> = &'a dyn Fn() -> Option<&'a [Entry]>;
+pub(in crate::layout) type LazyListing<'a> = &'a dyn Fn() -> Option<&'a Arc<Listing>>;
 
 /// Finds names in a folder's listing.
 pub(super) struct NameResolver<'a> {
     listing: LazyListing<'a>,
-    /// Made at the first name that is not spelled exactly.
-    by_loose_name: OnceCell<HashMap<String, Vec<&'a str>>>,
+    /// Set at the first name that needs it.
+    listed: OnceCell<Option<&'a Arc<Listing>>>,
+    /// The hash of each file's loose name, and its index, in order. It is made at the first name
+    /// that is not spelled exactly.
+    by_loose_name: OnceCell<Vec<(u32, u32)>>,
 }
 
 impl<'a> NameResolver<'a> {
     pub(super) fn new(listing: LazyListing<'a>) -> Self {
-        Self { listing, by_loose_name: OnceCell::new() }
+        Self { listing, listed: OnceCell::new(), by_loose_name: OnceCell::new() }
+    }
+
+    /// The listing, if a name has needed it.
+    pub(super) fn used_listing(&self) -> Option<&'a Arc<Listing>> {
+        *self.listed.get()?
     }
 
     /// The link, relative to the listed folder, for a name in a table that lies in `base`.
@@ -45,8 +54,8 @@ impl<'a> NameResolver<'a> {
         if is_outside(&link) {
             return Ok(link);
         }
-        let Some(entries) = (self.listing)() else { return Ok(link) };
-        let is_listed = |name: &String| entries.binary_search_by(|e| e.name.cmp(name)).is_ok();
+        let Some(entries) = *self.listed.get_or_init(self.listing) else { return Ok(link) };
+        let is_listed = |name: &String| entries.find(name).is_some();
         // A backslash or an outer space can be part of a real name.
         let verbatim = resolve_dots(base, written);
         if is_listed(&verbatim) {
@@ -69,7 +78,7 @@ impl<'a> NameResolver<'a> {
         if let Some(name) = alike.iter().find(|name| composed(name) == composed(&link)) {
             return Ok((*name).to_owned());
         }
-        match alike {
+        match &alike[..] {
             [name] => Ok((*name).to_owned()),
             [first, second, ..] => Err(Error::invalid(format!(
                 "it may mean {first} or {second}, which differ only in case"
@@ -82,32 +91,31 @@ impl<'a> NameResolver<'a> {
     }
 
     /// The files whose names differ from `link` only in case or Unicode form.
-    fn loose_matches(&self, entries: &'a [Entry], link: &str) -> &[&'a str] {
+    fn loose_matches(&self, entries: &'a Listing, link: &str) -> Vec<&'a str> {
+        let hash_of = |name: &str| xxh3_64(loose_name(name).as_bytes()) as u32;
         let index = self.by_loose_name.get_or_init(|| {
-            let mut index = HashMap::<_, Vec<_>>::new();
-            for entry in entries {
-                index.entry(loose_name(&entry.name)).or_default().push(entry.name.as_str());
-            }
+            let mut index = Vec::from_iter(entries.names().map(hash_of).zip(0..));
+            index.sort_unstable();
             index
         });
-        match index.get(&loose_name(link)) {
-            Some(names) => names,
-            None => &[],
-        }
+        let hash = hash_of(link);
+        let first = index.partition_point(|(other, _)| *other < hash);
+        let hits = index[first..].iter().take_while(|(other, _)| *other == hash);
+        let names = hits.map(|(_, file)| entries.name(*file as usize));
+        names.filter(|name| loose_name(name) == loose_name(link)).collect()
     }
 }
 
 /// The files that are `id` and an extension. Case counts, since it tells ids such as YouTube's apart.
-fn files_with_id<'a>(entries: &'a [Entry], id: &str, kind: Option<ColumnType>) -> Vec<&'a str> {
+fn files_with_id<'a>(entries: &'a Listing, id: &str, kind: Option<ColumnType>) -> Vec<&'a str> {
     let mut prefixes = vec![format!("{id}.")];
     if !id.is_ascii() {
         prefixes.extend([prefixes[0].nfc().collect(), prefixes[0].nfd().collect()]);
     }
     let mut names = Vec::new();
     for prefix in &prefixes {
-        let first = entries.partition_point(|entry| entry.name < *prefix);
-        for entry in entries[first..].iter().take_while(|entry| entry.name.starts_with(prefix)) {
-            let name = entry.name.as_str();
+        for file in entries.starting_with(prefix) {
+            let name = entries.name(file);
             if !name[prefix.len()..].contains(['.', '/'])
                 && kind_by_name(name).is_some_and(|found| kind.is_none_or(|kind| kind == found))
             {

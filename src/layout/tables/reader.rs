@@ -11,7 +11,8 @@ use super::split_column::{note_appended_tables, split_by_column};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, redacted};
 use crate::feature::FeatureType;
-use crate::layout::file_table::{FileRefs, FileTable, TableColumn};
+use crate::layout::file_links::{FileCells, FileRefs};
+use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::log::log_metadata_tables;
 use crate::layout::paths::{folder_and_file, joined};
@@ -57,7 +58,7 @@ struct FileColumn<'a> {
     role: ColumnRole,
     /// What an id with no extension means here.
     kind: Option<ColumnType>,
-    cells: Vec<FileRefs>,
+    cells: FileCells,
 }
 
 /// The links of one cell, or `None` for an empty one.
@@ -95,7 +96,7 @@ impl TableReader<'_> {
             if *role != ColumnRole::Values {
                 let kind = kinds::expected_in(name, self.options);
                 let role = if self.is_appended_to_lists(name) { ColumnRole::Files } else { *role };
-                file_columns.push(FileColumn { name, role, kind, cells: Vec::new() });
+                file_columns.push(FileColumn { name, role, kind, cells: FileCells::default() });
             }
         }
         let mut joined = self.link_rows(&mut tables, &mut file_columns, findings)?;
@@ -109,6 +110,9 @@ impl TableReader<'_> {
             if *role == ColumnRole::Values {
                 self.context.cancel().check()?;
                 joined.add_values(name, &tables, self.options, budget, &mut findings.notes)?;
+                for table in &mut tables {
+                    table.clear_column(name);
+                }
             }
         }
         if let Some(description) = tables.iter().find_map(|table| table.description.as_ref()) {
@@ -161,6 +165,9 @@ impl TableReader<'_> {
                 is_kept.push(outcome.is_ok());
                 match outcome {
                     Ok(cells) => {
+                        if let Some(listing) = resolver.used_listing() {
+                            joined.files.set_listing(listing.clone());
+                        }
                         if cells.iter().all(Option::is_none) {
                             first_without_file.get_or_insert(row);
                             rows_without_file += 1;
@@ -184,6 +191,9 @@ impl TableReader<'_> {
             {
                 let hint = "; no row's file was found, and --root says where they are";
                 *fault = fault.clone().followed_by(hint);
+            }
+            for column in columns.iter() {
+                table.clear_column(column.name);
             }
             table.retain_rows(is_kept)?;
         }
@@ -248,8 +258,7 @@ impl TableReader<'_> {
                 TableColumn::Files(column.cells),
             );
         }
-        let files = column.cells.iter().flat_map(FileRefs::files);
-        let links = files.map(|file| joined.files[*file].as_str());
+        let links = column.cells.all_files().map(|file| &joined.files[file]);
         let (name, mut feature) = kinds::of_column(column.name, links, self);
         if column.role == ColumnRole::Files {
             feature = FeatureType::list(feature);
@@ -262,12 +271,10 @@ impl FileColumn<'_> {
     fn push(&mut self, links: CellLinks, table: &mut FileTable) {
         self.cells.push(match links {
             None => FileRefs::Empty,
-            Some(mut links) if self.role == ColumnRole::File => {
-                FileRefs::One(table.add_file(links.remove(0)))
+            Some(links) if self.role == ColumnRole::File => {
+                FileRefs::One(table.files.add(&links[0]))
             }
-            Some(links) => {
-                FileRefs::Many(links.into_iter().map(|link| table.add_file(link)).collect())
-            }
+            Some(links) => FileRefs::Many(links.iter().map(|link| table.files.add(link)).collect()),
         });
     }
 }

@@ -160,12 +160,11 @@ fn show_splits((splits, findings): &Survey, args: &Args) -> Outcome {
     }
     terminal::print_table(&splits_table(splits)?)?;
     terminal::print("")?;
-    terminal::print_table(&columns_table(example)?)?;
-    terminal::print("")?;
     for line in layout_lines(splits, findings) {
         terminal::print(terminal::printable(line))?;
     }
-    Ok(())
+    terminal::print("")?;
+    terminal::print_table(&columns_table(example)?)
 }
 
 /// Each split that is shown, and what decided it.

@@ -13,6 +13,7 @@ mod derive;
 mod detect;
 mod integrity;
 mod open;
+mod open_options;
 mod row_source;
 mod rows;
 mod selection;
@@ -20,5 +21,5 @@ mod shard_starts;
 
 pub use batches::Batches;
 pub(crate) use integrity::{Footprint, UsedShard};
-pub use open::OpenOptions;
+pub use open_options::OpenOptions;
 pub use rows::{Column, Dataset};

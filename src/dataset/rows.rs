@@ -8,7 +8,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::open::OpenOptions;
+use super::OpenOptions;
 use super::row_source::RowSource;
 use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};

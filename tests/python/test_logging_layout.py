@@ -65,10 +65,8 @@ def test_the_flag_and_the_variable_turn_on_the_log_of_the_command(folder, tmp_pa
     for done in (by_flag, by_variable):
         assert after("debug (layout): ", done.stderr) == of_media_folder(folder)
         assert done.stdout == cli("head", folder).stdout
-    assert after("debug (layout): ", cli("build", folder, tmp_path / "out", "-v").stderr) == [
-        f"{folder} is read as videos and their sidecars, because it has no metadata table",
-        *SPLITS,
-    ]
+    built = cli("build", folder, tmp_path / "out", "-v")
+    assert after("debug (layout): ", built.stderr) == of_media_folder(folder)
 
 
 def test_the_variable_turns_on_the_log_of_python(folder):
@@ -91,7 +89,7 @@ def test_metadata_tables_are_named(folder, tmp_path, logged):
     layout = f"{folder} is read as metadata tables, because it has a table named metadata"
     tables = "the rows come from 2 metadata tables: test/metadata.csv, train/metadata.csv"
     reelset.open(folder)
-    assert logged() == [f"{layout}, and no shards", tables, *SPLITS]
+    assert logged() == [layout, tables, *SPLITS]
     reelset.build(folder, tmp_path / "out")
     assert logged() == [layout, tables, *SPLITS]
 
@@ -118,7 +116,7 @@ def test_a_dataset_of_many_shards_is_logged_once(tmp_path, logged):
     reelset.open(dataset)
     assert logged() == opened
     assert reelset.build(dataset, tmp_path / "copy", shard_size=1).shards == 12
-    assert logged() == [f"{dataset} is read as a dataset, because it has a manifest", *opened]
+    assert logged() == opened
 
 
 def test_a_signed_url_is_logged_without_its_query(site, tmp_path, logged):

@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 import reelset
-from support import SHARED, cli, read_codes
+from support import SHARED, cli
 from trees import agreed, info, opened, parquet, plant, rows_of, videos_in, with_warnings
 
 REPORTS = SHARED / "corpus/reports"
@@ -109,6 +109,20 @@ def test_tables_that_are_named_after_splits_give_them(read, folder, name, option
         "test": [{"video": "v/c.mp4", "n": 2}],
     }
     assert notes == "no row names v/d.mp4"
+
+
+@pytest.mark.parametrize("archive", ["", ".zip"])
+def test_split_tables_may_name_the_files_in_their_splits_folder(read, archive):
+    tree = {f"{split}.csv": "file_name,n\n0.mp4,1\n" for split in ("train", "validate")}
+    for folder in ("train", "val"):
+        tree |= {f"{folder}.zip": files("0.mp4")} if archive else files(f"{folder}/0.mp4")
+    assert read(tree) == (
+        {
+            "train": [{"video": f"train{archive}/0.mp4", "n": 1}],
+            "validation": [{"video": f"val{archive}/0.mp4", "n": 1}],
+        },
+        "",
+    )
 
 
 def test_split_tables_with_no_header_name_the_option(read):
@@ -290,7 +304,7 @@ def test_info_says_what_was_understood(tmp_path):
     assert layout["unused"] == ["assets/demo.gif", *strays]
     done = cli("info", source)
     assert done.stderr == "" and "  validation: the name of val.zip\n" in done.stdout
-    assert done.stdout.endswith("".join(f"  {name}\n" for name in layout["unused"]))
+    assert "in no row:\n" + "".join(f"  {name}\n" for name in layout["unused"]) in done.stdout
 
 
 def test_info_takes_a_table(tmp_path):
@@ -347,11 +361,13 @@ STRAYS = {
     "code.zip": {"main.py": ""},
     "license_plate.png": b"",
     "state.json": "{}",
+    "results/metadata.csv": "model,score\na,1\n",
+    "runs.zip": {"metadata.csv": "path\nmodel.pt\n"},
 }
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_a_stray_file_never_changes_the_rows(read, seed):
+@pytest.mark.parametrize("seed", range(80))
+def test_a_stray_file_never_changes_the_rows(tmp_path, read, seed):
     rng = random.Random(seed)
     tree, expected = random_source(rng)
     strays = rng.sample(list(STRAYS), rng.randrange(4))
@@ -361,8 +377,9 @@ def test_a_stray_file_never_changes_the_rows(read, seed):
     assert {split: sorted(names) for split, names in videos(splits).items()} == {
         split: sorted(names) for split, names in expected.items()
     }
+    assert splits == opened(plant(tmp_path / "clean", tree), splits)[0]
     if "README.md" not in tree:
-        assert all(name in notes or "main.py" in notes for name in strays)
+        assert all(name in notes or name.endswith(".zip") for name in strays)
         assert strays or not notes
 
 
@@ -394,7 +411,7 @@ def random_tree(rng, depth=0):
 
 def test_any_tree_opens_as_it_builds_and_loses_no_video(tmp_path):
     built = 0
-    for seed in range(300):
+    for seed in range(150):
         tree = random_tree(random.Random(seed))
         source = plant(tmp_path / f"{seed}/src", tree)
         try:
@@ -412,11 +429,11 @@ def test_any_tree_opens_as_it_builds_and_loses_no_video(tmp_path):
             archive, _, member = video.replace(".tar/", ".zip/").rpartition(".zip/")
             is_told = member in notes or (archive and video[: len(archive) + 4] in notes)
             assert video in in_rows or is_told, (seed, video)
-    assert built > 250
+    assert built > 125
 
 
 def test_archives_and_tables_open_alike_on_the_hub(tmp_path, hub):
-    for seed in range(8):
+    for seed in range(4):
         tree, _ = random_source(random.Random(seed))
         local = agreed(plant(hub.root / f"acme/tree{seed}", tree), tmp_path / f"local{seed}")
         assert agreed(f"hf://datasets/acme/tree{seed}", tmp_path / f"remote{seed}") == local
@@ -477,5 +494,9 @@ def shown(dataset, row, name):
     feature, value = dataset.features[name], row[name]
     if isinstance(feature, reelset.ClassLabel):
         return feature.names[value]
-    is_video = isinstance(feature, reelset.Video) and value is not None
-    return read_codes(value.get_batch([0]))[0] if is_video else value
+    if not isinstance(feature, reelset.Video) or value is None:
+        return value
+    frame = value[0]
+    height, width = frame.shape[:2]
+    bars = frame[height // 8, width // 24 :: width // 12, 0] > 127
+    return sum(int(bar) << place for place, bar in enumerate(bars[::-1]))

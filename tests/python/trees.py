@@ -86,8 +86,8 @@ def rows_of(dataset):
     columns = {}
     for name, feature in dataset.features.items():
         if isinstance(feature, reelset.Video):
-            files = (dataset.open_file(row, name) for row in range(len(dataset)))
-            columns[name] = [file and _name_of(file.read()) for file in files]
+            cells = enumerate(dataset[name])
+            columns[name] = [_name_of(dataset, row, name) if cell is not None else None for row, cell in cells]
         elif isinstance(feature, reelset.ClassLabel):
             columns[name] = [feature.names[label] for label in dataset[name]]
         else:
@@ -95,7 +95,8 @@ def rows_of(dataset):
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _name_of(video):
+def _name_of(dataset, row, column):
+    video = dataset.open_file(row, column).read()
     return video.rpartition(MARK)[2].decode() if MARK in video else "a GIF"
 
 

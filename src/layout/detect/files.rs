@@ -1,11 +1,11 @@
 //! Rows of files that are not shards.
 //!
 //! They come from metadata tables if there are any, and else from the samples that the files' names
-//! make. Tables outside the archives are looked for first, since they may make it needless to open
-//! those.
+//! make. Tables that turn out to be strays are set aside, and the search goes on without them.
 
 use super::row_splits::CardSplits;
 use super::table_rows::{FoundTables, TableRows};
+use super::which_tables::TableFinder;
 use super::{Purpose, Request, SourceFiles};
 use crate::base::{Error, Result};
 use crate::blob::{Blob, Listing};
@@ -45,28 +45,22 @@ impl Request<'_> {
         rules.declare_columns(&mut options);
         let request = Request { metadata: &options, ..*self };
 
+        let mut stray_tables = Vec::new();
         let mut found = FoundTables::of_shards(&tables);
-        if found.is_none() {
-            found = request.find_tables(&tree, picker, rules, findings)?;
-        }
-        if found.is_none() && tree.has_archives() {
-            tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
-            // The notes on tables outside the archives have been given.
-            found = request.find_tables(&tree, picker, rules, &mut Findings::default())?;
-        }
-        let has_tables = found.is_some();
-        let mut table_names = Vec::new();
-        let mut files = match found.filter(|_| !rules.drop_metadata) {
-            Some(found) => match request.read_tables(&found, tree, picker, findings)? {
-                TableRows::Read(files) => {
-                    table_names = found.names;
-                    *files
-                }
-                TableRows::Stray(tree) => {
-                    request.of_samples(*tree, picker, rules, false, findings)?
-                }
-            },
-            None => request.of_samples(tree, picker, rules, has_tables, findings)?,
+        let (mut files, table_names) = loop {
+            let finder = TableFinder { request: &request, picker, rules, strays: &stray_tables };
+            if found.is_none() {
+                found = finder.find(&mut tree, findings)?;
+            }
+            let has_tables = found.is_some();
+            let Some(tables) = found.take().filter(|_| !rules.drop_metadata) else {
+                break (request.of_samples(tree, picker, rules, has_tables, findings)?, Vec::new());
+            };
+            match request.read_tables(&tables, tree, picker, findings)? {
+                TableRows::Read(files) => break (*files, tables.names),
+                TableRows::Stray(same) => tree = *same,
+            }
+            stray_tables.extend(tables.names);
         };
         self.explain_split_column(&files, findings);
         let table_names: Vec<&str> = table_names.iter().map(String::as_str).collect();

@@ -3,9 +3,9 @@
 //! `source` tells a pattern, a file and a `folder` apart, and each gives a set of files. `kind` then
 //! decides whether their shards are the dataset, for which it may look at the names that `probe`
 //! finds in them. If not, `files` makes rows of the plain files: from the tables that `which_tables`
-//! picks and `table_rows` reads, or else from the videos' names. `row_splits` puts the rows in
-//! splits, and `unused` accounts for every other file. `build` stores those rows, and `open` takes
-//! them `linked` to their files.
+//! picks, `table_search` links and `table_rows` checks, or else from the videos' names. `row_splits`
+//! puts the rows in splits, and `unused` accounts for every other file. `build` stores those rows,
+//! and `open` takes them `linked` to their files.
 //!
 //! A [`Purpose`] changes which rows there are only where the first release did:
 //!
@@ -20,6 +20,7 @@ mod probe;
 mod row_splits;
 mod source;
 mod table_rows;
+mod table_search;
 mod unused;
 mod which_tables;
 

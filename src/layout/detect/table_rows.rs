@@ -1,23 +1,20 @@
-//! Reads the tables of a source, and finds where the files are that they name.
+//! Makes rows of a source's tables, and accounts for the files that they miss or leave out.
 //!
-//! Names start from the table's folder, or from the root that the caller gave. While some are
-//! missing, the other places that people mean are tried in turn: the rest of the folder, its top,
-//! and the archives in it. So an archive on a server is opened only if a row needs it.
+//! Tables that were only guessed to be the source's turn out here to be strays, if their rows do not
+//! fit the videos.
 
-use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use super::files::Picker;
+use super::table_search::{Attempt, Search};
 use super::{Request, SourceFiles};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Result};
 use crate::blob::{Blob, Listing, redacted};
-use crate::layout::archives::{FileTree, MountPoint};
-use crate::layout::file_table::FileTable;
+use crate::layout::archives::FileTree;
 use crate::layout::findings::{Findings, some_of};
 use crate::layout::lister::ListedFile;
-use crate::layout::media_folder::is_video_name;
-use crate::layout::paths::{depth, is_outside};
+use crate::layout::paths::is_outside;
 use crate::layout::samples::videos_of;
-use crate::layout::tables::{TableReader, kind_by_name};
 use crate::storage::{FileOrFolder, Folder};
 
 /// The tables that give a source's rows.
@@ -26,11 +23,11 @@ pub(super) struct FoundTables {
     pub(super) names: Vec<String>,
     reason: &'static str,
     /// The file itself, if the caller named it.
-    named: Option<Blob>,
+    pub(super) named: Option<Blob>,
     /// Whether a keyword in a table's own name gives its rows their split.
     pub(super) are_named_after_splits: bool,
     /// Whether they are strays if they name no file that is there.
-    is_guess: bool,
+    pub(super) is_guess: bool,
     /// Whether they are strays unless they name half of the videos.
     is_doubtful: bool,
 }
@@ -65,24 +62,6 @@ pub(super) enum TableRows {
     Stray(Box<FileTree>),
 }
 
-/// The rows of the tables, with their files looked for in one way.
-struct Attempt {
-    table: FileTable,
-    findings: Findings,
-    missing: usize,
-}
-
-/// The reading of one source's tables.
-struct Search<'a> {
-    request: &'a Request<'a>,
-    tables: &'a FoundTables,
-    picker: Picker<'a>,
-    /// The tree that has the tables, if the files lie in another.
-    home: Option<&'a FileTree>,
-    /// Whether names start from the top of the files' tree, and not from their table's folder.
-    from_top: bool,
-}
-
 impl Request<'_> {
     pub(super) fn read_tables(
         &self,
@@ -98,8 +77,7 @@ impl Request<'_> {
             Some(root) => (Some(source), self.tree_at(root, findings)?),
             None => (None, source),
         };
-        let from_top = home.is_some();
-        let mut search = Search { request: self, tables, picker, home: home.as_ref(), from_top };
+        let search = Search { request: self, tables, picker, home: home.as_ref() };
         let attempt = match search.run(&mut tree, findings) {
             Err(error) if tables.is_doubtful && error.is_about_the_data() => {
                 findings.notes.push(format!("passed over {error}"));
@@ -168,14 +146,14 @@ impl Request<'_> {
         mut used: Vec<bool>,
         findings: &mut Findings,
     ) -> Vec<String> {
-        let is_table = |name: &str| tables.names.iter().any(|table| table == name);
         if let Some(home) = home {
+            let read: HashSet<&str> = tables.names.iter().map(String::as_str).collect();
             // The root may lie in the source, and its files are told of below.
             let root = format!("{}/", tree.root.location().trim_end_matches('/'));
             let is_in_root =
                 |name| home.root.location_of(name).is_ok_and(|at| at.starts_with(&root));
             let names = (0..home.len()).map(|file| home.name(file));
-            let used = Vec::from_iter(names.map(|name| is_table(name) || is_in_root(name)));
+            let used = Vec::from_iter(names.map(|name| read.contains(name) || is_in_root(name)));
             self.note_unused_files(home, &used, false, findings);
         } else {
             for file in tables.names.iter().filter_map(|name| tree.find(name)) {
@@ -216,119 +194,3 @@ fn check_stays_remote(link: &str) -> Result<()> {
     Ok(())
 }
 
-impl Search<'_> {
-    /// The attempt that misses the fewest files. `tree` is left as that attempt saw it.
-    fn run(&mut self, tree: &mut FileTree, findings: &mut Findings) -> Result<Attempt> {
-        let context = self.request.context;
-        let is_named = matches!(self.picker, Picker::Table) && self.home.is_none();
-        let is_member = |name: &String| tree.find(name).is_some_and(|file| tree.is_member(file));
-        // Tables in archives stay where they were found.
-        let is_fixed = self.home.is_none() && self.tables.names.iter().any(is_member);
-        let has_loose_media = tree
-            .visible()
-            .any(|file| !tree.is_member(file) && kind_by_name(tree.name(file)).is_some());
-        if !is_fixed && !has_loose_media {
-            tree.mount_archives(MountPoint::InPlace, |_| true, context, findings)?;
-        }
-        let mut best = if is_named { self.read_lazily(tree)? } else { self.read(tree)? };
-        if best.missing > 0
-            && tree.is_picked
-            && !is_fixed
-            && !tree.is_one_archive()
-            && tree.root.can_list()
-        {
-            *tree = FileTree::new(tree.root.clone(), self.request.list(&tree.root)?, context);
-            best = self.read(tree)?;
-        }
-        let is_nested = self.tables.names.iter().any(|name| depth(name) > 0);
-        if best.table.files.len() <= best.missing && self.tables.is_guess && is_nested {
-            self.from_top = true;
-            let other = self.read(tree)?;
-            self.from_top =
-                other.missing < best.missing || !tree.visible_names().any(is_video_name);
-            if self.from_top {
-                best = other;
-            }
-        }
-        if best.missing == 0 || is_fixed || !tree.has_archives() {
-            return Ok(best);
-        }
-        // A named table may lie among any archives, such as in a folder of downloads.
-        if is_named
-            && (0..best.table.files.len()).any(|file| tree.find(&best.table.files[file]).is_some())
-        {
-            return Ok(best);
-        }
-        let mut best: Option<(MountPoint, Attempt)> = None;
-        for point in [MountPoint::InPlace, MountPoint::Stem, MountPoint::OwnFolder] {
-            tree.mount_archives(point, |name| !is_named || depth(name) < 2, context, findings)?;
-            let attempt = self.read(tree)?;
-            if attempt.missing == 0 {
-                return Ok(attempt);
-            }
-            if best.as_ref().is_none_or(|(_, best)| attempt.missing < best.missing) {
-                best = Some((point, attempt));
-            }
-        }
-        let (point, best) = best.expect("each point gave an attempt");
-        tree.mount_archives(point, |_| true, context, findings)?;
-        Ok(best)
-    }
-
-    fn read(&self, tree: &FileTree) -> Result<Attempt> {
-        self.read_with(tree, &|| Some(tree).filter(|tree| tree.root.can_list()))
-    }
-
-    /// Lists the table's folder into `tree` only if a row names a file there.
-    fn read_lazily(&self, tree: &mut FileTree) -> Result<Attempt> {
-        let listed = OnceCell::new();
-        // The rows may name files in the output, which must not look missing.
-        let list = || {
-            Some(FileTree::new(tree.root.clone(), tree.root.listing().ok()?, self.request.context))
-        };
-        let attempt = self.read_with(tree, &|| listed.get_or_init(list).as_ref())?;
-        if let Some(listed) = listed.into_inner().flatten() {
-            *tree = listed;
-        }
-        Ok(attempt)
-    }
-
-    /// `listed` gives the tree to look for files in, or `None` if their folder cannot be listed.
-    fn read_with<'t>(
-        &self,
-        tree: &FileTree,
-        listed: &dyn Fn() -> Option<&'t FileTree>,
-    ) -> Result<Attempt> {
-        let Self { request, tables, .. } = self;
-        let home = self.home.unwrap_or(tree);
-        let reader = TableReader {
-            open: &|name| tables.named.clone().map_or_else(|| home.open(name), Ok),
-            open_file: &|name| tree.open(name),
-            try_open: &|name| match home.find(name) {
-                Some(_) => home.open(name).map(Some),
-                None if tables.named.is_some() && home.root.can_list() => home.root.try_open(name),
-                None => Ok(None),
-            },
-            listing: &|| listed().map(|tree| &tree.entries),
-            from_top: self.from_top,
-            assign_splits: &|table, parts, findings| {
-                request.place_table_rows(table, parts, tables, self.picker, tree, findings);
-            },
-            options: request.metadata,
-            context: request.context,
-            bad_rows: request.bad_rows(),
-            // As in `videofolder`, an exported folder opens with its classes as names.
-            names_classes: !request.is_build(),
-        };
-        let mut findings = Findings::default();
-        let names: Vec<&str> = tables.names.iter().map(String::as_str).collect();
-        let table = reader.read(&names, &mut findings)?;
-        let is_missing = |file: &usize| {
-            !is_outside(&table.files[*file])
-                && listed().is_some_and(|tree| table.files.entry_in(&tree.entries, *file).is_none())
-        };
-        let missing = (0..table.files.len()).filter(is_missing).count()
-            + findings.faults.iter().filter(|fault| fault.kind() == ErrorKind::NotFound).count();
-        Ok(Attempt { table, findings, missing })
-    }
-}

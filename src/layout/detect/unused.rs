@@ -25,7 +25,7 @@ const MAX_ROWS_SEARCHED: usize = 20_000;
 
 impl Request<'_> {
     /// Notes the files of a tree that are not `used`, and gives those that are media. With
-    /// `is_shared`, the folder may hold anything, and only its media are told of.
+    /// `is_shared`, the folder may hold anything, and only its media get a note.
     pub(super) fn note_unused_files(
         &self,
         tree: &FileTree,
@@ -48,6 +48,8 @@ impl Request<'_> {
         }
         findings.note_unused("no row names", &media);
         if is_shared {
+            let tables = others.into_iter().filter(|name| is_table_name(name));
+            findings.unused.extend(tables.map(str::to_owned));
             return Vec::new();
         }
         findings.note_unused("the dataset has no use for", &others);

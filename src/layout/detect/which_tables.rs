@@ -1,6 +1,6 @@
 //! Which of a tree's tables give its rows.
 //!
-//! A table called `metadata` does, without question. Otherwise tables that are named after splits
+//! A table called `metadata` does, if it lies among the videos. Otherwise tables that are named after splits
 //! do, such as `train.csv` and `val.csv`, if they name files. Any other table counts only where it
 //! is plain that nothing else can be meant.
 
@@ -14,40 +14,62 @@ use super::table_rows::FoundTables;
 use crate::base::{Error, Result};
 use crate::blob::extension;
 use crate::layout::ConfigRules;
-use crate::layout::archives::{FileTree, is_archive_name};
+use crate::layout::archives::{FileTree, MountPoint, is_archive_name};
 use crate::layout::findings::{Findings, some_of};
 use crate::layout::media_folder::{describes_the_folder, is_video_name};
-use crate::layout::paths::{depth, folder_and_file};
+use crate::layout::paths::{depth, folder_and_file, folder_prefix};
 use crate::layout::samples::stem;
 use crate::layout::splits::{TRAIN, split_in, split_of_word};
-use crate::layout::tables::{is_list_name, is_metadata_name, is_table_name};
-use crate::metadata::names_files;
+use crate::layout::tables::{is_list_name, is_metadata_name, is_table_name, kind_by_name};
+use crate::metadata::{DESCRIPTION, names_files};
 
 /// How many sets of tables are tried. Each table may cost a request.
 const MAX_SETS_TRIED: usize = 4;
 /// A set has a table for each of `train`, `validation` and `test`, and perhaps `eval` too.
 const MAX_IN_SET: usize = 4;
 
-impl Request<'_> {
-    pub(super) fn find_tables(
-        &self,
-        tree: &FileTree,
-        picker: Picker,
-        rules: &ConfigRules,
-        findings: &mut Findings,
-    ) -> Result<Option<FoundTables>> {
-        let names = metadata_tables(tree, rules)?;
-        if !names.is_empty() {
-            return Ok(Some(FoundTables::new(names, "it has a table named metadata")));
+pub(super) struct TableFinder<'a> {
+    pub(super) request: &'a Request<'a>,
+    pub(super) picker: Picker<'a>,
+    pub(super) rules: &'a ConfigRules,
+    /// The tables that have been tried, and do not describe the videos.
+    pub(super) strays: &'a [String],
+}
+
+impl TableFinder<'_> {
+    /// Tables outside the archives come first, since they may make it needless to open those.
+    pub(super) fn find(&self, tree: &mut FileTree, findings: &mut Findings) -> Result<Option<FoundTables>> {
+        // Each round would give the same notes.
+        if self.strays.is_empty() {
+            let found = self.find_in(tree, findings)?;
+            if found.is_some() || !tree.has_archives() {
+                return Ok(found);
+            }
+        }
+        tree.mount_archives(MountPoint::OwnFolder, |_| true, self.request.context, findings)?;
+        self.find_in(tree, &mut Findings::default())
+    }
+
+    fn is_stray(&self, name: &str) -> bool {
+        self.strays.iter().any(|stray| stray == name)
+    }
+
+    fn names_files(&self, name: &str, tree: &FileTree) -> Result<bool> {
+        names_files(name, &tree.open(name)?, self.request.metadata, self.request.context)
+    }
+
+    fn find_in(&self, tree: &FileTree, findings: &mut Findings) -> Result<Option<FoundTables>> {
+        if let Some(found) = self.found_metadata(tree)? {
+            return Ok(Some(found));
         }
         let is_table = |name: &&str| {
-            (is_table_name(name) || (self.metadata.describes_a_table() && is_list_name(name)))
+            (is_table_name(name) || (self.request.metadata.describes_a_table() && is_list_name(name)))
                 && !describes_the_folder(name)
+ && !self.is_stray(name)
         };
-        let has_media =
-            tree.visible_names().any(|name| is_video_name(name) || is_archive_name(name));
+        let has_media = tree.visible_names().any(may_hold_video);
         let tables = tree.visible_names().filter(is_table);
-        if !has_media && !matches!(picker, Picker::Nobody) && tables.clone().next().is_some() {
+        if !has_media && !matches!(self.picker, Picker::Nobody) && tables.clone().next().is_some() {
             let found = FoundTables::new(tables.collect(), "its patterns match only tables");
             return Ok(Some(found.named_after_splits()));
         }
@@ -55,13 +77,45 @@ impl Request<'_> {
             return Ok(Some(found));
         }
         if let [only] = Vec::from_iter(tables.take(2))[..]
-            && (self.metadata.table_option().is_some()
+            && (self.request.metadata.table_option().is_some()
                 || (!has_media
-                    && names_files(only, &tree.open(only)?, self.metadata, self.context)?))
+                    && self.names_files(only, tree)?))
         {
             return Ok(Some(FoundTables::new(vec![only], "it has one table")));
         }
         Ok(None)
+    }
+
+    /// The tables called `metadata`, but for those that lie apart from the videos and are about
+    /// something else, as `results/metadata.csv` may be.
+    fn found_metadata(&self, tree: &FileTree) -> Result<Option<FoundTables>> {
+        let is_media = |name: &str| kind_by_name(name).is_some() || is_archive_name(name);
+        let is_apart = |name: &str| {
+            let folder = folder_prefix(name);
+            !folder.is_empty()
+                && !tree.entries.starting_with(folder).any(|file| is_media(tree.name(file)))
+                && tree.visible_names().any(may_hold_video)
+                // The split of an export may have no files.
+                && tree.find(&format!("{folder}{DESCRIPTION}")).is_none()
+        };
+        let mut all = metadata_tables(tree, self.rules)?;
+        all.retain(|name| !self.is_stray(name));
+        let are_all_apart = all.iter().all(|name| is_apart(name));
+        let mut names = Vec::new();
+        for name in all {
+            let is_packed = tree.find(name).is_some_and(|file| tree.is_member(file));
+            if !is_apart(name) || ((are_all_apart || !is_packed) && self.names_files(name, tree)?) {
+                names.push(name);
+            }
+        }
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let mut found = FoundTables::new(names, "it has a table named metadata");
+        if are_all_apart && self.request.metadata.table_option().is_none() {
+            found.guess(false);
+        }
+        Ok(Some(found))
     }
 
     /// The first set of tables that are named after splits, and that have a column of files.
@@ -71,13 +125,12 @@ impl Request<'_> {
         findings: &mut Findings,
     ) -> Result<Option<FoundTables>> {
         let mut headless = Vec::new();
-        for mut set in split_table_sets(tree).into_iter().take(MAX_SETS_TRIED) {
+        let sets = split_table_sets(tree).into_iter().take(MAX_SETS_TRIED);
+        for mut set in sets.filter(|set| !set.iter().any(|name| self.is_stray(name))) {
             let mut is_read = Vec::new();
             for name in &set {
-                let is_readable = is_table_name(name) || self.metadata.describes_a_table();
-                let file = || tree.open(name);
-                is_read
-                    .push(is_readable && names_files(name, &file()?, self.metadata, self.context)?);
+                let is_readable = is_table_name(name) || self.request.metadata.describes_a_table();
+                is_read.push(is_readable && self.names_files(name, tree)?);
             }
             if !is_read.contains(&true) {
                 headless
@@ -88,10 +141,9 @@ impl Request<'_> {
             let left_out: Vec<&str> =
                 set.extract_if(.., |_| is_read.next() == Some(false)).collect();
             note_headless(&left_out, findings);
-            let has_train = set.iter().any(|name| split_in(stem_of(name)) == Some(TRAIN));
-            let is_doubtful = set.len() == 1 && !has_train;
+            let is_doubtful = is_doubtful(&set);
             let mut found = FoundTables::new(set, "it has tables that are named after splits");
-            if self.metadata.table_option().is_none() {
+            if self.request.metadata.table_option().is_none() {
                 found.guess(is_doubtful);
             }
             return Ok(Some(found.named_after_splits()));
@@ -99,6 +151,15 @@ impl Request<'_> {
         note_headless(&headless, findings);
         Ok(None)
     }
+}
+
+/// A lone `test.csv` may as well hold the results of a test.
+fn is_doubtful(set: &[&str]) -> bool {
+    matches!(set, [only] if split_in(stem_of(only)) != Some(TRAIN))
+}
+
+fn may_hold_video(name: &str) -> bool {
+    is_video_name(name) || is_archive_name(name)
 }
 
 fn note_headless(names: &[&str], findings: &mut Findings) {
@@ -135,7 +196,8 @@ fn metadata_tables<'a>(tree: &'a FileTree, rules: &ConfigRules) -> Result<Vec<&'
 }
 
 /// The sets of tables that differ only in their split, such as `k400_train.csv` and `k400_val.csv`.
-/// Those whose names are the keywords alone come first, and then those nearest the top.
+/// Those whose names are the keywords alone come first, then those nearest the top, and last the
+/// doubtful ones.
 fn split_table_sets(tree: &FileTree) -> Vec<Vec<&str>> {
     let is_candidate = |name: &&str| {
         (is_table_name(name) || is_list_name(name)) && split_in(stem_of(name)).is_some()
@@ -160,5 +222,7 @@ fn split_table_sets(tree: &FileTree) -> Vec<Vec<&str>> {
         set.len() <= MAX_IN_SET && (!has_other_words || set.len() > 1)
     });
     sets.sort_keys();
-    sets.into_values().collect()
+    let mut sets = Vec::from_iter(sets.into_values());
+    sets.sort_by_key(|set| is_doubtful(set));
+    sets
 }

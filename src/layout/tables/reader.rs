@@ -40,8 +40,8 @@ pub(in crate::layout) struct TableReader<'a> {
     /// Opens a file that the folder may lack.
     pub(in crate::layout) try_open: &'a dyn Fn(&str) -> Result<Option<Blob>>,
     pub(in crate::layout) listing: LazyListing<'a>,
-    /// Whether names start from the top of the listing, and not from their table's folder.
-    pub(in crate::layout) from_top: bool,
+    /// Gives the folder of the listing that a table's names start from.
+    pub(in crate::layout) start_of: &'a dyn Fn(&str) -> String,
     /// Gives the rows of all the tables their splits, once they have their columns of files.
     pub(in crate::layout) assign_splits:
         &'a dyn Fn(&mut FileTable, &[MetadataTable], &mut Findings),
@@ -156,12 +156,13 @@ impl TableReader<'_> {
         let resolver = NameResolver::new(self.listing);
         let mut joined = FileTable::default();
         for table in tables.iter_mut() {
+            let base = (self.start_of)(&table.name);
             let mut is_kept = Vec::new();
             let first_fault = findings.faults.len();
             let (mut first_without_file, mut rows_without_file) = (None, 0);
             for row in 0..table.len() {
                 self.context.cancel().check()?;
-                let outcome = self.row_links(table, row, columns, &resolver);
+                let outcome = self.row_links(table, &base, row, columns, &resolver);
                 is_kept.push(outcome.is_ok());
                 match outcome {
                     Ok(cells) => {
@@ -204,13 +205,14 @@ impl TableReader<'_> {
     fn row_links(
         &self,
         table: &MetadataTable,
+        base: &str,
         row: usize,
         columns: &[FileColumn],
         resolver: &NameResolver,
     ) -> Result<Vec<CellLinks>> {
         let mut cells = Vec::with_capacity(columns.len());
         for column in columns {
-            cells.push(self.cell_links(table, row, column, resolver)?);
+            cells.push(self.cell_links(table, base, row, column, resolver)?);
         }
         let needs_file = self.bad_rows == BadRows::LeaveOut && !table.may_lack_files();
         if needs_file && cells.iter().all(Option::is_none) {
@@ -222,6 +224,7 @@ impl TableReader<'_> {
     fn cell_links(
         &self,
         table: &MetadataTable,
+        base: &str,
         row: usize,
         column: &FileColumn,
         resolver: &NameResolver,
@@ -230,7 +233,6 @@ impl TableReader<'_> {
         let Some(names) = names.map_err(|error| error.in_column(column.name))? else {
             return Ok(None);
         };
-        let base = if self.from_top { "" } else { folder_and_file(&table.name).0 };
         let mut links = Vec::with_capacity(names.len());
         for written in &names {
             links.push(match resolver.resolve(base, written, column.kind) {

@@ -4,18 +4,16 @@
 //! its members, so that `tables` and `samples` read a zip or a tar as they read a folder. The tree
 //! remembers which archive holds each member, and so can give its [`Address`].
 
+mod mount;
+
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::sync::Arc;
 
+pub(super) use self::mount::MountPoint;
 use super::address::{Address, AddressOpener};
-use super::findings::Findings;
-use super::log::log_archives;
-use super::lookup::{MAX_LOOKUPS, modification_time};
 use super::media_folder::is_junk;
-use super::paths::folder_prefix;
-use crate::base::{Error, Result, cores, try_map};
-use crate::blob::{Blob, Entry, Listing, is_url};
+use crate::base::{Error, Result};
+use crate::blob::{Blob, Listing};
 use crate::storage::{Context, Folder};
 
 const ARCHIVE_ENDINGS: [&str; 7] =
@@ -38,27 +36,6 @@ pub(crate) fn is_archive_name(name: &str) -> bool {
     archive_stem(name).is_some()
 }
 
-/// Where the member `a.mp4` of the archive `clips/s.tar` appears in a tree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum MountPoint {
-    /// At `clips/a.mp4`, as if the archive were unpacked where it lies.
-    InPlace,
-    /// At `clips/s/a.mp4`, as if it were unpacked into a new folder.
-    Stem,
-    /// At `clips/s.tar/a.mp4`, so that archives may hold the same names.
-    OwnFolder,
-}
-
-impl MountPoint {
-    fn prefix(self, archive: &str) -> String {
-        match self {
-            Self::InPlace => folder_prefix(archive).to_owned(),
-            Self::Stem => format!("{}/", archive_stem(archive).unwrap_or(archive)),
-            Self::OwnFolder => format!("{archive}/"),
-        }
-    }
-}
-
 /// An archive of a tree.
 #[derive(Clone)]
 struct Mount {
@@ -70,14 +47,6 @@ struct Mount {
     is_tar: bool,
     /// The arrival of its first member in the tree's listing. The others follow in stored order.
     first: usize,
-}
-
-/// An archive whose members are listed, and not yet in a tree.
-struct ListedArchive {
-    mount: Mount,
-    /// In the order in which they are stored.
-    members: Listing,
-    note: Option<String>,
 }
 
 /// The files of a source. A `file` argument is an index into `entries`.
@@ -101,21 +70,6 @@ impl FileTree {
         Self { root, entries, mounts: Vec::new(), point: None, is_picked: false, opener }
     }
 
-    /// The `wanted` members of one archive, under their own names. Archives in it stay closed.
-    pub(super) fn of_archive(
-        archive: Folder,
-        wanted: impl Fn(&str) -> bool,
-        context: &Context,
-        findings: &mut Findings,
-    ) -> Result<Self> {
-        let mut listed = ListedArchive::new(&archive, String::new(), String::new())?;
-        listed.members.retain(wanted);
-        let mut tree = Self::new(archive, Listing::default(), context);
-        tree.mount(listed, findings);
-        Arc::make_mut(&mut tree.entries).sort();
-        Ok(tree)
-    }
-
     pub(crate) fn has_members(&self) -> bool {
         !self.mounts.is_empty()
     }
@@ -129,100 +83,6 @@ impl FileTree {
     pub(super) fn has_archives(&self) -> bool {
         let has_closed = || self.visible().any(|file| is_archive_name(self.name(file)));
         !self.is_one_archive() && (self.has_members() || has_closed())
-    }
-
-    /// Replaces each `wanted` archive with its members, or moves them if that has been done. A
-    /// damaged archive becomes a fault.
-    pub(super) fn mount_archives(
-        &mut self,
-        point: MountPoint,
-        wanted: impl Fn(&str) -> bool,
-        context: &Context,
-        findings: &mut Findings,
-    ) -> Result<()> {
-        if !self.has_archives() {
-            return Ok(());
-        }
-        if let Some(old) = self.point.replace(point) {
-            if old != point {
-                self.move_members(point);
-            }
-            return Ok(());
-        }
-        let is_archive = |name: &&str| {
-            is_archive_name(name) && (self.is_picked || !is_junk(name)) && wanted(name)
-        };
-        let archives = Vec::from_iter(self.entries.names().filter(is_archive).map(str::to_owned));
-        log_archives(&archives);
-        let mut replaced = HashSet::new();
-        let threads = MAX_LOOKUPS.min(2 * cores());
-        // A few at a time, so that the members are not all held twice.
-        for batch in archives.chunks(4 * threads) {
-            let outcomes = try_map(batch, threads, |name| {
-                context.cancel().check()?;
-                match self.list_archive(name, point, context) {
-                    Err(error) if !error.is_about_the_data() => Err(error),
-                    outcome => Ok(outcome),
-                }
-            })?;
-            for (name, outcome) in batch.iter().zip(outcomes) {
-                match outcome {
-                    // It stays as a file, so that it is listed among those in no row.
-                    Ok(archive) if archive.members.is_empty() => continue,
-                    Ok(archive) => self.mount(archive, findings),
-                    Err(fault) => {
-                        findings.faults.push(fault.only_in_file(name));
-                        findings.unused.push(name.clone());
-                    }
-                }
-                replaced.insert(name.as_str());
-            }
-        }
-        let entries = Arc::make_mut(&mut self.entries);
-        // The archives come before any member that has the same name.
-        entries.retain(|name| !replaced.remove(name));
-        entries.sort();
-        Ok(())
-    }
-
-    fn list_archive(
-        &self,
-        name: &str,
-        point: MountPoint,
-        context: &Context,
-    ) -> Result<ListedArchive> {
-        let archive = Folder::archive(self.root.open(name)?, context)?;
-        ListedArchive::new(&archive, name.to_owned(), point.prefix(name))
-    }
-
-    /// Adds the members of an archive, which leaves the entries unsorted.
-    fn mount(&mut self, archive: ListedArchive, findings: &mut Findings) {
-        let ListedArchive { mount, members, note } = archive;
-        findings.notes.extend(note);
-        let first = self.entries.next_arrival();
-        Arc::make_mut(&mut self.entries).append(&mount.prefix, &members);
-        self.mounts.push(Mount { first, ..mount });
-    }
-
-    fn move_members(&mut self, point: MountPoint) {
-        let mut files = Vec::from_iter(0..self.len());
-        files.sort_unstable_by_key(|file| self.entries.arrival(*file));
-        let mut moved = Listing::default();
-        let mut mounts = Vec::new();
-        for run in files.chunk_by(|a, b| self.archive_of(*a) == self.archive_of(*b)) {
-            let mut prefix = String::new();
-            if let Some(mount) = self.mount_of(run[0]) {
-                prefix = point.prefix(&mount.name);
-                let first = moved.next_arrival();
-                mounts.push(Mount { prefix: prefix.clone(), first, ..mount.clone() });
-            }
-            for &file in run {
-                let name = format!("{prefix}{}", self.own_name(file));
-                moved.push(&name, self.size(file), &self.entries.version(file));
-            }
-        }
-        moved.sort();
-        (self.entries, self.mounts) = (moved.into(), mounts);
     }
 
     /// Refuses a member whose name another archive has too. A file outside any archive hides both.
@@ -333,28 +193,3 @@ impl FileTree {
     }
 }
 
-impl ListedArchive {
-    fn new(archive: &Folder, name: String, prefix: String) -> Result<Self> {
-        let note = archive.repeated_names().first().map(|name| {
-            format!("{archive} holds {name} more than once; only the last one is read")
-        });
-        let mut members = archive.unsorted_listing()?;
-        let location = archive.location();
-        let (scheme, rest) = location.split_once("://").unwrap_or_default();
-        let is_tar = scheme == "tar";
-        // Tools that make archives reproducibly give every member the same time, so the tar's own
-        // time is part of each member's version.
-        if is_tar
-            && let Some((_, file)) = rest.split_once("::")
-            && !is_url(file)
-            && let Some(time) = modification_time(file)
-        {
-            let dated = |file| Entry {
-                version: format!("{} {time}", members.version(file)),
-                ..members.entry(file)
-            };
-            members = (0..members.len()).map(dated).collect();
-        }
-        Ok(Self { mount: Mount { name, prefix, location, is_tar, first: 0 }, members, note })
-    }
-}

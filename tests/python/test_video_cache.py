@@ -1,6 +1,7 @@
 """ClipLoader's `cache`: the copies stand in for the videos, whatever state their folder is in."""
 
 import contextlib
+import fcntl
 import json
 import logging
 import os
@@ -566,7 +567,11 @@ def test_a_stopped_writer_holds_nobody_up_and_a_killed_one_leaves_nothing(long_v
     dataset = reelset.open(long_video)
     with ranks(1, long_video, cache) as (writer,):
         wait_until(lambda: unfinished(cache))
-        writer.send_signal(signal.SIGSTOP)
+        # It is not stopped during one of its short turns at the folder's lock.
+        with next(cache.glob("*/usage")).open() as usage:
+            fcntl.flock(usage, fcntl.LOCK_EX)
+            writer.send_signal(signal.SIGSTOP)
+            os.waitpid(writer.pid, os.WUNTRACED)
         (batch,) = reelset.ClipLoader(dataset, cache=cache, **SMALL)
         assert read_codes(batch.clips[0]) == (batch.frame_indices[0] % 300).tolist()
     assert unfinished(cache) and not entries(cache)

@@ -55,7 +55,7 @@ pub use feature::root::*;
 pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
-    Batch, BatchColumn, Camera, ClipBatches, ClipLoader, Clips, LoaderOptions, LoaderState,
+    Batch, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips, LoaderOptions, LoaderState,
     Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
 };
 pub use media::{Sample, Size, StreamInfo};

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 from ._accelerate import check_not_split_again
 from ._batch import Batch
 from ._errors import Error
-from ._loader_options import Names, RandomResizedCrop, native_options
+from ._loader_options import BatchSize, Names, RandomResizedCrop, Shape, native_options
 from ._output import converter, holds_numbers
 from ._reelset import Dataset, NativeBatches, NativeLoader
 from ._tensors import bfloat16_as_bits, numpy_dtype
@@ -47,10 +47,11 @@ class ClipLoader:
     Args:
         dataset: From `reelset.open`.
         column: The video column, by default the only one. Of a list of cameras the first is
-            sampled, and the others show the same moments.
+            sampled, and the others show the same moments. `[]` loads the other columns alone.
         start: A column with the second at which each row's part of its video begins, or one such
             column for each camera. Likewise `end`.
-        columns: The columns that come along. By default, all that hold no files.
+        columns: The columns that come along. By default, all that hold no files; with
+            `column=[]`, arrays and images too.
         frames: Frames in a clip. They are spread over the video, unless `stride` or `frame_rate`
             asks for a window.
         stride: A window of every this many frames.
@@ -64,6 +65,8 @@ class ClipLoader:
             in proportion to its weight.
         pairs: `(row, frame numbers)` for each clip of an epoch, in place of sampling.
         size: `(height, width)`. With `None`, each clip keeps its own size and comes in a list.
+        buckets: Shapes as `(frames, height, width)`, in place of `frames` and `size`. Each row is
+            cropped to the nearest, and each batch has one shape.
         short_side: Scale each video to this short side, then crop it to `size`. With
             `(low, high)`, each clip draws its own.
         crop: `"center"`, `"random"` or a `RandomResizedCrop`. `"three"` gives three samples of each
@@ -80,6 +83,7 @@ class ClipLoader:
         channels_first: The same as `layout="NTCHW"`.
         output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
         batch_size: Clips in a batch. The last of an epoch may have fewer, unless `drop_last`.
+            With `buckets`, it may be a list or a dict with a size for each.
         shuffle: `True`, `False`, or `"shards"` for remote data: each rank goes through its own
             run of the shards, and mixes `shuffle_window` clips at a time. `"videos"` shuffles the
             videos, decodes each once for all its clips, and mixes `shuffle_bytes` at a time.
@@ -117,6 +121,7 @@ class ClipLoader:
         weights: str | ArrayLike | None = None,
         pairs: Iterable[tuple[int, Iterable[int]]] | None = None,
         size: tuple[int, int] | int | None = (224, 224),
+        buckets: Iterable[Shape] | None = None,
         short_side: int | tuple[int, int] | None = None,
         crop: Literal["center", "random", "three", "pad"] | RandomResizedCrop | None = None,
         flip: float = 0.0,
@@ -128,7 +133,7 @@ class ClipLoader:
         layout: Literal["NTHWC", "NTCHW", "NCTHW"] | None = None,
         channels_first: bool = False,
         output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
-        batch_size: int = 8,
+        batch_size: BatchSize = 8,
         drop_last: bool = False,
         shuffle: bool | Literal["videos", "shards"] = True,
         shuffle_window: int = 1024,
@@ -193,7 +198,8 @@ class ClipLoader:
         return None if parts is None else self._make_batch(*parts)
 
     def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
-        names, clips, frame_indices, timestamps, masks, crops, flips = zip(*cameras, strict=True)
+        fields = zip(*cameras, strict=True) if cameras else [()] * 7
+        names, clips, frame_indices, timestamps, masks, crops, flips = fields
         batch = Batch(
             clips=self._by_camera(names, clips),
             rows=rows,
@@ -307,6 +313,7 @@ class ClipLoader:
         return type(self)
 
     def __repr__(self) -> str:
-        batch_size = self._options["batch_size"]
-        batches = f"{len(self)} batches of {batch_size} from {len(self._dataset)} rows"
+        buckets = self._options.get("buckets")
+        kind = f"in {len(buckets)} buckets" if buckets else f"of {self._options['batch_size']}"
+        batches = f"{len(self)} batches {kind} from {len(self._dataset)} rows"
         return f"<reelset.ClipLoader: {batches}, epoch {self.epoch}>"

@@ -5,9 +5,10 @@ and the library then checks the values. A pickled loader holds the result, so it
 forms of its values must not change, and an older pickle lacks the newer keys.
 """
 
+import operator
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,8 @@ from ._tensors import dtype_name
 __all__ = ["RandomResizedCrop"]
 
 Names = str | Sequence[str] | None
+Shape = tuple[int, int, int]
+BatchSize = int | Sequence[int] | Mapping[Shape, int]
 
 _TYPE_NAMES = {
     "<f4": "float32",
@@ -53,6 +56,9 @@ def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
     options["shuffle"] = _shuffle_name(arguments["shuffle"])
     options["cameras"] = _cameras(arguments["column"], arguments["start"], arguments["end"])
     options["dtype"] = _float_type(arguments)
+    if arguments["buckets"] is not None:
+        options["buckets"] = _buckets(arguments["buckets"], arguments["batch_size"])
+        options["batch_size"] = max(size for _, size in options["buckets"])
     if isinstance(columns := arguments["columns"], str):
         options["columns"] = [columns]
     if (pairs := arguments["pairs"]) is not None:
@@ -74,6 +80,31 @@ def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
         if arguments[name] is not None:
             options[name] = str(arguments[name])
     return options
+
+
+def _buckets(buckets: Iterable[Shape], batch_size: BatchSize) -> list[tuple[Shape, int]]:
+    """Each bucket with its batch size."""
+    shapes = [_shape(bucket) for bucket in buckets]
+    if not shapes:
+        raise InvalidError("buckets is empty")
+    if isinstance(batch_size, Mapping):
+        by_shape = {_shape(bucket): size for bucket, size in batch_size.items()}
+        if odd := sorted(by_shape.keys() ^ set(shapes)):
+            raise InvalidError(f"batch_size and buckets name other shapes; only one has {odd[0]}")
+        return [(shape, by_shape[shape]) for shape in shapes]
+    if not isinstance(batch_size, Iterable):
+        return [(shape, batch_size) for shape in shapes]
+    if len(batch_size) != len(shapes):
+        raise InvalidError(f"there are {len(batch_size)} batch sizes for {len(shapes)} buckets")
+    return list(zip(shapes, batch_size, strict=True))
+
+
+def _shape(bucket: Any) -> Shape:
+    try:
+        frames, height, width = map(operator.index, bucket)
+    except (TypeError, ValueError):
+        raise InvalidError(f"a bucket is (frames, height, width), not {bucket!r}") from None
+    return frames, height, width
 
 
 def _numbers(name: str, value: Any) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@
 //! The pixels stay in the memory that they were decoded into, and callers get views of it.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use ndarray::{Array2, ArrayView2, ArrayView4, ArrayView5, Axis};
 
@@ -27,9 +28,10 @@ impl Batch {
         &self.rows
     }
 
-    /// The clips of the first, or only, camera.
+    /// The clips of the first, or only, camera. If the loader has no camera, there are none.
     pub fn clips(&self) -> &Clips {
-        &self.cameras[0]
+        static NO_CLIPS: LazyLock<Clips> = LazyLock::new(Clips::none);
+        self.cameras.first().unwrap_or_else(|| &NO_CLIPS)
     }
 
     /// The clips of each camera, in the order that they were named.
@@ -81,6 +83,21 @@ pub struct Clips {
 }
 
 impl Clips {
+    fn none() -> Self {
+        Self {
+            column: String::new(),
+            format: PixelFormat::Rgb24,
+            float_type: None,
+            blocks: Vec::new(),
+            is_stacked: false,
+            frame_indices: Array2::default((0, 0)),
+            timestamps: Array2::default((0, 0)),
+            mask: Array2::default((0, 0)),
+            crops: Array2::default((0, 4)),
+            flips: Vec::new(),
+        }
+    }
+
     /// The column that they come from.
     pub fn column(&self) -> &str {
         &self.column
@@ -113,6 +130,9 @@ impl Clips {
     fn check_stacked(&self) -> Result<()> {
         if self.is_stacked {
             return Ok(());
+        }
+        if self.blocks.is_empty() {
+            return Err(Error::invalid("the loader has no camera, so there are no clips"));
         }
         Err(Error::invalid("clips at their own sizes cannot be stacked; take them one by one"))
     }

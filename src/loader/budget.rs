@@ -18,8 +18,11 @@ const ASSUMED_SIZE: Size = Size { width: 1280, height: 720 };
 
 #[derive(Debug)]
 pub(super) struct MemoryBudget {
-    /// The size of one sample's pixels, over all cameras.
+    /// The size of one sample's pixels, over all cameras. With buckets, it is that of the largest.
     pub(super) sample_bytes: u64,
+    /// The size of the largest batch.
+    batch_bytes: u64,
+    smallest_batch_size: usize,
     /// The clips in each block that [`Shuffle::Videos`] mixes.
     pub(super) mixed_clips: usize,
     /// The most samples that come from one pass of the decoder.
@@ -41,13 +44,14 @@ pub(super) struct Lookahead {
 impl MemoryBudget {
     /// `clips_per_row` is the most clips that one row has.
     pub(super) fn new(settings: &Settings, clips_per_row: usize) -> Self {
-        let size = match (settings.size, settings.max_short_side.or(settings.short_side)) {
-            (Some(size), _) => size,
-            (None, Some(side)) => Size { width: side.saturating_mul(5) / 2, height: side },
-            (None, None) => ASSUMED_SIZE,
-        };
-        let frames = (settings.frames * settings.cameras.len()) as u64;
-        let sample_bytes = settings.whole_frames(size).frame_bytes().saturating_mul(frames);
+        // With no cameras a sample has no pixels, but it must divide the bounds.
+        let (mut sample_bytes, mut batch_bytes, mut smallest_batch_size) = (1, 0, usize::MAX);
+        for shape in settings.shapes() {
+            let bytes = assumed_sample_bytes(&shape);
+            sample_bytes = bytes.max(sample_bytes);
+            batch_bytes = bytes.saturating_mul(shape.batch_size as u64).max(batch_bytes);
+            smallest_batch_size = shape.batch_size.min(smallest_batch_size);
+        }
         let views = settings.views();
         let clips_in = |bytes: u64| (bytes / sample_bytes) as usize / views;
 
@@ -62,7 +66,8 @@ impl MemoryBudget {
             Shuffle::Videos => mixed_clips.min(clips_per_row),
             Shuffle::Rows | Shuffle::Shards => 1,
         };
-        Self { sample_bytes, mixed_clips, pass_samples: MAX_PASS_SAMPLES.min(pass_clips * views) }
+        let pass_samples = MAX_PASS_SAMPLES.min(pass_clips * views);
+        Self { sample_bytes, batch_bytes, smallest_batch_size, mixed_clips, pass_samples }
     }
 
     /// For one of `workers` processes of a rank, which has `samples` to give.
@@ -87,7 +92,7 @@ impl MemoryBudget {
         // That is work for each decoder, and one batch more.
         let batches_for = |samples: usize| {
             let samples = samples.max(decoders * views);
-            options.prefetch.unwrap_or(samples.div_ceil(settings.batch_size) + 1)
+            options.prefetch.unwrap_or(samples.div_ceil(self.smallest_batch_size) + 1)
         };
         Lookahead {
             decoders,
@@ -106,7 +111,17 @@ impl MemoryBudget {
             Shuffle::Videos => self.mixed_clips * settings.views(),
             _ => lookahead.pass_samples,
         };
-        let held = (lookahead.batches + 2) * settings.batch_size + reach;
-        (self.sample_bytes as usize).saturating_mul(held)
+        let batches = (self.batch_bytes as usize).saturating_mul(lookahead.batches + 2);
+        batches.saturating_add((self.sample_bytes as usize).saturating_mul(reach))
     }
+}
+
+fn assumed_sample_bytes(settings: &Settings) -> u64 {
+    let size = match (settings.size, settings.max_short_side.or(settings.short_side)) {
+        (Some(size), _) => size,
+        (None, Some(side)) => Size { width: side.saturating_mul(5) / 2, height: side },
+        (None, None) => ASSUMED_SIZE,
+    };
+    let frames = (settings.frames * settings.cameras.len()) as u64;
+    settings.whole_frames(size).frame_bytes().saturating_mul(frames)
 }

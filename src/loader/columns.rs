@@ -4,7 +4,11 @@
 //! batch shows which form serves: the arrays are stacked if all rows have one of the same type and
 //! shape, and otherwise the column stays a list.
 
-use arrow::datatypes::DataType;
+use std::ops::Range;
+
+use arrow::array::AsArray;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Float64Type};
 
 use super::batch::BatchColumn;
 use crate::base::{ErrorKind, Result};
@@ -135,4 +139,22 @@ fn can_stack(entries: &[ColumnEntry]) -> bool {
         (Some(array), Some(first)) => array.info() == first.info(),
         _ => false,
     })
+}
+
+/// Goes through some rows of a column of numbers, in order. A null comes as NaN.
+pub(super) fn visit_numbers(
+    dataset: &Dataset,
+    column: &str,
+    rows: Range<usize>,
+    mut visit: impl FnMut(usize, f64),
+) -> Result<()> {
+    const ROWS_AT_ONCE: usize = 1 << 16;
+    for first in rows.clone().step_by(ROWS_AT_ONCE) {
+        let rows = Vec::from_iter(first..rows.end.min(first + ROWS_AT_ONCE));
+        let numbers = cast(dataset.take(&rows, &[column])?.column(0), &DataType::Float64)?;
+        for (row, number) in rows.into_iter().zip(numbers.as_primitive::<Float64Type>()) {
+            visit(row, number.unwrap_or(f64::NAN));
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,8 @@
 //! only when it is ready. The parts meet in this order:
 //!
 //! 1. [`ClipLoader::new`] checks the [`options`] against the dataset and fills in what they leave
-//!    open. The result is the [`plan`], which never changes and which every thread shares.
+//!    open. The result is the [`plan`], which never changes and which every thread shares. If there
+//!    are [`buckets`], it also knows each row's.
 //! 2. An epoch is a list of *items*: each row, or each given pair, times `clips_per_video`. The
 //!    epoch's [`order`] shuffles the items and deals them out to the ranks. It stores no list, but
 //!    computes the item at any index by a [`seed_hash`]. A batch is a range of indices.
@@ -25,6 +26,7 @@
 //! A failure of the disk or the network, or a bug, ends the pass even then.
 
 mod batch;
+mod buckets;
 mod budget;
 mod cache;
 mod columns;
@@ -47,7 +49,7 @@ use std::sync::{Arc, Mutex};
 pub use batch::{Batch, BatchColumn, Clips};
 pub use options::LoaderOptions;
 pub use pass::ClipBatches;
-pub use settings::{Camera, Placement, RandomResizedCrop, Remainder, Shuffle, Spread};
+pub use settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Shuffle, Spread};
 pub use state::LoaderState;
 
 use crate::base::{Error, Result, lock};
@@ -82,7 +84,7 @@ pub struct ClipLoader {
 }
 
 impl ClipLoader {
-    /// Checks the options against the dataset. No video is opened yet.
+    /// Checks the options against the dataset. No video is opened yet, unless buckets need its shape.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
         let plan = Arc::new(LoaderPlan::new(dataset, options)?);
         let bytes = plan.budget.bytes_in_use(&plan.options, plan.samples_per_rank());
@@ -90,8 +92,10 @@ impl ClipLoader {
     }
 
     /// The number of batches that this rank gets in an epoch.
+    ///
+    /// It differs from epoch to epoch only if weights draw rows from several buckets.
     pub fn len(&self) -> usize {
-        order::batches_per_epoch(&self.plan)
+        order::batches_per_epoch(&self.plan, self.epoch())
     }
 
     /// Whether this rank gets no batch.

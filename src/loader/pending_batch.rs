@@ -12,12 +12,14 @@ use ndarray::Array2;
 use super::batch::{Batch, BatchColumn, Clips};
 use super::plan::LoaderPlan;
 use super::sample::{BadRow, ClipPixels, DecodedSample};
+use super::settings::Settings;
 use crate::base::Result;
 use crate::media::FrameBuffer;
 use crate::video::{ClipLayout, OutputSpec};
 
 /// A batch that is being decoded.
 pub(super) struct PendingBatch {
+    bucket: usize,
     /// For each clip, its part of each camera's block, until a decoder takes them.
     parts: Result<Vec<Vec<ClipPixels>>>,
     /// For each clip, what came of decoding it.
@@ -31,9 +33,9 @@ pub(super) struct FinishedBatch {
 }
 
 impl PendingBatch {
-    pub(super) fn new(plan: &LoaderPlan, clip_count: usize) -> Self {
+    pub(super) fn new(plan: &LoaderPlan, bucket: usize, clip_count: usize) -> Self {
         let outcomes = (0..clip_count).map(|_| None).collect();
-        Self { parts: allocate_parts(plan, clip_count), outcomes }
+        Self { bucket, parts: allocate_parts(plan, plan.shape(bucket), clip_count), outcomes }
     }
 
     /// A clip's part of each block. If the batch got no memory, every clip fails with that error.
@@ -66,8 +68,9 @@ impl PendingBatch {
     pub(super) fn finish(self, plan: &LoaderPlan) -> Result<FinishedBatch> {
         let mut decoded = self.outcomes.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let mut cameras = Vec::new();
-        for camera in 0..plan.video_columns.len() {
-            cameras.push(collate_camera(plan, camera, &mut decoded));
+        let settings = plan.shape(self.bucket);
+        for camera in 0..settings.cameras.len() {
+            cameras.push(collate_camera(settings, camera, &mut decoded));
         }
         let columns = collate_columns(plan, &mut decoded)?;
         let rows = decoded.iter().map(|decoded| decoded.sample.row).collect();
@@ -76,11 +79,12 @@ impl PendingBatch {
     }
 }
 
-fn allocate_parts(plan: &LoaderPlan, clip_count: usize) -> Result<Vec<Vec<ClipPixels>>> {
+fn allocate_parts(plan: &LoaderPlan, settings: &Settings, clip_count: usize) -> Result<Vec<Vec<ClipPixels>>> {
     let mut parts: Vec<_> = (0..clip_count).map(|_| Vec::new()).collect();
-    for _ in &plan.video_columns {
-        let buffers = match plan.stacked_spec() {
-            Some(spec) => FrameBuffer::new(plan.block_bytes(&spec, clip_count)?)?.split(clip_count),
+    let frames = settings.frames * clip_count;
+    for _ in &settings.cameras {
+        let buffers = match settings.stacked_spec() {
+            Some(spec) => FrameBuffer::new(plan.block_bytes(&spec, frames)?)?.split(clip_count),
             None => (0..clip_count).map(|_| FrameBuffer::default()).collect(),
         };
         for (clip, buffer) in buffers.into_iter().enumerate() {
@@ -91,9 +95,8 @@ fn allocate_parts(plan: &LoaderPlan, clip_count: usize) -> Result<Vec<Vec<ClipPi
 }
 
 /// Takes one camera's pixels out of the samples.
-fn collate_camera(plan: &LoaderPlan, camera: usize, decoded: &mut [DecodedSample]) -> Clips {
-    let settings = plan.settings();
-    let stacked_spec = plan.stacked_spec();
+fn collate_camera(settings: &Settings, camera: usize, decoded: &mut [DecodedSample]) -> Clips {
+    let stacked_spec = settings.stacked_spec();
     let mut blocks = Vec::new();
     if let Some(spec) = &stacked_spec {
         let shape = block_shape(decoded.len(), settings.frames, spec);
@@ -111,7 +114,7 @@ fn collate_camera(plan: &LoaderPlan, camera: usize, decoded: &mut [DecodedSample
     let shape = (decoded.len(), settings.frames);
     let clip = |index: usize| &decoded[index].sample.clips[camera];
     Clips {
-        column: plan.video_columns[camera].clone(),
+        column: settings.cameras[camera].column_name().to_owned(),
         format: settings.pixel_format,
         float_type: settings.float_type(),
         blocks,

@@ -293,8 +293,10 @@ impl SharedPass {
     /// A slot's part of its batch, which is made when its first slot is decoded.
     fn take_pixels(&self, queues: &mut Queues, slot: ClipSlot) -> Result<Vec<ClipPixels>> {
         let SampleReader { plan, order, .. } = &self.reader;
-        let new_batch =
-            || PendingBatch::new(plan, self.batches.local_indices(order, slot.batch).len());
+        let new_batch = || {
+            let indices = self.batches.local_indices(order, slot.batch);
+            PendingBatch::new(plan, order.place(indices.start).bucket, indices.len())
+        };
         queues.pending_batches.entry(slot.batch).or_insert_with(new_batch).take_parts(slot.clip)
     }
 }

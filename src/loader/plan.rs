@@ -3,24 +3,23 @@
 //! Making the plan fills in what the options leave to the dataset: each camera's column, the
 //! columns that come along, and the length of a clip if pairs are given. A saved state holds the
 //! settings as they are after that. Mistakes, and sizes past the limits, are refused here, before
-//! any video is opened.
+//! any video is opened. Only a plan with buckets then opens them.
 
 use std::sync::OnceLock;
 
-use arrow::array::AsArray;
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::DataType;
 
+use super::buckets::RowBuckets;
 use super::budget::MemoryBudget;
 use super::cache::VideoCache;
-use super::columns::ExtraColumn;
+use super::columns::{ExtraColumn, visit_numbers};
 use super::options::{GivenWeights, LoaderOptions};
 use super::order::Weights;
 use super::settings::{Camera, Settings, Shuffle};
 use crate::base::{Error, Limit, Result, mix};
 use crate::blob::is_url;
 use crate::dataset::Dataset;
-use crate::feature::{Feature, Video};
+use crate::feature::{Array, Feature, Image, Video};
 use crate::video::{ClipLayout, OutputSpec};
 
 /// A dataset with options that have been checked against it and completed.
@@ -32,6 +31,8 @@ pub(super) struct LoaderPlan {
     pub(super) video_columns: Vec<String>,
     pub(super) extra_columns: Vec<ExtraColumn>,
     pub(super) weights: Option<Weights>,
+    pub(super) buckets: Option<RowBuckets>,
+    shapes: Vec<Settings>,
     pub(super) budget: MemoryBudget,
     pub(super) cache: Option<VideoCache>,
     fingerprint: OnceLock<String>,
@@ -51,12 +52,11 @@ impl LoaderPlan {
 
         let mut video_columns = Vec::new();
         for camera in &mut settings.cameras {
-            let column = video_column(dataset, camera)?;
-            camera.column = Some(column.clone());
-            video_columns.push(column);
+            *camera = complete_camera(dataset, camera)?;
+            video_columns.push(camera.column_name().to_owned());
         }
 
-        let names = settings.columns.get_or_insert_with(|| plain_columns(dataset, &video_columns));
+        let names = settings.columns.get_or_insert_with(|| default_columns(dataset, &video_columns));
         let mut extra_columns = Vec::new();
         for name in names {
             extra_columns.push(ExtraColumn::new(dataset, name)?);
@@ -84,9 +84,11 @@ impl LoaderPlan {
             None => None,
         };
 
-        let plan = Self {
+        let mut plan = Self {
             dataset: dataset.clone(),
             weights,
+            buckets: None,
+            shapes: options.settings.shapes(),
             budget: MemoryBudget::new(&options.settings, clips_per_row(&options)),
             cache: VideoCache::new(&options)?,
             options,
@@ -95,19 +97,25 @@ impl LoaderPlan {
             fingerprint: OnceLock::new(),
             segments_hash: OnceLock::new(),
         };
-        plan.check_limits()?;
+        for shape in &plan.shapes {
+            plan.check_limits(shape)?;
+        }
+        if !plan.settings().buckets.is_empty() {
+            plan.buckets = Some(RowBuckets::new(&plan)?);
+        }
         Ok(plan)
     }
 
-    fn check_limits(&self) -> Result<()> {
-        let settings = self.settings();
+    fn check_limits(&self, settings: &Settings) -> Result<()> {
         let limits = self.dataset.context().limits();
         let frames = settings.frames as u64;
         limits.check(Limit::VideoFrames, frames, "the number of frames in a clip")?;
-        if let Some(spec) = self.stacked_spec() {
+        if let Some(spec) = settings.stacked_spec()
+            && !settings.cameras.is_empty()
+        {
             // A small dataset never fills a large batch.
             let clips_per_rank = self.item_count() / settings.world_size * settings.views();
-            self.block_bytes(&spec, settings.batch_size.min(clips_per_rank).max(1))?;
+            self.block_bytes(&spec, settings.frames * settings.batch_size.min(clips_per_rank).max(1))?;
         }
         Ok(())
     }
@@ -136,24 +144,25 @@ impl LoaderPlan {
         self.item_count().div_ceil(settings.world_size).saturating_mul(settings.views())
     }
 
-    /// The size and layout of a frame, if the loader has a size and so stacks its clips.
-    pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
-        let settings = self.settings();
-        Some(settings.whole_frames(settings.size?))
+    /// The settings for the clips of one bucket. With no buckets, those of bucket 0 serve all.
+    pub(super) fn shape(&self, bucket: usize) -> &Settings {
+        &self.shapes[bucket]
     }
 
-    /// The bytes that one camera's stacked clips take. A size past the limit is an error.
-    pub(super) fn block_bytes(&self, spec: &OutputSpec, clip_count: usize) -> Result<usize> {
-        let frames = self.settings().frames * clip_count;
+    /// The bytes that one camera's frames in a batch take. A size past the limit is an error.
+    pub(super) fn block_bytes(&self, spec: &OutputSpec, frames: usize) -> Result<usize> {
         let bytes = spec.frame_bytes().saturating_mul(frames as u64);
         self.dataset.context().limits().check(Limit::BatchBytes, bytes, "the size of a batch")?;
         Ok(bytes as usize)
     }
 
-    /// The text by which a saved state knows the dataset, and the pairs or the weights.
+    /// The text by which a saved state knows the dataset, the pairs or weights, and the buckets.
     pub(super) fn fingerprint(&self) -> &str {
         self.fingerprint.get_or_init(|| {
-            let dataset = self.dataset.fingerprint();
+            let mut dataset = self.dataset.fingerprint();
+            if let Some(buckets) = &self.buckets {
+                dataset += &format!("-b{:x}", buckets.hash());
+            }
             match (&self.options.pairs, &self.weights) {
                 (Some(pairs), _) => format!("{dataset}-{:x}", hash_pairs(pairs)),
                 (None, Some(weights)) => format!("{dataset}-w{:x}", weights.hash),
@@ -182,7 +191,8 @@ impl LoaderPlan {
         let mut hash = 0;
         for column in columns {
             // Saved states hold the result, so it must not change.
-            visit_numbers(&self.dataset, column, |seconds| hash = mix(hash ^ seconds.to_bits()))?;
+            visit_numbers(&self.dataset, column, 0..self.dataset.len(), |_, seconds| {
+hash = mix(hash ^ seconds.to_bits());})?;
         }
         Ok(Some(self.segments_hash.get_or_init(|| format!("{hash:016x}"))))
     }
@@ -196,15 +206,16 @@ impl LoaderPlan {
         if self.has_remote_root() {
             return true;
         }
-        match self.dataset.cell(0, &self.video_columns[0], None) {
+        let Some(column) = self.video_columns.first() else { return false };
+        match self.dataset.cell(0, column, None) {
             Ok(Some(cell)) if cell.bytes().is_none() => cell.path().is_some_and(is_url),
             _ => false,
         }
     }
 }
 
-/// The name of a camera's column, once it is sure that the dataset has all that the camera names.
-fn video_column(dataset: &Dataset, camera: &Camera) -> Result<String> {
+/// The camera with its column named, once it is sure that the dataset has all that it names.
+pub(super) fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
     let column = match &camera.column {
         Some(column) => column.clone(),
         None => dataset.only_column(Video::NAME)?,
@@ -213,15 +224,17 @@ fn video_column(dataset: &Dataset, camera: &Camera) -> Result<String> {
     for name in [&camera.start, &camera.end].into_iter().flatten() {
         dataset.features().find(name)?;
     }
-    Ok(column)
+    Ok(camera.clone().with_column(column))
 }
 
-/// The columns that come along by default: those that hold no files.
-fn plain_columns(dataset: &Dataset, video_columns: &[String]) -> Vec<String> {
+/// The columns that hold no files. With no video column, arrays and images come along too.
+fn default_columns(dataset: &Dataset, video_columns: &[String]) -> Vec<String> {
     let mut names = Vec::new();
     for (name, feature) in dataset.features().iter() {
+        let is_array = feature.downcast::<Array>().is_some() || feature.downcast::<Image>().is_some();
+        let is_wanted = !feature.has_cells() || is_array && video_columns.is_empty();
         // A camera's column may be plain text that holds paths.
-        if !feature.has_cells() && !video_columns.iter().any(|video| video == name) {
+        if is_wanted && !video_columns.iter().any(|video| video == name) {
             names.push(name.to_owned());
         }
     }
@@ -243,21 +256,8 @@ fn read_weights(dataset: &Dataset, column: &str) -> Result<Weights> {
         return Err(Error::invalid(format!("weights are numbers, not {feature}")));
     }
     let mut values = Vec::with_capacity(dataset.len());
-    visit_numbers(dataset, column, |weight| values.push(weight))?;
+    visit_numbers(dataset, column, 0..dataset.len(), |_, weight| values.push(weight))?;
     Weights::new(values, dataset.len())
-}
-
-/// Goes through a column of numbers in order. A null comes as NaN.
-fn visit_numbers(dataset: &Dataset, column: &str, mut visit: impl FnMut(f64)) -> Result<()> {
-    const ROWS_AT_ONCE: usize = 1 << 16;
-    for first in (0..dataset.len()).step_by(ROWS_AT_ONCE) {
-        let rows = Vec::from_iter(first..dataset.len().min(first + ROWS_AT_ONCE));
-        let numbers = cast(dataset.take(&rows, &[column])?.column(0), &DataType::Float64)?;
-        for number in numbers.as_primitive::<Float64Type>() {
-            visit(number.unwrap_or(f64::NAN));
-        }
-    }
-    Ok(())
 }
 
 /// Saved states hold this hash, so it must not change.

@@ -3,6 +3,8 @@
 //! Users keep saved states, so the names of the fields and variants in this file are a stored
 //! format. Never rename or remove one. A new field needs a default that gives the old batches.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::media::Size;
@@ -75,6 +77,35 @@ impl RandomResizedCrop {
     }
 }
 
+/// One of the shapes that a loader's batches may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClipBucket {
+    pub(super) frames: usize,
+    pub(super) size: Size,
+    pub(super) batch_size: Option<usize>,
+}
+
+impl ClipBucket {
+    /// Clips of so many frames, cropped to this size.
+    pub fn new(frames: usize, size: Size) -> Self {
+        Self { frames, size, batch_size: None }
+    }
+
+    /// Clips in a batch of this shape. The default is the loader's batch size.
+    #[must_use]
+    pub fn with_batch_size(mut self, value: usize) -> Self {
+        self.batch_size = Some(value);
+        self
+    }
+}
+
+/// As (frames, height, width).
+impl fmt::Display for ClipBucket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({}, {}, {})", self.frames, self.size.height, self.size.width)
+    }
+}
+
 /// The order of an epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -139,6 +170,15 @@ impl Camera {
         self.end = Some(value.into());
         self
     }
+
+    /// Every camera of a plan has one.
+    pub(super) fn column_name(&self) -> &str {
+        self.column.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn has_segments(&self) -> bool {
+        self.start.is_some() || self.end.is_some()
+    }
 }
 
 /// The options that decide what the batches hold. A state loads only into a loader with the same.
@@ -189,6 +229,8 @@ pub(super) struct Settings {
     pub(super) layout: Option<ClipLayout>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) shuffle_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) buckets: Vec<ClipBucket>,
 }
 
 impl Default for Settings {
@@ -224,6 +266,7 @@ impl Default for Settings {
             dtype: None,
             layout: None,
             shuffle_bytes: None,
+            buckets: Vec::new(),
         }
     }
 }
@@ -233,6 +276,28 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl Settings {
+    /// For each bucket, the settings of a loader that has its shape alone. With no buckets, these.
+    pub(super) fn shapes(&self) -> Vec<Self> {
+        if self.buckets.is_empty() {
+            return vec![self.clone()];
+        }
+        // Stretching would distort each row by its distance from its bucket.
+        let crop = self.crop.or(self.resized_crop.is_none().then_some(Placement::Center));
+        let common = Self { buckets: Vec::new(), crop, ..self.clone() };
+        let shape = |bucket: &ClipBucket| Self {
+            frames: bucket.frames,
+            size: Some(bucket.size),
+            batch_size: bucket.batch_size.unwrap_or(self.batch_size),
+            ..common.clone()
+        };
+        self.buckets.iter().map(shape).collect()
+    }
+
+    /// The size and layout of a frame, if there is a size and so clips are stacked.
+    pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
+        Some(self.whole_frames(self.size?))
+    }
+
     /// The size of the frames, if they are stretched to it whatever the video's own size.
     pub(super) fn stretched_size(&self) -> Option<Size> {
         let is_cropped =

@@ -11,13 +11,16 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use reelset::internal::parse_size;
 use reelset::serde::de::DeserializeOwned;
-use reelset::{Camera, LoaderOptions, RandomResizedCrop};
+use reelset::{Camera, ClipBucket, LoaderOptions, RandomResizedCrop, Size};
 
 use crate::common::{OrRaise, invalid};
 use crate::video::size_from_py;
 
 /// A camera's video column, start column and end column.
 type CameraColumns = (Option<String>, Option<String>, Option<String>);
+
+/// A bucket's frames, height and width, and its batch size.
+type BucketShape = ((usize, u32, u32), usize);
 
 #[derive(FromPyObject)]
 enum ShortSide {
@@ -49,6 +52,7 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         })?
         .set("columns", |options, names: Vec<String>| options.with_columns(names))?
         .set("pairs", |options, pairs: Vec<(usize, Vec<usize>)>| options.with_pairs(pairs))?
+        .set("buckets", |options, shapes: Vec<BucketShape>| options.with_buckets(shapes.into_iter().map(bucket)))?
         .set("frames", LoaderOptions::with_frames)?
         .set("stride", LoaderOptions::with_stride)?
         .set("frame_rate", LoaderOptions::with_frame_rate)?
@@ -96,6 +100,10 @@ fn with_weights(options: LoaderOptions, arguments: &Bound<'_, PyDict>) -> PyResu
     }
     let values: PyReadonlyArray1<f64> = weights.extract()?;
     Ok(options.with_weights(values.as_array().iter().copied()))
+}
+
+fn bucket(((frames, height, width), batch_size): BucketShape) -> ClipBucket {
+    ClipBucket::new(frames, Size { width, height }).with_batch_size(batch_size)
 }
 
 fn camera((column, start, end): CameraColumns) -> Camera {

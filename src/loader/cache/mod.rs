@@ -47,7 +47,8 @@ pub(super) struct VideoCache(Arc<SharedCache>);
 #[derive(Debug)]
 struct SharedCache {
     folder: CacheFolder,
-    settings: Settings,
+    /// The settings for each of the loader's shapes.
+    shapes: Vec<Settings>,
     short_side: Option<u32>,
     encoder_version: String,
     /// Of the latest copy that could not be stored.
@@ -87,7 +88,7 @@ impl VideoCache {
         Ok(Some(Self(Arc::new(SharedCache {
             encoder_version: ProxyEncoder::version().map_err(|error| error.during("no cache"))?,
             folder: CacheFolder::open(path, options.cache_size)?,
-            settings: options.settings.clone(),
+            shapes: options.settings.shapes(),
             short_side: options.cache_short_side,
             refusal: ForkMutex::default(),
             warned: Default::default(),
@@ -97,7 +98,8 @@ impl VideoCache {
     /// The shown size of the copy of a video that has the size `source`.
     fn size_for(&self, source: Size) -> Size {
         let Some(short_side) = self.0.short_side else {
-            return self.0.settings.needed_size(source);
+            let sizes = self.0.shapes.iter().map(|shape| shape.needed_size(source));
+            return sizes.max_by_key(|size| size.pixels()).unwrap_or(source);
         };
         let scale = (f64::from(short_side) / f64::from(source.width.min(source.height))).min(1.0);
         let side = |pixels: u32| (f64::from(pixels) * scale).round() as u32;

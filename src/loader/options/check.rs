@@ -2,15 +2,22 @@
 //!
 //! An option that would have no effect beside another is refused, and not passed over.
 
+use std::collections::HashSet;
+
 use super::LoaderOptions;
 use crate::base::{Error, Result};
 use crate::loader::settings::{Placement, Remainder, Settings, Spread};
 use crate::video::ClipLayout;
 
+const MAX_BUCKETS: usize = 4096;
+
 impl LoaderOptions {
     /// Refuses values that are out of range, and options that contradict each other.
     pub(in crate::loader) fn check(&self) -> Result<()> {
-        self.check_counts()?;
+        self.check_buckets()?;
+        for shape in self.settings.shapes() {
+            self.check_counts(&shape)?;
+        }
         self.check_order()?;
         self.check_sampling()?;
         check_crop(&self.settings)?;
@@ -18,13 +25,45 @@ impl LoaderOptions {
         if self.cache.is_none() && (self.cache_size.is_some() || self.cache_short_side.is_some()) {
             return Err(Error::invalid("cache_size and cache_short_side need a cache"));
         }
+        if self.settings.cameras.is_empty() && (self.cache.is_some() || self.pairs.is_some()) {
+            return Err(Error::invalid("cache and pairs need a video column"));
+        }
         Ok(())
     }
 
-    fn check_counts(&self) -> Result<()> {
+    fn check_buckets(&self) -> Result<()> {
         let settings = &self.settings;
+        let buckets = &settings.buckets;
+        if buckets.is_empty() {
+            return Ok(());
+        }
+        if buckets.len() > MAX_BUCKETS {
+            return Err(Error::invalid(format!("there may be at most {MAX_BUCKETS} buckets")));
+        }
+        let default = Settings::default();
+        let conflicts = [
+            ("frames", settings.frames != default.frames),
+            ("size", settings.size != default.size),
+            ("short_side", settings.short_side.is_some()),
+            ("three crops", settings.crop == Some(Placement::Three)),
+            ("pairs", self.pairs.is_some()),
+        ];
+        if let Some((name, _)) = conflicts.iter().find(|(_, is_given)| *is_given) {
+            return Err(Error::invalid(format!(
+                "buckets give each clip's frames and size, so they take no {name}"
+            )));
+        }
+        let mut shapes = HashSet::new();
+        for bucket in buckets {
+            if !shapes.insert((bucket.frames, bucket.size.width, bucket.size.height)) {
+                return Err(Error::invalid(format!("the bucket {bucket} is given twice")));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_counts(&self, settings: &Settings) -> Result<()> {
         let counts = [
-            ("the number of cameras", Some(settings.cameras.len())),
             ("frames", Some(settings.frames)),
             ("stride", settings.stride),
             ("clips_per_video", Some(settings.clips_per_video)),

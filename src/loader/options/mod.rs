@@ -8,7 +8,7 @@ mod check;
 
 use std::path::PathBuf;
 
-use super::settings::{Camera, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread};
+use super::settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread};
 use crate::base::OnError;
 use crate::media::Size;
 use crate::video::{ClipLayout, FloatType, Interpolation, PixelFormat};
@@ -42,14 +42,16 @@ impl LoaderOptions {
         Self::default()
     }
 
-    /// The video columns. The first is sampled, and the others show the same moments.
+    /// The video columns. The first is sampled, and the others show the same moments. With none,
+    /// batches hold only the other columns.
     #[must_use]
     pub fn with_cameras(mut self, value: impl IntoIterator<Item = Camera>) -> Self {
         self.settings.cameras = value.into_iter().collect();
         self
     }
 
-    /// The columns that come along. By default, all that hold no files.
+    /// The columns that come along. By default, all that hold no files, and with no cameras also
+    /// arrays and images.
     #[must_use]
     pub fn with_columns(mut self, value: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.columns = Some(value.into_iter().map(Into::into).collect());
@@ -123,6 +125,14 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_size(mut self, value: Option<Size>) -> Self {
         self.settings.size = value;
+        self
+    }
+
+    /// Puts each row in the nearest of these shapes, in place of one length and size. Each batch has
+    /// one shape, and frames are cropped to it.
+    #[must_use]
+    pub fn with_buckets(mut self, value: impl IntoIterator<Item = ClipBucket>) -> Self {
+        self.settings.buckets = value.into_iter().collect();
         self
     }
 

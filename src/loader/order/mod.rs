@@ -5,10 +5,11 @@
 //! the items, in which each has a *global index*. [`ranks`] deals that order out, and a rank counts
 //! through its samples by a *local index*. An item is one sample, or three with three crops. A
 //! [`SeedHash`] gives the shuffled value at any one index, so no order is stored, and any thread
-//! can start anywhere.
+//! can start anywhere. A loader with buckets deals out [`bucket_batches`] in place of samples.
 //!
 //! Saved states rely on every bit of this: a change needs a new state version.
 
+mod bucket_batches;
 mod ranks;
 mod weights;
 
@@ -21,14 +22,20 @@ pub(super) use weights::Weights;
 use super::plan::LoaderPlan;
 use super::seed_hash::{Purpose, SeedHash};
 use super::settings::Shuffle;
+use bucket_batches::BucketBatches;
 use ranks::{RankPart, Stretch};
 
 /// One rank's samples in an epoch.
 pub(super) struct EpochOrder {
     items: ItemOrder,
-    /// What this rank gives: its own part, or pieces of other parts if the world size has changed.
-    stretches: Vec<Stretch>,
-    len: usize,
+    dealt: Dealt,
+}
+
+/// What one rank gives.
+enum Dealt {
+    /// Its own part, or pieces of other parts if the world size has changed.
+    Samples { stretches: Vec<Stretch>, len: usize },
+    Batches(BucketBatches),
 }
 
 /// The sample at a local index.
@@ -39,6 +46,8 @@ pub(super) struct SamplePlace {
     pub(super) clip: usize,
     /// Which of the clip's crops it is.
     pub(super) view: usize,
+    /// The bucket whose shape it has. With no buckets, there is one shape.
+    pub(super) bucket: usize,
     /// With padding, this may lie past the last item.
     pub(super) global_index: usize,
     /// For [`Shuffle::Videos`], the first global index of the block that it was mixed in.
@@ -62,36 +71,65 @@ struct GroupStart {
 }
 
 /// The number of batches that the plan's rank gets in a whole epoch.
-pub(super) fn batches_per_epoch(plan: &LoaderPlan) -> usize {
+pub(super) fn batches_per_epoch(plan: &Arc<LoaderPlan>, epoch: u64) -> usize {
     let settings = plan.settings();
-    RankPart::new(plan, settings.rank, settings.world_size).samples.div_ceil(settings.batch_size)
+    let Some(buckets) = &plan.buckets else {
+        let samples = RankPart::new(plan, settings.rank, settings.world_size).samples;
+        return samples.div_ceil(settings.batch_size);
+    };
+    let Some(drawn_rows) = ItemOrder::new(plan, epoch).drawn_rows else {
+        return bucket_batches::count(plan, &buckets.row_counts);
+    };
+    let mut row_counts = vec![0; settings.buckets.len()];
+    for row in drawn_rows {
+        row_counts[buckets.of_row(row)] += 1;
+    }
+    bucket_batches::count(plan, &row_counts)
 }
 
 impl EpochOrder {
     pub(super) fn new(plan: &Arc<LoaderPlan>, epoch: u64, earlier: &[EarlierRun]) -> Self {
         let items = ItemOrder::new(plan, epoch);
-        let stretches = ranks::deal(&items, earlier);
-        Self { len: ranks::len(&stretches), items, stretches }
+        let dealt = match &plan.buckets {
+            Some(buckets) => Dealt::Batches(BucketBatches::new(&items, buckets, earlier)),
+            None => {
+                let stretches = ranks::deal(&items, earlier);
+                Dealt::Samples { len: ranks::len(&stretches), stretches }
+            }
+        };
+        Self { items, dealt }
     }
 
     pub(super) fn batch_count(&self) -> usize {
-        self.len.div_ceil(self.items.plan.settings().batch_size)
+        match &self.dealt {
+            Dealt::Samples { len, .. } => len.div_ceil(self.items.plan.settings().batch_size),
+            Dealt::Batches(batches) => batches.starts.len() - 1,
+        }
     }
 
     /// The local indices that make up a batch.
     pub(super) fn local_indices(&self, batch: usize) -> Range<usize> {
         let batch_size = self.items.plan.settings().batch_size;
-        batch * batch_size..self.len.min((batch + 1) * batch_size)
+        match &self.dealt {
+            Dealt::Samples { len, .. } => batch * batch_size..(*len).min((batch + 1) * batch_size),
+            Dealt::Batches(batches) => batches.starts[batch]..batches.starts[batch + 1],
+        }
     }
 
     pub(super) fn place(&self, local_index: usize) -> SamplePlace {
-        let settings = self.items.plan.settings();
-        let (part, sample) = ranks::find(&self.stretches, local_index);
+        let plan = &*self.items.plan;
+        let settings = plan.settings();
+        let (part, sample) = match &self.dealt {
+            Dealt::Samples { stretches, .. } => ranks::find(stretches, local_index),
+            Dealt::Batches(batches) => (RankPart::whole(plan), batches.indices[local_index]),
+        };
         let index = sample / settings.views();
-        let item = self.items.item(part, index);
-        let block = self.items.block(part, index);
+        let item = self.items.item(&part, index);
+        let block = self.items.block(&part, index);
+        let source = item / settings.clips_per_video;
         SamplePlace {
-            source: item / settings.clips_per_video,
+            source,
+            bucket: self.bucket(source),
             clip: item % settings.clips_per_video,
             view: sample % settings.views(),
             global_index: part.global_index(index),
@@ -101,11 +139,13 @@ impl EpochOrder {
 
     /// A source's row, and its frames if it is a given pair.
     pub(super) fn row_and_frames(&self, source: usize) -> (usize, Option<&[usize]>) {
-        match (&self.items.plan.options.pairs, &self.items.drawn_rows) {
-            (Some(pairs), _) => (pairs[source].0, Some(pairs[source].1.as_slice())),
-            (None, Some(rows)) => (rows[source], None),
-            (None, None) => (source, None),
-        }
+        let pairs = self.items.plan.options.pairs.as_ref();
+        (self.items.row(source), pairs.map(|pairs| pairs[source].1.as_slice()))
+    }
+
+    /// The bucket of a source's row.
+    pub(super) fn bucket(&self, source: usize) -> usize {
+        self.items.plan.buckets.as_ref().map_or(0, |buckets| buckets.of_row(self.items.row(source)))
     }
 }
 
@@ -123,6 +163,14 @@ impl ItemOrder {
             _ => Vec::new(),
         };
         order
+    }
+
+    fn row(&self, source: usize) -> usize {
+        match (&self.plan.options.pairs, &self.drawn_rows) {
+            (Some(pairs), _) => pairs[source].0,
+            (None, Some(rows)) => rows[source],
+            (None, None) => source,
+        }
     }
 
     fn hash(&self, purpose: Purpose) -> SeedHash {

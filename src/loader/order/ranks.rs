@@ -43,14 +43,14 @@ impl RankPart {
     pub(super) fn new(plan: &LoaderPlan, rank: usize, world_size: usize) -> Self {
         let settings = plan.settings();
         let range = share(plan.item_count(), rank, world_size, settings.remainder);
-        // A rank takes one range where that keeps shards or videos together. Otherwise ranks take
-        // turns.
-        let (first, step) = match settings.shuffle {
-            Shuffle::Shards | Shuffle::Videos => (range.start, 1),
-            Shuffle::Off | Shuffle::Rows => (rank, world_size),
-        };
+        let (first, step) = if takes_turns(settings) { (rank, world_size) } else { (range.start, 1) };
         let samples = kept_samples(range.len() * settings.views(), settings);
         Self { rank, first, step, items: samples.div_ceil(settings.views()), samples }
+    }
+
+    /// All items, each as one sample.
+    pub(super) fn whole(plan: &LoaderPlan) -> Self {
+        Self { rank: 0, first: 0, step: 1, items: plan.item_count(), samples: plan.item_count() }
     }
 
     pub(super) fn global_index(&self, index: usize) -> usize {
@@ -58,8 +58,13 @@ impl RankPart {
     }
 }
 
+/// A rank takes one range where that keeps shards or videos together. Otherwise ranks take turns.
+pub(super) fn takes_turns(settings: &Settings) -> bool {
+    matches!(settings.shuffle, Shuffle::Off | Shuffle::Rows)
+}
+
 /// One rank's range of `count` things. With padding it may reach past them.
-fn share(count: usize, rank: usize, world_size: usize, remainder: Remainder) -> Range<usize> {
+pub(super) fn share(count: usize, rank: usize, world_size: usize, remainder: Remainder) -> Range<usize> {
     let start = |rank: usize| match remainder {
         Remainder::Pad => rank * count.div_ceil(world_size),
         Remainder::Drop => rank * (count / world_size),
@@ -155,10 +160,10 @@ fn cut(stretches: &[Stretch], range: Range<usize>) -> Vec<Stretch> {
 }
 
 /// The part that holds the sample at an index of some stretches, and its index in that part.
-pub(super) fn find(stretches: &[Stretch], mut index: usize) -> (&RankPart, usize) {
+pub(super) fn find(stretches: &[Stretch], mut index: usize) -> (RankPart, usize) {
     for Stretch { part, samples } in stretches {
         if index < samples.len() {
-            return (part, samples.start + index);
+            return (*part, samples.start + index);
         }
         index -= samples.len();
     }

@@ -20,14 +20,19 @@ pub(in crate::loader) struct BadRow {
 }
 
 /// The sources to try for one index, in order. A source is a row, or a given pair.
+///
+/// Those that fit the index's bucket come first.
 pub(super) fn candidates(
     own_source: usize,
     source_count: usize,
     hash: SeedHash,
+    fits: impl Fn(usize) -> bool + Copy,
 ) -> impl Iterator<Item = usize> {
     let shuffled = (0..source_count).map(move |index| hash.shuffled(index, source_count));
     let others = shuffled.filter(move |source| *source != own_source);
-    iter::once(own_source).chain(others).take(MAX_BAD_ROWS)
+    let fitting = others.clone().filter(move |source| fits(*source));
+    let unfitting = others.filter(move |source| !fits(*source));
+    iter::once(own_source).chain(fitting).chain(unfitting).take(MAX_BAD_ROWS)
 }
 
 /// The error for an index whose [`candidates`] were all bad.

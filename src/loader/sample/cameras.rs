@@ -11,8 +11,8 @@ use super::frames::Segment;
 use super::open_videos::{OpenVideo, OpenVideos};
 use super::seeds::ClipSeeds;
 use crate::base::{Error, Result};
-use crate::loader::plan::LoaderPlan;
-use crate::value::Value;
+use crate::dataset::Dataset;
+use crate::loader::settings::Settings;
 
 pub(super) const LEAD_CAMERA: usize = 0;
 
@@ -76,7 +76,8 @@ impl CameraClip {
 
 /// The cameras of one row.
 pub(super) struct RowCameras<'a> {
-    pub(super) plan: &'a LoaderPlan,
+    pub(super) dataset: &'a Dataset,
+    pub(super) settings: &'a Settings,
     pub(super) videos: &'a OpenVideos,
     pub(super) row: usize,
     /// Earlier clips of the row, whose readers serve again, or else none.
@@ -90,12 +91,15 @@ impl RowCameras<'_> {
         given_frames: Option<&[usize]>,
         seeds: ClipSeeds,
     ) -> Result<Vec<CameraClip>> {
+        if self.settings.cameras.is_empty() {
+            return Ok(Vec::new());
+        }
         let lead = self
             .sample_lead_camera(given_frames, seeds)
             .map_err(|error| self.locate_error(error, LEAD_CAMERA))?;
         let times = lead.times_in_segment();
         let mut clips = vec![lead];
-        for camera in LEAD_CAMERA + 1..self.plan.video_columns.len() {
+        for camera in LEAD_CAMERA + 1..self.settings.cameras.len() {
             let clip = self.follow_camera(camera, &times);
             clips.push(clip.map_err(|error| self.locate_error(error, camera))?);
         }
@@ -107,7 +111,7 @@ impl RowCameras<'_> {
         given_frames: Option<&[usize]>,
         seeds: ClipSeeds,
     ) -> Result<CameraClip> {
-        let settings = self.plan.settings();
+        let settings = self.settings;
         let segment = self.open_segment(LEAD_CAMERA)?;
         let frames = match given_frames {
             Some(indices) => segment.frames_at_indices(indices)?,
@@ -119,33 +123,19 @@ impl RowCameras<'_> {
     fn follow_camera(&self, camera: usize, times: &[f64]) -> Result<CameraClip> {
         let segment = self.open_segment(camera)?;
         let frames = segment.frames_at_times(times)?;
-        CameraClip::new(segment, frames, self.plan.settings().frames)
+        CameraClip::new(segment, frames, self.settings.frames)
     }
 
     pub(super) fn open_segment(&self, camera: usize) -> Result<Segment> {
+        let columns = &self.settings.cameras[camera];
         let video = match self.earlier.get(camera) {
             Some(clip) => clip.video.duplicate(),
-            None => self.videos.open(self.plan, self.row, camera)?,
+            None => self.videos.open(self.dataset, self.row, columns)?,
         };
-        let columns = &self.plan.settings().cameras[camera];
-        let start = self.read_seconds(columns.start.as_deref())?;
-        let end = self.read_seconds(columns.end.as_deref())?;
-        Segment::new(video, start, end)
-    }
-
-    /// The row's time in a camera's start or end column. It is `None` for a null, or no column.
-    fn read_seconds(&self, column: Option<&str>) -> Result<Option<f64>> {
-        let Some(column) = column else { return Ok(None) };
-        match self.plan.dataset.value(self.row, column)? {
-            Value::Null => Ok(None),
-            Value::Float(seconds) => Ok(Some(seconds)),
-            Value::Int(seconds) => Ok(Some(seconds as f64)),
-            Value::UInt(seconds) => Ok(Some(seconds as f64)),
-            _ => Err(Error::invalid("it must hold seconds as numbers").in_column(column)),
-        }
+        Segment::of_row(video, self.dataset, self.row, columns)
     }
 
     fn locate_error(&self, error: Error, camera: usize) -> Error {
-        self.plan.dataset.locate_error(error, self.row, &self.plan.video_columns[camera])
+        self.dataset.locate_error(error, self.row, self.settings.cameras[camera].column_name())
     }
 }

@@ -9,23 +9,27 @@ use std::ops::Range;
 
 use super::open_videos::OpenVideo;
 use super::seeds::ClipSeeds;
-use crate::base::Result;
+use crate::base::{Error, Result};
+use crate::dataset::Dataset;
+use crate::value::Value;
 use crate::loader::seed_hash::Purpose;
-use crate::loader::settings::{Placement, Settings, Spread};
+use crate::loader::settings::{Camera, Placement, Settings, Spread};
 use crate::video::spread;
 
 /// The part of a video that belongs to a row.
-pub(super) struct Segment {
+pub(in crate::loader) struct Segment {
     /// The whole video.
-    pub(super) video: OpenVideo,
+    pub(in crate::loader) video: OpenVideo,
     /// The segment's frames. There is at least one.
-    pub(super) span: Range<usize>,
+    pub(in crate::loader) span: Range<usize>,
     pub(super) start_seconds: f64,
 }
 
 impl Segment {
-    /// The frames from `start` until `end` seconds. `None` means the video's own start or end.
-    pub(super) fn new(video: OpenVideo, start: Option<f64>, end: Option<f64>) -> Result<Self> {
+    /// The frames between the row's times. A null, or no column, means the video's own start or end.
+    pub(in crate::loader) fn of_row(video: OpenVideo, dataset: &Dataset, row: usize, camera: &Camera) -> Result<Self> {
+        let start = read_seconds(dataset, row, camera.start.as_deref())?;
+        let end = read_seconds(dataset, row, camera.end.as_deref())?;
         let start_seconds = start.unwrap_or(0.0);
         let span = if start.is_none() && end.is_none() {
             0..video.reader.len()?
@@ -145,5 +149,16 @@ impl Segment {
     fn frame_at(&self, seconds: f64) -> Option<usize> {
         let frame = self.video.reader.indices_at_seconds(&[seconds], None).ok()?[0];
         if self.span.contains(&frame) { Some(frame) } else { None }
+    }
+}
+
+fn read_seconds(dataset: &Dataset, row: usize, column: Option<&str>) -> Result<Option<f64>> {
+    let Some(column) = column else { return Ok(None) };
+    match dataset.value(row, column)? {
+        Value::Null => Ok(None),
+        Value::Float(seconds) => Ok(Some(seconds)),
+        Value::Int(seconds) => Ok(Some(seconds as f64)),
+        Value::UInt(seconds) => Ok(Some(seconds as f64)),
+        _ => Err(Error::invalid("it must hold seconds as numbers").in_column(column)),
     }
 }

@@ -66,11 +66,12 @@ impl SampleReader {
 
     fn can_share(&self, a: &ClipSample, b: &ClipSample) -> bool {
         let are_crops_of_one_clip = a.place.global_index == b.place.global_index;
-        a.row == b.row && (are_crops_of_one_clip || !self.is_large(a))
+        // A row that replaces a bad one may serve two buckets.
+        a.row == b.row && a.place.bucket == b.place.bucket && (are_crops_of_one_clip || !self.is_large(a))
     }
 
     fn is_large(&self, sample: &ClipSample) -> bool {
-        let settings = self.plan.settings();
+        let settings = self.plan.shape(sample.place.bucket);
         if settings.size.is_some() {
             return false;
         }
@@ -157,6 +158,7 @@ impl SampleReader {
         if shared.is_empty() {
             return Ok(false);
         }
+        let settings = self.plan.shape(members[0].sample.place.bucket);
         for (camera, mut video) in shared.into_iter().enumerate() {
             let first = &members[0].sample;
             let (row, had_final_index) = (first.row, first.clips[camera].has_final_index);
@@ -169,7 +171,6 @@ impl SampleReader {
                     pixels: &mut pixels[camera],
                 });
             }
-            let settings = self.plan.settings();
             match decode_clips(settings, &mut video, &mut wanted, engine) {
                 Ok(()) if video.reader.is_indexed_by_decoding() == had_final_index => {}
                 Err(error) if !error.is_about_the_data() => {

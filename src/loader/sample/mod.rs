@@ -23,6 +23,8 @@ use std::sync::Arc;
 
 pub(super) use bad_rows::{BadRow, ConsecutiveBadRows};
 pub(super) use decode::ClipPixels;
+pub(super) use frames::Segment;
+pub(super) use open_videos::OpenVideos;
 pub(super) use group::{FetchedSamples, SampleGroup};
 
 use super::columns::ColumnEntry;
@@ -34,7 +36,6 @@ use crate::base::{Error, Result};
 use crate::video::DecodeEngine;
 use cameras::{CameraClip, LEAD_CAMERA, RowCameras};
 use decode::WantedClip;
-use open_videos::OpenVideos;
 use seeds::ClipSeeds;
 
 /// What one index of an epoch adds to its batch.
@@ -71,7 +72,7 @@ impl SampleReader {
             plan: plan.clone(),
             order: EpochOrder::new(plan, start.epoch, &start.earlier),
             epoch: start.epoch,
-            videos: OpenVideos::new(plan.options.open_videos, threads),
+            videos: OpenVideos::new(plan.options.open_videos, threads, plan.cache.clone()),
         }
     }
 
@@ -87,7 +88,8 @@ impl SampleReader {
         let place = self.order.place(local_index);
         let (seed, epoch) = (self.plan.settings().seed, self.epoch);
         let hash = SeedHash::new(seed, epoch, Purpose::Replacement).and(place.global_index);
-        let candidates = bad_rows::candidates(place.source, self.plan.source_count(), hash);
+        let fits = |source: usize| self.order.bucket(source) == place.bucket;
+        let candidates = bad_rows::candidates(place.source, self.plan.source_count(), hash, fits);
         for source in candidates.skip(bad_rows.len()) {
             // A replacement gets a new window and crop, so that it does not repeat its row's own
             // clip.
@@ -98,7 +100,7 @@ impl SampleReader {
                 Some(neighbour) if neighbour.row == row => neighbour.clips.as_slice(),
                 _ => &[],
             };
-            let clips = self.cameras(row, earlier).sample_clips(given_frames, seeds);
+            let clips = self.cameras(row, place.bucket, earlier).sample_clips(given_frames, seeds);
             match clips.and_then(|clips| Ok((clips, self.read_columns(row)?))) {
                 Ok((clips, entries)) => {
                     return Ok(ClipSample {
@@ -117,8 +119,9 @@ impl SampleReader {
         Err(bad_rows::no_candidate_left(&bad_rows))
     }
 
-    fn cameras<'a>(&'a self, row: usize, earlier: &'a [CameraClip]) -> RowCameras<'a> {
-        RowCameras { plan: &self.plan, videos: &self.videos, row, earlier }
+    fn cameras<'a>(&'a self, row: usize, bucket: usize, earlier: &'a [CameraClip]) -> RowCameras<'a> {
+        let (dataset, settings) = (&self.plan.dataset, self.plan.shape(bucket));
+        RowCameras { dataset, settings, videos: &self.videos, row, earlier }
     }
 
     fn read_columns(&self, row: usize) -> Result<Vec<ColumnEntry>> {
@@ -133,7 +136,7 @@ impl SampleReader {
 
     /// How many of a row's frames a window that starts at a key frame can show, and how many it has.
     pub(super) fn reach_from_key_frames(&self, row: usize) -> Result<(usize, usize)> {
-        let segment = self.cameras(row, &[]).open_segment(LEAD_CAMERA)?;
+        let segment = self.cameras(row, 0, &[]).open_segment(LEAD_CAMERA)?;
         Ok((segment.reach_from_key_frames(self.plan.settings())?, segment.span.len()))
     }
 
@@ -164,7 +167,7 @@ impl SampleReader {
                 _ => {}
             }
             let (row, given_frames) = self.order.row_and_frames(sample.seeds.source);
-            let cameras = self.cameras(row, &sample.clips);
+            let cameras = self.cameras(row, sample.place.bucket, &sample.clips);
             sample.clips = cameras.sample_clips(given_frames, sample.seeds)?;
         }
     }
@@ -177,12 +180,13 @@ impl SampleReader {
     ) -> Result<()> {
         let plan = &*self.plan;
         let (seeds, view) = (sample.seeds, sample.place.view);
+        let settings = plan.shape(sample.place.bucket);
         for (camera, (clip, pixels)) in sample.clips.iter_mut().zip(pixels).enumerate() {
             let locate =
                 |error| plan.dataset.locate_error(error, sample.row, &plan.video_columns[camera]);
             clip.preload().map_err(locate)?;
             let wanted = &mut [WantedClip { frames: &clip.frames, seeds, view, pixels }];
-            decode::decode_clips(plan.settings(), &mut clip.video, wanted, engine)
+            decode::decode_clips(settings, &mut clip.video, wanted, engine)
                 .map_err(locate)?;
         }
         Ok(())

@@ -13,30 +13,30 @@ use std::sync::{Arc, Mutex};
 use lru::LruCache;
 
 use crate::base::{Result, lock};
-use crate::loader::cache::{CachedVideo, Turns, VideoCell};
-use crate::loader::plan::LoaderPlan;
+use crate::loader::cache::{CachedVideo, Turns, VideoCache, VideoCell};
+use crate::loader::settings::Camera;
+use crate::dataset::Dataset;
 use crate::media::Size;
 use crate::video::VideoReader;
 
 const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
-pub(super) struct OpenVideos {
+pub(in crate::loader) struct OpenVideos {
     slots: Mutex<LruCache<VideoKey, Slot>>,
+    cache: Option<VideoCache>,
     /// For the encoding of copies.
     turns: Arc<Turns>,
 }
 
-pub(super) struct OpenVideo {
-    pub(super) reader: VideoReader,
+pub(in crate::loader) struct OpenVideo {
+    pub(in crate::loader) reader: VideoReader,
     /// Set if `reader` shows the cache's copy of the video.
     copy: Option<Arc<CachedVideo>>,
 }
 
 impl OpenVideo {
-    fn open(plan: &LoaderPlan, row: usize, camera: usize, turns: &Arc<Turns>) -> Result<Self> {
-        let column = plan.video_columns[camera].clone();
-        let cell = VideoCell { dataset: plan.dataset.clone(), row, column };
-        if let Some(cache) = &plan.cache
+    fn open(cell: VideoCell, cache: Option<&VideoCache>, turns: &Arc<Turns>) -> Result<Self> {
+        if let Some(cache) = cache
             && let Some(copy) = CachedVideo::open(cache, cell.clone(), turns)?
         {
             return Ok(Self { reader: copy.reader()?, copy: Some(copy) });
@@ -66,7 +66,7 @@ impl OpenVideo {
     }
 
     /// The size of the source's frames, as far as it is known.
-    pub(super) fn source_size(&self) -> Result<Size> {
+    pub(in crate::loader) fn source_size(&self) -> Result<Size> {
         match &self.copy {
             Some(copy) => Ok(copy.source_size()),
             None => self.reader.source_size(),
@@ -81,48 +81,48 @@ type Slot = Arc<Mutex<Option<OpenVideo>>>;
 #[derive(PartialEq, Eq, Hash)]
 enum VideoKey {
     Row {
-        camera: usize,
+        column: String,
         row: usize,
     },
     /// Rows that are segments of one long video share it by its link.
     Link {
-        camera: usize,
+        column: String,
         link: String,
     },
 }
 
 impl OpenVideos {
     /// At most `threads` threads encode copies at one time.
-    pub(super) fn new(capacity: Option<usize>, threads: usize) -> Self {
+    pub(in crate::loader) fn new(capacity: Option<usize>, threads: usize, cache: Option<VideoCache>) -> Self {
         let capacity = capacity.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
-        Self { slots: Mutex::new(LruCache::sparse(capacity)), turns: Arc::new(Turns::new(threads)) }
+        let turns = Arc::new(Turns::new(threads));
+        Self { slots: Mutex::new(LruCache::sparse(capacity)), cache, turns }
     }
 
     /// A reader for the caller alone, which shares its index with the one that is kept.
-    pub(super) fn open(&self, plan: &LoaderPlan, row: usize, camera: usize) -> Result<OpenVideo> {
-        let key = VideoKey::new(plan, row, camera)?;
+    pub(in crate::loader) fn open(&self, dataset: &Dataset, row: usize, camera: &Camera) -> Result<OpenVideo> {
+        let key = VideoKey::new(dataset, row, camera)?;
         let slot = lock(&self.slots).get_or_insert(key, Slot::default).clone();
         let mut slot = lock(&slot);
-        let video = match &mut *slot {
-            Some(video) => video,
-            None => slot.insert(OpenVideo::open(plan, row, camera, &self.turns)?),
-        };
-        Ok(video.duplicate())
+        if let Some(video) = &*slot {
+            return Ok(video.duplicate());
+        }
+        let cell = VideoCell { dataset: dataset.clone(), row, column: camera.column_name().into() };
+        Ok(slot.insert(OpenVideo::open(cell, self.cache.as_ref(), &self.turns)?).duplicate())
     }
 }
 
 impl VideoKey {
-    fn new(plan: &LoaderPlan, row: usize, camera: usize) -> Result<Self> {
-        let columns = &plan.settings().cameras[camera];
-        let has_segments = columns.start.is_some() || columns.end.is_some();
-        if has_segments
-            && let Some(cell) = plan.dataset.cell(row, &plan.video_columns[camera], None)?
+    fn new(dataset: &Dataset, row: usize, camera: &Camera) -> Result<Self> {
+        let column = camera.column_name().to_owned();
+        if camera.has_segments()
+            && let Some(cell) = dataset.cell(row, &column, None)?
             && cell.bytes().is_none()
             && let Some(link) = cell.path()
         {
-            let link = plan.dataset.context_at(row).resolve_link(link)?;
-            return Ok(Self::Link { camera, link });
+            let link = dataset.context_at(row).resolve_link(link)?;
+            return Ok(Self::Link { column, link });
         }
-        Ok(Self::Row { camera, row })
+        Ok(Self::Row { column, row })
     }
 }

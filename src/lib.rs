@@ -55,8 +55,8 @@ pub use feature::root::*;
 pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
-    Batch, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips, LoaderOptions, LoaderState,
-    Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
+    Batch, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips, LoaderOptions,
+    LoaderState, Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
 };
 pub use media::{Sample, Size, StreamInfo};
 pub use metadata::ColumnType;

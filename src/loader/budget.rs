@@ -6,10 +6,12 @@
 //! and clips that turn out larger share no pass.
 
 use super::options::LoaderOptions;
+use super::plan::BatchShape;
 use super::settings::{Settings, Shuffle};
 use crate::base::cores;
 use crate::media::Size;
 
+pub(super) const REMOTE_FETCHERS: usize = 16;
 const DEFAULT_SHUFFLE_BYTES: u64 = 1 << 30;
 /// The most that one thread decodes in one pass, in bytes and in samples.
 const MAX_PASS_BYTES: u64 = 512 << 20;
@@ -43,11 +45,11 @@ pub(super) struct Lookahead {
 
 impl MemoryBudget {
     /// `clips_per_row` is the most clips that one row has.
-    pub(super) fn new(settings: &Settings, clips_per_row: usize) -> Self {
+    pub(super) fn new(settings: &Settings, shapes: &[BatchShape], clips_per_row: usize) -> Self {
         // With no cameras a sample has no pixels, but it must divide the bounds.
         let (mut sample_bytes, mut batch_bytes, mut smallest_batch_size) = (1, 0, usize::MAX);
-        for shape in settings.shapes() {
-            let bytes = assumed_sample_bytes(&shape);
+        for BatchShape { settings: shape, cameras } in shapes {
+            let bytes = cameras.iter().map(assumed_clip_bytes).fold(0, u64::saturating_add);
             sample_bytes = bytes.max(sample_bytes);
             batch_bytes = bytes.saturating_mul(shape.batch_size as u64).max(batch_bytes);
             smallest_batch_size = shape.batch_size.min(smallest_batch_size);
@@ -116,12 +118,11 @@ impl MemoryBudget {
     }
 }
 
-fn assumed_sample_bytes(settings: &Settings) -> u64 {
+fn assumed_clip_bytes(settings: &Settings) -> u64 {
     let size = match (settings.size, settings.max_short_side.or(settings.short_side)) {
         (Some(size), _) => size,
         (None, Some(side)) => Size { width: side.saturating_mul(5) / 2, height: side },
         (None, None) => ASSUMED_SIZE,
     };
-    let frames = (settings.frames * settings.cameras.len()) as u64;
-    settings.whole_frames(size).frame_bytes().saturating_mul(frames)
+    settings.whole_frames(size).frame_bytes().saturating_mul(settings.frames as u64)
 }

@@ -38,8 +38,9 @@ enum ColumnKind {
 
 /// One row's part of a [`BatchColumn`]: an array, a plain value, or both.
 pub(super) struct ColumnEntry {
-    array: Option<Tensor>,
-    value: Value,
+    pub(super) array: Option<Tensor>,
+    /// It is `None` if the column has only arrays.
+    pub(super) value: Option<Value>,
 }
 
 impl ExtraColumn {
@@ -67,21 +68,7 @@ impl ExtraColumn {
             },
             ColumnKind::Other => None,
         };
-        Ok(ColumnEntry { array, value })
-    }
-
-    /// Makes a batch's column from the entries of its rows.
-    pub(super) fn collate(&self, entries: Vec<ColumnEntry>) -> Result<BatchColumn> {
-        let can_stack = can_stack(&entries);
-        let entries = entries.into_iter();
-        if can_stack {
-            let arrays: Vec<_> = entries.filter_map(|entry| entry.array).collect();
-            Ok(BatchColumn::Stacked(Tensor::stack(&arrays)?))
-        } else if self.holds_files() {
-            Ok(BatchColumn::Arrays(entries.map(|entry| entry.array).collect()))
-        } else {
-            Ok(BatchColumn::Values(entries.map(|entry| entry.value).collect()))
-        }
+        Ok(ColumnEntry { array, value: (!self.holds_files()).then_some(value) })
     }
 
     /// Whether its cells are files that decode to arrays, and so have no plain value.
@@ -131,6 +118,18 @@ fn number_to_tensor(value: &Value, dtype: &DType) -> Result<Option<Tensor>> {
         _ => return Ok(None),
     };
     Ok(Some(scalar.cast(dtype)?))
+}
+
+/// Makes a batch's column from the entries of its rows.
+pub(super) fn collate(entries: Vec<ColumnEntry>) -> Result<BatchColumn> {
+    if can_stack(&entries) {
+        let arrays: Vec<_> = entries.into_iter().filter_map(|entry| entry.array).collect();
+        Ok(BatchColumn::Stacked(Tensor::stack(&arrays)?))
+    } else if entries.iter().all(|entry| entry.value.is_some()) {
+        Ok(BatchColumn::Values(entries.into_iter().filter_map(|entry| entry.value).collect()))
+    } else {
+        Ok(BatchColumn::Arrays(entries.into_iter().map(|entry| entry.array).collect()))
+    }
 }
 
 /// Whether every entry has an array, and all have the same type and shape.

@@ -3,15 +3,15 @@
 //! What a batch holds is a pure function of the data, the options and the epoch. Threads decide
 //! only when it is ready. The parts meet in this order:
 //!
-//! 1. [`ClipLoader::new`] checks the [`options`] against the dataset and fills in what they leave
-//!    open. The result is the [`plan`], which never changes and which every thread shares. If there
-//!    are [`buckets`], it also knows each row's.
+//! 1. A loader checks its [`options`] against its [`data`], which is a dataset's [`clips`]. The result
+//!    is the [`plan`], which never changes and which every thread shares. If there are [`buckets`], it
+//!    also knows each row's.
 //! 2. An epoch is a list of *items*: each row, or each given pair, times `clips_per_video`. The
 //!    epoch's [`order`] shuffles the items and deals them out to the ranks. It stores no list, but
 //!    computes the item at any index by a [`seed_hash`]. A batch is a range of indices.
 //! 3. Each iteration over the loader is a [`pass`], with a [`pipeline`] of threads of its own. The
 //!    [`schedule`] groups nearby indices of one row, as far as the [`budget`] of memory allows. A
-//!    fetcher thread takes the next group and makes each [`sample`]: it opens the row's videos, or
+//!    fetcher thread takes the next group and makes each sample: it opens the row's videos, or
 //!    their copies in the [`cache`], chooses the frames, reads the other [`columns`] and fetches the
 //!    packets. A decoder thread then decodes the group in one pass, each sample directly into its
 //!    part of a [`pending_batch`].
@@ -21,22 +21,25 @@
 //!    [`settings`] and a fingerprint of the data. That is enough to resume, since every later batch
 //!    can be computed again.
 //!
-//! A bad row ends the pass with its error. With `on_error = skip` another row takes its index, so
-//! that all batches keep their size, and the pass ends with one warning that counts the [`skipped`].
+//! A bad row ends the pass with its error. With `on_error = skip` the [`epoch`] gives its index to another
+//! row, so that all batches keep their size, and the pass ends with one warning that counts the [`skipped`].
 //! A failure of the disk or the network, or a bug, ends the pass even then.
 
 mod batch;
 mod buckets;
 mod budget;
 mod cache;
+mod clips;
 mod columns;
+mod data;
+mod epoch;
 mod options;
 mod order;
 mod pass;
 mod pending_batch;
 mod pipeline;
+mod pixels;
 mod plan;
-mod sample;
 mod schedule;
 mod seed_hash;
 mod settings;
@@ -57,7 +60,6 @@ use crate::dataset::Dataset;
 use crate::media::PoolReservation;
 use pass::LoaderProgress;
 use plan::LoaderPlan;
-use sample::SampleReader;
 use state::{EpochPosition, WorkerShare};
 
 /// Decodes batches of clips from a dataset on a pool of threads.
@@ -86,9 +88,13 @@ pub struct ClipLoader {
 impl ClipLoader {
     /// Checks the options against the dataset. No video is opened yet, unless buckets need its shape.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        let plan = Arc::new(LoaderPlan::new(dataset, options)?);
+        Ok(Self::of_plan(clips::plan(dataset, options)?))
+    }
+
+    fn of_plan(plan: LoaderPlan) -> Self {
+        let plan = Arc::new(plan);
         let bytes = plan.budget.bytes_in_use(&plan.options, plan.samples_per_rank());
-        Ok(Self { plan, progress: Arc::default(), _reservation: PoolReservation::new(bytes) })
+        Self { plan, progress: Arc::default(), _reservation: PoolReservation::new(bytes) }
     }
 
     /// The number of batches that this rank gets in an epoch.
@@ -162,18 +168,15 @@ impl ClipLoader {
     /// The share of these rows' frames that lie in some window which starts at a key frame.
     ///
     /// It is `None` unless this loader takes such windows.
-    pub(crate) fn reach_from_key_frames(&self, rows: BTreeSet<usize>) -> Result<Option<f64>> {
+    pub(crate) fn reach_from_key_frames(
+        &self,
+        dataset: &Dataset,
+        rows: BTreeSet<usize>,
+    ) -> Result<Option<f64>> {
         if self.plan.settings().window != Placement::Keyframe {
             return Ok(None);
         }
-        let reader = SampleReader::new(&self.plan, &EpochPosition::default(), 1);
-        let (mut reached, mut frames) = (0, 0);
-        for row in rows {
-            let (row_reached, row_frames) = reader.reach_from_key_frames(row)?;
-            reached += row_reached;
-            frames += row_frames;
-        }
-        Ok(Some(reached as f64 / frames as f64))
+        clips::reach_from_key_frames(dataset, &self.plan.options, rows).map(Some)
     }
 }
 

@@ -10,10 +10,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::batch::Batch;
+use super::epoch::ConsecutiveBadRows;
 use super::pending_batch::FinishedBatch;
 use super::pipeline::{DecoderTimings, Pipeline};
 use super::plan::LoaderPlan;
-use super::sample::ConsecutiveBadRows;
 use super::skipped::SkippedRows;
 use super::state::{EpochPosition, WorkerShare};
 use crate::base::{Error, Result, lock};

@@ -10,8 +10,11 @@ use std::mem;
 use ndarray::Array2;
 
 use super::batch::{Batch, BatchColumn, Clips};
+use super::columns;
+use super::data::DecodedSample;
+use super::epoch::BadRow;
+use super::pixels::ClipPixels;
 use super::plan::LoaderPlan;
-use super::sample::{BadRow, ClipPixels, DecodedSample};
 use super::settings::Settings;
 use crate::base::Result;
 use crate::media::FrameBuffer;
@@ -35,7 +38,7 @@ pub(super) struct FinishedBatch {
 impl PendingBatch {
     pub(super) fn new(plan: &LoaderPlan, bucket: usize, clip_count: usize) -> Self {
         let outcomes = (0..clip_count).map(|_| None).collect();
-        Self { bucket, parts: allocate_parts(plan, plan.shape(bucket), clip_count), outcomes }
+        Self { bucket, parts: allocate_parts(plan, bucket, clip_count), outcomes }
     }
 
     /// A clip's part of each block. If the batch got no memory, every clip fails with that error.
@@ -68,21 +71,24 @@ impl PendingBatch {
     pub(super) fn finish(self, plan: &LoaderPlan) -> Result<FinishedBatch> {
         let mut decoded = self.outcomes.into_iter().flatten().collect::<Result<Vec<_>>>()?;
         let mut cameras = Vec::new();
-        let settings = plan.shape(self.bucket);
-        for camera in 0..settings.cameras.len() {
+        for (camera, settings) in plan.cameras(self.bucket).iter().enumerate() {
             cameras.push(collate_camera(settings, camera, &mut decoded));
         }
         let columns = collate_columns(plan, &mut decoded)?;
-        let rows = decoded.iter().map(|decoded| decoded.sample.row).collect();
-        let bad_rows = decoded.into_iter().map(|decoded| decoded.sample.bad_rows).collect();
+        let rows = decoded.iter().map(|decoded| decoded.row).collect();
+        let bad_rows = decoded.into_iter().map(|decoded| decoded.bad_rows).collect();
         Ok(FinishedBatch { batch: Batch { rows, cameras, columns }, bad_rows })
     }
 }
 
-fn allocate_parts(plan: &LoaderPlan, settings: &Settings, clip_count: usize) -> Result<Vec<Vec<ClipPixels>>> {
+fn allocate_parts(
+    plan: &LoaderPlan,
+    bucket: usize,
+    clip_count: usize,
+) -> Result<Vec<Vec<ClipPixels>>> {
     let mut parts: Vec<_> = (0..clip_count).map(|_| Vec::new()).collect();
-    let frames = settings.frames * clip_count;
-    for _ in &settings.cameras {
+    for settings in plan.cameras(bucket) {
+        let frames = settings.frames * clip_count;
         let buffers = match settings.stacked_spec() {
             Some(spec) => FrameBuffer::new(plan.block_bytes(&spec, frames)?)?.split(clip_count),
             None => (0..clip_count).map(|_| FrameBuffer::default()).collect(),
@@ -100,28 +106,28 @@ fn collate_camera(settings: &Settings, camera: usize, decoded: &mut [DecodedSamp
     let mut blocks = Vec::new();
     if let Some(spec) = &stacked_spec {
         let shape = block_shape(decoded.len(), settings.frames, spec);
-        let parts = decoded.iter_mut().map(|one| mem::take(&mut one.pixels[camera].buffer));
+        let parts = decoded.iter_mut().map(|one| mem::take(&mut one.clips[camera].pixels.buffer));
         blocks.push((FrameBuffer::join(parts), shape));
     } else {
-        for DecodedSample { pixels, .. } in decoded.iter_mut() {
-            let ClipPixels { buffer, framing } = &mut pixels[camera];
+        for DecodedSample { clips, .. } in decoded.iter_mut() {
+            let ClipPixels { buffer, framing } = &mut clips[camera].pixels;
             let spec = settings.whole_frames(framing.size);
             blocks.push((mem::take(buffer), block_shape(1, settings.frames, &spec)));
         }
     }
 
-    let framing = |index: usize| &decoded[index].pixels[camera].framing;
+    let framing = |index: usize| &decoded[index].clips[camera].pixels.framing;
     let shape = (decoded.len(), settings.frames);
-    let clip = |index: usize| &decoded[index].sample.clips[camera];
+    let clip = |index: usize| &decoded[index].clips[camera];
     Clips {
-        column: settings.cameras[camera].column_name().to_owned(),
+        column: settings.cameras[0].column_name().to_owned(),
         format: settings.pixel_format,
         float_type: settings.float_type(),
         blocks,
         is_stacked: stacked_spec.is_some(),
         frame_indices: Array2::from_shape_fn(shape, |(index, frame)| clip(index).frames[frame]),
         timestamps: Array2::from_shape_fn(shape, |(index, frame)| clip(index).timestamps[frame]),
-        mask: Array2::from_shape_fn(shape, |(index, frame)| frame < clip(index).unpadded_len),
+        mask: Array2::from_shape_fn(shape, |(index, frame)| clip(index).mask[frame]),
         crops: Array2::from_shape_fn((shape.0, 4), |(index, side)| framing(index).region[side]),
         flips: (0..shape.0).map(|index| framing(index).flip).collect(),
     }
@@ -142,16 +148,17 @@ fn collate_columns(
     plan: &LoaderPlan,
     decoded: &mut [DecodedSample],
 ) -> Result<Vec<(String, BatchColumn)>> {
+    let names = plan.data.column_names();
     let mut entries_by_column: Vec<_> =
-        plan.extra_columns.iter().map(|_| Vec::with_capacity(decoded.len())).collect();
-    for DecodedSample { sample, .. } in decoded {
+        names.iter().map(|_| Vec::with_capacity(decoded.len())).collect();
+    for sample in decoded {
         for (column, entry) in sample.entries.drain(..).enumerate() {
             entries_by_column[column].push(entry);
         }
     }
     let mut columns = Vec::new();
-    for (column, entries) in plan.extra_columns.iter().zip(entries_by_column) {
-        columns.push((column.name.clone(), column.collate(entries)?));
+    for (name, entries) in names.into_iter().zip(entries_by_column) {
+        columns.push((name, columns::collate(entries)?));
     }
     Ok(columns)
 }

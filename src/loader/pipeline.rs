@@ -17,16 +17,17 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::budget::Lookahead;
+use super::budget::{Lookahead, REMOTE_FETCHERS};
+use super::data::{DecodeGroup, SampleGroup, Sampler};
+use super::epoch::Epoch;
 use super::pending_batch::{FinishedBatch, PendingBatch};
+use super::pixels::ClipPixels;
 use super::plan::LoaderPlan;
-use super::sample::{ClipPixels, FetchedSamples, SampleGroup, SampleReader};
 use super::schedule::{ClipSlot, PassBatches, Schedule};
 use super::state::EpochPosition;
 use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, catch_bug, lock};
 use crate::video::DecodeEngine;
 
-const REMOTE_FETCHERS: usize = 16;
 /// How long dropping waits for the threads. One that is indexing a long video ends a little later.
 const STOP_WAIT: Duration = Duration::from_millis(250);
 
@@ -47,7 +48,8 @@ pub(super) struct Pipeline {
 
 /// What the caller and all threads of a pass share.
 struct SharedPass {
-    reader: SampleReader,
+    epoch: Arc<Epoch>,
+    sampler: Arc<dyn Sampler>,
     batches: PassBatches,
     lookahead: Lookahead,
     fetchers: usize,
@@ -70,7 +72,7 @@ struct Queues {
 
 struct FetchedGroup {
     slots: Vec<ClipSlot>,
-    samples: Result<FetchedSamples>,
+    decode: Result<DecodeGroup>,
     /// How many batches ahead of the caller it may be decoded.
     lookahead: usize,
 }
@@ -90,14 +92,14 @@ impl Pipeline {
         let decoders = lookahead.decoders;
         let fetchers = match plan.options.fetchers {
             Some(fetchers) => fetchers.min(samples),
-            None if plan.is_remote() => REMOTE_FETCHERS.max(decoders).min(samples),
+            None if plan.data.is_remote() => REMOTE_FETCHERS.max(decoders).min(samples),
             None => decoders,
         };
 
-        let reader = SampleReader::new(plan, start, decoders);
-        let batches = PassBatches::new(&reader.order, start);
+        let epoch = Arc::new(Epoch::new(plan, start));
+        let batches = PassBatches::new(&epoch.order, start);
         let queues = Queues {
-            schedule: Schedule::new(&reader.order, &batches, lookahead.pass_samples),
+            schedule: Schedule::new(&epoch.order, &batches, lookahead.pass_samples),
             busy_fetchers: 0,
             fetched: BTreeMap::new(),
             pending_batches: BTreeMap::new(),
@@ -106,7 +108,8 @@ impl Pipeline {
             timings: DecoderTimings::default(),
         };
         let shared = Arc::new(SharedPass {
-            reader,
+            sampler: plan.data.clone().sampler(epoch.clone(), decoders),
+            epoch,
             batches,
             lookahead,
             fetchers,
@@ -170,7 +173,7 @@ impl Pipeline {
         queues.next_batch_to_hand_out += 1;
         drop(queues);
         shared.changed.notify_all();
-        Ok(Some(pending.finish(&shared.reader.plan)?))
+        Ok(Some(pending.finish(&shared.epoch.plan)?))
     }
 
     pub(super) fn timings(&self) -> DecoderTimings {
@@ -211,23 +214,23 @@ impl SharedPass {
     }
 
     fn run_fetcher(&self) {
-        let order = &self.reader.order;
+        let order = &self.epoch.order;
         while let Some(slots) = self.next_group_to_fetch() {
             let mut indices = Vec::with_capacity(slots.len());
             for slot in &slots {
                 indices.push(self.batches.local_indices(order, slot.batch).start + slot.clip);
             }
-            let groups = catch_bug(|| Ok(self.reader.fetch_groups(&indices)));
+            let groups = catch_bug(|| Ok(self.sampler.clone().fetch_groups(&indices)));
             let groups =
                 groups.unwrap_or_else(|bug| vec![SampleGroup::failed(0..slots.len(), bug)]);
 
             let mut queues = lock(&self.queues);
             queues.busy_fetchers -= 1;
-            for SampleGroup { positions, samples, is_large } in groups {
+            for SampleGroup { positions, decode, is_large } in groups {
                 let slots = Vec::from_iter(positions.into_iter().map(|position| slots[position]));
                 let Lookahead { batches, batches_of_large_clips, .. } = self.lookahead;
                 let lookahead = if is_large { batches_of_large_clips } else { batches };
-                queues.fetched.insert(slots[0], FetchedGroup { slots, samples, lookahead });
+                queues.fetched.insert(slots[0], FetchedGroup { slots, decode, lookahead });
             }
             self.changed.notify_all();
         }
@@ -244,19 +247,19 @@ impl SharedPass {
         if self.cancel.is_cancelled() {
             return None;
         }
-        let slots = queues.schedule.claim(&self.reader.order, &self.batches)?;
+        let slots = queues.schedule.claim(&self.epoch.order, &self.batches)?;
         queues.busy_fetchers += 1;
         Some(slots)
     }
 
     fn run_decoder(&self) {
-        let mut engine = DecodeEngine::stopped_by(self.cancel.clone());
+        let mut engines = self.new_engines();
         while let Some(DecodeJob { group, pixels, began }) = self.next_decode_job() {
-            let decode = || Ok(self.reader.decode_group(group.samples?, pixels?, &mut engine));
+            let decode = || Ok(group.decode?(pixels?, &mut engines));
             let outcomes = catch_bug(decode).unwrap_or_else(|error| vec![Err(error)]);
             if matches!(outcomes.last(), Some(Err(error)) if error.kind() == ErrorKind::Internal) {
-                // A panic may have left the engine in a state that would make good rows look bad.
-                engine = DecodeEngine::stopped_by(self.cancel.clone());
+                // A panic may have left an engine in a state that would make good rows look bad.
+                engines = self.new_engines();
             }
 
             let mut queues = lock(&self.queues);
@@ -270,6 +273,12 @@ impl SharedPass {
             }
             self.changed.notify_all();
         }
+    }
+
+    /// One for each camera, since the videos of one camera can usually share a decoder.
+    fn new_engines(&self) -> Vec<DecodeEngine> {
+        let cameras = self.epoch.plan.cameras(0).iter();
+        cameras.map(|_| DecodeEngine::stopped_by(self.cancel.clone())).collect()
     }
 
     /// Waits for a group that begins near enough. It gives `None` once the pass is cancelled.
@@ -292,7 +301,7 @@ impl SharedPass {
 
     /// A slot's part of its batch, which is made when its first slot is decoded.
     fn take_pixels(&self, queues: &mut Queues, slot: ClipSlot) -> Result<Vec<ClipPixels>> {
-        let SampleReader { plan, order, .. } = &self.reader;
+        let Epoch { plan, order, .. } = &*self.epoch;
         let new_batch = || {
             let indices = self.batches.local_indices(order, slot.batch);
             PendingBatch::new(plan, order.place(indices.start).bucket, indices.len())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::sample::BadRow;
+use super::epoch::BadRow;
 use crate::base::Error;
 
 /// What one pass has skipped in the batches that it handed out.

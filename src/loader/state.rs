@@ -100,7 +100,7 @@ pub struct LoaderState {
 
 impl LoaderState {
     pub(super) fn new(plan: &LoaderPlan, position: EpochPosition) -> Self {
-        let segments = match plan.segments_hash() {
+        let segments = match plan.data.segments_hash() {
             Ok(hash) => hash.map(str::to_owned),
             // A checkpoint that checks less is better than none.
             Err(error) => {
@@ -140,7 +140,7 @@ impl LoaderState {
             ));
         }
         if let Some(saved) = &self.segments
-            && let Some(own) = plan.segments_hash()?
+            && let Some(own) = plan.data.segments_hash()?
             && saved != own
         {
             return Err(Error::invalid(

@@ -83,6 +83,6 @@ pub(crate) fn bench(
             Bottleneck::Decoding
         },
         skipped_rows: loader.skipped().len(),
-        reachable_share: loader.reach_from_key_frames(rows)?,
+        reachable_share: loader.reach_from_key_frames(dataset, rows)?,
     })
 }

@@ -137,7 +137,9 @@ def test_a_column_can_be_declared_or_cast_as_json(tmp_path):
     types = ["--column=text=json", "--column=nested=json"]
     cli("cast", tmp_path / "plain.parquet", tmp_path / "cast", *types)
     cast = reelset.open(tmp_path / "cast")
-    assert repr([list(cast[name]) for name in columns]) == repr([["yes", [1], None], columns["nested"]])
+    assert repr([list(cast[name]) for name in columns]) == repr(
+        [["yes", [1], None], columns["nested"]]
+    )
 
 
 def test_what_is_no_json_is_refused_with_its_place(tmp_path):

@@ -126,7 +126,9 @@ def test_split_tables_may_name_the_files_in_their_splits_folder(read, archive):
 
 
 def test_split_tables_with_no_header_name_the_option(read):
-    splits, notes = read(files("a.mp4", "b.mp4") | {"train.csv": "a.mp4 0\n", "val.csv": "b.mp4 1\n"})
+    splits, notes = read(
+        files("a.mp4", "b.mp4") | {"train.csv": "a.mp4 0\n", "val.csv": "b.mp4 1\n"}
+    )
     assert list(splits) == ["train"] and "train.csv, val.csv" in notes and "--header" in notes
 
 
@@ -176,13 +178,20 @@ def test_a_root_says_where_the_files_are(tmp_path, read, root):
     tree = {"lists/train.csv": "file_name\na\n", "lists/val.csv": "file_name\nb.mp4\n"}
     splits, notes = read(tree, root=tmp_path / root)
     name = root.rpartition("/")[2]
-    assert (videos(splits), notes) == ({"train": [f"{name}/a.mp4"], "validation": [f"{name}/b.mp4"]}, "")
+    assert (videos(splits), notes) == (
+        {"train": [f"{name}/a.mp4"], "validation": [f"{name}/b.mp4"]},
+        "",
+    )
 
 
 def test_a_pickle_keeps_the_options_and_warns_no_more(tmp_path, monkeypatch):
     plant(tmp_path, files("v/a.mp4", "v/b.mp4", "v/c.mp4") | {"list.txt": "a 007 x\nb 1 y\n"})
     monkeypatch.chdir(tmp_path)
-    options = {"header": "file_name,id,part", "split_column": "part", "column_types": {"id": "text"}}
+    options = {
+        "header": "file_name,id,part",
+        "split_column": "part",
+        "column_types": {"id": "text"},
+    }
     with pytest.warns(UserWarning, match="no row names c.mp4"):
         dataset = reelset.open("list.txt", split="x", root="v", **options)
     monkeypatch.chdir("/")
@@ -203,8 +212,13 @@ def test_an_option_that_could_do_nothing_is_refused(tmp_path, tree, options):
 
 def test_a_remote_table_stays_in_a_local_root(tmp_path, hub):
     plant(tmp_path, files("root/a.mp4", "secret.mp4"))
-    plant(hub.root / "acme/lists", {"a.csv": "file_name\na.mp4\n", "b.csv": "file_name\n../secret.mp4\n"})
-    assert len(reelset.open("hf://datasets/acme/lists/a.csv", root=tmp_path / "root")[0]["video"]) == 2
+    plant(
+        hub.root / "acme/lists",
+        {"a.csv": "file_name\na.mp4\n", "b.csv": "file_name\n../secret.mp4\n"},
+    )
+    assert (
+        len(reelset.open("hf://datasets/acme/lists/a.csv", root=tmp_path / "root")[0]["video"]) == 2
+    )
     with pytest.raises(reelset.DeniedError, match="outside the root"):
         reelset.open("hf://datasets/acme/lists/b.csv", root=tmp_path / "root")
 
@@ -213,7 +227,10 @@ def test_a_missing_file_and_a_bad_sidecar_keep_their_rows_with_a_warning(tmp_pat
     plant(tmp_path / "a", files("a.mp4") | {"metadata.csv": "file_name\na.mp4\ngone.mp4\n"})
     with pytest.warns(UserWarning, match="there is no gone.mp4"):
         assert len(reelset.open(tmp_path / "a")) == 2
-    plant(tmp_path / "b", files("a.mp4", "b.mp4") | {"a.json": '{"n": 1}', "b.json": "{", "c.zip": "PK"})
+    plant(
+        tmp_path / "b",
+        files("a.mp4", "b.mp4") | {"a.json": '{"n": 1}', "b.json": "{", "c.zip": "PK"},
+    )
     found, notes = opened(tmp_path / "b", ["train"])
     assert [row["n"] for row in found["train"]] == [1, None]
     assert [note.split(":")[0] for note in notes] == ["passed over c.zip", "passed over b.json"]
@@ -221,7 +238,11 @@ def test_a_missing_file_and_a_bad_sidecar_keep_their_rows_with_a_warning(tmp_pat
 
 def test_sidecars_of_yt_dlp_and_in_other_encodings(read):
     caption = "Кошка спит на подоконнике, а за окном идёт снег."
-    tree = {"a [x].mp4": ..., "a [x].info.json": '{"title": "A"}', "a [x].txt": caption.encode("cp1251")}
+    tree = {
+        "a [x].mp4": ...,
+        "a [x].info.json": '{"title": "A"}',
+        "a [x].txt": caption.encode("cp1251"),
+    }
     splits, notes = read(tree)
     assert splits["train"] == [{"video": "a [x].mp4", "title": "A", "caption": caption}]
     assert "windows-1251" in notes and "a [x].txt" in notes
@@ -263,18 +284,25 @@ def test_a_parquet_table_that_names_the_videos_is_the_dataset(tmp_path, column):
     assert found["train"] == [{"clip": value} for value in column]
     assert len(notes) == 1 and "holds a dataset" in notes[0]
     named = str(column)
-    assert all((f"v/{n}.mp4" in notes[0]) != (f"{n}.mp4" in named or f"'{n}'" in named) for n in "abc")
+    assert all(
+        (f"v/{n}.mp4" in notes[0]) != (f"{n}.mp4" in named or f"'{n}'" in named) for n in "abc"
+    )
 
 
 def test_a_build_stores_the_videos_that_a_parquet_table_names(tmp_path):
-    tables = {f"{split}.parquet": parquet(file_name=[f"{n}.mp4"]) for n, split in enumerate(["train", "val"])}
+    tables = {
+        f"{split}.parquet": parquet(file_name=[f"{n}.mp4"])
+        for n, split in enumerate(["train", "val"])
+    }
     source = plant(tmp_path / "src", files("0.mp4", "1.mp4") | tables)
     assert reelset.open(source, split="val")["file_name"] == ["1.mp4"]
     assert reelset.build(source, tmp_path / "out").splits == {"train": 1, "validation": 1}
     assert rows_of(reelset.open(tmp_path / "out", split="val")) == [{"video": "1.mp4"}]
 
 
-@pytest.mark.parametrize("stray", [files("teaser.mp4"), files("a.gif", "b.gif"), {"code.zip": {"a.py": ""}}])
+@pytest.mark.parametrize(
+    "stray", [files("teaser.mp4"), files("a.gif", "b.gif"), {"code.zip": {"a.py": ""}}]
+)
 def test_a_stray_does_not_hide_shards(read, stray):
     splits, notes = read({"a.parquet": parquet(id=[1, 2])} | stray)
     assert splits == {"train": [{"id": 1}, {"id": 2}]} and all(name in notes for name in stray)
@@ -308,7 +336,9 @@ def test_info_says_what_was_understood(tmp_path):
 
 
 def test_info_takes_a_table(tmp_path):
-    plant(tmp_path, files("a.mp4") | {"t.csv": "path,id\na.mp4,1\n", "t.json": '[{"video": "a.mp4"}]'})
+    plant(
+        tmp_path, files("a.mp4") | {"t.csv": "path,id\na.mp4,1\n", "t.json": '[{"video": "a.mp4"}]'}
+    )
     assert info(tmp_path / "t.csv", "--column", "id=text")["columns"][1]["type"] == "string"
     assert info(tmp_path / "t.json")["layout"]["kind"] == "a metadata table"
 
@@ -317,14 +347,18 @@ def random_source(rng):
     """A tree in one of the ways that people keep videos, and the splits that it should give."""
     names = rng.choice([["train"], ["train", "test"], ["train", "validation", "test"]])
     holder = rng.choice(["folder", "zip", "tar", "tar.gz"])
-    describer = rng.choice(["nothing", "sidecars", "one table", "own tables", "split tables", "card"])
+    describer = rng.choice(
+        ["nothing", "sidecars", "one table", "own tables", "split tables", "card"]
+    )
     classes = rng.choice([[""], ["cat/", "driving test/"], ["__a/", "train/"]])
     tree, expected, lines, patterns = {}, {}, ["file_name,n"], {}
     for number, split in enumerate(names):
         name = rng.choice([split, split.upper(), split.title()])
         if describer in ("split tables", "card"):
             name = f"part{number}"
-        members = files(*(f"{kind}{split[:2]}{n}.mp4" for kind in classes for n in range(rng.randint(2, 3))))
+        members = files(
+            *(f"{kind}{split[:2]}{n}.mp4" for kind in classes for n in range(rng.randint(2, 3)))
+        )
         outer = name if holder == "folder" else f"{name}.{holder}"
         expected[split] = [f"{outer}/{member}" for member in members]
         own_lines = [f"{member},{n}" for n, member in enumerate(members)]
@@ -389,7 +423,11 @@ def random_tree(rng, depth=0):
     tree = {}
     for _ in range(rng.randint(1, 6)):
         folder = "".join(f"{word}/" for word in rng.sample(words, rng.randrange(3)))
-        stem = folder + rng.choice(["a", "b_1.5", "0.left", "0.right", "test_"]) + str(rng.randrange(3))
+        stem = (
+            folder
+            + rng.choice(["a", "b_1.5", "0.left", "0.right", "test_"])
+            + str(rng.randrange(3))
+        )
         kind = rng.choice(["mp4"] * 5 + ["sidecar", "stray", "table", "archive"])
         if kind in ("mp4", "sidecar"):
             tree[f"{stem}.mp4"] = ...
@@ -400,10 +438,14 @@ def random_tree(rng, depth=0):
             name = rng.choice(list(STRAYS))
             tree[folder + name] = STRAYS[name]
         elif kind == "table":
-            named = [name.removeprefix(folder) for name in videos_in(tree) if name.startswith(folder)]
+            named = [
+                name.removeprefix(folder) for name in videos_in(tree) if name.startswith(folder)
+            ]
             if named:
                 name = rng.choice(["metadata.csv", "train.csv", "val.csv"])
-                tree[folder + name] = "\n".join(["file_name", *rng.sample(named, rng.randint(1, len(named)))])
+                tree[folder + name] = "\n".join(
+                    ["file_name", *rng.sample(named, rng.randint(1, len(named)))]
+                )
         elif kind == "archive" and not depth:
             tree[f"{folder}{rng.choice(words)}.{rng.choice(['zip', 'tar'])}"] = random_tree(rng, 1)
     return tree
@@ -443,7 +485,9 @@ def test_sidecars_on_a_server_are_read_with_their_rows(hub):
     tree = files(*(f"{n:03}.mp4" for n in range(150)))
     tree |= {f"{n:03}.txt": f"caption {n}" for n in range(1, 150)}
     plant(hub.root / "acme/captions", tree)
-    plant(hub.root / "acme/fields", tree | {f"{n:03}.json": json.dumps({"n": n}) for n in range(150)})
+    plant(
+        hub.root / "acme/fields", tree | {f"{n:03}.json": json.dumps({"n": n}) for n in range(150)}
+    )
     plant(hub.root / "acme/fields", {"077.json": '{"n": "many", "more": 1}'})
     hub.stats()
     with with_warnings("error"):

@@ -148,7 +148,11 @@ def test_chats_however_they_were_saved(read, videos, save):
             {"column_types": {"videos": "video"}},
             {"videos": [["b.mp4"]]},
         ),
-        ([{"video": ["b.mp4"]}, {"video": []}, {"video": ""}], {}, {"video": ["b.mp4", None, None]}),
+        (
+            [{"video": ["b.mp4"]}, {"video": []}, {"video": ""}],
+            {},
+            {"video": ["b.mp4", None, None]},
+        ),
         ([{"video": "b.mp4"}, {"video": float("nan")}], {}, {"video": ["b.mp4", None]}),
         (
             [{"video": "b.mp4"}, {"videos": ["12"]}],

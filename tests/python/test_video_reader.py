@@ -216,7 +216,9 @@ def test_resizing_holds_for_every_way_of_reading(path, tmp_path):
     assert reelset.VideoReader(reader)[0].shape == (64, 128, 3)
 
     # A long Matroska file is read by time without its index.
-    ffmpeg("-stream_loop", 2**21 // path.stat().st_size, "-i", path, "-c", "copy", tmp_path / "a.mkv")
+    ffmpeg(
+        "-stream_loop", 2**21 // path.stat().st_size, "-i", path, "-c", "copy", tmp_path / "a.mkv"
+    )
     long = reelset.VideoReader(tmp_path / "a.mkv", **options)
     assert np.array_equal(long.get_at_seconds([4.5, 0.5]), expected[[0, 0]])
 

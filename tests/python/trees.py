@@ -87,7 +87,9 @@ def rows_of(dataset):
     for name, feature in dataset.features.items():
         if isinstance(feature, reelset.Video):
             cells = enumerate(dataset[name])
-            columns[name] = [_name_of(dataset, row, name) if cell is not None else None for row, cell in cells]
+            columns[name] = [
+                _name_of(dataset, row, name) if cell is not None else None for row, cell in cells
+            ]
         elif isinstance(feature, reelset.ClassLabel):
             columns[name] = [feature.names[label] for label in dataset[name]]
         else:
@@ -130,8 +132,10 @@ def agreed(source, out, **options):
         assert list(ours.features.items()) == list(reelset.open(out, split=split).features.items())
     # A build goes on to tell of what it has stored.
     assert notes == report.notes[: len(notes)]
-    assert all("OUT" in note or "lists what was left out" in note or "named by several" in note
-               for note in report.notes[len(notes) :]), report.notes
+    assert all(
+        "OUT" in note or "lists what was left out" in note or "named by several" in note
+        for note in report.notes[len(notes) :]
+    ), report.notes
     try:
         with with_warnings("ignore"):
             reelset.open(source, split="absent", webdataset=webdataset, **options)

@@ -52,7 +52,9 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         })?
         .set("columns", |options, names: Vec<String>| options.with_columns(names))?
         .set("pairs", |options, pairs: Vec<(usize, Vec<usize>)>| options.with_pairs(pairs))?
-        .set("buckets", |options, shapes: Vec<BucketShape>| options.with_buckets(shapes.into_iter().map(bucket)))?
+        .set("buckets", |options, shapes: Vec<BucketShape>| {
+            options.with_buckets(shapes.into_iter().map(bucket))
+        })?
         .set("frames", LoaderOptions::with_frames)?
         .set("stride", LoaderOptions::with_stride)?
         .set("frame_rate", LoaderOptions::with_frame_rate)?

@@ -193,4 +193,3 @@ fn check_stays_remote(link: &str) -> Result<()> {
     }
     Ok(())
 }
-

@@ -73,7 +73,8 @@ impl Search<'_> {
         let is_member = |name: &String| tree.find(name).is_some_and(|file| tree.is_member(file));
         // Tables in archives stay where they were found.
         let is_fixed = self.home.is_none() && self.tables.names.iter().any(is_member);
-        let is_loose_media = |file| !tree.is_member(file) && kind_by_name(tree.name(file)).is_some();
+        let is_loose_media =
+            |file| !tree.is_member(file) && kind_by_name(tree.name(file)).is_some();
         if !is_fixed && !tree.visible().any(is_loose_media) {
             tree.mount_archives(MountPoint::InPlace, |_| true, context, findings)?;
         }
@@ -82,13 +83,17 @@ impl Search<'_> {
             return Ok(best);
         }
         // A guess may be given up, and the picked files must then still be known.
-        if tree.is_picked && !self.tables.is_guess && !tree.is_one_archive() && tree.root.can_list() {
+        if tree.is_picked && !self.tables.is_guess && !tree.is_one_archive() && tree.root.can_list()
+        {
             *tree = FileTree::new(tree.root.clone(), self.request.list(&tree.root)?, context);
             best = self.read(tree)?;
         }
         // A named table may lie among any archives, such as in a folder of downloads.
         let is_found = |link| tree.find(link).is_some();
-        if best.missing == 0 || !tree.has_archives() || (is_named && best.table.files.iter().any(is_found)) {
+        if best.missing == 0
+            || !tree.has_archives()
+            || (is_named && best.table.files.iter().any(is_found))
+        {
             return Ok(best);
         }
         drop(best);
@@ -136,7 +141,8 @@ impl Search<'_> {
         let list = || {
             Some(FileTree::new(tree.root.clone(), tree.root.listing().ok()?, self.request.context))
         };
-        let attempt = self.read_with(tree, &|| listed.get_or_init(list).as_ref(), Start::TableFolder)?;
+        let attempt =
+            self.read_with(tree, &|| listed.get_or_init(list).as_ref(), Start::TableFolder)?;
         if let Some(listed) = listed.into_inner().flatten() {
             *tree = listed;
         }

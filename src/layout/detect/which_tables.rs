@@ -38,7 +38,11 @@ pub(super) struct TableFinder<'a> {
 
 impl TableFinder<'_> {
     /// Tables outside the archives come first, since they may make it needless to open those.
-    pub(super) fn find(&self, tree: &mut FileTree, findings: &mut Findings) -> Result<Option<FoundTables>> {
+    pub(super) fn find(
+        &self,
+        tree: &mut FileTree,
+        findings: &mut Findings,
+    ) -> Result<Option<FoundTables>> {
         // Each round would give the same notes.
         if self.strays.is_empty() {
             let found = self.find_in(tree, findings)?;
@@ -63,9 +67,10 @@ impl TableFinder<'_> {
             return Ok(Some(found));
         }
         let is_table = |name: &&str| {
-            (is_table_name(name) || (self.request.metadata.describes_a_table() && is_list_name(name)))
+            (is_table_name(name)
+                || (self.request.metadata.describes_a_table() && is_list_name(name)))
                 && !describes_the_folder(name)
- && !self.is_stray(name)
+                && !self.is_stray(name)
         };
         let has_media = tree.visible_names().any(may_hold_video);
         let tables = tree.visible_names().filter(is_table);
@@ -78,8 +83,7 @@ impl TableFinder<'_> {
         }
         if let [only] = Vec::from_iter(tables.take(2))[..]
             && (self.request.metadata.table_option().is_some()
-                || (!has_media
-                    && self.names_files(only, tree)?))
+                || (!has_media && self.names_files(only, tree)?))
         {
             return Ok(Some(FoundTables::new(vec![only], "it has one table")));
         }

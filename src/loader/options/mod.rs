@@ -8,7 +8,9 @@ mod check;
 
 use std::path::PathBuf;
 
-use super::settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread};
+use super::settings::{
+    Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread,
+};
 use crate::base::OnError;
 use crate::media::Size;
 use crate::video::{ClipLayout, FloatType, Interpolation, PixelFormat};

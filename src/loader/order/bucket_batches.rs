@@ -89,7 +89,11 @@ fn dealt(
 }
 
 /// The batches that an earlier run had yet to hand out, in their order and without its padding.
-fn left_after(mut batches: Vec<Vec<usize>>, run: &EarlierRun, settings: &Settings) -> Vec<Vec<usize>> {
+fn left_after(
+    mut batches: Vec<Vec<usize>>,
+    run: &EarlierRun,
+    settings: &Settings,
+) -> Vec<Vec<usize>> {
     let mut left = Vec::new();
     for rank in 0..run.world_size {
         let unseen = dealt(batches.len(), rank, run.world_size, settings).skip(run.batches);

@@ -34,7 +34,10 @@ pub(super) struct EpochOrder {
 /// What one rank gives.
 enum Dealt {
     /// Its own part, or pieces of other parts if the world size has changed.
-    Samples { stretches: Vec<Stretch>, len: usize },
+    Samples {
+        stretches: Vec<Stretch>,
+        len: usize,
+    },
     Batches(BucketBatches),
 }
 
@@ -188,7 +191,7 @@ impl ItemOrder {
             source * self.plan.settings().clips_per_video
         };
         let mut shards = Vec::new();
-        for rows in self.plan.dataset.shard_ranges() {
+        for rows in self.plan.data.shard_ranges() {
             let items = first_item_from(rows.start)..first_item_from(rows.end);
             if !items.is_empty() {
                 shards.push(items);

@@ -43,7 +43,8 @@ impl RankPart {
     pub(super) fn new(plan: &LoaderPlan, rank: usize, world_size: usize) -> Self {
         let settings = plan.settings();
         let range = share(plan.item_count(), rank, world_size, settings.remainder);
-        let (first, step) = if takes_turns(settings) { (rank, world_size) } else { (range.start, 1) };
+        let (first, step) =
+            if takes_turns(settings) { (rank, world_size) } else { (range.start, 1) };
         let samples = kept_samples(range.len() * settings.views(), settings);
         Self { rank, first, step, items: samples.div_ceil(settings.views()), samples }
     }
@@ -64,7 +65,12 @@ pub(super) fn takes_turns(settings: &Settings) -> bool {
 }
 
 /// One rank's range of `count` things. With padding it may reach past them.
-pub(super) fn share(count: usize, rank: usize, world_size: usize, remainder: Remainder) -> Range<usize> {
+pub(super) fn share(
+    count: usize,
+    rank: usize,
+    world_size: usize,
+    remainder: Remainder,
+) -> Range<usize> {
     let start = |rank: usize| match remainder {
         Remainder::Pad => rank * count.div_ceil(world_size),
         Remainder::Drop => rank * (count / world_size),

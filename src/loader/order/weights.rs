@@ -15,7 +15,7 @@ pub(in crate::loader) struct Weights {
 }
 
 impl Weights {
-    pub(in crate::loader) fn new(mut weights: Vec<f64>, rows: usize) -> Result<Self> {
+    pub(in crate::loader) fn of_rows(mut weights: Vec<f64>, rows: usize) -> Result<Self> {
         if weights.len() != rows {
             let count = weights.len();
             return Err(Error::invalid(format!("there are {count} weights for {rows} rows")));
@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn rows_are_drawn_in_proportion_even_to_huge_weights() {
-        let weights = Weights::new(vec![0.0, 0.5e308, 0.0, 1.5e308, 0.0], 5).unwrap();
+        let weights = Weights::of_rows(vec![0.0, 0.5e308, 0.0, 1.5e308, 0.0], 5).unwrap();
         let mut counts = [0; 5];
         for epoch in 0..800 {
             for row in weights.draw(SeedHash::new(0, epoch, Purpose::Draw)) {

@@ -1,17 +1,14 @@
 //! Which of a loader's buckets each row belongs to.
 //!
-//! Every rank must know every row's bucket before an epoch begins, so the rows are [`measure`]d when
+//! Every rank must know every row's bucket before an epoch begins, so the rows are measured when
 //! the loader is made. A row goes to the nearest of the buckets whose frames it can fill. The aspect
 //! ratio comes first, since a poor fit loses a part of the picture. Then the most frames win, and
 //! then the nearest area.
 
-mod measure;
-
 use super::plan::LoaderPlan;
 use super::settings::{ClipBucket, Settings};
-use crate::base::{Result, mix};
+use crate::base::mix;
 use crate::media::Size;
-use measure::RowShape;
 
 /// Aspect ratios within this factor of the nearest count as equally near. Sizes are rounded to
 /// multiples of 16 or 32, so the buckets for one aspect ratio differ by a few per cent.
@@ -25,9 +22,9 @@ pub(super) struct RowBuckets {
 }
 
 impl RowBuckets {
-    pub(super) fn new(plan: &LoaderPlan) -> Result<Self> {
+    /// `nearest` has each row's bucket, or `None` for a bad row.
+    pub(super) fn new(plan: &LoaderPlan, nearest: Vec<Option<u16>>) -> Self {
         let settings = plan.settings();
-        let nearest = measure::each_row(plan, |shape| nearest_bucket(settings, shape) as u16)?;
         let mut row_counts = vec![0; settings.buckets.len()];
         for bucket in nearest.iter().flatten() {
             row_counts[usize::from(*bucket)] += 1;
@@ -41,7 +38,7 @@ impl RowBuckets {
         if settings.drop_last && plan.weights.is_none() {
             buckets.warn_of_unfilled(plan);
         }
-        Ok(buckets)
+        buckets
     }
 
     pub(super) fn of_row(&self, row: usize) -> usize {
@@ -68,24 +65,46 @@ impl RowBuckets {
     }
 }
 
-fn nearest_bucket(settings: &Settings, row: RowShape) -> usize {
-    let buckets = &settings.buckets;
-    // A row that fills no bucket is padded to the shortest.
-    let fewest = buckets.iter().map(|bucket| bucket.frames).min().unwrap_or(1);
-    let longest = row.longest_clip(settings).max(fewest);
-    let mut nearest = Vec::from_iter(0..buckets.len());
-    nearest.retain(|index| buckets[*index].frames <= longest);
+#[derive(Clone, Copy)]
+pub(super) struct RowShape {
+    pub(super) frames: usize,
+    /// In seconds.
+    pub(super) duration: f64,
+    pub(super) size: Size,
+}
 
-    let mut keep_nearest = |slack: f64, distance: &dyn Fn(&ClipBucket) -> f64| {
-        let least = nearest.iter().map(|index| distance(&buckets[*index])).fold(f64::MAX, f64::min);
-        nearest.retain(|index| distance(&buckets[*index]) <= least * slack);
-    };
-    let aspect = |bucket: &ClipBucket| factor(aspect_ratio(bucket.size), aspect_ratio(row.size));
-    keep_nearest(SAME_ASPECT, &aspect);
-    keep_nearest(1.0, &|bucket| factor(bucket.frames as f64, longest as f64));
-    keep_nearest(1.0, &|bucket| factor(bucket.size.pixels() as f64, row.size.pixels() as f64));
-    keep_nearest(1.0, &aspect);
-    nearest[0]
+impl RowShape {
+    pub(super) fn nearest_bucket(&self, settings: &Settings) -> usize {
+        let buckets = &settings.buckets;
+        // A row that fills no bucket is padded to the shortest.
+        let fewest = buckets.iter().map(|bucket| bucket.frames).min().unwrap_or(1);
+        let longest = self.longest_clip(settings).max(fewest);
+        let mut nearest = Vec::from_iter(0..buckets.len());
+        nearest.retain(|index| buckets[*index].frames <= longest);
+
+        let mut keep_nearest = |slack: f64, distance: &dyn Fn(&ClipBucket) -> f64| {
+            let least =
+                nearest.iter().map(|index| distance(&buckets[*index])).fold(f64::MAX, f64::min);
+            nearest.retain(|index| distance(&buckets[*index]) <= least * slack);
+        };
+        let aspect =
+            |bucket: &ClipBucket| factor(aspect_ratio(bucket.size), aspect_ratio(self.size));
+        keep_nearest(SAME_ASPECT, &aspect);
+        keep_nearest(1.0, &|bucket| factor(bucket.frames as f64, longest as f64));
+        keep_nearest(1.0, &|bucket| factor(bucket.size.pixels() as f64, self.size.pixels() as f64));
+        keep_nearest(1.0, &aspect);
+        nearest[0]
+    }
+
+    /// The most frames that a clip of this row has with no padding.
+    fn longest_clip(&self, settings: &Settings) -> usize {
+        match (settings.stride, settings.frame_rate) {
+            (Some(stride), _) => self.frames.div_ceil(stride),
+            // The margin keeps a whole number of frames from being rounded up.
+            (_, Some(rate)) => (self.duration * rate - 1e-3).ceil() as usize,
+            (None, None) => self.frames / settings.clips_per_video,
+        }
+    }
 }
 
 fn aspect_ratio(size: Size) -> f64 {
@@ -106,12 +125,13 @@ mod tests {
         for &(frames, height, width) in buckets {
             settings.buckets.push(ClipBucket::new(frames, Size { width, height }));
         }
-        nearest_bucket(&settings, RowShape { frames, duration: 1.0, size: Size { width, height } })
+        RowShape { frames, duration: 1.0, size: Size { width, height } }.nearest_bucket(&settings)
     }
 
     #[test]
     fn a_row_goes_to_the_nearest_bucket_that_it_fills() {
-        let buckets = [(49, 480, 832), (17, 720, 1280), (17, 256, 448), (17, 448, 256), (1, 512, 512)];
+        let buckets =
+            [(49, 480, 832), (17, 720, 1280), (17, 256, 448), (17, 448, 256), (1, 512, 512)];
         for (index, bucket) in buckets.iter().enumerate() {
             assert_eq!(nearest(&buckets, *bucket), index);
         }

@@ -13,23 +13,23 @@ use std::sync::{Arc, Mutex};
 use lru::LruCache;
 
 use crate::base::{Result, lock};
+use crate::dataset::Dataset;
 use crate::loader::cache::{CachedVideo, Turns, VideoCache, VideoCell};
 use crate::loader::settings::Camera;
-use crate::dataset::Dataset;
 use crate::media::Size;
 use crate::video::VideoReader;
 
 const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
-pub(in crate::loader) struct OpenVideos {
+pub(super) struct OpenVideos {
     slots: Mutex<LruCache<VideoKey, Slot>>,
     cache: Option<VideoCache>,
     /// For the encoding of copies.
     turns: Arc<Turns>,
 }
 
-pub(in crate::loader) struct OpenVideo {
-    pub(in crate::loader) reader: VideoReader,
+pub(super) struct OpenVideo {
+    pub(super) reader: VideoReader,
     /// Set if `reader` shows the cache's copy of the video.
     copy: Option<Arc<CachedVideo>>,
 }
@@ -66,7 +66,7 @@ impl OpenVideo {
     }
 
     /// The size of the source's frames, as far as it is known.
-    pub(in crate::loader) fn source_size(&self) -> Result<Size> {
+    pub(super) fn source_size(&self) -> Result<Size> {
         match &self.copy {
             Some(copy) => Ok(copy.source_size()),
             None => self.reader.source_size(),
@@ -93,14 +93,14 @@ enum VideoKey {
 
 impl OpenVideos {
     /// At most `threads` threads encode copies at one time.
-    pub(in crate::loader) fn new(capacity: Option<usize>, threads: usize, cache: Option<VideoCache>) -> Self {
+    pub(super) fn new(capacity: Option<usize>, threads: usize, cache: Option<VideoCache>) -> Self {
         let capacity = capacity.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
         let turns = Arc::new(Turns::new(threads));
         Self { slots: Mutex::new(LruCache::sparse(capacity)), cache, turns }
     }
 
     /// A reader for the caller alone, which shares its index with the one that is kept.
-    pub(in crate::loader) fn open(&self, dataset: &Dataset, row: usize, camera: &Camera) -> Result<OpenVideo> {
+    pub(super) fn open(&self, dataset: &Dataset, row: usize, camera: &Camera) -> Result<OpenVideo> {
         let key = VideoKey::new(dataset, row, camera)?;
         let slot = lock(&self.slots).get_or_insert(key, Slot::default).clone();
         let mut slot = lock(&slot);

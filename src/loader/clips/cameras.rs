@@ -7,24 +7,26 @@
 //! Decoding a clip may refute the index that it was sampled from. The row is then sampled again,
 //! from the readers of its earlier clips, one of which now has the rebuilt index.
 
+use super::ClipData;
 use super::frames::Segment;
 use super::open_videos::{OpenVideo, OpenVideos};
-use super::seeds::ClipSeeds;
 use crate::base::{Error, Result};
-use crate::dataset::Dataset;
+use crate::loader::data::DecodedClip;
+use crate::loader::epoch::ClipSeeds;
+use crate::loader::pixels::ClipPixels;
 use crate::loader::settings::Settings;
 
 pub(super) const LEAD_CAMERA: usize = 0;
 
 /// One camera's clip of one sample.
-pub(in crate::loader) struct CameraClip {
+pub(super) struct CameraClip {
     /// It holds the fetched packets until they are decoded.
     pub(super) video: OpenVideo,
     /// The index of each frame in the whole video, padding included.
-    pub(in crate::loader) frames: Vec<usize>,
-    pub(in crate::loader) timestamps: Vec<f64>,
+    pub(super) frames: Vec<usize>,
+    timestamps: Vec<f64>,
     /// The number of frames before the padding.
-    pub(in crate::loader) unpadded_len: usize,
+    unpadded_len: usize,
     is_preloaded: bool,
     /// The time in the whole video at which the row's segment begins.
     start_seconds: f64,
@@ -68,6 +70,11 @@ impl CameraClip {
         !self.has_final_index && self.video.reader.is_indexed_by_decoding()
     }
 
+    pub(super) fn finish(self, pixels: ClipPixels) -> DecodedClip {
+        let mask = (0..self.frames.len()).map(|frame| frame < self.unpadded_len).collect();
+        DecodedClip { pixels, frames: self.frames, timestamps: self.timestamps, mask }
+    }
+
     /// The time of each frame but the padding, in seconds from the start of the segment.
     fn times_in_segment(&self) -> Vec<f64> {
         self.timestamps[..self.unpadded_len].iter().map(|time| time - self.start_seconds).collect()
@@ -76,7 +83,7 @@ impl CameraClip {
 
 /// The cameras of one row.
 pub(super) struct RowCameras<'a> {
-    pub(super) dataset: &'a Dataset,
+    pub(super) data: &'a ClipData,
     pub(super) settings: &'a Settings,
     pub(super) videos: &'a OpenVideos,
     pub(super) row: usize,
@@ -126,16 +133,16 @@ impl RowCameras<'_> {
         CameraClip::new(segment, frames, self.settings.frames)
     }
 
-    pub(super) fn open_segment(&self, camera: usize) -> Result<Segment> {
+    fn open_segment(&self, camera: usize) -> Result<Segment> {
         let columns = &self.settings.cameras[camera];
         let video = match self.earlier.get(camera) {
             Some(clip) => clip.video.duplicate(),
-            None => self.videos.open(self.dataset, self.row, columns)?,
+            None => self.videos.open(&self.data.dataset, self.row, columns)?,
         };
-        Segment::of_row(video, self.dataset, self.row, columns)
+        Segment::of_row(video, &self.data.dataset, self.row, columns)
     }
 
     fn locate_error(&self, error: Error, camera: usize) -> Error {
-        self.dataset.locate_error(error, self.row, self.settings.cameras[camera].column_name())
+        self.data.locate_error(error, self.row, camera)
     }
 }

@@ -4,10 +4,10 @@
 //! pixels. A random resized crop is cut at the source's whole pixels. Either is handed to the
 //! converter in fractions of the picture, which crops and scales in one step.
 
-use super::seeds::ClipSeeds;
-use crate::loader::seed_hash::{Purpose, SeedHash};
-use crate::loader::settings::{Placement, RandomResizedCrop, Settings};
-use crate::media::Size;
+use super::epoch::ClipSeeds;
+use super::seed_hash::{Purpose, SeedHash};
+use super::settings::{Placement, RandomResizedCrop, Settings};
+use crate::media::{FrameBuffer, Size};
 use crate::video::{Crop, OutputSpec, ScaledPicture};
 
 /// How often a random resized crop is drawn before it falls back on a central one.
@@ -15,18 +15,31 @@ const CROP_ATTEMPTS: usize = 10;
 /// The usual recipe draws random resized crops of 224 pixels from videos of 256.
 const RESIZED_CROP_MARGIN: f64 = 256.0 / 224.0;
 
+/// Where one camera's clip of one sample goes.
+pub(super) struct ClipPixels {
+    /// A part of a batch's block. If the loader has no size, decoding makes a buffer that fits.
+    pub(super) buffer: FrameBuffer,
+    /// Decoding sets it.
+    pub(super) framing: Framing,
+}
+
+impl ClipPixels {
+    pub(super) fn new(buffer: FrameBuffer) -> Self {
+        Self { buffer, framing: Framing::EMPTY }
+    }
+}
+
 /// What a batch tells of a decoded clip.
 #[derive(Clone, Copy)]
-pub(in crate::loader) struct Framing {
-    pub(in crate::loader) size: Size,
+pub(super) struct Framing {
+    pub(super) size: Size,
     /// Top, left, height and width in the source's pixels.
-    pub(in crate::loader) region: [f64; 4],
-    pub(in crate::loader) flip: bool,
+    pub(super) region: [f64; 4],
+    pub(super) flip: bool,
 }
 
 impl Framing {
-    pub(super) const EMPTY: Self =
-        Self { size: Size { width: 0, height: 0 }, region: [0.0; 4], flip: false };
+    const EMPTY: Self = Self { size: Size { width: 0, height: 0 }, region: [0.0; 4], flip: false };
 
     pub(super) fn new(spec: &OutputSpec, source: Size) -> Self {
         // A grid takes out the noise of the fractions, so that whole pixels stay whole.
@@ -78,7 +91,7 @@ pub(super) fn output_spec(
 
 impl Settings {
     /// How small a video can be made and still serve these settings. It is never enlarged.
-    pub(in crate::loader) fn needed_size(&self, source: Size) -> Size {
+    pub(super) fn needed_size(&self, source: Size) -> Size {
         let needed = match self.size {
             Some(size) if self.crop == Some(Placement::Pad) => {
                 to_size(fitted(sides(source), sides(size)))

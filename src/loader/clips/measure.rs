@@ -3,58 +3,37 @@
 //! The columns of `build --details` give them if the dataset has those. Otherwise each video is
 //! opened, many at a time. Both ways give the same numbers, and so the same buckets.
 
+use super::frames::Segment;
+use super::open_videos::OpenVideos;
+use super::{ClipData, complete_camera};
 use crate::base::{Error, Result, check_thread, cores, try_map};
 use crate::dataset::Dataset;
+use crate::loader::buckets::RowShape;
+use crate::loader::budget::REMOTE_FETCHERS;
 use crate::loader::columns::visit_numbers;
-use crate::loader::plan::{LoaderPlan, complete_camera};
-use crate::loader::sample::{OpenVideos, Segment};
-use crate::loader::settings::{Camera, Settings};
+use crate::loader::data::LoaderData;
+use crate::loader::options::LoaderOptions;
+use crate::loader::settings::Camera;
 use crate::media::Size;
 
 const DETAILS: [&str; 4] = ["frames", "duration", "width", "height"];
 /// The video column that details are taken to describe, if the dataset no longer has one.
 const USUAL_COLUMN: &str = "video";
-const REMOTE_THREADS: usize = 16;
 const ROWS_AT_ONCE: usize = 1 << 14;
 
-#[derive(Clone, Copy)]
-pub(super) struct RowShape {
-    pub(super) frames: usize,
-    /// In seconds.
-    pub(super) duration: f64,
-    pub(super) size: Size,
-}
-
-impl RowShape {
-    /// The most frames that a clip of this row has with no padding.
-    pub(super) fn longest_clip(&self, settings: &Settings) -> usize {
-        match (settings.stride, settings.frame_rate) {
-            (Some(stride), _) => self.frames.div_ceil(stride),
-            // The margin keeps a whole number of frames from being rounded up.
-            (_, Some(rate)) => (self.duration * rate - 1e-3).ceil() as usize,
-            (None, None) => self.frames / settings.clips_per_video,
-        }
-    }
-
-    fn from_details([frames, duration, width, height]: [f64; 4]) -> Option<Self> {
-        let is_whole = frames >= 1.0 && duration >= 0.0 && width >= 1.0 && height >= 1.0;
-        let size = Size { width: width as u32, height: height as u32 };
-        is_whole.then_some(Self { frames: frames as usize, duration, size })
-    }
-}
-
-/// What `convert` makes of each row's shape. It is `None` for a bad row, if those are skipped.
-pub(super) fn each_row<T: Copy + Send>(
-    plan: &LoaderPlan,
-    convert: impl Fn(RowShape) -> T + Sync,
-) -> Result<Vec<Option<T>>> {
-    let dataset = &plan.dataset;
-    let camera = match plan.settings().cameras.first() {
+/// The bucket that is nearest to each row. It is `None` for a bad row, if those are skipped.
+pub(super) fn nearest_buckets(
+    data: &ClipData,
+    options: &LoaderOptions,
+) -> Result<Vec<Option<u16>>> {
+    let dataset = &data.dataset;
+    let convert = |shape: RowShape| shape.nearest_bucket(&options.settings) as u16;
+    let camera = match data.cameras.first() {
         Some(camera) => Ok(camera.clone()),
         None => complete_camera(dataset, &Camera::new()),
     };
     let details = details_columns(dataset, camera.as_ref().ok());
-    let videos = OpenVideos::new(plan.options.open_videos, 1, None);
+    let videos = OpenVideos::new(options.open_videos, 1, None);
     let measure = |row: usize| {
         check_thread()?;
         let camera = camera.as_ref().map_err(|error| {
@@ -62,12 +41,12 @@ pub(super) fn each_row<T: Copy + Send>(
         })?;
         match open_row(dataset, &videos, row, camera) {
             Ok(shape) => Ok(Some(convert(shape))),
-            Err(error) if plan.options.skips_bad_rows && error.is_about_the_data() => Ok(None),
+            Err(error) if options.skips_bad_rows && error.is_about_the_data() => Ok(None),
             Err(error) => Err(dataset.locate_error(error, row, camera.column_name())),
         }
     };
-    let default_threads = if plan.is_remote() { REMOTE_THREADS } else { cores() };
-    let threads = plan.options.fetchers.unwrap_or(default_threads);
+    let default_threads = if data.is_remote() { REMOTE_FETCHERS } else { cores() };
+    let threads = options.fetchers.unwrap_or(default_threads);
 
     let mut shapes = Vec::with_capacity(dataset.len());
     for first in (0..dataset.len()).step_by(ROWS_AT_ONCE) {
@@ -78,7 +57,7 @@ pub(super) fn each_row<T: Copy + Send>(
                 stated[row - first][fact] = number;
             })?;
         }
-        shapes.extend(stated.into_iter().map(|facts| RowShape::from_details(facts).map(&convert)));
+        shapes.extend(stated.into_iter().map(|facts| from_details(facts).map(convert)));
 
         let unstated = Vec::from_iter(rows.filter(|row| shapes[*row].is_none()));
         for (row, shape) in unstated.iter().zip(try_map(unstated.clone(), threads, measure)?) {
@@ -102,8 +81,20 @@ fn details_columns(dataset: &Dataset, camera: Option<&Camera>) -> Vec<String> {
     if columns.iter().all(holds_numbers) { columns.into() } else { Vec::new() }
 }
 
-fn open_row(dataset: &Dataset, videos: &OpenVideos, row: usize, camera: &Camera) -> Result<RowShape> {
-    let Segment { video, span, .. } = Segment::of_row(videos.open(dataset, row, camera)?, dataset, row, camera)?;
+fn from_details([frames, duration, width, height]: [f64; 4]) -> Option<RowShape> {
+    let is_whole = frames >= 1.0 && duration >= 0.0 && width >= 1.0 && height >= 1.0;
+    let size = Size { width: width as u32, height: height as u32 };
+    is_whole.then_some(RowShape { frames: frames as usize, duration, size })
+}
+
+fn open_row(
+    dataset: &Dataset,
+    videos: &OpenVideos,
+    row: usize,
+    camera: &Camera,
+) -> Result<RowShape> {
+    let Segment { video, span, .. } =
+        Segment::of_row(videos.open(dataset, row, camera)?, dataset, row, camera)?;
     let size = video.source_size()?;
     if size.pixels() == 0 {
         return Err(Error::corrupt("the video states no size"));

@@ -8,26 +8,31 @@
 use std::ops::Range;
 
 use super::open_videos::OpenVideo;
-use super::seeds::ClipSeeds;
 use crate::base::{Error, Result};
 use crate::dataset::Dataset;
-use crate::value::Value;
+use crate::loader::epoch::ClipSeeds;
 use crate::loader::seed_hash::Purpose;
 use crate::loader::settings::{Camera, Placement, Settings, Spread};
+use crate::value::Value;
 use crate::video::spread;
 
 /// The part of a video that belongs to a row.
-pub(in crate::loader) struct Segment {
+pub(super) struct Segment {
     /// The whole video.
-    pub(in crate::loader) video: OpenVideo,
+    pub(super) video: OpenVideo,
     /// The segment's frames. There is at least one.
-    pub(in crate::loader) span: Range<usize>,
+    pub(super) span: Range<usize>,
     pub(super) start_seconds: f64,
 }
 
 impl Segment {
     /// The frames between the row's times. A null, or no column, means the video's own start or end.
-    pub(in crate::loader) fn of_row(video: OpenVideo, dataset: &Dataset, row: usize, camera: &Camera) -> Result<Self> {
+    pub(super) fn of_row(
+        video: OpenVideo,
+        dataset: &Dataset,
+        row: usize,
+        camera: &Camera,
+    ) -> Result<Self> {
         let start = read_seconds(dataset, row, camera.start.as_deref())?;
         let end = read_seconds(dataset, row, camera.end.as_deref())?;
         let start_seconds = start.unwrap_or(0.0);

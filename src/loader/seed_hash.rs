@@ -24,6 +24,7 @@ pub(super) enum Purpose {
     Flip = 10,
     Draw = 11,
     VideoOrder = 12,
+    PartOrder = 13,
 }
 
 /// A random number that depends only on the values that were hashed into it.

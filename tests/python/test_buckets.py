@@ -5,6 +5,7 @@ import logging
 import pickle
 import random
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -136,34 +137,28 @@ def test_details_give_the_same_buckets_with_no_video(tmp_path, files):
 def test_ranks_get_equal_numbers_of_batches_and_resume_on_other_ranks(dataset):
     draw = random.Random(0)
     for _ in range(25):
-        options = {
+        options = draw.choice([{}, {"drop_last": True}, {"remainder": "keep"}]) | {
             "shuffle": draw.choice([False, True, "videos", "shards"]),
             "seed": draw.randrange(99),
-            "drop_last": draw.random() < 0.3,
             "weights": draw.choice([None, range(ROWS)]),
         }
-        whole = [clips([batch]) for batch in new(dataset, **options)]
-        state, seen = None, []
-        for last_run in (False, False, True):
+        is_padded = "remainder" not in options
+        whole = Counter(tuple(clips([batch])) for batch in new(dataset, **options))
+        state, seen, padding = None, Counter(), 0
+        for steps in (draw.randint(0, 2), draw.randint(0, 2), None):
             world_size = draw.randint(1, 4)
-            ranks = [
-                new(dataset, rank=rank, world_size=world_size, **options)
-                for rank in range(world_size)
-            ]
-            left = len(whole) - len(seen)
-            steps = -(-left // world_size) if last_run else draw.randint(0, left // world_size)
-            for loader in ranks:
-                assert len(loader) == -(-len(whole) // world_size)
+            padding += (world_size - 1) * is_padded
+            counts = set()
+            for rank in reversed(range(world_size)):
+                loader = new(dataset, rank=rank, world_size=world_size, **options)
                 if state:
                     loader.load_state_dict(state)
-                batches = iter(loader)
-                for batch in (clips([next(batches)]) for _ in range(steps)):
-                    # Only padding repeats a batch. Ranks that take ranges may meet it early.
-                    if batch not in seen:
-                        seen.append(batch)
-                assert not last_run or next(batches, None) is None
-            state = json.loads(json.dumps(ranks[0].state_dict()))
-        assert sorted(seen) == sorted(whole), options
+                batches = [tuple(clips([batch])) for batch in islice(loader, steps)]
+                seen.update(batches)
+                counts.add(len(batches))
+            assert len(counts) == 1 or not is_padded
+            state = json.loads(json.dumps(loader.state_dict()))
+        assert seen >= whole and seen.total() <= whole.total() + padding, options
 
 
 def test_the_remainder_counts_batches(dataset):

@@ -159,9 +159,9 @@ impl ItemOrder {
             order.drawn_rows = Some(weights.draw(order.hash(Purpose::Draw)));
         }
         order.groups = match (plan.settings().shuffle, &plan.options.pairs) {
-            (Shuffle::Shards, _) => shuffle(&order.shards(), order.hash(Purpose::ShardOrder)),
+            (Shuffle::Shards, _) => end_to_end(order.shuffled_shards()),
             (Shuffle::Videos, Some(pairs)) => {
-                shuffle(&pairs_by_row(pairs), order.hash(Purpose::VideoOrder))
+                end_to_end(shuffle(&pairs_by_row(pairs), order.hash(Purpose::VideoOrder)))
             }
             _ => Vec::new(),
         };
@@ -180,8 +180,22 @@ impl ItemOrder {
         SeedHash::new(self.plan.settings().seed, self.epoch, purpose)
     }
 
-    /// The items of each shard that has any. Sources are in order of row.
-    fn shards(&self) -> Vec<Range<usize>> {
+    /// The items of each part of each shard. Both the shards and their parts are shuffled.
+    fn shuffled_shards(&self) -> Vec<Range<usize>> {
+        let mut shards = self.plan.data.shard_ranges();
+        shards.retain(|rows| !self.items_of(rows).is_empty());
+        let mut parts = Vec::new();
+        for shard in shuffle(&shards, self.hash(Purpose::ShardOrder)) {
+            let hash = self.hash(Purpose::PartOrder).and(shard.start);
+            let rows = shuffle(&self.plan.data.shard_parts(shard), hash);
+            parts.extend(rows.iter().map(|rows| self.items_of(rows)));
+        }
+        parts.retain(|items| !items.is_empty());
+        parts
+    }
+
+    /// The items of some rows. Sources are in order of row.
+    fn items_of(&self, rows: &Range<usize>) -> Range<usize> {
         let first_item_from = |row: usize| {
             let source = match (&self.plan.options.pairs, &self.drawn_rows) {
                 (Some(pairs), _) => pairs.partition_point(|(own, _)| *own < row),
@@ -190,14 +204,7 @@ impl ItemOrder {
             };
             source * self.plan.settings().clips_per_video
         };
-        let mut shards = Vec::new();
-        for rows in self.plan.data.shard_ranges() {
-            let items = first_item_from(rows.start)..first_item_from(rows.end);
-            if !items.is_empty() {
-                shards.push(items);
-            }
-        }
-        shards
+        first_item_from(rows.start)..first_item_from(rows.end)
     }
 
     /// The item at an index of a rank's part.
@@ -260,12 +267,14 @@ fn pairs_by_row(pairs: &[(usize, Vec<usize>)]) -> Vec<Range<usize>> {
     rows
 }
 
-/// Lays groups of items end to end, in a random order.
-fn shuffle(groups: &[Range<usize>], hash: SeedHash) -> Vec<GroupStart> {
+fn shuffle(groups: &[Range<usize>], hash: SeedHash) -> Vec<Range<usize>> {
+    (0..groups.len()).map(|index| groups[hash.shuffled(index, groups.len())].clone()).collect()
+}
+
+fn end_to_end(groups: Vec<Range<usize>>) -> Vec<GroupStart> {
     let mut starts = Vec::with_capacity(groups.len());
     let mut global_index = 0;
-    for index in 0..groups.len() {
-        let items = &groups[hash.shuffled(index, groups.len())];
+    for items in groups {
         starts.push(GroupStart { global_index, item: items.start });
         global_index += items.len();
     }

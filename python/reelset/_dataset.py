@@ -76,9 +76,13 @@ def open(
     return open_dataset(src, (split, name, revision), access, None, None, reading)
 
 
-def concat(datasets: Iterable[Dataset]) -> Dataset:
-    """The rows of each dataset in turn. They must have the same columns."""
-    return concat_datasets(list(datasets))
+def concat(datasets: Iterable[Dataset], *, unify: bool = False) -> Dataset:
+    """The rows of each dataset in turn. They must have the same columns, unless `unify` is set.
+
+    With `unify`, a column that a dataset lacks is null there, numbers take a type that holds them
+    all, and classes are matched by name.
+    """
+    return concat_datasets(list(datasets), unify)
 
 
 def write(

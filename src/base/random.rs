@@ -14,11 +14,25 @@ pub(crate) fn mix(state: u64) -> u64 {
 pub(crate) struct SplitMix64(pub(crate) u64);
 
 impl SplitMix64 {
+    fn word(&mut self) -> u64 {
+        let word = mix(self.0);
+        self.0 = self.0.wrapping_add(STEP);
+        word
+    }
+
     /// The next number, from 0 up to but not including 1.
     pub(crate) fn fraction(&mut self) -> f64 {
-        let bits = mix(self.0) >> 11;
-        self.0 = self.0.wrapping_add(STEP);
-        bits as f64 / (1u64 << 53) as f64
+        (self.word() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
+    /// The numbers below `len` in a random order, by Fisher and Yates.
+    pub(crate) fn permutation(&mut self, len: usize) -> Vec<usize> {
+        let mut order: Vec<usize> = (0..len).collect();
+        for last in (1..len).rev() {
+            let other = (u128::from(self.word()) * (last as u128 + 1)) >> 64;
+            order.swap(last, other as usize);
+        }
+        order
     }
 }
 

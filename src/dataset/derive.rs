@@ -10,12 +10,13 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use super::row_source::RowSource;
+use super::row_source::{ColumnCast, RowSource};
 use super::rows::Dataset;
 use super::selection::Selection;
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
 use crate::shard::{check_agreement, hash, row_starts};
+use crate::storage::Context;
 
 /// How many rows are selected between two looks for a cancellation.
 const ROWS_PER_CANCEL_CHECK: usize = 1 << 16;
@@ -82,6 +83,35 @@ impl Dataset {
         Ok(Self { features: Arc::new(features), origin: None, ..self.clone() })
     }
 
+    /// Without these columns.
+    pub fn remove_columns(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let features = Arc::new(self.features.without(names)?);
+        Ok(Self { features, origin: None, ..self.clone() })
+    }
+
+    /// With a column under another name, where it stands.
+    pub fn rename_column(&self, old: &str, new: &str) -> Result<Self> {
+        let features = Arc::new(self.features.renamed(old, new)?);
+        let fingerprint = hash(self.fingerprint, [old, new].map(|name| xxh3_64(name.as_bytes())));
+        let renamed = self.derived(self.source.with_name(old, new), self.len, fingerprint);
+        Ok(Self { features, ..renamed })
+    }
+
+    /// As [`with_column`](Self::with_column), with the values cast to `feature` now.
+    ///
+    /// A path is the caller's own, and its file is read into memory.
+    pub fn with_column_as(
+        &self,
+        name: &str,
+        values: ArrayRef,
+        feature: impl Into<FeatureType>,
+    ) -> Result<Self> {
+        let feature = feature.into();
+        let field = Field::new(name, values.data_type().clone(), true);
+        let chunks = feature.embed(&field, &values, &Context::new())?;
+        self.with_chunks(&feature.field(name), &chunks)?.into_cast(name, &feature)
+    }
+
     /// With a column added at the end, or replaced where it stands.
     pub fn with_column(&self, name: &str, values: ArrayRef) -> Result<Self> {
         self.with_chunks(&Field::new(name, values.data_type().clone(), true), &[values])
@@ -114,7 +144,8 @@ impl Dataset {
         if !differ_only_in_decoding(from, to) {
             let from = from.field(name);
             to.check_cast(&from)?;
-            self.source = Arc::new(self.source.with_cast(&from, to));
+            self.source =
+                Arc::new(self.source.with_cast(name, ColumnCast::Values { from, to: to.clone() }));
         }
         self.origin = None;
         Ok(self.with_feature(name, to.clone()))

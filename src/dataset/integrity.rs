@@ -175,12 +175,12 @@ impl Dataset {
         Some(set.shard_name(stored_row))
     }
 
-    fn shard_set_at(&self, row: usize) -> Option<&ShardSet> {
+    pub(super) fn shard_set_at(&self, row: usize) -> Option<&ShardSet> {
         self.stored_position(row).map(|(set, _)| set)
     }
 
     fn stored_position(&self, row: usize) -> Option<(&ShardSet, usize)> {
-        match self.source.origin(row, None) {
+        match self.source.origin(row) {
             (RowSource::Stored(set), stored_row) => Some((set, stored_row)),
             _ => None,
         }
@@ -191,9 +191,14 @@ impl Dataset {
         for UsedRows { set, is_used, first_rows } in self.used_rows(cancel)? {
             footprint.sources.push(&set.stored);
             footprint.rows_left_out += is_used.iter().filter(|is_used| !**is_used).count();
+            let mut shown: HashSet<&str> = self.features.iter().map(|(name, _)| name).collect();
+            if let Some(&row) = first_rows.iter().flatten().find(|row| **row < self.len) {
+                shown =
+                    shown.iter().map(|name| self.source.value_origin(row, name).column).collect();
+            }
             let mut has_all_columns = true;
             for (column, _) in set.features.iter() {
-                if self.features.get(column).is_none() {
+                if !shown.contains(column) {
                     footprint.columns_left_out.push(column);
                     has_all_columns = false;
                 }

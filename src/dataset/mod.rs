@@ -6,20 +6,29 @@
 //! reading a cell. `rows` reads single rows and cells through the stack, `batches` reads it as Arrow
 //! record batches, and `detect` finds the columns that hold videos or other files. A `selection` is
 //! the rows that a view keeps, and `shard_starts` finds where the files change among them.
+//!
+//! `shuffle` makes random selections, and tells the groups of rows apart by their `keys`. `unify`
+//! gives datasets the same columns before they are joined, and `checksums` tells cells apart.
 
 mod batches;
+mod checksums;
 mod configured;
 mod derive;
 mod detect;
 mod integrity;
+mod keys;
 mod open;
 mod open_options;
 mod row_source;
 mod rows;
 mod selection;
 mod shard_starts;
+mod shuffle;
+mod unify;
 
 pub use batches::Batches;
+pub use checksums::CellChecksum;
 pub(crate) use integrity::{Footprint, UsedShard};
 pub use open_options::OpenOptions;
 pub use rows::{Column, Dataset};
+pub use shuffle::TestSplit;

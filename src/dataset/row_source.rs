@@ -15,6 +15,7 @@ use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
 use super::selection::Selection;
+use super::unify::renumber_classes;
 use crate::base::Result;
 use crate::feature::FeatureType;
 use crate::layout::DeferredRows;
@@ -39,17 +40,36 @@ pub(super) enum RowSource {
     Selected { inner: Arc<RowSource>, rows: Selection },
     /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
     Joined { parts: Vec<Arc<RowSource>>, starts: Vec<usize> },
-    /// `inner` with columns added, replaced or cast.
-    Edited { inner: Arc<RowSource>, columns: IndexMap<Arc<str>, Arc<ColumnEdit>> },
+    /// `inner` with columns added, replaced, renamed or cast.
+    Edited { inner: Arc<RowSource>, columns: ColumnEdits },
 }
+
+type ColumnEdits = IndexMap<Arc<str>, Arc<ColumnEdit>>;
 
 /// What a step does to one column.
 #[derive(Clone, Default)]
 pub(super) struct ColumnEdit {
     /// Without these, the values are those of the inner source.
     values: Option<Arc<MemoryColumn>>,
-    /// Each cast in turn, from a field to a type.
-    casts: Vec<Arc<(Field, FeatureType)>>,
+    /// The column's name in the inner source, if it has another one there.
+    inner_name: Option<Arc<str>>,
+    /// Each in turn.
+    casts: Vec<Arc<ColumnCast>>,
+}
+
+pub(super) enum ColumnCast {
+    /// To a type, with the numbers of classes as they are.
+    Values { from: Field, to: FeatureType },
+    /// To the numbers that the same class names have in `to`. The Arrow type stays.
+    Classes { from: FeatureType, to: FeatureType },
+}
+
+/// Where one value comes from.
+pub(super) struct ValueOrigin<'a> {
+    /// Shards, a listing, or the step that added the column.
+    pub(super) source: &'a RowSource,
+    pub(super) row: usize,
+    pub(super) column: &'a str,
 }
 
 struct MemoryColumn {
@@ -59,7 +79,7 @@ struct MemoryColumn {
 
 /// What a read has yet to do.
 enum ReadTask<'a> {
-    Read(&'a RowSource, Range<usize>),
+    Read(&'a RowSource, &'a str, Range<usize>),
     /// Casts the slices from this index on.
     Cast(&'a ColumnEdit, usize),
 }
@@ -87,16 +107,32 @@ impl RowSource {
     pub(super) fn with_values(self: &Arc<Self>, name: &str, chunks: Vec<ArrayRef>) -> Result<Self> {
         let starts = row_starts(chunks.iter().map(|chunk| chunk.len()))?;
         let values = Some(Arc::new(MemoryColumn { chunks, starts }));
-        Ok(self.edited(name, |edit| *edit = ColumnEdit { values, casts: Vec::new() }))
+        Ok(self.edited(name, |edit| *edit = ColumnEdit { values, ..ColumnEdit::default() }))
     }
 
-    /// This source with the column `from` as another type.
-    pub(super) fn with_cast(self: &Arc<Self>, from: &Field, to: &FeatureType) -> Self {
-        self.edited(from.name(), |edit| edit.casts.push(Arc::new((from.clone(), to.clone()))))
+    /// This source with a column as another type.
+    pub(super) fn with_cast(self: &Arc<Self>, name: &str, cast: ColumnCast) -> Self {
+        self.edited(name, |edit| edit.casts.push(Arc::new(cast)))
+    }
+
+    /// This source with the column `old` under the name `new`.
+    pub(super) fn with_name(self: &Arc<Self>, old: &str, new: &str) -> Self {
+        let (inner, mut columns) = self.edits_to_extend(old);
+        let mut edit = columns.swap_remove(old).unwrap_or_default();
+        Arc::make_mut(&mut edit).inner_name.get_or_insert_with(|| old.into());
+        columns.insert(new.into(), edit);
+        Self::Edited { inner, columns }
     }
 
     fn edited(self: &Arc<Self>, name: &str, change: impl FnOnce(&mut ColumnEdit)) -> Self {
-        let (inner, mut columns) = match &**self {
+        let (inner, mut columns) = self.edits_to_extend(name);
+        change(Arc::make_mut(columns.entry(name.into()).or_default()));
+        Self::Edited { inner, columns }
+    }
+
+    /// The parts of the step that takes the next edit of a column: this one, or a new one above it.
+    fn edits_to_extend(self: &Arc<Self>, name: &str) -> (Arc<Self>, ColumnEdits) {
+        match &**self {
             Self::Edited { inner, columns }
                 if columns.len() < MAX_MERGED
                     && columns.get(name).is_none_or(|edit| edit.casts.len() < MAX_MERGED) =>
@@ -104,9 +140,7 @@ impl RowSource {
                 (inner.clone(), columns.clone())
             }
             _ => (self.clone(), IndexMap::new()),
-        };
-        change(Arc::make_mut(columns.entry(name.into()).or_default()));
-        Self::Edited { inner, columns }
+        }
     }
 
     /// Appends rows of a column, which the caller has checked to exist.
@@ -121,14 +155,18 @@ impl RowSource {
         self.read_first_run(column, rows, names, out, &mut later)?;
         while let Some(task) = later.pop() {
             match task {
-                ReadTask::Read(source, rows) => {
+                ReadTask::Read(source, column, rows) => {
                     source.read_first_run(column, rows, names, out, &mut later)?;
                 }
                 ReadTask::Cast(edit, first) => {
                     for cast in &edit.casts {
-                        let (from, to) = &**cast;
                         for slice in out.split_off(first) {
-                            slice.cast(from, to, out)?;
+                            match &**cast {
+                                ColumnCast::Values { from, to } => slice.cast(from, to, out)?,
+                                ColumnCast::Classes { from, to } => {
+                                    out.push(renumber_classes(slice, from, to)?);
+                                }
+                            }
                         }
                     }
                 }
@@ -141,7 +179,7 @@ impl RowSource {
     /// to do goes on top of `later`.
     fn read_first_run<'a>(
         &'a self,
-        column: &str,
+        mut column: &'a str,
         mut rows: Range<usize>,
         names: FileNames,
         out: &mut Vec<ColumnSlice>,
@@ -175,12 +213,13 @@ impl RowSource {
                             values.read(rows, out);
                             break;
                         }
+                        column = edit.inner_name.as_deref().unwrap_or(column);
                     }
                     (inner, rows.clone())
                 }
             };
             if run.len() < rows.len() {
-                later.push(ReadTask::Read(source, rows.start + run.len()..rows.end));
+                later.push(ReadTask::Read(source, column, rows.start + run.len()..rows.end));
             }
             source = inner;
             rows = run;
@@ -189,13 +228,26 @@ impl RowSource {
     }
 
     /// The shards or listing that a row comes from, and its index there.
-    ///
-    /// With a `column`, it is where that one value comes from, which may be the step that added it.
-    pub(super) fn origin(&self, mut row: usize, column: Option<&str>) -> (&Self, usize) {
+    pub(super) fn origin(&self, row: usize) -> (&Self, usize) {
+        let (source, row, _) = self.descend(row, None);
+        (source, row)
+    }
+
+    pub(super) fn value_origin<'a>(&'a self, row: usize, column: &'a str) -> ValueOrigin<'a> {
+        let (source, row, name) = self.descend(row, Some(column));
+        ValueOrigin { source, row, column: name.unwrap_or(column) }
+    }
+
+    /// Follows a row down the steps, and with it a column and its name.
+    fn descend<'a>(
+        &'a self,
+        mut row: usize,
+        mut column: Option<&'a str>,
+    ) -> (&'a Self, usize, Option<&'a str>) {
         let mut source = self;
         loop {
             match source {
-                Self::Stored(_) | Self::Listed { .. } => return (source, row),
+                Self::Stored(_) | Self::Listed { .. } => return (source, row, column),
                 Self::Selected { inner, rows } => {
                     row = rows.get(row);
                     source = inner;
@@ -206,10 +258,11 @@ impl RowSource {
                     source = &parts[part];
                 }
                 Self::Edited { inner, columns } => {
-                    if let Some(column) = column
-                        && columns.get(column).is_some_and(|edit| edit.values.is_some())
-                    {
-                        return (source, row);
+                    if let Some(edit) = column.and_then(|column| columns.get(column)) {
+                        if edit.values.is_some() {
+                            return (source, row, column);
+                        }
+                        column = edit.inner_name.as_deref().or(column);
                     }
                     source = inner;
                 }

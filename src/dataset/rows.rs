@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::OpenOptions;
-use super::row_source::RowSource;
+use super::row_source::{RowSource, ValueOrigin};
 use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
@@ -79,7 +79,7 @@ impl Dataset {
         if row >= self.len {
             return self.context();
         }
-        let (source, _) = self.source.origin(row, None);
+        let (source, _) = self.source.origin(row);
         source.context()
     }
 
@@ -132,7 +132,7 @@ impl Dataset {
     #[doc(hidden)]
     pub fn stored_row(&self, row: usize) -> Result<Vec<Value>> {
         self.check_row(row)?;
-        if let (RowSource::Stored(shards), stored_row) = self.source.origin(row, None)
+        if let (RowSource::Stored(shards), stored_row) = self.source.origin(row)
             && let Some((first, _)) =
                 self.features.iter().find(|(name, _)| shards.features.get(name).is_some())
         {
@@ -160,7 +160,7 @@ impl Dataset {
         if row >= self.len {
             return error;
         }
-        let (source, stored_row) = self.source.origin(row, None);
+        let (source, stored_row) = self.source.origin(row);
         let error = error.stored_at_row(stored_row as u64);
         match source {
             RowSource::Stored(shards) => error.in_shard(shards.shard_name(stored_row)),
@@ -194,24 +194,26 @@ impl Dataset {
     /// Reads a row's embedded bytes and compares them with their checksum, if the shard has one.
     pub(crate) fn verify_checksum(&self, row: usize, column: &str) -> Result<()> {
         self.check_row(row)?;
-        let (RowSource::Stored(shards), stored_row) = self.source.origin(row, Some(column)) else {
-            return Ok(());
-        };
-        shards.verify(column, stored_row).map_err(|error| self.locate_error(error, row, column))
+        let origin = self.source.value_origin(row, column);
+        let RowSource::Stored(shards) = origin.source else { return Ok(()) };
+        let verified = shards.verify(origin.column, origin.row);
+        verified.map_err(|error| self.locate_error(error, row, column))
     }
 
-    /// The shard that stores a cell as an `F`, and its row there. The cell itself is not read.
-    pub(crate) fn shard_of_cell<F: Feature>(
-        &self,
+    /// The shard that stores a cell as an `F`, and its row and column there. The cell is not read.
+    pub(crate) fn shard_of_cell<'a, F: Feature>(
+        &'a self,
         row: usize,
-        column: &str,
-    ) -> Result<Option<(Arc<Blob>, usize)>> {
+        column: &'a str,
+    ) -> Result<Option<(Arc<Blob>, usize, &'a str)>> {
         self.check_row(row)?;
-        match self.source.origin(row, Some(column)) {
-            (RowSource::Stored(shards), row)
+        let ValueOrigin { source, row, column } = self.source.value_origin(row, column);
+        match source {
+            RowSource::Stored(shards)
                 if shards.features.get(column).and_then(FeatureType::downcast::<F>).is_some() =>
             {
-                shards.file_at(row).map(Some)
+                let (shard, row) = shards.file_at(row)?;
+                Ok(Some((shard, row, column)))
             }
             _ => Ok(None),
         }

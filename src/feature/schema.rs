@@ -80,6 +80,26 @@ impl Features {
         Err(Error::not_found(format!("there is no column {name:?}; the columns are {names:?}")))
     }
 
+    /// These features without some columns, each of which must be there.
+    pub(crate) fn without(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
+        let mut kept = self.clone();
+        for name in names {
+            self.find(name.as_ref())?;
+            kept.0.shift_remove(name.as_ref());
+        }
+        Ok(kept)
+    }
+
+    /// These features with a column under a name that none has yet.
+    pub(crate) fn renamed(&self, old: &str, new: &str) -> Result<Self> {
+        let (index, _) = self.find(old)?;
+        let mut renamed = self.clone();
+        if old == new || renamed.0.replace_index(index, new.into()).is_err() {
+            return Err(Error::invalid(format!("there is a column {new:?} already")));
+        }
+        Ok(renamed)
+    }
+
     /// The columns in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &FeatureType)> + Clone {
         self.0.iter().map(|(name, feature)| (&**name, &**feature))

@@ -35,7 +35,7 @@ fn disagreement(column: &str, why: String) -> Error {
     Error::invalid(format!("the schemas disagree: {why}")).in_column(column)
 }
 
-pub(super) fn agrees(found: &FeatureType, expected: &FeatureType) -> bool {
+pub(crate) fn agrees(found: &FeatureType, expected: &FeatureType) -> bool {
     use FeatureType::{ClassLabel, File, List, Struct};
     match (found, expected) {
         (ClassLabel(found), ClassLabel(expected)) => found.names().eq(expected.names()),

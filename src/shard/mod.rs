@@ -23,7 +23,7 @@ mod stored_files;
 pub(crate) use self::parquet::{
     MAX_CELL_BYTES, ParquetFooter, ParquetReader, ShardSummary, ShardWriter,
 };
-pub(crate) use agreement::check_agreement;
+pub(crate) use agreement::{agrees, check_agreement};
 pub(crate) use cache::ShardCaches;
 pub(crate) use column_slice::{ColumnSlice, FileNames, join};
 pub(crate) use fingerprint::hash;

@@ -467,6 +467,17 @@ impl ShardSet {
         }
     }
 
+    /// The CRC-32 of a row's embedded bytes, if its shard has recorded one.
+    pub(crate) fn stored_checksum(&self, name: &str, row: usize) -> Result<Option<u32>> {
+        let (shard, row) = self.locate(row);
+        self.with_index(shard, |index| {
+            let ShardLayout::Parquet(footer) = &index.layout else { return Ok(None) };
+            let Some(&column) = index.columns.get(name) else { return Ok(None) };
+            let file = self.open_file(shard)?;
+            self.parquet_reader(shard, &file, footer).stored_checksum(column, row)
+        })
+    }
+
     /// Compares a row's embedded bytes with their checksum. Only reelset's own shards have one.
     pub(crate) fn verify(&self, name: &str, row: usize) -> Result<()> {
         let (shard, row) = self.locate(row);

@@ -82,12 +82,16 @@ impl StoredFiles {
         matches!(&self.manifest, Some(Ok(manifest)) if !manifest.file_checks.is_empty())
     }
 
+    /// The name and the record of the file that a cell links to, if it has one.
+    pub(crate) fn record_of(&self, link: &str) -> Option<(&String, &FileCheck)> {
+        let Some(Ok(manifest)) = &self.manifest else { return None };
+        manifest.file_checks.get_key_value(&Context::name_in_root(link)?)
+    }
+
     /// Compares the file that a cell links to with its record, and says whether there is one.
     pub(crate) fn check_link(&self, link: &str, context: &Context) -> Result<bool> {
-        let Some(Ok(manifest)) = &self.manifest else { return Ok(false) };
-        let Some(name) = Context::name_in_root(link) else { return Ok(false) };
-        let Some(stored) = manifest.file_checks.get(&name) else { return Ok(false) };
-        let file = context.open_link(&name)?;
+        let Some((name, stored)) = self.record_of(link) else { return Ok(false) };
+        let file = context.open_link(name)?;
         if file.len() != stored.size {
             return Err(file.locate_error(other_size(file.len(), stored.size)));
         }

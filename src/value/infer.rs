@@ -98,7 +98,7 @@ impl Value {
 }
 
 /// Halves values that have given `error` until one is left, and gives that one's error if it has one.
-fn locate_misfit(error: Error, values: &[&Value], data_type: &DataType) -> Error {
+pub(super) fn locate_misfit(error: Error, values: &[&Value], data_type: &DataType) -> Error {
     if !error.is_about_the_data() {
         return error;
     }
@@ -157,7 +157,7 @@ fn holds_json(field: &Field) -> bool {
 }
 
 /// A type that holds the values of both, if there is one.
-fn common_type(one: &DataType, other: &DataType) -> Option<DataType> {
+pub(crate) fn common_type(one: &DataType, other: &DataType) -> Option<DataType> {
     if one == other || other.is_null() {
         return Some(one.clone());
     }

@@ -3,10 +3,12 @@
 //! A [`Value`] is how a row travels between a caller and a shard, because an Arrow array cannot hold
 //! a file that has not been read. `from_arrow` and `to_arrow` convert in both directions, and `json`
 //! prints. `json_text` spells the values of the `Json` feature. For writing, `infer` finds a type for values that have none declared, and `conform` fits
-//! a value to its type. `data_type` says where a type has cells. A [`Row`] is a value for each column.
+//! a value to its type. `encode` turns what stands for a value into it.
+//! `data_type` says where a type has cells. A [`Row`] is a value for each column.
 
 mod conform;
 mod data_type;
+mod encode;
 mod from_arrow;
 mod infer;
 mod json;
@@ -19,6 +21,7 @@ use bytes::Bytes;
 
 pub(crate) use data_type::{has_cells, is_binary, is_cell, list_item};
 pub(crate) use from_arrow::used_bytes;
+pub(crate) use infer::common_type;
 pub use row::Row;
 pub(crate) use to_arrow::to_array;
 

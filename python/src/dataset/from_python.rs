@@ -12,10 +12,10 @@ use pyo3_arrow::input::AnyArray;
 use reelset::arrow::array::{Array, ArrayData, ArrayRef, AsArray, ListArray, make_array};
 use reelset::arrow::buffer::{Buffer, OffsetBuffer};
 use reelset::arrow::datatypes::{DataType, Field, FieldRef};
-use reelset::{Error, FeatureType, Limit, Limits, Value};
+use reelset::{Context, Error, FeatureType, Limit, Limits, Value};
 
 use super::{field_feature, helpers, item_feature};
-use crate::common::{self, OrRaise, invalid};
+use crate::common::{self, CallLibrary, OrRaise, invalid};
 use crate::feature::encode_cell;
 
 /// A column in memory.
@@ -26,7 +26,7 @@ pub(super) struct ChunkedColumn {
 
 /// Converts any Arrow array, or a sequence of Python values.
 pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<ChunkedColumn> {
-    if values.hasattr("__arrow_c_array__")? || values.hasattr("__arrow_c_stream__")? {
+    if is_arrow(values)? {
         let (chunks, field) = values.extract::<AnyArray>()?.into_chunked_array()?.into_inner();
         let field = Field::clone(&field).with_name(name).with_nullable(true);
         return Ok(ChunkedColumn { field: field.into(), chunks });
@@ -34,7 +34,7 @@ pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<Chunk
     let py = values.py();
     let sequence = helpers(py)?.call_method1("as_column", (values,))?;
     let rows = match sequence.cast::<PyList>() {
-        Ok(list) => Value::List(convert_rows(name, list)?),
+        Ok(list) => Value::List(convert_rows(name, list, None)?),
         Err(_) => to_value(&sequence, None)?,
     };
     let (field, array) = match &rows {
@@ -51,12 +51,42 @@ pub(super) fn to_column(name: &str, values: &Bound<'_, PyAny>) -> PyResult<Chunk
     Ok(ChunkedColumn { field: field.into(), chunks: vec![array] })
 }
 
-fn convert_rows(column: &str, rows: &Bound<'_, PyList>) -> PyResult<Vec<Value>> {
+/// As [`to_column`], with each value encoded by `feature`. The files that paths name are read.
+pub(super) fn to_declared_column(
+    name: &str,
+    values: &Bound<'_, PyAny>,
+    feature: &FeatureType,
+) -> PyResult<ChunkedColumn> {
+    let py = values.py();
+    let chunks = if is_arrow(values)? || (values.hasattr("__array__")? && !feature.has_cells()) {
+        let ChunkedColumn { field, chunks } = to_column(name, values)?;
+        py.call_library(|| feature.embed_chunks(&field, &chunks, &Context::new()))?
+    } else {
+        let rows = py
+            .get_type::<PyList>()
+            .call1((helpers(py)?.call_method1("as_sequence", (values,))?,))?;
+        let rows = convert_rows(name, rows.cast()?, Some(feature))?;
+        py.call_library(|| {
+            Value::encode_column(rows, feature).map_err(|error| error.in_column(name))
+        })?
+    };
+    Ok(ChunkedColumn { field: feature.field(name).into(), chunks })
+}
+
+pub(super) fn is_arrow(object: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(object.hasattr("__arrow_c_array__")? || object.hasattr("__arrow_c_stream__")?)
+}
+
+fn convert_rows(
+    column: &str,
+    rows: &Bound<'_, PyList>,
+    feature: Option<&FeatureType>,
+) -> PyResult<Vec<Value>> {
     let py = rows.py();
     let mut values = Vec::with_capacity(rows.len());
     for (row, object) in rows.iter().enumerate() {
         py.check_signals()?;
-        match to_value(&object, None) {
+        match to_value(&object, feature) {
             Ok(value) => values.push(value),
             Err(error) => {
                 helpers(py)?.call_method1("locate_error", (error.value(py), row, column))?;

@@ -25,6 +25,7 @@ use super::rows::concat_datasets;
 use crate::common::{OrRaise, invalid};
 
 const CONCAT: &str = "concat";
+const CONCAT_UNIFIED: &str = "concat_unified";
 const WITH_COLUMN: &str = "with_column";
 
 /// A step as a pickle holds it: its name, the indexes of its inputs among the entries before it,
@@ -53,7 +54,9 @@ enum Input {
 enum Call {
     /// A method of `Dataset`, with the arguments after the dataset.
     Method(&'static str, Py<PyTuple>),
-    Concat,
+    Concat {
+        unifies: bool,
+    },
     /// The values are not turned into bytes until they are needed.
     WithColumn(ChunkedColumn),
 }
@@ -68,8 +71,8 @@ impl Recipe {
         Ok(Self::derive(std::slice::from_ref(parent), Call::Method(name, arguments)))
     }
 
-    pub(super) fn concat(parts: &[Bound<'_, PyDataset>]) -> Self {
-        Self::derive(parts, Call::Concat)
+    pub(super) fn concat(parts: &[Bound<'_, PyDataset>], unifies: bool) -> Self {
+        Self::derive(parts, Call::Concat { unifies })
     }
 
     pub(super) fn with_column(parent: &Bound<'_, PyDataset>, column: ChunkedColumn) -> Self {
@@ -116,7 +119,8 @@ impl Call {
     ) -> PyResult<(&'static str, Bound<'py, PyTuple>)> {
         Ok(match self {
             Self::Method(name, arguments) => (*name, arguments.bind(py).clone()),
-            Self::Concat => (CONCAT, PyTuple::empty(py)),
+            Self::Concat { unifies: false } => (CONCAT, PyTuple::empty(py)),
+            Self::Concat { unifies: true } => (CONCAT_UNIFIED, PyTuple::empty(py)),
             Self::WithColumn(column) => {
                 let stream = py.detach(|| to_ipc_stream(column)).map_err(Error::from).or_raise()?;
                 (WITH_COLUMN, PyTuple::new(py, [PyBytes::new(py, &stream)])?)
@@ -209,8 +213,8 @@ fn take_step<'py>(
     arguments: &Bound<'py, PyTuple>,
 ) -> PyResult<Bound<'py, PyDataset>> {
     let py = arguments.py();
-    if name == CONCAT {
-        return Bound::new(py, concat_datasets(parents)?);
+    if name == CONCAT || name == CONCAT_UNIFIED {
+        return Bound::new(py, concat_datasets(parents, name == CONCAT_UNIFIED)?);
     }
     let parent = parents.pop().ok_or_else(not_a_dataset)?;
     if name == WITH_COLUMN {

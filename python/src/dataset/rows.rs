@@ -10,10 +10,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyList, PyRange, PyRangeMethods, PySlice, PyString, PyTuple};
 use pyo3_arrow::ffi::to_schema_pycapsule;
 use reelset::arrow::array::{Array, AsArray, BooleanArray};
-use reelset::{Blob, Dataset, Error, ErrorKind};
+use reelset::{Blob, CellChecksum, Dataset, Error, ErrorKind, TestSplit};
 
 use super::file::NativeFile;
-use super::from_python::{ChunkedColumn, to_column};
+use super::from_python::{ChunkedColumn, to_column, to_declared_column};
 use super::helpers;
 use super::pickle::Recipe;
 use super::stream::arrow_stream;
@@ -81,9 +81,22 @@ pub(super) fn open_dataset(
 }
 
 #[pyfunction]
-pub(super) fn concat_datasets(parts: Vec<Bound<'_, PyDataset>>) -> PyResult<PyDataset> {
-    let inner = Dataset::concat(parts.iter().map(|part| &part.get().inner)).or_raise()?;
-    Ok(PyDataset { inner, recipe: Recipe::concat(&parts) })
+#[pyo3(signature = (parts, unify=false))]
+pub(super) fn concat_datasets(
+    parts: Vec<Bound<'_, PyDataset>>,
+    unify: bool,
+) -> PyResult<PyDataset> {
+    let datasets = parts.iter().map(|part| &part.get().inner);
+    let inner = if unify { Dataset::concat_unified(datasets) } else { Dataset::concat(datasets) };
+    Ok(PyDataset { inner: inner.or_raise()?, recipe: Recipe::concat(&parts, unify) })
+}
+
+/// One name, or a sequence of them.
+pub(super) fn column_names(names: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    match names.extract::<String>() {
+        Ok(name) => Ok(vec![name]),
+        Err(_) => names.extract(),
+    }
 }
 
 impl PyDataset {
@@ -93,6 +106,14 @@ impl PyDataset {
     ) -> PyResult<Self> {
         let inner = parent.get().inner.with_chunks(&column.field, &column.chunks).or_raise()?;
         Ok(Self { inner, recipe: Recipe::with_column(&parent, column) })
+    }
+
+    fn filtered(this: &Bound<'_, Self>, flags: Vec<bool>) -> PyResult<Self> {
+        let py = this.py();
+        let dataset = &this.get().inner;
+        let inner = py.call_library(|| dataset.filter(&BooleanArray::from(flags.clone())))?;
+        let recipe = Recipe::method(this, "filter", (PyArray1::from_vec(py, flags),))?;
+        Ok(Self { inner, recipe })
     }
 
     /// A negative index counts from the end.
@@ -256,7 +277,6 @@ impl PyDataset {
 
     /// The rows where `mask`, a boolean for each row, is true.
     fn filter(this: &Bound<'_, Self>, mask: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let py = this.py();
         let mut flags = Vec::new();
         for chunk in to_column("mask", mask)?.chunks {
             // An empty list has no type.
@@ -268,25 +288,91 @@ impl PyDataset {
             };
             flags.extend(chunk.iter().map(|flag| flag == Some(true)));
         }
+        Self::filtered(this, flags)
+    }
+
+    /// The same rows in a random order, which depends on `seed` and their number alone.
+    #[pyo3(signature = (seed=0))]
+    fn shuffle(this: &Bound<'_, Self>, seed: u64) -> PyResult<Self> {
         let dataset = &this.get().inner;
-        let inner = py.call_library(|| dataset.filter(&BooleanArray::from(flags.clone())))?;
-        let recipe = Recipe::method(this, "filter", (PyArray1::from_vec(py, flags),))?;
-        Ok(Self { inner, recipe })
+        let inner = this.py().call_library(|| dataset.shuffle(seed))?;
+        Ok(Self { inner, recipe: Recipe::method(this, "shuffle", (seed,))? })
+    }
+
+    /// Parts the rows at random, as `{"train": ..., "test": ...}`. Each side keeps their order.
+    ///
+    /// `test_size` is a fraction, or a number of rows. Rows that have the same value in the column
+    /// `by` stay on one side, and the test side then comes as near to its size as they allow.
+    #[pyo3(signature = (test_size, *, seed=0, by=None))]
+    fn train_test_split<'py>(
+        this: &Bound<'py, Self>,
+        test_size: &Bound<'py, PyAny>,
+        seed: u64,
+        by: Option<String>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let mut split = match test_size.extract() {
+            Ok(rows) => TestSplit::rows(rows),
+            Err(_) => TestSplit::fraction(test_size.extract()?),
+        };
+        if let Some(column) = by {
+            split = split.with_groups(column);
+        }
+        let dataset = &this.get().inner;
+        let is_test = this.py().call_library(|| dataset.test_rows(&split.with_seed(seed)))?;
+        let sides = PyDict::new(this.py());
+        sides
+            .set_item("train", Self::filtered(this, is_test.iter().map(|flag| !flag).collect())?)?;
+        sides.set_item("test", Self::filtered(this, is_test)?)?;
+        Ok(sides)
     }
 
     /// These columns, in this order.
     fn select_columns(this: &Bound<'_, Self>, names: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let names = match names.extract::<String>() {
-            Ok(name) => vec![name],
-            Err(_) => names.extract()?,
-        };
+        let names = column_names(names)?;
         let inner = this.get().inner.select_columns(&names).or_raise()?;
         Ok(Self { inner, recipe: Recipe::method(this, "select_columns", (names,))? })
     }
 
+    /// Without these columns.
+    fn remove_columns(this: &Bound<'_, Self>, names: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let names = column_names(names)?;
+        let inner = this.get().inner.remove_columns(&names).or_raise()?;
+        Ok(Self { inner, recipe: Recipe::method(this, "remove_columns", (names,))? })
+    }
+
+    /// With a column under another name, where it stands.
+    fn rename_column(this: &Bound<'_, Self>, old: &str, new: &str) -> PyResult<Self> {
+        let inner = this.get().inner.rename_column(old, new).or_raise()?;
+        Ok(Self { inner, recipe: Recipe::method(this, "rename_column", (old, new))? })
+    }
+
     /// With a column added or replaced. `values` is an Arrow array, a NumPy array or a list.
-    fn with_column(this: Bound<'_, Self>, name: &str, values: &Bound<'_, PyAny>) -> PyResult<Self> {
-        Self::with_chunked_column(this, to_column(name, values)?)
+    ///
+    /// With a `feature`, such as `Array()`, each value is what `write` takes for it. The column is
+    /// held in memory, and so is a file that a path names.
+    #[pyo3(signature = (name, values, *, feature=None))]
+    fn with_column(
+        this: Bound<'_, Self>,
+        name: &str,
+        values: &Bound<'_, PyAny>,
+        feature: Option<&Bound<'_, PyAny>>,
+    ) -> PyResult<Self> {
+        let Some(feature) = feature else {
+            return Self::with_chunked_column(this, to_column(name, values)?);
+        };
+        let column = to_declared_column(name, values, &feature_from_py(feature)?)?;
+        let stored = Bound::new(this.py(), Self::with_chunked_column(this, column)?)?;
+        Self::cast_column(&stored, name, feature)
+    }
+
+    /// The size and the checksum of each file in a column, or `None` for a null.
+    ///
+    /// A file whose checksum reelset has stored is not read. Equal files give equal pairs, but so
+    /// may others: compare their bytes before you delete one.
+    fn checksums(&self, py: Python<'_>, column: &str) -> PyResult<Vec<Option<(u64, String)>>> {
+        let checksums = py.call_library(|| self.inner.checksums(column))?;
+        let pair = |cell: CellChecksum| (cell.size, cell.checksum);
+        Ok(checksums.into_iter().map(|cell| cell.map(pair)).collect())
     }
 
     /// With a column as another type, such as `Video(decode=False)`. Rows are cast as they are read.

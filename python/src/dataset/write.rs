@@ -41,7 +41,7 @@ impl<'py> SplitInput<'py> {
         if let Ok(dataset) = data.cast::<PyDataset>() {
             return Ok(Self::Dataset(dataset.get().inner.clone()));
         }
-        if data.hasattr("__arrow_c_stream__")? || data.hasattr("__arrow_c_array__")? {
+        if from_python::is_arrow(data)? {
             return Ok(Self::Arrow(data.extract::<AnyRecordBatch>()?.into_reader()?));
         }
         Ok(Self::Rows(RowReader { iterator: data.try_iter()?, sampled: Vec::new(), next_index: 0 }))

@@ -39,11 +39,12 @@ impl VideoCell {
     /// The version that the video has if its shard embeds it. Nothing of the cell is read, since
     /// finding it in a compressed page would fetch the video.
     pub(super) fn version_if_embedded(&self) -> Result<Option<u128>> {
-        let Some((shard, row)) = self.dataset.shard_of_cell::<Video>(self.row, &self.column)?
+        let Some((shard, row, column)) =
+            self.dataset.shard_of_cell::<Video>(self.row, &self.column)?
         else {
             return Ok(None);
         };
-        Ok(shard.version().map(|shard| digest(&format!("({shard}, {row}, {:?})", self.column))))
+        Ok(shard.version().map(|shard| digest(&format!("({shard}, {row}, {column:?})"))))
     }
 
     /// The version of the cell's `file`. It is `None` if a server gives no means to tell.

@@ -183,7 +183,11 @@ impl ParquetReader<'_> {
         Ok(())
     }
 
-    fn stored_checksum(&self, column: usize, row: usize) -> Result<Option<u32>> {
+    pub(in crate::shard) fn stored_checksum(
+        &self,
+        column: usize,
+        row: usize,
+    ) -> Result<Option<u32>> {
         let key = CacheKey::of_shard(EntryKind::Checksums, self.shard);
         let checksums = self.caches.indexes.get(key, || {
             let checksums = self.footer.read_checksums(self.file)?;

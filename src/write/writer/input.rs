@@ -4,13 +4,10 @@
 //! names the row of the split, or for a dataset the shard and row that it came from.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Field;
 
 use super::DatasetWriter;
 use crate::base::Result;
 use crate::dataset::Dataset;
-use crate::feature::FeatureType;
-use crate::shard::{ColumnSlice, join};
 use crate::value::{Value, has_cells};
 use crate::write::rewrite::COPIED_ROWS;
 
@@ -29,7 +26,7 @@ impl DatasetWriter {
             let name = name.as_ref();
             let (column, feature) =
                 self.features.find(name).map_err(|error| error.at_row(row_index))?;
-            values[column] = encode(value, feature).map_err(|error| {
+            values[column] = value.encoded(feature).map_err(|error| {
                 error.renumbered(|_| row_index).at_row(row_index).in_column(name)
             })?;
         }
@@ -99,20 +96,4 @@ impl DatasetWriter {
         let names = self.features.iter().map(|(name, _)| name);
         dataset.select_columns(names)?.cast_columns(&self.features)
     }
-}
-
-/// Turns what stands for a value of this feature, such as a class's name, into the value.
-fn encode(value: Value, feature: &FeatureType) -> Result<Value> {
-    if let Value::Arrow(array) = &value
-        && array.len() == 1
-    {
-        let chunks = feature.cast(&Field::new("", array.data_type().clone(), true), array)?;
-        let slices = chunks.into_iter().map(ColumnSlice::Arrow).collect();
-        return join(slices, &feature.data_type()).map(Value::Arrow);
-    }
-    value.with_valid_json(feature)?.map_classes(feature, &|value, classes| match value {
-        Value::Text(name) => classes.index(&name).map(Value::Int),
-        Value::Int(index) => classes.check(index).map(Value::Int),
-        other => Ok(other),
-    })
 }

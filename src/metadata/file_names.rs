@@ -7,7 +7,7 @@ use arrow::datatypes::DataType;
 use serde_json::Value;
 
 use super::header::{ColumnRole, MAIN_COLUMN};
-use super::numbers::{self, Number};
+use super::numbers::{self, DecimalHint, DecimalMark, Number};
 use super::table::{MetadataTable, ValueFormat};
 use super::template::{NameTemplate, TemplateField};
 use super::{json, seconds};
@@ -104,11 +104,15 @@ impl MetadataTable {
     fn formatted(&self, value: String, field: &TemplateField) -> Result<String> {
         let Some(format) = field.format else { return Ok(value) };
         let hint = self.format.decimal_hint();
-        // Where a whole number is wanted, `1,200` has one reading.
+        let file_mark = match hint {
+            DecimalHint::Commas | DecimalHint::Semicolons => DecimalMark::Comma,
+            DecimalHint::Points | DecimalHint::Unknown => DecimalMark::Point,
+        };
+        // Where a whole number is wanted, `1,200` and `1.200` have one reading.
         let readings = [
             numbers::parse_alone(&value, hint),
             seconds::parse(&value, hint).map(Number::Float),
-            numbers::parse(&value, numbers::DecimalMark::Point),
+            numbers::parse(&value, file_mark),
         ];
         readings.into_iter().flatten().find_map(|number| format.apply(number)).ok_or_else(|| {
             let column = &field.column;

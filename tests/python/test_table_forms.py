@@ -62,6 +62,8 @@ def test_kinetics_however_it_was_saved(read, videos, save):
         "floats": text.replace(",59,69", ",59.0,69.0"),
         "exponent": text.replace("1200", "1.2E+03"),
         "thousands": text.replace("1200", '"1,200"'),
+        "thousands-points": delimited(KINETICS, ";").replace(";1200;", ";1.200;"),
+        "full-width": text.replace("train", "\uff54rain"),
         "clock": text.replace(",59,69", ",00:00:59,00:01:09"),
         "capital-splits": text.replace("train", "Train").replace("val", "VAL"),
     }

@@ -8,6 +8,7 @@ use arrow::array::AsArray;
 use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::base::{Error, Result};
 use crate::feature::FeatureType;
@@ -86,7 +87,8 @@ fn rows_by_value(table: &FileTable, column: &str) -> Result<IndexMap<String, Vec
 fn usual_names<'a>(values: &[&'a str]) -> HashMap<&'a str, &'static str> {
     let mut keywords = Vec::new();
     for value in values {
-        let word = value.to_lowercase();
+        // Japanese and Chinese keyboards type letters of full width.
+        let word = value.nfkc().collect::<String>().to_lowercase();
         if let Some(split) = splits::split_of_word(&word) {
             keywords.push((*value, word, split));
         }

@@ -1,12 +1,13 @@
 //! CSV, JSON and Parquet tables, as people save them, to typed columns.
 //!
-//! `text_file` turns a file's bytes into text, and `delimited` or `json` parses it; `parquet` reads a
-//! table that has types already. `header` says what each column's name means, and
-//! `headerless` finds the values of a table that has no names. That gives a
+//! `text_file` turns a file's bytes into text by their `encoding`, and `delimited` or `json` parses
+//! it; `parquet` reads a table that has types already. `header` says what each column's name means,
+//! and `headerless` finds the values of a table that has no names. That gives a
 //! [`MetadataTable`], whose text has no types yet. `combine` then types one column over all the
 //! tables of a source, so that every split agrees: `infer` and `numbers` make text into numbers only
 //! where nothing is lost, and `json_types` does the same for JSON; `seconds` reads times.
-//! `file_names` reads the names in a column of files, or makes them by a `template`, and which files they mean is for `layout` to find out.
+//! `file_names` reads the names in a column of files, or makes them by a `template`, and which files
+//! they mean is for `layout` to find out.
 //!
 //! An exported table has a `description` beside it, by which `exact_json` reads its values back as
 //! they were. `limits` bounds the columns of any table.
@@ -14,6 +15,7 @@
 mod combine;
 mod delimited;
 mod description;
+mod encoding;
 mod exact_json;
 mod file_names;
 mod header;

@@ -57,9 +57,17 @@ pub(super) fn with_line_feeds(text: &str) -> Cow<'_, str> {
 }
 
 pub(super) fn by_label(label: &str) -> Result<&'static Encoding> {
-    // Python spells some names with more hyphens or other ones, as in `utf-16-le` and `latin_1`.
+    // Python spells some names otherwise, as in `utf-16-le`, `latin_1` and `cp932`.
     let squeezed = label.to_lowercase().replace("-sig", "").replace(['-', '_'], "");
-    let spellings = [label, &label.replace('_', "-"), &squeezed, &squeezed.replace("utf", "utf-")];
+    let standard = match squeezed.as_str() {
+        "cp932" => "shift_jis".to_owned(),
+        "cp936" => "gbk".to_owned(),
+        "cp949" => "euc-kr".to_owned(),
+        "cp950" => "big5".to_owned(),
+        "macroman" => "macintosh".to_owned(),
+        other => other.replace("utf", "utf-"),
+    };
+    let spellings = [label, &label.replace('_', "-"), &squeezed, &standard];
     let find = |spelling: &&str| Encoding::for_label_no_replacement(spelling.as_bytes());
     spellings.iter().find_map(find).ok_or_else(|| {
         Error::invalid(format!("{label:?} is not an encoding, such as windows-1251 or shift_jis"))

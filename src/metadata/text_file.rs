@@ -1,13 +1,13 @@
 //! A text file, decoded piece by piece, so that a table of millions of rows is never held whole.
 //!
-//! A byte order mark names the encoding, or else the user does, or else `chardetng` detects it. A
+//! A byte order mark names the encoding, or else the user does, or else `encoding` detects it. A
 //! piece is some whole lines. A parser that finds a value cut in two has the piece extended.
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 
+use super::encoding::detect;
 use super::text::{by_label, line_ends, unfenced, with_line_feeds};
-use crate::base::{Error, ErrorKind, Result, check_thread};
+use crate::base::{Error, Result, check_thread};
 use crate::blob::Blob;
 
 /// How much is read at a time, and so about the size of a piece.
@@ -54,7 +54,7 @@ impl TextFile {
         let (encoding, start) = match (Encoding::for_bom(&head), label) {
             (Some(marked), _) => marked,
             (None, Some(label)) => (by_label(label)?, 0),
-            (None, None) => (*detected.insert(detect(&file)?), 0),
+            (None, None) => (*detected.insert(detect(&file, &head)?), 0),
         };
         Ok(Self {
             body: file.slice(start as u64..file.len())?,
@@ -75,10 +75,11 @@ impl TextFile {
         Ok(pieces)
     }
 
-    /// A table as one piece.
+    /// A table as one piece, without its `line_ends`.
     pub(super) fn whole_table(&self) -> Result<TextPieces> {
         let mut pieces = self.table_pieces()?;
         pieces.extend_to_end()?;
+        pieces.line_ends = Vec::new();
         Ok(pieces)
     }
 
@@ -94,28 +95,12 @@ impl TextFile {
         let first_line = pieces.text.lines().next().unwrap_or_default();
         if first_line.trim_end_matches('\0').contains('\0') {
             return Err(Error::unsupported(
-                "the text has zero bytes, as UTF-32 has, or UTF-16 with no byte order mark; save it \
-                 as UTF-8, or add --encoding utf-16le or --encoding utf-16be",
+                "the text has zero bytes, as UTF-32 has; save it as UTF-8, or if it is UTF-16 add \
+                 --encoding utf-16le or --encoding utf-16be",
             ));
         }
         Ok(pieces)
     }
-}
-
-fn detect(file: &Blob) -> Result<&'static Encoding> {
-    // The detector gives this answer too, but only after it has weighed every other encoding.
-    match DecodedChunks::new(file, UTF_8).find_map(Result::err) {
-        None => return Ok(UTF_8),
-        Some(error) if error.kind() == ErrorKind::Corrupt => {}
-        Some(error) => return Err(error),
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    file.stream(&mut Vec::new(), |chunk| {
-        detector.feed(chunk, false);
-        check_thread()
-    })?;
-    detector.feed(&[], true);
-    Ok(detector.guess(None, Utf8Detection::Allow))
 }
 
 /// One piece of a file, and the way to the next.
@@ -199,7 +184,9 @@ impl DecodedChunks {
             (DecoderResult::InputEmpty, _) => Ok(text),
             _ => {
                 let encoding = self.decoder.encoding().name();
-                Err(Error::corrupt(format!("the text is not valid {encoding}")))
+                Err(Error::corrupt(format!(
+                    "the text is not valid {encoding}; mend it, or name its encoding with --encoding"
+                )))
             }
         }
     }

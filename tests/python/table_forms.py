@@ -1,4 +1,4 @@
-"""What the tests of tables share: reading one through `build` or `open`, and saving it many ways."""
+"""What the tests of tables share: reading one through `build` or `open`, and ways to save it."""
 
 import csv
 import io
@@ -74,6 +74,7 @@ def as_text_files(text):
         "bom": text.encode("utf-8-sig"),
         "utf-16": text.encode("utf-16"),
         "utf-16-be": ("\ufeff" + text).encode("utf-16-be"),
+        "utf-16-unmarked": text.encode("utf-16-le"),
         "windows-1252": text.encode("cp1252"),
         "crlf": text.replace("\n", "\r\n").encode(),
         "cr": text.replace("\n", "\r").encode(),

@@ -39,7 +39,7 @@ def separated(separator):
 SAME = {
     "bom.csv": CLEAN.encode("utf-8-sig"),
     "utf16.csv": CLEAN.encode("utf-16"),
-    "utf16.tsv": ("\ufeff" + separated("\t")).encode("utf-16-be"),
+    "utf16-unmarked.tsv": separated("\t").encode("utf-16-be"),
     "windows-1252.csv": CLEAN.encode("cp1252"),
     "crlf.CSV": CLEAN.replace("\n", "\r\n"),
     "cr.csv": CLEAN.replace("\n", "\r").rstrip(),

@@ -45,12 +45,35 @@ def test_what_cannot_be_detected_is_never_garbled_in_silence(read, tmp_path, hol
     source = captioned(tmp_path, holder, lambda start: (start + "café").encode() + b"\x92s")
     assert "--encoding" in read(source).notes
 
-    for encoding in ("utf-16-le", "utf-16-be", "utf-32"):
-        source = captioned(tmp_path, holder, lambda start: (start + "A cat").encode(encoding))  # noqa: B023
-        with pytest.raises(reelset.Error, match="--encoding utf-16le"):
-            reelset.build(source, tmp_path / ".out")
-        if encoding != "utf-32":
-            assert read(source, encoding=encoding)["caption"] == ["A cat"]
+    source = captioned(tmp_path, holder, lambda start: (start + "A cat").encode("utf-32"))
+    with pytest.raises(reelset.Error, match="UTF-32"):
+        reelset.build(source, tmp_path / ".out")
+
+
+@pytest.mark.parametrize("holder", ["metadata.csv", "a.txt"])
+def test_what_the_first_release_read_still_reads(read, tmp_path, holder):
+    western = ["a naïve cat", "it costs £5", "così", "10 µm", "maïs \u2013 £3"]
+    cases = [(caption, "windows-1252") for caption in western]
+    for caption, encoding in [*cases, ("A cat 猫", "UTF-16LE"), ("A cat", "UTF-16BE")]:
+        source = captioned(tmp_path, holder, lambda start: (start + caption).encode(encoding))  # noqa: B023
+        found = read(source)
+        assert found["caption"] == [caption]
+        assert f"detected as {encoding};" in found.notes
+
+
+def test_a_stray_byte_far_down_a_utf_8_table_is_refused(read, tmp_path):
+    rows = f"a.mp4,café {'x' * 1000}\n" * 1200
+    table = put(tmp_path, "a.mp4") / "metadata.csv"
+    table.write_bytes(f"file_name,caption\n{rows}".encode() + b"a.mp4,it\x92s\n")
+    with pytest.raises(reelset.Error, match=r"metadata\.csv.*not valid UTF-8"):
+        read(tmp_path)
+
+
+def test_an_encoding_goes_by_its_name_in_python_too(read, tmp_path):
+    captions = dict.fromkeys(["cp932", "cp936", "cp949", "cp950", "utf-16-le", "euc_jp"], "山上")
+    for encoding, caption in (captions | dict.fromkeys(["mac_roman", "latin_1"], "café")).items():
+        put(tmp_path, "a.mp4").joinpath("a.txt").write_bytes(caption.encode(encoding))
+        assert read(tmp_path, encoding=encoding)["caption"] == [caption]
 
 
 def test_utf_8_and_a_byte_order_mark_need_no_note(read, tmp_path):

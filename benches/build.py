@@ -8,6 +8,7 @@ Every timing ends with `sync`, and starts with the source in the page cache.
 
 import argparse
 import io
+import json
 import os
 import shutil
 import statistics
@@ -129,6 +130,19 @@ def add_table(folder, count):
             table.write(f"{name},{name.split('/')[0]},{number % 300},{number % 997 / 1000}\n")
 
 
+def add_json(folder, count, name):
+    """The rows of `add_table`, one on each line, and in an array if the name ends in `.json`."""
+    is_array = name.endswith(".json")
+    with open(folder / name, "w") as table:
+        for number, clip in clip_names(count):
+            row = {"file_name": clip, "label": clip.split("/")[0], "start": number % 300}
+            if is_array:
+                table.write("," if number else "[")
+            table.write(json.dumps(row | {"score": number % 997 / 1000}) + "\n")
+        table.write("]" if is_array else "")
+    return folder / name
+
+
 def add_sidecars(folder, count):
     for number, name in clip_names(count):
         (folder / name).with_suffix(".txt").write_text(f"somebody plays tune number {number}")
@@ -167,6 +181,11 @@ def many(scratch, arguments):
     run("table", source)
     run("table-link", source, "--link")
     (source / "metadata.csv").unlink()
+    for shape in ("jsonl", "json"):
+        if shape in arguments.shapes:
+            table = add_json(source, count, f"metadata.{shape}")
+            run(shape, table)
+            table.unlink()
     if "sidecars" in arguments.shapes:
         add_sidecars(source, count)
         run("sidecars", source)
@@ -174,7 +193,7 @@ def many(scratch, arguments):
 
 def main():
     parts = {part.__name__: part for part in (speed, memory, scale, many)}
-    shapes = ["folders", "link", "table", "table-link", "sidecars", "tars"]
+    shapes = ["folders", "link", "table", "table-link", "jsonl", "json", "sidecars", "tars"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--gigabytes", type=float, default=2)
     parser.add_argument("--files", type=int, default=100_000, help="how many, for `many`")

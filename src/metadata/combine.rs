@@ -170,8 +170,7 @@ fn infer(
     let texts = texts.as_string::<i64>();
     let mut note = |doubt| notes.push(doubt);
     if let ValueFormat::Json = first.format {
-        let values: Vec<_> = texts.iter().map(json::stored_value).collect();
-        return json_types::infer(name, &Vec::from_iter(&values), model, budget, &mut note);
+        return json_types::infer(name, texts, model, budget, &mut note);
     }
     plain_column(text_column(tables, name, texts).infer(&mut note))
 }

@@ -1,9 +1,10 @@
 //! CSV and TSV, with any separator and whatever stands above the header.
 //!
 //! The header is the line that looks most like one under any of the separators, which also settles
-//! the separator; `headerless` does that for a table whose names the user gives. The quotes below it are then mended, and the `csv` crate reads the result. Values
-//! come out as they were written, and are null where nothing was. Once the header has shown which
-//! columns are not declared as text, [`tidied`] trims those and composes their accents.
+//! the separator; `headerless` does that for a table whose names the user gives. The quotes are then
+//! mended, and the `csv` crate reads the result. Values come out as they were written, and are null
+//! where nothing was. Once the header has shown which columns are not declared as text, [`tidied`]
+//! trims those and composes their accents.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -244,7 +245,7 @@ impl TableBuilder {
             columns.iter().map(move |(_, values)| values.as_string::<i64>().value(row).trim())
         });
         let format = ValueFormat::Text(DecimalHint::of(values, separator));
-        ParsedTable { format, lines, columns }
+        ParsedTable { format, lines, unit: "line", columns }
     }
 }
 

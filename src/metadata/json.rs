@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -13,6 +14,7 @@ use arrow::array::{ArrayRef, LargeStringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use indexmap::IndexMap;
 use regex::{Captures, Match, Regex};
+use serde::de::{Deserializer as _, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
 use super::limits::check_count;
@@ -31,6 +33,8 @@ const NOT_FINITE: char = '\0';
 pub(crate) struct JsonRecords {
     columns: IndexMap<String, GivenValues>,
     lines: Vec<u64>,
+    /// Whether the last record was an item of an array, and so goes by its number.
+    is_numbered: bool,
 }
 
 /// The values of one key. The records that lack it take no room until all have been read.
@@ -93,7 +97,8 @@ impl JsonRecords {
         for (name, values) in self.columns {
             columns.push((name, values.into_column(self.lines.len())));
         }
-        ParsedTable { format: ValueFormat::Json, columns, lines: self.lines }
+        let unit = if self.is_numbered { "record" } else { "line" };
+        ParsedTable { format: ValueFormat::Json, columns, lines: self.lines, unit }
     }
 }
 
@@ -172,12 +177,20 @@ fn add_records(
     records: &mut JsonRecords,
     context: &Context,
 ) -> Result<()> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let mut parser = serde_json::Deserializer::from_str(text);
+    if text.trim_start_matches([' ', '\t', '\n']).starts_with('[') {
+        records.is_numbered = true;
+        let mut items = ArrayItems { records, context, fault: None };
+        let outcome = parser.deserialize_seq(&mut items);
+        items.fault.map_or(outcome.map_err(malformed), Err)?;
+    }
+    let mut values = parser.into_iter::<Value>();
     let mut offset = 0;
     while let Some(value) = values.next() {
         let value = value.map_err(malformed)?;
         line += text[offset..values.byte_offset()].matches('\n').count() as u64;
         offset = values.byte_offset();
+        records.is_numbered = value.is_array();
         if let Value::Array(items) = value {
             // The lines within an array are not known, so its items go by their numbers.
             for (number, item) in (1..).zip(items) {
@@ -188,6 +201,33 @@ fn add_records(
         }
     }
     Ok(())
+}
+
+/// Takes the records of an array one by one, since as a whole it is many times as large as its text.
+struct ArrayItems<'a> {
+    records: &'a mut JsonRecords,
+    context: &'a Context,
+    /// Why it stopped before the array's end.
+    fault: Option<Error>,
+}
+
+impl<'de> Visitor<'de> for &mut ArrayItems<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an array")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<(), A::Error> {
+        let mut number = 0;
+        while self.fault.is_none()
+            && let Some(item) = items.next_element()?
+        {
+            number += 1;
+            self.fault = self.records.push_value(item, number, self.context).err();
+        }
+        Ok(())
+    }
 }
 
 fn malformed(error: serde_json::Error) -> Error {
@@ -299,6 +339,11 @@ pub(super) fn stored_value(text: Option<&str>) -> Value {
         Some(text) => serde_json::from_str(text).unwrap_or_default(),
         None => Value::Null,
     }
+}
+
+/// Whether [`JsonRecords`] stored a string as this text, and one that cannot stand for `NaN`.
+pub(super) fn is_stored_string(text: &str) -> bool {
+    text.starts_with('"') && !text.starts_with(r#""\u0000"#)
 }
 
 /// A string with its accents composed, and anything else as JSON.

@@ -15,7 +15,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
 use super::infer::{clock_note, whole_floats_note};
-use super::json::{as_not_finite, as_text, to_python_json};
+use super::json::{as_not_finite, as_text, is_stored_string, stored_value, to_python_json};
 use super::limits::{LeafBudget, NestedSize};
 use super::numbers::{self, DecimalMark, Number};
 use super::seconds;
@@ -28,16 +28,27 @@ const MAX_DEPTH: usize = 24;
 /// Objects with more keys than this among them have keys that are data, and stay JSON text.
 const MAX_FIELDS: usize = 1000;
 
-/// The values as one column. `note` hears if its type may surprise its author.
+/// The values in these JSON texts as one column. `note` hears if its type may surprise its author.
 ///
 /// Wherever `model`, the column that they are appended to, has `Json`, they have it too.
 pub(super) fn infer(
     name: &str,
-    values: &[&Value],
+    texts: &LargeStringArray,
     model: Option<&FeatureType>,
     budget: &mut LeafBudget,
     note: &mut dyn FnMut(String),
 ) -> Result<TypedColumn> {
+    // A million captions would take 100 MB more as values, and need not be held at once.
+    if texts.iter().flatten().all(is_stored_string) && !model.is_some_and(FeatureType::is_json) {
+        let strings = texts.iter().map(|text| as_text(&stored_value(text)));
+        let strings = LargeStringArray::from_iter(strings);
+        if let Some(doubt) = strings_doubt(name, || strings.iter().flatten()) {
+            note(format!("column {name:?}: {doubt}"));
+        }
+        return Ok(TypedColumn::plain(narrow_text(Arc::new(strings))?));
+    }
+    let values = Vec::from_iter(texts.iter().map(stored_value));
+    let values = &Vec::from_iter(&values)[..];
     let mut size = NestedSize::default();
     measure(values, values.len(), 0, &mut size);
     if let Err(why) = budget.take(&size) {
@@ -109,12 +120,13 @@ fn typed_column(
     Ok(Some(TypedColumn::plain(array)))
 }
 
-/// Whether lists or objects stand among values of another kind. Where the model has text, as an
-/// earlier release gave to such values, they stay text.
+/// Whether lists or objects stand among values of another kind, or all are `{}`, which no struct
+/// holds. Where the model has text, as an earlier release gave to such values, they stay text.
 fn needs_json(values: &[&Value], model: Option<&FeatureType>) -> bool {
     match model {
         Some(model) if model.is_json() => true,
         Some(model) if model.data_type().is_string() => false,
+        _ if all_are(values, |value| value.as_object().is_some_and(Map::is_empty)) => true,
         _ => {
             filled(values).any(|value| value.is_array() || value.is_object())
                 && !all_are(values, Value::is_array)
@@ -193,7 +205,14 @@ fn text_doubt(name: &str, values: &[&Value]) -> Option<String> {
         let odd = odd.to_string();
         return Some(format!("values such as {odd:.60} have no one type, so all are text"));
     }
-    let texts = || filled(values).filter_map(Value::as_str);
+    strings_doubt(name, || filled(values).filter_map(Value::as_str))
+}
+
+/// Why a column of strings alone may not be what its author meant.
+fn strings_doubt<'a, I>(name: &str, texts: impl Fn() -> I) -> Option<String>
+where
+    I: Iterator<Item = &'a str>,
+{
     let first = texts().next()?;
     if texts()
         .all(|text| !numbers::is_id(text) && numbers::parse(text, DecimalMark::Point).is_some())

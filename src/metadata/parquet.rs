@@ -38,5 +38,5 @@ pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<ParsedTable> {
         columns.push((field.name().clone(), join(slices, field.data_type())?));
     }
     let lines = (0..rows as u64).collect();
-    Ok(ParsedTable { format: ValueFormat::Arrow(features), lines, columns })
+    Ok(ParsedTable { format: ValueFormat::Arrow(features), lines, unit: "row", columns })
 }

@@ -61,6 +61,8 @@ pub(super) struct ParsedTable {
     pub(super) format: ValueFormat,
     /// Each row's line, or its number where a format has no lines.
     pub(super) lines: Vec<u64>,
+    /// What `lines` count, for messages.
+    pub(super) unit: &'static str,
     pub(super) columns: Vec<(String, ArrayRef)>,
 }
 
@@ -69,6 +71,7 @@ pub(crate) struct MetadataTable {
     pub(crate) name: String,
     pub(super) format: ValueFormat,
     lines: Vec<u64>,
+    unit: &'static str,
     /// By the names of their headings.
     pub(super) columns: IndexMap<String, (ColumnHeading, ArrayRef)>,
     /// What `export` wrote beside the table.
@@ -146,7 +149,7 @@ impl MetadataTable {
     }
 
     fn new(name: &str, parsed: ParsedTable, headings: Vec<ColumnHeading>) -> Self {
-        let ParsedTable { mut format, lines, columns } = parsed;
+        let ParsedTable { mut format, lines, unit, columns } = parsed;
         if let ValueFormat::Arrow(features) = &mut format {
             let mut renamed = Features::new();
             for (heading, (_, feature)) in headings.iter().zip(features.iter()) {
@@ -162,6 +165,7 @@ impl MetadataTable {
             name: name.to_owned(),
             format,
             lines,
+            unit,
             columns: by_name,
             description: None,
             template: None,
@@ -183,8 +187,7 @@ impl MetadataTable {
 
     /// Where a row stands, for messages: `line 4 of metadata.csv`.
     pub(crate) fn row_location(&self, row: usize) -> String {
-        let unit = if matches!(self.format, ValueFormat::Arrow(_)) { "row" } else { "line" };
-        format!("{unit} {} of {}", self.lines[row], self.name)
+        format!("{} {} of {}", self.unit, self.lines[row], self.name)
     }
 
     /// Says which row an error is about.

@@ -2,7 +2,10 @@ use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use reelset::{BuildOptions, BuildProgress, Cancel, Context, Dataset, ErrorKind, build};
+use reelset::{
+    BuildOptions, BuildProgress, Cancel, ColumnType, Context, Dataset, ErrorKind, OpenOptions,
+    build,
+};
 
 const CLIPS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/data/clips");
 
@@ -63,5 +66,39 @@ fn any_text_survives_any_separator() {
         let dataset = Dataset::open(&output).unwrap();
         let read = |row| dataset.value(row, "caption").unwrap().as_str().unwrap().to_owned();
         assert_eq!((0..dataset.len()).map(read).collect::<Vec<_>>(), captions, "{content}");
+    }
+}
+
+#[test]
+fn a_list_with_no_header_builds_and_opens_alike() {
+    let folder = tempfile::tempdir().unwrap();
+    let (table, output) = (folder.path().join("list.txt"), folder.path().join("out"));
+    fs::write(&table, b"pattern bars 00:01:02.5 \xea\xee\xf2 val\nfractal spiral 1 x train\n")
+        .unwrap();
+    let header = ["kind", "id", "start", "caption", "part"];
+    let options = BuildOptions::new()
+        .with_root(CLIPS)
+        .with_header(header)
+        .with_file_name("{kind}/{id}")
+        .with_split_column("part")
+        .with_column_type("start", ColumnType::Seconds)
+        .with_encoding("windows-1251");
+    let report = build(text(&table), text(&output), &options).unwrap();
+    assert_eq!(report.splits, [("train".to_owned(), 1), ("validation".to_owned(), 1)]);
+
+    let split = OpenOptions::new().with_split("validation");
+    let in_place = split
+        .clone()
+        .with_root(CLIPS)
+        .with_header(header)
+        .with_file_name("{kind}/{id}")
+        .with_split_column("part")
+        .with_column_type("start", ColumnType::Seconds)
+        .with_encoding("windows-1251");
+    for dataset in [Dataset::open_with(&output, &split), Dataset::open_with(&table, &in_place)] {
+        let dataset = dataset.unwrap();
+        assert_eq!(dataset.len(), 1);
+        assert_eq!(dataset.value(0, "caption").unwrap().as_str(), Some("кот"));
+        assert_eq!(dataset.value(0, "start").unwrap().as_f64(), Some(62.5));
     }
 }

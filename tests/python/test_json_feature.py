@@ -66,6 +66,15 @@ def test_a_table_gives_json_where_its_values_are_mixed(source, built):
     assert [json.loads(line)["messages"] for line in lines] == CHATS
 
 
+def test_empty_objects_come_back_as_objects(tmp_path):
+    row = {"subtitles": {}, "call": {"name": "stop", "arguments": {}}}
+    source = put(tmp_path / "src", "a.mp4")
+    (source / "a.info.json").write_text(json.dumps(row))
+    assert reelset.build(source, tmp_path / "out").notes == []
+    for dataset in (reelset.open(source), reelset.open(tmp_path / "out")):
+        assert dataset.select_columns(list(row))[0] == row
+
+
 def test_views_and_pickles_keep_the_values(built):
     dataset = reelset.open(built)
     check(dataset.select([2, 1]), [ROWS[2], ROWS[1]])

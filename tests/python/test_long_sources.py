@@ -1,4 +1,4 @@
-"""Tables and archives that are too long to be read in one piece give the same rows as short ones."""
+"""Tables and archives too long to be read in one piece give the same rows as short ones."""
 
 import csv
 import io
@@ -77,6 +77,8 @@ def test_errors_far_down_name_their_lines(tmp_path):
         ("a.csv", table + 'a.mp4,"open\n', f"the quote on line {last} is never closed"),
         ("a.csv", table + "gone.mp4,x\n", f"line {last} of a.csv"),
         ("a.jsonl", record * ROWS + '{"file_name": "gone.mp4"}', f"line {ROWS + 1} of a.jsonl"),
+        ("a.json", f'[\n{record},\n{{"file_name": "gone.mp4"}}]', "record 2 of a.json"),
+        ("a.json", f"[{record}, 3, {record}]", "record 2 is not a JSON object"),
         ("a.jsonl", record * ROWS + "{oops}", f"at line {ROWS + 1} "),
     ]
     for name, text, expected in cases:

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 import reelset
 from building import put, skipped
-from table_forms import as_json_files, as_spreadsheets, as_text_files, delimited, read
 from support import cli
+from table_forms import as_json_files, as_spreadsheets, as_text_files, delimited, read
 
 TEMPLATE = "{youtube_id}_{time_start:06}_{time_end:06}.mp4"
 KINETICS = [

@@ -1,7 +1,6 @@
 """ClipLoader's `buckets`, and loading with no video column."""
 
 import json
-import logging
 import pickle
 import random
 from collections import Counter
@@ -170,10 +169,9 @@ def test_the_remainder_counts_batches(dataset):
         assert len(set(found)) == len(found) == total == sum(map(len, ranks))
 
 
-def test_a_bucket_that_never_fills_a_batch_is_named(dataset, caplog):
-    with caplog.at_level(logging.WARNING, "reelset"):
+def test_a_bucket_that_never_fills_a_batch_is_named(dataset):
+    with pytest.warns(UserWarning, match=r"\(4, 96, 48\) has only 4 of the 5 clips"):
         loader = new(dataset, batch_size=[2, 2, 5, 1], drop_last=True)
-    assert "(4, 96, 48) has only 4 of the 5 clips" in caplog.text
     assert TALL not in shapes(loader).values()
 
 
@@ -186,7 +184,8 @@ def test_a_bad_row_is_named_or_replaced_from_its_bucket(tmp_path, files):
     loader = new(dataset, on_error="skip")
     for epoch in range(5):
         loader.set_epoch(epoch)
-        assert all(bucket_of(row) == shape for row, shape in shapes(loader).items())
+        with pytest.warns(UserWarning, match="skipped 1 bad row"):
+            assert all(bucket_of(row) == shape for row, shape in shapes(loader).items())
     assert loader.skipped == [6]
 
 

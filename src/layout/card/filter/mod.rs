@@ -131,7 +131,7 @@ impl Test {
                 }
             }
             Self::In(members) | Self::NotIn(members) => {
-                let scalars = members.iter().map(|member| column.scalar_of(member));
+                let scalars = members.iter().map(|member| column.member_of(member));
                 let mut set = scalars.collect::<Result<Vec<_>>>()?;
                 set.sort_by(|a, b| Scalar::sort_order(*a, *b));
                 for (row, passes) in passes.iter_mut().enumerate() {

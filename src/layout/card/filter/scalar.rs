@@ -126,6 +126,17 @@ impl Comparable {
         let stored_as = FeatureType::from(self.stored_as.clone());
         Err(Error::invalid(format!("{shown} cannot be compared with its values of {stored_as}")))
     }
+
+    /// As [`scalar_of`](Self::scalar_of), for a member of a set. pyarrow rounds those to the
+    /// column's floats, though not the value of a comparison.
+    pub(super) fn member_of<'a>(&self, value: &'a Json) -> Result<Option<Scalar<'a>>> {
+        Ok(match self.scalar_of(value)? {
+            Some(Scalar::Float(float)) if self.stored_as == DataType::Float32 => {
+                Some(Scalar::Float((float as f32).into()))
+            }
+            scalar => scalar,
+        })
+    }
 }
 
 fn as_number(value: &Json) -> Option<Scalar<'static>> {

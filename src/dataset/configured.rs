@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::new_null_array;
 use arrow::datatypes::DataType;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::row_source::RowSource;
 use super::rows::Dataset;
@@ -14,7 +15,7 @@ use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::feature::Features;
 use crate::layout::ConfigRules;
 use crate::layout::card::Filter;
-use crate::shard::{FoundManifest, ShardFile, ShardSet, StoredFiles};
+use crate::shard::{FoundManifest, ShardFile, ShardSet, StoredFiles, hash};
 use crate::storage::{Context, Folder, absolute_location, is_same_file};
 
 /// How many rows are tested at a time.
@@ -39,6 +40,10 @@ impl Dataset {
         let mut set = ShardSet::open_columns(files, declared, kept.as_deref(), context)?;
         rules.check_columns(&set.features).map_err(|error| error.in_file(root))?;
         set.stored = Arc::new(stored);
+        let mut fingerprint = set.fingerprint;
+        if kept.is_some() {
+            fingerprint = hash(fingerprint, [xxh3_64(set.features.to_json().to_string().as_bytes())]);
+        }
 
         let len = set.starts[set.starts.len() - 1];
         let mut stays = Vec::new();
@@ -50,7 +55,7 @@ impl Dataset {
         let dataset = Self {
             features: Arc::new(set.features.clone()),
             len,
-            fingerprint: set.fingerprint,
+            fingerprint,
             source: Arc::new(RowSource::Stored(set)),
             origin: None,
         };

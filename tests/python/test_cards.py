@@ -161,14 +161,16 @@ def test_a_web_server_need_not_know_the_older_files(stored, site):
 
 def test_every_command_sees_the_configs_rows(stored, tmp_path):
     whole = reelset.open(stored)
-    add_keys(stored, CATS, "columns: [video, id]")
+    add_keys(stored, "columns: [video, id]")
+    narrow = reelset.open(stored)
+    add_keys(stored, CATS)
     dataset = reelset.open(stored)
     assert (dataset["id"], list(dataset.features)) == ([0, 3], ["id", "video"])
     assert dataset.open_file(1).read() == content_of("3", VIDEO)
     assert pickle.loads(pickle.dumps(dataset))["id"] == [0, 3]
-    assert dataset.fingerprint != whole.fingerprint
+    assert len({whole.fingerprint, narrow.fingerprint, dataset.fingerprint}) == 3
     with pytest.raises(reelset.Error, match="changed since it was pickled"):
-        pickle.loads(pickle.dumps(whole))
+        pickle.loads(pickle.dumps(narrow))
 
     split = json.loads(cli("info", stored, "--json").stdout)["splits"]["train"]
     assert (split["rows"], split["shards"]) == (2, len(list(stored.glob("data/*"))))

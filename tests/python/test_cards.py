@@ -75,12 +75,18 @@ def test_random_filters_keep_the_rows_that_pyarrow_keeps(tmp_path):
         _, held, others = COLUMNS[name]
         operator = rng.choice(["=", "==", "!=", "<", "<=", ">", ">=", "in", "not in"])
         if "in" in operator:
-            return [name, operator, [rng.choice(held), *rng.sample([*held, None], rng.randrange(3))]]
+            return [
+                name,
+                operator,
+                [rng.choice(held), *rng.sample([*held, None], rng.randrange(3))],
+            ]
         return [name, operator, rng.choice([*held, *others, None])]
 
     sizes = set()
     for _ in range(300):
-        filters = [[condition() for _ in range(rng.randint(1, 2))] for _ in range(rng.randint(1, 3))]
+        filters = [
+            [condition() for _ in range(rng.randint(1, 2))] for _ in range(rng.randint(1, 3))
+        ]
         filters = filters[0] if rng.random() < 0.5 else filters
         text = card(yaml.safe_dump({"configs": [{"filters": filters}]}))
         (tmp_path / "README.md").write_text(text)
@@ -141,7 +147,9 @@ def test_a_key_that_cannot_be_obeyed_is_named(tmp_path, key, message):
 
 
 def test_another_configs_keys_do_not_matter(tmp_path):
-    configs = "configs: [{config_name: default, my_notes: x, sep: null}, {config_name: csv, sep: x}]"
+    configs = (
+        "configs: [{config_name: default, my_notes: x, sep: null}, {config_name: csv, sep: x}]"
+    )
     make_repo(tmp_path, {"a.parquet": ROWS, "README.md": card(configs)})
     assert ids(tmp_path) == [0, 1, 2, 3]
 

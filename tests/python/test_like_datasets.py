@@ -3,7 +3,6 @@
 The second list has the differences that are kept on purpose, each with both results.
 """
 
-
 import re
 import warnings
 

@@ -14,7 +14,7 @@ import pytest
 import reelset
 import yaml
 from building import paths, rows, tree
-from repos import VIDEO, card, config, content_of, make_repo, videos
+from trees import card, clip, config, files, plant
 from support import cli
 
 ROWS = {"id": [0, 1, 2, 3], "kind": ["cat", "dog", None, "cat"]}
@@ -54,8 +54,8 @@ def add_keys(folder, *keys):
 @pytest.fixture
 def stored(tmp_path):
     """Four rows with videos, in two shards."""
-    table = pa.table({**ROWS, "video": [content_of(f"{row}", VIDEO) for row in range(4)]})
-    size = len(content_of("0", VIDEO)) + 500
+    table = pa.table({**ROWS, "video": [clip(f"{row}") for row in range(4)]})
+    size = len(clip("0")) + 500
     reelset.write(tmp_path / "stored", table, features={"video": "video"}, shard_size=size)
     return tmp_path / "stored"
 
@@ -116,7 +116,7 @@ def test_a_value_is_read_as_its_columns_type(tmp_path, condition, expected):
     table = {"id": [0, 1], "text": ["no", "010"], "n": [8, 1000], "flag": [True, False]}
     prices = [decimal.Decimal("0.10"), decimal.Decimal("0.11")]
     table |= {"price": prices, "time": [NOON, NOON], "nothing": [None, None]}
-    make_repo(tmp_path, {"a.parquet": table, "README.md": config(f"filters: [{condition}]")})
+    plant(tmp_path, {"a.parquet": table, "README.md": config(f"filters: [{condition}]")})
     assert ids(tmp_path) == expected
 
 
@@ -141,7 +141,7 @@ def test_a_value_is_read_as_its_columns_type(tmp_path, condition, expected):
     ],
 )
 def test_a_key_that_cannot_be_obeyed_is_named(tmp_path, key, message):
-    make_repo(tmp_path, {"a.parquet": {**ROWS, "tags": [[1]] * 4}, "README.md": config(key)})
+    plant(tmp_path, {"a.parquet": {**ROWS, "tags": [[1]] * 4}, "README.md": config(key)})
     with pytest.raises(reelset.Error, match=message):
         reelset.open(tmp_path)
 
@@ -150,18 +150,18 @@ def test_another_configs_keys_do_not_matter(tmp_path):
     configs = (
         "configs: [{config_name: default, my_notes: x, sep: null}, {config_name: csv, sep: x}]"
     )
-    make_repo(tmp_path, {"a.parquet": ROWS, "README.md": card(configs)})
+    plant(tmp_path, {"a.parquet": ROWS, "README.md": card(configs)})
     assert ids(tmp_path) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("name", [".huggingface.yaml", "dataset_infos.json"])
 def test_a_malformed_older_file_is_named(tmp_path, name):
-    make_repo(tmp_path, {"a.parquet": ROWS, name: "[1"})
+    plant(tmp_path, {"a.parquet": ROWS, name: "[1"})
     with pytest.raises(reelset.CorruptError, match=re.escape(name)):
         reelset.open(tmp_path)
 
 
-def test_a_web_server_need_not_know_the_older_files(stored, site):
+def test_a_web_server_need_not_know_the_older_videos(stored, site):
     site.files = {f"/{name}": content for name, content in tree(stored).items()}
     site.files["/.huggingface.yaml"] = b"<!DOCTYPE html><title>Not: found: here</title>"
     assert ids(f"{site.url}/") == [0, 1, 2, 3]
@@ -174,7 +174,7 @@ def test_every_command_sees_the_configs_rows(stored, tmp_path):
     add_keys(stored, CATS)
     dataset = reelset.open(stored)
     assert (dataset["id"], list(dataset.features)) == ([0, 3], ["id", "video"])
-    assert dataset.open_file(1).read() == content_of("3", VIDEO)
+    assert dataset.open_file(1).read() == clip("3")
     assert pickle.loads(pickle.dumps(dataset))["id"] == [0, 3]
     assert len({whole.fingerprint(), narrow.fingerprint(), dataset.fingerprint()}) == 3
     with pytest.raises(reelset.Error, match="changed since it was pickled"):
@@ -252,7 +252,7 @@ def test_no_write_is_overruled_by_the_config_file(stored):
 def test_a_rewritten_card_means_the_same_to_pyyaml(tmp_path):
     others = "viewer: no\nlanguage: [no, 'no']\nmade: 2024-05-01\nn: [010, '010', 1_000, 1e3, .5]\n"
     configs = "configs:\n- {config_name: default, default: yes, description: Mine}"
-    make_repo(tmp_path, {"README.md": card(others + configs)})
+    plant(tmp_path, {"README.md": card(others + configs)})
     reelset.write(tmp_path, [{"id": 1}], overwrite=True)
     written = yaml.safe_load((tmp_path / "README.md").read_text().split("---\n")[1])
     assert written.items() >= yaml.safe_load(others).items()
@@ -269,16 +269,16 @@ def test_an_empty_split_outlives_other_writes(tmp_path):
 
 def test_shards_that_differ_are_named(tmp_path):
     narrow = pa.array([0], pa.int8())
-    make_repo(tmp_path, {"a.parquet": {"id": narrow, "n": [1]}, "b.parquet": {"id": narrow}})
+    plant(tmp_path, {"a.parquet": {"id": narrow, "n": [1]}, "b.parquet": {"id": narrow}})
     with pytest.warns(UserWarning, match=r'b\.parquet lacks the column "n"'):
         assert list(reelset.open(tmp_path)) == [{"id": 0, "n": 1}, {"id": 0, "n": None}]
-    make_repo(tmp_path, {"b.parquet": {"id": [1, 300], "n": [2, 3]}})
+    plant(tmp_path, {"b.parquet": {"id": [1, 300], "n": [2, 3]}})
     with pytest.warns(UserWarning, match=r'b\.parquet, column "id".*int64 here, and int8'):
         dataset = reelset.open(tmp_path)
     assert dataset[1]["id"] == 1
     with pytest.raises(reelset.Error, match=r'b\.parquet, row 2, column "id".*300'):
         dataset[2]
-    make_repo(tmp_path, {"b.parquet": {"id": ["x"], "n": [2]}, "README.md": config("columns: [n]")})
+    plant(tmp_path, {"b.parquet": {"id": ["x"], "n": [2]}, "README.md": config("columns: [n]")})
     assert reelset.open(tmp_path)["n"] == [1, 2]
 
 
@@ -286,20 +286,20 @@ def test_a_build_of_videos_obeys_the_card(tmp_path):
     table = "file_name,kind,n\na.mp4,cat,1\nb.mp4,fox,2\nc.mp4,dog,3\n"
     kinds = "{name: kind, dtype: {class_label: {names: [dog, cat]}}}"
     keys = ("filters: [[n, '!=', 2]]", f"features: [{kinds}, {{name: video, dtype: video}}]")
-    files = {**videos("a.mp4", "c.mp4"), "b.mp4": "damaged", "metadata.csv": table}
-    source = make_repo(tmp_path / "in", {**files, "README.md": config(*keys, files=None)})
+    names = {**files("a.mp4", "c.mp4"), "b.mp4": "damaged", "metadata.csv": table}
+    source = plant(tmp_path / "in", {**names, "README.md": config(*keys, files=None)})
     assert "filters leave out 1 of 3 rows" in cli("build", source, tmp_path / "out").stderr
     with pytest.warns(UserWarning, match="the card"):
         opened = reelset.open(source)
     for dataset in (opened, reelset.open(tmp_path / "out")):
         assert (list(dataset.features), dataset["kind"]) == (["kind", "video"], [1, 0])
-        assert dataset.open_file(1).read() == content_of("c.mp4", VIDEO)
+        assert dataset.open_file(1).read() == clip("c.mp4")
     assert pickle.loads(pickle.dumps(opened))["kind"] == [1, 0]
 
 
 @pytest.mark.parametrize("folder", ["[DATA]", "a [2024-01]/{b,c}", "x[", "what?"])
 def test_a_pattern_may_lie_in_a_folder_with_brackets(tmp_path, monkeypatch, folder):
-    make_repo(tmp_path / folder, {**videos("cat/a [x1].mp4", "dog/b.mp4"), "t/a.parquet": ROWS})
+    plant(tmp_path / folder, {**files("cat/a [x1].mp4", "dog/b.mp4"), "t/a.parquet": ROWS})
     shutil.copytree(tmp_path / folder, tmp_path / "D")
     monkeypatch.chdir(tmp_path)
     cli("build", f"{folder}/*/*.mp4", "out")

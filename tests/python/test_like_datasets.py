@@ -9,7 +9,7 @@ import warnings
 import pyarrow as pa
 import pytest
 import reelset
-from repos import VIDEO, card, config, content_of, make_repo, name_of, videos
+from trees import card, clip, config, files, name_of, plant
 from servers import serve_hub
 
 ROWS = {"id": [0, 1, 2, 3], "kind": ["cat", "dog", None, "cat"], "score": [0.5, None, 2.0, 3.5]}
@@ -21,9 +21,9 @@ OLD_FEATURES = {
     "kind": {"num_classes": 2, "names": ["dog", "cat"], "id": None, "_type": "ClassLabel"},
     "score": {"dtype": "float64", "id": None, "_type": "Value"},
 }
-CLASSES = videos("cat/a.mp4", "cat/b.mp4", "dog/c.mp4")
+CLASSES = files("cat/a.mp4", "cat/b.mp4", "dog/c.mp4")
 CAPTIONED = {
-    **videos("cat/a.mp4", "cat/b.mp4", "dog/c.mp4"),
+    **files("cat/a.mp4", "cat/b.mp4", "dog/c.mp4"),
     "metadata.csv": "file_name,text,n\ncat/a.mp4,one,1\ncat/b.mp4,two,2\ndog/c.mp4,six,6\n",
 }
 
@@ -36,12 +36,12 @@ def parquet(*keys):
     return {"a.parquet": ROWS, "README.md": config(*keys)}
 
 
-def folder(files, *keys):
-    return {**files, "README.md": config(*keys, files="'**'")}
+def folder(tree, *keys):
+    return {**tree, "README.md": config(*keys, files="'**'")}
 
 
 def embedded():
-    cells = [{"bytes": content_of(name, VIDEO), "path": name} for name in ("a.mp4", "b.mp4")]
+    cells = [{"bytes": clip(name), "path": name} for name in ("a.mp4", "b.mp4")]
     features = "[{name: clip, dtype: video}, {name: id, dtype: int64}]"
     keys = (f"features: {features}", "filters: [[id, '>', 0]]")
     return {"a.parquet": {"clip": cells, "id": [0, 1]}, "README.md": config(*keys)}
@@ -120,32 +120,32 @@ SAME = {
         "README.md": card(f"dataset_info: {{features: {FEATURES}}}"),
         "dataset_infos.json": {"default": {"features": OLD_FEATURES}},
     },
-    "loose videos": videos("a.mp4", "b.mp4"),
+    "loose videos": files("a.mp4", "b.mp4"),
     "classes": CLASSES,
-    "splits and classes": videos("train/cat/a.mp4", "train/dog/b.mp4", "test/dog/c.mp4"),
-    "splits in video names": videos("train_1.mp4", "train_2.mp4", "val-1.mp4"),
+    "splits and classes": files("train/cat/a.mp4", "train/dog/b.mp4", "test/dog/c.mp4"),
+    "splits in video names": files("train_1.mp4", "train_2.mp4", "val-1.mp4"),
     "a table": CAPTIONED,
     "a table in each split": {
-        **videos("train/a.mp4", "test/b.mp4"),
+        **files("train/a.mp4", "test/b.mp4"),
         "train/metadata.jsonl": [{"file_name": "a.mp4", "tags": ["x", "y"]}],
         "test/metadata.jsonl": [{"file_name": "b.mp4", "tags": ["z"]}],
     },
     "a card's splits of videos": {
-        **videos("one/cat/a.mp4", "one/dog/b.mp4", "two/dog/c.mp4"),
+        **files("one/cat/a.mp4", "one/dog/b.mp4", "two/dog/c.mp4"),
         "README.md": config(files="[{split: train, path: one/**}, {split: test, path: two/**}]"),
     },
     "drop labels": folder(CLASSES, "drop_labels: true"),
-    "keep one label": folder(videos("cat/a.mp4", "cat/b.mp4"), "drop_labels: no"),
+    "keep one label": folder(files("cat/a.mp4", "cat/b.mp4"), "drop_labels: no"),
     "drop metadata": folder(CAPTIONED, "drop_metadata: true"),
     "a table of another name": folder(
-        {**videos("a.mp4", "b.mp4"), "index.csv": "file_name,n\nb.mp4,1\n"},
+        {**files("a.mp4", "b.mp4"), "index.csv": "file_name,n\nb.mp4,1\n"},
         "metadata_filenames: [index.csv]",
     ),
     "a filter on classes": folder(CLASSES, "filters: [[label, '==', dog]]"),
     "a filter on a table": folder(CAPTIONED, "filters: [[n, '>', 1], [text, '!=', six]]"),
     "a filter on file names": folder(
         {
-            **videos("clips/a.mp4", "clips/b.mp4"),
+            **files("clips/a.mp4", "clips/b.mp4"),
             "clips/metadata.csv": "file_name,n\na.mp4,1\nb.mp4,2\n",
         },
         "filters: [[file_name, in, [b.mp4]]]",
@@ -156,48 +156,48 @@ SAME = {
         " {name: label, dtype: {class_label: {names: [fox, dog, cat]}}}]",
     ),
     "features of a table": folder(
-        {**videos("a.mp4"), "metadata.csv": "file_name,code,kind,n\na.mp4,1.50,cat,1\n"},
+        {**files("a.mp4"), "metadata.csv": "file_name,code,kind,n\na.mp4,1.50,cat,1\n"},
         f"features: [{KINDS}, {{name: video, dtype: video}}, {{name: code, dtype: string}}]",
     ),
-    "zips": {"train.zip": videos("a.mp4", "b.mp4"), "test.zip": videos("c.mp4")},
+    "zips": {"train.zip": files("a.mp4", "b.mp4"), "test.zip": files("c.mp4")},
     "classes in a zip": {"clips.zip": CLASSES},
     "a table in a zip": {"clips.zip": CAPTIONED},
-    "zips and a teaser": {"a.zip": videos("a.mp4"), "b.zip": videos("b.mp4"), "teaser.mp4": VIDEO},
-    "videos and a stray table": {**videos("a.mp4", "b.mp4", "c.mp4"), "notes.parquet": ROWS},
-    "shards and a stray video": {**numbered("a.parquet", "b.parquet"), "demo.mp4": VIDEO},
+    "zips and a teaser": {"a.zip": files("a.mp4"), "b.zip": files("b.mp4"), "teaser.mp4": ...},
+    "videos and a stray table": {**files("a.mp4", "b.mp4", "c.mp4"), "notes.parquet": ROWS},
+    "shards and a stray video": {**numbered("a.parquet", "b.parquet"), "demo.mp4": ...},
 }
 
-SAMPLES = {"1.mp4": VIDEO, "1.txt": "one", "2.mp4": VIDEO, "2.txt": "two"}
+SAMPLES = {"1.mp4": ..., "1.txt": "one", "2.mp4": ..., "2.txt": "two"}
 
 # Each has the repo, what `datasets` gives or the class of its error, and what we give.
 DIFFERENT = {
     "a WebDataset has our columns": (
-        {"train-0.tar": SAMPLES, "test-0.tar": {"3.mp4": VIDEO, "3.txt": "six"}},
+        {"train-0.tar": SAMPLES, "test-0.tar": {"3.mp4": ..., "3.txt": "six"}},
         {"train": "mp4 txt: 1.mp4 one, 2.mp4 two", "test": "mp4 txt: 3.mp4 six"},
         {"train": "video caption: 1.mp4 one, 2.mp4 two", "test": "video caption: 3.mp4 six"},
     ),
     "a WebDataset and a stray GIF": (
-        {"a.tar": SAMPLES, "b.tar": {"3.mp4": VIDEO, "3.txt": "six"}, "assets/demo.gif": "GIF89a"},
+        {"a.tar": SAMPLES, "b.tar": {"3.mp4": ..., "3.txt": "six"}, "assets/demo.gif": "GIF89a"},
         {"train": "mp4 txt: 1.mp4 one, 2.mp4 two, 3.mp4 six"},
         {"train": "video caption: 1.mp4 one, 2.mp4 two, 3.mp4 six"},
     ),
     "keywords count in any letter case": (
-        videos("Train/a.mp4", "Test/b.mp4"),
+        files("Train/a.mp4", "Test/b.mp4"),
         {"train": "video label: Test/b.mp4 0, Train/a.mp4 1"},
         {"train": "video: Train/a.mp4", "test": "video: Test/b.mp4"},
     ),
     "a folder beside train is a split": (
-        videos("train/a.mp4", "holdout/b.mp4"),
+        files("train/a.mp4", "holdout/b.mp4"),
         {"train": "video: train/a.mp4"},
         {"train": "video: train/a.mp4", "holdout": "video: holdout/b.mp4"},
     ),
     "a phrase is a class": (
-        videos("cooking/a.mp4", "driving test/b.mp4"),
+        files("cooking/a.mp4", "driving test/b.mp4"),
         {"test": "video: driving test/b.mp4"},
         {"train": "video label: cooking/a.mp4 0, driving test/b.mp4 1"},
     ),
     "folders that start with two underscores count": (
-        videos("a/a.mp4", "__b/b.mp4"),
+        files("a/a.mp4", "__b/b.mp4"),
         {"train": "video: a/a.mp4"},
         {"train": "video label: __b/b.mp4 0, a/a.mp4 1"},
     ),
@@ -261,9 +261,9 @@ def shared_hub(tmp_path_factory):
         yield hub
 
 
-def publish(hub, title, files):
+def publish(hub, title, tree):
     repo = "acme/" + re.sub(r"\W+", "-", title.lower())
-    make_repo(hub.root / repo, files() if callable(files) else files)
+    plant(hub.root / repo, tree() if callable(tree) else tree)
     return repo
 
 
@@ -317,7 +317,7 @@ def in_short(load, repo):
     return {
         split: " ".join(name for name, _ in features)
         + ": "
-        + ", ".join(" ".join(map(str, row.values())) for row in rows)
+        + ", ".join(" ".join(str(v).rpartition(".tar/")[2] for v in row.values()) for row in rows)
         for split, (features, rows) in splits.items()
     }
 
@@ -338,8 +338,8 @@ def test_both_read_the_same(shared_hub, title):
 
 @pytest.mark.parametrize("title", DIFFERENT)
 def test_a_difference_on_purpose(shared_hub, title):
-    files, in_datasets, in_reelset = DIFFERENT[title]
-    repo = publish(shared_hub, title, files)
+    tree, in_datasets, in_reelset = DIFFERENT[title]
+    repo = publish(shared_hub, title, tree)
     assert in_short(theirs, repo) == in_datasets
     assert in_short(ours, repo) == in_reelset
 

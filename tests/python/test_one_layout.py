@@ -9,7 +9,18 @@ import shutil
 import pytest
 import reelset
 from support import SHARED, cli
-from trees import agreed, info, opened, parquet, plant, rows_of, videos_in, with_warnings
+from trees import (
+    agreed,
+    config,
+    files,
+    info,
+    opened,
+    parquet,
+    plant,
+    rows_of,
+    videos_in,
+    with_warnings,
+)
 
 REPORTS = SHARED / "corpus/reports"
 
@@ -24,17 +35,13 @@ def read(tmp_path):
     return read
 
 
-def files(*names):
-    return dict.fromkeys(names, ...)
-
-
 def videos(splits):
     return {split: [row["video"] for row in rows] for split, rows in splits.items()}
 
 
-def card(**splits):
+def card_of(**splits):
     entries = [{"split": split, "path": path} for split, path in splits.items()]
-    return f"---\nconfigs:\n- config_name: default\n  data_files: {json.dumps(entries)}\n---\n"
+    return config(files=json.dumps(entries))
 
 
 @pytest.mark.parametrize(
@@ -150,7 +157,7 @@ TABLE = "file_name,n\nseen/a.mp4,1\nunseen/b.mp4,2\n"
 )
 def test_a_cards_splits_hold_for_videos(read, more, patterns, test_row):
     tree = files("seen/a.mp4", "unseen/b.mp4", "other/c.mp4") | more
-    splits, notes = read(tree | {"README.md": card(train=patterns[0], test=patterns[1])})
+    splits, notes = read(tree | {"README.md": card_of(train=patterns[0], test=patterns[1])})
     assert videos(splits) == {"train": ["seen/a.mp4"], "test": ["unseen/b.mp4"]}
     assert splits["test"] == [{"video": "unseen/b.mp4"} | test_row]
     assert "the card's patterns do not match other/c.mp4" in notes
@@ -158,7 +165,7 @@ def test_a_cards_splits_hold_for_videos(read, more, patterns, test_row):
 
 def test_a_card_may_pick_archives_and_one_file_twice(read):
     tree = {name: {"0.mp4": ..., "0.txt": name} for name in ("a.tar", "b.tar")}
-    splits, _ = read(tree | {"README.md": card(full=["b.tar", "a.tar"], test="b.tar")})
+    splits, _ = read(tree | {"README.md": card_of(full=["b.tar", "a.tar"], test="b.tar")})
     assert videos(splits) == {"test": ["b.tar/0.mp4"], "full": ["b.tar/0.mp4", "a.tar/0.mp4"]}
     assert splits["test"][0]["caption"] == "b.tar"
 
@@ -380,7 +387,7 @@ def random_source(rng):
     if describer == "one table":
         tree["metadata.csv"] = "\n".join(lines)
     if describer == "card":
-        tree["README.md"] = card(**patterns)
+        tree["README.md"] = card_of(**patterns)
     return tree, expected
 
 

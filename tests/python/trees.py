@@ -1,7 +1,7 @@
 """Folders of videos, archives and tables for tests, and the rows that they open and build as.
 
-A tree is a dict from names to contents. A dict as the content is an archive, and `...` is a video
-that is known by its name.
+A tree is a dict from names to contents. `...` is a video that is known by its name, a list gives
+lines of JSON, and a dict gives the members of an archive, the columns of a shard or a JSON object.
 """
 
 import contextlib
@@ -44,11 +44,44 @@ def parquet(**columns):
     return file.getvalue()
 
 
+def files(*names):
+    return dict.fromkeys(names, ...)
+
+
+def card(yaml):
+    return f"---\n{yaml}\n---\n"
+
+
+def config(*keys, files="'*.parquet'"):
+    """A card with one config, which has these lines."""
+    lines = ["config_name: default", *([f"data_files: {files}"] if files else []), *keys]
+    return card("configs:\n- " + "\n  ".join(lines))
+
+
+def _is_archive(name):
+    return name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))
+
+
 def _content(name, content):
     if content is ...:
         return clip(name)
+    if isinstance(content, list):
+        return "".join(json.dumps(row) + "\n" for row in content).encode()
     if not isinstance(content, dict):
         return content.encode() if isinstance(content, str) else content
+    if _is_archive(name):
+        return _archive(name, content)
+    if name.endswith(".json"):
+        return json.dumps(content).encode()
+    if not name.endswith(".arrow"):
+        return parquet(**content)
+    file, table = io.BytesIO(), pa.table(content)
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table)
+    return file.getvalue()
+
+
+def _archive(name, content):
     members = {member: _content(f"{name}/{member}", inner) for member, inner in content.items()}
     file = io.BytesIO()
     if name.lower().endswith(".zip"):
@@ -77,7 +110,7 @@ def videos_in(tree, prefix=""):
     for name, content in tree.items():
         if content is ...:
             yield prefix + name
-        elif isinstance(content, dict):
+        elif _is_archive(name) and isinstance(content, dict):
             yield from videos_in(content, f"{prefix}{name}/")
 
 
@@ -88,7 +121,8 @@ def rows_of(dataset):
         if isinstance(feature, reelset.Video):
             cells = enumerate(dataset[name])
             columns[name] = [
-                _name_of(dataset, row, name) if cell is not None else None for row, cell in cells
+                None if cell is None else name_of(dataset.open_file(row, name).read())
+                for row, cell in cells
             ]
         elif isinstance(feature, reelset.ClassLabel):
             columns[name] = [feature.names[label] for label in dataset[name]]
@@ -97,8 +131,7 @@ def rows_of(dataset):
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _name_of(dataset, row, column):
-    video = dataset.open_file(row, column).read()
+def name_of(video):
     return video.rpartition(MARK)[2].decode() if MARK in video else "a GIF"
 
 

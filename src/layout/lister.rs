@@ -135,7 +135,7 @@ impl<'a> Lister<'a> {
 }
 
 /// The pattern without empty parts and `.`. One that leaves the root is refused.
-fn normalized(pattern: &str) -> Result<String> {
+pub(super) fn normalized(pattern: &str) -> Result<String> {
     if pattern.starts_with('/')
         || pattern.contains("://")
         || pattern.split('/').any(|part| part == "..")

@@ -14,8 +14,8 @@ import pytest
 import reelset
 import yaml
 from building import paths, rows, tree
-from trees import card, clip, config, files, plant
 from support import cli
+from trees import card, clip, config, files, plant
 
 ROWS = {"id": [0, 1, 2, 3], "kind": ["cat", "dog", None, "cat"]}
 CATS = "filters: [[kind, '==', cat]]"

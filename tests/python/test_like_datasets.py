@@ -9,8 +9,8 @@ import warnings
 import pyarrow as pa
 import pytest
 import reelset
-from trees import card, clip, config, files, name_of, plant
 from servers import serve_hub
+from trees import card, clip, config, files, name_of, plant
 
 ROWS = {"id": [0, 1, 2, 3], "kind": ["cat", "dog", None, "cat"], "score": [0.5, None, 2.0, 3.5]}
 KINDS = "{name: kind, dtype: {class_label: {names: [dog, cat]}}}"

@@ -48,11 +48,34 @@ def card_of(**splits):
     ("tree", "expected", "note"),
     [
         (files("Train/a.mp4", "VAL/b.mp4"), {"train": 1, "validation": 1}, ""),
-        (files("train/a.mp4", "test/b.mp4", "hold out/c.mp4"), {"train": 1, "test": 1, "hold_out": 1}, ""),
-        (files("train/a.mp4", "extra/b.mp4"), {"train": 1, "extra": 1}, "splits of their own: extra"),
+        (
+            files("train/a.mp4", "test/b.mp4", "hold out/c.mp4"),
+            {"train": 1, "test": 1, "hold_out": 1},
+            "",
+        ),
+        (
+            files("train/a.mp4", "extra/b.mp4"),
+            {"train": 1, "extra": 1},
+            "splits of their own: extra",
+        ),
         (files("test/a.mp4", "extra/b.mp4"), {"train": 1, "test": 1}, "put in train: extra/b.mp4"),
         (files(*(f"{name}/a.mp4" for name in ["train", *"abcde"])), {"train": 6}, "a class: train"),
         (files("driving test/a.mp4", "training dog/b.mp4"), {"train": 2}, ""),
+        (files("test_videos/a.mp4", "videos/b.mp4"), {"train": 1, "test": 1}, "put in train"),
+        (files("train_1.mp4", "test_1.mp4", "teaser.mp4"), {"train": 2, "test": 1}, "teaser.mp4"),
+        (files("TrainSet/cat/a.mp4", "TestSet/cat/b.mp4"), {"train": 2}, "split's: TestSet;"),
+        (files("ucf/a.mp4", "ucf_test/b.mp4"), {"train": 2}, "split's: ucf_test;"),
+        (files("rowing/a.mp4", "baking/b.mp4", "driving_test/c.mp4"), {"train": 3}, ""),
+        ({"Train.parquet": {"n": [1]}, "Test.parquet": {"n": [2]}}, {"train": 2}, "Test.parquet"),
+        (
+            files("train/a.mp4", "test/a.mp4", "holdout/a.mp4")
+            | {
+                f"{name}/metadata.csv": "file_name\na.mp4\n"
+                for name in ("train", "test", "holdout")
+            },
+            {"train": 1, "test": 1, "holdout": 1},
+            "",
+        ),
         (files("__id/a.mp4", "__MACOSX/b.mp4", "__pycache__/c.mp4"), {"train": 1}, ""),
         (
             {"Train.zip": files("a.mp4"), "TEST-01.tar": files("a.mp4"), "ood.tgz": files("a.mp4")},
@@ -73,11 +96,48 @@ def card_of(**splits):
             "",
         ),
     ],
-)  # fmt: skip
+)
 def test_names_give_splits(read, tree, expected, note):
     splits, notes = read(tree)
     assert {split: len(rows) for split, rows in splits.items()} == expected
     assert note in notes and bool(note) == bool(notes)
+
+
+def test_a_keyword_in_a_class_leaves_it_a_class(read):
+    classes = ["driving test", "juggling", "rowing", "training dog"]
+    splits, notes = read(files(*(f"{name}/{name} 1.mp4" for name in classes)))
+    assert ([row["label"] for row in splits.pop("train")], splits, notes) == (classes, {}, "")
+
+
+@pytest.mark.parametrize("tables", [False, True])
+def test_the_name_of_a_data_dir_is_no_split(read, tables):
+    tree = files("eval/train/a.mp4", "eval/val/b.mp4")
+    if tables:
+        tree["eval/metadata.csv"] = "file_name\ntrain/a.mp4\nval/b.mp4\n"
+    splits, _ = read(tree | {"README.md": config("data_dir: ./eval", files=None)})
+    assert splits == {
+        "train": [{"video": "eval/train/a.mp4"}],
+        "validation": [{"video": "eval/val/b.mp4"}],
+    }
+
+
+@pytest.mark.parametrize("test", [files("test/b.mp4"), {"test.zip": files("b.mp4")}])
+def test_a_split_that_has_no_table_keeps_its_videos(read, test):
+    tree = {"train.csv": "file_name,n\na.mp4,1\n"}
+    tree |= {"train.zip": files("a.mp4")} if "test.zip" in test else files("train/a.mp4")
+    splits, notes = read(tree | test)
+    assert {split: [row["n"] for row in rows] for split, rows in splits.items()} == {
+        "train": [1],
+        "test": [None],
+    }
+    assert notes == 'no table describes "test", so its rows have only a video'
+
+
+def test_what_a_card_leaves_of_a_media_folder_is_told_on_the_hub_too(tmp_path, hub):
+    tree = files("seen/a.mp4", "other/b.mp4") | {"seen/a.txt": "A caption"}
+    plant(hub.root / "acme/picked", tree | {"README.md": card_of(train="seen/*.mp4")})
+    _, notes = agreed("hf://datasets/acme/picked", tmp_path / "out")
+    assert notes == "the card's patterns do not match other/b.mp4, seen/a.txt"
 
 
 def test_one_named_split_makes_train_a_class_again(tmp_path):
@@ -213,7 +273,7 @@ def test_a_pickle_keeps_the_options_and_warns_no_more(tmp_path, monkeypatch):
 def test_an_option_that_could_do_nothing_is_refused(tmp_path, tree, options):
     if "header" in options and "a.parquet" in tree:
         options = {"column_types": {"id": "text"}}
-    with pytest.raises(reelset.Error, match="needs a table|no column"):
+    with pytest.raises(reelset.Error, match=r"needs a table|no column"):
         reelset.open(plant(tmp_path, tree), **options)
 
 
@@ -244,7 +304,7 @@ def test_a_missing_file_and_a_bad_sidecar_keep_their_rows_with_a_warning(tmp_pat
 
 
 def test_sidecars_of_yt_dlp_and_in_other_encodings(read):
-    caption = "Кошка спит на подоконнике, а за окном идёт снег."
+    caption = "Кошка спит на подоконнике, пока за окном идёт снег."
     tree = {
         "a [x].mp4": ...,
         "a [x].info.json": '{"title": "A"}',

@@ -60,6 +60,8 @@ pub(crate) struct FileTree {
     point: Option<MountPoint>,
     /// Whether a pattern has picked the files, so that even a hidden one is wanted.
     pub(super) is_picked: bool,
+    /// The folder that a config gives as its `data_dir`, with its slash.
+    pub(super) data_dir: String,
     opener: AddressOpener,
 }
 
@@ -67,7 +69,8 @@ impl FileTree {
     /// `entries` must be sorted.
     pub(super) fn new(root: Folder, entries: impl Into<Arc<Listing>>, context: &Context) -> Self {
         let (entries, opener) = (entries.into(), AddressOpener::new(context));
-        Self { root, entries, mounts: Vec::new(), point: None, is_picked: false, opener }
+        let (mounts, data_dir) = (Vec::new(), String::new());
+        Self { root, entries, mounts, point: None, is_picked: false, data_dir, opener }
     }
 
     pub(crate) fn has_members(&self) -> bool {
@@ -149,6 +152,16 @@ impl FileTree {
                 format!("{archive}/{}", self.own_name(file)).into()
             }
             _ => self.name(file).into(),
+        }
+    }
+
+    /// A path without the `data_dir`, whose own name says nothing of splits.
+    pub(super) fn below_data_dir<'a>(&self, path: Cow<'a, str>) -> Cow<'a, str> {
+        match path {
+            Cow::Borrowed(path) => path.strip_prefix(&self.data_dir).unwrap_or(path).into(),
+            Cow::Owned(path) => {
+                path.strip_prefix(&self.data_dir).unwrap_or(&path).to_owned().into()
+            }
         }
     }
 

@@ -149,7 +149,7 @@ impl Request<'_> {
         match card {
             Some(card) => card.place_samples(&mut table, &videos, &tree, findings),
             None => {
-                let path = |row: usize| tree.path(videos[row] as usize);
+                let path = |row: usize| tree.below_data_dir(tree.path(videos[row] as usize));
                 let splits = MediaSplits::of(videos.len(), &path, true);
                 table.splits = splits.grouped();
                 if self.splits_by_name() {

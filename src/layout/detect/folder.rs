@@ -16,9 +16,9 @@ use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::Splits;
 use crate::layout::findings::Findings;
-use crate::layout::lister::{ListedFile, Lister};
+use crate::layout::lister::{ListedFile, Lister, normalized};
 use crate::layout::media_folder::{is_junk, is_video_name};
-use crate::layout::paths::folder_prefix;
+use crate::layout::paths::{folder_prefix, joined};
 use crate::layout::shards::{self, Declaration, DeclaredFiles};
 use crate::layout::{save_to_disk, splits, tables};
 use crate::shard::MANIFEST;
@@ -152,6 +152,7 @@ impl FolderReader<'_> {
         }
         let found_shards = shards::among(&listed);
         let mut tree = self.tree_of(entries)?;
+        tree.data_dir = joined(&normalized(folder)?, "");
         let tables = match request.kind_of(&found_shards, &mut tree, &mut self.findings)? {
             Kind::Files => Vec::new(),
             Kind::Tables => found_shards,

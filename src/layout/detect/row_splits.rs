@@ -22,7 +22,7 @@ use crate::layout::findings::Findings;
 use crate::layout::lister::ListedFile;
 use crate::layout::paths::{folder_prefix, is_outside, parent_name};
 use crate::layout::samples::videos_of;
-use crate::layout::splits::{self, MediaSplits, split_in};
+use crate::layout::splits::{self, MediaSplits, TRAIN, split_in};
 use crate::metadata::{ColumnRole, MetadataTable};
 
 const BY_CARD: &str = "the card";
@@ -134,23 +134,60 @@ impl CardSplits {
             }
             let mut videos = Vec::from_iter(videos_of(tree).into_iter().map(|file| file as usize));
             videos.retain(|file| files.contains_key(outer_name(tree, *file)));
-            let links = videos.iter().map(|file| tree.name(*file));
-            let Some(rows) = add_bare_rows(table, links)? else {
+            if add_untabled_split(split, &videos, table, tree, used, findings)? {
+                findings.explain_splits([split], BY_CARD);
+            } else {
                 findings.notes.push(format!("the card's patterns for {split:?} give no row"));
-                continue;
-            };
-            table.splits.insert(split.clone(), rows);
-            findings.explain_splits([split], BY_CARD);
-            findings
-                .notes
-                .push(format!("no table describes {split:?}, so its rows have only a video"));
-            for file in videos {
-                used[file] = true;
             }
         }
-        splits::sort(&mut table.splits);
         Ok(())
     }
+}
+
+/// Where tables are named after splits, gives a folder such as an unlabelled `test`, which has no
+/// table and of which no row names a video, a row for each.
+pub(super) fn add_untabled_folders(
+    table: &mut FileTable,
+    tree: &FileTree,
+    used: &mut [bool],
+    findings: &mut Findings,
+) -> Result<()> {
+    let all = videos_of(tree);
+    if all.iter().all(|file| used[*file as usize]) {
+        return Ok(());
+    }
+    let path = |video: usize| tree.below_data_dir(tree.path(all[video] as usize));
+    for (split, members) in MediaSplits::of(all.len(), &path, false).grouped() {
+        let videos = Vec::from_iter(members.into_iter().map(|video| all[video] as usize));
+        if split != TRAIN
+            && !table.splits.contains_key(&split)
+            && !videos.iter().any(|file| used[*file] || tree.check_name_is_unique(*file).is_err())
+            && add_untabled_split(&split, &videos, table, tree, used, findings)?
+        {
+            findings.explain_splits([split], "the names of its videos or their folders");
+        }
+    }
+    Ok(())
+}
+
+/// Adds a split whose rows have only these videos, and says whether it could.
+fn add_untabled_split(
+    split: &str,
+    videos: &[usize],
+    table: &mut FileTable,
+    tree: &FileTree,
+    used: &mut [bool],
+    findings: &mut Findings,
+) -> Result<bool> {
+    let links = videos.iter().map(|file| tree.name(*file));
+    let Some(rows) = add_bare_rows(table, links)? else { return Ok(false) };
+    table.splits.insert(split.to_owned(), rows);
+    splits::sort(&mut table.splits);
+    findings.notes.push(format!("no table describes {split:?}, so its rows have only a video"));
+    for file in videos {
+        used[*file] = true;
+    }
+    Ok(true)
 }
 
 /// The name by which a pattern picks a file, which is its archive's if it lies in one.
@@ -222,7 +259,7 @@ impl Request<'_> {
         }
         let hint = |other: usize| {
             let (row, part) = others[other];
-            split_hint(table, row as usize, &parts[part as usize], tree)
+            tree.below_data_dir(split_hint(table, row as usize, &parts[part as usize], tree))
         };
         let by_names = MediaSplits::of(others.len(), &hint, true);
         for (split, members) in by_names.grouped() {

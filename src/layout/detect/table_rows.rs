@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use super::files::Picker;
+use super::row_splits::add_untabled_folders;
 use super::table_search::{Attempt, Search};
 use super::{Request, SourceFiles};
 use crate::base::{Error, Result};
@@ -131,6 +132,8 @@ impl Request<'_> {
             for (file, is_used) in used.iter_mut().enumerate() {
                 *is_used |= home.is_none() && !card.picks_file(&tree, file);
             }
+        } else if tables.is_guess && tables.are_named_after_splits && self.splits_by_name() {
+            add_untabled_folders(&mut table, &tree, &mut used, findings)?;
         }
         let strays = self.note_unread_files(tables, picker, home.as_ref(), &tree, used, findings);
         Ok(TableRows::Read(Box::new(SourceFiles { strays, ..SourceFiles::new(table, tree) })))

@@ -1,7 +1,7 @@
 //! The files that are in no row, none of which is passed over in silence but for litter.
 //!
-//! Where a card picks the files, the rest of the folder has not been listed. A local one is listed
-//! now, and one on a server only for a caller who wants everything.
+//! Where a card picks the files, the rest of the folder has not been listed. It is listed now,
+//! unless the card picks shards on a server and the caller does not want everything.
 
 use std::collections::HashSet;
 
@@ -67,7 +67,7 @@ fn is_data(name: &str) -> bool {
 
 impl FolderReader<'_> {
     /// The names of the folder's files, as far as they are worth finding out, without litter.
-    fn names_around(&mut self) -> Result<Vec<String>> {
+    fn names_around(&mut self, has_shards: bool) -> Result<Vec<String>> {
         let (root, detail) = (self.declaration.root, self.request.detail);
         // What one config leaves out is most likely another's.
         if detail == Detail::Nothing
@@ -75,7 +75,7 @@ impl FolderReader<'_> {
         {
             return Ok(Vec::new());
         }
-        if root.can_list() && (detail == Detail::Everything || !root.is_remote()) {
+        if root.can_list() && (detail == Detail::Everything || !root.is_remote() || !has_shards) {
             // The rows can be read without it.
             if let Err(error) = self.lister.files_in("", |_| false)
                 && error.kind() == ErrorKind::Cancelled
@@ -90,10 +90,10 @@ impl FolderReader<'_> {
         Ok(names)
     }
 
-    /// Lists all of `names`, and warns of those that a card may have left out by mistake.
-    fn note_left_out(&mut self, what: &str, names: Vec<String>, is_declared: bool) {
+    /// Lists all of `names`, and warns of them, or with `only_data` of those that could give rows.
+    fn note_left_out(&mut self, what: &str, names: Vec<String>, only_data: bool) {
         let is_told =
-            |name: &String| !self.declaration.has_other_configs && (!is_declared || is_data(name));
+            |name: &String| !self.declaration.has_other_configs && (!only_data || is_data(name));
         let (told, others): (Vec<_>, Vec<_>) = names.into_iter().partition(is_told);
         self.findings.note_unused(what, &told);
         self.findings.unused.extend(others);
@@ -106,7 +106,7 @@ impl FolderReader<'_> {
         table: &FileTable,
         tree: &FileTree,
     ) -> Result<()> {
-        let mut names = self.names_around()?;
+        let mut names = self.names_around(false)?;
         let mut archives = HashSet::new();
         for file in table.files.iter().filter_map(|link| tree.find(link)) {
             archives.extend(tree.archive_of(file));
@@ -114,7 +114,7 @@ impl FolderReader<'_> {
         names.retain(|name| {
             !card.picks(name) && !table.files.contains(name) && !archives.contains(name.as_str())
         });
-        self.note_left_out("the card's patterns do not match", names, true);
+        self.note_left_out("the card's patterns do not match", names, false);
         Ok(())
     }
 
@@ -124,7 +124,7 @@ impl FolderReader<'_> {
         splits: &Splits,
         is_declared: bool,
     ) -> Result<()> {
-        let mut names = self.names_around()?;
+        let mut names = self.names_around(true)?;
         let root = self.declaration.root;
         // A split that is refused tells of its own files.
         if names.is_empty() || splits.values().any(Result::is_err) {

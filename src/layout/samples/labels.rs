@@ -35,8 +35,9 @@ impl SampleFolder<'_> {
         if self.labelling == Labelling::Never {
             return None;
         }
+        let names = samples.iter().map(|sample| self.tree.own_name(sample.first_video()));
         let names: Vec<&str> =
-            samples.iter().map(|sample| self.tree.own_name(sample.first_video())).collect();
+            names.map(|name| name.strip_prefix(&self.tree.data_dir).unwrap_or(name)).collect();
         let mut labels = by_class_folders(&names, self.own_splits);
         if labels.is_none() && self.labelling == Labelling::Always {
             labels = by_any_folder(&names);

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::{TRAIN, split_in, split_of_word, words};
 use crate::layout::archives::archive_stem;
@@ -25,7 +25,7 @@ const MAX_OWN_SPLITS: usize = 4;
 struct Candidate<'a> {
     parent: &'a str,
     split: &'static str,
-    /// Its name is the keyword alone.
+    /// Its name is the keyword alone, or with numbers and fillers.
     is_whole: bool,
     /// Its other words, in lower case and without fillers.
     rest: String,
@@ -78,7 +78,8 @@ impl<'a> Candidate<'a> {
         Some(Self {
             parent,
             split,
-            is_whole: split_of_word(stem).is_some(),
+            // `Training Videos` may well lie beside `Match Videos`.
+            is_whole: rest.is_empty() && !(split == TRAIN && stem.contains(' ')),
             is_phrase: !rest.is_empty() && stem.contains(' '),
             rest: rest.join(" "),
             has_depth: stem != name,
@@ -186,6 +187,25 @@ impl<'a> SplitFolders<'a> {
             .any(|one| one.is_split && one.split != TRAIN && one.parent == parent)
     }
 
+    /// The folders above these that are no splits, but may be meant for validation or test, such as
+    /// `testset`. One among several classes is not.
+    pub(super) fn like_held_out(&self, folders: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+        let mut alike = IndexSet::new();
+        for path in folders.flat_map(ancestors) {
+            let is_alike = match self.candidates.get(path) {
+                Some(one) => {
+                    let is_class = !one.has_depth && self.plain_folders[one.parent].len() > 1;
+                    one.split != TRAIN && !one.is_phrase && !is_class
+                }
+                None => has_glued_keyword(folder_and_file(path).1),
+            };
+            if is_alike {
+                alike.insert(path);
+            }
+        }
+        alike.into_iter().collect()
+    }
+
     /// What names the split of the files in `folder`. The outermost split decides.
     pub(super) fn of(&self, folder: &'a str) -> Option<SplitFolder<'a>> {
         let named =
@@ -210,6 +230,18 @@ impl<'a> SplitFolders<'a> {
         }
         own.or(unsure)
     }
+}
+
+/// Whether a word of the name is a keyword of validation or test and a filler, as `TestVideos` is.
+fn has_glued_keyword(name: &str) -> bool {
+    let is_glued = |word: &str, filler: &str| {
+        let end = word.len().checked_sub(filler.len());
+        let Some((start, end)) = end.and_then(|end| word.split_at_checked(end)) else {
+            return false;
+        };
+        end.eq_ignore_ascii_case(filler) && split_of_word(start).is_some_and(|split| split != TRAIN)
+    };
+    words(name).any(|word| FILLERS.iter().any(|filler| is_glued(word, filler)))
 }
 
 /// A folder's name as a split may have it. The numbered archives of one set give one name.

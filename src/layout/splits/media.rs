@@ -8,9 +8,9 @@ use std::borrow::Cow;
 use indexmap::{IndexMap, IndexSet};
 
 use super::folders::SplitFolders;
-use super::{BY_DEFAULT, TRAIN, sort, split_of_word, words};
+use super::{BY_DEFAULT, TRAIN, sort, split_in, split_of_word, words};
 use crate::layout::findings::{Findings, some_of};
-use crate::layout::paths::folder_and_file;
+use crate::layout::paths::{folder_and_file, parent_name};
 
 /// Gives the path of a file by its index.
 type PathOf<'a> = &'a dyn Fn(usize) -> Cow<'a, str>;
@@ -105,23 +105,55 @@ impl MediaSplits {
             let names = some_of(&judged.vehicles);
             self.notes.push(format!("among many other folders, and so read as a class: {names}"));
         }
+        if self.splits.is_empty() {
+            let alike = judged.like_held_out(folders.iter().map(AsRef::as_ref));
+            if !alike.is_empty() {
+                self.notes.push(format!(
+                    "put in train, although the name is like another split's: {}; a folder called \
+                     validation or test, or a card, makes a split",
+                    some_of(&alike)
+                ));
+            }
+        }
         of_folder
     }
 
-    /// The files' own names count only if every one has a keyword, so that `crash_test_1.mp4` makes
-    /// no split. Capitals count only if they name several splits, as a title may have any word.
+    /// The files' own names count if every one has a keyword, so that `crash_test_1.mp4` makes no
+    /// split. Capitals count only if they name several splits, as a title may have any word. A few
+    /// strays without a keyword do not undo several splits, unless the names are like titles.
     fn by_file_names(count: usize, path: PathOf) -> Option<Self> {
         let mut found = Self { are_by_file_names: true, ..Self::default() };
-        let mut has_capitals = false;
+        let (mut has_capitals, mut has_spaces) = (false, false);
+        let mut strays = Vec::new();
         for file in 0..count {
             let path = path(file);
-            let (stem, _) = folder_and_file(&path).1.rsplit_once('.')?;
-            let (word, split) = words(stem).find_map(|word| Some((word, split_of_word(word)?)))?;
+            let Some((word, split)) = keyword_of_file(&path) else {
+                strays.push(file);
+                if 3 * strays.len() > count {
+                    return None;
+                }
+                found.of_file.push(0);
+                continue;
+            };
             has_capitals |= word.contains(char::is_uppercase);
+            has_spaces |= folder_and_file(&path).1.contains(' ');
             let split = found.index_of(split);
             found.of_file.push(split);
         }
-        if has_capitals && found.splits.len() == 1 { None } else { Some(found) }
+        let has_several = found.splits.len() > 1;
+        if strays.is_empty() {
+            return Some(found).filter(|_| has_several || !has_capitals);
+        }
+        if !has_several || has_capitals || has_spaces {
+            return None;
+        }
+        let train = found.index_of(TRAIN);
+        for file in &strays {
+            found.of_file[*file] = train;
+        }
+        let names = some_of(&Vec::from_iter(strays.into_iter().map(path)));
+        found.notes.push(format!("not named after a split, and so put in train: {names}"));
+        Some(found)
     }
 
     pub(in crate::layout) fn names(&self) -> impl Iterator<Item = &str> {
@@ -160,6 +192,16 @@ impl MediaSplits {
     }
 }
 
+/// The first keyword in a file's own name, and its split. In `driving_test/driving_test_1.mp4` it is
+/// only part of the class.
+fn keyword_of_file(path: &str) -> Option<(&str, &'static str)> {
+    let (mut stem, _) = folder_and_file(path).1.rsplit_once('.')?;
+    if let Some(class) = parent_name(path).filter(|class| split_in(class).is_some()) {
+        stem = stem.strip_prefix(class).unwrap_or(stem);
+    }
+    words(stem).find_map(|word| Some((word, split_of_word(word)?)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -170,6 +212,13 @@ mod tests {
             ("a.mp4,crash_test_1.mp4", "train,train"),
             ("train_1.mp4,Val-1.mp4", "train,validation"),
             ("Test drive.mp4", "train"),
+            ("teaser.mp4,test_1.mp4,x_train.mp4", "train,test,train"),
+            ("a.mp4,b.mp4,test_1.mp4,x_train.mp4", "train,train,train,train"),
+            ("crash test.mp4,dog training.mp4,rowing.mp4", "train,train,train"),
+            ("eye test/eye test 1.mp4,training dog/training dog 1.mp4", "train,train"),
+            ("test_videos/a.mp4,videos/b.mp4", "test,train"),
+            ("train_data/a.mp4,holdout/b.mp4", "train,holdout"),
+            ("Training Videos/a.mp4,Match Videos/b.mp4", "train,train"),
             ("Train/a.mp4,TEST/b.mp4", "train,test"),
             ("Training Set/a.mp4,Test Set/b.mp4", "train,test"),
             ("my_train/a.mp4,my_test/b.mp4,more/c.mp4", "train,test,more"),

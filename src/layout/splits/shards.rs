@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::{BY_DEFAULT, TRAIN, sort, split_of_word, words};
+use super::{BY_DEFAULT, TRAIN, sort, split_in, split_of_word, words};
 use crate::layout::findings::Findings;
 use crate::layout::lister::ListedFile;
 use crate::layout::paths::folder_and_file;
@@ -91,6 +91,12 @@ pub(in crate::layout) fn shards_by_name(
     findings.explain_splits(by_split.keys(), reason);
     let what = "their names have the keywords of several splits, so each of those has the rows of";
     findings.note_files(what, &in_several);
+    if reason == BY_DEFAULT {
+        let is_held_out =
+            |name: &&str| split_in(folder_and_file(name).1).is_some_and(|split| split != TRAIN);
+        let what = "only lower case names a split in a shard's own name, so train has the rows of";
+        findings.note_files(what, &Vec::from_iter(names.iter().copied().filter(is_held_out)));
+    }
     by_split
 }
 

@@ -176,7 +176,7 @@ def test_every_command_sees_the_configs_rows(stored, tmp_path):
     assert (dataset["id"], list(dataset.features)) == ([0, 3], ["id", "video"])
     assert dataset.open_file(1).read() == clip("3")
     assert pickle.loads(pickle.dumps(dataset))["id"] == [0, 3]
-    assert len({whole.fingerprint(), narrow.fingerprint(), dataset.fingerprint()}) == 3
+    assert len({whole.fingerprint, narrow.fingerprint, dataset.fingerprint}) == 3
     with pytest.raises(reelset.Error, match="changed since it was pickled"):
         pickle.loads(pickle.dumps(narrow))
 

@@ -11,6 +11,7 @@ import reelset
 from support import SHARED, cli
 from trees import (
     agreed,
+    clip,
     config,
     files,
     info,
@@ -76,6 +77,15 @@ def card_of(**splits):
             {"train": 1, "test": 1, "holdout": 1},
             "",
         ),
+        (files("eval/a.mp4", "test/b.mp4"), {"test": 2}, "eval and test both give the split test"),
+        (files("a/val/a.mp4", "b/Validation/b.mp4"), {"validation": 2}, ""),
+        (
+            files("a.mp4", "b.mp4")
+            | {"dev.csv": "file_name\na.mp4", "val.csv": "file_name\nb.mp4"},
+            {"validation": 2},
+            "dev.csv and val.csv both give",
+        ),
+        ({"train.tar": files("a.mp4", "b.mp4")} | files("test/c.mp4"), {"train": 2, "test": 1}, ""),
         (files("__id/a.mp4", "__MACOSX/b.mp4", "__pycache__/c.mp4"), {"train": 1}, ""),
         (
             {"Train.zip": files("a.mp4"), "TEST-01.tar": files("a.mp4"), "ood.tgz": files("a.mp4")},
@@ -114,7 +124,9 @@ def test_the_name_of_a_data_dir_is_no_split(read, tables):
     tree = files("eval/train/a.mp4", "eval/val/b.mp4")
     if tables:
         tree["eval/metadata.csv"] = "file_name\ntrain/a.mp4\nval/b.mp4\n"
-    splits, _ = read(tree | {"README.md": config("data_dir: ./eval", files=None)})
+    tree |= files("other/c.mp4") | {"README.md": config("data_dir: ./eval", files=None)}
+    splits, notes = read(tree)
+    assert notes == "the card's data_dir leaves out other/c.mp4"
     assert splits == {
         "train": [{"video": "eval/train/a.mp4"}],
         "validation": [{"video": "eval/val/b.mp4"}],
@@ -138,6 +150,29 @@ def test_what_a_card_leaves_of_a_media_folder_is_told_on_the_hub_too(tmp_path, h
     plant(hub.root / "acme/picked", tree | {"README.md": card_of(train="seen/*.mp4")})
     _, notes = agreed("hf://datasets/acme/picked", tmp_path / "out")
     assert notes == "the card's patterns do not match other/b.mp4, seen/a.txt"
+
+
+@pytest.mark.parametrize("teaser", ["teaser.mp4", "assets/teaser.mp4"])
+def test_a_teaser_does_not_take_the_labels_of_the_splits(read, teaser):
+    splits, notes = read(files("train/cat/a.mp4", "test/dog/b.mp4", "holdout/fox/c.mp4", teaser))
+    labels = [row["label"] for rows in splits.values() for row in rows]
+    assert sorted(labels, key=str) == [None, "cat", "dog", "fox"]
+    assert f"null for the videos at another depth: {teaser}" in notes
+
+
+@pytest.mark.parametrize("folder", ["", "clips/"])
+def test_an_archive_beside_its_unpacked_files_is_told_of(read, folder):
+    video = clip("a.mp4")
+    splits, notes = read({"clips.zip": {"a.mp4": video}, f"{folder}a.mp4": video})
+    assert len(splits["train"]) == 2 and "two rows each: clips.zip" in notes
+
+
+def test_an_archive_that_cannot_be_read_in_place_is_named(tmp_path):
+    plant(tmp_path, {"a.zip": {"b.zip": files("c.mp4")}, "d.7z": "", "e.tar.part-aa": ""})
+    with pytest.raises(
+        reelset.NotFoundError, match=r"unpack a.zip/b.zip, d.7z, e.tar.part-aa first"
+    ):
+        reelset.open(tmp_path)
 
 
 def test_one_named_split_makes_train_a_class_again(tmp_path):

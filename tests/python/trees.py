@@ -125,7 +125,7 @@ def rows_of(dataset):
                 for row, cell in cells
             ]
         elif isinstance(feature, reelset.ClassLabel):
-            columns[name] = [feature.names[label] for label in dataset[name]]
+            columns[name] = [None if n is None else feature.names[n] for n in dataset[name]]
         else:
             columns[name] = dataset[name]
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

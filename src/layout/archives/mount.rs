@@ -115,6 +115,16 @@ impl FileTree {
         Ok(())
     }
 
+    /// The file outside any archive that unpacking this member would have given.
+    pub(in crate::layout) fn unpacked_copy(&self, member: usize) -> Option<usize> {
+        let archive = self.archive_of(member)?;
+        let copies = [MountPoint::InPlace, MountPoint::Stem]
+            .map(|point| self.find(&(point.prefix(archive) + self.own_name(member))));
+        let is_copy =
+            |file: &usize| !self.is_member(*file) && self.size(*file) == self.size(member);
+        copies.into_iter().flatten().find(is_copy)
+    }
+
     fn list_archive(
         &self,
         name: &str,

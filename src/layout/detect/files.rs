@@ -3,15 +3,17 @@
 //! They come from metadata tables if there are any, and else from the samples that the files' names
 //! make. Tables that turn out to be strays are set aside, and the search goes on without them.
 
+use indexmap::IndexSet;
+
 use super::row_splits::CardSplits;
 use super::table_rows::{FoundTables, TableRows};
 use super::which_tables::TableFinder;
 use super::{Purpose, Request, SourceFiles};
 use crate::base::{Error, Result};
-use crate::blob::{Blob, Listing};
+use crate::blob::{Blob, Listing, has_extension};
 use crate::layout::ConfigRules;
-use crate::layout::archives::{FileTree, MountPoint};
-use crate::layout::findings::Findings;
+use crate::layout::archives::{FileTree, MountPoint, is_archive_name};
+use crate::layout::findings::{Findings, some_of};
 use crate::layout::lister::ListedFile;
 use crate::layout::samples::{Grouping, Labelling, SampleFolder, SampleRows};
 use crate::layout::splits::MediaSplits;
@@ -158,9 +160,25 @@ impl Request<'_> {
             }
         }
         tables::split_by_column(&mut table, self.metadata, findings)?;
+        note_unpacked_twins(&tree, &videos, findings);
         let strays = self.note_unused_files(&tree, &used, false, findings);
         Ok(SourceFiles { strays, deferred, ..SourceFiles::new(table, tree) })
     }
+}
+
+/// An archive that has been unpacked where it lies gives each of its rows twice.
+fn note_unpacked_twins(tree: &FileTree, videos: &[u32], findings: &mut Findings) {
+    let mut archives = IndexSet::new();
+    for file in videos.iter().map(|file| *file as usize) {
+        if let Some(archive) = tree.archive_of(file)
+            && !archives.contains(archive)
+            && tree.unpacked_copy(file).is_some()
+        {
+            archives.insert(archive);
+        }
+    }
+    let what = "videos that are there both unpacked and in their archive can give two rows each:";
+    findings.note_files(what, &Vec::from_iter(archives));
 }
 
 /// The error for files that give no row. A note on a table among them may say why.
@@ -168,6 +186,14 @@ fn no_dataset(tree: &FileTree, findings: &Findings) -> Error {
     let mut why = "there is no dataset here: no Parquet, Arrow or video file".to_owned();
     for note in &findings.notes {
         why += &format!("; {note}");
+    }
+    let is_packed = |name: &&str| {
+        let is_piece = name.contains(".tar.") || name.contains(".zip.");
+        is_piece || is_archive_name(name) || has_extension(name, &["7z", "rar"])
+    };
+    let packed = Vec::from_iter(tree.visible_names().filter(is_packed));
+    if !packed.is_empty() {
+        why += &format!("; unpack {} first", some_of(&packed));
     }
     Error::not_found(why).in_file(&tree.root)
 }

@@ -168,6 +168,7 @@ impl FolderReader<'_> {
         let picked =
             Picked { tree, picker: Picker::Nobody, tables, rules: &declaration.config.rules };
         let files = request.of_files(picked, &mut self.findings)?;
+        self.note_files_outside_data_dir(&files)?;
         self.findings.note_unused("a dataset of its own, and so no part of this one:", &nested);
         Ok(Contents::Files(Box::new(files)))
     }

@@ -18,7 +18,7 @@ use crate::base::Result;
 use crate::layout::archives::FileTree;
 use crate::layout::file_links::FileRefs;
 use crate::layout::file_table::{FileTable, TableColumn};
-use crate::layout::findings::Findings;
+use crate::layout::findings::{Findings, some_of};
 use crate::layout::lister::ListedFile;
 use crate::layout::paths::{folder_prefix, is_outside, parent_name};
 use crate::layout::samples::videos_of;
@@ -243,7 +243,7 @@ impl Request<'_> {
         let mut by_split = IndexMap::<String, Vec<usize>>::new();
         // The rows that their tables do not place, each with its table.
         let mut others: Vec<(u32, u32)> = Vec::new();
-        let mut reasons = Vec::new();
+        let mut tables_of = IndexMap::<&str, Vec<&str>>::new();
         let mut start = 0;
         for (index, part) in (0..).zip(parts) {
             let rows = start..start + part.len();
@@ -252,7 +252,7 @@ impl Request<'_> {
                 Some(_) if rows.is_empty() => {}
                 Some(split) => {
                     by_split.entry(split.to_owned()).or_default().extend(rows);
-                    reasons.push((split, format!("the table {}", part.name)));
+                    tables_of.entry(split).or_default().push(&part.name);
                 }
                 None => others.extend(rows.map(|row| (row as u32, index))),
             }
@@ -270,8 +270,11 @@ impl Request<'_> {
         if self.splits_by_name() {
             by_names.explain(findings);
         }
-        for (split, reason) in reasons {
-            findings.explain_splits([split], &reason);
+        for (split, tables) in tables_of {
+            findings.explain_splits([split], &format!("the table {}", some_of(&tables)));
+            if self.splits_by_name() {
+                findings.notes.extend(splits::note_on_merging(split, &tables));
+            }
         }
         splits::sort(&mut by_split);
         table.splits = by_split;

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use super::folder::FolderReader;
 use super::probe::NamedFiles;
 use super::row_splits::CardSplits;
-use super::{Detail, Request};
+use super::{Detail, Request, SourceFiles};
 use crate::base::{ErrorKind, Result};
 use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::contents::{SplitContents, Splits};
@@ -115,6 +115,18 @@ impl FolderReader<'_> {
             !card.picks(name) && !table.files.contains(name) && !archives.contains(name.as_str())
         });
         self.note_left_out("the card's patterns do not match", names, false);
+        Ok(())
+    }
+
+    /// Notes the files that lie outside a config's `data_dir`, and that no table has named.
+    pub(super) fn note_files_outside_data_dir(&mut self, files: &SourceFiles) -> Result<()> {
+        let folder = &files.tree.data_dir;
+        if folder.is_empty() {
+            return Ok(());
+        }
+        let mut names = self.names_around(false)?;
+        names.retain(|name| !name.starts_with(folder) && !files.table.files.contains(name));
+        self.note_left_out("the card's data_dir leaves out", names, false);
         Ok(())
     }
 

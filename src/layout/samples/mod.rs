@@ -110,7 +110,7 @@ impl SampleFolder<'_> {
         self.add_file_columns(&mut table, &samples, &rows, &kinds)?;
         if let Some(Labels { classes, of_file }) = labels {
             let labels =
-                Int64Array::from_iter_values(rows.iter().map(|row| of_file[*row as usize]));
+                Int64Array::from_iter(rows.iter().map(|row| of_file[*row as usize].map(i64::from)));
             let feature = ClassLabel::new(classes)?.into();
             table.add_column("label", feature, TableColumn::Values(Arc::new(labels)))?;
         }

@@ -9,6 +9,7 @@ use crate::blob::has_extension;
 use crate::layout::archives::FileTree;
 use crate::layout::media_folder::is_video_name;
 use crate::layout::paths::folder_prefix;
+use crate::layout::splits::is_in_split_folder;
 
 /// More GIFs than this are data.
 const MAX_ILLUSTRATIONS: usize = 5;
@@ -18,14 +19,16 @@ pub(in crate::layout) fn videos_of(tree: &FileTree) -> Vec<u32> {
     let videos = tree.visible().filter(|file| is_video_name(tree.name(*file)));
     let mut videos: Vec<u32> = videos.map(|file| file as u32).collect();
     if is_webdataset(tree, &videos) {
-        videos.retain(|file| tree.is_member(*file as usize));
+        videos.retain(|file| {
+            tree.is_member(*file as usize) || is_in_split_folder(tree.name(*file as usize))
+        });
     }
     let illustrations = illustrations(tree, &videos);
     videos.retain(|file| !illustrations.contains(file));
     videos
 }
 
-/// Whether the tars are the data, and the loose videos are not. The tars must hold more videos, and
+/// Whether the tars are the data, and the loose videos outside the splits are not. The tars must hold more videos, and
 /// either be as many as the loose ones, which is the rule of `datasets`, or have sidecars.
 fn is_webdataset(tree: &FileTree, videos: &[u32]) -> bool {
     let videos = || videos.iter().map(|file| *file as usize);

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use indexmap::{IndexMap, IndexSet};
 
 use super::folders::SplitFolders;
-use super::{BY_DEFAULT, TRAIN, sort, split_in, split_of_word, words};
+use super::{BY_DEFAULT, TRAIN, note_on_merging, sort, split_in, split_of_word, words};
 use crate::layout::findings::{Findings, some_of};
 use crate::layout::paths::{folder_and_file, parent_name};
 
@@ -179,12 +179,14 @@ impl MediaSplits {
     /// Records what decided each split, and what was a guess.
     pub(in crate::layout) fn explain(self, findings: &mut Findings) {
         for (split, folders) in self.splits {
+            let folders = Vec::from_iter(folders.iter().map(String::as_str));
+            findings.notes.extend(note_on_merging(&split, &folders));
             let reason = if self.are_by_file_names {
                 "the names of its files".to_owned()
             } else if folders.is_empty() {
                 BY_DEFAULT.to_owned()
             } else {
-                format!("the name of {}", some_of(&Vec::from_iter(folders)))
+                format!("the name of {}", some_of(&folders))
             };
             findings.explain_splits([split], &reason);
         }

@@ -12,6 +12,8 @@ use indexmap::IndexMap;
 
 pub(super) use self::media::MediaSplits;
 pub(super) use self::shards::{is_numbered_shard, one_split, shards_by_name};
+use super::archives::archive_stem;
+use super::paths::folder_and_file;
 
 pub(crate) const TRAIN: &str = "train";
 
@@ -48,6 +50,28 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
 /// The split of the first keyword in a name.
 pub(super) fn split_in(name: &str) -> Option<&'static str> {
     words(name).find_map(split_of_word)
+}
+
+/// Whether a file lies under a folder or an archive whose whole name is a keyword.
+pub(super) fn is_in_split_folder(path: &str) -> bool {
+    let mut folders = folder_and_file(path).0.split('/');
+    folders.any(|name| split_of_word(archive_stem(name).unwrap_or(name)).is_some())
+}
+
+/// A note, if the folders or tables that give a split have unlike keywords, such as `eval` and `test`.
+pub(super) fn note_on_merging(split: &str, sources: &[&str]) -> Option<String> {
+    let mut by_keyword = IndexMap::new();
+    for source in sources {
+        let mut words = words(folder_and_file(source).1);
+        if let Some(keyword) = words.find(|word| split_of_word(word) == Some(split)) {
+            // `val` and `validation` are one word.
+            by_keyword.entry(keyword[..3].to_ascii_lowercase()).or_insert(*source);
+        }
+    }
+    let names = Vec::from_iter(by_keyword.into_values());
+    (names.len() > 1).then(|| {
+        format!("{} both give the split {split}; a card can keep them apart", names.join(" and "))
+    })
 }
 
 /// Whether videos of these names would all be in `train`.

@@ -42,7 +42,8 @@ impl Dataset {
         set.stored = Arc::new(stored);
         let mut fingerprint = set.fingerprint;
         if kept.is_some() {
-            fingerprint = hash(fingerprint, [xxh3_64(set.features.to_json().to_string().as_bytes())]);
+            fingerprint =
+                hash(fingerprint, [xxh3_64(set.features.to_json().to_string().as_bytes())]);
         }
 
         let len = set.starts[set.starts.len() - 1];

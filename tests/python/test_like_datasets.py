@@ -160,9 +160,14 @@ SAME = {
         f"features: [{KINDS}, {{name: video, dtype: video}}, {{name: code, dtype: string}}]",
     ),
     "zips": {"train.zip": files("a.mp4", "b.mp4"), "test.zip": files("c.mp4")},
-    "classes in a zip": {"clips.zip": CLASSES},
     "a table in a zip": {"clips.zip": CAPTIONED},
-    "zips and a teaser": {"a.zip": files("a.mp4"), "b.zip": files("b.mp4"), "teaser.mp4": ...},
+    "zips and a teaser": {"b.zip": files("b.mp4"), "c.zip": files("c.mp4"), "a_teaser.mp4": ...},
+    "split names and classes": files("cat/train_1.mp4", "dog/train_2.mp4", "dog/test_1.mp4"),
+    "eval beside test": files("train/a.mp4", "eval/b.mp4", "test/c.mp4"),
+    "a data_dir with a keyword": {
+        **files("eval/train/a.mp4", "eval/val/b.mp4"),
+        "README.md": config("data_dir: eval", files=None),
+    },
     "videos and a stray table": {**files("a.mp4", "b.mp4", "c.mp4"), "notes.parquet": ROWS},
     "shards and a stray video": {**numbered("a.parquet", "b.parquet"), "demo.mp4": ...},
 }
@@ -200,6 +205,24 @@ DIFFERENT = {
         files("a/a.mp4", "__b/b.mp4"),
         {"train": "video: a/a.mp4"},
         {"train": "video label: __b/b.mp4 0, a/a.mp4 1"},
+    ),
+    "the videos in zips are in the order of names": (
+        {"a.zip": files("a.mp4"), "b.zip": files("b.mp4"), "teaser.mp4": ...},
+        {"train": "video: teaser.mp4, a.zip/a.mp4, b.zip/b.mp4"},
+        {"train": "video: a.zip/a.mp4, b.zip/b.mp4, teaser.mp4"},
+    ),
+    "the folders in a zip are classes on the Hub too": (
+        {"clips.zip": files("cat/a.mp4", "dog/b.mp4")},
+        "DatasetGenerationError",
+        {"train": "video label: clips.zip/cat/a.mp4 0, clips.zip/dog/b.mp4 1"},
+    ),
+    "a teaser is a row with no label": (
+        files("train/cat/a.mp4", "test/dog/b.mp4", "x.mp4"),
+        {"train": "video label: train/cat/a.mp4 0", "test": "video label: test/dog/b.mp4 1"},
+        {
+            "train": "video label: train/cat/a.mp4 0, x.mp4 None",
+            "test": "video label: test/dog/b.mp4 1",
+        },
     ),
     "sidecars are columns": (
         SAMPLES,

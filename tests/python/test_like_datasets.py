@@ -163,9 +163,9 @@ SAME = {
     "a table in a zip": {"clips.zip": CAPTIONED},
     "zips and a teaser": {"b.zip": files("b.mp4"), "c.zip": files("c.mp4"), "a_teaser.mp4": ...},
     "split names and classes": files("cat/train_1.mp4", "dog/train_2.mp4", "dog/test_1.mp4"),
-    "eval beside test": files("train/a.mp4", "eval/b.mp4", "test/c.mp4"),
+    "eval beside test": files("train/x/a.mp4", "eval/x/b.mp4", "test/x/c.mp4"),
     "a data_dir with a keyword": {
-        **files("eval/train/a.mp4", "eval/val/b.mp4"),
+        **files("eval/train/x/a.mp4", "eval/val/x/b.mp4"),
         "README.md": config("data_dir: eval", files=None),
     },
     "videos and a stray table": {**files("a.mp4", "b.mp4", "c.mp4"), "notes.parquet": ROWS},
@@ -217,12 +217,14 @@ DIFFERENT = {
         {"train": "video label: clips.zip/cat/a.mp4 0, clips.zip/dog/b.mp4 1"},
     ),
     "a teaser is a row with no label": (
-        files("train/cat/a.mp4", "test/dog/b.mp4", "x.mp4"),
-        {"train": "video label: train/cat/a.mp4 0", "test": "video label: test/dog/b.mp4 1"},
-        {
-            "train": "video label: train/cat/a.mp4 0, x.mp4 None",
-            "test": "video label: test/dog/b.mp4 1",
-        },
+        files("train/cat/a.mp4", "train/dog/b.mp4", "x.mp4"),
+        {"train": "video label: train/cat/a.mp4 0, train/dog/b.mp4 1"},
+        {"train": "video label: train/cat/a.mp4 0, train/dog/b.mp4 1, x.mp4 None"},
+    ),
+    "the folders of splits are no classes": (
+        files("train/a.mp4", "test/b.mp4"),
+        {"train": "video label: train/a.mp4 None", "test": "video label: test/b.mp4 0"},
+        {"train": "video: train/a.mp4", "test": "video: test/b.mp4"},
     ),
     "sidecars are columns": (
         SAMPLES,

@@ -163,7 +163,6 @@ SAME = {
     "a table in a zip": {"clips.zip": CAPTIONED},
     "zips and a teaser": {"b.zip": files("b.mp4"), "c.zip": files("c.mp4"), "a_teaser.mp4": ...},
     "split names and classes": files("cat/train_1.mp4", "dog/train_2.mp4", "dog/test_1.mp4"),
-    "eval beside test": files("train/x/a.mp4", "eval/x/b.mp4", "test/x/c.mp4"),
     "a data_dir with a keyword": {
         **files("eval/train/x/a.mp4", "eval/val/x/b.mp4"),
         "README.md": config("data_dir: eval", files=None),
@@ -225,6 +224,11 @@ DIFFERENT = {
         files("train/a.mp4", "test/b.mp4"),
         {"train": "video label: train/a.mp4 None", "test": "video label: test/b.mp4 0"},
         {"train": "video: train/a.mp4", "test": "video: test/b.mp4"},
+    ),
+    "eval and test are in the order of names": (
+        numbered("eval.parquet", "test.parquet"),
+        {"test": "id: 1, 0"},
+        {"test": "id: 0, 1"},
     ),
     "sidecars are columns": (
         SAMPLES,

@@ -58,6 +58,15 @@ def config(*keys, files="'*.parquet'"):
     return card("configs:\n- " + "\n  ".join(lines))
 
 
+def videos(splits):
+    return {split: [row["video"] for row in rows] for split, rows in splits.items()}
+
+
+def card_of(**splits):
+    entries = [{"split": split, "path": path} for split, path in splits.items()]
+    return config(files=json.dumps(entries))
+
+
 def _is_archive(name):
     return name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz"))
 

@@ -52,7 +52,6 @@ cfg_select! {
         };
         pub(crate) use planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
         pub use pool::FrameBuffer;
-        #[allow(unused_imports)]
         pub(crate) use pool::PoolReservation;
         pub(crate) use refusal::cut_short;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};

@@ -31,7 +31,6 @@ static RESERVED: AtomicUsize = AtomicUsize::new(0);
 pub(crate) struct PoolReservation(usize);
 
 impl PoolReservation {
-    #[allow(dead_code)]
     pub(crate) fn new(bytes: usize) -> Self {
         // No memory is this large, and the sum of many cannot overflow.
         let bytes = bytes.min(usize::MAX >> (usize::BITS / 4));
@@ -92,12 +91,6 @@ impl FrameBuffer {
             bytes.unsplit(std::mem::take(&mut part.bytes));
         }
         Self { bytes, is_whole: true }
-    }
-
-    /// The content, whatever its type.
-    #[allow(dead_code)]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.bytes
     }
 
     /// The content as `u8` or `u16`.
@@ -190,11 +183,11 @@ mod tests {
 
         let reservation = PoolReservation::new(len);
         let buffer = FrameBuffer::new(len).unwrap();
-        let address = buffer.bytes().as_ptr();
+        let address = buffer.bytes.as_ptr();
         drop(FrameBuffer::join(buffer.split(4).into_iter()));
         assert!(is_kept());
         let again = FrameBuffer::new(len).unwrap();
-        assert!(again.bytes().as_ptr() == address && !is_kept());
+        assert!(again.bytes.as_ptr() == address && !is_kept());
         drop((again, reservation));
         assert!(!is_kept());
     }

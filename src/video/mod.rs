@@ -34,7 +34,6 @@ cfg_select! {
         pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
-        #[allow(unused_imports)]
         pub(crate) use reader::ClipTarget;
         pub use reader::{Selection, VideoReader};
         pub(crate) use spread::spread;

@@ -9,17 +9,21 @@ use std::ops::Range;
 use super::geometry::transposed;
 use super::normalize::{self, Normalizer};
 use super::rows::{Coloring, spread_row};
-use super::{Orientation, STRIP, Slot, samples};
+use super::{Orientation, Slot, samples};
 use crate::media::{Plane, Sample};
+
+/// The most pixels of short rows that are finished as one line. The floats of a longer line would
+/// fill the processor's write buffers, and so could not go to memory while the next one is computed.
+const LINE_PIXELS: usize = 1024;
 
 /// The memory that a [`FrameWriter`] works in.
 #[derive(Default)]
 pub(super) struct FrameScratch {
-    transposed: Vec<u16>,
-    /// For each plane, a row with one sample for each pixel.
-    rows: [Vec<u16>; 3],
+    transposed: Vec<u8>,
+    /// For each plane, a line with one sample for each pixel.
+    rows: [Vec<u8>; 3],
     /// For each part of the slot, the integers that are to be normalised.
-    line: [Vec<u16>; 3],
+    line: [Vec<u8>; 3],
 }
 
 /// Fills one slot, from the picture's first stored row to its last.
@@ -97,25 +101,18 @@ impl<'a, 'out> FrameWriter<'a, 'out> {
         let is_halved =
             coloring.takes_halved_chroma() && !is_planar && !flip_x && planes[1].shift.0 == 1;
         let mut scratch = std::mem::take(&mut self.scratch.rows);
-        // Rows that follow one another in the planes and in the frame are finished as one.
-        let is_contiguous = self.shown.len() == self.line_bytes
-            && !(flip_x || flip_y)
-            && planes.iter().all(|plane| plane.stride == width && plane.shift == (0, 0));
-        let together = if is_contiguous { STRIP } else { 1 };
+        // Rows that follow one another in the frame share the overhead of a line.
+        let is_contiguous = self.shown.len() == self.line_bytes && !flip_y && !is_halved;
+        let together = if is_contiguous { (LINE_PIXELS / width).max(1) } else { 1 };
         for y in (0..planes[0].height).step_by(together) {
             let count = together.min(planes[0].height - y);
             let mut rows = [&[][..]; 3];
             for ((row, plane), scratch) in rows.iter_mut().zip(planes).zip(&mut scratch) {
-                *row = if is_contiguous {
-                    &plane.data[y * width..][..count * width]
-                } else {
+                *row = if is_halved {
                     plane.row(y)
+                } else {
+                    line_of(plane, y..y + count, width, flip_x, scratch)
                 };
-                if flip_x || (plane.shift.0 > 0 && !is_halved) {
-                    let spread = samples(scratch, width);
-                    spread_row(row, plane.shift.0, flip_x, spread);
-                    *row = spread;
-                }
             }
             // A picture with one plane repeats it, and the transform gives the repeats no weight.
             if planes.len() == 1 {
@@ -166,6 +163,32 @@ impl<'a, 'out> FrameWriter<'a, 'out> {
             }
         }
     }
+}
+
+/// A plane's samples for these rows of `width` pixels, one for each pixel. `flip` reverses each row.
+fn line_of<'a, T: Sample>(
+    plane: &Plane<'a, T>,
+    rows: Range<usize>,
+    width: usize,
+    flip: bool,
+    scratch: &'a mut Vec<u8>,
+) -> &'a [T] {
+    let is_ready = !flip && plane.shift.0 == 0;
+    if is_ready && rows.len() == 1 {
+        return plane.row(rows.start);
+    }
+    if is_ready && plane.shift.1 == 0 && plane.stride == width {
+        return &plane.data[rows.start * width..rows.end * width];
+    }
+    let line = samples(scratch, rows.len() * width);
+    for (y, out) in rows.zip(line.chunks_exact_mut(width)) {
+        if is_ready {
+            out.copy_from_slice(plane.row(y));
+        } else {
+            spread_row(plane.row(y), plane.shift.0, flip, out);
+        }
+    }
+    line
 }
 
 impl Drop for FrameWriter<'_, '_> {

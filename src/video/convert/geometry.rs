@@ -97,6 +97,11 @@ impl Orientation {
         self.transpose ^ self.flip_x ^ self.flip_y
     }
 
+    /// The orientation that also mirrors the shown picture left to right, if `flip` says so.
+    pub(super) fn mirrored_if(self, flip: bool) -> Self {
+        Self { flip_x: self.flip_x ^ flip, ..self }
+    }
+
     /// Degrees clockwise, after any mirroring left to right.
     pub(in crate::video) fn rotation(self) -> u32 {
         match (self.transpose, self.flip_x, self.flip_y) {
@@ -128,7 +133,7 @@ impl Orientation {
 /// The planes with their rows as columns, in `scratch`.
 pub(super) fn transposed<'a, T: Sample>(
     planes: &[Plane<T>],
-    scratch: &'a mut Vec<u16>,
+    scratch: &'a mut Vec<u8>,
 ) -> Vec<Plane<'a, T>> {
     // A strip keeps the rows that are read in the cache.
     const STRIP: usize = 32;

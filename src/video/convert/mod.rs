@@ -1,8 +1,8 @@
 //! From a decoded picture to a finished frame, in one pass.
 //!
-//! `spec` says what the frame shows and where it goes. `resize` crops and scales each plane as it is
-//! stored, by the weights of `taps`, so that the later steps touch only the output's pixels. It works
-//! on a few rows at a time, and `frame` finishes those while they are in the cache: it flips and pads
+//! `spec` says what the frame shows and where it goes, and `steps` what that takes. `resize` crops and
+//! scales each plane as it is stored, by the weights of `taps`, so that later steps touch only the
+//! output's pixels. `frame` finishes a few rows at a time, while they are in the cache: it flips and pads
 //! them, `rows` turns them into RGB or grey by the arithmetic of `color`, and `normalize` makes floats.
 //! `geometry` has the crops and the quarter turns. `avx2` has faster forms of the kernels, which give
 //! the same bits as the portable ones.
@@ -17,6 +17,7 @@ mod resize;
 mod resize_wide;
 mod rows;
 mod spec;
+mod steps;
 mod taps;
 #[cfg(test)]
 mod tests;
@@ -29,15 +30,11 @@ pub(super) use spec::Slot;
 pub(crate) use spec::{Normalize, OutputSpec};
 
 use crate::base::Result;
-use crate::media::{ColorModel, PicturePlanes, Plane, Planes, Sample};
+use crate::media::{PicturePlanes, Plane, Planes, Sample};
 use frame::{FrameScratch, FrameWriter};
-use resize::Resizer;
+use resize::{Resizer, STRIP};
 use resize_wide::WideResizer;
-use rows::Coloring;
-use taps::ResizeAxis;
-
-/// The rows that are resized and finished together.
-const STRIP: usize = 16;
+use steps::Steps;
 
 /// Scratch memory for conversion, and the weights of the latest resizes.
 #[derive(Default)]
@@ -55,7 +52,7 @@ impl Converter {
         slot: &mut Slot,
     ) -> Result<()> {
         let spec = slot.spec;
-        let mut turn = Orientation { flip_x: orientation.flip_x ^ spec.flip, ..orientation };
+        let mut turn = orientation.mirrored_if(spec.flip);
         match picture {
             PicturePlanes::Narrow(source) => {
                 let Steps { planes, axes, coloring } = Steps::new(source, orientation, spec);
@@ -69,9 +66,9 @@ impl Converter {
                     axes.iter_mut().for_each(|[across, _]| across.is_reversed = true);
                 }
                 // A shown row of a transposed picture draws on all the stored ones.
-                let strip = if turn.transpose { axes[0][1].target } else { STRIP };
+                let batch = if turn.transpose { usize::MAX } else { STRIP };
                 let mut writer = FrameWriter::new(slot, turn, coloring, &mut self.scratch);
-                self.resizer.resize(planes, &axes, strip, |resized| writer.write(resized));
+                self.resizer.resize(planes, &axes, batch, |resized| writer.write(resized));
             }
             PicturePlanes::Wide(source) => {
                 let Steps { planes, axes, coloring } = Steps::new(source, orientation, spec);
@@ -84,46 +81,62 @@ impl Converter {
         }
         Ok(())
     }
-}
 
-/// What it takes to make one frame of a picture.
-struct Steps<'a, T> {
-    /// The planes that the format needs.
-    planes: &'a [Plane<'a, T>],
-    /// How each of them is resized across and down, unless they are used as they are.
-    axes: Option<Vec<[ResizeAxis; 2]>>,
-    coloring: Coloring,
-}
+    /// Fills slots that are [beside](OutputSpec::is_beside) each other, as `convert` would each.
+    pub(super) fn convert_together(
+        &mut self,
+        picture: &PicturePlanes,
+        orientation: Orientation,
+        slots: &mut [Slot],
+    ) -> Result<()> {
+        if let PicturePlanes::Narrow(source) = picture
+            && slots.len() > 1
+            && self.resize_once(source, orientation, slots).is_some()
+        {
+            return Ok(());
+        }
+        slots.iter_mut().try_for_each(|slot| self.convert(picture, orientation, slot))
+    }
 
-impl<'a, T: Sample> Steps<'a, T> {
-    fn new(source: &'a Planes<T>, orientation: Orientation, spec: &OutputSpec) -> Self {
-        // Grey needs only the luma of YUV.
-        let needs_all = spec.format.channels() > 1 || source.model == ColorModel::Rgb;
-        let planes = if needs_all { &source.planes[..] } else { &source.planes[..1] };
-        let size = orientation.apply(spec.inner.unwrap_or(spec.size));
-        let crop = orientation.undo(spec.crop);
-        // The first plane is never subsampled, so it has the picture's size.
-        let Plane { width, height, .. } = planes[0];
-        let is_resized =
-            crop != Crop::WHOLE || (width, height) != (size.width as usize, size.height as usize);
-        let axes_of = |plane: &Plane<T>| {
-            [
-                ResizeAxis::new([crop.left, crop.width], width, plane.shift.0, size.width, spec),
-                ResizeAxis::new([crop.top, crop.height], height, plane.shift.1, size.height, spec),
-            ]
-        };
-        let axes = if is_resized { Some(planes.iter().map(axes_of).collect()) } else { None };
-        Self { planes, axes, coloring: Coloring::new(source, spec.format, is_resized) }
+    /// Resizes all that the slots show, and cuts each from that. `None` if it did nothing.
+    fn resize_once(
+        &mut self,
+        source: &Planes<u8>,
+        orientation: Orientation,
+        slots: &mut [Slot],
+    ) -> Option<()> {
+        let Steps { planes, coloring, .. } = Steps::new(source, orientation, slots[0].spec);
+        let axes_of = |slot: &Slot| Steps::new(source, orientation, slot.spec).axes;
+        let frames: Vec<_> = slots.iter().map(axes_of).collect::<Option<_>>()?;
+        let joined = self.resizer.join(&frames)?;
+        self.resizer.resize(planes, &joined, usize::MAX, |resized| {
+            for (slot, axes) in slots.iter_mut().zip(&frames) {
+                let [left, top] = [0, 1].map(|axis| {
+                    axes[0][axis].outputs.start.abs_diff(joined[0][axis].outputs.start)
+                });
+                let [width, height] = [0, 1].map(|axis| axes[0][axis].target);
+                let mut cut = Vec::with_capacity(resized.len());
+                for plane in resized {
+                    let data = &plane.data[top * plane.stride + left..];
+                    cut.push(Plane { data, width, height, ..*plane });
+                }
+                let turn = orientation.mirrored_if(slot.spec.flip);
+                FrameWriter::new(slot, turn, coloring, &mut self.scratch).write(&cut);
+            }
+        });
+        Some(())
     }
 }
 
-/// `len` samples of scratch memory, which is `u16` to be aligned for either type. It only grows.
-fn samples<T: Sample>(scratch: &mut Vec<u16>, len: usize) -> &mut [T] {
-    let needed = (len * size_of::<T>()).div_ceil(2);
-    if scratch.len() < needed {
-        scratch.resize(needed, 0);
+/// `len` samples of scratch memory, from the start of a cache line. The memory only grows.
+fn samples<T: Sample>(scratch: &mut Vec<u8>, len: usize) -> &mut [T] {
+    const CACHE_LINE: usize = 64;
+    let bytes = len * size_of::<T>();
+    if scratch.len() < bytes + CACHE_LINE {
+        scratch.resize(bytes + CACHE_LINE, 0);
     }
-    &mut bytemuck::cast_slice_mut(scratch)[..len]
+    let start = scratch.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+    bytemuck::cast_slice_mut(&mut scratch[start..][..bytes])
 }
 
 /// Runs `work` with the widest vectors that this processor has.

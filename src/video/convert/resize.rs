@@ -7,9 +7,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::samples;
 use super::taps::{CHUNK, ResizeAxis, Rounding, Taps};
 use crate::media::Plane;
 
+/// The rows that are summed down before they are summed across. They fit the first cache.
+pub(super) const STRIP: usize = 16;
 /// Rows are padded to a multiple of this, so that a kernel can write whole vectors.
 pub(super) const BLOCK: usize = 32;
 /// One pass over a video takes turns among its clips, and each has a plan for luma and one for chroma.
@@ -37,6 +40,10 @@ impl ResizePlan {
             shuffles: super::avx2::Shuffles::new(&across),
             across,
         }
+    }
+
+    fn bits(&self) -> [u32; 2] {
+        [self.across.bits, self.down.bits]
     }
 
     /// The length of a row that is summed down. Kernels read past its end, with weights of zero.
@@ -126,29 +133,50 @@ pub(super) struct Resizer {
 }
 
 impl Resizer {
-    /// Gives `deliver` all the planes at the output's width, `strip` rows at a time from the top.
+    /// Gives `deliver` all the planes at the output's width, `batch` rows at a time from the top.
     pub(super) fn resize(
         &mut self,
         planes: &[Plane<u8>],
         axes: &[[ResizeAxis; 2]],
-        strip: usize,
+        batch: usize,
         mut deliver: impl FnMut(&[Plane<u8>]),
     ) {
         let plans: Vec<_> = axes.iter().map(|axes| self.plan(axes)).collect();
-        let (width, height) = (axes[0][0].target, axes[0][1].target);
+        let (width, height) = (axes[0][0].outputs.len(), axes[0][1].outputs.len());
+        let batch = batch.min(height);
         let stride = plans[0].resized_stride();
-        for top in (0..height).step_by(strip) {
-            let rows = top..height.min(top + strip);
+        for top in (0..height).step_by(batch) {
+            let rows = top..height.min(top + batch);
             let mut resized = Vec::with_capacity(planes.len());
             for ((plane, plan), out) in planes.iter().zip(&plans).zip(&mut self.resized) {
-                let summed = aligned(&mut self.summed, rows.len() * plan.summed_stride());
-                let data = aligned(out, rows.len() * stride);
-                plan.resize(plane, rows.clone(), summed, data);
+                let data = samples(out, rows.len() * stride);
+                for (first, out) in rows.clone().step_by(STRIP).zip(data.chunks_mut(STRIP * stride))
+                {
+                    let count = out.len() / stride;
+                    let summed = samples(&mut self.summed, count * plan.summed_stride());
+                    plan.resize(plane, first..first + count, summed, out);
+                }
                 let (height, depth) = (rows.len(), plane.depth);
                 resized.push(Plane { data, stride, width, height, shift: (0, 0), depth });
             }
             deliver(&resized);
         }
+    }
+
+    /// The axes of each plane that cover all these frames, if they give each one's very samples.
+    pub(super) fn join(&mut self, frames: &[Vec<[ResizeAxis; 2]>]) -> Option<Vec<[ResizeAxis; 2]>> {
+        let mut joined = frames[0].clone();
+        for (plane, whole) in joined.iter_mut().enumerate() {
+            for [across, down] in frames.iter().map(|frame| &frame[plane]) {
+                *whole = [whole[0].joined(across)?, whole[1].joined(down)?];
+            }
+            // The large weights at a picture's edge can cost all the others a bit.
+            let bits = self.plan(whole).bits();
+            if frames.iter().any(|frame| self.plan(&frame[plane]).bits() != bits) {
+                return None;
+            }
+        }
+        Some(joined)
     }
 
     fn plan(&mut self, axes: &[ResizeAxis; 2]) -> Arc<ResizePlan> {
@@ -162,13 +190,4 @@ impl Resizer {
         self.plans.push(plan.clone());
         plan
     }
-}
-
-/// `len` bytes of scratch memory, in which no vector straddles two cache lines.
-fn aligned(scratch: &mut Vec<u8>, len: usize) -> &mut [u8] {
-    if scratch.len() < len + BLOCK {
-        scratch.resize(len + BLOCK, 0);
-    }
-    let start = scratch.as_ptr().addr().wrapping_neg() % BLOCK;
-    &mut scratch[start..][..len]
 }

@@ -15,8 +15,8 @@ use crate::video::Interpolation;
 pub(super) struct WideResizer {
     resizer: fast_image_resize::Resizer,
     /// Scratch memory for [`whole_rows`].
-    compacted: Vec<u16>,
-    resized: Vec<u16>,
+    compacted: Vec<u8>,
+    resized: Vec<u8>,
 }
 
 impl WideResizer {
@@ -47,7 +47,7 @@ fn resize_plane(
     resizer: &mut fast_image_resize::Resizer,
     plane: &Plane<u16>,
     [across, down]: &[ResizeAxis; 2],
-    scratch: &mut Vec<u16>,
+    scratch: &mut Vec<u8>,
     out: &mut [u16],
 ) -> Result<(), Box<dyn std::error::Error>> {
     let filter = match across.interpolation {
@@ -74,7 +74,7 @@ fn resize_plane(
 /// A plane's samples and their stride, copied only if they have to be.
 ///
 /// The resizer wants the padding after the last row too, which a plane may lack.
-fn whole_rows<'a>(plane: &Plane<'a, u16>, scratch: &'a mut Vec<u16>) -> (&'a [u16], usize) {
+fn whole_rows<'a>(plane: &Plane<'a, u16>, scratch: &'a mut Vec<u8>) -> (&'a [u16], usize) {
     if plane.data.len() >= plane.stride * plane.height {
         return (plane.data, plane.stride);
     }

@@ -15,6 +15,10 @@ pub(crate) struct OutputSpec {
     pub(crate) crop: Crop,
     /// Whether the filter sees nothing outside the crop. If not, it is as if scaling came first.
     pub(crate) crop_first: bool,
+    /// A crop of the same size, whole output pixels away, whose grid of pixels this one continues.
+    ///
+    /// Frames of one picture that have the same anchor are resized together. It excludes `crop_first`.
+    pub(crate) anchor: Option<Crop>,
     /// The channels, and the depth of the integers that are given or normalised.
     pub(crate) format: PixelFormat,
     pub(crate) layout: ClipLayout,
@@ -42,6 +46,7 @@ impl OutputSpec {
             size,
             crop: Crop::WHOLE,
             crop_first: false,
+            anchor: None,
             format,
             layout: ClipLayout::Nthwc,
             flip: false,
@@ -53,6 +58,11 @@ impl OutputSpec {
 
     pub(crate) fn frame_bytes(&self) -> u64 {
         self.size.pixels().saturating_mul((self.format.channels() * self.value_bytes()) as u64)
+    }
+
+    /// Whether the two are parts of one resized picture.
+    pub(in crate::video) fn is_beside(&self, other: &Self) -> bool {
+        self.anchor.is_some() && Self { crop: other.crop, flip: other.flip, ..*self } == *other
     }
 
     /// The bytes of one channel of one pixel.

@@ -21,6 +21,8 @@ pub(super) struct ResizeAxis {
     pub(super) start: f64,
     pub(super) length: f64,
     pub(super) target: usize,
+    /// The samples that are made. They may lie on either side of the part's own, which count from 0.
+    pub(super) outputs: Range<isize>,
     pub(super) interpolation: Interpolation,
     /// Whether the same outputs come in the opposite order.
     pub(super) is_reversed: bool,
@@ -46,15 +48,28 @@ impl ResizeAxis {
             source.start = (start as usize).min(source.end - 1);
             source.end = (end.ceil() as usize).max(source.start + 1);
         }
-        let (length, target) = (end - start, target as usize);
         Self {
             source,
             start,
-            length,
-            target,
+            length: end - start,
+            target: target as usize,
+            outputs: 0..target as isize,
             interpolation: spec.interpolation,
             is_reversed: false,
         }
+    }
+
+    /// As many outputs on the same grid, from `offset` further on.
+    pub(super) fn moved(self, offset: isize) -> Self {
+        Self { outputs: self.outputs.start + offset..self.outputs.end + offset, ..self }
+    }
+
+    /// The outputs of both and all between, if they are on the same grid.
+    pub(super) fn joined(&self, other: &Self) -> Option<Self> {
+        let (own, others) = (&self.outputs, &other.outputs);
+        let outputs = own.start.min(others.start)..own.end.max(others.end);
+        let is_same_grid = Self { outputs: others.clone(), ..self.clone() } == *other;
+        if is_same_grid { Some(Self { outputs, ..self.clone() }) } else { None }
     }
 
     /// The source samples for each output.
@@ -110,8 +125,9 @@ pub(super) struct Taps {
 impl Taps {
     pub(super) fn new(axis: &ResizeAxis, rounding: Rounding) -> Self {
         let window = 2 * axis.reach().ceil() as usize;
-        let mut heights = vec![0.0; axis.target * window];
-        let mut starts = Vec::with_capacity(axis.target);
+        let count = axis.outputs.len();
+        let mut heights = vec![0.0; count * window];
+        let mut starts = Vec::with_capacity(count);
         for (output, heights) in heights.chunks_exact_mut(window).enumerate() {
             starts.push(sample_filter(axis, rounding, output, heights));
         }
@@ -120,8 +136,8 @@ impl Taps {
             Rounding::Each => most_bits(&heights, window),
         };
         let stride = window.next_multiple_of(CHUNK);
-        let mut weights = vec![0; axis.target * stride];
-        let mut spans = Vec::with_capacity(axis.target);
+        let mut weights = vec![0; count * stride];
+        let mut spans = Vec::with_capacity(count);
         for (output, weights) in weights.chunks_exact_mut(stride).enumerate() {
             let weights = &mut weights[..window];
             quantize(&heights[output * window..][..window], rounding, bits, weights);
@@ -161,7 +177,8 @@ fn sample_filter(
     heights: &mut [f64],
 ) -> usize {
     let (step, reach) = (axis.step(), axis.reach());
-    let output = if axis.is_reversed { axis.target - 1 - output } else { output };
+    let (Range { start: first, end }, output) = (&axis.outputs, output as isize);
+    let output = if axis.is_reversed { end - 1 - output } else { first + output };
     let centre = axis.start + (output as f64 + 0.5) * step - 0.5;
     let start =
         (((centre - reach).floor() + 1.0) as usize).clamp(axis.source.start, axis.source.end - 1);

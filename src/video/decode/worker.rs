@@ -82,15 +82,17 @@ fn fill(
     source: &PacketSource,
 ) -> Result<()> {
     let mut converted: Vec<&Slot> = Vec::new();
-    for slot in slots {
+    for group in slots.chunk_by_mut(|a, b| a.spec.is_beside(b.spec)) {
         if !converted.is_empty() {
             source.check_cancel()?;
         }
-        if let Some(same) = converted.iter().find(|other| other.spec == slot.spec) {
+        if let [slot] = group
+            && let Some(same) = converted.iter().find(|other| other.spec == slot.spec)
+        {
             slot.copy_from(same);
         } else {
-            converter.convert(picture, orientation, slot)?;
-            converted.push(slot);
+            converter.convert_together(picture, orientation, group)?;
+            converted.push(&group[0]);
         }
     }
     Ok(())

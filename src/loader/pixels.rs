@@ -83,6 +83,7 @@ pub(super) fn output_spec(
             let mut offsets = spare.map(|spare| spare / 2);
             offsets[long_axis] = spare[long_axis] * view / 2;
             spec.crop = picture.cut(size, offsets);
+            spec.anchor = Some(picture.center(size));
         }
         _ => spec.crop = picture.center(size),
     }

@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("--short-side", type=int, help="cache_short_side")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", ".* is full")
+    warnings.filterwarnings("ignore", ".* (is full|repeat a file)")
     sources = find_sources(args.source)
     print("        plain   first   later    full  pays after   size  MB a video    PSNR  crops")
     for name in ROWS:

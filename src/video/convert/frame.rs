@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::geometry::transposed;
 use super::normalize::{self, Normalizer};
 use super::rows::{Coloring, spread_row};
-use super::{Orientation, Slot, samples};
+use super::{Orientation, OutputSpec, Slot, samples};
 use crate::media::{Plane, Sample};
 
 /// The most pixels of short rows that are finished as one line. The floats of a longer line would
@@ -31,7 +31,6 @@ pub(super) struct FrameWriter<'a, 'out> {
     slot: &'a mut Slot<'out>,
     scratch: &'a mut FrameScratch,
     coloring: Coloring,
-    /// One for each part of the slot, or none for integers.
     normalizers: Vec<Normalizer>,
     /// What is left to do of the picture's own orientation and the spec's flip.
     orientation: Orientation,
@@ -55,23 +54,13 @@ impl<'a, 'out> FrameWriter<'a, 'out> {
         let inner = spec.inner.unwrap_or(spec.size);
         let (spare, top) = (spec.size.width - inner.width, (spec.size.height - inner.height) / 2);
         let left = if spec.flip { spare - spare / 2 } else { spare / 2 };
-        let (parts, channels): (&[[usize; 3]], _) = match spec.format.channels() {
-            1 => (&[[0; 3]], 1),
-            _ if spec.is_planar() => (&[[0; 3], [1; 3], [2; 3]], 1),
-            _ => (&[[0, 1, 2]], 3),
-        };
-        let mut normalizers = Vec::new();
-        if let Some(normalize) = &spec.normalize {
-            let white = if spec.format.sample_bytes() == 1 { 255.0 } else { 65535.0 };
-            normalizers.extend(parts.iter().map(|part| Normalizer::new(normalize, *part, white)));
-        }
-        let bytes = |pixels: u32| pixels as usize * channels * spec.format.sample_bytes();
+        let bytes = |pixels: u32| spec.integer_bytes(pixels as usize);
         let rows = top as usize..(top + inner.height) as usize;
         let mut writer = Self {
             slot,
             scratch,
             coloring,
-            normalizers,
+            normalizers: normalizers(spec),
             orientation,
             rows: rows.clone(),
             written: 0,
@@ -163,6 +152,39 @@ impl<'a, 'out> FrameWriter<'a, 'out> {
             }
         }
     }
+}
+
+/// Fills a slot from a larger frame of integers, which has its format and layout.
+pub(super) fn cut(whole: &Slot, [left, top]: [usize; 2], slot: &mut Slot) {
+    let spec = slot.spec;
+    let normalizers = normalizers(spec);
+    let stride = spec.integer_bytes(whole.spec.size.width as usize);
+    let columns = spec.integer_bytes(left)..spec.integer_bytes(left + spec.size.width as usize);
+    let out_stride = columns.len() / spec.format.sample_bytes() * spec.value_bytes();
+    for (part, (integers, out)) in whole.parts.iter().zip(&mut slot.parts).enumerate() {
+        let rows = integers.chunks_exact(stride).skip(top);
+        for (row, out) in rows.zip(out.chunks_exact_mut(out_stride)) {
+            let row = &row[columns.clone()];
+            match (normalizers.get(part), spec.format.sample_bytes()) {
+                (None, _) => out.copy_from_slice(row),
+                (Some(normalizer), 1) => normalizer.apply(row, out),
+                (Some(normalizer), _) => normalizer.apply::<u16>(bytemuck::cast_slice(row), out),
+            }
+        }
+    }
+    normalize::finish();
+}
+
+/// One for each part of a slot, or none for integers.
+fn normalizers(spec: &OutputSpec) -> Vec<Normalizer> {
+    let Some(normalize) = &spec.normalize else { return Vec::new() };
+    let parts: &[[usize; 3]] = match spec.format.channels() {
+        1 => &[[0; 3]],
+        _ if spec.is_planar() => &[[0; 3], [1; 3], [2; 3]],
+        _ => &[[0, 1, 2]],
+    };
+    let white = if spec.format.sample_bytes() == 1 { 255.0 } else { 65535.0 };
+    parts.iter().map(|channels| Normalizer::new(normalize, *channels, white)).collect()
 }
 
 /// A plane's samples for these rows of `width` pixels, one for each pixel. `flip` reverses each row.

@@ -117,6 +117,16 @@ impl Orientation {
         if self.transpose { Size { width: size.height, height: size.width } } else { size }
     }
 
+    /// The shown left and top of a part that has these in the stored picture.
+    ///
+    /// `spare` is what the part leaves of the shown width and height.
+    pub(super) fn place(self, [left, top]: [usize; 2], spare: [usize; 2]) -> [usize; 2] {
+        let [left, top] = if self.transpose { [top, left] } else { [left, top] };
+        let left = if self.flip_x { spare[0] - left } else { left };
+        let top = if self.flip_y { spare[1] - top } else { top };
+        [left, top]
+    }
+
     /// The part of the stored picture that is shown in `crop`.
     pub(super) fn undo(self, crop: Crop) -> Crop {
         let Crop { width, height, .. } = crop;

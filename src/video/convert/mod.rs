@@ -30,11 +30,13 @@ pub(super) use spec::Slot;
 pub(crate) use spec::{Normalize, OutputSpec};
 
 use crate::base::Result;
-use crate::media::{PicturePlanes, Plane, Planes, Sample};
+use crate::media::{PicturePlanes, Plane, Planes, Sample, Size};
 use frame::{FrameScratch, FrameWriter};
 use resize::{Resizer, STRIP};
 use resize_wide::WideResizer;
+use rows::Coloring;
 use steps::Steps;
+use taps::ResizeAxis;
 
 /// Scratch memory for conversion, and the weights of the latest resizes.
 #[derive(Default)]
@@ -42,6 +44,8 @@ pub(super) struct Converter {
     resizer: Resizer,
     wide_resizer: WideResizer,
     scratch: FrameScratch,
+    /// The frame that overlapping crops are cut from.
+    joined: Vec<u8>,
 }
 
 impl Converter {
@@ -52,23 +56,14 @@ impl Converter {
         slot: &mut Slot,
     ) -> Result<()> {
         let spec = slot.spec;
-        let mut turn = orientation.mirrored_if(spec.flip);
+        let turn = orientation.mirrored_if(spec.flip);
         match picture {
             PicturePlanes::Narrow(source) => {
                 let Steps { planes, axes, coloring } = Steps::new(source, orientation, spec);
-                let Some(mut axes) = axes else {
-                    FrameWriter::new(slot, turn, coloring, &mut self.scratch).write(planes);
-                    return Ok(());
-                };
-                if turn.flip_x && !turn.transpose {
-                    // Reversed taps mirror the rows at no cost.
-                    turn.flip_x = false;
-                    axes.iter_mut().for_each(|[across, _]| across.is_reversed = true);
+                match axes {
+                    Some(axes) => self.resize_into(planes, axes, turn, coloring, slot),
+                    None => FrameWriter::new(slot, turn, coloring, &mut self.scratch).write(planes),
                 }
-                // A shown row of a transposed picture draws on all the stored ones.
-                let batch = if turn.transpose { usize::MAX } else { STRIP };
-                let mut writer = FrameWriter::new(slot, turn, coloring, &mut self.scratch);
-                self.resizer.resize(planes, &axes, batch, |resized| writer.write(resized));
             }
             PicturePlanes::Wide(source) => {
                 let Steps { planes, axes, coloring } = Steps::new(source, orientation, spec);
@@ -80,6 +75,25 @@ impl Converter {
             }
         }
         Ok(())
+    }
+
+    fn resize_into(
+        &mut self,
+        planes: &[Plane<u8>],
+        mut axes: Vec<[ResizeAxis; 2]>,
+        mut turn: Orientation,
+        coloring: Coloring,
+        slot: &mut Slot,
+    ) {
+        if turn.flip_x && !turn.transpose {
+            // Reversed taps mirror the rows at no cost.
+            turn.flip_x = false;
+            axes.iter_mut().for_each(|[across, _]| across.is_reversed = true);
+        }
+        // A shown row of a transposed picture draws on all the stored ones.
+        let batch = if turn.transpose { usize::MAX } else { STRIP };
+        let mut writer = FrameWriter::new(slot, turn, coloring, &mut self.scratch);
+        self.resizer.resize(planes, &axes, batch, |resized| writer.write(resized));
     }
 
     /// Fills slots that are [beside](OutputSpec::is_beside) each other, as `convert` would each.
@@ -98,32 +112,34 @@ impl Converter {
         slots.iter_mut().try_for_each(|slot| self.convert(picture, orientation, slot))
     }
 
-    /// Resizes all that the slots show, and cuts each from that. `None` if it did nothing.
+    /// Makes one frame of all that the slots show, and cuts each from it. `None` if it did nothing.
     fn resize_once(
         &mut self,
         source: &Planes<u8>,
         orientation: Orientation,
         slots: &mut [Slot],
     ) -> Option<()> {
-        let Steps { planes, coloring, .. } = Steps::new(source, orientation, slots[0].spec);
+        let spec = slots[0].spec;
+        let Steps { planes, coloring, .. } = Steps::new(source, orientation, spec);
         let axes_of = |slot: &Slot| Steps::new(source, orientation, slot.spec).axes;
         let frames: Vec<_> = slots.iter().map(axes_of).collect::<Option<_>>()?;
         let joined = self.resizer.join(&frames)?;
-        self.resizer.resize(planes, &joined, usize::MAX, |resized| {
-            for (slot, axes) in slots.iter_mut().zip(&frames) {
-                let [left, top] = [0, 1].map(|axis| {
-                    axes[0][axis].outputs.start.abs_diff(joined[0][axis].outputs.start)
-                });
-                let [width, height] = [0, 1].map(|axis| axes[0][axis].target);
-                let mut cut = Vec::with_capacity(resized.len());
-                for plane in resized {
-                    let data = &plane.data[top * plane.stride + left..];
-                    cut.push(Plane { data, width, height, ..*plane });
-                }
-                let turn = orientation.mirrored_if(slot.spec.flip);
-                FrameWriter::new(slot, turn, coloring, &mut self.scratch).write(&cut);
-            }
-        });
+        let [across, down] = joined[0].clone().map(|axis| axis.outputs);
+        let size =
+            orientation.apply(Size { width: across.len() as u32, height: down.len() as u32 });
+        let integers = OutputSpec { size, normalize: None, ..*spec };
+        let mut memory = std::mem::take(&mut self.joined);
+        let whole = &mut integers.slots(samples(&mut memory, integers.frame_bytes() as usize))[0];
+        let turn = orientation.mirrored_if(spec.flip);
+        self.resize_into(planes, joined, turn, coloring, whole);
+
+        let spare = [size.width - spec.size.width, size.height - spec.size.height];
+        for (slot, axes) in slots.iter_mut().zip(&frames) {
+            let [left, top] = axes[0].each_ref().map(|axis| axis.outputs.start);
+            let stored = [left.abs_diff(across.start), top.abs_diff(down.start)];
+            frame::cut(whole, turn.place(stored, spare.map(|pixels| pixels as usize)), slot);
+        }
+        self.joined = memory;
         Some(())
     }
 }

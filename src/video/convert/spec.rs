@@ -17,7 +17,8 @@ pub(crate) struct OutputSpec {
     pub(crate) crop_first: bool,
     /// A crop of the same size, whole output pixels away, whose grid of pixels this one continues.
     ///
-    /// Frames of one picture that have the same anchor are resized together. It excludes `crop_first`.
+    /// Frames of one picture that have the same anchor are resized together. It excludes `crop_first`
+    /// and `inner`.
     pub(crate) anchor: Option<Crop>,
     /// The channels, and the depth of the integers that are given or normalised.
     pub(crate) format: PixelFormat,
@@ -62,7 +63,7 @@ impl OutputSpec {
 
     /// Whether the two are parts of one resized picture.
     pub(in crate::video) fn is_beside(&self, other: &Self) -> bool {
-        self.anchor.is_some() && Self { crop: other.crop, flip: other.flip, ..*self } == *other
+        self.anchor.is_some() && Self { crop: other.crop, ..*self } == *other
     }
 
     /// The bytes of one channel of one pixel.
@@ -71,6 +72,12 @@ impl OutputSpec {
             Some(normalize) => normalize.dtype.bytes(),
             None => self.format.sample_bytes(),
         }
+    }
+
+    /// The bytes of this many pixels in one part of a slot, as integers.
+    pub(super) fn integer_bytes(&self, pixels: usize) -> usize {
+        let channels = if self.is_planar() { 1 } else { self.format.channels() };
+        pixels * channels * self.format.sample_bytes()
     }
 
     /// Whether red, green and blue each have a part of the slot to themselves.

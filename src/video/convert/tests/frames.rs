@@ -176,7 +176,6 @@ fn crops_that_are_resized_together_equal_those_made_alone() {
         let specs = [0, 1, 2].map(|view| OutputSpec {
             crop: scaled.cut(size, scaled.spare(size).map(|spare| spare * view / 2)),
             anchor: Some(scaled.center(size)),
-            flip: random.bool(),
             ..common
         });
 

@@ -2,8 +2,11 @@
 
 KohakuClip does not normalise, and has no random-resized crop. So the recipe here is one that both
 have: 16 frames at stride 4, scaled to a short side of 224, cropped at random, flipped half the
-time, and given as uint8 NTCHW. They take turns on one thread and on the same frames. K, H and P are
-the videos of recipe.py. Each loader's frames are first checked against the other's.
+time, and given as uint8 NTCHW. They take turns on one thread, and are asked for the same frame
+numbers. K, H and P are the videos of recipe.py.
+
+In an MP4 with B pictures, KohakuClip 1.0 gives frames a few places from those asked for. So the
+check before the timing only requires that each of its frames is one of reelset's.
 
 It needs Python 3.13 or later, and `pip install --no-deps kohakuclip scikit-video`.
 """
@@ -26,8 +29,8 @@ import reelset
 ROWS = {"K": 12, "H": 4, "P": 12}
 CLIP: dict[str, Any] = {"frames": 16, "stride": 4, "size": 224, "short_side": 224}
 CLIP |= {"layout": "NTCHW", "batch_size": 4, "threads": 1, "open_videos": 1}
-# In levels of 255, between means of 8x8 blocks. The two round their crops and colours differently.
-MAX_DIFFERENCE = 5.0
+# The mean over a frame, in levels of 255.
+MAX_DIFFERENCE = 1.0
 
 
 def write_videos(name: str, sources: list[Path], folder: Path) -> reelset.Dataset:
@@ -52,12 +55,14 @@ def drawn(batch: reelset.Batch) -> list[tuple[int, list[int]]]:
     return list(zip(batch.rows.tolist(), batch.frame_indices.tolist(), strict=True))
 
 
-def difference(dataset: reelset.Dataset, files: Path) -> float:
-    """Between the two loaders' central crops of one batch."""
-    batch = next(iter(reelset.ClipLoader(dataset, crop="center", **CLIP)))
-    theirs = kohakuclip.Reader([files], size=224, crop="center").read(drawn(batch)).video
-    gaps = np.subtract(batch.clips, theirs, dtype="f4").reshape(-1, 28, 8, 28, 8)
-    return float(np.abs(gaps.mean((2, 4))).mean())
+def difference(files: Path) -> float:
+    """The largest between a central crop by KohakuClip and the nearest by reelset."""
+    ours = reelset.VideoReader(files / "00.mp4", short_side=224).get_batch(list(range(32)))
+    left = (ours.shape[2] - 224) // 2
+    ours = ours[:, :, left : left + 224].transpose(0, 3, 1, 2)
+    reader = kohakuclip.Reader([files], size=224, crop="center")
+    theirs = reader.read([(0, [5, 9, 13, 17])]).video[0]
+    return max(np.abs(np.subtract(ours, it, dtype="f4")).mean((1, 2, 3)).min() for it in theirs)
 
 
 def milliseconds(dataset: reelset.Dataset, files: Path, rounds: int) -> tuple[float, float]:
@@ -90,7 +95,7 @@ def main() -> None:
     for name in ROWS:
         with tempfile.TemporaryDirectory() as folder:
             dataset, files = write_videos(name, sources, Path(folder)), Path(folder) / "files"
-            gap = difference(dataset, files)
+            gap = difference(files)
             if not gap <= MAX_DIFFERENCE:
                 sys.exit(f"error: the two loaders' clips of {name} are {gap:.1f} levels apart")
             ours, theirs = milliseconds(dataset, files, args.rounds)

@@ -72,7 +72,8 @@ def main() -> None:
             copies = [raw.with_suffix(f".{suffix}") for raw in raws]
             encode = statistics.fmean(map(ffmpeg, raws, [options] * len(raws), copies))
             stored, given = (sum(f.stat().st_size for f in files) for files in (copies, sources))
-            psnr = 10 * math.log10(255**2 / statistics.fmean(map(squared_error, sources, copies)))
+            error = statistics.fmean(map(squared_error, sources, copies))
+            psnr = 10 * math.log10(255**2 / error) if error else math.inf
             rows = [{"video": copy} for copy in copies * 4]
             reelset.write(folder / str(number), rows, features={"video": reelset.Video()})
             dataset = reelset.open(folder / str(number))

@@ -50,7 +50,7 @@ pub use {arrow, bytes, ndarray, serde};
 
 pub use base::{Cancel, Error, ErrorKind, Limit, Limits, OnError, Result};
 pub use blob::{Blob, BlobReader, Token};
-pub use dataset::{Batches, CellChecksum, Column, Dataset, OpenOptions, TestSplit};
+pub use dataset::{Batches, CellChecksum, Column, Dataset, Episode, OpenOptions, Steps, TestSplit};
 pub use feature::root::*;
 pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]

@@ -6,6 +6,7 @@ from ._batch import *
 from ._build import *
 from ._codecs import *
 from ._dataset import *
+from ._episode import *
 from ._errors import *
 from ._feature import *
 from ._files import *

@@ -53,13 +53,7 @@ impl Dataset {
         }
         let is_filtered = stays.contains(&false);
         set.is_shown_in_part |= is_filtered;
-        let dataset = Self {
-            features: Arc::new(set.features.clone()),
-            len,
-            fingerprint,
-            source: Arc::new(RowSource::Stored(set)),
-            origin: None,
-        };
+        let dataset = Self { fingerprint, ..Self::of_shard_set(set) };
         if !is_filtered {
             return Ok(dataset);
         }
@@ -68,10 +62,21 @@ impl Dataset {
         Ok(filtered)
     }
 
+    pub(super) fn of_shard_set(set: ShardSet) -> Self {
+        Self {
+            features: Arc::new(set.features.clone()),
+            len: set.starts[set.starts.len() - 1],
+            fingerprint: set.fingerprint,
+            source: Arc::new(RowSource::Stored(set)),
+            origin: None,
+        }
+    }
+
     /// The shards of a dataset as it was opened, even if its card filters their rows.
     pub(super) fn opened_shards(&self) -> Option<&ShardSet> {
         let source = match &*self.source {
             RowSource::Selected { inner, .. } if self.origin.is_some() => inner,
+            RowSource::Steps { inner, .. } => inner,
             source => source,
         };
         if let RowSource::Stored(set) = source { Some(set) } else { None }

@@ -9,6 +9,7 @@
 //!
 //! `shuffle` makes random selections, and tells the groups of rows apart by their `keys`. `unify`
 //! gives datasets the same columns before they are joined, and `checksums` tells cells apart.
+//! `steps` has what a LeRobot dataset adds to its tables.
 
 mod batches;
 mod checksums;
@@ -25,6 +26,7 @@ mod selection;
 mod shard_starts;
 mod shuffle;
 mod unify;
+pub(crate) mod steps;
 
 pub use batches::Batches;
 pub use checksums::CellChecksum;
@@ -32,3 +34,4 @@ pub(crate) use integrity::{Footprint, UsedShard};
 pub use open_options::OpenOptions;
 pub use rows::{Column, Dataset};
 pub use shuffle::TestSplit;
+pub use steps::{Episode, Steps};

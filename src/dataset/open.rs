@@ -239,6 +239,13 @@ impl<'a> FoundSource<'a> {
                 }
                 Ok(dataset)
             }
+            SplitContents::Steps { tables, robot } => {
+                let dataset = Dataset { origin, ..Dataset::of_steps(robot, tables, context)? };
+                if options.detail != Detail::Nothing {
+                    dataset.warn_of_episode_faults();
+                }
+                Ok(dataset)
+            }
             SplitContents::Rows { features, rows, deferred } => {
                 let len = rows.len();
                 let fingerprint = fingerprint_of_links(&rows);

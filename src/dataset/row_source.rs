@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 
 use super::selection::Selection;
 use super::unify::renumber_classes;
+use super::steps::Steps;
 use crate::base::Result;
 use crate::feature::FeatureType;
 use crate::layout::DeferredRows;
@@ -36,6 +37,8 @@ pub(super) enum RowSource {
         len: usize,
         context: Context,
     },
+    /// The tables of a LeRobot dataset, with the columns that `steps` makes.
+    Steps { inner: Arc<RowSource>, steps: Arc<Steps> },
     /// Some rows of `inner`, in any order.
     Selected { inner: Arc<RowSource>, rows: Selection },
     /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
@@ -198,6 +201,11 @@ impl RowSource {
                     }));
                     break;
                 }
+                Self::Steps { steps, .. } if steps.makes(column) => {
+                    out.push(steps.make(column, rows)?);
+                    break;
+                }
+                Self::Steps { inner, .. } => (inner, rows.clone()),
                 Self::Selected { inner, rows: selected } => {
                     (inner, selected.first_run(rows.clone()))
                 }
@@ -248,6 +256,10 @@ impl RowSource {
         loop {
             match source {
                 Self::Stored(_) | Self::Listed { .. } => return (source, row, column),
+                Self::Steps { steps, .. } if column.is_some_and(|column| steps.makes(column)) => {
+                    return (source, row, column);
+                }
+                Self::Steps { inner, .. } => source = inner,
                 Self::Selected { inner, rows } => {
                     row = rows.get(row);
                     source = inner;
@@ -287,9 +299,9 @@ impl RowSource {
         match self {
             Self::Stored(_) | Self::Listed { .. } => &[],
             Self::Joined { parts, .. } => parts,
-            Self::Selected { inner, .. } | Self::Edited { inner, .. } => {
-                std::slice::from_ref(inner)
-            }
+            Self::Steps { inner, .. }
+            | Self::Selected { inner, .. }
+            | Self::Edited { inner, .. } => std::slice::from_ref(inner),
         }
     }
 
@@ -298,7 +310,9 @@ impl RowSource {
         match self {
             Self::Stored(_) | Self::Listed { .. } => {}
             Self::Joined { parts, .. } => taken.append(parts),
-            Self::Selected { inner, .. } | Self::Edited { inner, .. } => {
+            Self::Steps { inner, .. }
+            | Self::Selected { inner, .. }
+            | Self::Edited { inner, .. } => {
                 if !inner.inner().is_empty() {
                     let nothing = Self::Joined { parts: Vec::new(), starts: Vec::new() };
                     taken.push(std::mem::replace(inner, Arc::new(nothing)));

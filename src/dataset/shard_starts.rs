@@ -67,7 +67,7 @@ impl RowSource {
                 }
                 shard_starts
             }
-            Self::Edited { inner, .. } => starts_of(inner).clone(),
+            Self::Steps { inner, .. } | Self::Edited { inner, .. } => starts_of(inner).clone(),
         }
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::lerobot::{RobotLayout, StepTables};
 use super::samples::DeferredSidecars;
 use crate::base::Result;
 use crate::feature::Features;
@@ -16,6 +17,8 @@ pub(crate) enum SplitContents {
     /// Rows in memory, whose cells link to plain files. Deferred columns come last in `features`,
     /// and the rows have no values for them.
     Rows { features: Features, rows: Vec<Vec<Value>>, deferred: Option<DeferredRows> },
+    /// The steps of a LeRobot dataset.
+    Steps { tables: StepTables, robot: Arc<RobotLayout> },
 }
 
 /// The columns of a split that are read from sidecar files on demand.

@@ -9,6 +9,7 @@ use tracing::debug;
 use super::contents::{SplitContents, Splits};
 use super::file_table::FileTable;
 use super::findings::{NAMES_SHOWN, and_more};
+use super::lerobot::StepTables;
 use crate::blob::redacted;
 use crate::value::Value;
 
@@ -32,7 +33,10 @@ pub(super) fn log_metadata_tables(names: &[&str]) {
 pub(crate) fn log_splits(splits: &Splits) {
     for (split, contents) in splits {
         match contents {
-            Ok(SplitContents::Shards { files, .. }) => {
+            Ok(
+                SplitContents::Shards { files, .. }
+                | SplitContents::Steps { tables: StepTables { files, .. }, .. },
+            ) => {
                 let names = files.iter().map(|file| file.name.as_str());
                 debug!("split {split:?} has {}", listing("shard", names));
             }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `shards` | Parquet or Arrow files, with or without a [`card`] or a manifest that lists them |
 //! | `save_to_disk` | The folders that `save_to_disk` of `datasets` writes |
+//! | [`lerobot`] | A robot's steps in Parquet, with its cameras in videos |
 //! | `tables` | Metadata tables whose rows name files |
 //! | `samples` | Plain videos, with classes from their folders and sidecar files, and WebDataset tars |
 //! | `archives` | Zips and tars that stand in for folders, with one of the last two inside |
@@ -27,6 +28,7 @@ pub(crate) mod detect;
 mod file_links;
 mod file_table;
 mod findings;
+pub(crate) mod lerobot;
 mod lister;
 mod log;
 mod lookup;

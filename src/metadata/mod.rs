@@ -44,5 +44,6 @@ pub(crate) use self::limits::{LeafBudget, check_column_count};
 pub use self::options::{ColumnType, MetadataOptions};
 pub(crate) use self::parquet::names_files as parquet_names_files;
 pub(crate) use self::table::{MetadataTable, names_files};
+pub(crate) use self::template::NameTemplate;
 pub(crate) use self::text::{DetectedEncodings, composed};
 pub(crate) use self::text_file::decode as decode_text;

@@ -13,7 +13,7 @@ use crate::base::{Error, Result};
 /// A file's name has at most 255 bytes.
 const MAX_DIGITS: usize = 255;
 
-pub(super) struct NameTemplate {
+pub(crate) struct NameTemplate {
     pub(super) fields: Vec<TemplateField>,
     /// The text after the last field.
     pub(super) tail: String,
@@ -36,7 +36,7 @@ pub(super) struct NumberFormat {
 }
 
 impl NameTemplate {
-    pub(super) fn parse(template: &str) -> Result<Self> {
+    pub(crate) fn parse(template: &str) -> Result<Self> {
         let refusal = |why: &str| Error::invalid(format!("--file-name {template:?} {why}"));
         let mut fields = Vec::new();
         let mut text = String::new();
@@ -71,6 +71,16 @@ impl NameTemplate {
             return Err(refusal("names no column; write one in braces, as in '{id}.mp4'"));
         }
         Ok(Self { fields, tail: text + rest })
+    }
+
+    /// The name for values that are text or counts. `None` if `value_of` lacks one.
+    pub(crate) fn fill(&self, value_of: impl Fn(&str) -> Option<String>) -> Option<String> {
+        let mut name = String::new();
+        for TemplateField { prefix, column, format } in &self.fields {
+            let width = format.map_or(0, |format| format.width);
+            name += &format!("{prefix}{:0>width$}", value_of(column)?);
+        }
+        Some(name + &self.tail)
     }
 
     pub(super) fn columns(&self) -> impl Iterator<Item = &str> {

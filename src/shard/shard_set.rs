@@ -173,6 +173,8 @@ pub(crate) struct ShardSet {
     pub(crate) is_shown_in_part: bool,
     /// Whether the columns that shards lack were reported, and so may be read as nulls.
     has_checked_columns: bool,
+    /// The file that `starts` were taken from, if it is not the shards or their manifest.
+    counted_by: Option<String>,
 }
 
 impl ShardSet {
@@ -203,6 +205,7 @@ impl ShardSet {
             stored: Arc::default(),
             is_shown_in_part: false,
             has_checked_columns: false,
+            counted_by: None,
         };
         let (digests, schemas) = match set.listed_digests() {
             Some(digests) if !digests.is_empty() => match declared {
@@ -224,6 +227,27 @@ impl ShardSet {
         set.fingerprint =
             hash(0, digests.iter().flat_map(|digest| [digest.rows as u64, digest.hash]));
         set.features = features;
+        Ok(set)
+    }
+
+    /// Opens only the first shard, for the features. The file `counted_by` gives each shard's
+    /// number of rows, and a shard that has another fails when it is read.
+    pub(crate) fn open_counted(
+        mut files: Vec<ShardFile>,
+        row_counts: Vec<usize>,
+        counted_by: String,
+        context: Context,
+    ) -> Result<Self> {
+        let rest = files.split_off(1);
+        let mut set = Self::open(files, None, context)?;
+        set.shards
+            .extend(rest.into_iter().map(|file| Shard { version: file.local_version(), file }));
+        set.fingerprint = hash(set.fingerprint, row_counts.iter().map(|count| *count as u64));
+        set.starts = row_starts(row_counts)?;
+        set.has_checked_columns = false;
+        set.counted_by = Some(counted_by);
+        // The first shard's index is read again, so that its rows are compared too.
+        set.caches = ShardCaches::new();
         Ok(set)
     }
 
@@ -306,6 +330,14 @@ impl ShardSet {
                 }
                 ShardFormat::Ipc => ShardLayout::Ipc(file.read_ipc_index(&blob, limits)?),
             };
+            if let Some(counted_by) = &self.counted_by {
+                let (rows, counted) =
+                    (layout.digest().rows, self.starts[shard + 1] - self.starts[shard]);
+                if rows != counted {
+                    let why = format!("it has {rows} rows, and {counted_by} says {counted}");
+                    return Err(Error::corrupt(why));
+                }
+            }
             let weight = layout.weight();
             Ok((ShardIndex::new(layout), weight))
         })

@@ -3,12 +3,13 @@
 //! `rows` is the class `Dataset`. It gives values through `to_python` and a cell's bytes through
 //! `file`, its batches through `stream`, and `pickle` records how it was made. `write` takes rows
 //! through `from_python`. Whatever is easier to say in Python, such as dates and NumPy's types, is
-//! left to `reelset._values`.
+//! left to `reelset._values`. `steps` has what is particular to LeRobot datasets.
 
 mod file;
 mod from_python;
 mod pickle;
 mod rows;
+mod steps;
 mod stream;
 mod to_python;
 mod write;
@@ -42,5 +43,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rows::concat_datasets, module)?)?;
     module.add_function(wrap_pyfunction!(pickle::restore_column, module)?)?;
     module.add_function(wrap_pyfunction!(pickle::restore_dataset, module)?)?;
+    module.add_class::<steps::NativeStepItems>()?;
+    module.add_function(wrap_pyfunction!(steps::robot_episodes, module)?)?;
+    module.add_function(wrap_pyfunction!(steps::robot_info, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_splits, module)?)
 }

@@ -249,6 +249,30 @@ impl PyDataset {
         self.inner.features().iter().map(|(name, _)| name).collect()
     }
 
+    /// Steps a second, for the rows of a LeRobot dataset. For any other it is `None`.
+    #[getter]
+    fn fps(&self) -> Option<f64> {
+        Some(self.inner.steps()?.fps())
+    }
+
+    /// A LeRobot dataset's list of `Episode`. It is `None` once rows have been chosen.
+    #[getter]
+    fn episodes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {
+        super::steps::episodes(py, &self.inner)
+    }
+
+    /// The text of each `task_index` of a LeRobot dataset.
+    #[getter]
+    fn tasks(&self) -> Option<BTreeMap<usize, String>> {
+        Some(self.inner.steps()?.tasks().clone())
+    }
+
+    /// The statistics of a whole LeRobot dataset, such as `stats["action"]["mean"]`, read anew.
+    #[getter]
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        self.inner.steps().map(|steps| super::steps::stats(py, steps)).transpose()
+    }
+
     /// A short text that differs for other shards or other rows of them.
     #[getter]
     fn fingerprint(&self) -> String {

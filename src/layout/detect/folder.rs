@@ -42,6 +42,11 @@ impl Request<'_> {
             Some("") => Declaration::read_unfinished(root, self.config, self.context)?,
             _ => Declaration::read(root, self.config, self.context)?,
         };
+        if declaration.found_manifest.is_none()
+            && let Some(layout) = self.of_robot(root, archive.as_deref())?
+        {
+            return Ok(layout);
+        }
         let mut reader = FolderReader {
             request: self,
             declaration: &declaration,

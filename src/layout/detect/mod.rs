@@ -17,6 +17,7 @@ mod folder;
 mod kind;
 mod linked;
 mod probe;
+mod robot;
 mod row_splits;
 mod source;
 mod table_rows;

@@ -1,0 +1,161 @@
+//! Steps as the rows of a [`Dataset`], and the way back from a dataset to its [`Steps`].
+//!
+//! The stored columns come first, as they are. Then comes a column for each video camera, whose
+//! cells are made as they are read, and last the task's text. So the rows are those of any other
+//! dataset, and can be selected, joined and written.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+
+use super::{Steps, TASK, TASK_INDEX};
+use crate::base::{Error, Result};
+use crate::dataset::row_source::RowSource;
+use crate::dataset::rows::Dataset;
+use crate::feature::{Array, FeatureType, Image};
+use crate::layout::ConfigRules;
+use crate::layout::lerobot::{RobotLayout, StepCamera, StepTables, with_recording_hint};
+use crate::shard::{ColumnSlice, ShardSet, StoredFiles};
+use crate::storage::Context;
+use crate::tensor::DType;
+use crate::value::Value;
+
+/// The steps that a view shows.
+pub(crate) struct StepView {
+    pub(crate) steps: Arc<Steps>,
+    /// `None` for all rows, in order.
+    pub(crate) rows: Option<Vec<usize>>,
+}
+
+impl Dataset {
+    pub(in crate::dataset) fn of_steps(
+        layout: Arc<RobotLayout>,
+        tables: StepTables,
+        context: Context,
+    ) -> Result<Self> {
+        let tables = Self::of_step_tables(&layout, tables, context).map_err(with_recording_hint)?;
+        let steps = Arc::new(Steps::new(layout, tables.clone())?);
+        let mut features = (*tables.features).clone();
+        for camera in steps.cameras() {
+            if camera.is_video() && features.get(&camera.name).is_none() {
+                features.insert(&camera.name, feature_of(camera));
+            }
+        }
+        if features.get(TASK).is_none()
+            && features.get(TASK_INDEX).is_some()
+            && !steps.tasks().is_empty()
+        {
+            features.insert(TASK, FeatureType::from(DataType::Utf8));
+        }
+        let source = Arc::new(RowSource::Steps { inner: tables.source.clone(), steps });
+        Ok(Self { source, features: Arc::new(features), ..tables })
+    }
+
+    fn of_step_tables(layout: &RobotLayout, tables: StepTables, context: Context) -> Result<Self> {
+        let StepTables { files, row_counts } = tables;
+        let root = &layout.root;
+        let Some(row_counts) = row_counts else {
+            return Self::of_shards(files, None, &ConfigRules::default(), root, None, context);
+        };
+        let stored = StoredFiles::new(&files, root, None);
+        let mut set =
+            ShardSet::open_counted(files, row_counts, layout.episodes_location(), context)?;
+        set.stored = Arc::new(stored);
+        Ok(Self::of_shard_set(set))
+    }
+
+    pub(in crate::dataset) fn warn_of_episode_faults(&self) {
+        if let Some(steps) = self.steps()
+            && let Some(first) = steps.faults.first()
+        {
+            tracing::warn!(
+                "the episodes are taken from the column episode_index, since their list disagrees \
+                 with it for {} of them: {first}",
+                steps.faults.len()
+            );
+        }
+    }
+
+    /// The episodes, rate and statistics of the LeRobot dataset that these rows are from.
+    ///
+    /// It is `None` for any other dataset, and after [`concat`](Self::concat).
+    pub fn steps(&self) -> Option<&Steps> {
+        let mut source = &*self.source;
+        loop {
+            match (source, source.inner()) {
+                (RowSource::Steps { steps, .. }, _) => return Some(steps),
+                (_, [only]) => source = only,
+                _ => return None,
+            }
+        }
+    }
+
+    /// Whether the rows are those of a LeRobot dataset, all of them and in order.
+    #[doc(hidden)]
+    pub fn has_all_steps(&self) -> bool {
+        let mut source = &*self.source;
+        while let RowSource::Edited { inner, .. } = source {
+            source = inner;
+        }
+        matches!(source, RowSource::Steps { .. })
+    }
+
+    /// The steps of a LeRobot dataset as it was opened, or of a choice of its rows and columns.
+    pub(crate) fn step_view(&self) -> Result<StepView> {
+        let (source, rows) = match &*self.source {
+            RowSource::Selected { inner, rows } => (&**inner, Some(rows)),
+            source => (source, None),
+        };
+        if let RowSource::Steps { steps, .. } = source {
+            let rows = rows.map(|rows| (0..rows.len()).map(|row| rows.get(row)).collect());
+            return Ok(StepView { steps: steps.clone(), rows });
+        }
+        let (sources, _) = self.source.bottom_up();
+        if sources.iter().any(|source| matches!(source, RowSource::Steps { .. })) {
+            return Err(Error::invalid(
+                "steps are read from a LeRobot dataset or a choice of its rows and columns, and \
+                 this one is joined or has changed columns; give each dataset as it was opened",
+            ));
+        }
+        Err(Error::invalid(
+            "this is not a LeRobot dataset: it has no meta/info.json of v2.0 or later",
+        ))
+    }
+}
+
+fn feature_of(camera: &StepCamera) -> FeatureType {
+    if camera.is_depth() {
+        return Array::new().with_dtype(DType::U16).with_shape([None, None, Some(1)]).into();
+    }
+    Image::new().into()
+}
+
+impl Steps {
+    /// Whether a column's values are made here, and not read from the tables.
+    pub(crate) fn makes(&self, column: &str) -> bool {
+        self.tables.features.get(column).is_none()
+    }
+
+    /// Rows of a column that this [`makes`](Self::makes).
+    pub(in crate::dataset) fn make(&self, column: &str, rows: Range<usize>) -> Result<ColumnSlice> {
+        let values = match self.camera(column) {
+            Some(camera) => rows.map(|row| self.frame_cell(camera, row)).collect(),
+            None => self.task_texts(&Vec::from_iter(rows)),
+        };
+        values.map(ColumnSlice::Values)
+    }
+
+    #[cfg(feature = "video")]
+    fn frame_cell(&self, camera: &StepCamera, row: usize) -> Result<Value> {
+        self.context().cancel().check()?;
+        Ok(Value::Cell(self.frame_file(camera, row)?.into()))
+    }
+
+    #[cfg(not(feature = "video"))]
+    fn frame_cell(&self, _: &StepCamera, _: usize) -> Result<Value> {
+        Err(Error::unsupported(
+            "reelset was built without its `video` feature, so it has no frames",
+        ))
+    }
+}

@@ -1,0 +1,65 @@
+//! A folder that is a LeRobot dataset, and which revision of a Hub repo to take for one.
+//!
+//! lerobot reads the tag that is named after its version, and `main` may be older, newer or half
+//! uploaded. So unless the caller names a revision, the newest such tag is read.
+
+use std::sync::Arc;
+
+use super::{Contents, Layout, OpenSplits, Request};
+use crate::base::{ErrorKind, Result};
+use crate::layout::card::DEFAULT_CONFIG;
+use crate::layout::contents::SplitContents;
+use crate::layout::findings::Findings;
+use crate::layout::lerobot::{RobotInfo, RobotLayout};
+use crate::layout::splits::{BY_DEFAULT, TRAIN};
+use crate::remote::is_offline;
+use crate::storage::{FileOrFolder, Folder};
+
+/// From the newest.
+const VERSION_TAGS: [&str; 3] = ["v3.0", "v2.1", "v2.0"];
+
+impl Request<'_> {
+    /// `None` if the folder is no LeRobot dataset, or if the caller has asked for something else.
+    pub(super) fn of_robot(&self, root: &Folder, archive: Option<&str>) -> Result<Option<Layout>> {
+        if self.config.is_some_and(|name| name != DEFAULT_CONFIG) || self.has_table_options() {
+            return Ok(None);
+        }
+        let Some(info) = RobotInfo::find(root, self.context)? else { return Ok(None) };
+        let (root, info) = self.tagged(root, &info)?.unwrap_or_else(|| (root.clone(), info));
+        let mut findings = Findings::default();
+        self.conclude("a LeRobot dataset", "it has a meta/info.json", &mut findings);
+        findings.explain_splits([TRAIN], BY_DEFAULT);
+
+        let robot = Arc::new(RobotLayout::read(root.clone(), info, self.context)?);
+        let steps = SplitContents::Steps { tables: robot.step_tables()?, robot };
+        let found =
+            OpenSplits { splits: [(TRAIN.to_owned(), Ok(steps))].into(), ..OpenSplits::default() };
+        let location = archive.map_or_else(|| root.location(), str::to_owned);
+        Ok(Some(Layout { root, location, contents: Contents::Shards(Box::new(found)), findings }))
+    }
+
+    /// The same folder at the newest tag of a version that is no older than that of `main`.
+    fn tagged(&self, main: &Folder, info: &RobotInfo) -> Result<Option<(Folder, RobotInfo)>> {
+        let names_revision =
+            self.revision.is_some() || self.source.contains('@') || self.source.contains("/tree/");
+        if names_revision || !main.location().starts_with("hf://") {
+            return Ok(None);
+        }
+        for tag in VERSION_TAGS.into_iter().filter(|tag| *tag >= info.version.as_str()) {
+            match self.context.find_at(self.source, Some(tag)) {
+                Ok(FileOrFolder::Folder(root)) => {
+                    if let Some(info) = RobotInfo::find(&root, self.context)? {
+                        tracing::debug!("the tag {tag} is read, as lerobot would");
+                        return Ok(Some((root, info)));
+                    }
+                }
+                Ok(FileOrFolder::File { .. }) => {}
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                // The cache knows a tag only if it was there when the repo was last opened.
+                Err(error) if error.kind() == ErrorKind::Network && is_offline() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}

@@ -39,6 +39,7 @@ def verify(
     src: Dataset | Location,
     *,
     threads: int | None = None,
+    tolerance: float | None = None,
     split: str | None = None,
     name: str | None = None,
     revision: str | None = None,
@@ -53,13 +54,15 @@ def verify(
     Args:
         src: A dataset, or the path or URL of one. Without `split`, all its splits are checked.
         threads: How many rows to check at once; by default one a core.
+        tolerance: How many seconds a frame of a LeRobot dataset may lie from its step; by
+            default 0.0001. Those frames are looked up by their times, and not decoded.
         split, name, revision, token, token_per_repo_id, allow: As for `open`.
     """
     opening = opening_of(src, split, name, revision, token, token_per_repo_id, allow)
     rows = cells = undecoded = 0
     bad: list[Error] = []
     unchecked: list[str] = []
-    for report in verify_splits(src, opening, threads):
+    for report in verify_splits(src, opening, threads, tolerance):
         split_name, split_rows, split_cells, split_undecoded, errors, gaps = report
         rows += split_rows
         cells += split_cells

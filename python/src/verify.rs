@@ -16,10 +16,14 @@ fn verify_splits(
     source: &Bound<'_, PyAny>,
     opening: (SplitChoice, AccessArguments),
     threads: Option<usize>,
+    tolerance: Option<f64>,
 ) -> PyResult<Vec<SplitReport>> {
     let mut options = VerifyOptions::new();
     if let Some(threads) = threads {
         options = options.with_threads(threads);
+    }
+    if let Some(seconds) = tolerance {
+        options = options.with_tolerance(seconds);
     }
     let mut reports = Vec::new();
     for (split, dataset) in splits_of(source, opening)? {

@@ -8,6 +8,7 @@ use clap::ArgGroup;
 use ndarray::Array4;
 
 use super::options::SourceArgs;
+use super::step_frames::{StepChoice, chosen_camera, read_frames};
 use super::{Failure, Outcome, terminal};
 use crate::base::{Error, Result};
 use crate::blob::{Blob, redacted};
@@ -27,6 +28,10 @@ pub(super) struct Args {
     /// The row
     #[arg(long, value_name = "N", default_value_t = 0)]
     row: usize,
+
+    /// In a LeRobot dataset, start at this episode's first step, and not at --row
+    #[arg(long, value_name = "N", conflicts_with = "row")]
+    episode: Option<usize>,
 
     /// The column [default: the only one with videos]
     #[arg(long)]
@@ -67,7 +72,7 @@ pub(super) struct Args {
 
 struct DecodedFrames {
     pixels: Array4<u8>,
-    /// It is 0 unless the output is a video.
+    /// It may be 0 unless the output is a video.
     frame_rate: f64,
 }
 
@@ -81,6 +86,7 @@ pub(super) fn run(args: Args) -> Outcome {
         source.check_not_replaced_by(&args.output).map_err(Failure::usage)?;
     }
     let frames = match args.source.lone_file()? {
+        Some(_) if args.episode.is_some() => return Err(no_episodes().into()),
         Some(file) if args.row == 0 => read_video(&args, format, file, args.stream)?,
         Some(_) => {
             let error = Error::out_of_range("a single video has only row 0");
@@ -101,6 +107,20 @@ pub(super) fn run(args: Args) -> Outcome {
 
 fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames> {
     let dataset = args.source.open()?;
+    if let Some(steps) = dataset.steps()
+        && let Some(camera) = chosen_camera(steps, args.column.as_deref())?
+    {
+        if !args.overwrite {
+            check_output(args, &dataset, &camera.name)?;
+        }
+        let Args { row, episode, uniform, ref indices, ref seconds, .. } = *args;
+        let choice = StepChoice { row, episode, indices, seconds, uniform };
+        let pixels = read_frames(steps, camera, &choice, args.size)?;
+        return Ok(DecodedFrames { pixels, frame_rate: steps.fps() });
+    }
+    if args.episode.is_some() {
+        return Err(no_episodes());
+    }
     let column = match &args.column {
         Some(column) => column.clone(),
         None => dataset.only_column(Video::NAME)?,
@@ -113,6 +133,10 @@ fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames>
         None => Err(Error::not_found("the cell is null")),
     };
     frames.map_err(|error| dataset.locate_error(error, args.row, &column))
+}
+
+fn no_episodes() -> Error {
+    Error::invalid("--episode is for a camera of a LeRobot dataset; choose a row with --row")
 }
 
 /// Refuses an output that is a file of the dataset.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json, json};
 use super::options::{SourceArgs, is_archive};
 use super::progress::total_rows;
 use super::table_options::ColumnTypeArgs;
-use super::{Failure, Outcome, terminal};
+use super::{Failure, Outcome, step_info, terminal};
 use crate::base::{Cancel, Error, Result, format_size};
 use crate::blob::{Blob, has_extension};
 use crate::dataset::Dataset;
@@ -156,11 +156,15 @@ fn show_splits((splits, findings): &Survey, args: &Args) -> Outcome {
     if args.json {
         let mut json = dataset_json(splits, example)?;
         json["layout"] = layout_json(splits, findings);
+        if let Some(steps) = example.steps() {
+            json["lerobot"] = step_info::summary_json(steps);
+        }
         return terminal::print_json(format_args!("{json:#}"));
     }
     terminal::print_table(&splits_table(splits)?)?;
     terminal::print("")?;
-    for line in layout_lines(splits, findings) {
+    let robot_lines = example.steps().map(step_info::summary_lines).unwrap_or_default();
+    for line in layout_lines(splits, findings).into_iter().chain(robot_lines) {
         terminal::print(terminal::printable(line))?;
     }
     terminal::print("")?;

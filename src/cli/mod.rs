@@ -26,6 +26,9 @@ mod progress;
 #[cfg(feature = "video")]
 mod recipe;
 mod signals;
+#[cfg(feature = "video")]
+mod step_frames;
+mod step_info;
 mod table_options;
 mod terminal;
 mod verify;

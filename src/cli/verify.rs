@@ -22,6 +22,9 @@ pub(super) struct Args {
     /// How many rows to check at once [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// In a LeRobot dataset, how far a frame may lie from its step [default: 0.0001]
+    #[arg(long, value_name = "SECONDS")]
+    tolerance: Option<f64>,
 }
 
 /// The reports of all splits together.
@@ -40,7 +43,7 @@ struct BadValue<'a> {
 
 pub(super) fn run(args: Args) -> Outcome {
     let splits = args.source.open_splits(Cancel::new())?;
-    let findings = verify_splits(&splits, args.threads)?;
+    let findings = verify_splits(&splits, &args)?;
     let printed = if args.json { print_as_json(&findings) } else { print_as_text(&findings) };
 
     // Bad data fails the command even if nobody read the list to its end.
@@ -69,13 +72,16 @@ fn summary(findings: &Findings) -> String {
     parts.join(", and ")
 }
 
-fn verify_splits(splits: &[(String, Dataset)], threads: Option<usize>) -> Result<Findings<'_>> {
+fn verify_splits<'a>(splits: &'a [(String, Dataset)], args: &Args) -> Result<Findings<'a>> {
     let rows = total_rows(splits);
     let bar = row_bar(rows, "{wide_bar}");
     let progress = bar.clone();
     let mut options = VerifyOptions::new().with_progress(move |_| progress.inc(1));
-    if let Some(threads) = threads {
+    if let Some(threads) = args.threads {
         options = options.with_threads(threads);
+    }
+    if let Some(seconds) = args.tolerance {
+        options = options.with_tolerance(seconds);
     }
 
     let mut findings =

@@ -227,7 +227,9 @@ impl Dataset {
 
     /// The number of shards and the bytes that they take, for a dataset as it was opened.
     pub(crate) fn storage(&self) -> Result<Option<(usize, u64)>> {
-        let Some(shards) = self.opened_shards() else { return Ok(None) };
+        let Some(shards) = self.opened_shards().filter(|set| set.counted_by.is_none()) else {
+            return Ok(None);
+        };
         Ok(Some((shards.starts.len() - 1, shards.size()?)))
     }
 

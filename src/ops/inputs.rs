@@ -103,7 +103,10 @@ impl ExistingOutput<'_> {
     }
 
     fn is_linked_from(&self, dataset: &Dataset) -> Result<bool> {
-        let dataset = dataset.detected()?;
+        if dataset.step_video_paths().iter().any(|path| file_id(path) == Some(self.id)) {
+            return Ok(true);
+        }
+        let dataset = dataset.detected()?.without_frames()?;
         // A remote dataset cannot link to a local file.
         let is_local = |row| !dataset.context_at(row).root().is_some_and(|root| root.is_remote());
         for first in (0..dataset.len()).step_by(ROWS_AT_ONCE) {

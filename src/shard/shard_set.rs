@@ -174,7 +174,7 @@ pub(crate) struct ShardSet {
     /// Whether the columns that shards lack were reported, and so may be read as nulls.
     has_checked_columns: bool,
     /// The file that `starts` were taken from, if it is not the shards or their manifest.
-    counted_by: Option<String>,
+    pub(crate) counted_by: Option<String>,
 }
 
 impl ShardSet {

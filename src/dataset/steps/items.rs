@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::pictures::Pictures;
-use super::{Episode, StepValues, Steps, TASK};
+use super::{Episode, StepValues, Steps, TASK, check_tolerance};
 use crate::base::{Error, Result};
 use crate::dataset::rows::Dataset;
 use crate::format::pixels::Pixels;
@@ -58,9 +58,7 @@ impl StepItems {
     pub fn new(dataset: &Dataset, options: &ItemOptions) -> Result<Self> {
         let ItemOptions { offsets, episodes, tolerance, depth_in_metres } = options;
         let steps = dataset.step_view()?.steps;
-        if tolerance.is_nan() || *tolerance < 0.0 {
-            return Err(Error::invalid(format!("a tolerance of {tolerance} s cannot be met")));
-        }
+        check_tolerance(*tolerance)?;
         for name in offsets.keys() {
             dataset.features.find(name)?;
         }

@@ -19,7 +19,7 @@ mod pictures;
 mod source;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ pub(crate) use frames::LocatedFrames;
 #[cfg(feature = "video")]
 pub use items::{ItemOptions, ItemValue, StepItems};
 pub(crate) use source::StepView;
-pub(crate) use window::Window;
+pub(crate) use window::{Window, check_tolerance};
 
 use super::rows::Dataset;
 use crate::base::{Error, Result};
@@ -167,6 +167,16 @@ impl Steps {
         self.layout.video_span(episode.index(), camera)
     }
 
+    /// The files that the episodes' frames lie in, from the root.
+    pub(crate) fn video_names(&self) -> Vec<String> {
+        let mut files = BTreeSet::new();
+        for camera in self.cameras().iter().filter(|camera| camera.is_video()) {
+            let spans = self.episodes.iter().flat_map(|episode| self.video_span(episode, camera));
+            files.extend(spans.map(|span| span.file));
+        }
+        files.into_iter().map(|file| self.layout.info.video_file(file)).collect()
+    }
+
     /// The text of a step's task, which can change within an episode.
     pub(crate) fn task(&self, row: usize) -> Result<&str> {
         self.task_of(self.numbers(TASK_INDEX, &[row])?[0], row)
@@ -186,7 +196,12 @@ impl Steps {
     }
 
     /// Without a `mode`, the picture has the channels of its file.
-    fn image_in(&self, mode: Option<&str>, camera: &StepCamera, row: usize) -> Result<Pixels<Ix3>> {
+    pub(crate) fn image_in(
+        &self,
+        mode: Option<&str>,
+        camera: &StepCamera,
+        row: usize,
+    ) -> Result<Pixels<Ix3>> {
         let pixels = match self.tables.blob(row, &camera.name, None)? {
             Some(file) => image::decode(&file, mode, self.context().limits()),
             None => Err(Error::corrupt("this step has no picture")),

@@ -5,6 +5,7 @@
 //! dataset, and can be selected, joined and written.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -101,6 +102,27 @@ impl Dataset {
         matches!(source, RowSource::Steps { .. })
     }
 
+    /// Without the columns whose cells are made by decoding a video. They hold no links.
+    pub(crate) fn without_frames(&self) -> Result<Self> {
+        let is_frames = |name: &str| {
+            let (source, _) = self.source.origin(0, Some(name));
+            matches!(source, RowSource::Steps { steps, .. } if steps.camera(name).is_some())
+        };
+        if self.is_empty() || self.steps().is_none() {
+            return Ok(self.clone());
+        }
+        self.select_columns(
+            self.features.iter().map(|(name, _)| name).filter(|name| !is_frames(name)),
+        )
+    }
+
+    /// The video files of a local LeRobot dataset.
+    pub(crate) fn step_video_paths(&self) -> Vec<PathBuf> {
+        let Some(steps) = self.steps() else { return Vec::new() };
+        let Some(root) = steps.layout.root.local_path() else { return Vec::new() };
+        steps.video_names().into_iter().map(|name| root.join(name)).collect()
+    }
+
     /// The steps of a LeRobot dataset as it was opened, or of a choice of its rows and columns.
     pub(crate) fn step_view(&self) -> Result<StepView> {
         let (source, rows) = match &*self.source {
@@ -149,7 +171,15 @@ impl Steps {
     #[cfg(feature = "video")]
     fn frame_cell(&self, camera: &StepCamera, row: usize) -> Result<Value> {
         self.context().cancel().check()?;
-        Ok(Value::Cell(self.frame_file(camera, row)?.into()))
+        let file = self.frame_file(camera, row)?;
+        let episode = self.episode_at(row)?;
+        let name = format!(
+            "episode-{:06}-step-{:06}.{}",
+            episode.index(),
+            row - episode.rows().start,
+            if camera.is_depth() { "npy" } else { "png" }
+        );
+        Ok(Value::Cell(crate::feature::Cell::from_parts(Some(file.into()), Some(name))))
     }
 
     #[cfg(not(feature = "video"))]

@@ -25,6 +25,13 @@ impl Steps {
     }
 }
 
+pub(crate) fn check_tolerance(seconds: f64) -> Result<()> {
+    if seconds >= 0.0 {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("a tolerance is 0 seconds or more, not {seconds}")))
+}
+
 fn in_steps(seconds: &[f64], fps: f64, tolerance: f64) -> Result<Vec<i64>> {
     if seconds.is_empty() {
         return Err(Error::invalid("its list of offsets is empty"));

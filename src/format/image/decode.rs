@@ -57,6 +57,17 @@ pub(crate) fn thumbnail(file: &Blob, side: u32, limits: &Limits) -> Result<(Arra
     read_thumbnail(file, side, limits).map_err(|error| file.locate_error(error))
 }
 
+/// RGB pixels at another size.
+pub(crate) fn stretched(pixels: &Array3<u8>, width: u32, height: u32) -> Result<Array3<u8>> {
+    let (rows, columns, _) = pixels.dim();
+    let image =
+        image::RgbImage::from_raw(columns as u32, rows as u32, pixels.iter().copied().collect());
+    let image = image.ok_or_else(|| Error::invalid("the pixels are not RGB"))?;
+    let image = image::imageops::resize(&image, width, height, image::imageops::Triangle);
+    Array3::from_shape_vec((height as usize, width as usize, 3), image.into_raw())
+        .map_err(Error::invalid)
+}
+
 fn read_thumbnail(file: &Blob, side: u32, limits: &Limits) -> Result<(Array3<u8>, String)> {
     let image = read_upright(&file.read_all()?, limits)?;
     let color = image.color();

@@ -8,5 +8,5 @@ mod decode;
 mod encode;
 mod mode;
 
-pub(crate) use decode::{decode, is_still_image, thumbnail};
+pub(crate) use decode::{decode, is_still_image, stretched, thumbnail};
 pub(crate) use encode::{encode_jpeg, encode_png};

@@ -3,10 +3,12 @@
 //! Threads take the shards, and the rows in blocks. A shard is compared with its checksums just as
 //! its rows come up, so that the two share the bytes of a remote one. `rows` checks the values of a
 //! block, and `gaps` words what nothing could be compared with. An error that the data causes becomes
-//! a finding, and the check goes on. Any other error ends it.
+//! a finding, and the check goes on. Any other error ends it. `steps` checks what a LeRobot dataset
+//! has besides.
 
 mod gaps;
 mod rows;
+mod steps;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -29,6 +31,7 @@ const BLOCKS_PER_THREAD: usize = 16;
 #[derive(Clone, Default)]
 pub struct VerifyOptions {
     threads: Option<usize>,
+    tolerance: Option<f64>,
     cancel: Cancel,
     progress: Option<Arc<dyn Fn(VerifyProgress) + Send + Sync>>,
 }
@@ -49,6 +52,12 @@ impl VerifyOptions {
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         Self { threads: if threads == 0 { None } else { Some(threads) }, ..self }
+    }
+
+    /// How many seconds a frame of a LeRobot dataset may lie from its step. The default is 0.0001.
+    #[must_use]
+    pub fn with_tolerance(self, seconds: f64) -> Self {
+        Self { tolerance: Some(seconds), ..self }
     }
 
     /// The flag that stops the check.
@@ -103,11 +112,18 @@ enum TaskResult {
 }
 
 /// Compares every stored byte with its checksum, reads every value, and decodes every frame, image
-/// and array.
+/// and array. The frames of a LeRobot dataset are only looked up by their times.
 ///
 /// Bad data goes into the report. The call itself fails only if the network does, if it is
 /// cancelled, or if reelset has a bug, since none of these says anything about the data.
 pub fn verify(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport> {
+    match dataset.step_view() {
+        Ok(view) => steps::verify_steps(dataset, &view, options),
+        Err(_) => verify_rows(dataset, options),
+    }
+}
+
+fn verify_rows(dataset: &Dataset, options: &VerifyOptions) -> Result<VerifyReport> {
     let cancel = &options.cancel;
     let footprint = dataset.footprint(cancel)?;
     let detected = dataset.detected()?;

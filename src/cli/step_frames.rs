@@ -89,10 +89,13 @@ pub(super) fn read_frames(
     }
     let mut pictures = Vec::new();
     for row in rows {
-        let Pixels::U8(picture) = steps.image_in(Some("RGB"), camera, row)? else {
-            return Err(
-                Error::unsupported("its pictures have more than 8 bits").in_column(&camera.name)
-            );
+        let picture = match steps.image(camera, row)? {
+            Pixels::U8(picture) if picture.dim().2 == 3 => picture,
+            _ => {
+                return Err(
+                    Error::unsupported("it holds distances, not colours").in_column(&camera.name)
+                );
+            }
         };
         pictures.push(match size {
             Some(size) => {

@@ -15,6 +15,7 @@ use crate::layout::lerobot::{CameraKind, StepCamera};
 use crate::media::FrameBuffer;
 use crate::shard::{part_of, row_starts};
 use crate::tensor::Tensor;
+use crate::value::Value;
 use crate::video::ClipLayout;
 
 /// What the items hold.
@@ -110,7 +111,8 @@ impl StepItems {
                 Some(camera) => stacked(self.images(camera, &window.rows)?),
                 // lerobot goes by `task_index` even if a table has a column of this name.
                 None if name == TASK && !steps.tasks().is_empty() => {
-                    ItemValue::Column(StepValues::Values(steps.task_texts(&window.rows)?))
+                    let texts = window.rows.iter().map(|row| steps.task(*row).map(Value::from));
+                    ItemValue::Column(StepValues::Values(texts.collect::<Result<_>>()?))
                 }
                 None => ItemValue::Column(steps.read(name, &window.rows)?),
             };

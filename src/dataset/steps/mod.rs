@@ -26,14 +26,12 @@ use std::sync::Arc;
 use ndarray::{ArrayD, Ix3};
 
 pub use columns::StepValues;
-pub(crate) use columns::{numbers_in, read_stacked};
+pub(crate) use columns::numbers_in;
 pub use episodes::Episode;
-#[cfg(feature = "video")]
-pub(crate) use frames::LocatedFrames;
 #[cfg(feature = "video")]
 pub use items::{ItemOptions, ItemValue, StepItems};
 pub(crate) use source::StepView;
-pub(crate) use window::{Window, check_tolerance};
+pub(crate) use window::check_tolerance;
 
 use super::rows::Dataset;
 use crate::base::{Error, Result};
@@ -196,12 +194,7 @@ impl Steps {
     }
 
     /// Without a `mode`, the picture has the channels of its file.
-    pub(crate) fn image_in(
-        &self,
-        mode: Option<&str>,
-        camera: &StepCamera,
-        row: usize,
-    ) -> Result<Pixels<Ix3>> {
+    fn image_in(&self, mode: Option<&str>, camera: &StepCamera, row: usize) -> Result<Pixels<Ix3>> {
         let pixels = match self.tables.blob(row, &camera.name, None)? {
             Some(file) => image::decode(&file, mode, self.context().limits()),
             None => Err(Error::corrupt("this step has no picture")),

@@ -15,11 +15,9 @@ mod stats;
 
 use std::collections::BTreeMap;
 
-pub(crate) use depth::DepthScale;
 pub(crate) use episodes::{ListedEpisode, VideoId, VideoSpan};
 pub(crate) use info::{CameraKind, RobotInfo, StepCamera};
 pub(crate) use records::Records;
-pub(crate) use stats::Statistics;
 
 use crate::base::{Error, ErrorKind, Result};
 use crate::shard::ShardFile;

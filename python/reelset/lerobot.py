@@ -5,9 +5,9 @@ lerobot nor torchcodec. It only reads. The extension finds the windows and decod
 this module gives them lerobot's types.
 """
 
-import logging
 import operator
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,6 @@ __all__ = ["LeRobotDataset", "LeRobotDatasetMetadata"]
 
 Item = dict[str, Any]
 Transform = Callable[[torch.Tensor], torch.Tensor]
-
-_log = logging.getLogger("reelset")
 
 
 class LeRobotDataset(torch.utils.data.Dataset[Item]):
@@ -107,7 +105,8 @@ class LeRobotDataset(torch.utils.data.Dataset[Item]):
         if chosen is not None:
             known = set(self.meta.episodes["episode_index"])
             if unknown := [number for number in chosen if number not in known]:
-                _log.warning("%s has no episodes %s, so they are left out", self.root, unknown)
+                why = f"{self.root} has no episodes {unknown}, so they are left out"
+                warnings.warn(why, stacklevel=3)
             chosen = [number for number in chosen if number in known]
         if keeps is not None:
             chosen = self.meta.filter_episodes(keeps, chosen)

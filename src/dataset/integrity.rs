@@ -81,6 +81,7 @@ impl Dataset {
     ///
     /// It reads no embedded file. [`verify_checksum`](Self::verify_checksum) checks those by row.
     pub(crate) fn check_stored(&self, cancel: &Cancel) -> Result<()> {
+        self.check_frames_may_be_copied(cancel)?;
         let footprint = self.footprint(cancel)?;
         footprint.check_shards(cancel)?;
         if footprint.sources.iter().any(|files| files.has_file_checks()) {
@@ -91,6 +92,7 @@ impl Dataset {
 
     /// As [`check_stored`](Self::check_stored), for a caller that checks files as it copies them.
     pub(crate) fn check_shards(&self, cancel: &Cancel) -> Result<()> {
+        self.check_frames_may_be_copied(cancel)?;
         self.footprint(cancel)?.check_shards(cancel)
     }
 

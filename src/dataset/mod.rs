@@ -25,8 +25,8 @@ mod rows;
 mod selection;
 mod shard_starts;
 mod shuffle;
-mod unify;
 pub(crate) mod steps;
+mod unify;
 
 pub use batches::Batches;
 pub use checksums::CellChecksum;

@@ -15,8 +15,8 @@ use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
 use super::selection::Selection;
-use super::unify::renumber_classes;
 use super::steps::Steps;
+use super::unify::renumber_classes;
 use crate::base::Result;
 use crate::feature::FeatureType;
 use crate::layout::DeferredRows;

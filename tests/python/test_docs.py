@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from robots import make_robot
 from support import BINARY, CLIPS, ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,6 +22,8 @@ def test_the_examples_of_a_page_run_in_order(page, hub, tmp_path):
     folder = tmp_path / "work"
     shutil.copytree(CLIPS, folder / ("data/clips" if page.parent == ROOT else "clips"))
     cli("build", CLIPS, hub.root / "acme/kitchen")
+    if "acme/arm" in page.read_text():
+        make_robot(hub.root / "acme/arm")
     shell = "__import__('subprocess').run(['bash', '-ec', {!r}], check=True)\n"
     steps = [code if kind == "python" else shell.format(code) for kind, code in examples(page)]
     (tmp_path / "page.py").write_text("".join(steps))

@@ -12,9 +12,19 @@ import pytest
 import reelset
 import torch
 from reelset.lerobot import LeRobotDataset
-from robots import EPISODES_TABLE, HAND, TASKS, TOP, WRIST
-from robots import action, change_column, code, make_robot, task
-from support import SHARED, ffmpeg, read_codes
+from robots import (
+    EPISODES_TABLE,
+    HAND,
+    TASKS,
+    TOP,
+    WRIST,
+    action,
+    change_column,
+    code,
+    make_robot,
+    task,
+)
+from support import ROOT, SHARED, ffmpeg, read_codes
 
 STEPS = {"action": [2, -1, 0, 0, 40], TOP: [-2, 0, 1], WRIST: [1], HAND: [0]}
 OFFSETS = {column: [step / 10 for step in steps] for column, steps in STEPS.items()}
@@ -54,7 +64,8 @@ def test_windows_stay_in_their_episode_and_have_lerobots_types(robot):
 
 
 def test_chosen_episodes_keep_their_order_and_their_indexes(robot):
-    dataset = LeRobotDataset("acme/arm", robot, [3, 1, 99], delta_timestamps=OFFSETS)
+    with pytest.warns(UserWarning, match=r"no episodes \[99\]"):
+        dataset = LeRobotDataset("acme/arm", robot, [3, 1, 99], delta_timestamps=OFFSETS)
     rows = [*robot.rows(1), *robot.rows(3)]
     assert (dataset.episodes, dataset.num_episodes, dataset.num_frames) == ([3, 1], 2, len(rows))
     assert dataset.absolute_to_relative_idx == {row: place for place, row in enumerate(rows)}
@@ -131,7 +142,8 @@ def test_scrambled_bounds_change_no_padding(tmp_path):
     robot = make_robot(tmp_path, images=[HAND])
     for name in ("dataset_from_index", "dataset_to_index"):
         change_column(robot.root / EPISODES_TABLE, name, lambda rows: rows[::-1])
-    dataset = LeRobotDataset("acme/arm", robot, delta_timestamps=OFFSETS)
+    with pytest.warns(UserWarning, match="episode_index"):
+        dataset = LeRobotDataset("acme/arm", robot, delta_timestamps=OFFSETS)
     assert dataset.meta.episodes["dataset_from_index"] == [0, 7, 19, 20]
     for row, item in enumerate(dataset):
         check_item(robot, item, row)
@@ -185,6 +197,12 @@ def test_every_code_of_depth_gives_its_distance(tmp_path, use_log):
     assert item[TOP].dtype == torch.float32 and np.array_equal(item[TOP][0], millimetres[..., 0])
     item = LeRobotDataset("acme/arm", robot, depth_output_unit="m")[0]
     np.testing.assert_allclose(item[TOP][0], metres[..., 0], rtol=1e-5)
+
+
+def test_the_example_learns(tmp_path):
+    command = [sys.executable, ROOT / "examples/train_robot.py", "acme/arm", make_robot(tmp_path)]
+    losses = [float(line) for line in subprocess.check_output(command, text=True).split()]
+    assert np.mean(losses[-5:]) < 0.7 * np.mean(losses[:5])
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the corpora are not here")

@@ -1,7 +1,6 @@
 """LeRobot datasets as rows: every version, the ways in which they are damaged, and the commands."""
 
 import json
-import logging
 import pickle
 import shutil
 
@@ -10,11 +9,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import reelset
-from robots import EPISODES_TABLE, HAND, TASKS, TOP, WRIST, Robot
-from robots import action, change_column, code, make_robot, task
+from robots import (
+    EPISODES_TABLE,
+    HAND,
+    TASKS,
+    TOP,
+    WRIST,
+    Robot,
+    action,
+    change_column,
+    code,
+    make_robot,
+    task,
+)
 from support import CLIPS, cli, read_codes
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:the episodes are taken", "ignore:the dataset has no"
+)
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +60,10 @@ def messages(report):
 
 
 @pytest.mark.parametrize("version", VERSIONS)
-def test_a_row_is_a_step_with_its_frames(robots, version, caplog):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_row_is_a_step_with_its_frames(robots, version):
     robot = robots[version]
-    with caplog.at_level(logging.WARNING, "reelset"):
-        dataset = reelset.open(robot)
-    assert not caplog.records
+    dataset = reelset.open(robot)
     check_rows(dataset, range(len(robot)))
     assert dataset.fps == 10 and dataset.tasks == dict(enumerate(TASKS))
     assert [(one.index, one.rows) for one in dataset.episodes] == [
@@ -158,13 +171,12 @@ def test_a_table_with_no_footer_is_named_with_the_cause(copy_of, name):
     assert name in cli("verify", robot, status=1).stderr
 
 
-def test_scrambled_bounds_give_way_to_the_episode_of_each_step(copy_of, caplog):
+def test_scrambled_bounds_give_way_to_the_episode_of_each_step(copy_of):
     robot = copy_of("v3.0")
     for name in ("dataset_from_index", "dataset_to_index"):
         change_column(robot.root / EPISODES_TABLE, name, lambda rows: [*rows[1::-1], *rows[2:]])
-    with caplog.at_level(logging.WARNING, "reelset"):
+    with pytest.warns(UserWarning, match="disagrees with it for 2"):
         dataset = reelset.open(robot)
-    assert "disagrees with it for 2" in caplog.text
     assert [episode.rows for episode in dataset.episodes] == [*map(robot.rows, range(4))]
     check_rows(dataset, range(len(robot)))
     first, second = messages(reelset.verify(robot))
@@ -237,6 +249,16 @@ def test_a_video_path_cannot_lead_out_of_the_dataset(copy_of, tmp_path):
         reelset.open(robot)[0]
 
 
+def test_frames_from_outside_the_dataset_are_read_but_copied_only_if_allowed(copy_of, tmp_path):
+    robot = copy_of("v3.0")
+    (robot.root / "videos").rename(tmp_path / "elsewhere")
+    (robot.root / "videos").symlink_to(tmp_path / "elsewhere")
+    check_rows(reelset.open(robot).select([3]), [3])
+    with pytest.raises(PermissionError, match="allow"):
+        reelset.write(tmp_path / "out", reelset.open(robot))
+    reelset.write(tmp_path / "out", reelset.open(robot, allow=tmp_path / "elsewhere"))
+
+
 def test_files_as_editors_save_them(copy_of):
     robot = copy_of("v2.0")
     for name in ("info.json", "episodes.jsonl", "tasks.jsonl"):
@@ -259,7 +281,7 @@ def test_info_head_and_preview(robots, tmp_path):
     assert "LeRobot v3.0: 4 episodes and 3 tasks, at 10 fps" in cli("info", robot).stdout
     info = json.loads(cli("info", robot, "--json").stdout)
     assert info["rows"] == 29 and info["lerobot"]["episodes"] == 4
-    assert info["lerobot"]["cameras"][0] == {
+    assert info["lerobot"]["cameras"][1] == {
         "name": TOP,
         "kind": "video",
         "width": 64,
@@ -305,7 +327,7 @@ def test_the_hub_is_asked_only_for_what_a_step_needs(robots, hub, version):
     paths = requested(hub)
     listed = {path.split("/tree/")[1][41:] for path in paths if "/tree/" in path}
     assert listed == (set() if version == "v2.1" else {"data", "meta/episodes"})
-    assert len({path for path in paths if path.endswith(".mp4")}) == 1
+    assert len({path.split("/videos/")[1] for path in paths if path.endswith(".mp4")}) == 1
     assert not any("episode_000001" in path or "stats" in path for path in paths)
     check_rows(pickle.loads(pickle.dumps(dataset)), range(29))
     assert reelset.verify(dataset)

@@ -141,6 +141,8 @@ fn disagreements(layout: &RobotLayout, stored: &[Episode]) -> Vec<Error> {
             faults.push((listed.index, "it is listed, and no table has its steps".to_owned()));
         }
     }
+    // One fault shifts the rows of all later episodes, so the earliest tells the most.
+    faults.sort_by_key(|(index, _)| *index);
     let location = layout.episodes_location();
     let error = |(index, why)| Error::corrupt(format!("episode {index}: {why}")).in_file(&location);
     faults.into_iter().map(error).collect()

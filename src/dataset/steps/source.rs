@@ -11,8 +11,8 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 
 use super::{Steps, TASK, TASK_INDEX};
-use crate::base::{Error, Result};
-use crate::dataset::row_source::RowSource;
+use crate::base::{Cancel, Error, ErrorKind, Result};
+use crate::dataset::row_source::{RowSource, ValueOrigin};
 use crate::dataset::rows::Dataset;
 use crate::feature::{Array, FeatureType, Image};
 use crate::layout::ConfigRules;
@@ -102,25 +102,63 @@ impl Dataset {
         matches!(source, RowSource::Steps { .. })
     }
 
-    /// Without the columns whose cells are made by decoding a video. They hold no links.
-    pub(crate) fn without_frames(&self) -> Result<Self> {
-        let is_frames = |name: &str| {
-            let (source, _) = self.source.origin(0, Some(name));
-            matches!(source, RowSource::Steps { steps, .. } if steps.camera(name).is_some())
-        };
-        if self.is_empty() || self.steps().is_none() {
-            return Ok(self.clone());
+    /// Whether a column's cells are made by decoding a video. They hold no links.
+    pub(crate) fn decodes_frames(&self, column: &str) -> bool {
+        if self.is_empty() {
+            return false;
         }
-        self.select_columns(
-            self.features.iter().map(|(name, _)| name).filter(|name| !is_frames(name)),
-        )
+        let ValueOrigin { source, column, .. } = self.source.value_origin(0, column);
+        matches!(source, RowSource::Steps { steps, .. } if steps.camera(column).is_some())
     }
 
-    /// The video files of a local LeRobot dataset.
+    pub(crate) fn without_frames(&self) -> Result<Self> {
+        let names = self.features.iter().map(|(name, _)| name);
+        if !names.clone().any(|name| self.decodes_frames(name)) {
+            return Ok(self.clone());
+        }
+        self.select_columns(names.filter(|name| !self.decodes_frames(name)))
+    }
+
+    /// Each LeRobot dataset that the rows may come from.
+    fn all_steps(&self) -> Vec<&Steps> {
+        let (sources, _) = self.source.bottom_up();
+        let steps = sources.into_iter().filter_map(|source| match source {
+            RowSource::Steps { steps, .. } => Some(&**steps),
+            _ => None,
+        });
+        steps.collect()
+    }
+
+    /// The video files of the local LeRobot datasets that the rows may come from.
     pub(crate) fn step_video_paths(&self) -> Vec<PathBuf> {
-        let Some(steps) = self.steps() else { return Vec::new() };
-        let Some(root) = steps.layout.root.local_path() else { return Vec::new() };
-        steps.video_names().into_iter().map(|name| root.join(name)).collect()
+        let mut paths = Vec::new();
+        for steps in self.all_steps() {
+            if let Some(root) = steps.layout.root.local_path() {
+                paths.extend(steps.video_names().into_iter().map(|name| root.join(name)));
+            }
+        }
+        paths
+    }
+
+    /// To store frames is to copy their video, which a symbolic link may have put outside its
+    /// dataset. Any other fault of a video is left to whoever reads it.
+    pub(in crate::dataset) fn check_frames_may_be_copied(&self, cancel: &Cancel) -> Result<()> {
+        if !self.features.iter().any(|(_, feature)| feature.has_cells()) {
+            return Ok(());
+        }
+        for steps in self.all_steps() {
+            if steps.layout.root.local_path().is_none() {
+                continue;
+            }
+            for name in steps.video_names() {
+                cancel.check()?;
+                match steps.context().open_link_to_copy(&name) {
+                    Err(error) if error.kind() == ErrorKind::Denied => return Err(error),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The steps of a LeRobot dataset as it was opened, or of a choice of its rows and columns.
@@ -133,8 +171,7 @@ impl Dataset {
             let rows = rows.map(|rows| (0..rows.len()).map(|row| rows.get(row)).collect());
             return Ok(StepView { steps: steps.clone(), rows });
         }
-        let (sources, _) = self.source.bottom_up();
-        if sources.iter().any(|source| matches!(source, RowSource::Steps { .. })) {
+        if !self.all_steps().is_empty() {
             return Err(Error::invalid(
                 "steps are read from a LeRobot dataset or a choice of its rows and columns, and \
                  this one is joined or has changed columns; give each dataset as it was opened",

@@ -167,7 +167,7 @@ class LeRobotDatasetMetadata:
 
     @cached_property
     def episodes(self) -> EpisodeTable:
-        """An entry for each episode, with its rows as `dataset_from_index` and `dataset_to_index`."""
+        """An entry for each episode. Its rows are `dataset_from_index:dataset_to_index`."""
         episodes = self._dataset.episodes or []
         listed = json.loads(robot_episodes(self._dataset))
         places = {number: place for place, number in enumerate(listed.get("episode_index", ()))}
@@ -198,7 +198,7 @@ class LeRobotDatasetMetadata:
 
     def _depth_factor(self, key: str, unit: str) -> float:
         """From the unit that a camera was recorded in, if that is known, to `unit`."""
-        recorded = (self.features[key].get("info") or {}).get("depth_unit")
+        recorded = (self.features[key].get("info") or {}).get("depth_unit", unit)
         return _MILLIMETRES.get(recorded, _MILLIMETRES[unit]) / _MILLIMETRES[unit]
 
     def rescale_depth_stats(self, output_unit: str) -> None:

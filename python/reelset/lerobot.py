@@ -1,8 +1,8 @@
 """`LeRobotDataset`, for training scripts that were written for lerobot's.
 
-It gives the items of lerobot 0.7.1 from datasets of v2.0, v2.1 and v3.0, and needs torch but neither
-lerobot nor torchcodec. It only reads. The extension finds the windows and decodes the frames, and
-this module gives them lerobot's types.
+It gives the items of lerobot 0.7.1 from datasets of v2.0, v2.1 and v3.0, and needs torch but
+neither lerobot nor torchcodec. It only reads. The extension finds the windows and decodes the
+frames, and this module gives them lerobot's types.
 """
 
 import operator
@@ -26,7 +26,7 @@ Item = dict[str, Any]
 Transform = Callable[[torch.Tensor], torch.Tensor]
 
 
-class LeRobotDataset(torch.utils.data.Dataset[Item]):
+class LeRobotDataset(torch.utils.data.Dataset[Item]):  # type: ignore[misc]
     """The steps of a LeRobot dataset, as lerobot's class of this name gives them.
 
     Args:
@@ -128,7 +128,7 @@ class LeRobotDataset(torch.utils.data.Dataset[Item]):
         return {name: value for name, value in vars(self).items() if name != "_items"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._items = self._open_items()
 
     def __repr__(self) -> str:
@@ -213,7 +213,7 @@ class LeRobotDataset(torch.utils.data.Dataset[Item]):
 
     @cached_property
     def absolute_to_relative_idx(self) -> dict[int, int] | None:
-        """The place of each chosen step, by its row in the whole dataset. `None` if all are used."""
+        """The place of each chosen step, by its row in the dataset. `None` if all are used."""
         if self.episodes is None:
             return None
         return {self._items.row(place): place for place in range(len(self))}

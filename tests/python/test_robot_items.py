@@ -1,4 +1,4 @@
-"""`reelset.lerobot.LeRobotDataset`, and the corpus of datasets that lerobot itself wrote and read."""
+"""`reelset.lerobot.LeRobotDataset`, and the corpus of datasets that lerobot wrote and read."""
 
 import json
 import pickle
@@ -69,7 +69,7 @@ def test_chosen_episodes_keep_their_order_and_their_indexes(robot):
     rows = [*robot.rows(1), *robot.rows(3)]
     assert (dataset.episodes, dataset.num_episodes, dataset.num_frames) == ([3, 1], 2, len(rows))
     assert dataset.absolute_to_relative_idx == {row: place for place, row in enumerate(rows)}
-    for item, row in zip(dataset.__getitems__(range(len(rows))), rows):
+    for item, row in zip(dataset.__getitems__(range(len(rows))), rows, strict=True):
         check_item(robot, item, row)
     assert dataset.hf_dataset.data.column("index").to_pylist() == rows
     long = LeRobotDataset("acme/arm", robot, episode_filter=lambda entry: entry["length"] > 8)
@@ -128,9 +128,9 @@ def test_image_transforms_get_each_cameras_whole_window(robot):
 def test_tolerance_s_covers_offsets_and_frames(tmp_path):
     robot = make_robot(tmp_path, videos=[TOP])
     change_column(robot.tables()[1], "timestamp", lambda times: [time - 0.03 for time in times])
-    with pytest.raises(ValueError, match='"action".*0.11 s is no whole number of steps'):
+    with pytest.raises(ValueError, match=r'"action".*0.11 s is no whole number of steps'):
         LeRobotDataset("acme/arm", robot, delta_timestamps={"action": [0.11]})
-    with pytest.raises(reelset.Error, match="episode 3.*tolerance is 0.0001 s"):
+    with pytest.raises(reelset.Error, match=r"episode 3.*tolerance is 0.0001 s"):
         LeRobotDataset("acme/arm", robot)[22]
     dataset = LeRobotDataset("acme/arm", robot, delta_timestamps={TOP: [0.11]}, tolerance_s=0.04)
     assert codes(dataset[22][TOP]) == [code(TOP, 23)]
@@ -160,7 +160,7 @@ def test_language_and_other_columns_that_do_not_stack(tmp_path):
     robot = make_robot(tmp_path, lengths=[1, 5], videos=(), more=more)
     dataset = LeRobotDataset("acme/arm", robot, delta_timestamps={"note": [0, 0.1]})
     assert dataset.meta.has_language_columns
-    for row, (item, stored) in enumerate(zip(dataset, reelset.open(robot))):
+    for row, (item, stored) in enumerate(zip(dataset, reelset.open(robot), strict=True)):
         assert item["language_events"] == stored["language_events"] == [message] * (row % 3)
         assert item["note"] == [str(at) for at in robot.window(row, [0, 1])[0]]
         assert item["contacts"].tolist() == [1.5] * row

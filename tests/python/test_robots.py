@@ -26,9 +26,7 @@ from support import CLIPS, cli, read_codes
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:the episodes are taken", "ignore:the dataset has no"
-)
+pytestmark = pytest.mark.filterwarnings("ignore:the episodes are taken", "ignore:.*no use for")
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +46,7 @@ def copy_of(robots, tmp_path):
 
 def check_rows(dataset, rows):
     assert len(dataset) == len(rows)
-    for found, row in zip(dataset, rows):
+    for found, row in zip(dataset, rows, strict=True):
         assert (found["index"], found["task"]) == (row, task(row))
         assert found["action"] == action(row).tolist()
         for camera in (TOP, WRIST, HAND):
@@ -136,7 +134,7 @@ def test_a_step_beyond_the_tolerance_names_its_episode_and_camera(copy_of):
     with pytest.raises(reelset.Error, match=f"{TOP}.*episode 1.*nearest is 0.020000 s away"):
         dataset[9]
     done = cli("verify", robot, status=1)
-    for camera, line in zip((TOP, WRIST), done.stdout.splitlines()):
+    for camera, line in zip((TOP, WRIST), done.stdout.splitlines()[:2], strict=True):
         assert camera in line and "episode 1" in line and "2 of its 12 steps" in line
     assert "ok: 29 rows" in cli("verify", robot, "--tolerance", 0.03).stdout
     assert reelset.verify(robot, tolerance=0.03) and not reelset.verify(robot, tolerance=0.01)
@@ -192,7 +190,7 @@ def test_bounds_that_add_up_and_are_wrong_fail_when_they_are_used(copy_of, bound
     change_column(table, "dataset_to_index", lambda _: [boundary, 19, 20, 29])
     dataset = reelset.open(robot)
     for row in (0, 12):
-        with pytest.raises(reelset.Error, match="but row [67] is of episode"):
+        with pytest.raises(reelset.Error, match=r"but row [67] is of episode"):
             dataset[row]
     check_rows(dataset.select([25]), [25])
     assert f"length is given as {boundary}, and it has 7" in messages(reelset.verify(robot))[0]
@@ -219,7 +217,7 @@ def test_v2_opens_without_its_lists_as_it_always_has(copy_of):
 def test_an_unknown_task_is_an_error(copy_of):
     robot = copy_of("v3.0")
     pq.write_table(pa.table({"task_index": [0], "task": ["a"]}), robot.root / "meta/tasks.parquet")
-    with pytest.raises(reelset.Error, match="row 5.*no task 1"):
+    with pytest.raises(reelset.Error, match=r"row 5.*no task 1"):
         reelset.open(robot)[5]
     assert "no task 1" in messages(reelset.verify(robot))[0]
 
@@ -337,7 +335,7 @@ def test_a_remote_table_that_is_not_as_long_as_its_episode_is_an_error(copy_of, 
     robot = copy_of("v2.1")
     pq.write_table(pq.read_table(robot.tables()[1]).slice(1), robot.tables()[1])
     shutil.copytree(robot.root, hub.root / "acme/arm")
-    with pytest.raises(reelset.Error, match="episode_000001.*has 11 rows.*episodes.jsonl says 12"):
+    with pytest.raises(reelset.Error, match=r"episode_000001.*has 11 rows.*episodes.jsonl says 12"):
         reelset.open("hf://datasets/acme/arm")[8]
 
 

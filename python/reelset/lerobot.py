@@ -144,14 +144,16 @@ class LeRobotDataset(torch.utils.data.Dataset[Item]):  # type: ignore[misc]
         """The item at this place among the chosen episodes' steps, or a list for a slice."""
         if isinstance(index, slice):
             return self.__getitems__(range(len(self))[index])
-        place = operator.index(index)
-        if not -len(self) <= place < len(self):
-            raise OutOfRangeError(f"item {place} is out of range: the dataset has {len(self)}")
-        item = self._items.read(self._items.row(place % len(self)))
-        return {column: self._convert(column, steps) for column, steps in item.items()}
+        return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Item]:
-        return [self[index] for index in indices]
+        items = self._items.read([self._row(operator.index(index)) for index in indices])
+        return [{key: self._convert(key, steps) for key, steps in item.items()} for item in items]
+
+    def _row(self, place: int) -> int:
+        if not -len(self) <= place < len(self):
+            raise OutOfRangeError(f"item {place} is out of range: the dataset has {len(self)}")
+        return self._items.row(place % len(self))
 
     def _convert(self, column: str, steps: Any) -> Any:
         """A column's window, or its one step, in lerobot's type."""

@@ -7,4 +7,5 @@ mod dataset;
 mod feature;
 mod layers;
 mod loader;
+mod steps;
 mod video;

@@ -95,10 +95,22 @@ impl NativeStepItems {
         self.items.row(item).or_raise()
     }
 
-    /// An array or a list for each column, with one entry for each step of its window.
-    fn read<'py>(&self, py: Python<'py>, row: usize) -> PyResult<Bound<'py, PyDict>> {
+    /// For each row, an array or a list for each column, with an entry for each step of its window.
+    fn read<'py>(&self, py: Python<'py>, rows: Vec<usize>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let items = py.call_library(|| self.items.read(&rows))?;
+        items.into_iter().zip(rows).map(|(item, row)| self.item_to_py(py, item, row)).collect()
+    }
+}
+
+impl NativeStepItems {
+    fn item_to_py<'py>(
+        &self,
+        py: Python<'py>,
+        columns: Vec<(String, ItemValue)>,
+        row: usize,
+    ) -> PyResult<Bound<'py, PyDict>> {
         let item = PyDict::new(py);
-        for (column, value) in py.call_library(|| self.items.read(row))? {
+        for (column, value) in columns {
             let steps = match value {
                 ItemValue::Frames(buffer, shape) => {
                     Output::numpy().frames(py, buffer, &shape, PixelFormat::Rgb24)?

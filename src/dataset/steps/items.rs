@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::pictures::Pictures;
 use super::{Episode, StepValues, Steps, TASK, check_tolerance};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, try_map};
 use crate::dataset::rows::Dataset;
 use crate::format::pixels::Pixels;
 use crate::layout::lerobot::{CameraKind, StepCamera};
@@ -17,6 +17,9 @@ use crate::shard::{part_of, row_starts};
 use crate::tensor::Tensor;
 use crate::value::Value;
 use crate::video::ClipLayout;
+
+/// A remote item mostly waits for its server, so this many are read at once.
+const REMOTE_READERS: usize = 8;
 
 /// What the items hold.
 #[derive(Debug)]
@@ -98,8 +101,13 @@ impl StepItems {
         Ok(self.first_rows[episode] + item - self.starts[episode])
     }
 
-    /// Each column of the item at a [`row`](Self::row), by name.
-    pub fn read(&self, row: usize) -> Result<Vec<(String, ItemValue)>> {
+    /// The item at each [`row`](Self::row), as its columns by name.
+    pub fn read(&self, rows: &[usize]) -> Result<Vec<Vec<(String, ItemValue)>>> {
+        let threads = if self.steps.is_remote() { REMOTE_READERS } else { 1 };
+        try_map(rows, threads, |row| self.item(*row))
+    }
+
+    fn item(&self, row: usize) -> Result<Vec<(String, ItemValue)>> {
         let steps = &self.steps;
         steps.prefetch(&Vec::from_iter(self.columns.iter().map(|(name, _)| name.as_str())), row)?;
         let episode = steps.episode_at(row)?;

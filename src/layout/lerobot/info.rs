@@ -99,6 +99,8 @@ impl RobotInfo {
         let bytes = match read_small(root, INFO, context) {
             Ok(Some(bytes)) => bytes,
             Ok(None) => return Ok(None),
+            // It is a folder, or anything else but a file.
+            Err(error) if error.kind() == ErrorKind::Invalid => return Ok(None),
             // A plain web server may answer in any way for a file that the caller did not name.
             Err(error) if !root.can_list() && error.kind() != ErrorKind::Cancelled => {
                 return Ok(None);

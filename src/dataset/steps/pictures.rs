@@ -102,7 +102,7 @@ impl Steps {
             let depths = Tensor::from_vec([height, width, 1], buffer.samples::<u16>().to_vec())?;
             return Array::new().to_file(depths);
         }
-        let pixels = Array3::from_shape_vec((height, width, 3), buffer.bytes().to_vec());
+        let pixels = Array3::from_shape_vec((height, width, 3), buffer.samples::<u8>().to_vec());
         Image::new().to_file(pixels.map_err(Error::invalid)?.into())
     }
 }

@@ -17,10 +17,11 @@ use regex::{Captures, Match, Regex};
 use serde::de::{Deserializer as _, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
+use super::json_array;
 use super::limits::check_count;
 use super::table::{ParsedTable, ValueFormat};
 use super::text::composed;
-use super::text_file::{TextFile, TextPieces};
+use super::text_file::TextFile;
 use crate::base::{Error, ErrorKind, Result};
 use crate::format::json::{is_json, quote_non_finite};
 use crate::storage::Context;
@@ -119,22 +120,20 @@ pub(super) fn parse(
 ) -> Result<ParsedTable> {
     let may_be_mended =
         |error: &Error| error.is_about_the_data() && error.kind() != ErrorKind::Limit;
-    let parse = |pieces: &dyn Fn() -> Result<TextPieces>| match parse_pieces(
-        pieces()?,
-        text_keys,
-        Syntax::Strict,
-        context,
-    ) {
+    let parse = |cut| match parse_pieces(file, cut, text_keys, Syntax::Strict, context) {
         Err(error) if may_be_mended(&error) => {
-            parse_pieces(pieces()?, text_keys, Syntax::Mended, context)
+            parse_pieces(file, cut, text_keys, Syntax::Mended, context)
         }
         outcome => outcome,
     };
-    // Pieces cut a value that has several lines, and the parser's errors count lines within one.
-    match parse(&|| file.table_pieces()) {
-        Err(error) if may_be_mended(&error) => parse(&|| file.whole_table()),
-        outcome => outcome,
+    // A cut may fall within a value, and the parser's errors count lines within one piece.
+    for cut in [Cut::BetweenItems, Cut::BetweenLines] {
+        match parse(cut) {
+            Err(error) if may_be_mended(&error) => {}
+            outcome => return outcome,
+        }
     }
+    parse(Cut::Nowhere)
 }
 
 #[derive(Clone, Copy)]
@@ -143,15 +142,24 @@ enum Syntax {
     Mended,
 }
 
+/// Where a file's text is cut into the pieces that are parsed.
+#[derive(Clone, Copy)]
+enum Cut {
+    BetweenItems,
+    BetweenLines,
+    Nowhere,
+}
+
 fn parse_pieces(
-    mut pieces: TextPieces,
+    file: &TextFile,
+    cut: Cut,
     text_keys: &HashSet<String>,
     syntax: Syntax,
     context: &Context,
 ) -> Result<ParsedTable> {
     let mut records = JsonRecords::default();
-    loop {
-        let mut text = Cow::from(&pieces.text);
+    let mut add = |piece: &str, first_line: u64| {
+        let mut text = Cow::from(piece);
         if !text_keys.is_empty() {
             text = quote_values(&text, |key| text_keys.contains(key)).into();
         }
@@ -160,10 +168,18 @@ fn parse_pieces(
             Syntax::Strict => Cow::from(&*text),
             Syntax::Mended => to_strict_json(&text),
         };
-        add_records(&text, pieces.first_line, &mut records, context)?;
-        if !pieces.advance()? {
-            break;
+        add_records(&text, first_line, &mut records, context)
+    };
+    match cut {
+        Cut::BetweenItems => json_array::for_each_piece(file, |piece| add(piece, 1))?,
+        Cut::BetweenLines => {
+            let mut pieces = file.table_pieces()?;
+            add(&pieces.text, pieces.first_line)?;
+            while pieces.advance()? {
+                add(&pieces.text, pieces.first_line)?;
+            }
         }
+        Cut::Nowhere => add(&file.whole_table()?.text, 1)?,
     }
     if records.lines.is_empty() {
         return Err(Error::invalid("the file is empty"));
@@ -219,7 +235,8 @@ impl<'de> Visitor<'de> for &mut ArrayItems<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<(), A::Error> {
-        let mut number = 0;
+        // The array may go on from an earlier piece.
+        let mut number = self.records.lines.len() as u64;
         while self.fault.is_none()
             && let Some(item) = items.next_element()?
         {

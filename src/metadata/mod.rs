@@ -10,7 +10,7 @@
 //! they mean is for `layout` to find out.
 //!
 //! An exported table has a `description` beside it, by which `exact_json` reads its values back as
-//! they were. `limits` bounds the columns of any table.
+//! they were. `limits` bounds the columns of any table, and `json_array` cuts a long array into pieces.
 
 mod combine;
 mod delimited;
@@ -22,6 +22,7 @@ mod header;
 mod headerless;
 mod infer;
 mod json;
+mod json_array;
 mod json_types;
 mod limits;
 mod numbers;

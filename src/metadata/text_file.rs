@@ -83,6 +83,11 @@ impl TextFile {
         Ok(pieces)
     }
 
+    /// The text as it is stored, cut anywhere between characters.
+    pub(super) fn chunks(&self) -> impl Iterator<Item = Result<String>> {
+        DecodedChunks::new(&self.body, self.encoding)
+    }
+
     fn first_piece(&self) -> Result<TextPieces> {
         let mut pieces = TextPieces {
             text: String::new(),

@@ -186,6 +186,35 @@ def test_an_id_means_the_one_video_of_that_name(videos, save, tmp_path):
     assert "twice.mkv or twice.mp4" in reasons["twice"]
 
 
+@pytest.mark.parametrize(
+    ("indent", "old", "new"),
+    [
+        (None, "", ""),
+        (1, "\n", "\r\n"),
+        (1, "\n]", ",\n]"),
+        (1, "\n },", '\n }, // an odd ", a ] and a {'),
+        (1, "\n },", "\n }, // one, two"),
+    ],
+)
+def test_a_long_json_array_is_read_whole(tmp_path, indent, old, new):
+    texts = [f'{n} é"}}, ],[ {{' * 60 + "\\" * (n % 3) for n in range(600)]
+    records = [{"file_name": "a.mp4", "text": text, "list": [1, 2]} for text in texts]
+    table = put(tmp_path, "a.mp4") / "table.json"
+    table.write_bytes(json.dumps(records, indent=indent).replace(old, new).encode())
+    assert table.stat().st_size > 1 << 19
+    assert reelset.open(table)["text"] == texts
+    table.write_text(json.dumps([*records, {"file_name": "gone.mp4"}], indent=indent))
+    with pytest.raises(reelset.Error, match="record 601 of table.json"):
+        reelset.build(table, tmp_path / "out")
+
+
+def test_a_template_keeps_the_spelling_of_a_json_number_that_is_declared_as_text(read, tmp_path):
+    source = put(tmp_path, "1.1.mp4", "1.10.mp4")
+    (source / "metadata.jsonl").write_text('{"id": 1.10}\n{"id": 1.1}\n')
+    found = read(source, file_name="{id}.mp4", column_types={"id": "text"})
+    assert found.files() == ["1.10.mp4", "1.1.mp4"]
+
+
 def test_templates(read, tmp_path):
     source = put(tmp_path, "{a}_01.50.mp4")
     table = {"video": ["a"], "start": [1.5], "n": pa.array([1], pa.int8())}

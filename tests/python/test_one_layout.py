@@ -69,6 +69,9 @@ def read(tmp_path):
             "",
         ),
         (files("eval/a.mp4", "test/b.mp4"), {"test": 2}, "eval and test both give the split test"),
+        (files("test_seen/a.mp4", "test_unseen/b.mp4"), {"test": 2}, "seen and test_unseen both"),
+        (files("train/a.mp4", "train_val/b.mp4"), {"train": 2}, "train and train_val both give"),
+        (files("test_1/a.mp4", "test_videos_2/b.mp4"), {"test": 2}, ""),
         (files("a/val/a.mp4", "b/Validation/b.mp4"), {"validation": 2}, ""),
         (
             files("a.mp4", "b.mp4")
@@ -216,6 +219,51 @@ def test_split_tables_may_name_the_files_in_their_splits_folder(read, archive):
         },
         "",
     )
+
+
+def test_a_splits_folder_may_have_other_words(read):
+    tree = {f"k400_{split}_list.txt": "a/0.mp4 1\n" for split in ("train", "val")}
+    tree |= files("videos_train/a/0.mp4", "videos_val/a/0.mp4")
+    splits, notes = read(tree, header="file_name,n")
+    expected = {"train": ["videos_train/a/0.mp4"], "validation": ["videos_val/a/0.mp4"]}
+    assert (videos(splits), notes) == (expected, "")
+
+
+@pytest.mark.parametrize(
+    ("tables", "unused"),
+    [
+        ({"train": "a", "test": "b", "train_val": "ab"}, "train_val.csv"),
+        ({"train_val": "a", "test": "b"}, ""),
+        ({"train_test": "ab"}, "train_test.csv"),
+        (
+            {"fold1/train": "a", "fold1/test": "b", "fold2/train": "b", "fold2/test": "a"},
+            "fold2/test.csv, fold2/train.csv",
+        ),
+        ({"a/test": "a", "b/train": "a", "b/test": "b"}, "a/test.csv"),
+    ],
+)
+def test_tables_that_divide_the_videos_in_another_way_are_not_joined(read, tables, unused):
+    paths = {"a": "train/a.mp4", "b": "test/b.mp4"}
+    tree = files(*paths.values())
+    for name, ids in tables.items():
+        tree[f"{name}.csv"] = "\n".join(["file_name", *map(paths.get, ids)])
+    splits, notes = read(tree)
+    assert videos(splits) == {"train": ["train/a.mp4"], "test": ["test/b.mp4"]}
+    assert notes == (unused and f"the dataset has no use for {unused}")
+
+
+def test_folders_with_their_own_videos_and_split_tables_are_joined(read):
+    tree = {}
+    for folder in "abc":
+        tree |= files(f"{folder}/0.mp4", f"{folder}/1.mp4")
+        tree[f"{folder}/train.csv"] = "file_name\n0.mp4"
+        tree[f"{folder}/test.csv"] = "file_name\n1.mp4"
+    splits, notes = read(tree)
+    assert videos(splits) == {
+        "train": ["a/0.mp4", "b/0.mp4", "c/0.mp4"],
+        "test": ["a/1.mp4", "b/1.mp4", "c/1.mp4"],
+    }
+    assert notes == ""
 
 
 def test_split_tables_with_no_header_name_the_option(read):
@@ -380,6 +428,28 @@ def test_a_parquet_table_that_names_the_videos_is_the_dataset(tmp_path, column):
     assert all(
         (f"v/{n}.mp4" in notes[0]) != (f"{n}.mp4" in named or f"'{n}'" in named) for n in "abc"
     )
+
+
+@pytest.mark.parametrize("table", ["captions.parquet", "train.parquet"])
+def test_a_build_tells_when_it_stores_a_table_without_its_videos(tmp_path, table):
+    source = plant(tmp_path / "src", files("a.mp4", "b.mp4") | {table: parquet(clip=["a", "b"])})
+    (note,) = reelset.build(source, tmp_path / "out").notes
+    assert f"{table} are stored without the videos" in note and "--column NAME=video" in note
+    reelset.build(source, tmp_path / "whole", column_types={"clip": "video"})
+    assert rows_of(reelset.open(tmp_path / "whole")) == [{"clip": "a.mp4"}, {"clip": "b.mp4"}]
+
+
+@pytest.mark.parametrize("more", [{}, {"url": ["http://127.0.0.1:9/a.mp4"]}])
+def test_a_build_reads_tars_and_not_their_parquet_indexes(tmp_path, more):
+    tree = {}
+    for n in "01":
+        tree[f"0000{n}.tar"] = {f"000{n}.mp4": ..., f"000{n}.txt": n}
+        tree[f"0000{n}.parquet"] = parquet(key=[f"000{n}"], **more)
+    report = reelset.build(plant(tmp_path / "src", tree), tmp_path / "out")
+    assert report.notes == ["the dataset has no use for 00000.parquet, 00001.parquet"]
+    assert rows_of(reelset.open(tmp_path / "out")) == [
+        {"video": f"0000{n}.tar/000{n}.mp4", "caption": n} for n in "01"
+    ]
 
 
 def test_a_build_stores_the_videos_that_a_parquet_table_names(tmp_path):

@@ -4,6 +4,8 @@
 //! statistics among videos. The cheap signs are tried first, so that a repo's archives are opened
 //! only where nothing else tells.
 
+use std::collections::HashSet;
+
 use super::Request;
 use super::probe::ShardProbe;
 use crate::base::Result;
@@ -72,17 +74,28 @@ impl Request<'_> {
         // As in the first release, a build copies these, and does not store the videos that they name.
         let is_copied =
             |file: &ListedFile| file.name.starts_with("data/") || file.name.contains("-00000");
-        let may_be_table =
-            self.is_build() && !shards.iter().any(is_copied) && self.names_files(first)?;
-        if is_sure && !may_be_table {
+        let may_store = self.is_build() && !shards.iter().any(is_copied);
+        if is_sure && !may_store {
             return Ok(Kind::Shards);
         }
         let probe = ShardProbe::of(shards::shard_file(first), self.context)?;
+        let is_plain_table = may_store && !probe.holds_files;
+        if is_plain_table && !probe.names_any_video() && are_indexes_of_tars(shards, tree) {
+            return Ok(Kind::Files);
+        }
+        let may_be_table = may_store && self.names_files(first)?;
         let mut is_naming =
             probe.names_some_of(footage(tree)) || (has_archives && probe.names_any_video());
-        if !is_naming && has_archives {
+        if !is_naming && has_archives && (may_be_table || !is_sure) {
             tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
             is_naming = probe.names_some_of(footage(tree));
+        }
+        if is_naming && is_plain_table && !may_be_table {
+            findings.notes.push(format!(
+                "the rows of {} are stored without the videos that they name; --column NAME=video \
+                 or --file-name says which column names them",
+                first.name
+            ));
         }
         let videos = footage(tree).count();
         let weight = if probe.holds_files { probe.rows * shards.len() } else { shards.len() };
@@ -111,6 +124,14 @@ fn is_footage(name: &str) -> bool {
 
 fn footage(tree: &FileTree) -> impl Iterator<Item = &str> + Clone {
     tree.visible_names().filter(|name| is_footage(name))
+}
+
+/// Whether each shard lies beside a tar of its name, as video2dataset leaves them. The tars then hold
+/// the samples, and the shards only say where those were downloaded from.
+fn are_indexes_of_tars(shards: &[ListedFile], tree: &FileTree) -> bool {
+    let tars = tree.visible_names().filter(|name| has_extension(name, &["tar"]));
+    let stems: HashSet<&str> = tars.map(stem).collect();
+    shards.iter().all(|file| stems.contains(stem(&file.entry.name)))
 }
 
 /// Whether the shards have names that the media lack: those of splits, or the folder `data`.

@@ -56,13 +56,15 @@ impl Start {
     }
 }
 
-/// The folder of media that is named after a table's split, and nearest the top.
+/// The folder of media that is named after a table's split, and nearest the top. One such as `val`
+/// comes before one such as `videos_val`.
 fn split_folder<'t>(table: &str, tree: &'t FileTree) -> Option<&'t str> {
     let split = split_in(stem_of(table))?;
     let media = tree.visible_names().filter(|name| kind_by_name(name).is_some());
     let folders = media.flat_map(|name| name.match_indices('/').map(|(slash, _)| &name[..slash]));
-    let is_named = |folder: &&str| split_of_word(folder_and_file(folder).1) == Some(split);
-    folders.filter(is_named).min_by_key(|folder| depth(folder))
+    let is_named = |folder: &&str| split_in(folder_and_file(folder).1) == Some(split);
+    let has_other_words = |folder: &str| split_of_word(folder_and_file(folder).1).is_none();
+    folders.filter(is_named).min_by_key(|folder| (has_other_words(folder), depth(folder)))
 }
 
 impl Search<'_> {

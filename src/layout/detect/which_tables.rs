@@ -19,13 +19,13 @@ use crate::layout::findings::{Findings, some_of};
 use crate::layout::media_folder::{describes_the_folder, is_video_name};
 use crate::layout::paths::{depth, folder_and_file, folder_prefix};
 use crate::layout::samples::stem;
-use crate::layout::splits::{TRAIN, split_in, split_of_word};
+use crate::layout::splits::{TRAIN, split_in, split_of_word, splits_in};
 use crate::layout::tables::{is_list_name, is_metadata_name, is_table_name, kind_by_name};
 use crate::metadata::{DESCRIPTION, names_files};
 
 /// How many sets of tables are tried. Each table may cost a request.
 const MAX_SETS_TRIED: usize = 4;
-/// A set has a table for each of `train`, `validation` and `test`, and perhaps `eval` too.
+/// A folder has a table for each of `train`, `validation` and `test`, and perhaps `eval` too.
 const MAX_IN_SET: usize = 4;
 
 pub(super) struct TableFinder<'a> {
@@ -221,12 +221,56 @@ fn split_table_sets(tree: &FileTree) -> Vec<Vec<&str>> {
         let rest = Vec::from_iter(words.filter(|word| split_of_word(word).is_none()));
         sets.entry((!rest.is_empty(), depth(name), extension(name), rest)).or_default().push(name);
     }
-    // One table with other words in its name, such as `test_scores.csv`, is no set.
+    for set in sets.values_mut() {
+        drop_unions(set);
+        drop_alternatives(set, tree);
+    }
+    // One table with other words in its name, such as `test_scores.csv`, is no set, and neither is
+    // an `eval.json` in the folder of each video.
     sets.retain(|(has_other_words, ..), set| {
-        set.len() <= MAX_IN_SET && (!has_other_words || set.len() > 1)
+        match HashSet::<&str>::from_iter(set.iter().map(|name| stem_of(name))).len() {
+            0 => false,
+            1 => !has_other_words && set.len() <= MAX_IN_SET,
+            stems => stems <= MAX_IN_SET,
+        }
     });
     sets.sort_keys();
     let mut sets = Vec::from_iter(sets.into_values());
     sets.sort_by_key(|set| is_doubtful(set));
     sets
+}
+
+/// Leaves out a table such as `train_val.csv` beside `train.csv`, which would bring the rows of
+/// another split into `train`. One such as `train_test.csv` always would.
+fn drop_unions(set: &mut Vec<&str>) {
+    let splits_of = |name: &str| Vec::from_iter(splits_in(stem_of(name)));
+    let is_union = |splits: &[&str]| splits.iter().any(|split| *split != splits[0]);
+    let all = set.iter().map(|name| splits_of(name));
+    let with_own_table: HashSet<&str> = all.filter(|splits| !is_union(splits)).flatten().collect();
+    set.retain(|name| {
+        let splits = splits_of(name);
+        let mixes_test = splits.contains(&TRAIN) && splits.contains(&"test");
+        !is_union(&splits) || !(mixes_test || with_own_table.contains(splits[0]))
+    });
+}
+
+/// Tables of one name in several folders are parts of a split if each lies with its own videos.
+/// Otherwise they divide the same videos in other ways, as `fold1/train.csv` and `fold2/train.csv`
+/// do, and only the first of the folders with the most tables is kept.
+fn drop_alternatives(set: &mut Vec<&str>, tree: &FileTree) {
+    let mut by_folder = IndexMap::<&str, usize>::new();
+    let mut stems = HashSet::new();
+    for name in set.iter().copied() {
+        *by_folder.entry(folder_prefix(name)).or_default() += 1;
+        stems.insert(stem_of(name));
+    }
+    let has_videos = |folder: &&str| {
+        tree.entries.starting_with(folder).any(|file| may_hold_video(tree.name(file)))
+    };
+    if stems.len() < set.len()
+        && !by_folder.keys().all(has_videos)
+        && let Some((kept, _)) = by_folder.iter().rev().max_by_key(|(_, tables)| **tables)
+    {
+        set.retain(|name| folder_prefix(name) == *kept);
+    }
 }

@@ -13,7 +13,7 @@ use crate::layout::paths::folder_and_file;
 use crate::shard::check_split_name;
 
 /// Words that say nothing of what the videos show.
-const FILLERS: [&str; 17] = [
+pub(super) const FILLERS: [&str; 17] = [
     "set", "sets", "data", "dataset", "split", "video", "videos", "clip", "clips", "file", "files",
     "part", "shard", "shards", "chunk", "of", "raw",
 ];

@@ -13,6 +13,7 @@ use indexmap::IndexMap;
 pub(super) use self::media::MediaSplits;
 pub(super) use self::shards::{is_numbered_shard, one_split, shards_by_name};
 use super::archives::archive_stem;
+use super::findings::some_of;
 use super::paths::folder_and_file;
 
 pub(crate) const TRAIN: &str = "train";
@@ -47,9 +48,14 @@ fn words(name: &str) -> impl Iterator<Item = &str> {
     name.split(|c: char| c.is_ascii_digit() || "-._ ".contains(c)).filter(|word| !word.is_empty())
 }
 
+/// The split of each keyword in a name.
+pub(super) fn splits_in(name: &str) -> impl Iterator<Item = &'static str> {
+    words(name).filter_map(split_of_word)
+}
+
 /// The split of the first keyword in a name.
 pub(super) fn split_in(name: &str) -> Option<&'static str> {
-    words(name).find_map(split_of_word)
+    splits_in(name).next()
 }
 
 /// Whether a file lies under a folder or an archive whose whole name is a keyword.
@@ -58,20 +64,33 @@ pub(super) fn is_in_split_folder(path: &str) -> bool {
     folders.any(|name| split_of_word(archive_stem(name).unwrap_or(name)).is_some())
 }
 
-/// A note, if the folders or tables that give a split have unlike keywords, such as `eval` and `test`.
+/// A note, if the folders or tables that give a split are named as different things: `eval` and
+/// `test`, `test_seen` and `test_unseen`, or `train` and `train_val`.
 pub(super) fn note_on_merging(split: &str, sources: &[&str]) -> Option<String> {
-    let mut by_keyword = IndexMap::new();
+    let mut by_meaning = IndexMap::new();
     for source in sources {
-        let mut words = words(folder_and_file(source).1);
-        if let Some(keyword) = words.find(|word| split_of_word(word) == Some(split)) {
-            // `val` and `validation` are one word.
-            by_keyword.entry(keyword[..3].to_ascii_lowercase()).or_insert(*source);
+        let name = folder_and_file(source).1;
+        // Archives are named by their makers' counts and hashes, and parts of `train` do no harm.
+        let has_telling_words = split != TRAIN && archive_stem(name).is_none();
+        let mut meaning = Vec::new();
+        for word in words(name).map(str::to_lowercase) {
+            if split_of_word(&word).is_some() {
+                // `val` and `validation` are one word.
+                meaning.push(word[..3].to_owned());
+            } else if has_telling_words && !folders::FILLERS.contains(&word.as_str()) {
+                meaning.push(word);
+            }
+        }
+        if splits_in(name).any(|named| named == split) {
+            by_meaning.entry(meaning).or_insert(*source);
         }
     }
-    let names = Vec::from_iter(by_keyword.into_values());
-    (names.len() > 1).then(|| {
-        format!("{} both give the split {split}; a card can keep them apart", names.join(" and "))
-    })
+    let names = match &Vec::from_iter(by_meaning.into_values())[..] {
+        [] | [_] => return None,
+        [first, second] => format!("{first} and {second} both"),
+        names => format!("{} all", some_of(names)),
+    };
+    Some(format!("{names} give the split {split}; a card can keep them apart"))
 }
 
 /// Whether videos of these names would all be in `train`.

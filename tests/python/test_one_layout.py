@@ -443,12 +443,12 @@ def test_a_build_tells_when_it_stores_a_table_without_its_videos(tmp_path, table
 def test_a_build_reads_tars_and_not_their_parquet_indexes(tmp_path, more):
     tree = {}
     for n in "01":
-        tree[f"0000{n}.tar"] = {f"000{n}.mp4": ..., f"000{n}.txt": n}
+        tree[f"0000{n}.tar"] = {f"000{n}.mp4": ..., f"000{n}.txt": f"Clip {n}"}
         tree[f"0000{n}.parquet"] = parquet(key=[f"000{n}"], **more)
     report = reelset.build(plant(tmp_path / "src", tree), tmp_path / "out")
     assert report.notes == ["the dataset has no use for 00000.parquet, 00001.parquet"]
     assert rows_of(reelset.open(tmp_path / "out")) == [
-        {"video": f"0000{n}.tar/000{n}.mp4", "caption": n} for n in "01"
+        {"video": f"0000{n}.tar/000{n}.mp4", "caption": f"Clip {n}"} for n in "01"
     ]
 
 

@@ -204,7 +204,7 @@ def test_a_long_json_array_is_read_whole(tmp_path, indent, old, new):
     assert table.stat().st_size > 1 << 19
     assert reelset.open(table)["text"] == texts
     table.write_text(json.dumps([*records, {"file_name": "gone.mp4"}], indent=indent))
-    with pytest.raises(reelset.Error, match="record 601 of table.json"):
+    with pytest.raises(reelset.Error, match="record 601 of table"):
         reelset.build(table, tmp_path / "out")
 
 

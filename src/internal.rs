@@ -8,6 +8,8 @@ pub use crate::base::{
     take_log_records,
 };
 pub use crate::blob::Source;
+#[cfg(all(feature = "cli", feature = "remote"))]
+pub use crate::cli::push_with_bar;
 #[cfg(feature = "cli")]
 pub use crate::cli::run as run_command;
 pub use crate::dataset::steps::StepValues;

@@ -5,6 +5,7 @@
 //! | Read frames of one video, or write one | [`VideoReader`], `VideoWriter` |
 //! | Read or write a dataset, here or behind a URL | [`Dataset`], [`DatasetWriter`] |
 //! | Make a dataset from a folder of videos | [`build()`] |
+//! | Publish a dataset on the Hugging Face Hub | `push()` |
 //! | Load batches of clips for training | `ClipLoader` |
 //! | Encode, decode and cast columns, or define a type of your own | [`Feature`] |
 //! | Read and write arrays and parameters | [`format::ArrayFile`], [`Tensor`], [`ParameterSet`] |
@@ -62,6 +63,8 @@ pub use media::{Sample, Size, StreamInfo};
 pub use metadata::ColumnType;
 #[cfg(feature = "video")]
 pub use ops::{Preview, PreviewOptions};
+#[cfg(feature = "remote")]
+pub use ops::{PushOptions, PushPhase, PushProgress, PushReport, push};
 pub use ops::{VerifyOptions, VerifyProgress, VerifyReport, convert, verify};
 pub use parameters::{Model, ParameterConfig, ParameterSet};
 pub use storage::Context;

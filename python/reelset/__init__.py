@@ -15,6 +15,7 @@ from ._loader_options import *
 from ._npz import *
 from ._parameters import *
 from ._preview import *
+from ._push import *
 from ._reelset import __version__ as __version__
 from ._tensors import *
 from ._verify import *

@@ -12,6 +12,7 @@ mod feature;
 mod loader;
 mod log;
 mod preview;
+mod push;
 mod verify;
 mod video;
 
@@ -35,6 +36,7 @@ fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
     loader::register(module)?;
     log::register(module)?;
     preview::register(module)?;
+    push::register(module)?;
     verify::register(module)?;
     video::register(module)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-pub(super) const PUBLIC_HUB: &str = "https://huggingface.co";
+pub(crate) const PUBLIC_HUB: &str = "https://huggingface.co";
 
 /// A variable that is set and not blank.
 pub(crate) fn variable(name: &str) -> Option<String> {

@@ -30,7 +30,9 @@ pub use blob::{Blob, Source};
 pub(crate) use entry::{Entry, Served};
 pub(crate) use environment::hub_cache;
 #[cfg(feature = "remote")]
-pub(crate) use environment::{cache_home, hub_endpoint, hub_home, path_variable, variable};
+pub(crate) use environment::{
+    PUBLIC_HUB, cache_home, hub_endpoint, hub_home, path_variable, variable,
+};
 pub(crate) use extension::{extension, has_extension};
 pub(crate) use listing::Listing;
 pub(crate) use local::{LocalFile, read_each, relative};

@@ -19,10 +19,6 @@ use crate::ingest::{BuildOptions, BuildProgress, BuildReport, build};
 /// How many skipped files are named on the terminal. The dataset has the whole list.
 const SKIPPED_SHOWN: usize = 10;
 
-/// An upload deletes nothing unless it is told to, and old shards beside new ones would double the
-/// rows. Hidden folders hold unfinished work and splits that were set aside.
-const UPLOAD_FILTERS: &str = r#"--delete "data/*" --delete "files/*" --exclude ".*/*""#;
-
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  reelset build clips kitchen --details --on-error skip")]
 pub(super) struct Args {
@@ -247,24 +243,21 @@ fn print_next_steps(args: &Args, report: &BuildReport) -> Outcome {
         _ => String::new(),
     };
     terminal::print(format_args!("Load it:    reelset.open({output}{split})"))?;
-    let folder = if is_url(&args.output) {
+    if is_url(&args.output) {
         terminal::print(
             "            or, from a copy in FOLDER, datasets.load_dataset(\"FOLDER\")",
         )?;
-        "FOLDER".to_owned()
     } else {
         terminal::print(format_args!("            datasets.load_dataset({output})"))?;
-        let start = if args.output.starts_with('-') { "./" } else { "" };
-        shell_quoted(&format!("{start}{}", args.output))
-    };
+    }
+    let start = if args.output.starts_with('-') { "./" } else { "" };
+    let folder = shell_quoted(&format!("{start}{}", redacted(&args.output)));
     let caveat = if args.link && args.preset.is_none() {
-        "   # without the linked files outside it"
+        "   # refused while links lead out of it"
     } else {
         ""
     };
-    terminal::print(format_args!(
-        "Upload it:  hf upload USER/NAME {folder} --repo-type dataset {UPLOAD_FILTERS}{caveat}"
-    ))
+    terminal::print(format_args!("Upload it:  reelset push {folder} OWNER/NAME{caveat}"))
 }
 
 /// Whether a character may be printed as it is.
@@ -285,7 +278,7 @@ fn python_quoted(text: &str) -> String {
 }
 
 fn shell_quoted(path: &str) -> String {
-    if path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
+    if path.chars().all(|c| c.is_alphanumeric() || "/._-:".contains(c)) {
         return path.to_owned();
     }
     let mut word = String::new();

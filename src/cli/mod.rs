@@ -23,6 +23,8 @@ mod options;
 #[cfg(feature = "video")]
 mod preview;
 mod progress;
+#[cfg(feature = "remote")]
+mod push;
 #[cfg(feature = "video")]
 mod recipe;
 mod signals;
@@ -37,6 +39,8 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[cfg(feature = "remote")]
+pub use self::push::push_with_bar;
 use crate::base::{Error, ErrorKind, Limits, catch_bug, print_logs};
 
 /// Videos, arrays and model parameters as columns of Parquet datasets.
@@ -70,6 +74,9 @@ enum Command {
     Export(export::Args),
     /// Decode every cell and list the bad rows
     Verify(verify::Args),
+    /// Publish a dataset on the Hugging Face Hub
+    #[cfg(feature = "remote")]
+    Push(push::Args),
     /// Draw a dataset as a contact sheet or a web page
     #[cfg(feature = "video")]
     Preview(preview::Args),
@@ -153,6 +160,8 @@ fn dispatch(cli: Cli) -> Outcome {
         Command::Convert(args) => convert::run(args),
         Command::Export(args) => export::run(args),
         Command::Verify(args) => verify::run(args),
+        #[cfg(feature = "remote")]
+        Command::Push(args) => push::run(args),
         #[cfg(feature = "video")]
         Command::Preview(args) => preview::run(args),
         #[cfg(feature = "video")]

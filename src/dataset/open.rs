@@ -220,6 +220,7 @@ impl<'a> FoundSource<'a> {
                 root.clone(),
                 &manifest.files,
                 &manifest.file_checks,
+                manifest.pushed_to.as_deref(),
             )?,
             _ => options.context.rooted(root.clone()),
         };

@@ -1,8 +1,8 @@
 //! Whole jobs, each behind one command.
 //!
 //! A job takes what its caller has opened, drives the layers below, and returns a report. It parses
-//! no arguments and prints nothing. `convert`, `verify` and `preview` are public, and the others
-//! serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
+//! no arguments and prints nothing. `convert`, `push`, `verify` and `preview` are public, and the
+//! others serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
 //! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures
 //! out with `contact_sheet`.
 
@@ -22,6 +22,8 @@ mod inputs;
 mod nested_cells;
 #[cfg(feature = "video")]
 mod preview;
+#[cfg(feature = "remote")]
+mod push;
 mod verify;
 
 #[cfg(all(feature = "video", feature = "cli"))]
@@ -39,4 +41,6 @@ pub(crate) use inputs::Inputs;
 pub(crate) use preview::PreviewFormat;
 #[cfg(feature = "video")]
 pub use preview::{Preview, PreviewOptions};
+#[cfg(feature = "remote")]
+pub use push::{PushOptions, PushPhase, PushProgress, PushReport, push};
 pub use verify::{VerifyOptions, VerifyProgress, VerifyReport, verify};

@@ -7,6 +7,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::{self, HeaderValue};
@@ -22,7 +23,7 @@ use super::settings::NetworkSettings;
 use crate::base::{Error, PerProcess, Result};
 use crate::blob::{Location, fingerprint};
 
-const MAX_REDIRECTS: usize = 10;
+pub(super) const MAX_REDIRECTS: usize = 10;
 /// A body that brings fewer bytes than this within the time-out has stalled.
 const MIN_PROGRESS: usize = 4096;
 
@@ -48,7 +49,7 @@ impl RequestTarget {
     }
 
     /// Where `response` leads, if it is a redirect.
-    fn redirected_by(&self, response: &Response) -> Result<Option<Self>> {
+    pub(super) fn redirected_by(&self, response: &Response) -> Result<Option<Self>> {
         match response.headers().get(header::LOCATION) {
             Some(to) if response.status().is_redirection() => {
                 Ok(Some(self.follow(&String::from_utf8_lossy(to.as_bytes()))?))
@@ -115,7 +116,7 @@ impl HttpClient {
         ResponseBody { client: self, response, deadline, progress: 0 }
     }
 
-    /// One request. A status that says to come back later is a transient failure.
+    /// One request.
     async fn send(
         &self,
         method: Method,
@@ -124,21 +125,13 @@ impl HttpClient {
     ) -> Attempt<Response> {
         let request = self.build_request(method, target, range);
         let origin = target.url.origin().ascii_serialization();
-        let response = match timeout(self.settings.timeout, send_or_resend(request, &origin)).await
-        {
-            Ok(Ok(response)) => response,
-            Ok(Err(error)) => return Err(cannot_reach(&origin, error)),
-            Err(_) => return Err(self.stalled()),
-        };
-        REACHED_ORIGINS.get_or_insert(fingerprint(&origin), || ());
-        if matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=599) {
-            let error = network_error(format!("{origin} answered {}", response.status()));
-            return Err(RetryError::Transient { error, retry_after: retry_after(&response) });
+        match timeout(self.settings.timeout, send_or_resend(request, &origin)).await {
+            Ok(outcome) => judge(outcome, &origin),
+            Err(_) => Err(stalled(self.settings.timeout)),
         }
-        Ok(response)
     }
 
-    fn build_request(
+    pub(super) fn build_request(
         &self,
         method: Method,
         target: &RequestTarget,
@@ -155,13 +148,23 @@ impl HttpClient {
         }
         request
     }
+}
 
-    fn stalled(&self) -> RetryError {
-        let seconds = self.settings.timeout.as_secs_f64();
-        let why =
-            format!("the server stalled for {seconds} s; REELSET_TIMEOUT sets how long to wait");
-        RetryError::transient(network_error(why))
+/// What a request to `origin` came to. A status that says to come back later is a transient failure.
+pub(super) fn judge(outcome: reqwest::Result<Response>, origin: &str) -> Attempt<Response> {
+    let response = outcome.map_err(|error| cannot_reach(origin, error))?;
+    REACHED_ORIGINS.get_or_insert(fingerprint(origin), || ());
+    if matches!(response.status().as_u16(), 408 | 429 | 500 | 502..=599) {
+        let error = network_error(format!("{origin} answered {}", response.status()));
+        return Err(RetryError::Transient { error, retry_after: retry_after(&response) });
     }
+    Ok(response)
+}
+
+pub(super) fn stalled(waited: Duration) -> RetryError {
+    let seconds = waited.as_secs_f64();
+    let why = format!("the server stalled for {seconds} s; REELSET_TIMEOUT sets how long to wait");
+    RetryError::transient(network_error(why))
 }
 
 fn build_client() -> Result<Client> {
@@ -233,7 +236,7 @@ impl ResponseBody<'_> {
             }
             Ok(Ok(None)) => Ok(None),
             Ok(Err(_)) => Err(cut_short()),
-            Err(_) => Err(self.client.stalled()),
+            Err(_) => Err(stalled(self.client.settings.timeout)),
         }
     }
 }

@@ -5,10 +5,11 @@
 //! read from memory, then from the disk `cache`, and asks the backend's `RangeFetcher` for the
 //! rest, in requests that `range_map` plans. The Hub and HTTP fetch through `download`, `client`
 //! and `retry`; object stores fetch, and `upload`, through the `object_store` crate. All requests
-//! run on the private `runtime`, so every function here blocks.
+//! run on the private `runtime`, so every function here blocks. A [`Branch`] writes to the Hub, with
+//! the requests of `outgoing`.
 //!
 //! A build without the `remote` feature takes `disabled.rs` in place of this file, so the two must
-//! export the same functions.
+//! export the same functions, but for those that only a push calls.
 
 mod backlog;
 mod cache;
@@ -18,6 +19,7 @@ mod download;
 mod file;
 mod http;
 mod hub;
+mod outgoing;
 mod range_map;
 mod response;
 mod retry;
@@ -29,6 +31,9 @@ mod upload;
 #[cfg(feature = "cli")]
 pub(crate) use self::cache::DiskCache;
 use self::http::HttpBackend;
+pub(crate) use self::hub::upload::{
+    Branch, Commit, ContentHash, Head, LfsFile, UploadMode, check_hub_path,
+};
 use self::hub::{HubBackend, HubRevision};
 use self::store::StoreBackend;
 pub(crate) use self::upload::{Upload, remove, rename, write_new};

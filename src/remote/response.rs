@@ -47,9 +47,11 @@ impl ContentRange {
 pub(super) fn retry_after(response: &Response) -> Option<Duration> {
     if response.status() == StatusCode::TOO_MANY_REQUESTS {
         let limits = header_text(response, "ratelimit").unwrap_or_default();
-        for part in limits.split([';', ',']) {
-            if let Some(reset) = part.trim().strip_prefix("t=")
-                && let Ok(seconds) = reset.parse()
+        for limit in limits.split(',') {
+            let value = |key| limit.split(';').find_map(|part| part.trim().strip_prefix(key));
+            // A window with requests left is not the one that has been used up.
+            if matches!(value("r="), None | Some("0"))
+                && let Some(Ok(seconds)) = value("t=").map(str::parse)
             {
                 return Some(Duration::from_secs(seconds));
             }

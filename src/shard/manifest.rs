@@ -34,6 +34,9 @@ pub(crate) struct Manifest {
     /// What each of `files` held when it was written. The first release recorded none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) file_checks: BTreeMap<String, FileCheck>,
+    /// The `hf://` URL that a push has put before the links to `files`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pushed_to: Option<String>,
 }
 
 /// What the manifest records of one shard.
@@ -60,7 +63,13 @@ impl ShardEntry {
 
 impl Manifest {
     pub(crate) fn new(shards: Vec<ShardEntry>) -> Self {
-        Self { version: FORMAT_VERSION, shards, files: Vec::new(), file_checks: BTreeMap::new() }
+        Self {
+            version: FORMAT_VERSION,
+            shards,
+            files: Vec::new(),
+            file_checks: BTreeMap::new(),
+            pushed_to: None,
+        }
     }
 
     /// `None` if the folder has none. A damaged one is [`ErrorKind::Corrupt`].

@@ -90,6 +90,7 @@ impl StoredFiles {
 
     /// Compares the file that a cell links to with its record, and says whether there is one.
     pub(crate) fn check_link(&self, link: &str, context: &Context) -> Result<bool> {
+        let link = &context.link_before_push(link);
         let Some((name, stored)) = self.record_of(link) else { return Ok(false) };
         let file = context.open_link(name)?;
         if file.len() != stored.size {

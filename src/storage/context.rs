@@ -128,15 +128,18 @@ impl Context {
         Self { root: Some(Arc::new(DatasetRoot::new(root, OwnFiles::default()))), ..self.clone() }
     }
 
-    /// As [`rooted`](Self::rooted). A link to one of the files `names` fails once that has changed.
+    /// As [`rooted`](Self::rooted). A link to one of the files `names` fails once that has changed,
+    /// and one into the branch `pushed_to` leads into `root`.
     pub(crate) fn rooted_with_files(
         &self,
         root: Folder,
         names: &[String],
         checks: &BTreeMap<String, FileCheck>,
+        pushed_to: Option<&str>,
     ) -> Result<Self> {
         let own_files = OwnFiles::note(&root, names, checks, self.cancel())?;
-        Ok(Self { root: Some(Arc::new(DatasetRoot::new(root, own_files))), ..self.clone() })
+        let root = DatasetRoot::new(root, own_files).pushed_to(pushed_to);
+        Ok(Self { root: Some(Arc::new(root)), ..self.clone() })
     }
 
     /// The context in which every path is the caller's own again.

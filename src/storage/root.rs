@@ -5,6 +5,9 @@
 //! commit that the dataset was opened at, and a link into any other to the commit that the first
 //! such link found. The pins are a chain that only grows, so no lock guards them, and a forked
 //! child keeps those of its parent.
+//!
+//! A push turns the links to a dataset's own files into URLs of the branch. Here they become relative
+//! again, so that an older commit, or a copy of the repo, is read with the files that it holds.
 
 use std::sync::OnceLock;
 
@@ -17,6 +20,7 @@ use crate::remote;
 pub(super) struct DatasetRoot {
     pub(super) folder: Folder,
     pub(super) own_files: OwnFiles,
+    pushed_to: Option<Repo>,
     pins: OnceLock<Box<PinnedRepo>>,
 }
 
@@ -29,7 +33,26 @@ struct PinnedRepo {
 
 impl DatasetRoot {
     pub(super) fn new(folder: Folder, own_files: OwnFiles) -> Self {
-        Self { folder, own_files, pins: OnceLock::new() }
+        Self { folder, own_files, pushed_to: None, pins: OnceLock::new() }
+    }
+
+    /// Takes the links into the branch at `url` for links into the folder.
+    pub(super) fn pushed_to(mut self, url: Option<&str>) -> Self {
+        if let Some(Ok(Location::Hub { repo, .. })) = url.map(Location::parse) {
+            self.pushed_to = Some(repo);
+        }
+        self
+    }
+
+    /// Makes a link relative again if a push has made it a URL, and says whether that was so.
+    pub(super) fn undo_push(&self, link: &mut Location) -> bool {
+        if let Location::Hub { repo, path } = link
+            && self.pushed_to.as_ref() == Some(repo)
+        {
+            *link = Location::Local(std::mem::take(path).into());
+            return true;
+        }
+        false
     }
 
     /// The repo at the commit that all links into it share.

@@ -33,6 +33,17 @@ impl Context {
         }
     }
 
+    /// A link as it was before the dataset was pushed to the Hub.
+    pub(crate) fn link_before_push(&self, link: &str) -> String {
+        if let Some(root) = &self.root
+            && let Ok(mut location) = Location::parse(link)
+            && root.undo_push(location.outer_mut())
+        {
+            return location.text();
+        }
+        link.to_owned()
+    }
+
     /// Fails if `path` is a file of the dataset that has changed since that was opened.
     fn check_unchanged(&self, path: &Path) -> Result<()> {
         match &self.root {
@@ -83,6 +94,7 @@ impl Context {
             return Ok(());
         };
         let home = root.folder.location.outer();
+        root.undo_push(outer);
         match &*outer {
             Location::Local(path) if path.is_relative() => {
                 *outer = match root.folder.location.join(&path.to_string_lossy())? {

@@ -21,5 +21,7 @@ pub use infer::{RowSample, features_for_dataset, features_for_schema};
 pub use options::WriteOptions;
 pub(crate) use readable::check_readable;
 pub(crate) use replace::{NewSplits, Scope, files_of_other_splits, publish_splits};
+#[cfg(feature = "remote")]
+pub(crate) use rewrite::copy_rows;
 pub(crate) use stage::{IfExists, Move, Stage};
 pub use writer::DatasetWriter;

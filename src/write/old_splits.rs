@@ -133,7 +133,7 @@ fn read_links(dataset: &Dataset, stage: &Stage) -> Result<HashSet<String>> {
                 let value = value.conform(&data_type)?;
                 for cell in value.cells() {
                     if let (None, Some(link)) = (cell.bytes(), cell.path()) {
-                        links.insert(link.to_owned());
+                        links.insert(dataset.context().link_before_push(link));
                     }
                 }
             }

@@ -80,6 +80,7 @@ fn try_publish(stage: &Stage, new: NewSplits<'_>, scope: Scope) -> Result<Manife
             let old_shards = stage.previous().into_iter().flat_map(|old| &old.shards);
             let kept = old_shards.filter(|shard| others.contains(&shard.split.as_str()));
             manifest.shards.splice(0..0, kept.cloned());
+            manifest.pushed_to = stage.previous().and_then(|old| old.pushed_to.clone());
             let theirs = files_of_other_splits(stage, &written)?;
             check_names_are_free(&changes.moves, &theirs)?;
             linked.extend(theirs);

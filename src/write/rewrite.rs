@@ -1,5 +1,6 @@
 //! Writing a shard again, with some of its cells changed.
 
+use std::io::Write;
 use std::ops::Range;
 
 use super::stage::Stage;
@@ -23,10 +24,23 @@ pub(super) fn rewrite_shard(
 ) -> Result<ShardSummary> {
     let writer = ShardWriter::new(stage.create(staged_name)?, features, stage.context())?;
     let mut writer = writer.with_scratch(&stage.scratch());
+    copy_rows(&mut writer, dataset, rows, features, change)?;
+    let (out, summary) = writer.finish()?;
+    out.commit()?;
+    Ok(summary)
+}
+
+/// Gives `writer` the `rows` of `dataset`, with their checksums compared and their cells changed.
+pub(crate) fn copy_rows(
+    writer: &mut ShardWriter<impl Write>,
+    dataset: &Dataset,
+    rows: Range<usize>,
+    features: &Features,
+    change: &mut dyn FnMut(usize, Cell) -> Result<Cell>,
+) -> Result<()> {
     let columns: Vec<_> =
         features.iter().map(|(name, feature)| (name, feature.data_type())).collect();
     for start in rows.clone().step_by(COPIED_ROWS) {
-        stage.context().cancel().check()?;
         let batch = start..rows.end.min(start + COPIED_ROWS);
         for (row, values) in batch.clone().zip(dataset.rows(batch)?) {
             let mut changed = Vec::with_capacity(values.len());
@@ -39,7 +53,5 @@ pub(super) fn rewrite_shard(
             writer.push(&changed)?;
         }
     }
-    let (out, summary) = writer.finish()?;
-    out.commit()?;
-    Ok(summary)
+    Ok(())
 }

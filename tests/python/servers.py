@@ -22,6 +22,7 @@ from pathlib import Path
 
 import pytest
 
+HUB_SCRIPT = Path(__file__).with_name("hub_uploads.py")
 S3_KEY, S3_SECRET = "reelset-key", "reelset-secret"
 
 
@@ -57,18 +58,26 @@ class Hub:
 
 
 @contextlib.contextmanager
-def serve_hub(root, *options):
-    """Run the stand-in, with the options that `hub_server.py --help` lists."""
-    command = [sys.executable, Path(__file__).with_name("hub_server.py"), root, *options]
+def serve_hub(root, *options, script=HUB_SCRIPT):
+    """Run the stand-in, with the options that `hub_uploads.py --help` lists."""
+    command = [sys.executable, script, root, *options]
     with running(command, stdout=subprocess.PIPE) as process:
         yield Hub(root, json.loads(process.stdout.readline())["endpoint"])
 
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """An empty Hub and a cold cache. `acme/private` and `acme/gated` need the token `hf_good`."""
+    """An empty Hub and a cold cache. `acme/private`, `acme/gated` and any push need `hf_good`."""
     guarded = ["--private", "acme/private=hf_good", "--gated", "acme/gated=hf_good"]
-    options = [*guarded, "--moved", "acme/old=acme/new", "--page-size", 3]
+    options = [
+        *guarded,
+        "--moved",
+        "acme/old=acme/new",
+        "--page-size",
+        3,
+        "--writer",
+        "acme=hf_good",
+    ]
     with serve_hub(tmp_path / "hub", *options) as server:
         monkeypatch.setenv("HF_ENDPOINT", server.endpoint)
         monkeypatch.setenv("REELSET_CACHE_DIR", str(tmp_path / "cache"))

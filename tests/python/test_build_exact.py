@@ -1,10 +1,8 @@
 """A build never loses, doubles or changes data in silence."""
 
 import ast
-import fnmatch
 import json
 import os
-import shlex
 import subprocess
 import tarfile
 import threading
@@ -262,19 +260,7 @@ def test_the_printed_commands_name_the_folder(src, tmp_path, name):
         assert ast.parse(line.strip()).body[0].value.args[0].value == name
     script = "printf '%s\\0' " + upload.removeprefix("Upload it:")
     words = subprocess.check_output(["bash", "-c", script], cwd=tmp_path).decode().split("\0")
-    assert not words[3].startswith("-") and (tmp_path / words[3]).samefile(tmp_path / name)
-
-
-def test_the_upload_deletes_stale_files_and_no_others(src, out):
-    words = shlex.split(cli("build", put(src, "a.mp4"), out).stdout.splitlines()[-1])
-    names = ["data/train-0.parquet", "files/a/b.mp4", "LICENSE", "a/b", ".reelset-replaced/a/b"]
-
-    def matched(option):
-        patterns = [words[index + 1] for index, word in enumerate(words) if word == option]
-        return [name for name in names if any(fnmatch.fnmatch(name, p) for p in patterns)]
-
-    assert matched("--delete") == names[:2]
-    assert matched("--exclude") == names[-1:]
+    assert not words[2].startswith("-") and (tmp_path / words[2]).samefile(tmp_path / name)
 
 
 @pytest.fixture

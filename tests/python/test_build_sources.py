@@ -47,7 +47,7 @@ def write_zip(path, members, compression=zipfile.ZIP_DEFLATED):
 def test_datasets_decodes_what_was_built(out):
     done = cli("build", CLIPS, out, "--shard-size", "150kB")
     assert f'datasets.load_dataset("{out}")' in done.stdout
-    assert f"hf upload USER/NAME {out} --repo-type dataset" in done.stdout
+    assert f"reelset push {out} OWNER/NAME" in done.stdout
     assert {row["video"]["path"]: row["video"]["bytes"] for row in rows(out)} == tree(CLIPS)
     loaded = load(out)["train"]
     assert loaded.features["label"].names == ["fractal", "pattern"]

@@ -27,7 +27,11 @@ def test_the_examples_of_a_page_run_in_order(page, hub, tmp_path):
     shell = "__import__('subprocess').run(['bash', '-ec', {!r}], check=True)\n"
     steps = [code if kind == "python" else shell.format(code) for kind, code in examples(page)]
     (tmp_path / "page.py").write_text("".join(steps))
-    variables = {**os.environ, "PATH": f"{BINARY.parent}:{os.environ['PATH']}"}
+    variables = {
+        **os.environ,
+        "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
+        "HF_TOKEN": "hf_good",
+    }
     command = [sys.executable, tmp_path / "page.py"]
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

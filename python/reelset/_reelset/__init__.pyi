@@ -4,6 +4,7 @@ from .dataset import *
 from .feature import *
 from .loader import *
 from .preview import *
+from .push import *
 from .verify import *
 from .video import *
 

@@ -8,6 +8,8 @@
 
 mod apply;
 mod filter;
+#[cfg(feature = "remote")]
+mod merge;
 mod older_files;
 mod row_counts;
 mod rules;
@@ -17,6 +19,8 @@ mod write;
 use serde_json::{Map, Value as Json, json};
 
 pub(crate) use self::filter::Filter;
+#[cfg(feature = "remote")]
+pub(crate) use self::merge::{MergedCard, merge_into_repo};
 pub(super) use self::older_files::{CONFIG_FILE, read_old_info};
 pub(crate) use self::rules::ConfigRules;
 pub(crate) use self::writable::check_writable;

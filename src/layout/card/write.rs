@@ -12,7 +12,7 @@ use crate::base::Result;
 use crate::feature::{Features, write_yaml};
 use crate::shard::Manifest;
 
-const DEFAULT_PROSE: &str = "\nWritten by reelset. It opens with `reelset.open`, \
+pub(super) const DEFAULT_PROSE: &str = "\nWritten by reelset. It opens with `reelset.open`, \
                              `datasets.load_dataset`, and any Parquet reader.\n";
 
 /// The README of a dataset. The prose and the other keys of `old_readme` are kept.

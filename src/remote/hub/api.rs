@@ -1,4 +1,4 @@
-//! The three requests that the Hub is sent.
+//! The three requests by which the Hub is read.
 //!
 //! `revision` gives a revision's commit, and `tree` lists a folder in pages; both answer in JSON.
 //! `resolve` is a `HEAD` request for a file, which the Hub answers with a redirect to the bytes and
@@ -236,7 +236,7 @@ impl HubRevision {
     }
 
     /// The URL `ENDPOINT/prefix/REPO/action/REVISION/path`, with each part percent-encoded.
-    fn target(&self, prefix: &[&str], action: &str, path: &str) -> RequestTarget {
+    pub(super) fn target(&self, prefix: &[&str], action: &str, path: &str) -> RequestTarget {
         let mut url = self.endpoint.clone();
         if let Ok(mut parts) = url.path_segments_mut() {
             parts.pop_if_empty().extend(prefix).extend(self.repo.id.split('/'));
@@ -247,7 +247,7 @@ impl HubRevision {
     }
 }
 
-fn not_a_hub() -> Error {
+pub(super) fn not_a_hub() -> Error {
     network_error("the answer is not the Hub's; check HF_ENDPOINT and any proxy")
 }
 

@@ -4,13 +4,14 @@
 //! is opened, and all later reads stay with that commit. `api` sends the requests, `refusal`
 //! explains those that fail, and `token` finds the credentials. `lookup` learns a file's hash and
 //! size, and `file` reads its bytes. The Hub limits requests, so its answers are kept as metadata
-//! in the disk cache, which is also all that an offline read has.
+//! in the disk cache, which is also all that an offline read has. `upload` is the other direction.
 
 mod api;
 mod file;
 mod lookup;
 mod refusal;
 mod token;
+pub(super) mod upload;
 
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
@@ -210,8 +211,9 @@ impl From<&Entry> for ContentId {
     }
 }
 
+/// A commit's id is a SHA-1, or in some repos a SHA-256.
 pub(super) fn is_commit(revision: &str) -> bool {
-    revision.len() == 40 && is_hash(revision)
+    matches!(revision.len(), 40 | 64) && is_hash(revision)
 }
 
 /// The Hub puts stars in place of the hashes of files that the caller may not read.

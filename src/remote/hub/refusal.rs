@@ -10,7 +10,7 @@ use crate::base::Error;
 use crate::remote::network_error;
 use crate::remote::response::{header_text, status_error};
 
-const LOG_IN: &str = "run `hf auth login` or set HF_TOKEN";
+pub(super) const LOG_IN: &str = "run `hf auth login` or set HF_TOKEN";
 
 impl HubRevision {
     pub(super) fn explain_refusal(&self, response: &Response) -> Error {
@@ -64,7 +64,7 @@ impl HubRevision {
         })
     }
 
-    fn quotes_token(&self, message: &str) -> bool {
+    pub(super) fn quotes_token(&self, message: &str) -> bool {
         let Some(header) = &self.token else { return false };
         match header.to_str().unwrap_or_default().strip_prefix("Bearer ") {
             Some(token) => message.contains(token),

@@ -112,6 +112,15 @@ impl ParquetFooter {
         self.metadata.memory_size() + self.offset_indexes.len()
     }
 
+    /// Whether a file of `len` bytes holds any that no reader sees, such as a removed column's.
+    #[cfg(feature = "remote")]
+    pub(crate) fn leaves_bytes_unused(&self, len: u64, tail_size: u64) -> bool {
+        let chunks = self.metadata.row_groups().iter().flat_map(|group| group.columns());
+        let used =
+            chunks.fold(tail_size, |sum, one| sum.saturating_add(one.compressed_size() as u64));
+        used.saturating_add(MAGIC.len() as u64) < len
+    }
+
     /// The encoded offset index of a chunk, if it has one that lies inside the file.
     pub(super) fn offset_index(
         &self,

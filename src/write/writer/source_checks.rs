@@ -25,6 +25,7 @@ impl SourceChecks {
         cancel: &Cancel,
     ) -> Result<()> {
         let Some(root) = context.root() else { return Ok(()) };
+        let link = &context.link_before_push(link);
         let location = root.location();
         let prefix = format!("{}/", location.trim_end_matches('/'));
         let name = join_names("", link.strip_prefix(&prefix).unwrap_or(link));

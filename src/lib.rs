@@ -57,7 +57,7 @@ pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
     Batch, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips, LoaderOptions,
-    LoaderState, Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
+    LoaderState, Placement, RandomResizedCrop, Remainder, Shuffle, Spread, StepLoader, StepOptions,
 };
 pub use media::{Sample, Size, StreamInfo};
 pub use metadata::ColumnType;

@@ -15,7 +15,7 @@ import numpy as np
 from ._errors import UnsupportedError
 from ._output import converter, holds_numbers
 
-__all__ = ["Batch"]
+__all__ = ["Batch", "StepBatch"]
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -101,12 +101,25 @@ class Batch:
 
     def pin_memory(self) -> "Batch":
         """What a torch `DataLoader` calls for `pin_memory=True`."""
-        return self._map(
-            lambda array: array.pin_memory() if hasattr(array, "pin_memory") else array
-        )
+        return self._map(_pin)
 
     def _map(self, change: Callable[[Any], Any]) -> "Batch":
         return Batch(**{f.name: _map_arrays(getattr(self, f.name), change) for f in fields(self)})
+
+
+class StepBatch(dict[str, Any]):
+    """Some steps of a robot: a dict with an entry for each column."""
+
+    def to(self, device: Any, *, non_blocking: bool = False) -> "StepBatch":
+        """A batch with every array on `device`, as `Batch.to` moves them."""
+        return self._map(lambda array: _move(array, device, non_blocking))
+
+    def _map(self, change: Callable[[Any], Any]) -> "StepBatch":
+        return StepBatch(_map_arrays(self, change))
+
+
+def _pin(array: Any) -> Any:
+    return array.pin_memory() if hasattr(array, "pin_memory") else array
 
 
 def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:

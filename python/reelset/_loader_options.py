@@ -1,4 +1,4 @@
-"""`ClipLoader`'s arguments in the few forms that the extension reads.
+"""A loader's arguments in the few forms that the extension reads.
 
 Python has many spellings of a type, a path or a list of numbers. This module reduces each to one,
 and the library then checks the values. A pickled loader holds the result, so its keys and the
@@ -44,25 +44,36 @@ class RandomResizedCrop:
 
     def __post_init__(self) -> None:
         for name in ("scale", "ratio"):
-            bounds = _numbers(name, getattr(self, name))
+            bounds = numbers(name, getattr(self, name))
             if len(bounds) != 2:
                 raise InvalidError(f"{name} is (low, high), not {getattr(self, name)!r}")
             object.__setattr__(self, name, tuple(bounds.tolist()))
 
 
-def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The options of a loader with these keyword arguments."""
-    options = dict(arguments)
-    options["shuffle"] = _shuffle_name(arguments["shuffle"])
+def clip_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The options of a `ClipLoader` with these keyword arguments."""
+    options = shared_options(arguments)
     options["cameras"] = _cameras(arguments["column"], arguments["start"], arguments["end"])
-    options["dtype"] = _float_type(arguments)
     if arguments["buckets"] is not None:
         options["buckets"] = _buckets(arguments["buckets"], arguments["batch_size"])
         options["batch_size"] = max(size for _, size in options["buckets"])
-    if isinstance(columns := arguments["columns"], str):
-        options["columns"] = [columns]
     if (pairs := arguments["pairs"]) is not None:
         options["pairs"] = [(row, list(indices)) for row, indices in pairs]
+    if (cache := arguments["cache"]) is not None:
+        options["cache"] = os.path.abspath(os.fsdecode(cache))
+    for name in ("shuffle_bytes", "cache_size"):
+        if arguments[name] is not None:
+            options[name] = str(arguments[name])
+    return options
+
+
+def shared_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with those that every loader has converted."""
+    options = dict(arguments)
+    options["shuffle"] = _shuffle_name(arguments["shuffle"])
+    options["dtype"] = _float_type(arguments)
+    if isinstance(columns := arguments["columns"], str):
+        options["columns"] = [columns]
     if isinstance(crop := arguments["crop"], RandomResizedCrop):
         options["crop"] = None
         options["resized_crop"] = (crop.scale, crop.ratio)
@@ -70,15 +81,10 @@ def native_options(arguments: dict[str, Any]) -> dict[str, Any]:
     if isinstance(side := arguments["short_side"], Sequence) and not isinstance(side, str):
         options["short_side"] = tuple(side)
     if not isinstance(weights := arguments["weights"], str | None):
-        options["weights"] = _numbers("weights", weights)
-    if (cache := arguments["cache"]) is not None:
-        options["cache"] = os.path.abspath(os.fsdecode(cache))
+        options["weights"] = numbers("weights", weights)
     for name in ("mean", "std"):
         if arguments[name] is not None:
-            options[name] = _numbers(name, arguments[name]).tolist()
-    for name in ("shuffle_bytes", "cache_size"):
-        if arguments[name] is not None:
-            options[name] = str(arguments[name])
+            options[name] = numbers(name, arguments[name]).tolist()
     return options
 
 
@@ -107,19 +113,19 @@ def _shape(bucket: Any) -> Shape:
     return frames, height, width
 
 
-def _numbers(name: str, value: Any) -> NDArray[np.float64]:
+def numbers(name: str, value: Any) -> NDArray[np.float64]:
     """A copy, with one axis, of a number, a sequence, an array or a tensor."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         value = value.detach().cpu().double().numpy()
     try:
-        numbers = np.atleast_1d(np.asarray(value, np.float64))
+        array = np.atleast_1d(np.asarray(value, np.float64))
     except (TypeError, ValueError) as error:
         raise InvalidError(f"{name} must hold numbers: {error}") from error
     # A mean is often shaped to broadcast, such as (3, 1, 1).
-    if numbers.size not in numbers.shape:
-        raise InvalidError(f"{name} must have one axis, but its shape is {numbers.shape}")
-    return numbers.flatten()
+    if array.size not in array.shape:
+        raise InvalidError(f"{name} must have one axis, but its shape is {array.shape}")
+    return array.flatten()
 
 
 def _float_type(arguments: dict[str, Any]) -> str | None:

@@ -15,7 +15,7 @@ use crate::base::{ErrorKind, Result};
 use crate::dataset::{Column, Dataset};
 use crate::feature::{Array, Feature, FeatureType, Image};
 use crate::format::pixels::Pixels;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, DTypeKind, Element, Tensor};
 use crate::value::Value;
 
 /// A column that comes along with the clips.
@@ -41,6 +41,12 @@ pub(super) struct ColumnEntry {
     pub(super) array: Option<Tensor>,
     /// It is `None` if the column has only arrays.
     pub(super) value: Option<Value>,
+}
+
+impl From<Tensor> for ColumnEntry {
+    fn from(array: Tensor) -> Self {
+        Self { array: Some(array), value: None }
+    }
 }
 
 impl ExtraColumn {
@@ -125,11 +131,34 @@ pub(super) fn collate(entries: Vec<ColumnEntry>) -> Result<BatchColumn> {
     if can_stack(&entries) {
         let arrays: Vec<_> = entries.into_iter().filter_map(|entry| entry.array).collect();
         Ok(BatchColumn::Stacked(Tensor::stack(&arrays)?))
-    } else if entries.iter().all(|entry| entry.value.is_some()) {
-        Ok(BatchColumn::Values(entries.into_iter().filter_map(|entry| entry.value).collect()))
-    } else {
+    } else if entries.iter().all(|entry| entry.value.is_none()) {
         Ok(BatchColumn::Arrays(entries.into_iter().map(|entry| entry.array).collect()))
+    } else {
+        let value = |entry: ColumnEntry| match (entry.value, entry.array) {
+            (None, Some(array)) => nested_lists(&array),
+            (value, _) => Ok(value.unwrap_or(Value::Null)),
+        };
+        entries.into_iter().map(value).collect::<Result<_>>().map(BatchColumn::Values)
     }
+}
+
+/// An array of numbers as a plain value, for a batch in which other rows have gaps.
+fn nested_lists(array: &Tensor) -> Result<Value> {
+    fn items<T: Element + Into<Value>>(array: &Tensor) -> Result<Vec<Value>> {
+        Ok(array.cast(&T::DTYPE)?.to_vec::<T>()?.into_iter().map(T::into).collect())
+    }
+    let mut values = match array.dtype().kind() {
+        DTypeKind::Bool => items::<bool>(array)?,
+        DTypeKind::Int(_) => items::<i64>(array)?,
+        DTypeKind::UInt(_) => items::<u64>(array)?,
+        _ => items::<f64>(array)?,
+    };
+    for (axis, len) in array.shape().iter().enumerate().rev() {
+        let mut items = values.into_iter();
+        let lists = 0..array.shape()[..axis].iter().product();
+        values = lists.map(|_| Value::List(items.by_ref().take(*len).collect())).collect();
+    }
+    Ok(values.swap_remove(0))
 }
 
 /// Whether every entry has an array, and all have the same type and shape.

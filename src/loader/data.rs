@@ -17,6 +17,11 @@ use crate::video::DecodeEngine;
 pub(super) trait LoaderData: Debug + Send + Sync {
     fn row_count(&self) -> usize;
 
+    /// The number by which batches and errors know a row.
+    fn reported_row(&self, row: usize) -> usize {
+        row
+    }
+
     /// The runs of rows that are cheap to fetch together, in order.
     fn shard_ranges(&self) -> Vec<Range<usize>>;
 

@@ -3,9 +3,9 @@
 //! What a batch holds is a pure function of the data, the options and the epoch. Threads decide
 //! only when it is ready. The parts meet in this order:
 //!
-//! 1. A loader checks its [`options`] against its [`data`], which is a dataset's [`clips`]. The result
-//!    is the [`plan`], which never changes and which every thread shares. If there are [`buckets`], it
-//!    also knows each row's.
+//! 1. A loader checks its [`options`] against its [`data`], which is a dataset's [`clips`] or a robot's
+//!    [`steps`]. The result is the [`plan`], which never changes and which every thread shares. If there
+//!    are [`buckets`], it also knows each row's.
 //! 2. An epoch is a list of *items*: each row, or each given pair, times `clips_per_video`. The
 //!    epoch's [`order`] shuffles the items and deals them out to the ranks. It stores no list, but
 //!    computes the item at any index by a [`seed_hash`]. A batch is a range of indices.
@@ -45,6 +45,7 @@ mod seed_hash;
 mod settings;
 mod skipped;
 mod state;
+mod steps;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
@@ -54,6 +55,7 @@ pub use options::LoaderOptions;
 pub use pass::ClipBatches;
 pub use settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Shuffle, Spread};
 pub use state::LoaderState;
+pub use steps::{StepLoader, StepOptions};
 
 use crate::base::{Error, Result, lock};
 use crate::dataset::Dataset;

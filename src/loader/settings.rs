@@ -3,10 +3,12 @@
 //! Users keep saved states, so the names of the fields and variants in this file are a stored
 //! format. Never rename or remove one. A new field needs a default that gives the old batches.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dataset::steps::DEFAULT_TOLERANCE;
 use crate::media::Size;
 use crate::video::{ClipLayout, FloatType, Interpolation, Normalize, OutputSpec, PixelFormat};
 
@@ -181,6 +183,21 @@ impl Camera {
     }
 }
 
+/// What only a loader of steps has. The setters of [`StepOptions`](super::StepOptions) explain it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct StepSettings {
+    pub(super) offsets: BTreeMap<String, Vec<f64>>,
+    pub(super) tolerance: f64,
+    pub(super) drop_last_steps: usize,
+}
+
+impl Default for StepSettings {
+    fn default() -> Self {
+        Self { offsets: BTreeMap::new(), tolerance: DEFAULT_TOLERANCE, drop_last_steps: 0 }
+    }
+}
+
 /// The options that decide what the batches hold. A state loads only into a loader with the same.
 ///
 /// Saved states hold these field names, so they must not change. The setters of
@@ -231,6 +248,8 @@ pub(super) struct Settings {
     pub(super) shuffle_bytes: Option<u64>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) buckets: Vec<ClipBucket>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) steps: Option<StepSettings>,
 }
 
 impl Default for Settings {
@@ -267,6 +286,7 @@ impl Default for Settings {
             layout: None,
             shuffle_bytes: None,
             buckets: Vec::new(),
+            steps: None,
         }
     }
 }

@@ -30,7 +30,7 @@ cfg_select! {
         mod transcode;
         mod writer;
 
-        pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture};
+        pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture, Still, convert_stills};
         pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};

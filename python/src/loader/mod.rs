@@ -1,8 +1,8 @@
-//! The native half of `reelset.ClipLoader`.
+//! The native half of `reelset.ClipLoader` and `reelset.StepLoader`.
 //!
 //! [`NativeLoader`] wraps the library's loader, with the keyword arguments that [`options`]
 //! converts. [`NativeBatches`] is one pass. It waits for each batch in short steps without the GIL,
-//! so that Ctrl-C gets through, and [`batch`] then converts the batch. `_loader.py` builds the
+//! so that Ctrl-C gets through, and [`batch`] then converts the batch. `_loader_base.py` builds the
 //! public classes on these.
 
 mod batch;
@@ -12,13 +12,13 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use reelset::{Batch, ClipBatches, ClipLoader, Dataset};
+use reelset::{Batch, ClipBatches, ClipLoader, Dataset, StepLoader};
 
 use crate::common::{CallLibrary, OrRaise, SIGNAL_POLL, exception, invalid, poll_python};
 use crate::dataset::PyDataset;
 use crate::log::deliver_logs;
 use batch::batch_to_py;
-use options::options_from_py;
+use options::{options_from_py, step_options_from_py};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NativeLoader>()?;
@@ -40,6 +40,16 @@ impl NativeLoader {
         let options = options_from_py(options)?;
         let loader = py.call_library(|| ClipLoader::new(&dataset, &options))?;
         Ok(Self { loader, dataset })
+    }
+
+    #[staticmethod]
+    fn of_steps(datasets: Vec<PyRef<PyDataset>>, arguments: &Bound<'_, PyDict>) -> PyResult<Self> {
+        let datasets = Vec::from_iter(datasets.iter().map(|dataset| dataset.inner.clone()));
+        let (steps, options) = (step_options_from_py(arguments)?, options_from_py(arguments)?);
+        let loader =
+            arguments.py().call_library(|| StepLoader::new(&datasets, &steps, &options))?;
+        // The datasets agree on their columns, so the first one's features serve all.
+        Ok(Self { loader: loader.into(), dataset: datasets[0].clone() })
     }
 
     fn __len__(&self) -> usize {

@@ -1,4 +1,4 @@
-//! `ClipLoader`'s keyword arguments as the library's options.
+//! A loader's keyword arguments as the library's options.
 //!
 //! Each argument goes to the setter of the same name. `None` keeps the library's default, except
 //! for `size`, where it means that clips keep their own. The library checks the values.
@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use reelset::internal::parse_size;
 use reelset::serde::de::DeserializeOwned;
-use reelset::{Camera, ClipBucket, LoaderOptions, RandomResizedCrop, Size};
+use reelset::{Camera, ClipBucket, LoaderOptions, RandomResizedCrop, Size, StepOptions};
 
 use crate::common::{OrRaise, invalid};
 use crate::video::size_from_py;
@@ -95,6 +95,29 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
     Ok(reader.options)
 }
 
+/// The arguments that only a `StepLoader` has.
+pub(super) fn step_options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<StepOptions> {
+    let reader = OptionsReader { arguments, options: StepOptions::new() }
+        .set("offsets", |mut options, offsets: Vec<(String, Vec<f64>)>| {
+            for (column, seconds) in offsets {
+                options = options.with_offsets(column, seconds);
+            }
+            options
+        })?
+        .set("episodes", |mut options, episodes: Vec<Option<Vec<usize>>>| {
+            for (dataset, numbers) in episodes.into_iter().enumerate() {
+                if let Some(numbers) = numbers {
+                    options = options.with_episodes(dataset, numbers);
+                }
+            }
+            options
+        })?
+        .set("tolerance", StepOptions::with_tolerance)?
+        .set("drop_last_steps", StepOptions::with_drop_last_steps)?
+        .set("episode_window", StepOptions::with_episode_window)?;
+    Ok(reader.options)
+}
+
 fn with_weights(options: LoaderOptions, arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {
     let Some(weights) = argument::<Bound<PyAny>>(arguments, "weights")? else { return Ok(options) };
     if let Ok(column) = weights.extract::<String>() {
@@ -142,16 +165,16 @@ fn argument<'py, T: FromPyObjectOwned<'py>>(
 }
 
 /// Passes each argument that is given to its setter.
-struct OptionsReader<'a, 'py> {
+struct OptionsReader<'a, 'py, O> {
     arguments: &'a Bound<'py, PyDict>,
-    options: LoaderOptions,
+    options: O,
 }
 
-impl<'py> OptionsReader<'_, 'py> {
+impl<'py, O> OptionsReader<'_, 'py, O> {
     fn set<T: FromPyObjectOwned<'py>>(
         mut self,
         name: &str,
-        setter: impl FnOnce(LoaderOptions, T) -> LoaderOptions,
+        setter: impl FnOnce(O, T) -> O,
     ) -> PyResult<Self> {
         if let Some(value) = argument(self.arguments, name)? {
             self.options = setter(self.options, value);
@@ -163,7 +186,7 @@ impl<'py> OptionsReader<'_, 'py> {
     fn set_enum<T: DeserializeOwned>(
         mut self,
         name: &str,
-        setter: impl FnOnce(LoaderOptions, T) -> LoaderOptions,
+        setter: impl FnOnce(O, T) -> O,
     ) -> PyResult<Self> {
         if let Some(text) = argument::<String>(self.arguments, name)? {
             let variant = serde_json::from_value(text.into())

@@ -70,7 +70,7 @@ impl Epoch {
     /// network, or a bug in reelset, ends the pass even when bad rows are skipped.
     pub(super) fn skip_or_raise(&self, row: usize, error: Error) -> Result<BadRow> {
         if self.plan.options.skips_bad_rows && error.is_about_the_data() {
-            Ok(BadRow { row, error })
+            Ok(BadRow { row: self.plan.data.reported_row(row), error })
         } else {
             Err(error)
         }

@@ -24,6 +24,7 @@ use super::seed_hash::{Purpose, SeedHash};
 use super::settings::Shuffle;
 use bucket_batches::BucketBatches;
 use ranks::{RankPart, Stretch};
+use weights::Draws;
 
 /// One rank's samples in an epoch.
 pub(super) struct EpochOrder {
@@ -61,8 +62,8 @@ pub(super) struct SamplePlace {
 struct ItemOrder {
     plan: Arc<LoaderPlan>,
     epoch: u64,
-    /// The row of each source, in order, if rows are drawn by weight.
-    drawn_rows: Option<Vec<usize>>,
+    /// The row of each source, if rows are drawn by weight.
+    draws: Option<Draws>,
     /// The shuffled shards, or the shuffled videos of given pairs.
     groups: Vec<GroupStart>,
 }
@@ -80,12 +81,12 @@ pub(super) fn batches_per_epoch(plan: &Arc<LoaderPlan>, epoch: u64) -> usize {
         let samples = RankPart::new(plan, settings.rank, settings.world_size).samples;
         return samples.div_ceil(settings.batch_size);
     };
-    let Some(drawn_rows) = ItemOrder::new(plan, epoch).drawn_rows else {
+    let Some(draws) = ItemOrder::new(plan, epoch).draws else {
         return bucket_batches::count(plan, &buckets.row_counts);
     };
     let mut row_counts = vec![0; settings.buckets.len()];
-    for row in drawn_rows {
-        row_counts[buckets.of_row(row)] += 1;
+    for source in 0..plan.source_count() {
+        row_counts[buckets.of_row(draws.row(source))] += 1;
     }
     bucket_batches::count(plan, &row_counts)
 }
@@ -154,9 +155,9 @@ impl EpochOrder {
 
 impl ItemOrder {
     fn new(plan: &Arc<LoaderPlan>, epoch: u64) -> Self {
-        let mut order = Self { plan: plan.clone(), epoch, drawn_rows: None, groups: Vec::new() };
+        let mut order = Self { plan: plan.clone(), epoch, draws: None, groups: Vec::new() };
         if let Some(weights) = &plan.weights {
-            order.drawn_rows = Some(weights.draw(order.hash(Purpose::Draw)));
+            order.draws = Some(weights.draw(order.hash(Purpose::Draw)));
         }
         order.groups = match (plan.settings().shuffle, &plan.options.pairs) {
             (Shuffle::Shards, _) => end_to_end(order.shuffled_shards()),
@@ -169,9 +170,9 @@ impl ItemOrder {
     }
 
     fn row(&self, source: usize) -> usize {
-        match (&self.plan.options.pairs, &self.drawn_rows) {
+        match (&self.plan.options.pairs, &self.draws) {
             (Some(pairs), _) => pairs[source].0,
-            (None, Some(rows)) => rows[source],
+            (None, Some(draws)) => draws.row(source),
             (None, None) => source,
         }
     }
@@ -197,9 +198,9 @@ impl ItemOrder {
     /// The items of some rows. Sources are in order of row.
     fn items_of(&self, rows: &Range<usize>) -> Range<usize> {
         let first_item_from = |row: usize| {
-            let source = match (&self.plan.options.pairs, &self.drawn_rows) {
+            let source = match (&self.plan.options.pairs, &self.draws) {
                 (Some(pairs), _) => pairs.partition_point(|(own, _)| *own < row),
-                (None, Some(rows)) => rows.partition_point(|own| *own < row),
+                (None, Some(draws)) => draws.before(row),
                 (None, None) => row,
             };
             source * self.plan.settings().clips_per_video

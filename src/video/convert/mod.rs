@@ -18,6 +18,7 @@ mod resize_wide;
 mod rows;
 mod spec;
 mod steps;
+mod still;
 mod taps;
 #[cfg(test)]
 mod tests;
@@ -28,6 +29,7 @@ pub(crate) use geometry::{Crop, ScaledPicture};
 pub(super) use rows::round;
 pub(super) use spec::Slot;
 pub(crate) use spec::{Normalize, OutputSpec};
+pub(crate) use still::{Still, convert_stills};
 
 use crate::base::Result;
 use crate::media::{PicturePlanes, Plane, Planes, Sample, Size};

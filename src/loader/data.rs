@@ -30,6 +30,11 @@ pub(super) trait LoaderData: Debug + Send + Sync {
         vec![shard]
     }
 
+    /// How many clips count as one of `shuffle_window`, when shards are shuffled.
+    fn window_unit(&self) -> usize {
+        1
+    }
+
     /// The names of the columns that come along, in the order of a sample's entries.
     fn column_names(&self) -> Vec<String>;
 

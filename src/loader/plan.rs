@@ -21,6 +21,8 @@ pub(super) struct LoaderPlan {
     pub(super) weights: Option<Weights>,
     pub(super) buckets: Option<RowBuckets>,
     pub(super) budget: MemoryBudget,
+    /// The clips in each block that [`Shuffle::Shards`](super::Shuffle::Shards) mixes.
+    pub(super) shard_window: usize,
     /// One for each bucket, or else the only one.
     shapes: Vec<BatchShape>,
     fingerprint: OnceLock<String>,
@@ -51,8 +53,18 @@ impl LoaderPlan {
             shapes.push(BatchShape { cameras: camera_shapes(&settings), settings });
         }
         let budget = MemoryBudget::new(&options.settings, &shapes, clips_per_row(&options));
+        let shard_window = options.settings.shuffle_window.saturating_mul(data.window_unit());
         let fingerprint = OnceLock::new();
-        let plan = Self { data, options, weights, buckets: None, budget, shapes, fingerprint };
+        let plan = Self {
+            data,
+            options,
+            weights,
+            buckets: None,
+            budget,
+            shard_window,
+            shapes,
+            fingerprint,
+        };
         for camera in plan.shapes.iter().flat_map(|shape| &shape.cameras) {
             plan.check_limits(camera)?;
         }

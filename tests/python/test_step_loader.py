@@ -3,6 +3,8 @@
 import json
 import pickle
 import random
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 import reelset
 import torch
 from robots import HAND, HEIGHT, TOP, WIDTH, WRIST, action, code, make_robot, task
-from support import make_video, read_codes
+from support import ROOT, make_video, read_codes
 from torch.utils.data import DataLoader
 
 STATE = "observation.state"
@@ -240,7 +242,7 @@ def test_the_tolerance_decides_for_drifting_times(tmp_path):
     late = pa.array(table["timestamp"].to_numpy() + np.float32([0, 0.004, -0.004, 0]))
     table = table.set_column(table.column_names.index("timestamp"), "timestamp", late)
     pq.write_table(table, robot.tables()[0])
-    with pytest.raises(reelset.Error, match="the tolerance is 0.0001"):
+    with pytest.raises(reelset.Error, match=r"the tolerance is 0\.0001"):
         list(reelset.StepLoader(reelset.open(robot)))
     (batch,) = reelset.StepLoader(reelset.open(robot), tolerance=0.005, shuffle=False)
     assert read_codes(batch[TOP]) == [0, 1, 2, 3]
@@ -285,3 +287,10 @@ def test_other_data_is_refused(robot):
         reelset.StepLoader([])
     with pytest.raises(TypeError, match="not str"):
         reelset.StepLoader(str(robot))
+
+
+def test_the_example_learns(robots):
+    command = [sys.executable, ROOT / "examples/robot.py", *robots.values()]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    losses = [float(line.split()[-1]) for line in lines]
+    assert sum(losses[-10:]) < sum(losses[:10]) / 3

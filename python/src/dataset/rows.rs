@@ -255,6 +255,12 @@ impl PyDataset {
         Some(self.inner.steps()?.fps())
     }
 
+    /// The names of a LeRobot dataset's cameras. For any other it is `None`.
+    #[getter]
+    fn cameras(&self) -> Option<Vec<&str>> {
+        Some(self.inner.steps()?.camera_names().collect())
+    }
+
     /// A LeRobot dataset's list of `Episode`. It is `None` once rows have been chosen.
     #[getter]
     fn episodes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyList>>> {

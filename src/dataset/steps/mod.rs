@@ -32,6 +32,8 @@ pub use episodes::Episode;
 pub use items::{ItemOptions, ItemValue, StepItems};
 pub(crate) use source::StepView;
 pub(crate) use window::check_tolerance;
+#[cfg(feature = "video")]
+pub(crate) use {frames::LocatedFrames, window::Window};
 
 use super::rows::Dataset;
 use crate::base::{Error, Result};

@@ -246,7 +246,7 @@ impl ItemOrder {
         let settings = self.plan.settings();
         let (len, offset) = match settings.shuffle {
             Shuffle::Off | Shuffle::Rows => (1, 0),
-            Shuffle::Shards => (settings.shuffle_window, index % settings.shuffle_window),
+            Shuffle::Shards => (self.plan.shard_window, index % self.plan.shard_window),
             // These blocks count from the start of the whole order, so that they split no video.
             Shuffle::Videos => {
                 let len = self.plan.budget.mixed_clips;

@@ -65,7 +65,7 @@ impl StepLoader {
         settings.steps = Some(steps.settings.clone());
         if matches!(settings.shuffle, Shuffle::Shards | Shuffle::Videos) {
             settings.shuffle = Shuffle::Shards;
-            settings.shuffle_window = data.runs.mean_len().saturating_mul(steps.episode_window);
+            settings.shuffle_window = steps.episode_window;
         }
         let cameras = |shape: &Settings| data.outputs.camera_shapes(shape);
         Ok(Self(ClipLoader::of_plan(LoaderPlan::new(data.clone(), options, weights, cameras)?)))
@@ -147,6 +147,10 @@ impl LoaderData for StepData {
 
     fn shard_parts(&self, shard: Range<usize>) -> Vec<Range<usize>> {
         self.runs.within(shard)
+    }
+
+    fn window_unit(&self) -> usize {
+        self.runs.mean_len()
     }
 
     fn column_names(&self) -> Vec<String> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::base::{Error, Result};
+use crate::dataset::steps::check_tolerance;
 use crate::loader::options::LoaderOptions;
 use crate::loader::settings::{Placement, Settings, StepSettings};
 
@@ -84,11 +85,10 @@ impl StepOptions {
                 "episodes are chosen for dataset {dataset}, but there are only {datasets}"
             )));
         }
-        let tolerance = self.settings.tolerance;
-        if !(tolerance >= 0.0 && tolerance.is_finite()) {
-            return Err(Error::invalid(format!(
-                "tolerance is a number of seconds, not {tolerance}"
-            )));
+        check_tolerance(self.settings.tolerance)?;
+        // A saved state is JSON, which has no infinity.
+        if self.settings.tolerance.is_infinite() {
+            return Err(Error::invalid("a loader's tolerance must be finite"));
         }
         if !(1..1 << 31).contains(&self.episode_window) {
             return Err(Error::invalid("the window must be at least 1 episode, and under 2^31"));

@@ -62,3 +62,22 @@ fn a_recipe_gives_floats_of_its_type_alone() {
     assert!(floats.stacked::<u8>().is_err() && floats.stacked_floats::<i32>().is_err());
     assert!(integers.stacked_floats::<f32>().is_err());
 }
+
+#[test]
+fn buckets_give_each_batch_one_shape() -> reelset::Result<()> {
+    let dataset = Dataset::open("data/clips")?;
+    let wide = reelset::ClipBucket::new(4, Size { width: 32, height: 16 }).with_batch_size(2);
+    let too_long = reelset::ClipBucket::new(10_000, Size { width: 16, height: 16 });
+    let options = LoaderOptions::new().with_buckets([wide, too_long]).with_drop_last(true);
+    let loader = ClipLoader::new(&dataset, &options)?;
+    assert_eq!(loader.len(), dataset.len() / 2);
+    for batch in &loader {
+        assert_eq!(batch?.clips().stacked::<u8>()?.shape(), [2, 4, 16, 32, 3]);
+    }
+
+    let labels = ClipLoader::new(&dataset, &options.with_cameras([]))?;
+    let batch = labels.iter().next().unwrap()?;
+    assert!(batch.column("label").is_some() && batch.cameras().is_empty());
+    assert!(batch.clips().stacked::<u8>().unwrap_err().to_string().contains("no camera"));
+    Ok(())
+}

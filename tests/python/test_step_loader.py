@@ -290,7 +290,7 @@ def test_other_data_is_refused(robot):
 
 
 def test_the_example_learns(robots):
-    command = [sys.executable, ROOT / "examples/robot.py", *robots.values()]
+    command = [sys.executable, ROOT / "examples/train_steps.py", *robots.values()]
     lines = subprocess.check_output(command, text=True).splitlines()
     losses = [float(line.split()[-1]) for line in lines]
     assert sum(losses[-10:]) < sum(losses[:10]) / 3

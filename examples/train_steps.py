@@ -1,4 +1,4 @@
-"""Trains a tiny policy on LeRobot datasets: `python robot.py DATASET [DATASET ...]`.
+"""Trains a tiny policy on LeRobot datasets: `python train_steps.py DATASET [DATASET ...]`.
 
 A dataset is a folder or an `hf://datasets/...` URL, of any version. The policy sees the last two
 frames of one camera and the robot's state, and predicts the next eight actions.

@@ -10,6 +10,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -54,13 +55,15 @@ def clip_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """The options of a `ClipLoader` with these keyword arguments."""
     options = shared_options(arguments)
     options["cameras"] = _cameras(arguments["column"], arguments["start"], arguments["end"])
+    if not options["cameras"] and (arguments["start"] or arguments["end"]):
+        (options["bucket_camera"],) = _cameras(None, arguments["start"], arguments["end"])
     if arguments["buckets"] is not None:
         options["buckets"] = _buckets(arguments["buckets"], arguments["batch_size"])
         options["batch_size"] = max(size for _, size in options["buckets"])
     if (pairs := arguments["pairs"]) is not None:
         options["pairs"] = [(row, list(indices)) for row, indices in pairs]
     if (cache := arguments["cache"]) is not None:
-        options["cache"] = os.path.abspath(os.fsdecode(cache))
+        options["cache"] = os.path.abspath(os.path.expanduser(os.fsdecode(cache)))
     for name in ("shuffle_bytes", "cache_size"):
         if arguments[name] is not None:
             options[name] = str(arguments[name])
@@ -77,6 +80,9 @@ def shared_options(arguments: dict[str, Any]) -> dict[str, Any]:
     if isinstance(crop := arguments["crop"], RandomResizedCrop):
         options["crop"] = None
         options["resized_crop"] = (crop.scale, crop.ratio)
+    elif crop not in (None, "center", "random", "three", "pad"):
+        kinds = "'center', 'random', 'three', 'pad' or a RandomResizedCrop"
+        raise InvalidError(f"crop cannot be {crop!r}; it is {kinds}")
     # A configuration file gives a list, or a sequence of its own, where code has a tuple.
     if isinstance(side := arguments["short_side"], Sequence) and not isinstance(side, str):
         options["short_side"] = tuple(side)
@@ -93,16 +99,20 @@ def _buckets(buckets: Iterable[Shape], batch_size: BatchSize) -> list[tuple[Shap
     shapes = [_shape(bucket) for bucket in buckets]
     if not shapes:
         raise InvalidError("buckets is empty")
+    sizes: list[Any]
     if isinstance(batch_size, Mapping):
         by_shape = {_shape(bucket): size for bucket, size in batch_size.items()}
         if odd := sorted(by_shape.keys() ^ set(shapes)):
             raise InvalidError(f"batch_size and buckets name other shapes; only one has {odd[0]}")
-        return [(shape, by_shape[shape]) for shape in shapes]
-    if not isinstance(batch_size, Iterable):
-        return [(shape, batch_size) for shape in shapes]
-    if len(batch_size) != len(shapes):
-        raise InvalidError(f"there are {len(batch_size)} batch sizes for {len(shapes)} buckets")
-    return list(zip(shapes, batch_size, strict=True))
+        sizes = [by_shape[shape] for shape in shapes]
+    else:
+        sizes = list(batch_size) if isinstance(batch_size, Iterable) else [batch_size] * len(shapes)
+    if len(sizes) != len(shapes):
+        raise InvalidError(f"there are {len(sizes)} batch sizes for {len(shapes)} buckets")
+    for size in sizes:
+        if not isinstance(size, Integral) or int(size) < 1:
+            raise InvalidError(f"batch_size must be at least 1, and a whole number, not {size!r}")
+    return list(zip(shapes, sizes, strict=True))
 
 
 def _shape(bucket: Any) -> Shape:

@@ -92,6 +92,8 @@ class StepLoader(Loader[StepBatch]):
         arguments["shuffle"] = "shards" if shuffle == "episodes" else shuffle
         arguments["episode_window"] = arguments.pop("shuffle_window")
         arguments["episodes"] = _episodes(episodes, len(datasets), is_list)
+        if not isinstance(offsets, Mapping | None):
+            raise InvalidError("offsets is a dict with a list of seconds for each of some columns")
         arguments["offsets"] = [
             (name, numbers(f"the offsets of {name!r}", seconds).tolist())
             for name, seconds in (offsets or {}).items()

@@ -14,11 +14,11 @@ use lru::LruCache;
 use super::parallel::lock;
 use super::process::PerProcess;
 
-/// Values of type `V` by keys of type `K`, in groups of type `G`. It is made for use in a `static`.
 /// How many newest entries one insert passes over. With thousands of groups, passing over them all
 /// would make each insert cost as much as the whole cache. The next insert goes on from there.
 const MAX_SPARED: usize = 16;
 
+/// Values of type `V` by keys of type `K`, in groups of type `G`. It is made for use in a `static`.
 pub(crate) struct WeightedCache<K, V, G = ()> {
     budget: u64,
     group_of: fn(&K) -> G,

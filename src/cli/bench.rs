@@ -75,6 +75,9 @@ fn print_summary(args: &Args, found: &Throughput) -> Outcome {
         found.first_batch_seconds,
     ))?;
     let (limit, advice) = match found.limit {
+        Bottleneck::Fetching if args.recipe.cache.is_some() => {
+            ("fetching", "That includes making the cache's copies, so run this again.")
+        }
         Bottleneck::Fetching => {
             ("fetching", "More --fetchers may help, and remote data is cached after one epoch.")
         }

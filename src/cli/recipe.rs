@@ -104,7 +104,7 @@ pub(super) struct RecipeArgs {
 
     /// Read small, lossy copies from this folder; the first run makes them
     #[arg(long, value_name = "DIR")]
-    cache: Option<PathBuf>,
+    pub(super) cache: Option<PathBuf>,
 
     /// The most that the cache may hold
     #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "cache")]

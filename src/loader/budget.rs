@@ -24,7 +24,8 @@ pub(super) struct MemoryBudget {
     pub(super) sample_bytes: u64,
     /// The size of the largest batch.
     batch_bytes: u64,
-    smallest_batch_size: usize,
+    /// The fewest and the most clips that a full batch has.
+    batch_sizes: (usize, usize),
     /// The clips in each block that [`Shuffle::Videos`] mixes.
     pub(super) mixed_clips: usize,
     /// The most samples that come from one pass of the decoder.
@@ -47,12 +48,13 @@ impl MemoryBudget {
     /// `clips_per_row` is the most clips that one row has.
     pub(super) fn new(settings: &Settings, shapes: &[BatchShape], clips_per_row: usize) -> Self {
         // With no cameras a sample has no pixels, but it must divide the bounds.
-        let (mut sample_bytes, mut batch_bytes, mut smallest_batch_size) = (1, 0, usize::MAX);
+        let (mut sample_bytes, mut batch_bytes, mut batch_sizes) = (1, 0, (usize::MAX, 1));
         for BatchShape { settings: shape, cameras } in shapes {
             let bytes = cameras.iter().map(assumed_clip_bytes).fold(0, u64::saturating_add);
             sample_bytes = bytes.max(sample_bytes);
             batch_bytes = bytes.saturating_mul(shape.batch_size as u64).max(batch_bytes);
-            smallest_batch_size = shape.batch_size.min(smallest_batch_size);
+            batch_sizes =
+                (shape.batch_size.min(batch_sizes.0), shape.batch_size.max(batch_sizes.1));
         }
         let views = settings.views();
         let clips_in = |bytes: u64| (bytes / sample_bytes) as usize / views;
@@ -64,12 +66,13 @@ impl MemoryBudget {
             mixed_clips -= mixed_clips % settings.clips_per_video;
         }
         let pass_clips = match settings.shuffle {
+            _ if shapes[0].cameras.is_empty() => 1,
             Shuffle::Off => clips_in(MAX_PASS_BYTES).clamp(1, clips_per_row),
             Shuffle::Videos => mixed_clips.min(clips_per_row),
             Shuffle::Rows | Shuffle::Shards => 1,
         };
         let pass_samples = MAX_PASS_SAMPLES.min(pass_clips * views);
-        Self { sample_bytes, batch_bytes, smallest_batch_size, mixed_clips, pass_samples }
+        Self { sample_bytes, batch_bytes, batch_sizes, mixed_clips, pass_samples }
     }
 
     /// For one of `workers` processes of a rank, which has `samples` to give.
@@ -92,9 +95,10 @@ impl MemoryBudget {
             _ => decoders * pass_samples,
         };
         // That is work for each decoder, and one batch more.
+        let (smallest, largest) = self.batch_sizes;
         let batches_for = |samples: usize| {
-            let samples = samples.max(decoders * views);
-            options.prefetch.unwrap_or(samples.div_ceil(self.smallest_batch_size) + 1)
+            let batches = samples.div_ceil(largest).max((decoders * views).div_ceil(smallest));
+            options.prefetch.unwrap_or(batches + 1)
         };
         Lookahead {
             decoders,

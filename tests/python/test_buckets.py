@@ -120,6 +120,8 @@ def test_a_segment_and_a_rotation_count(tmp_path, files):
     dataset = write(tmp_path / "data", videos, start=[0.0, 0.5, None])
     turned = TALL if dataset[2]["video"][0].shape[0] == 128 else WIDE
     assert shapes(new(dataset, start="start")) == {0: WIDE, 1: SHORT, 2: turned}
+    alone = [batch.rows.tolist() for batch in new(dataset, start="start", column=[], shuffle=False)]
+    assert [1] in alone
 
 
 def test_details_give_the_same_buckets_with_no_video(tmp_path, files):
@@ -227,6 +229,9 @@ def test_a_dataset_with_no_video_loads(dataset):
         ({"size": 64}, "take no size"),
         ({"crop": "three"}, "take no three crops"),
         ({"buckets": None}, "batch_size cannot be"),
+        ({"column": [], "start": "nothing"}, "nothing"),
+        ({"batch_size": None}, "batch_size must be at least 1"),
+        ({"window": "keyframe", "cache": "unused"}, "key frames of their own"),
         ({"column": [], "cache": "unused"}, "need a video column"),
     ],
 )

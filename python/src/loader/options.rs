@@ -50,6 +50,9 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         .set("cameras", |options, cameras: Vec<CameraColumns>| {
             options.with_cameras(cameras.into_iter().map(camera))
         })?
+        .set("bucket_camera", |options, columns: CameraColumns| {
+            options.with_bucket_camera(camera(columns))
+        })?
         .set("columns", |options, names: Vec<String>| options.with_columns(names))?
         .set("pairs", |options, pairs: Vec<(usize, Vec<usize>)>| options.with_pairs(pairs))?
         .set("buckets", |options, shapes: Vec<BucketShape>| {

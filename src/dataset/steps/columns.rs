@@ -33,14 +33,11 @@ pub enum StepValues {
     Values(Vec<Value>),
 }
 
-/// By the column's place and the first row. `None` for rows that do not stack.
-pub(super) struct Blocks(WeightedCache<(usize, usize), Option<Arc<Tensor>>>);
+/// The dataset's id, the column's place and the first row.
+type BlockKey = (u64, usize, usize);
 
-impl Blocks {
-    pub(super) fn new() -> Self {
-        Self(WeightedCache::new(BUDGET_BYTES))
-    }
-}
+/// `None` for rows that do not stack. All datasets share it, so that mixing many takes no more.
+static BLOCKS: WeightedCache<BlockKey, Option<Arc<Tensor>>> = WeightedCache::new(BUDGET_BYTES);
 
 impl Steps {
     /// Any stored column, or the text of the tasks.
@@ -77,7 +74,7 @@ impl Steps {
         for (place, (name, feature)) in self.tables.features.iter().enumerate() {
             let is_wanted =
                 columns.contains(&name) || [EPISODE_INDEX, TIMESTAMP, TASK_INDEX].contains(&name);
-            if is_wanted && self.blocks.0.get(&(place, first_row)).is_none() {
+            if is_wanted && BLOCKS.get(&(self.id, place, first_row)).is_none() {
                 missing.insert(name, feature.clone());
             }
         }
@@ -126,8 +123,8 @@ impl Steps {
     }
 
     fn block(&self, column: &str, rows: Range<usize>) -> Result<Option<Arc<Tensor>>> {
-        let key = (self.tables.features.find(column)?.0, rows.start);
-        if let Some(block) = self.blocks.0.get(&key) {
+        let key = (self.id, self.tables.features.find(column)?.0, rows.start);
+        if let Some(block) = BLOCKS.get(&key) {
             return Ok(block);
         }
         // The copy lets go of the page that the rows were decoded with.
@@ -138,7 +135,7 @@ impl Steps {
             None => None,
         };
         let weight = BLOCK_WEIGHT + block.as_ref().map_or(0, |block| block.data().len());
-        self.blocks.0.insert(key, block.clone(), weight as u64);
+        BLOCKS.insert(key, block.clone(), weight as u64);
         Ok(block)
     }
 }

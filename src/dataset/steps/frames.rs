@@ -20,13 +20,10 @@ const FILE_WEIGHT: u64 = 16 << 10;
 const BOUND_SLACK_SECONDS: f64 = 1e-3;
 
 /// A slot is locked while its video opens, so threads that want the same one wait for each other.
-pub(super) struct IndexPool(WeightedCache<VideoId, Arc<Mutex<Option<VideoReader>>>>);
+type Slot = Arc<Mutex<Option<VideoReader>>>;
 
-impl IndexPool {
-    pub(super) fn new() -> Self {
-        Self(WeightedCache::new(BUDGET_BYTES))
-    }
-}
+/// By the dataset's id and the file. All datasets share it, so that mixing many takes no more.
+static INDEXES: WeightedCache<(u64, VideoId), Slot> = WeightedCache::new(BUDGET_BYTES);
 
 /// The frames that some steps show, and a reader of their video for the caller alone.
 pub(crate) struct LocatedFrames {
@@ -38,7 +35,7 @@ pub(crate) struct LocatedFrames {
 impl Steps {
     /// A reader that shares its index with the pool, and has no decoder yet.
     pub(crate) fn open_video(&self, file: VideoId) -> Result<VideoReader> {
-        let slot = self.indexes.0.get_or_insert(file, 0, Arc::default);
+        let slot = INDEXES.get_or_insert((self.id, file), 0, Arc::default);
         let mut kept = lock(&slot);
         if let Some(reader) = &*kept {
             return Ok(reader.duplicate());
@@ -52,7 +49,7 @@ impl Steps {
         let options = VideoOptions::new().with_context(self.context().clone());
         let reader = VideoReader::from_blob(blob, &options)?;
         let weight = FILE_WEIGHT + FRAME_WEIGHT * reader.len()? as u64;
-        self.indexes.0.insert(file, slot.clone(), weight);
+        INDEXES.insert((self.id, file), slot.clone(), weight);
         Ok(kept.insert(reader).duplicate())
     }
 

@@ -22,6 +22,7 @@ mod window;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ndarray::{ArrayD, Ix3};
 
@@ -58,9 +59,8 @@ pub struct Steps {
     episodes: Vec<Episode>,
     /// Where the list of episodes disagrees with the tables, as far as opening has shown.
     faults: Vec<Error>,
-    blocks: columns::Blocks,
-    #[cfg(feature = "video")]
-    indexes: frames::IndexPool,
+    /// What the shared caches know this opening of the dataset by.
+    id: u64,
     #[cfg(feature = "video")]
     decoders: pictures::DecoderPool,
 }
@@ -73,15 +73,14 @@ impl fmt::Debug for Steps {
 
 impl Steps {
     fn new(layout: Arc<RobotLayout>, tables: Dataset) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (episodes, faults) = episodes::find(&layout, &tables)?;
         Ok(Self {
             layout,
             tables,
             episodes,
             faults,
-            blocks: columns::Blocks::new(),
-            #[cfg(feature = "video")]
-            indexes: frames::IndexPool::new(),
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             #[cfg(feature = "video")]
             decoders: pictures::DecoderPool::new(),
         })

@@ -28,17 +28,21 @@ pub(super) fn nearest_buckets(
 ) -> Result<Vec<Option<u16>>> {
     let dataset = &data.dataset;
     let convert = |shape: RowShape| shape.nearest_bucket(&options.settings) as u16;
-    let camera = match data.cameras.first() {
-        Some(camera) => Ok(camera.clone()),
-        None => complete_camera(dataset, &Camera::new()),
+    let camera = match (&options.bucket_camera, data.cameras.first()) {
+        (Some(camera), _) => Ok(complete_camera(dataset, camera)?),
+        (None, Some(camera)) => Ok(camera.clone()),
+        (None, None) => complete_camera(dataset, &Camera::new()),
     };
     let details = details_columns(dataset, camera.as_ref().ok());
     let videos = OpenVideos::new(options.open_videos, 1, None);
     let measure = |row: usize| {
         check_thread()?;
-        let camera = camera.as_ref().map_err(|error| {
-            error.clone().during("buckets need each row's video, or the columns of build --details")
-        })?;
+        let Ok(camera) = &camera else {
+            return Err(Error::invalid(
+                "buckets need each row's video, or the columns of build --details; with no column \
+                 to decode, the dataset must have exactly one of videos",
+            ));
+        };
         match open_row(dataset, &videos, row, camera) {
             Ok(shape) => Ok(Some(convert(shape))),
             Err(error) if options.skips_bad_rows && error.is_about_the_data() => Ok(None),

@@ -1,6 +1,7 @@
 //! The mistakes in a loader's options that show without a dataset.
 //!
-//! An option that would have no effect beside another is refused, and not passed over.
+//! Options that contradict each other are refused. One that merely has no effect, such as the size
+//! of a shuffle's window in a loader that does not shuffle, is not: recipes share their arguments.
 
 use std::collections::HashSet;
 
@@ -25,8 +26,14 @@ impl LoaderOptions {
         if self.cache.is_none() && (self.cache_size.is_some() || self.cache_short_side.is_some()) {
             return Err(Error::invalid("cache_size and cache_short_side need a cache"));
         }
-        if self.settings.cameras.is_empty() && (self.cache.is_some() || self.pairs.is_some()) {
-            return Err(Error::invalid("cache and pairs need a video column"));
+        if self.cache.is_some() && self.settings.window == Placement::Keyframe {
+            return Err(Error::invalid(
+                "a cache's copies have key frames of their own, so it takes no window at key frames",
+            ));
+        }
+        let needs_video = self.cache.is_some() || self.pairs.is_some() || self.settings.views() > 1;
+        if self.settings.cameras.is_empty() && needs_video {
+            return Err(Error::invalid("cache, pairs and three crops need a video column"));
         }
         Ok(())
     }
@@ -199,6 +206,9 @@ fn check_pixels(settings: &Settings) -> Result<()> {
     }
     if settings.std.iter().flatten().any(|std| !(*std > 0.0 && (*std as f32).is_normal())) {
         return Err(Error::invalid("std must be above 0"));
+    }
+    if let Some(std) = settings.std.iter().flatten().find(|std| **std > 10.0) {
+        return Err(Error::invalid(format!("std is on the scale 0 to 1, so it cannot be {std}")));
     }
     Ok(())
 }

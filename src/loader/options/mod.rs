@@ -21,6 +21,7 @@ pub struct LoaderOptions {
     pub(super) settings: Settings,
     /// The row and the frame indices of each clip, if they are given and not sampled.
     pub(super) pairs: Option<Vec<(usize, Vec<usize>)>>,
+    pub(super) bucket_camera: Option<Camera>,
     pub(super) skips_bad_rows: bool,
     pub(super) threads: Option<usize>,
     pub(super) fetchers: Option<usize>,
@@ -135,6 +136,14 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_buckets(mut self, value: impl IntoIterator<Item = ClipBucket>) -> Self {
         self.settings.buckets = value.into_iter().collect();
+        self
+    }
+
+    /// The videos or segments whose shapes decide the buckets, and that are not decoded. By default
+    /// they are those of the first camera, or with no cameras, of the only video column.
+    #[must_use]
+    pub fn with_bucket_camera(mut self, value: Camera) -> Self {
+        self.bucket_camera = Some(value);
         self
     }
 

@@ -4,6 +4,7 @@
 //! epochs and resuming work as for clips. [`outputs`] says what each column gives, and checks that
 //! the datasets agree on it. The [`sampler`] reads a window of each column around a step.
 
+mod depth;
 mod options;
 mod outputs;
 mod runs;
@@ -39,7 +40,7 @@ pub struct StepLoader(ClipLoader);
 
 impl StepLoader {
     /// Of `options`, those that choose a clip's frames are refused. Its weights are the share of an
-    /// epoch that each dataset gets, and with no size each camera keeps its own.
+    /// epoch that each dataset gets, and after `with_size(None)` each camera keeps its own size.
     pub fn new<'a>(
         datasets: impl IntoIterator<Item = &'a Dataset>,
         steps: &StepOptions,
@@ -112,6 +113,9 @@ impl StepData {
             let row_count = steps.tables().len();
             datasets.push(StepDataset { view: view.clone(), steps, first_row });
             first_row += row_count;
+        }
+        if runs.len() == 0 && options.settings.drop_last_steps > 0 {
+            tracing::warn!("drop_last_steps leaves no step, since no episode is longer than that");
         }
         let outputs = Outputs::new(&datasets, &options.settings, settings)?;
         Ok(Self { datasets, runs, outputs, tolerance: options.settings.tolerance })

@@ -99,7 +99,7 @@ impl StepOptions {
             return Err(Error::invalid("a range of short_side needs a size"));
         }
         let of_clips = [
-            ("cameras", settings.cameras != default.cameras),
+            ("cameras", settings.cameras != default.cameras || options.bucket_camera.is_some()),
             ("frames", settings.frames != default.frames),
             ("stride or frame_rate", settings.has_window()),
             ("spread", settings.spread != default.spread),
@@ -108,6 +108,10 @@ impl StepOptions {
             ("buckets", !settings.buckets.is_empty()),
             ("three crops", settings.crop == Some(Placement::Three)),
             ("flip", settings.flip != 0.0),
+            ("window", settings.window != default.window),
+            ("shuffle_window", settings.shuffle_window != default.shuffle_window),
+            ("shuffle_bytes", settings.shuffle_bytes.is_some()),
+            ("open_videos", options.open_videos.is_some()),
             ("cache", options.cache.is_some()),
         ];
         match of_clips.iter().find(|(_, is_given)| *is_given) {

@@ -51,16 +51,19 @@ pub(super) struct ColumnOutput {
 
 impl Windowed {
     fn new(name: &str, datasets: &[StepDataset], settings: &StepSettings) -> Result<Self> {
-        let in_steps = |seconds: &Vec<f64>| {
-            let of = |dataset: &StepDataset| {
-                dataset.steps.offsets_in_steps(name, seconds, settings.tolerance)
-            };
-            datasets.iter().map(of).collect()
+        let name = name.to_owned();
+        let Some(seconds) = settings.offsets.get(&name) else {
+            return Ok(Self { name, offsets: None });
         };
-        Ok(Self {
-            name: name.to_owned(),
-            offsets: settings.offsets.get(name).map(in_steps).transpose()?,
-        })
+        let mut offsets = Vec::new();
+        for (number, dataset) in datasets.iter().enumerate() {
+            match dataset.steps.offsets_in_steps(&name, seconds, settings.tolerance) {
+                Ok(steps) => offsets.push(steps),
+                Err(error) if datasets.len() == 1 => return Err(error),
+                Err(error) => return Err(error.during(format_args!("dataset {number}"))),
+            }
+        }
+        Ok(Self { name, offsets: Some(offsets) })
     }
 
     pub(super) fn has_offsets(&self) -> bool {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use ndarray::Ix3;
 
-use super::StepData;
 use super::outputs::ColumnOutput;
+use super::{StepData, depth};
 use crate::base::{Error, Result};
 use crate::dataset::steps::{Episode, LocatedFrames, StepValues, Steps, TIMESTAMP, Window};
 use crate::format::pixels::Pixels;
@@ -21,7 +21,7 @@ use crate::loader::data::{
 use crate::loader::epoch::{BadRow, Choice, Epoch};
 use crate::loader::pixels::{ClipPixels, Framing, output_spec};
 use crate::loader::settings::Shuffle;
-use crate::media::Size;
+use crate::media::{FrameBuffer, Size};
 use crate::tensor::Tensor;
 use crate::value::Value;
 use crate::video::{AccessPattern, DecodeEngine, OutputSpec, Still, VideoReader, convert_stills};
@@ -175,9 +175,6 @@ impl StepSampler {
             let camera = &self.data.outputs.cameras[number].cameras[dataset];
             let shot = Shot { steps, episode, camera, number };
             self.decode_clip(&shot, sample.choice, clip, pixels, &mut engines[number])?;
-            if let CameraKind::Depth(scale) = &camera.kind {
-                scale.to_millimetres(pixels.buffer.samples_mut());
-            }
         }
         Ok(())
     }
@@ -195,14 +192,10 @@ impl StepSampler {
             Pictures::Video(reader) => reader,
             Pictures::Images(images) => {
                 let source = size_of_image(&images[0]);
-                let spec = self.output_spec(shot, choice, source).map_err(locate)?;
-                pixels.framing = Framing::new(&spec, source);
-                return convert_stills(
-                    images.iter().map(still),
-                    &spec,
-                    pixels.buffer.samples_mut(),
-                )
-                .map_err(locate);
+                let convert = |spec: &OutputSpec, out: &mut [u8]| {
+                    convert_stills(images.iter().map(still), spec, out)
+                };
+                return self.fill(shot, choice, source, pixels, convert).map_err(locate);
             }
         };
         // In order, the next sample is likely to go on where the decoder stands.
@@ -212,14 +205,9 @@ impl StepSampler {
         loop {
             let source = reader.source_size().map_err(locate)?;
             let had_final_index = reader.is_indexed_by_decoding();
-            let spec = self.output_spec(shot, choice, source).map_err(locate)?;
-            let outcome = reader.decode_into(
-                engine,
-                &clip.frames,
-                &spec,
-                access,
-                pixels.buffer.samples_mut(),
-            );
+            let outcome = self.fill(shot, choice, source, pixels, |spec, out| {
+                reader.decode_into(engine, &clip.frames, spec, access, out)
+            });
             if reader.is_indexed_by_decoding() != had_final_index {
                 clip.frames = shot.steps.frames_in(
                     reader,
@@ -232,20 +220,43 @@ impl StepSampler {
             }
             outcome.map_err(locate)?;
             if reader.source_size().map_err(locate)? == source {
-                pixels.framing = Framing::new(&spec, source);
                 return Ok(());
             }
         }
     }
 
-    /// A loader with no size never stretches a picture to fit the others.
-    fn output_spec(&self, shot: &Shot, choice: Choice, source: Size) -> Result<OutputSpec> {
-        match self.data.outputs.cameras[shot.number].own_size {
-            Some(size) if size != source => Err(Error::invalid(format!(
+    /// Has `decode` make a camera's clip from pictures of the size `source`.
+    fn fill(
+        &self,
+        shot: &Shot,
+        choice: Choice,
+        source: Size,
+        pixels: &mut ClipPixels,
+        decode: impl FnOnce(&OutputSpec, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        // A loader with no size never stretches a picture to fit the others.
+        if let Some(size) = self.data.outputs.cameras[shot.number].own_size
+            && size != source
+        {
+            return Err(Error::invalid(format!(
                 "its pictures are {source}, but the camera's are {size}; give the loader a size"
-            ))),
-            _ => Ok(output_spec(&self.epoch.plan.cameras(0)[shot.number], source, choice.seeds, 0)),
+            )));
         }
+        let plan = &self.epoch.plan;
+        let settings = &plan.cameras(0)[shot.number];
+        let spec = output_spec(settings, source, choice.seeds, 0);
+        pixels.framing = Framing::new(&spec, source);
+        if !shot.camera.is_depth() {
+            return decode(&spec, pixels.buffer.samples_mut());
+        }
+        let whole = OutputSpec::whole(source, spec.format);
+        let mut depths = FrameBuffer::new(plan.block_bytes(&whole, settings.frames)?)?;
+        decode(&whole, depths.samples_mut())?;
+        if let CameraKind::Depth(scale) = &shot.camera.kind {
+            scale.to_millimetres(depths.samples_mut());
+        }
+        depth::resample(depths.samples(), source, &spec, pixels.buffer.samples_mut());
+        Ok(())
     }
 }
 

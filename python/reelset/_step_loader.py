@@ -25,9 +25,9 @@ Episodes = Iterable[int] | None
 class StepLoader(Loader[StepBatch]):
     """Decodes batches of steps from LeRobot datasets on a pool of threads.
 
-    A batch is a dict with an entry for each column. A column with offsets has an axis of steps after
-    the batch's, and `NAME_is_pad` says where its window left the episode. Epochs, ranks, states, bad
-    rows and the arguments that are not listed here are those of `ClipLoader`.
+    A batch is a dict with an entry for each column. A column with offsets has an axis of steps
+    after the batch's, and `NAME_is_pad` says where its window left the episode. Epochs, ranks,
+    states, bad rows and the arguments that are not listed here are those of `ClipLoader`.
 
     Args:
         dataset: From `reelset.open`, or a list of such datasets, of any versions. Batches then have
@@ -43,8 +43,8 @@ class StepLoader(Loader[StepBatch]):
         weights: The share of an epoch that each dataset gets. By default, each step comes once.
         size: `(height, width)`. By default, each camera keeps its own.
         crop: As for clips. Batches then have `NAME_crop` for each camera.
-        shuffle: `True`, `False`, or `"episodes"` for remote data, which goes through the video files
-            in a random order and mixes about `shuffle_window` episodes at a time.
+        shuffle: `True`, `False`, or `"episodes"` for remote data, which goes through the video
+            files in a random order and mixes about `shuffle_window` episodes at a time.
     """
 
     def __init__(

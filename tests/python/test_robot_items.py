@@ -209,8 +209,7 @@ def test_the_example_learns(tmp_path):
 def test_the_corpus_reads_as_lerobot_read_it():
     command = [sys.executable, SHARED / "tools/score_lerobot.py", SHARED / "corpus/lerobot"]
     done = subprocess.run(command, capture_output=True, text=True)
-    faults = [line for line in done.stdout.splitlines()[:-1] if ": loader" not in line]
-    assert not faults and done.stdout.endswith("of 13 datasets right\n"), done.stdout + done.stderr
+    assert done.stdout.endswith("13 of 13 datasets right\n"), done.stdout + done.stderr
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the corpora are not here")

@@ -274,6 +274,17 @@ def test_an_archive_of_a_dataset(robots, tmp_path):
     check_rows(pickle.loads(pickle.dumps(reelset.open(archive))), range(29))
 
 
+def test_a_folder_around_datasets_says_where_they_are(robots, copy_of, tmp_path):
+    copy_of("v2.1")
+    with pytest.warns(UserWarning) as caught:
+        assert len(reelset.open(tmp_path)) == 29
+    assert any("LeRobot dataset" in str(warning.message) for warning in caught)
+    archive = shutil.make_archive(tmp_path / "all", "zip", robots["v3.0"].root.parent)
+    with pytest.raises(reelset.Error, match=r"its own path: v2\.0, v2\.1, v3\.0"):
+        reelset.open(archive)
+    check_rows(reelset.open(f"zip://v3.0::{archive}"), range(29))
+
+
 def test_info_head_and_preview(robots, tmp_path):
     robot = robots["v3.0"]
     assert "LeRobot v3.0: 4 episodes and 3 tasks, at 10 fps" in cli("info", robot).stdout
@@ -286,7 +297,7 @@ def test_info_head_and_preview(robots, tmp_path):
         "height": 32,
     }
     last = json.loads(cli("head", robot, "-n", 9, "--json").stdout.splitlines()[-1])
-    assert (last["task"], last[TOP]["path"]) == (task(8), "episode-000001-step-000001.png")
+    assert (last["task"], last[TOP]["path"]) == (task(8), "top-episode-000001-step-000001.png")
     cli("preview", robot, "-o", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()
     assert page.count("<img") >= 3 and TASKS[0] in page

@@ -211,7 +211,8 @@ impl Steps {
         let file = self.frame_file(camera, row)?;
         let episode = self.episode_at(row)?;
         let name = format!(
-            "episode-{:06}-step-{:06}.{}",
+            "{}-episode-{:06}-step-{:06}.{}",
+            camera.name.rsplit(['.', '/']).next().unwrap_or_default(),
             episode.index(),
             row - episode.rows().start,
             if camera.is_depth() { "npy" } else { "png" }

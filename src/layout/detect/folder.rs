@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::files::{Picked, Picker};
 use super::kind::Kind;
+use super::robot::point_to_inner_robots;
 use super::row_splits::CardSplits;
 use super::{Contents, Layout, OpenSplits, Request};
 use crate::base::Result;
@@ -156,6 +157,8 @@ impl FolderReader<'_> {
             Arc::make_mut(&mut entries).retain(|name| !is_nested(name));
         }
         let found_shards = shards::among(&listed);
+        point_to_inner_robots(&entries, &found_shards, &mut self.findings)
+            .map_err(|error| error.in_file(declaration.root))?;
         let mut tree = self.tree_of(entries)?;
         tree.data_dir = joined(&normalized(folder)?, "");
         let tables = match request.kind_of(&found_shards, &mut tree, &mut self.findings)? {

@@ -3,14 +3,17 @@
 //! lerobot reads the tag that is named after its version, and `main` may be older, newer or half
 //! uploaded. So unless the caller names a revision, the newest such tag is read.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Contents, Layout, OpenSplits, Request};
-use crate::base::{ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::Listing;
 use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::SplitContents;
-use crate::layout::findings::Findings;
+use crate::layout::findings::{Findings, some_of};
 use crate::layout::lerobot::{RobotInfo, RobotLayout};
+use crate::layout::lister::ListedFile;
 use crate::layout::splits::{BY_DEFAULT, TRAIN};
 use crate::remote::is_offline;
 use crate::storage::{FileOrFolder, Folder};
@@ -62,4 +65,29 @@ impl Request<'_> {
         }
         Ok(None)
     }
+}
+
+/// Says where the LeRobot datasets are, for a folder that only holds some.
+///
+/// The tables of v2 open as plain shards, as they always have. Those of v3 make no sense together.
+pub(super) fn point_to_inner_robots(
+    entries: &Listing,
+    shards: &[ListedFile],
+    findings: &mut Findings,
+) -> Result<()> {
+    let has = |folder: &str, name: &str| entries.find(&format!("{folder}/meta/{name}")).is_some();
+    let marked = entries.names().filter_map(|name| name.strip_suffix("/meta/info.json"));
+    let robots = marked.filter(|folder| has(folder, "tasks.parquet") || has(folder, "tasks.jsonl"));
+    let robots = Vec::from_iter(robots);
+    let folders = HashSet::<&str>::from_iter(robots.iter().copied());
+    let is_inside = |file: &ListedFile| {
+        let name = &file.entry.name;
+        name.match_indices('/').any(|(end, _)| folders.contains(&name[..end]))
+    };
+    let what = "each of these folders is a LeRobot dataset, which opens by its own path:";
+    if robots.iter().any(|folder| has(folder, "tasks.parquet")) && shards.iter().all(is_inside) {
+        return Err(Error::invalid(format!("{what} {}", some_of(&robots))));
+    }
+    findings.note_files(what, &robots);
+    Ok(())
 }

@@ -24,4 +24,6 @@ pub use crate::media::FrameBuffer;
 pub use crate::metadata::MetadataOptions;
 #[cfg(feature = "video")]
 pub use crate::video::Selection;
-pub use crate::write::{RowSample, features_for_dataset, features_for_schema};
+pub use crate::write::{
+    ColumnTarget, ColumnWriter, RowSample, features_for_dataset, features_for_schema,
+};

@@ -6,6 +6,7 @@
 //! | Read or write a dataset, here or behind a URL | [`Dataset`], [`DatasetWriter`] |
 //! | Make a dataset from a folder of videos | [`build()`] |
 //! | Publish a dataset on the Hugging Face Hub | `push()` |
+//! | Add, remove or rename the columns of a stored dataset | [`add_columns`] |
 //! | Load batches of clips for training | `ClipLoader` |
 //! | Encode, decode and cast columns, or define a type of your own | [`Feature`] |
 //! | Read and write arrays and parameters | [`format::ArrayFile`], [`Tensor`], [`ParameterSet`] |
@@ -66,6 +67,7 @@ pub use ops::{Preview, PreviewOptions};
 #[cfg(feature = "remote")]
 pub use ops::{PushOptions, PushPhase, PushProgress, PushReport, push};
 pub use ops::{VerifyOptions, VerifyProgress, VerifyReport, convert, verify};
+pub use ops::{add_columns, remove_columns, rename_column};
 pub use parameters::{Model, ParameterConfig, ParameterSet};
 pub use storage::Context;
 pub use tensor::{
@@ -78,7 +80,7 @@ pub use video::{
     ClipLayout, EncodeOptions, FloatType, Interpolation, PixelFormat, TrainPreset, VideoMetadata,
     VideoOptions, VideoReader,
 };
-pub use write::{DatasetWriter, WriteOptions};
+pub use write::{ColumnOptions, ColumnsReport, DatasetWriter, WriteOptions};
 
 // The first release had this one at the root, and programs implement it.
 #[doc(hidden)]

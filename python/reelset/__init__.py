@@ -5,6 +5,7 @@ from ._arrays import *
 from ._batch import *
 from ._build import *
 from ._codecs import *
+from ._columns import *
 from ._dataset import *
 from ._episode import *
 from ._errors import *

@@ -95,6 +95,7 @@ def write(
     link: bool = False,
     share: bool = False,
     overwrite: bool = False,
+    append: bool = False,
     token: Token = None,
     token_per_repo_id: Mapping[str, Token] | None = None,
     allow: Location | Iterable[Location] = (),
@@ -116,6 +117,8 @@ def write(
         share: Store a file that several cells hold only once, under `files/`, and link to it.
         overwrite: Replace the splits of the same names. Other splits stay. If their columns
             differ, each moves to `.reelset-replaced/SPLIT` in `out`, with a warning.
+        append: Add the rows after those of the splits of the same names. They are cast to the
+            dataset's types, and are null in the columns that they lack.
         token: For the Hub, if cells link to it.
         token_per_repo_id: Tokens for single repos, which go before `token`.
         allow: Where the links of a `Dataset` may be copied from, outside that dataset.
@@ -126,9 +129,9 @@ def write(
             raise TypeError(
                 "a row is a dict, and a dict of lists names splits; give columns as an Arrow table"
             )
-    splits = [(str(name), _undecoded(rows)) for name, rows in splits]
+    splits = [(str(name), undecoded(rows)) for name, rows in splits]
     access = access_of(token, token_per_repo_id, allow)
-    write_splits(out, splits, features, (str(shard_size), link, share, overwrite), access)
+    write_splits(out, splits, features, (str(shard_size), link, share, overwrite, append), access)
 
 
 def access_of(
@@ -158,7 +161,7 @@ def opening_of(
     return choice, access
 
 
-def _undecoded(data: Any) -> Any:
+def undecoded(data: Any) -> Any:
     """A dataset of `datasets` as Arrow, since its rows would be decoded."""
     if not type(data).__module__.startswith("datasets.") or data.features is None:
         return data

@@ -152,11 +152,17 @@ def _ticks(data_type: str, attoseconds: int, value: object) -> _Simplified:
     raise InvalidError(f"{value} does not fit 64 bits of microseconds or nanoseconds")
 
 
-def as_sequence(values: Iterable[Any] | Callable[..., Any]) -> object:
-    """An array as it is, and any other iterable as a list."""
+def check_iterable(values: object) -> Iterable[Any]:
+    """Refuse what cannot be a value for each row."""
     if not isinstance(values, Iterable) or isinstance(values, str | bytes):
         raise TypeError(f"expected a value for each row, not a {type(values).__name__}")
-    return values if hasattr(values, "__array__") else list(values)
+    return values
+
+
+def as_sequence(values: Iterable[Any] | Callable[..., Any]) -> object:
+    """An array as it is, and any other iterable as a list."""
+    rows = check_iterable(values)
+    return rows if hasattr(rows, "__array__") else list(rows)
 
 
 def as_column(values: Iterable[Any] | Callable[..., Any]) -> object:

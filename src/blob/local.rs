@@ -91,7 +91,7 @@ pub(crate) fn read_each(source: &impl Source, ranges: &[Range<u64>]) -> Result<V
 pub(crate) struct LocalFile(pub(crate) File);
 
 impl LocalFile {
-    pub(super) fn open(path: &Path) -> Result<(Self, u64)> {
+    pub(crate) fn open(path: &Path) -> Result<(Self, u64)> {
         let path = on_disk(path);
         regular_file(&path)?;
         let file = File::open(path)?;

@@ -7,6 +7,7 @@
 //! and an exit status: 1 for an error, 2 for a mistake in the arguments, and 130 after Ctrl-C or
 //! SIGTERM, which [`signals`] handles.
 
+mod add_columns;
 #[cfg(feature = "video")]
 mod bench;
 mod build;
@@ -68,6 +69,8 @@ enum Command {
     Frames(frames::Args),
     /// Copy a dataset, giving columns a feature type
     Cast(cast::Args),
+    /// Add a table's columns to a dataset, without rewriting its videos
+    AddColumns(add_columns::Args),
     /// Convert arrays and parameters between file formats
     Convert(convert::Args),
     /// Write a dataset's cells back as files, with their metadata
@@ -157,6 +160,7 @@ fn dispatch(cli: Cli) -> Outcome {
         #[cfg(feature = "video")]
         Command::Frames(args) => frames::run(args),
         Command::Cast(args) => cast::run(args),
+        Command::AddColumns(args) => add_columns::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Export(args) => export::run(args),
         Command::Verify(args) => verify::run(args),

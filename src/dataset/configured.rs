@@ -15,7 +15,7 @@ use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::feature::Features;
 use crate::layout::ConfigRules;
 use crate::layout::card::Filter;
-use crate::shard::{FoundManifest, ShardFile, ShardSet, StoredFiles, hash};
+use crate::shard::{FoundManifest, ShardEntry, ShardFile, ShardSet, StoredFiles};
 use crate::storage::{Context, Folder, absolute_location, is_same_file};
 
 /// How many rows are tested at a time.
@@ -43,7 +43,7 @@ impl Dataset {
         let mut fingerprint = set.fingerprint;
         if kept.is_some() {
             fingerprint =
-                hash(fingerprint, [xxh3_64(set.features.to_json().to_string().as_bytes())]);
+                fingerprint.mixed(&[xxh3_64(set.features.to_json().to_string().as_bytes())]);
         }
 
         let len = set.starts[set.starts.len() - 1];
@@ -80,6 +80,23 @@ impl Dataset {
             source => source,
         };
         if let RowSource::Stored(set) = source { Some(set) } else { None }
+    }
+
+    /// This dataset as it was when it had `fingerprint`, if only its stored columns have changed since.
+    #[doc(hidden)]
+    pub fn as_it_was(&self, fingerprint: &str) -> Result<Option<Self>> {
+        let (RowSource::Stored(set), Ok(content)) =
+            (&*self.source, u64::from_str_radix(fingerprint, 16))
+        else {
+            return Ok(None);
+        };
+        let earlier = set.earlier(content)?.map(Self::of_shard_set);
+        Ok(earlier.map(|dataset| Self { origin: self.origin.clone(), ..dataset }))
+    }
+
+    /// The manifest's entries of the shards that a dataset shows in full, in the order of its rows.
+    pub(crate) fn listed_shards(&self) -> Option<Vec<&ShardEntry>> {
+        self.opened_shards().filter(|set| !set.is_shown_in_part)?.entries()
     }
 
     /// Refuses to write these rows over the dataset that they are from, if its card hides others.

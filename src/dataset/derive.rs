@@ -15,14 +15,19 @@ use super::rows::Dataset;
 use super::selection::Selection;
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
-use crate::shard::{check_agreement, hash, row_starts};
+use crate::shard::{Fingerprint, check_agreement, hash, row_starts};
 use crate::storage::Context;
 
 /// How many rows are selected between two looks for a cancellation.
 const ROWS_PER_CANCEL_CHECK: usize = 1 << 16;
 
 impl Dataset {
-    fn derived(&self, source: impl Into<Arc<RowSource>>, len: usize, fingerprint: u64) -> Self {
+    fn derived(
+        &self,
+        source: impl Into<Arc<RowSource>>,
+        len: usize,
+        fingerprint: Fingerprint,
+    ) -> Self {
         Self {
             source: source.into(),
             features: self.features.clone(),
@@ -45,7 +50,7 @@ impl Dataset {
             _ => (&self.source, None),
         };
         let mut selection = Selection::empty();
-        let mut fingerprint = Xxh3::with_seed(self.fingerprint);
+        let mut hashers = [self.fingerprint.content, self.fingerprint.rows].map(Xxh3::with_seed);
         let mut is_in_order = true;
         for (index, row) in rows.into_iter().enumerate() {
             if (index + 1) % ROWS_PER_CANCEL_CHECK == 0 {
@@ -53,18 +58,21 @@ impl Dataset {
             }
             self.check_row(row)?;
             is_in_order &= row == index;
-            fingerprint.update(&(row as u64).to_le_bytes());
+            for hasher in &mut hashers {
+                hasher.update(&(row as u64).to_le_bytes());
+            }
             match earlier {
                 Some(earlier) => selection.push(earlier.get(row)),
                 None => selection.push(row),
             }
         }
         let len = selection.len();
+        let fingerprint = Fingerprint { content: hashers[0].digest(), rows: hashers[1].digest() };
         if is_in_order && len == self.len {
-            return Ok(self.derived(self.source.clone(), len, fingerprint.digest()));
+            return Ok(self.derived(self.source.clone(), len, fingerprint));
         }
         let source = RowSource::Selected { inner: inner.clone(), rows: selection };
-        Ok(self.derived(source, len, fingerprint.digest()))
+        Ok(self.derived(source, len, fingerprint))
     }
 
     /// The rows where `mask` is true. A null counts as false.
@@ -92,7 +100,7 @@ impl Dataset {
     /// With a column under another name, where it stands.
     pub fn rename_column(&self, old: &str, new: &str) -> Result<Self> {
         let features = Arc::new(self.features.renamed(old, new)?);
-        let fingerprint = hash(self.fingerprint, [old, new].map(|name| xxh3_64(name.as_bytes())));
+        let fingerprint = self.fingerprint.mixed(&[old, new].map(|name| xxh3_64(name.as_bytes())));
         let renamed = self.derived(self.source.with_name(old, new), self.len, fingerprint);
         Ok(Self { features, ..renamed })
     }
@@ -125,7 +133,7 @@ impl Dataset {
         let feature = FeatureType::infer(field);
         let cast_chunks = feature.cast_chunks(field, chunks)?;
         let fingerprint =
-            hash(self.fingerprint, [xxh3_64(name.as_bytes()), hash_numbers(&cast_chunks)]);
+            self.fingerprint.mixed(&[xxh3_64(name.as_bytes()), hash_numbers(&cast_chunks)]);
         let source = self.source.with_values(name, cast_chunks)?;
         Ok(self.derived(source, self.len, fingerprint).with_feature(name, feature))
     }
@@ -173,7 +181,7 @@ impl Dataset {
             sources.push((part.cast_columns(&first.features)?.source, part.len));
         }
         let len = starts[parts.len()];
-        let fingerprint = hash(0, parts.iter().map(|part| part.fingerprint));
+        let fingerprint = Fingerprint::of_parts(parts.iter().map(|part| part.fingerprint));
         Ok(first.derived(RowSource::joined(sources)?, len, fingerprint))
     }
 

@@ -18,7 +18,7 @@ use crate::blob::{location, redacted};
 use crate::feature::Features;
 use crate::layout::detect::{Detail, Layout, OpenSplits, Purpose, Request};
 use crate::layout::{Findings, SplitContents, Splits, log_splits, some_of, splits};
-use crate::shard::{MANIFEST, REPLACED_FOLDER, hash};
+use crate::shard::{Fingerprint, MANIFEST, REPLACED_FOLDER, hash};
 use crate::storage::Folder;
 use crate::value::Value;
 
@@ -249,7 +249,7 @@ impl<'a> FoundSource<'a> {
             }
             SplitContents::Rows { features, rows, deferred } => {
                 let len = rows.len();
-                let fingerprint = fingerprint_of_links(&rows);
+                let fingerprint = Fingerprint::new(fingerprint_of_links(&rows));
                 let mut columns = into_columns(&features, rows);
                 // The deferred ones have no values.
                 columns.retain(|_, values| values.len() == len);

@@ -14,7 +14,7 @@ use super::selection::consecutive_ranges;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Feature, FeatureType, Features};
-use crate::shard::{ColumnSlice, FileNames};
+use crate::shard::{ColumnSlice, FileNames, Fingerprint};
 use crate::storage::Context;
 use crate::value::{Row, Value};
 
@@ -39,7 +39,7 @@ pub struct Dataset {
     pub(super) source: Arc<RowSource>,
     pub(crate) features: Arc<Features>,
     pub(crate) len: usize,
-    pub(super) fingerprint: u64,
+    pub(super) fingerprint: Fingerprint,
     pub(super) origin: Option<Arc<Origin>>,
 }
 
@@ -89,7 +89,12 @@ impl Dataset {
 
     /// A short text that differs for other shards or other rows of them, wherever the files lie.
     pub fn fingerprint(&self) -> String {
-        format!("{:016x}", self.fingerprint)
+        format!("{:016x}", self.fingerprint.content)
+    }
+
+    /// As [`fingerprint`](Self::fingerprint), but it outlasts a change of the stored columns.
+    pub(crate) fn rows_fingerprint(&self) -> String {
+        format!("{:016x}", self.fingerprint.rows)
     }
 
     /// Every value of a row. Cells are not read, and links are checked and made absolute.

@@ -133,6 +133,8 @@ impl LoaderState {
             saved.rank = plan.settings().rank;
             saved.world_size = plan.settings().world_size;
         }
+        // The columns that come along choose no clip, and by default they grow with the dataset.
+        saved.columns.clone_from(&plan.settings().columns);
         check_same_settings(&saved, plan.settings())?;
         if self.data != plan.fingerprint() {
             return Err(Error::invalid(

@@ -327,6 +327,9 @@ pub(super) fn find_header(text: &str, rules: &HeaderRules) -> Result<HeaderLine>
                 best_score = score;
             }
         }
+        if rules.is_plain() && best_score.1 > 0 {
+            break;
+        }
     }
     best.ok_or_else(|| no_header(text, rules))
 }

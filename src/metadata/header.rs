@@ -104,8 +104,15 @@ impl<'a> HeaderRules<'a> {
         self.options.header.as_deref()
     }
 
+    pub(super) fn is_plain(&self) -> bool {
+        self.options.is_plain
+    }
+
     /// How surely these names are a header, by the one that looks most like a column of files.
     pub(super) fn best_match<'n>(&self, names: impl Iterator<Item = &'n str>) -> HeaderMatch {
+        if self.is_plain() {
+            return HeaderMatch::FileColumn;
+        }
         let names: Vec<&str> = names.collect();
         if self.template.is_none() {
             return names.iter().map(|name| self.match_of(name)).max().unwrap_or(HeaderMatch::None);
@@ -177,6 +184,9 @@ impl<'a> HeaderRules<'a> {
             return Err(self.no_file_column(names));
         }
         let written: Vec<String> = names.iter().map(|name| composed(name.trim()).into()).collect();
+        if self.is_plain() {
+            return plain_headings(&written);
+        }
         let snake: Vec<String> = written.iter().map(|name| snake_case(name)).collect();
         let alias = self.find_alias(&written, &snake);
         let is_restyled = match (&self.template, alias) {
@@ -239,6 +249,16 @@ fn displaced(name: &str, template: &NameTemplate, note: &mut dyn FnMut(String)) 
     let kept = format!("{name}_original");
     note(format!("--file-name names the files, so the column {name:?} is kept as {kept:?}"));
     ColumnHeading { name: kept, role: ColumnRole::Values }
+}
+
+fn plain_headings(written: &[String]) -> Result<Vec<ColumnHeading>> {
+    let mut headings = Vec::new();
+    for (number, name) in (1..).zip(written) {
+        let name = if name.is_empty() { format!("column_{number}") } else { name.clone() };
+        headings.push(ColumnHeading { name, role: ColumnRole::Values });
+    }
+    check_names_differ(&headings, written)?;
+    Ok(headings)
 }
 
 fn check_names_differ(headings: &[ColumnHeading], written: &[String]) -> Result<()> {

@@ -105,6 +105,8 @@ pub struct MetadataOptions {
     pub(crate) appended_to: Option<Features>,
     /// Whether the user has named one split for all rows.
     pub(crate) has_named_split: bool,
+    /// Whether the table holds only values: its first line is the header, and no name is special.
+    pub(crate) is_plain: bool,
 }
 
 impl MetadataOptions {

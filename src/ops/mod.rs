@@ -1,7 +1,7 @@
 //! Whole jobs, each behind one command.
 //!
 //! A job takes what its caller has opened, drives the layers below, and returns a report. It parses
-//! no arguments and prints nothing. `convert`, `push`, `verify` and `preview` are public, and the
+//! no arguments and prints nothing. `columns`, `convert`, `push`, `verify` and `preview` are public, and the
 //! others serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
 //! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures
 //! out with `contact_sheet`.
@@ -10,6 +10,9 @@
 mod bench;
 #[cfg(feature = "cli")]
 mod cast;
+#[cfg(feature = "cli")]
+mod column_table;
+mod columns;
 #[cfg(feature = "video")]
 mod contact_sheet;
 mod convert;
@@ -30,6 +33,9 @@ mod verify;
 pub(crate) use bench::{Bottleneck, Throughput, bench};
 #[cfg(feature = "cli")]
 pub(crate) use cast::cast;
+#[cfg(feature = "cli")]
+pub(crate) use column_table::add_table;
+pub use columns::{add_columns, remove_columns, rename_column};
 pub use convert::convert;
 #[cfg(feature = "cli")]
 pub(crate) use export::{ExportReport, export};

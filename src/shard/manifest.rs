@@ -17,7 +17,7 @@ use crate::storage::{Context, FileCheck, Folder};
 pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const MANIFEST: &str = "reelset.json";
 pub(crate) const CARD: &str = "README.md";
-/// A folder with this file holds a dataset that is not whole.
+/// A folder with this file holds a dataset that is not whole, unless the file has [`KeptRecords`].
 pub(crate) const UNFINISHED: &str = ".reelset-unfinished";
 /// The hidden folder of the splits that were set aside, each of which is a dataset of its own.
 pub(crate) const REPLACED_FOLDER: &str = ".reelset-replaced";
@@ -52,12 +52,48 @@ pub(crate) struct ShardEntry {
     /// The size of the page indexes and the footer, so that one read fetches them.
     #[serde(default)]
     pub(crate) tail: u64,
+    /// What the shard was before each change of its columns, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) earlier: Vec<EarlierShard>,
+}
+
+/// A whole shard that the file still starts with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct EarlierShard {
+    pub(crate) size: u64,
+    pub(crate) checksum: String,
+}
+
+/// What [`UNFINISHED`] holds while shards grow: the records of the dataset that they start with.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct KeptRecords {
+    pub(crate) card: String,
+    pub(crate) manifest: Manifest,
 }
 
 impl ShardEntry {
     pub(crate) fn new(path: String, split: &str, summary: ShardSummary) -> Self {
         let ShardSummary { rows, size, checksum, tail } = summary;
-        Self { path, split: split.to_owned(), rows, size, checksum, tail }
+        Self { path, split: split.to_owned(), rows, size, checksum, tail, earlier: Vec::new() }
+    }
+
+    /// The entry of this shard once it has grown.
+    pub(crate) fn grown(&self, summary: ShardSummary) -> Self {
+        let mut earlier = self.earlier.clone();
+        earlier.push(EarlierShard { size: self.size, checksum: self.checksum.clone() });
+        Self { earlier, ..Self::new(self.path.clone(), &self.split, summary) }
+    }
+
+    /// The entry of this shard before it last grew, if it has.
+    pub(super) fn previous(&self) -> Option<Self> {
+        let mut entry = self.clone();
+        let EarlierShard { size, checksum } = entry.earlier.pop()?;
+        Some(Self { size, checksum, tail: 0, ..entry })
+    }
+
+    /// The checksum that the shard was first written with.
+    pub(super) fn first_checksum(&self) -> &str {
+        self.earlier.first().map_or(&self.checksum, |first| &first.checksum)
     }
 }
 

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::manifest::{MANIFEST, Manifest, ShardEntry, path_in};
-use super::parquet::{MAGIC, ParquetFooter, SealedFile};
+use super::parquet::{Base, MAGIC, ParquetFooter, SealedFile};
 use super::shard_set::{ShardFile, ShardFormat};
+use super::steady_file;
 use crate::base::{Cancel, Error, Limits, Result, catch_bug};
 use crate::blob::Blob;
 use crate::storage::{Context, FileCheck, Folder};
@@ -132,37 +133,75 @@ impl StoredShard {
         if self.file.format != ShardFormat::Parquet {
             return Ok(ShardVerdict::Unrecorded);
         }
-        let file = match &self.file.blob {
+        let mut file = match &self.file.blob {
             Some(blob) => blob.clone(),
-            None => self.file.folder.open(&self.file.name)?,
+            None => steady_file::open(&self.file)?,
         };
-        let mut plain_checksums = Vec::new();
+        let mut recorded = None;
         let mut tail = 0;
         if let Some(entry) = &self.entry {
+            // It had the listed size when the dataset was opened, and may have grown since.
+            if self.file.listed.is_some()
+                && entry.size < file.len()
+                && let Some(start) = entry.find_in(&file, limits, cancel)?
+            {
+                file = start;
+            }
             if entry.size != file.len() {
                 let error = other_size(file.len(), entry.size);
                 return Ok(ShardVerdict::OtherSize(error.in_shard(self.name())));
             }
-            if !entry.checksum.is_empty() {
-                plain_checksums.push(entry.checksum.clone());
-            }
+            recorded = Some(entry.checksum.clone()).filter(|checksum| !checksum.is_empty());
             tail = entry.tail;
         }
-        let sealed = SealedFile::read(&file)?;
+        let check = SealCheck { depth, limits, cancel };
+        let (mut verdict, mut base) = check.compare(&file, recorded, tail)?;
+        while let Some(Base { size, plain }) = base {
+            let of_base;
+            (of_base, base) = check.compare(&file.slice(0..size)?, Some(hexadecimal(plain)), 0)?;
+            if let ShardVerdict::Sound = verdict {
+                verdict = of_base;
+            }
+        }
+        Ok(match verdict {
+            ShardVerdict::DamagedCells(error) => {
+                ShardVerdict::DamagedCells(error.in_shard(self.name()))
+            }
+            other => other,
+        })
+    }
+}
+
+struct SealCheck<'a> {
+    depth: CheckDepth,
+    limits: &'a Limits,
+    cancel: &'a Cancel,
+}
+
+impl SealCheck<'_> {
+    /// Compares what a file's last seal covers, and gives the base that is left to compare.
+    fn compare(
+        &self,
+        file: &Blob,
+        recorded: Option<String>,
+        tail: u64,
+    ) -> Result<(ShardVerdict, Option<Base>)> {
+        let sealed = SealedFile::read(file)?;
+        let mut plain_checksums = Vec::from_iter(recorded);
         if let Some(seal) = &sealed.seal {
             plain_checksums.push(hexadecimal(seal.plain));
         }
         if plain_checksums.is_empty() {
-            return Ok(ShardVerdict::Unrecorded);
+            return Ok((ShardVerdict::Unrecorded, None));
         }
 
-        let footer = ParquetFooter::read(&file, tail, limits)?;
-        let found = hexadecimal(sealed.plain_checksum(&footer, cancel)?);
+        let footer = ParquetFooter::read(file, tail, self.limits)?;
+        let found = hexadecimal(sealed.plain_checksum(&footer, self.cancel)?);
         if let Some(stored) = plain_checksums.iter().find(|stored| **stored != found) {
             return Err(mismatch("a plain column or the footer", &found, stored));
         }
-        if depth == CheckDepth::Plain {
-            return Ok(ShardVerdict::Sound);
+        if self.depth == CheckDepth::Plain {
+            return Ok((ShardVerdict::Sound, sealed.base));
         }
         let Some(seal) = &sealed.seal else {
             if file.head(MAGIC.len() as u64)? != MAGIC[..] {
@@ -171,14 +210,42 @@ impl StoredShard {
                 ));
             }
             let has_cells = footer.has_cells();
-            return Ok(if has_cells { ShardVerdict::Unsealed } else { ShardVerdict::Sound });
+            return Ok((
+                if has_cells { ShardVerdict::Unsealed } else { ShardVerdict::Sound },
+                None,
+            ));
         };
-        let found = sealed.whole_checksum(cancel)?;
+        let found = sealed.whole_checksum(self.cancel)?;
         if found != seal.whole {
             let error = mismatch("the shard", &hexadecimal(found), &hexadecimal(seal.whole));
-            return Ok(ShardVerdict::DamagedCells(error.in_shard(self.name())));
+            return Ok((ShardVerdict::DamagedCells(error), sealed.base));
         }
-        Ok(ShardVerdict::Sound)
+        Ok((ShardVerdict::Sound, sealed.base))
+    }
+}
+
+impl ShardEntry {
+    /// The start of `file`, if that is the shard which this entry describes.
+    pub(super) fn find_in(
+        &self,
+        file: &Blob,
+        limits: &Limits,
+        cancel: &Cancel,
+    ) -> Result<Option<Blob>> {
+        let find = || {
+            let start = file.slice(0..self.size)?;
+            let sealed = SealedFile::read(&start)?;
+            let plain = match &sealed.seal {
+                Some(seal) => seal.plain,
+                None => sealed
+                    .plain_checksum(&ParquetFooter::read(&start, self.tail, limits)?, cancel)?,
+            };
+            Ok::<_, Error>((hexadecimal(plain) == self.checksum).then_some(start))
+        };
+        match find() {
+            Err(error) if error.is_about_the_data() => Ok(None),
+            found => found,
+        }
     }
 }
 

@@ -16,7 +16,8 @@ const CHUNK_BYTES: u64 = 256 << 20;
 
 impl Value {
     /// Turns what stands for a value of this feature, such as a class's name, into the value.
-    pub(crate) fn encoded(self, feature: &FeatureType) -> Result<Self> {
+    #[doc(hidden)]
+    pub fn encoded(self, feature: &FeatureType) -> Result<Self> {
         if let Self::Arrow(array) = &self
             && array.len() == 1
         {

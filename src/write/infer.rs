@@ -91,6 +91,12 @@ impl RowSample {
         Ok(())
     }
 
+    /// Forgets the declared columns that no row has, for a caller who declared all that may come.
+    pub fn drop_absent_columns(&mut self) {
+        let met = self.declared.iter().filter(|(name, _)| self.found.get(name).is_some());
+        self.declared = met.map(|(name, feature)| (name, feature.clone())).collect();
+    }
+
     /// The features to write with, and the rows, which are to be written first.
     pub fn finish(mut self) -> Result<(Features, Vec<NamedValues>)> {
         warn_of_misspelt_column(&self.found, &self.declared);

@@ -5,8 +5,10 @@
 //! kill. [`DatasetWriter`] cuts rows into shards on such a stage. It needs the features first:
 //! `infer` finds those that the caller did not declare, and `old_splits` says what the splits that
 //! are already there ask of the new ones. `replace` decides which of those stay, and `set_aside`
-//! keeps the ones that no longer fit. `readable` proves that the result will open.
+//! keeps the ones that no longer fit. `readable` proves that the result will open. `columns`
+//! changes the columns of the dataset that is there.
 
+mod columns;
 mod infer;
 mod old_splits;
 mod options;
@@ -15,8 +17,10 @@ mod replace;
 mod rewrite;
 mod set_aside;
 mod stage;
+mod staged_names;
 mod writer;
 
+pub use columns::{ColumnOptions, ColumnTarget, ColumnWriter, ColumnsReport};
 pub use infer::{RowSample, features_for_dataset, features_for_schema};
 pub use options::WriteOptions;
 pub(crate) use readable::check_readable;

@@ -34,6 +34,10 @@ impl OldSplits {
         self.features.as_ref().ok()
     }
 
+    pub(super) fn into_features(self) -> Result<Features> {
+        self.features
+    }
+
     /// How `new` differs from the old columns. Damage is no reason to put a split out of sight.
     pub(super) fn disagreement(&self, new: &Features) -> Option<Error> {
         check_agreement(new, self.features()?, "the dataset").err()
@@ -114,7 +118,7 @@ impl OldSplit {
     }
 }
 
-fn open_split(stage: &Stage, split: &str) -> Result<Dataset> {
+pub(super) fn open_split(stage: &Stage, split: &str) -> Result<Dataset> {
     let options = OpenOptions::new().with_context(stage.context().clone()).with_split(split);
     Dataset::reopen(&stage.location(), &options)
 }

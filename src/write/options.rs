@@ -9,6 +9,7 @@ use crate::storage::Context;
 pub struct WriteOptions {
     pub(super) shard_size: u64,
     pub(super) overwrite: bool,
+    pub(super) append: bool,
     pub(super) keeps_other_splits: bool,
     pub(super) link: bool,
     pub(super) share: bool,
@@ -21,6 +22,7 @@ impl Default for WriteOptions {
         Self {
             shard_size: DEFAULT_SHARD_SIZE,
             overwrite: false,
+            append: false,
             keeps_other_splits: true,
             link: false,
             share: false,
@@ -50,6 +52,16 @@ impl WriteOptions {
     #[must_use]
     pub fn with_overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
+        self
+    }
+
+    /// Adds the rows after those of the splits that have the same names, in new shards.
+    ///
+    /// The dataset's columns stand. Rows are cast to their types, and a column that they lack is
+    /// null. The writer's own features may only list more classes after the dataset's.
+    #[must_use]
+    pub fn with_append(mut self, append: bool) -> Self {
+        self.append = append;
         self
     }
 

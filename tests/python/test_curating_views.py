@@ -82,7 +82,7 @@ def test_a_split_that_cannot_be_made_is_refused(numbers):
     for size in [0, 0.0, 1.0, 200, -1, float("nan")]:
         with pytest.raises(reelset.InvalidError, match="from 1 to 199 rows"):
             numbers.train_test_split(size)
-    with pytest.raises(reelset.InvalidError, match='"same".*the same value'):
+    with pytest.raises(reelset.InvalidError, match=r'"same".*the same value'):
         numbers.with_column("same", [1] * 200).train_test_split(0.5, by="same")
     with pytest.raises(reelset.NotFoundError, match="no column"):
         numbers.train_test_split(0.5, by="absent")
@@ -130,7 +130,7 @@ def test_a_renamed_video_is_loaded_checked_and_written(tmp_path):
     content = bytearray(shard.read_bytes())
     content[2000] ^= 1
     shard.write_bytes(content)
-    with pytest.raises(reelset.CorruptError, match='"clip".*checksum'):
+    with pytest.raises(reelset.CorruptError, match=r'"clip".*checksum'):
         reelset.write(tmp_path / "c", reelset.open(tmp_path / "a").rename_column("video", "clip"))
 
 
@@ -180,7 +180,7 @@ def test_unify_fills_columns_widens_numbers_and_matches_classes(tmp_path):
     }
     assert write(tmp_path / "joined", joined)[:] == joined[:]
     for values in [["text"], [0]]:
-        with pytest.raises(reelset.InvalidError, match='"label".*dataset 1.*cast one'):
+        with pytest.raises(reelset.InvalidError, match=r'"label".*dataset 1.*cast one'):
             reelset.concat([one, one.with_column("label", values)], unify=True)
 
     videos = write(tmp_path / "videos", [{"video": FILES[0]}], features=VIDEO)

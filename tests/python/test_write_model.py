@@ -20,7 +20,7 @@ from support import BINARY, cli, make_video
 
 SPLITS = ["train", "test", "holdout"]
 SET_ASIDE = ".reelset-replaced"
-STEPS = 14
+STEPS = 18
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Model:
     @property
     def has_notes(self):
         return any("note" in rows[0] for rows in self.splits.values())
+
+    def with_each_row(self, change):
+        return replace(
+            self, splits={name: [*map(change, rows)] for name, rows in self.splits.items()}
+        )
 
     def with_split(self, name, rows):
         splits, set_aside = self.splits, self.set_aside
@@ -144,6 +149,62 @@ def export_and_build(world):
     return ["build", exported, world.folder, "--overwrite"], whole(world.model, world.model.splits)
 
 
+def append_rows(world):
+    split, model = world.chance.choice(SPLITS), world.model
+    has_notes = world.some_columns()
+    source, rows, lines = world.source(has_notes)
+    data = [{"video": source / line.pop("file_name"), **line} for line in lines]
+    options = {"split": split, "append": True, "share": world.chance.random() < 0.5}
+
+    def call():
+        reelset.write(world.folder, data, **options)
+
+    if has_notes and not model.has_notes:
+        return call, None
+    if model.has_notes:
+        rows = [{"note": None} | row for row in rows]
+    return call, replace(model, splits=model.splits | {split: model.splits.get(split, []) + rows})
+
+
+def add_notes(world):
+    """Some rows of each split are given notes, which are joined on their ids."""
+    model, replaces = world.model, world.chance.random() < 0.7
+    rows = [row for split in model.splits.values() for row in split]
+    chosen = world.chance.sample(rows, world.chance.randint(1, len(rows)))
+    notes = {row["id"]: f"added {world.number()}" for row in chosen}
+    table = world.scratch / f"notes-{world.number()}.csv"
+    table.write_text("id,note\n" + "".join(f"{id},{note}\n" for id, note in notes.items()))
+    command = ["add-columns", world.folder, table, "--on", "id", *["--replace"] * replaces]
+    if not replaces and any(row.get("note") for row in chosen):
+        return command, None
+    return command, model.with_each_row(
+        lambda row: row | {"note": notes.get(row["id"], row.get("note"))}
+    )
+
+
+def remove_notes(world):
+    def call():
+        reelset.remove_columns(world.folder, "note")
+
+    if not world.model.has_notes:
+        return call, None
+    return call, world.model.with_each_row(lambda row: {"video": row["video"], "id": row["id"]})
+
+
+def swap_ids(world):
+    """The ids are put aside under another name, written anew for each split, and then removed."""
+    step = 1000 * world.number()
+
+    def call():
+        reelset.rename_column(world.folder, "id", "old")
+        for split in world.model.splits:
+            ids = [id + step for id in reelset.open(world.folder, split=split)["old"]]
+            reelset.add_columns(world.folder, {"id": ids}, split=split)
+        reelset.remove_columns(world.folder, ["old"])
+
+    return call, world.model.with_each_row(lambda row: row | {"id": row["id"] + step})
+
+
 def whole(model, splits):
     """The model after all of the dataset was replaced."""
     kept = {split: rows for split, rows in model.set_aside.items() if split not in splits}
@@ -153,6 +214,7 @@ def whole(model, splits):
 FIRST_OPERATIONS = [write, build, overwrite_split]
 OPERATIONS = [write, write, build, overwrite_split, append, export_and_build]
 OPERATIONS += [rewrite_in_place, rewrite_in_place]
+OPERATIONS += [append_rows, add_notes, add_notes, remove_notes, swap_ids]
 
 
 def kill(command, chance):
@@ -206,6 +268,7 @@ def run_killed(world, command, expected):
         found = None
         assert "unfinished" in str(error) or not world.model.splits or "no split" in str(error)
     assert found in (None, world.model.splits, expected.splits)
+    assert found or command[0] != "add-columns"
     if found == expected.splits != world.model.splits and "--overwrite" not in command:
         # It was killed while it tidied up. Running it again would be a second build.
         split = next(name for name in expected.splits if name not in expected.set_aside)

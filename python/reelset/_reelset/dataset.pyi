@@ -89,6 +89,15 @@ def write_splits(
     out: str | os.PathLike[str],
     splits: list[tuple[str, Any]],
     features: Any,
-    options: tuple[str, bool, bool, bool],
+    options: tuple[str, bool, bool, bool, bool],
     access: Access,
 ) -> None: ...
+def add_stored_columns(
+    path: str | os.PathLike[str],
+    data: Any,
+    features: Any,
+    options: tuple[str | None, str | None, bool],
+    access: Access,
+) -> None: ...
+def remove_stored_columns(path: str | os.PathLike[str], names: str | Sequence[str]) -> None: ...
+def rename_stored_column(path: str | os.PathLike[str], old: str, new: str) -> None: ...

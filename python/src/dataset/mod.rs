@@ -2,9 +2,11 @@
 //!
 //! `rows` is the class `Dataset`. It gives values through `to_python` and a cell's bytes through
 //! `file`, its batches through `stream`, and `pickle` records how it was made. `write` takes rows
-//! through `from_python`. Whatever is easier to say in Python, such as dates and NumPy's types, is
-//! left to `reelset._values`. `steps` has what is particular to LeRobot datasets.
+//! through `from_python`, and so does `columns` for a stored dataset. Whatever is easier to say in
+//! Python, such as dates and NumPy's types, is left to `reelset._values`. `steps` has what is
+//! particular to LeRobot datasets.
 
+mod columns;
 mod file;
 mod from_python;
 mod pickle;
@@ -46,5 +48,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<steps::NativeStepItems>()?;
     module.add_function(wrap_pyfunction!(steps::robot_episodes, module)?)?;
     module.add_function(wrap_pyfunction!(steps::robot_info, module)?)?;
+    module.add_function(wrap_pyfunction!(columns::add_stored_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(columns::remove_stored_columns, module)?)?;
+    module.add_function(wrap_pyfunction!(columns::rename_stored_column, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_splits, module)?)
 }

@@ -62,11 +62,13 @@ pub(super) fn open_dataset(
     if fingerprint.is_some() {
         options = options.quiet();
     }
-    let inner = py.call_library(|| Dataset::open_with(&source, &options))?;
+    let mut inner = py.call_library(|| Dataset::open_with(&source, &options))?;
     if let Some(pickled) = fingerprint
         && pickled != inner.fingerprint()
     {
-        return Err(invalid("the dataset's files have changed since it was pickled"));
+        let earlier = py.call_library(|| inner.as_it_was(&pickled))?;
+        inner = earlier
+            .ok_or_else(|| invalid("the dataset's files have changed since it was pickled"))?;
     }
     if let Some(files) = files {
         py.call_library(|| inner.check_same_files(&files))?;

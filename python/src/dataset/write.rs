@@ -7,7 +7,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyMapping};
 use pyo3_arrow::input::AnyRecordBatch;
-use reelset::arrow::array::RecordBatchReader;
+use reelset::arrow::array::{RecordBatch, RecordBatchReader};
 use reelset::internal::{RowSample, features_for_dataset, features_for_schema, parse_size};
 use reelset::{Dataset, DatasetWriter, Error, ErrorKind, Features, Value, WriteOptions};
 
@@ -22,14 +22,14 @@ const ROWS_PER_SIGNAL_CHECK: usize = 256;
 type Row = Vec<(String, Value)>;
 
 /// The data of one split.
-enum SplitInput<'py> {
+pub(super) enum SplitInput<'py> {
     Dataset(Dataset),
     Arrow(Box<dyn RecordBatchReader + Send>),
     Rows(RowReader<'py>),
 }
 
 /// Converts the dicts of a Python iterable.
-struct RowReader<'py> {
+pub(super) struct RowReader<'py> {
     iterator: Bound<'py, PyIterator>,
     /// Rows that were read ahead to infer the features.
     sampled: Vec<Row>,
@@ -37,7 +37,7 @@ struct RowReader<'py> {
 }
 
 impl<'py> SplitInput<'py> {
-    fn new(data: &Bound<'py, PyAny>) -> PyResult<Self> {
+    pub(super) fn new(data: &Bound<'py, PyAny>) -> PyResult<Self> {
         if let Ok(dataset) = data.cast::<PyDataset>() {
             return Ok(Self::Dataset(dataset.get().inner.clone()));
         }
@@ -52,7 +52,10 @@ impl<'py> SplitInput<'py> {
         match self {
             Self::Dataset(dataset) => Ok(features_for_dataset(dataset, declared)),
             Self::Arrow(reader) => features_for_schema(&reader.schema(), declared).or_raise(),
-            Self::Rows(reader) => reader.sample(declared, keeps_links),
+            Self::Rows(reader) => {
+                let sample = reader.sample(declared, keeps_links)?;
+                reader.finish_sample(sample)
+            }
         }
     }
 
@@ -65,16 +68,10 @@ impl<'py> SplitInput<'py> {
     ) -> PyResult<()> {
         match self {
             Self::Dataset(dataset) => write_dataset(py, writer, split, &dataset),
-            Self::Arrow(reader) => write_batches(py, writer, split, reader),
-            Self::Rows(mut reader) => {
-                for row in std::mem::take(&mut reader.sampled) {
-                    py.call_library(|| writer.write_row(split, row))?;
-                }
-                while let Some(row) = reader.read_row(features)? {
-                    py.call_library(|| writer.write_row(split, row))?;
-                }
-                Ok(())
+            Self::Arrow(reader) => {
+                for_each_batch(py, reader, |batch| writer.write_batch(split, batch))
             }
+            Self::Rows(reader) => reader.for_each(features, |row| writer.write_row(split, row)),
         }
     }
 }
@@ -95,24 +92,40 @@ fn write_dataset(
     })
 }
 
-fn write_batches(
+/// Calls `write` without the GIL, on parts of the batches.
+pub(super) fn for_each_batch(
     py: Python<'_>,
-    writer: &mut DatasetWriter,
-    split: &str,
     mut reader: Box<dyn RecordBatchReader + Send>,
+    mut write: impl FnMut(&RecordBatch) -> reelset::Result<()> + Send,
 ) -> PyResult<()> {
     while let Some(batch) = py.detach(|| reader.next()) {
         let batch = batch.map_err(Error::from).or_raise()?;
         for start in (0..batch.num_rows()).step_by(ROWS_PER_SIGNAL_CHECK) {
             py.check_signals()?;
             let rows = batch.slice(start, (batch.num_rows() - start).min(ROWS_PER_SIGNAL_CHECK));
-            py.call_library(|| writer.write_batch(split, &rows))?;
+            py.call_library(|| write(&rows))?;
         }
     }
     Ok(())
 }
 
 impl RowReader<'_> {
+    /// Calls `write` without the GIL, on each row.
+    pub(super) fn for_each(
+        mut self,
+        features: &Features,
+        mut write: impl FnMut(Row) -> reelset::Result<()> + Send,
+    ) -> PyResult<()> {
+        let py = self.iterator.py();
+        for row in std::mem::take(&mut self.sampled) {
+            py.call_library(|| write(row))?;
+        }
+        while let Some(row) = self.read_row(features)? {
+            py.call_library(|| write(row))?;
+        }
+        Ok(())
+    }
+
     fn read_row(&mut self, features: &Features) -> PyResult<Option<Row>> {
         let py = self.iterator.py();
         py.check_signals()?;
@@ -140,12 +153,17 @@ impl RowReader<'_> {
         Ok(Some(row))
     }
 
-    fn sample(&mut self, declared: &Features, keeps_links: bool) -> PyResult<Features> {
+    pub(super) fn sample(&mut self, declared: &Features, keeps_links: bool) -> PyResult<RowSample> {
         let mut sample = RowSample::new(declared, keeps_links);
         while !sample.is_full() {
             let Some(row) = self.read_row(declared)? else { break };
             self.iterator.py().call_library(|| sample.push(row))?;
         }
+        Ok(sample)
+    }
+
+    /// The features of the sampled rows, which are kept to be written first.
+    pub(super) fn finish_sample(&mut self, sample: RowSample) -> PyResult<Features> {
         let (features, rows) = sample.finish().or_raise()?;
         self.sampled = rows;
         // A warning that is set to raise must do so before the output folder is touched.
@@ -159,17 +177,18 @@ pub(super) fn write_splits<'py>(
     out: &Bound<'py, PyAny>,
     splits: Vec<(String, Bound<'py, PyAny>)>,
     features: Option<&Bound<'py, PyAny>>,
-    options: (String, bool, bool, bool),
+    options: (String, bool, bool, bool, bool),
     access: AccessArguments,
 ) -> PyResult<()> {
     let py = out.py();
     let out = common::location(out)?;
-    let (shard_size, link, share, overwrite) = options;
+    let (shard_size, link, share, overwrite, append) = options;
     let options = WriteOptions::new()
         .with_shard_size(parse_size(&shard_size).or_raise()?)
         .with_link(link)
         .with_share(share)
         .with_overwrite(overwrite)
+        .with_append(append)
         .with_context(common::access_context(access)?);
 
     let mut inputs = Vec::with_capacity(splits.len());
@@ -181,9 +200,14 @@ pub(super) fn write_splits<'py>(
         None => Features::new(),
     };
     let Some(first) = inputs.first_mut() else { return Err(invalid("there is no split to write")) };
-    let features = first.features(&declared, link)?;
+    let is_appended = py.call_library(|| DatasetWriter::would_append(&out, &options))?;
+    // Rows and datasets take the types of the dataset that they join, so they need none of their own.
+    let mut features = match first {
+        SplitInput::Rows(_) | SplitInput::Dataset(_) if is_appended => declared.clone(),
+        first => first.features(&declared, link)?,
+    };
 
-    let mut job = format!("write {features}");
+    let mut job = if append { "append".to_owned() } else { format!("write {features}") };
     for (input, (split, _)) in inputs.iter().zip(&splits) {
         job += &format!(" {split:?}");
         if let SplitInput::Dataset(dataset) = input {
@@ -193,6 +217,13 @@ pub(super) fn write_splits<'py>(
     let options = options.with_job(job);
 
     let mut writer = py.call_library(|| DatasetWriter::create(&out, &features, &options))?;
+    if is_appended {
+        features = writer.features().clone();
+        // A column of files keeps the caller's way of encoding them.
+        for (name, feature) in declared.iter().filter(|(_, feature)| feature.has_cells()) {
+            features.insert(name, feature.clone());
+        }
+    }
     // The writer must know before the first row which of the old splits are replaced.
     for (split, _) in &splits {
         writer.add_split(split).or_raise()?;

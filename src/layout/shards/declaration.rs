@@ -2,13 +2,15 @@
 //!
 //! The card's patterns decide which files make each split. If it has none, the splits of the
 //! manifest do, each with the pattern that reelset names its shards by. A damaged manifest counts
-//! as none, since the shards can be read without it.
+//! as none, since the shards can be read without it. While the shards grow, the old card and
+//! manifest count, which the writer keeps in the folder's marker.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::FilesBySplit;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Limit, Result};
+use crate::blob::Blob;
 use crate::feature::Features;
 use crate::layout::card::{
     CONFIG_FILE, Card, CardConfig, DEFAULT_CONFIG, SplitPatterns, is_empty_split, own_pattern,
@@ -18,7 +20,7 @@ use crate::layout::contents::Splits;
 use crate::layout::lister::Lister;
 use crate::layout::paths::joined;
 use crate::layout::patterns::{has_open_bracket, has_wildcards};
-use crate::shard::{CARD, FoundManifest, MANIFEST, Manifest, UNFINISHED, path_in};
+use crate::shard::{CARD, FoundManifest, KeptRecords, MANIFEST, Manifest, UNFINISHED, path_in};
 use crate::storage::{Context, Folder};
 
 /// What a folder declares for one of its configs.
@@ -33,6 +35,7 @@ pub(in crate::layout) struct Declaration<'a> {
     /// How many rows the card gives each split.
     pub(super) row_counts: HashMap<String, u64>,
     pub(super) context: &'a Context,
+    is_from_kept_records: bool,
 }
 
 /// The files that the declared patterns match.
@@ -49,14 +52,29 @@ struct MissingFile {
 
 /// Refuses a folder that a build is writing, or was writing when it was interrupted.
 pub(in crate::layout) fn check_finished(root: &Folder) -> Result<()> {
-    // This is a dataset's first read, so a refusal is about all of it.
-    let marker = root.try_open(UNFINISHED).map_err(|error| error.only_in_file(root))?;
-    if marker.is_some() {
-        let why =
-            "this dataset is unfinished: its build is running or was interrupted; run it again";
-        return Err(Error::invalid(why).in_file(root));
+    match open_marker(root)? {
+        Some(_) => Err(unfinished(root)),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+fn open_marker(root: &Folder) -> Result<Option<Blob>> {
+    // This is a dataset's first read, so a refusal is about all of it.
+    root.try_open(UNFINISHED).map_err(|error| error.only_in_file(root))
+}
+
+fn unfinished(root: &Folder) -> Error {
+    let why = "this dataset is unfinished: its build is running or was interrupted; run it again";
+    Error::invalid(why).in_file(root)
+}
+
+/// As [`check_finished`], but a folder whose shards are growing gives its old records.
+fn find_kept_records(root: &Folder, context: &Context) -> Result<Option<KeptRecords>> {
+    let Some(marker) = open_marker(root)? else { return Ok(None) };
+    if marker.is_empty() || marker.len() > context.limits().get(Limit::HeaderBytes) {
+        return Err(unfinished(root));
+    }
+    serde_json::from_slice(&marker.read_all()?).map(Some).map_err(|_| unfinished(root))
 }
 
 /// Reads a folder's manifest. Damage to it is kept for `verify` to report, and is no error here.
@@ -75,8 +93,17 @@ impl<'a> Declaration<'a> {
         context: &'a Context,
     ) -> Result<Self> {
         root.look_ahead(&[UNFINISHED, MANIFEST, CARD, CONFIG_FILE]);
-        check_finished(root)?;
-        Self::read_unfinished(root, config, context)
+        if let Some(kept) = find_kept_records(root, context)? {
+            return Self::of_records(Some(kept), root, config, context);
+        }
+        let declaration = Self::read_unfinished(root, config, context)?;
+        // A writer may have begun meanwhile, and replaced the card but not yet the manifest.
+        if root.local_path().is_some()
+            && let Some(kept) = find_kept_records(root, context)?
+        {
+            return Self::of_records(Some(kept), root, config, context);
+        }
+        Ok(declaration)
     }
 
     /// As [`read`](Self::read), for a folder that the caller's own build has marked as unfinished.
@@ -85,8 +112,22 @@ impl<'a> Declaration<'a> {
         config: Option<&str>,
         context: &'a Context,
     ) -> Result<Self> {
-        let found_manifest = find_manifest(root, context)?;
-        let (card, replaced_keys) = Card::read(root, context)?;
+        Self::of_records(None, root, config, context)
+    }
+
+    fn of_records(
+        kept: Option<KeptRecords>,
+        root: &'a Folder,
+        config: Option<&str>,
+        context: &'a Context,
+    ) -> Result<Self> {
+        let is_from_kept_records = kept.is_some();
+        let (found_manifest, (card, replaced_keys)) = match kept {
+            Some(kept) => {
+                (Some(Ok(Arc::new(kept.manifest))), (Card::parse(&kept.card)?, Vec::new()))
+            }
+            None => (find_manifest(root, context)?, Card::read(root, context)?),
+        };
         let file_of = |key: &str| {
             let is_replaced = replaced_keys.iter().any(|replaced| replaced == key);
             path_in(root, if is_replaced { CONFIG_FILE } else { CARD })
@@ -107,7 +148,17 @@ impl<'a> Declaration<'a> {
             has_other_configs: card.has_several_configs(),
             features,
             context,
+            is_from_kept_records,
         })
+    }
+
+    /// Whether a writer is appending to the shards that the manifest lists, or was when it stopped.
+    pub(super) fn is_growing(&self) -> Result<bool> {
+        if self.is_from_kept_records || self.root.local_path().is_none() {
+            return Ok(self.is_from_kept_records);
+        }
+        let kept = find_kept_records(self.root, self.context)?;
+        Ok(kept.is_some_and(|kept| Some(&kept.manifest) == self.manifest()))
     }
 
     pub(in crate::layout) fn manifest(&self) -> Option<&Manifest> {

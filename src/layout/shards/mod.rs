@@ -24,7 +24,6 @@ use crate::blob::{Blob, has_extension};
 use crate::shard::{
     MANIFEST, Manifest, ShardEntry, ShardFile, ShardFormat, looks_like_ipc, parquet, path_in,
 };
-use crate::storage::Folder;
 
 pub(super) type FilesBySplit = IndexMap<String, Vec<ListedFile>>;
 
@@ -116,7 +115,7 @@ fn checked_split(
     numbering::check_complete(root, &shards, lister)?;
     let mut files: Vec<ShardFile> = shards.iter().map(shard_file).collect();
     if let Some(manifest) = declaration.manifest()
-        && let Some(entries) = manifest_entries(root, manifest, split, &shards)?
+        && let Some(entries) = manifest_entries(declaration, manifest, split, &shards)?
     {
         for (file, entry) in files.iter_mut().zip(entries) {
             file.listed = Some(entry.clone());
@@ -143,9 +142,10 @@ pub(super) fn shard_file(file: &ListedFile) -> ShardFile {
 /// The manifest's entry for each of a split's shards.
 ///
 /// A manifest that does not list them all, at their sizes, is out of date, and gives `None`. One
-/// that does is believed, so a further shard that it lists must be there too.
+/// that does is believed, so a further shard that it lists must be there too. A shard that is
+/// growing is read up to its listed size.
 fn manifest_entries<'a>(
-    root: &Folder,
+    declaration: &Declaration,
     manifest: &'a Manifest,
     split: &str,
     shards: &[ListedFile],
@@ -153,12 +153,20 @@ fn manifest_entries<'a>(
     let of_split = manifest.shards.iter().filter(|shard| shard.split == split);
     let by_path: HashMap<_, _> = of_split.map(|shard| (shard.path.as_str(), shard)).collect();
     let mut entries = Vec::new();
+    let mut is_growing = false;
     for file in shards {
         match by_path.get(file.entry.name.as_str()) {
             Some(entry) if entry.size == file.entry.size => entries.push(*entry),
+            Some(entry)
+                if entry.size < file.entry.size && (is_growing || declaration.is_growing()?) =>
+            {
+                is_growing = true;
+                entries.push(*entry);
+            }
             _ => return Ok(None),
         }
     }
+    let root = declaration.root;
     let found: HashSet<_> = shards.iter().map(|file| file.entry.name.as_str()).collect();
     for path in by_path.keys() {
         if !found.contains(path) && root.try_open(path)?.is_none() {

@@ -180,7 +180,7 @@ impl LoaderData for ClipData {
     }
 
     fn fingerprint(&self) -> String {
-        self.dataset.fingerprint()
+        self.dataset.rows_fingerprint()
     }
 
     /// The fingerprint of a folder of videos leaves the times out. That of several remote shards

@@ -162,7 +162,7 @@ impl LoaderData for StepData {
     }
 
     fn fingerprint(&self) -> String {
-        let datasets = self.datasets.iter().map(|dataset| dataset.view.fingerprint());
+        let datasets = self.datasets.iter().map(|dataset| dataset.view.rows_fingerprint());
         format!("{}-s{:x}", Vec::from_iter(datasets).join("+"), self.runs.hash())
     }
 

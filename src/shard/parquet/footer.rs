@@ -87,11 +87,25 @@ impl ParquetFooter {
 
     /// Reads the footer again for the checksums of its cells.
     pub(super) fn read_checksums(&self, file: &Blob) -> Result<Checksums> {
+        footer_key::checksums(decode(&self.read_again(file)?)?.file_metadata())
+    }
+
+    /// Reads the footer again, with all that a reader leaves out.
+    pub(super) fn read_whole(&self, file: &Blob) -> Result<ParquetMetaData> {
+        let encoded = self.read_again(file)?;
+        let options = ParquetMetaDataOptions::new().with_encoding_stats_as_mask(false);
+        catch_decoder_panic(|| {
+            ParquetMetaDataReader::decode_metadata_with_options(&encoded, Some(&options))
+                .map_err(damaged)
+        })
+    }
+
+    fn read_again(&self, file: &Blob) -> Result<Bytes> {
         let encoded = file.read(self.range.clone())?;
         if xxh3_64(&encoded) != self.hash {
             return Err(Error::corrupt("the file changed while it was being read"));
         }
-        footer_key::checksums(decode(&encoded)?.file_metadata())
+        Ok(encoded)
     }
 
     pub(crate) fn rows(&self) -> usize {

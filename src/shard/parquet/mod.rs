@@ -11,7 +11,8 @@
 //!
 //! To write, `writer` gives the plain leaves to `row_group_encoder`. For each blob leaf it lets
 //! `shred` work out the levels, `page_writer` stream the pages, and `leaf_writer` put them in the
-//! file's order. `footer_key` adds the cells' checksums to the footer.
+//! file's order. `footer_builder` lists the chunks, and `footer_key` adds the cells' checksums.
+//! `grower` uses such a writer for what is appended to a shard whose columns change.
 //!
 //! `levels`, `page_header`, `offset_index` and `thrift` are the parts of the format that the crate
 //! keeps private.
@@ -22,7 +23,9 @@ mod chunk;
 mod decode;
 mod encodings;
 mod footer;
+mod footer_builder;
 mod footer_key;
+mod grower;
 mod int96;
 mod leaf_writer;
 mod leaves;
@@ -41,8 +44,9 @@ mod writer;
 use parquet::errors::ParquetError;
 
 pub(crate) use footer::ParquetFooter;
+pub(crate) use grower::{ColumnChange, ShardGrower};
 pub(crate) use reader::ParquetReader;
-pub(super) use seal::SealedFile;
+pub(super) use seal::{Base, SealedFile};
 pub(crate) use writer::{ShardSummary, ShardWriter};
 
 use crate::base::{Error, ErrorKind, format_size};

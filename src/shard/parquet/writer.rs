@@ -6,31 +6,26 @@
 //! The offset indexes, the [`Seal`] and the footer come last.
 
 use std::io::{self, Write};
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, SchemaRef};
 use bytes::Bytes;
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, ArrowSchemaConverter, encode_arrow_schema};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter,
-    RowGroupMetaData,
-};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataWriter};
 use parquet::schema::types::SchemaDescPtr;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::footer_key::{self, Checksums};
+use super::footer_builder::FooterBuilder;
+use super::footer_key::Checksums;
 use super::leaf_writer::LeafWriter;
 use super::page_writer::{BlobCopier, WrittenChunk};
 use super::row_group_encoder::RowGroupEncoder;
-use super::seal::Seal;
+use super::seal::{Base, Seal};
 use super::shred::LeafEntries;
-use super::{
-    LENGTH_BYTES, MAGIC, MAX_CELL_BYTES, damaged, leaves, offset_index, refused, too_large,
-};
+use super::{LENGTH_BYTES, MAGIC, MAX_CELL_BYTES, damaged, leaves, refused, too_large};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::feature::{Cell, Features};
@@ -41,8 +36,6 @@ use crate::value::{Value, to_array, used_bytes};
 const ROW_GROUP_BYTES: u64 = 100_000_000;
 /// The limit on the part of a row group that is held in memory.
 const ROW_GROUP_PLAIN_BYTES: u64 = 32_000_000;
-/// The `version` of `FileMetaData`.
-const PARQUET_VERSION: i32 = 1;
 
 /// What a finished shard holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,8 +58,12 @@ pub(crate) struct ShardWriter<W: Write> {
     /// Stands in for each cell's bytes in what `parquet` encodes.
     empty_blob: Blob,
     row_group: RowGroupEncoder,
-    written: Vec<WrittenRowGroup>,
-    checksums: Checksums,
+    /// Where the open row group starts. The output is past it if the first leaf is streamed.
+    row_group_start: u64,
+    pub(super) written: Vec<WrittenRowGroup>,
+    pub(super) checksums: Checksums,
+    /// The shard that the output is appended to. Its row groups then decide where these end.
+    base: Option<Base>,
     plain_hasher: Xxh3,
     rows: u64,
     size: u64,
@@ -74,11 +71,9 @@ pub(crate) struct ShardWriter<W: Write> {
     failure: Option<Error>,
 }
 
-struct WrittenRowGroup {
+pub(super) struct WrittenRowGroup {
     rows: u64,
-    /// Where it lies in the file.
-    range: Range<u64>,
-    chunks: Vec<WrittenChunk>,
+    pub(super) chunks: Vec<WrittenChunk>,
 }
 
 /// Counts and hashes all that goes into the file.
@@ -103,10 +98,23 @@ impl<W: Write> Write for CountingWriter<W> {
 
 impl<W: Write> ShardWriter<W> {
     pub(crate) fn new(out: W, features: &Features, context: &Context) -> Result<Self> {
-        let schema = features.arrow_schema();
-        if schema.fields().is_empty() {
+        if features.is_empty() {
             return Err(Error::invalid("a dataset needs at least one column"));
         }
+        let mut writer = Self::after(None, out, features, context)?;
+        writer.out.write_all(MAGIC)?;
+        writer.row_group_start = writer.out.offset;
+        Ok(writer)
+    }
+
+    /// A writer of the bytes that follow `base`.
+    pub(super) fn after(
+        base: Option<Base>,
+        out: W,
+        features: &Features,
+        context: &Context,
+    ) -> Result<Self> {
+        let schema = features.arrow_schema();
         let descriptor = Arc::new(ArrowSchemaConverter::new().convert(&schema).map_err(refused)?);
         let mut blob_leaves = Vec::new();
         let mut checksums = Checksums::new();
@@ -117,10 +125,11 @@ impl<W: Write> ShardWriter<W> {
                 blob_leaves.push(LeafWriter::new(column, leaf, leaf_descriptor));
             }
         }
-        let mut out = CountingWriter { inner: out, offset: 0, hasher: Box::new(Xxh3::new()) };
-        out.write_all(MAGIC)?;
+        let offset = base.map_or(0, |base| base.size);
         Ok(Self {
-            out,
+            out: CountingWriter { inner: out, offset, hasher: Box::new(Xxh3::new()) },
+            base,
+            row_group_start: offset,
             schema,
             descriptor,
             blob_leaves,
@@ -211,9 +220,9 @@ impl<W: Write> ShardWriter<W> {
     fn write_row(&mut self, arrays: Vec<ArrayRef>, entries: Vec<LeafEntries>) -> Result<()> {
         let plain_bytes = arrays.iter().map(|array| used_bytes(array) as u64).sum::<u64>();
         let bytes = plain_bytes + entries.iter().map(LeafEntries::size).sum::<u64>();
-        if self.row_group.bytes + bytes > ROW_GROUP_BYTES
-            || self.row_group.plain_bytes + plain_bytes > ROW_GROUP_PLAIN_BYTES
-        {
+        let is_full = self.row_group.bytes + bytes > ROW_GROUP_BYTES
+            || self.row_group.plain_bytes + plain_bytes > ROW_GROUP_PLAIN_BYTES;
+        if is_full && self.base.is_none() {
             self.finish_row_group()?;
         }
         // One checksum covers all blob leaves of a column.
@@ -230,27 +239,21 @@ impl<W: Write> ShardWriter<W> {
         self.row_group.push(arrays, plain_bytes, bytes, &self.schema)
     }
 
-    fn finish_row_group(&mut self) -> Result<()> {
+    pub(super) fn finish_row_group(&mut self) -> Result<()> {
         let row_group = std::mem::take(&mut self.row_group);
         let rows = row_group.rows;
         let Some(mut encoder) = row_group.into_writer(&self.schema)? else { return Ok(()) };
         let encoded = encoder.finish().map_err(refused)?;
-        // The output is past this offset already if the first leaf was streamed into it.
-        let start = match self.written.last() {
-            Some(previous) => previous.range.end,
-            None => MAGIC.len() as u64,
-        };
-        let mut offset = start;
         let mut chunks = Vec::new();
         for leaf in 0..encoded.row_group(0).num_columns() {
             let chunk = match self.blob_leaves.iter_mut().find(|writer| writer.leaf.index == leaf) {
                 Some(writer) => writer.finish_chunk(&mut self.out)?,
                 None => self.copy_plain_chunk(encoder.inner(), &encoded, leaf)?,
             };
-            chunks.push(shift_chunk(chunk, offset)?);
-            offset = self.out.offset;
+            chunks.push(shift_chunk(chunk, self.row_group_start)?);
+            self.row_group_start = self.out.offset;
         }
-        self.written.push(WrittenRowGroup { rows, range: start..offset, chunks });
+        self.written.push(WrittenRowGroup { rows, chunks });
         Ok(())
     }
 
@@ -279,73 +282,47 @@ impl<W: Write> ShardWriter<W> {
             return Err(error);
         }
         self.finish_row_group()?;
-        let mut tail = Vec::new();
-        let mut row_groups = Vec::new();
-        for (ordinal, written) in std::mem::take(&mut self.written).into_iter().enumerate() {
-            row_groups.push(self.index_row_group(written, ordinal, &mut tail)?);
+        let mut builder =
+            FooterBuilder::new(self.schema.clone(), self.descriptor.clone(), self.offset());
+        for WrittenRowGroup { rows, chunks } in std::mem::take(&mut self.written) {
+            for chunk in chunks {
+                builder.add_new_chunk(&chunk)?;
+            }
+            builder.end_row_group(rows)?;
         }
-        let footer = ParquetMetaData::new(self.file_metadata(), row_groups);
+        let (indexes, footer) = builder.finish(&self.checksums);
+        self.seal(indexes, &footer)
+    }
+
+    /// Where the next byte goes.
+    pub(super) fn offset(&self) -> u64 {
+        self.out.offset
+    }
+
+    /// Writes the offset indexes, which `tail` holds, then the seal and the footer.
+    pub(super) fn seal(
+        mut self,
+        mut tail: Vec<u8>,
+        footer: &ParquetMetaData,
+    ) -> Result<(W, ShardSummary)> {
+        if let Some(base) = self.base {
+            tail.extend(base.encode());
+        }
         let footer_start = tail.len();
-        ParquetMetaDataWriter::new(&mut tail, &footer).finish().map_err(refused)?;
+        ParquetMetaDataWriter::new(&mut tail, footer).finish().map_err(refused)?;
         self.plain_hasher.update(&tail);
         self.out.hasher.update(&tail);
         let seal = Seal { plain: self.plain_hasher.digest(), whole: self.out.hasher.digest() };
-        tail.splice(footer_start..footer_start, seal.encode());
+        tail.splice(footer_start..footer_start, seal.encode(self.base.is_some()));
         self.out.write_all(&tail)?;
         self.out.flush()?;
         let summary = ShardSummary {
-            rows: self.rows,
+            rows: footer.file_metadata().num_rows() as u64,
             size: self.out.offset,
             checksum: format!("{:016x}", seal.plain),
             tail: tail.len() as u64,
         };
         Ok((self.out.inner, summary))
-    }
-
-    /// Appends a row group's offset indexes to `tail`, and describes it for the footer.
-    fn index_row_group(
-        &self,
-        row_group: WrittenRowGroup,
-        ordinal: usize,
-        tail: &mut Vec<u8>,
-    ) -> Result<RowGroupMetaData> {
-        let mut chunks = Vec::with_capacity(row_group.chunks.len());
-        for chunk in row_group.chunks {
-            let index_start = tail.len();
-            offset_index::encode(tail, &chunk.offset_index);
-            let metadata = chunk
-                .metadata
-                .into_builder()
-                .set_offset_index_offset(Some(self.out.offset as i64 + index_start as i64))
-                .set_offset_index_length(Some((tail.len() - index_start) as i32))
-                .set_column_index_offset(None)
-                .set_column_index_length(None);
-            chunks.push(metadata.build().map_err(refused)?);
-        }
-        RowGroupMetaData::builder(self.descriptor.clone())
-            .set_num_rows(row_group.rows as i64)
-            .set_ordinal(ordinal as i32)
-            .set_file_offset(row_group.range.start as i64)
-            .set_total_byte_size(chunks.iter().map(ColumnChunkMetaData::uncompressed_size).sum())
-            .set_column_metadata(chunks)
-            .build()
-            .map_err(refused)
-    }
-
-    fn file_metadata(&self) -> FileMetaData {
-        let key_value_metadata = vec![
-            KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&self.schema)),
-            footer_key::encode(&self.checksums),
-        ];
-        let created_by = format!("{} version {}", footer_key::KEY, env!("CARGO_PKG_VERSION"));
-        FileMetaData::new(
-            PARQUET_VERSION,
-            self.rows as i64,
-            Some(created_by),
-            Some(key_value_metadata),
-            self.descriptor.clone(),
-            None,
-        )
     }
 }
 

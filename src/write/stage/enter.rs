@@ -50,7 +50,7 @@ impl Stage {
         if Self::attach(location, context)?.read(JOURNAL)?.is_none() {
             return Ok(false);
         }
-        Ok(Self::enter(location, IfExists::Replace, job, true, context)?.is_published)
+        Ok(Self::enter(location, IfExists::Replace, job, true, context)?.is_published())
     }
 
     /// Takes the folder for a `job` that may have run before. Writers that are not sole share the
@@ -80,7 +80,7 @@ impl Stage {
             lock: None,
             made_folder: is_missing,
             job: None,
-            is_published: false,
+            completed_job: None,
             has_marked_unfinished: AtomicBool::new(false),
             may_have_journal: AtomicBool::new(false),
             previous: None,
@@ -101,12 +101,12 @@ impl Stage {
         let replaced = self.found.names().filter(|name| is_replaced_name(name));
         self.replaced = replaced.map(str::to_owned).collect();
         self.previous = Manifest::read(&self.folder(), &self.context)?;
-        if !self.is_published
+        if !self.is_published()
             && let Some(why) = self.reason_to_refuse(if_exists)
         {
             return Err(Error::new(ErrorKind::AlreadyExists, why));
         }
-        if !self.is_published && !self.found.is_empty() {
+        if !self.is_published() && !self.found.is_empty() {
             card::check_writable(&self.folder(), self.previous.is_some(), &self.context)?;
         }
         if self.previous.is_none() {
@@ -123,7 +123,7 @@ impl Stage {
         }
         let journal = Journal::parse(&content)?;
         journal.replay(self)?;
-        self.is_published = journal.job.is_some() && journal.job == self.job;
+        self.completed_job = journal.job;
         Ok(())
     }
 

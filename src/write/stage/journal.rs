@@ -3,7 +3,8 @@
 //! A journal lists renames and removals only, so it needs no free space. It is never updated: a file
 //! that is no longer staged has been moved. From that, [`Journal::remaining_steps`] works out what is
 //! left to do, so a journal can be replayed any number of times, and after a kill at any point.
-//! Its field names are part of the stored format.
+//! Its field names are part of the stored format. The one step that does need space is a [`Growth`],
+//! which comes first and is undone if it fails.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -11,15 +12,18 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::{JOURNAL, STAGE_FOLDER, Stage, staged_path};
+use super::{Growth, JOURNAL, STAGE_FOLDER, Stage, staged_path};
 use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::blob::Listing;
 use crate::shard::{CARD, MANIFEST, REPLACED_FOLDER, UNFINISHED, check_version};
 
 /// A store renames by copying, which takes a while, so it is given several files at once.
-const PARALLEL_COPIES: usize = 16;
+pub(super) const PARALLEL_COPIES: usize = 16;
 /// S3 copies no larger object by itself.
 const MAX_STORE_COPY_BYTES: u64 = 5_000_000_000;
+/// The version of a journal that has a [`Growth`]. An older release would pass over that, and must
+/// refuse the journal instead.
+pub(super) const GROWTH_VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Journal {
@@ -33,6 +37,8 @@ pub(super) struct Journal {
     /// Files of the old dataset that go to the folder of replaced splits.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) relocations: Vec<Relocation>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) growth: Option<Growth>,
 }
 
 /// A file of the old dataset and its new name. No move has `source` as its target.
@@ -54,6 +60,8 @@ pub(crate) struct Move {
 /// One change to the folder. They are made in the order of these variants.
 #[derive(Debug)]
 pub(super) enum ReplayStep<'a> {
+    /// Marks the folder as unfinished in its own way.
+    Grow(&'a Growth),
     MarkUnfinished,
     Relocate(&'a [Relocation]),
     /// Takes an old file out of sight. `index` tells it from the others that are set aside.
@@ -72,8 +80,11 @@ impl Journal {
     /// A journal may be somebody else's work, so one with a name that leads out is refused.
     pub(super) fn parse(content: &[u8]) -> Result<Self> {
         let path = staged_path(JOURNAL);
-        check_version(content).map_err(|error| error.in_file(&path))?;
-        if let Ok(journal) = serde_json::from_slice::<Self>(content)
+        let parsed = serde_json::from_slice::<Self>(content);
+        if !matches!(parsed, Ok(Self { version: GROWTH_VERSION, growth: Some(_), .. })) {
+            check_version(content).map_err(|error| error.in_file(&path))?;
+        }
+        if let Ok(journal) = parsed
             && journal.has_plain_names()
         {
             return Ok(journal);
@@ -87,6 +98,7 @@ impl Journal {
         self.moves.iter().all(|file| is_plain_name(&file.staged) && is_our_name(&file.target))
             && self.removals.iter().all(|name| is_our_name(name))
             && self.relocations.iter().all(is_sound)
+            && self.growth.as_ref().is_none_or(Growth::has_plain_names)
     }
 
     /// Fails unless every file to be moved is staged and whole, and has a name of its own.
@@ -95,7 +107,9 @@ impl Journal {
             return Err(Error::invalid(format!("{:?} cannot name a file", file.target)));
         }
         let mut targets = HashSet::new();
-        for Move { staged, target, size } in &self.moves {
+        let tails =
+            self.growth.iter().flat_map(|growth| &growth.appends).map(|append| &append.tail);
+        for Move { staged, target, size } in self.moves.iter().chain(tails) {
             if !is_our_name(target) || !targets.insert(target) {
                 let why = format!("{target:?} cannot name a file of the dataset");
                 return Err(Error::invalid(why));
@@ -133,7 +147,14 @@ impl Journal {
 
         let mut steps = Vec::new();
         if !waiting.is_empty() {
-            steps.push(ReplayStep::MarkUnfinished);
+            match &self.growth {
+                None => steps.push(ReplayStep::MarkUnfinished),
+                // No file moves until every shard has grown.
+                Some(growth) if waiting.len() == self.moves.len() => {
+                    steps.push(ReplayStep::Grow(growth))
+                }
+                Some(_) => {}
+            }
             if !self.relocations.is_empty() {
                 steps.push(ReplayStep::Relocate(&self.relocations));
             }
@@ -171,6 +192,7 @@ impl Journal {
 impl ReplayStep<'_> {
     pub(super) fn perform(&self, stage: &Stage) -> Result<()> {
         match self {
+            Self::Grow(growth) => growth.perform(stage),
             Self::MarkUnfinished => stage.mark_unfinished(),
             Self::Relocate(files) => {
                 let threads = if stage.folder().is_remote() { PARALLEL_COPIES } else { 1 };

@@ -2,7 +2,8 @@
 //!
 //! A writer goes through three phases. In `enter` it takes the `lock`, completes the last step of a
 //! killed writer, and decides whether it may write there. Then it stages its `files`. In `publish`
-//! it records the renames that remain in a `journal`, and replays that. `leave` tidies up.
+//! it records the renames that remain in a `journal`, and replays that. `leave` tidies up. A
+//! journal may also record the `growth` of shards whose columns change.
 //!
 //! Only what the old manifest lists is ever replaced or removed. A local folder is locked. An object
 //! store has no locks, so there each writer picks names that others use only for the same bytes,
@@ -10,6 +11,7 @@
 
 mod enter;
 mod files;
+mod growth;
 mod journal;
 mod leave;
 mod lock;
@@ -24,13 +26,14 @@ use std::{fs, io};
 use bytes::Bytes;
 
 pub(crate) use self::enter::IfExists;
+pub(super) use self::growth::{Append, Growth};
 pub(crate) use self::journal::Move;
 pub(super) use self::journal::Relocation;
 use self::journal::{is_plain_name, lies_inside};
 use self::lock::{FolderLock, WriterRole};
 pub(super) use self::publish::Changes;
 use crate::base::Result;
-use crate::blob::{Listing, Location, join_names, relative};
+use crate::blob::{Listing, Location, digest, join_names, relative};
 use crate::layout::media_folder::is_junk;
 use crate::shard::{Manifest, UNFINISHED, read_small};
 use crate::storage::{Context, Destination, Folder, sync_folder};
@@ -53,7 +56,8 @@ pub(crate) struct Stage {
     made_folder: bool,
     /// Names the command, so that a rerun can tell that its work is done.
     job: Option<String>,
-    is_published: bool,
+    /// The command whose interrupted last step was completed on entering.
+    completed_job: Option<String>,
     has_marked_unfinished: AtomicBool,
     may_have_journal: AtomicBool,
     previous: Option<Manifest>,
@@ -66,7 +70,12 @@ pub(crate) struct Stage {
 impl Stage {
     /// Whether this job's interrupted last step was completed on entering, so nothing is left to do.
     pub(crate) fn is_published(&self) -> bool {
-        self.is_published
+        self.job.is_some() && self.completed_job == self.job
+    }
+
+    /// Names the command, for a writer that has to look at the dataset to know it.
+    pub(super) fn set_job(&mut self, description: &str) {
+        self.job = Some(format!("{:032x}", digest(description)));
     }
 
     /// An absolute location of the output folder.

@@ -7,8 +7,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::Ordering;
 
-use super::journal::{Journal, Move, Relocation};
-use super::{JOURNAL, Stage, lock, staged_path};
+use super::journal::{GROWTH_VERSION, Journal, Move, Relocation};
+use super::{Growth, JOURNAL, Stage, lock, staged_path};
 use crate::base::{Error, ErrorKind, Limit, Result};
 use crate::feature::Features;
 use crate::layout::card;
@@ -23,6 +23,7 @@ pub(in crate::write) struct Changes {
     pub(in crate::write) relocations: Vec<Relocation>,
     /// Files in the folder of replaced splits.
     pub(in crate::write) removals: Vec<String>,
+    pub(in crate::write) growth: Option<Growth>,
 }
 
 impl Stage {
@@ -95,7 +96,7 @@ impl Stage {
         features: &Features,
         manifest: &Manifest,
     ) -> Result<Journal> {
-        let Changes { moves: files, relocations, mut removals } = changes;
+        let Changes { moves: files, relocations, mut removals, growth } = changes;
         let ours = self.previous_files();
         self.check_targets_are_free(&files, &ours)?;
         let card = self.render_card(features, manifest)?;
@@ -117,7 +118,8 @@ impl Stage {
         kept.extend(relocations.iter().map(|file| file.source.as_str()));
         removals.extend(ours.difference(&kept).map(|name| name.to_string()));
         removals.sort_unstable();
-        Ok(Journal { version: FORMAT_VERSION, job: self.job.clone(), moves, removals, relocations })
+        let version = if growth.is_some() { GROWTH_VERSION } else { FORMAT_VERSION };
+        Ok(Journal { version, job: self.job.clone(), moves, removals, relocations, growth })
     }
 
     /// Refuses to replace a file that is not ours, or to need a folder where such a file is.

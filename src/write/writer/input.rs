@@ -93,6 +93,13 @@ impl DatasetWriter {
         for (name, _) in dataset.features.iter() {
             self.features.find(name)?;
         }
+        if self.options.append {
+            for (name, feature) in dataset.features.iter() {
+                super::append::check_same_files(feature, self.features.find(name)?.1)
+                    .map_err(|error| error.in_column(name))?;
+            }
+            return dataset.fit_to(&self.features);
+        }
         let names = self.features.iter().map(|(name, _)| name);
         dataset.select_columns(names)?.cast_columns(&self.features)
     }

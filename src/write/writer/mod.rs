@@ -2,8 +2,10 @@
 //!
 //! `input` casts what the caller gives to one value for each column. Here each row is then pushed to
 //! its `split`, after `cells` has decided how its files are stored. Shards wait on the stage under
-//! `staged_names` until `finish` names them and publishes the dataset.
+//! `staged_names` until `finish` names them and publishes the dataset. `append` has what differs
+//! when the rows join those that are there.
 
+mod append;
 mod cells;
 mod external;
 mod finish;
@@ -13,7 +15,6 @@ mod repeats;
 mod share;
 mod source_checks;
 mod split;
-mod staged_names;
 
 use std::fmt;
 use std::path::Path;
@@ -27,11 +28,11 @@ use self::repeats::Repeats;
 use self::share::{RowId, SharedFiles};
 use self::source_checks::SourceChecks;
 use self::split::{OpenShard, SplitWriter};
-use self::staged_names::StagedNames;
 use super::check_readable;
 use super::old_splits::OldSplits;
 use super::options::WriteOptions;
 use super::stage::{IfExists, Stage};
+use super::staged_names::StagedNames;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
 use crate::feature::{Cell, Features};
@@ -95,21 +96,30 @@ impl DatasetWriter {
         if options.shard_size == 0 {
             return Err(Error::invalid("the shard size must be above 0"));
         }
-        check_readable(features, &options.context)?;
+        if options.overwrite && options.append {
+            return Err(Error::invalid("choose overwrite or append, not both"));
+        }
+        // Rows that are appended take the columns that are there.
+        if !options.append {
+            check_readable(features, &options.context)?;
+        }
         let may_extend = options.keeps_other_splits && Stage::has_dataset(out, &options.context)?;
         let if_exists =
             if options.overwrite || may_extend { IfExists::Replace } else { IfExists::Refuse };
         let stage = Stage::enter(out, if_exists, options.job(), true, &options.context)?;
         // The source may have changed since this command was killed, so its rows are written again.
-        options.overwrite |= stage.is_published();
+        options.overwrite |= stage.is_published() && !options.append;
         StagedNames::discard_abandoned(&stage)?;
         let mut old_splits = None;
-        if options.keeps_other_splits && stage.previous().is_some() {
+        let mut features = features.clone();
+        if options.append {
+            features = append::features_to_append(&stage, features)?;
+        } else if options.keeps_other_splits && stage.previous().is_some() {
             let old = OldSplits::read(&stage)?;
             if !options.overwrite {
-                old.check_can_add(features).map_err(|error| error.in_file(out))?;
+                old.check_can_add(&features).map_err(|error| error.in_file(out))?;
             }
-            if old.disagreement(features).is_none() {
+            if old.disagreement(&features).is_none() {
                 old_splits = Some(old);
             }
         }
@@ -120,8 +130,8 @@ impl DatasetWriter {
             source_checks: SourceChecks::default(),
             shared_files: SharedFiles::new(&stage),
             repeats: Repeats::default(),
-            features: features.clone(),
-            fields: fields_of(features),
+            fields: fields_of(&features),
+            features,
             old_splits,
             options,
             staged_names: StagedNames::new(),
@@ -139,11 +149,13 @@ impl DatasetWriter {
         }
         check_split_name(split)?;
         if !self.options.overwrite
+            && !self.options.append
             && let Some(old) = self.stage.previous()
             && old.splits().contains(&split)
         {
             let why = format!(
-                "it has a split {split:?} already; add --overwrite or overwrite=True to replace it"
+                "it has a split {split:?} already; add --overwrite or overwrite=True to replace it, \
+                 or append=True to add rows"
             );
             return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(self.stage.folder()));
         }

@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::storage::AtomicFile;
 use crate::write::stage::Stage;
 
-/// Starts the names of every [`DatasetWriter`](super::DatasetWriter)'s files, and of no build's.
+/// Starts the names of the files of every writer of rows or columns, and of no build's.
 const COMMON_PREFIX: &str = "rows-";
 
 pub(super) struct StagedNames {

@@ -3,11 +3,14 @@
 //! To open a split is to learn its features and each shard's number of rows. The card and the
 //! manifest tell both; without them every shard's index is read. After that, files and indexes live
 //! in caches, so a shard may be closed and opened again, and must not have changed in between.
+//! It may have grown, as `earlier` explains.
+
+mod earlier;
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_null_array};
 use arrow::datatypes::SchemaRef;
@@ -16,12 +19,13 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::cache::{CacheKey, EntryKind, LOCAL_FILE_WEIGHT, REMOTE_FILE_WEIGHT, ShardCaches};
 use super::column_slice::{ColumnSlice, FileNames, join};
 use super::common_features::common_features;
-use super::fingerprint::hash;
+use super::fingerprint::Fingerprint;
 use super::ipc::IpcIndex;
 use super::manifest::{Manifest, REPLACED_FOLDER, ShardEntry, path_in};
 use super::mapped;
 use super::parquet::{ParquetFooter, ParquetReader};
 use super::row_ranges::{part_of, row_starts, split_rows};
+use super::steady_file;
 use super::stored_files::StoredFiles;
 use crate::base::{Error, ErrorKind, Limits, Result, catch_bug, cores, try_map};
 use crate::blob::Blob;
@@ -103,12 +107,34 @@ struct Shard {
     file: ShardFile,
     /// As it was when the dataset was opened. A remote shard has none.
     version: Option<FileVersion>,
+    /// The hash of its Parquet footer, once that has been read.
+    footer_hash: OnceLock<u64>,
+}
+
+impl Shard {
+    fn new(file: ShardFile) -> Self {
+        Self { version: file.local_version(), footer_hash: OnceLock::new(), file }
+    }
 }
 
 /// What a shard adds to the length and the fingerprint of its split.
 struct ShardDigest {
     rows: usize,
-    hash: u64,
+    hash: Fingerprint,
+}
+
+impl ShardDigest {
+    fn of_entry(entry: &ShardEntry) -> Self {
+        let content = xxh3_64(entry.checksum.as_bytes());
+        let rows = xxh3_64(entry.first_checksum().as_bytes());
+        Self { rows: entry.rows as usize, hash: Fingerprint { content, rows } }
+    }
+
+    fn fingerprint_of(digests: &[Self]) -> Fingerprint {
+        let parts =
+            digests.iter().flat_map(|digest| [Fingerprint::new(digest.rows as u64), digest.hash]);
+        Fingerprint::of_parts(parts)
+    }
 }
 
 /// A shard's schema, and where its rows lie.
@@ -146,8 +172,12 @@ impl ShardLayout {
 
     fn digest(&self) -> ShardDigest {
         match self {
-            Self::Parquet(footer) => ShardDigest { rows: footer.rows(), hash: footer.hash },
-            Self::Ipc(index) => ShardDigest { rows: index.rows(), hash: index.hash() },
+            Self::Parquet(footer) => {
+                ShardDigest { rows: footer.rows(), hash: Fingerprint::new(footer.hash) }
+            }
+            Self::Ipc(index) => {
+                ShardDigest { rows: index.rows(), hash: Fingerprint::new(index.hash()) }
+            }
         }
     }
 
@@ -164,7 +194,7 @@ pub(crate) struct ShardSet {
     /// The first row of each shard, then the number of rows.
     pub(crate) starts: Vec<usize>,
     pub(crate) features: Features,
-    pub(crate) fingerprint: u64,
+    pub(crate) fingerprint: Fingerprint,
     pub(crate) context: Context,
     caches: ShardCaches,
     /// What was recorded of the files. Whoever opens the set fills it in.
@@ -194,12 +224,12 @@ impl ShardSet {
         kept: Option<&[&str]>,
         context: Context,
     ) -> Result<Self> {
-        let shards = files.into_iter().map(|file| Shard { version: file.local_version(), file });
+        let shards = files.into_iter().map(Shard::new);
         let mut set = Self {
             shards: shards.collect(),
             starts: Vec::new(),
             features: Features::new(),
-            fingerprint: 0,
+            fingerprint: Fingerprint::default(),
             context,
             caches: ShardCaches::new(),
             stored: Arc::default(),
@@ -224,8 +254,7 @@ impl ShardSet {
         set.is_shown_in_part = stored.any(|field| features.get(field.name()).is_none());
         set.has_checked_columns = !schemas.is_empty();
         set.starts = row_starts(digests.iter().map(|digest| digest.rows))?;
-        set.fingerprint =
-            hash(0, digests.iter().flat_map(|digest| [digest.rows as u64, digest.hash]));
+        set.fingerprint = ShardDigest::fingerprint_of(&digests);
         set.features = features;
         Ok(set)
     }
@@ -240,9 +269,9 @@ impl ShardSet {
     ) -> Result<Self> {
         let rest = files.split_off(1);
         let mut set = Self::open(files, None, context)?;
-        set.shards
-            .extend(rest.into_iter().map(|file| Shard { version: file.local_version(), file }));
-        set.fingerprint = hash(set.fingerprint, row_counts.iter().map(|count| *count as u64));
+        set.shards.extend(rest.into_iter().map(Shard::new));
+        let counts: Vec<_> = row_counts.iter().map(|count| *count as u64).collect();
+        set.fingerprint = set.fingerprint.mixed(&counts);
         set.starts = row_starts(row_counts)?;
         set.has_checked_columns = false;
         set.counted_by = Some(counted_by);
@@ -253,13 +282,12 @@ impl ShardSet {
 
     /// The digests by the manifest's word, if it lists every shard.
     fn listed_digests(&self) -> Option<Vec<ShardDigest>> {
-        let mut digests = Vec::with_capacity(self.shards.len());
-        for shard in &self.shards {
-            let listed = shard.file.listed.as_ref()?;
-            let hash = xxh3_64(listed.checksum.as_bytes());
-            digests.push(ShardDigest { rows: listed.rows as usize, hash });
-        }
-        Some(digests)
+        Some(self.entries()?.into_iter().map(ShardDigest::of_entry).collect())
+    }
+
+    /// The manifest's entry of each shard, if it lists them all as they are.
+    pub(crate) fn entries(&self) -> Option<Vec<&ShardEntry>> {
+        self.shards.iter().map(|shard| shard.file.listed.as_ref()).collect()
     }
 
     /// How many shards to read at once.
@@ -284,10 +312,10 @@ impl ShardSet {
 
     fn open_file(&self, shard: usize) -> Result<Arc<Blob>> {
         self.caches.files.get(CacheKey::of_shard(EntryKind::File, shard), || {
-            let Shard { file, version } = &self.shards[shard];
-            let blob = match &file.blob {
+            let Shard { file, version, .. } = &self.shards[shard];
+            let mut blob = match &file.blob {
                 Some(blob) => blob.clone(),
-                None => match file.folder.open(&file.name) {
+                None => match steady_file::open(file) {
                     Err(error) if error.kind() == ErrorKind::NotFound => {
                         let blob = self.open_set_aside(file)?.ok_or(error)?;
                         let weight = file_weight(&blob);
@@ -298,9 +326,11 @@ impl ShardSet {
             };
             let has_other_size = matches!(&file.listed, Some(listed) if listed.size != blob.len());
             if file.local_version() != *version || has_other_size {
-                return Err(Error::corrupt(
-                    "the shard has changed since the dataset was opened; open it again",
-                ));
+                blob = self.shards[shard].find_in(&blob, &self.context)?.ok_or_else(|| {
+                    Error::corrupt(
+                        "the shard has changed since the dataset was opened; open it again",
+                    )
+                })?;
             }
             let weight = file_weight(&blob);
             Ok((blob.with_name(file.display_name()), weight))
@@ -326,7 +356,9 @@ impl ShardSet {
             let limits = self.context.limits();
             let layout = match file.format {
                 ShardFormat::Parquet => {
-                    ShardLayout::Parquet(file.read_parquet_footer(&blob, limits)?)
+                    let footer = file.read_parquet_footer(&blob, limits)?;
+                    self.shards[shard].footer_hash.get_or_init(|| footer.hash);
+                    ShardLayout::Parquet(footer)
                 }
                 ShardFormat::Ipc => ShardLayout::Ipc(file.read_ipc_index(&blob, limits)?),
             };
@@ -468,7 +500,7 @@ impl ShardSet {
     }
 
     fn shard_size(&self, shard: usize) -> Result<u64> {
-        let Shard { file, version } = &self.shards[shard];
+        let Shard { file, version, .. } = &self.shards[shard];
         if let Some(listed) = &file.listed {
             return Ok(listed.size);
         }

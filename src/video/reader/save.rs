@@ -1,0 +1,87 @@
+//! Saving a [`VideoReader`]'s frames as a file of their own. `cut` makes the file.
+
+use std::path::Path;
+
+use super::VideoReader;
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::Blob;
+use crate::media::Flavour;
+use crate::storage::{AtomicFile, file_id};
+use crate::video::cut::{Request, SaveOptions, Segment, cut};
+
+impl VideoReader {
+    /// Writes these frames and their sound to a local `.mp4` or `.mov` file, without re-encoding.
+    ///
+    /// The file shows exactly these frames, at their stored size. It also holds the frames that they
+    /// are decoded from, which an edit list hides. It appears whole or not at all, and replaces any
+    /// file of that name but the one that is being read.
+    ///
+    /// ```
+    /// use reelset::VideoReader;
+    ///
+    /// let folder = tempfile::tempdir()?;
+    /// let mut shot = VideoReader::open("data/clips/pattern/bars.mp4")?.segment(0.5, 1.25)?;
+    /// shot.save(folder.path().join("shot.mp4"))?;
+    /// let mut saved = VideoReader::open(folder.path().join("shot.mp4"))?;
+    /// assert_eq!(saved.get_range(..)?, shot.get_range(..)?);
+    /// # Ok::<(), reelset::Error>(())
+    /// ```
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_with(path, &SaveOptions::new())
+    }
+
+    /// As [`save`](Self::save), but it can encode the frames again, or leave the sound out.
+    pub fn save_with(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
+        let path = path.as_ref();
+        let in_output = |error: Error| error.in_file(path.display());
+        let flavour = flavour_for(path).map_err(in_output)?;
+        if self.reads_file(path) {
+            let why = "the output would replace the video that is being read; choose another name";
+            return Err(in_output(Error::new(ErrorKind::AlreadyExists, why)));
+        }
+        let mut out = AtomicFile::create(path)?;
+        // Beside the output, since the system's folder for temporary files may be in memory.
+        let scratch = Path::new(".").join(path).with_file_name("");
+        let file = self.cut_as(Request { options, flavour, scratch: &scratch })?;
+        file.copy_to(&mut out, self.options.context.cancel()).map_err(in_output)?;
+        out.commit()
+    }
+
+    /// The MP4 that [`save_with`](Self::save_with) would write. It lies in a temporary file, which
+    /// is open until the blob is dropped.
+    pub(crate) fn cut(&self, options: &SaveOptions) -> Result<Blob> {
+        self.cut_as(Request { options, flavour: Flavour::Mp4, scratch: &std::env::temp_dir() })
+    }
+
+    fn cut_as(&self, request: Request) -> Result<Blob> {
+        cut(&self.as_segment()?, request).map_err(|error| self.locate_error(error))
+    }
+
+    pub(in crate::video) fn as_segment(&self) -> Result<Segment<'_>> {
+        let (track, frames) = self.span()?;
+        let context = &self.options.context;
+        Ok(Segment { reader: self, container: &self.container, track, frames, context })
+    }
+
+    /// Whether `path` leads to the file that this reader reads, under any name.
+    fn reads_file(&self, path: &Path) -> bool {
+        let Ok(existing) = Blob::from_file(path) else { return false };
+        let source = self.blob();
+        match (source.identity(), source.name()) {
+            (Some(identity), _) => existing.identity() == Some(identity),
+            // Of a Python file object only the name is known.
+            (None, Some(name)) => {
+                existing.len() == source.len() && file_id(Path::new(name)) == file_id(path)
+            }
+            (None, None) => false,
+        }
+    }
+}
+
+fn flavour_for(path: &Path) -> Result<Flavour> {
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("mp4") => Ok(Flavour::Mp4),
+        Some("mov") => Ok(Flavour::QuickTime),
+        _ => Err(Error::invalid("a saved video's name must end in .mp4 or .mov")),
+    }
+}

@@ -75,7 +75,7 @@ pub use tensor::{
 };
 pub use value::{Row, Value};
 #[cfg(feature = "video")]
-pub use video::VideoWriter;
+pub use video::{SaveOptions, VideoWriter};
 pub use video::{
     ClipLayout, EncodeOptions, FloatType, Interpolation, PixelFormat, TrainPreset, VideoMetadata,
     VideoOptions, VideoReader,

@@ -2,7 +2,7 @@
 //!
 //! A cell decodes to a reader, which reads frames only when they are asked for. The reader
 //! remembers its cell's path, so that it can be stored again as the same link or the same bytes,
-//! without being re-encoded.
+//! without being re-encoded. A segment is stored as a cut of its own.
 
 use arrow::array::Array;
 use arrow::datatypes::Field;
@@ -131,15 +131,15 @@ impl Feature for Video {
     }
 }
 
-/// The cell that a reader came from, so that nothing is re-encoded. A segment has none.
+/// The cell that a reader came from, so that nothing is re-encoded. A segment gives the MP4 that
+/// `VideoReader::save` would write.
 impl TryFrom<&VideoReader> for Cell {
     type Error = Error;
 
     fn try_from(reader: &VideoReader) -> Result<Self> {
         let file = reader.blob();
         if reader.is_segment() {
-            let why = "a segment is not a file; encode its frames, or store the whole video";
-            return Err(file.locate_error(Error::invalid(why)));
+            return Ok(reader.cut_to_bytes()?.into());
         }
         // The blob of an embedded file is never named by a location, whatever its cell's path says.
         // So a blob with this name was opened through a link.

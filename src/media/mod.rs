@@ -41,12 +41,13 @@ cfg_select! {
         pub(crate) use container_format::ContainerFormat;
         pub(crate) use demux_cursor::PacketId;
         pub(crate) use ffmpeg::{
-            CodecParameters, Decoder, Demuxer, Encoder, EncoderSettings, Muxer, OpenMode, Packet,
-            Picture, PictureDescription, Stream, codec_library_version, encoder_names,
+            CodecParameters, Decoder, Demuxer, Encoder, EncoderSettings, Flavour, Muxer, OpenMode, Packet,
+            Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
+            codec_library_version, encoder_names,
         };
         #[cfg(fuzzing)]
         pub(crate) use mp4::Movie;
-        pub(crate) use mp4::{SampleTables, move_index_first};
+        pub(crate) use mp4::{SampleTables, TrackEdit, move_index_first, with_edits};
         pub(crate) use packets::{
             PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
         };

@@ -50,6 +50,10 @@ impl VideoReader {
         self
     }
 
+    pub(crate) fn cut_to_bytes(&self) -> Result<Bytes> {
+        match self.0 {}
+    }
+
     #[doc(hidden)]
     pub fn is_segment(&self) -> bool {
         match self.0 {}

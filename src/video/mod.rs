@@ -3,7 +3,8 @@
 //! A [`VideoReader`] chooses a stream (`open`) and builds an `index` of which packet shows which
 //! frame. `decode` groups wanted frames by GOP and sends the decoder only the packets that they
 //! need, as far as the headers that `bitstream` parses can prove. `convert` makes a finished frame of
-//! each picture. `writer` goes the other way, and `transcode` joins the two. Nothing here knows of Arrow.
+//! each picture. `writer` goes the other way, and `transcode` joins the two. `cut` saves a segment
+//! without decoding it. Nothing here knows of Arrow.
 
 mod encode_options;
 mod metadata;
@@ -18,6 +19,7 @@ cfg_select! {
     feature = "video" => {
         mod bitstream;
         mod convert;
+        mod cut;
         mod decode;
         #[cfg(fuzzing)]
         pub(crate) mod fuzzing;
@@ -31,6 +33,7 @@ cfg_select! {
         mod writer;
 
         pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture, Still, convert_stills};
+        pub use cut::SaveOptions;
         pub(crate) use decode::{AccessPattern, DecodeEngine};
         pub(crate) use inspect::{check, decode_all};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{
-    Container, ContainerFormat, Demuxer, IndexSource, OpenMode, StreamInfo, StreamKind, WantedMedia,
+    Container, ContainerFormat, Demuxer, IndexSource, OpenMode, Stream, StreamInfo, StreamKind, WantedMedia,
 };
 use crate::storage::Context;
 
@@ -24,6 +24,22 @@ pub(super) fn open_video(
 /// A demuxer of all the streams of a video, to copy packets from.
 pub(super) fn open_for_copying(blob: &Blob) -> Result<Demuxer> {
     Demuxer::open(blob, OpenMode::ForCopying, VIDEO)
+}
+
+/// A demuxer of one stream of sound, to copy packets from.
+pub(super) fn open_sound(container: &Container, index: usize) -> Result<(Demuxer, Stream)> {
+    if container.name == "mp4" {
+        // Probing would read and decode the file's first packets. It is needed only where the
+        // sample rate is in doubt, as that of HE-AAC can be.
+        let mut demuxer = Demuxer::open(&container.blob, OpenMode::Mp4, VIDEO)?;
+        let stream = demuxer.select(index)?;
+        if stream.time_base == (1, stream.parameters.sample_rate()) {
+            return Ok((demuxer, stream));
+        }
+    }
+    let mut demuxer = open_for_copying(&container.blob)?;
+    let stream = demuxer.select(index)?;
+    Ok((demuxer, stream))
 }
 
 fn refuse_sound(format: ContainerFormat) -> Result<()> {

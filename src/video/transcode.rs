@@ -80,7 +80,7 @@ pub(crate) fn transcode(
     sink.finish(&mut out, context.cancel())
 }
 
-fn encoder_settings(
+pub(super) fn encoder_settings(
     source: &VideoMetadata,
     preset: &TrainPreset,
     size: Size,
@@ -107,7 +107,7 @@ fn encoder_settings(
 }
 
 /// The source's own matrix and range, as far as they can be written.
-fn yuv_encoding(source: &VideoMetadata) -> YuvEncoding {
+pub(super) fn yuv_encoding(source: &VideoMetadata) -> YuvEncoding {
     let tagged = source.color_matrix.as_deref();
     let matrix = match ColorMatrix::NAMES.iter().find(|(_, name)| tagged == Some(name)) {
         Some((matrix, _)) => *matrix,
@@ -126,13 +126,13 @@ fn shrunk_size(source: &VideoMetadata, short_side: u32) -> Size {
 }
 
 /// A multiple of the source's ticks in a second, so that times stay exact, unless that is too many.
-fn output_ticks_per_second(source: Clock) -> u32 {
+pub(super) fn output_ticks_per_second(source: Clock) -> u32 {
     let multiple = source.denominator * MIN_TICKS_PER_SECOND.div_ceil(source.denominator);
     multiple.min(MAX_TICKS_PER_SECOND)
 }
 
 /// The same times in the output's time base, counted from zero and strictly rising.
-fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Result<Vec<i64>> {
+pub(super) fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Result<Vec<i64>> {
     let output = Clock::new((1, ticks_per_second));
     let mut retimed: Vec<i64> = Vec::with_capacity(ticks.len());
     let mut earliest = 0;

@@ -97,8 +97,6 @@ def test_a_reader_gives_back_the_cell_that_it_came_from(clips):
         assert VIDEO.encode_example(pickle.loads(pickle.dumps(reader))) == cell
     opened = reelset.VideoReader(clips[0])
     assert VIDEO.encode_example(opened) == {"bytes": None, "path": str(clips[0])}
-    with pytest.raises(reelset.InvalidError, match="a segment is not a file"):
-        VIDEO.encode_example(opened.segment(0, 0.05))
 
 
 def test_a_url_decodes_embeds_and_stays_a_link(clips, hub):

@@ -220,18 +220,26 @@ impl Demuxer {
 
     /// Goes to a key packet at or before this time, if the container can.
     pub(crate) fn seek_time(&mut self, ticks: i64) -> Result<bool> {
-        self.seek(ticks, ffi::AVSEEK_FLAG_BACKWARD)
+        self.seek_time_of(self.selected, ticks)
+    }
+
+    /// The same by the key packets and the ticks of any stream.
+    pub(crate) fn seek_time_of(&mut self, stream: usize, ticks: i64) -> Result<bool> {
+        self.seek(stream, ticks, ffi::AVSEEK_FLAG_BACKWARD)
     }
 
     /// Goes to an offset in the file, if the container can.
     pub(crate) fn seek_offset(&mut self, offset: u64) -> Result<bool> {
-        self.seek(offset as i64, ffi::AVSEEK_FLAG_BYTE)
+        self.seek(self.selected, offset as i64, ffi::AVSEEK_FLAG_BYTE)
     }
 
-    fn seek(&mut self, target: i64, flags: c_int) -> Result<bool> {
-        let stream = self.selected as c_int;
+    fn seek(&mut self, stream: usize, target: i64, flags: c_int) -> Result<bool> {
+        if stream >= self.input.nb_streams() as usize {
+            return Ok(false);
+        }
+        let stream = stream as c_int;
         self.last_avi_entry = None;
-        // SAFETY: the context is open, and `select` has checked the stream.
+        // SAFETY: the context is open, and has this stream.
         let code =
             quiet(|| unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) });
         self.read_failure.check()?;

@@ -2,8 +2,8 @@
 //!
 //! A `demuxer` reads a blob through `input`, and gives out a stream's `parameters` and each
 //! `packet`. A `decoder` turns packets into each `picture`, in pooled `memory` where it can, and
-//! `encoder` goes the other way. Every call that may log runs under `log`, which keeps FFmpeg's
-//! messages off stderr and searches them for damage.
+//! `encoder` goes the other way. A `remuxer` writes copied packets to an MP4. Every call that may log
+//! runs under `log`, which keeps FFmpeg's messages off stderr and searches them for damage.
 
 #![allow(unsafe_code)]
 
@@ -16,6 +16,7 @@ mod memory;
 mod packet;
 mod parameters;
 mod picture;
+mod remuxer;
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -28,6 +29,7 @@ pub(crate) use input::OpenMode;
 pub(crate) use packet::Packet;
 pub(crate) use parameters::CodecParameters;
 pub(crate) use picture::{Picture, PictureDescription};
+pub(crate) use remuxer::{Flavour, Remuxer, SampleTimes, SoundTrack, VideoTrack};
 
 use crate::base::{Error, ErrorKind, Result};
 

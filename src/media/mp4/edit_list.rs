@@ -9,9 +9,9 @@ use super::boxes::{Mp4Box, join_words};
 use super::movie::Movie;
 
 /// The `media_time` of an empty edit, which is a pause.
-const EMPTY_EDIT: i64 = -1;
+pub(super) const EMPTY_EDIT: i64 = -1;
 /// A `media_rate_integer` of 1 and a `media_rate_fraction` of 0.
-const NORMAL_RATE: u32 = 1 << 16;
+pub(super) const NORMAL_RATE: u32 = 1 << 16;
 /// Times stay below this, which leaves room for their sums.
 const TICKS_LIMIT: i64 = 1 << 60;
 

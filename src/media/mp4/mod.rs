@@ -4,17 +4,20 @@
 //! track's sample tables to a packet table, with the times that `edit_list` shifts and hides.
 //! FFmpeg's own index would not do: it has no composition times, so it cannot put packets in display
 //! order without reading them. `faststart` is for writing, and moves `moov` to the front.
+//! `edits` does so too, and gives each track of a cut its edit list.
 //!
 //! Section numbers are those of ISO/IEC 14496-12, which calls a packet a sample.
 
 mod boxes;
 mod edit_list;
+mod edits;
 mod faststart;
 mod movie;
 mod tables;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use edits::{TrackEdit, with_edits};
 pub(crate) use faststart::move_index_first;
 pub(crate) use movie::Movie;
 pub(crate) use tables::SampleTables;

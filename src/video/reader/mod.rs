@@ -14,6 +14,7 @@ mod describe;
 mod findings;
 mod frames;
 mod parts;
+mod save;
 mod timing;
 
 use std::fmt;

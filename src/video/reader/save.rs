@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use bytes::Bytes;
+
 use super::VideoReader;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, try_with_capacity};
 use crate::blob::Blob;
 use crate::media::Flavour;
 use crate::storage::{AtomicFile, file_id};
@@ -51,6 +53,14 @@ impl VideoReader {
     /// is open until the blob is dropped.
     pub(crate) fn cut(&self, options: &SaveOptions) -> Result<Blob> {
         self.cut_as(Request { options, flavour: Flavour::Mp4, scratch: &std::env::temp_dir() })
+    }
+
+    /// The bytes that a cell holds of a segment.
+    pub(crate) fn cut_to_bytes(&self) -> Result<Bytes> {
+        let file = self.cut(&SaveOptions::new())?;
+        let mut bytes = try_with_capacity(file.len() as usize)?;
+        file.copy_to(&mut bytes, self.options.context.cancel())?;
+        Ok(Bytes::from(bytes))
     }
 
     fn cut_as(&self, request: Request) -> Result<Blob> {

@@ -7,6 +7,7 @@
 mod index;
 mod pickle;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,7 +16,7 @@ use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString, PyTuple};
 use reelset::internal::{ForkMutex, Selection, catch_bug};
-use reelset::{Cancel, Error, VideoMetadata, VideoOptions, VideoReader};
+use reelset::{Cancel, Error, SaveOptions, VideoMetadata, VideoOptions, VideoReader};
 
 pub(super) use pickle::restore_reader;
 
@@ -287,6 +288,21 @@ impl PyVideoReader {
     fn segment(&self, py: Python<'_>, start: f64, end: Option<f64>) -> PyResult<Self> {
         let part = self.with(py, |reader| reader.segment(start, end.unwrap_or(f64::INFINITY)))?;
         Ok(self.derive(part, self.same_output(py)?))
+    }
+
+    /// Writes these frames and their sound to a local `.mp4` or `.mov` file, without re-encoding.
+    ///
+    /// The file shows exactly these frames, at their stored size. It also holds the frames that they
+    /// are decoded from, which an edit list hides.
+    ///
+    /// Args:
+    ///     out: The file. One that exists is replaced, unless this reader reads it.
+    ///     reencode: Encode the frames again as H.264, so that the file holds no others.
+    ///     keep_audio: Whether the sound is copied or left out.
+    #[pyo3(signature = (out, *, reencode=false, keep_audio=true))]
+    fn save(&self, py: Python<'_>, out: PathBuf, reencode: bool, keep_audio: bool) -> PyResult<()> {
+        let options = SaveOptions::new().with_reencode(reencode).with_keep_audio(keep_audio);
+        self.with(py, |reader| reader.save_with(out, &options))
     }
 
     fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {

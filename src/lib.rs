@@ -74,12 +74,12 @@ pub use tensor::{
     DType, DTypeKind, Element, Order, Record, RecordField, Tensor, TensorInfo, TimeUnit,
 };
 pub use value::{Row, Value};
-#[cfg(feature = "video")]
-pub use video::{SaveOptions, VideoWriter};
 pub use video::{
     ClipLayout, EncodeOptions, FloatType, Interpolation, PixelFormat, TrainPreset, VideoMetadata,
     VideoOptions, VideoReader,
 };
+#[cfg(feature = "video")]
+pub use video::{SaveOptions, VideoWriter};
 pub use write::{ColumnOptions, ColumnsReport, DatasetWriter, WriteOptions};
 
 // The first release had this one at the root, and programs implement it.

@@ -65,6 +65,9 @@ class Settings:
     header: str | Sequence[str] | None = None
     file_name: str | None = None
     split_column: str | None = None
+    start: str | None = None
+    end: str | None = None
+    cut: bool = False
     preset: str | None = None
     short_side: int | None = None
     quality: int | None = None
@@ -119,6 +122,9 @@ def build(
     header: str | Sequence[str] | None = None,
     file_name: str | None = None,
     split_column: str | None = None,
+    start: str | None = None,
+    end: str | None = None,
+    cut: bool = False,
     preset: Literal["train"] | None = None,
     short_side: int | None = None,
     quality: int | None = None,
@@ -156,6 +162,9 @@ def build(
         header: The columns of a table that has no header, such as `["file_name", "label"]`.
         file_name: Makes each row's file name from its columns, such as `"{id}_{start:06}.mp4"`.
         split_column: Put each row in the split that this column names.
+        start, end: The columns with the times of the segment that each row stands for. The dataset
+            records them, so that the loader and the commands take that segment.
+        cut: Store each segment as a file of its own, without re-encoding.
         preset: `"train"` re-encodes each video for fast random access. This is lossy.
         short_side: With a preset, shrink larger videos to this short side. The default is 256.
         quality: With a preset, x264's constant rate factor. The default is 23; lower is better.

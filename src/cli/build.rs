@@ -66,6 +66,16 @@ pub(super) struct Args {
     #[command(flatten)]
     tables: TableArgs,
 
+    /// The column with the time at which each row's segment of its video starts
+    #[arg(long, value_name = "COLUMN", help_heading = "Segments")]
+    start: Option<String>,
+    /// The column with the time at which it ends
+    #[arg(long, value_name = "COLUMN", help_heading = "Segments")]
+    end: Option<String>,
+    /// Store each segment as a file of its own, without re-encoding
+    #[arg(long, help_heading = "Segments")]
+    cut: bool,
+
     /// Re-encode each video for fast random access; this is lossy
     #[arg(long, value_enum, help_heading = "Re-encoding")]
     preset: Option<Preset>,
@@ -135,6 +145,7 @@ impl Args {
             .with_share(self.share)
             .with_shard_size(self.shard_size)
             .with_details(self.details)
+            .with_cut(self.cut)
             .with_on_error(on_error)
             .with_overwrite(self.overwrite)
             .with_append(self.append)
@@ -142,6 +153,12 @@ impl Args {
             .try_with_step(self.part, self.finish)?;
         if let Some(bytes) = self.max_cell_size {
             options = options.with_max_cell_size(bytes);
+        }
+        if let Some(column) = &self.start {
+            options = options.with_start(column);
+        }
+        if let Some(column) = &self.end {
+            options = options.with_end(column);
         }
         if let Some(split) = &self.split {
             options = options.with_split(split);

@@ -16,12 +16,17 @@ pub(super) struct Args {
 
     /// A new or empty folder for the files and their metadata.jsonl
     out: PathBuf,
+
+    /// Where rows are segments, write the whole videos and not a cut for each row
+    #[arg(long)]
+    whole: bool,
 }
 
 pub(super) fn run(args: Args) -> Outcome {
     let splits = args.source.open_splits(terminal::cancel_on_ctrl_c())?;
-    let ExportReport { rows, files, bytes } =
-        with_progress(&splits, |on_row| export(&args.source.src, &splits, &args.out, on_row))?;
+    let ExportReport { rows, files, bytes } = with_progress(&splits, |on_row| {
+        export(&args.source.src, &splits, &args.out, !args.whole, on_row)
+    })?;
     let size = format_size(bytes);
     let out = args.out.display();
     terminal::message(format_args!("Wrote {files} files ({size}) of {rows} rows to {out}"));

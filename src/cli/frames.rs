@@ -1,7 +1,9 @@
 //! `reelset frames`: writes some frames of one video to a file.
 //!
-//! The source is either the video itself, or a dataset in which a row and a column choose it.
+//! The source is either the video itself, or a dataset in which a row and a column choose it. Of a
+//! row that stands for a segment, frames and times count from the segment's first frame.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use clap::ArgGroup;
@@ -15,7 +17,7 @@ use crate::blob::{Blob, redacted};
 use crate::dataset::Dataset;
 use crate::feature::{Feature, FeatureType, Video};
 use crate::media::Size;
-use crate::ops::{FramesFormat, Inputs, write_frames};
+use crate::ops::{FramesFormat, Inputs, segment_times, write_frames};
 use crate::video::{OutputSpec, PixelFormat, VideoOptions, VideoReader, spread};
 
 #[derive(Debug, clap::Args)]
@@ -87,7 +89,7 @@ pub(super) fn run(args: Args) -> Outcome {
     }
     let frames = match args.source.lone_file()? {
         Some(_) if args.episode.is_some() => return Err(no_episodes().into()),
-        Some(file) if args.row == 0 => read_video(&args, format, file, args.stream)?,
+        Some(file) if args.row == 0 => read_video(&args, format, file, args.stream, None)?,
         Some(_) => {
             let error = Error::out_of_range("a single video has only row 0");
             return Err(error.in_file(redacted(&args.source.src)).into());
@@ -129,7 +131,10 @@ fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames>
         check_output(args, &dataset, &column)?;
     }
     let frames = match dataset.blob(args.row, &column, args.item)? {
-        Some(file) => read_video(args, format, file, args.stream.or(dataset.stream_of(&column))),
+        Some(file) => {
+            let stream = args.stream.or(dataset.stream_of(&column));
+            read_video(args, format, file, stream, segment_times(&dataset, args.row, &column)?)
+        }
         None => Err(Error::not_found("the cell is null")),
     };
     frames.map_err(|error| dataset.locate_error(error, args.row, &column))
@@ -157,6 +162,7 @@ fn read_video(
     format: FramesFormat,
     file: Blob,
     stream: Option<usize>,
+    segment: Option<Range<f64>>,
 ) -> Result<DecodedFrames> {
     // 0 threads means one for each core.
     let mut options = VideoOptions::new().with_threads(0);
@@ -167,6 +173,9 @@ fn read_video(
         options = options.with_stream(stream);
     }
     let mut reader = VideoReader::from_blob(file, &options)?;
+    if let Some(times) = segment {
+        reader = reader.between(&times)?;
+    }
     let pixels = decode_chosen_frames(args, &mut reader)?;
     // The metadata costs a decoded picture, and only a video needs it.
     let frame_rate = if format == FramesFormat::Mp4 { reader.metadata()?.frame_rate } else { 0.0 };

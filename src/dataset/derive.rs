@@ -140,7 +140,8 @@ impl Dataset {
 
     /// With a column as another type. Only the types are checked now; rows are cast as they are read.
     pub fn cast_column(&self, name: &str, feature: impl Into<FeatureType>) -> Result<Self> {
-        self.clone().into_cast(name, &feature.into())
+        let (_, old) = self.features.find(name)?;
+        self.clone().into_cast(name, &feature.into().with_segments_of(old, &self.features))
     }
 
     /// A dataset that is not shared changes its features in place, so a run of casts copies them once.
@@ -177,6 +178,7 @@ impl Dataset {
         for (index, part) in parts.iter().enumerate() {
             part.context().cancel().check()?;
             check_agreement(&part.features, &first.features, "the first")
+                .and_then(|()| part.features.check_segments_match(&first.features))
                 .map_err(|error| error.during(format!("dataset {index}")))?;
             sources.push((part.cast_columns(&first.features)?.source, part.len));
         }

@@ -34,6 +34,7 @@ impl Dataset {
 
     /// With the columns of `features`, which must include its own, in their order and types.
     pub(crate) fn fit_to(&self, features: &Features) -> Result<Self> {
+        self.features.check_segments_match(features)?;
         let mut dataset = self.clone();
         for (name, to) in features.iter() {
             match self.features.get(name) {
@@ -66,7 +67,7 @@ fn unify_columns(known: &Features, other: &Features) -> Result<Features> {
         };
         features.insert(name, unified);
     }
-    Ok(features)
+    Ok(features.with_segments_of(other))
 }
 
 fn unify(known: &FeatureType, other: &FeatureType) -> Option<FeatureType> {

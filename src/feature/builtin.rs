@@ -164,7 +164,7 @@ fn open_whole<F: Feature>(feature: &FileFeature, file: &Blob, context: &Context)
 fn decode_every_frame(feature: &FileFeature, file: &Blob, context: &Context) -> Result<bool> {
     match feature.downcast::<Video>() {
         Some(video) if cfg!(feature = "video") => {
-            decode_all(file, &video.reader_options(context))?;
+            decode_all(video.open_file(file.clone(), context)?)?;
             Ok(true)
         }
         _ => Ok(false),

@@ -10,7 +10,8 @@
 // `feature_type` can hold it in a tree with `class_label` and `foreign` types, and `schema` names
 // one such tree for each column. `json` spells a schema for Arrow's metadata, and `card` turns that
 // JSON into a dataset card's YAML. `cast` walks a type and an Arrow column together; `binary`,
-// `chunks`, `exact_cast`, `json_cast` and `lists` are its tools for plain Arrow data.
+// `chunks`, `exact_cast`, `json_cast` and `lists` are its tools for plain Arrow data. `segments` says
+// which columns hold the times of a column of videos.
 
 mod array;
 mod binary;
@@ -34,6 +35,7 @@ mod pack;
 mod parameters;
 mod pixels;
 mod schema;
+mod segments;
 pub(crate) mod storage;
 mod video;
 mod yaml;
@@ -49,6 +51,7 @@ pub use file::FileFeature;
 pub use foreign::Foreign;
 pub use parameters::Parameters;
 pub use schema::Features;
+pub(crate) use segments::TimeColumns;
 pub use video::Video;
 pub(crate) use yaml::{Plain, parse_yaml, write_yaml};
 

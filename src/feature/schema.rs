@@ -97,7 +97,7 @@ impl Features {
         if old == new || renamed.0.replace_index(index, new.into()).is_err() {
             return Err(Error::invalid(format!("there is a column {new:?} already")));
         }
-        Ok(renamed)
+        Ok(renamed.with_time_column_renamed(old, new))
     }
 
     /// The columns in order.

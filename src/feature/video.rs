@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::file::is_on;
 use super::json::Options;
-use super::{Cell, Feature, pixels, storage};
+use super::{Cell, Feature, TimeColumns, pixels, storage};
 use crate::base::{Error, Result};
 use crate::blob::{Blob, is_url, redacted};
 use crate::format::pixels::Pixels;
@@ -33,6 +33,10 @@ pub struct Video {
     id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     encoding: Option<EncodeOptions>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    start: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    end: Option<String>,
     /// Options that `datasets` or a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
@@ -40,7 +44,15 @@ pub struct Video {
 
 impl Default for Video {
     fn default() -> Self {
-        Self { decode: true, stream_index: None, id: None, encoding: None, unknown: Options::new() }
+        Self {
+            decode: true,
+            stream_index: None,
+            id: None,
+            encoding: None,
+            start: None,
+            end: None,
+            unknown: Options::new(),
+        }
     }
 }
 
@@ -72,6 +84,38 @@ impl Video {
     #[must_use]
     pub fn with_encode_options(self, options: EncodeOptions) -> Self {
         Self { encoding: Some(options), ..self }
+    }
+
+    /// Makes each row stand for a segment of its video, from the seconds in this column.
+    ///
+    /// The loader and the commands then take that segment. A cell still decodes to the whole video.
+    #[must_use]
+    pub fn with_start(self, column: impl Into<String>) -> Self {
+        Self { start: Some(column.into()), ..self }
+    }
+
+    /// As [`with_start`](Self::with_start), for the end. A null in either means the video's own.
+    #[must_use]
+    pub fn with_end(self, column: impl Into<String>) -> Self {
+        Self { end: Some(column.into()), ..self }
+    }
+
+    pub(crate) fn time_columns(&self) -> Option<TimeColumns> {
+        TimeColumns::new(self.start.clone(), self.end.clone())
+    }
+
+    pub(crate) fn with_time_columns(self, times: Option<TimeColumns>) -> Self {
+        let (start, end) = times.map(|times| (times.start, times.end)).unwrap_or_default();
+        Self { start, end, ..self }
+    }
+
+    /// The feature of this column once each segment is a file, which has one stream of video.
+    pub(crate) fn after_cutting(self) -> Self {
+        Self { start: None, end: None, stream_index: None, ..self }
+    }
+
+    pub(crate) fn stream_index(&self) -> Option<usize> {
+        self.stream_index
     }
 
     /// The options with which this column's cells open, to adjust and pass to [`open`](Self::open).

@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::blob::Blob;
 use crate::storage::Context;
 use crate::value::Value;
-use crate::video;
+use crate::video::{self, VideoReader};
 
 const COLUMNS: [(&str, DataType); 6] = [
     ("duration", DataType::Float64),
@@ -45,6 +45,12 @@ impl VideoDetails {
             codec: summary.codec,
             bytes: file.len() as i64,
         }))
+    }
+
+    /// With the duration and the frames of one segment of this file.
+    pub(super) fn of_segment(self, segment: &VideoReader) -> Result<Self> {
+        let summary = video::summarize(segment)?;
+        Ok(Self { duration: summary.duration, frames: summary.frames as i64, ..self })
     }
 
     /// The names and types of the columns that describe the videos of `column`.

@@ -15,6 +15,7 @@ use super::progress::ProgressMeter;
 use super::publish::{nothing_left, publish};
 use super::report::{BuildReport, SkippedFile, preset_note, with_advice};
 use super::schema::BuildSchema;
+use super::segments::with_times_as_seconds;
 use super::source::BuildSource;
 use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task, id_of};
 use super::worker::Worker;
@@ -225,6 +226,10 @@ fn make_plan(
         context: &options.context,
     };
     let mut source = BuildSource::read(&request, options)?;
+    if let Some(metadata) = with_times_as_seconds(request.metadata, &source, options) {
+        drop(source);
+        source = BuildSource::read(&Request { metadata: &metadata, ..request }, options)?;
+    }
     let faults = &source.findings.faults;
     if !options.skip_bad
         && let [first, others @ ..] = faults.as_slice()

@@ -27,11 +27,15 @@ fn options_text(options: &BuildOptions) -> String {
         IfExists::Replace => "Replace",
         IfExists::Extend => "Extend",
     };
-    let share = if options.share { "share: true, " } else { "" };
+    let mut later = String::from(if options.share { "share: true, " } else { "" });
+    let BuildOptions { start, end, cut, .. } = options;
+    if start.is_some() || end.is_some() || *cut {
+        later += &format!("start: {start:?}, end: {end:?}, cut: {cut}, ");
+    }
     format!(
         "BuildOptions {{ shard_size: {shard_size}, max_cell_size: {max_cell_size}, link: {link}, \
          preset: {preset}, details: {details}, skip_bad: {skip_bad}, existing: {existing}, \
-         split: {split:?}, name: {name:?}, metadata: {metadata}, {share}.. }}"
+         split: {split:?}, name: {name:?}, metadata: {metadata}, {later}.. }}"
     )
 }
 
@@ -96,7 +100,7 @@ mod tests {
     }
 
     #[test]
-    fn each_option_of_tables_makes_another_job() {
+    fn each_later_option_makes_another_job() {
         let plain = BuildOptions::new;
         let texts = [
             plain(),
@@ -104,8 +108,11 @@ mod tests {
             plain().with_header(["a"]),
             plain().with_file_name("a"),
             plain().with_split_column("a"),
+            plain().with_start("a"),
+            plain().with_end("a"),
+            plain().with_cut(true),
         ]
         .map(|options| options_text(&options));
-        assert_eq!(std::collections::HashSet::from(texts).len(), 5);
+        assert_eq!(std::collections::HashSet::from(texts).len(), 8);
     }
 }

@@ -5,7 +5,8 @@
 //! 1. **Plan.** `layout` says what the source is, and `source` turns that into rows and files with
 //!    known sizes. `schema` settles the columns, `placement` decides whether each file is embedded,
 //!    linked or stored beside the shards, with `copies` to find equal files and `file_names` to name
-//!    them, and `plan` cuts the rows into shards.
+//!    them, and `plan` cuts the rows into shards. Where rows stand for parts of videos,
+//!    `segments` records that, or has each part cut.
 //! 2. **Write.** Each shard and each external file is a `task`, which is named by a hash of its
 //!    inputs and leaves a receipt in the output's stage. `pending` finds the tasks that have none
 //!    yet, and a `worker` runs them, with `rows` and `file_checker` to get each row ready.
@@ -35,8 +36,10 @@ mod plan;
 mod progress;
 mod publish;
 mod report;
+mod row_segments;
 mod rows;
 mod schema;
+mod segments;
 mod source;
 mod task;
 mod task_files;

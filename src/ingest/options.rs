@@ -13,7 +13,7 @@ use arrow::datatypes::DataType;
 
 use super::progress::{BuildProgress, Watcher};
 use crate::base::{Error, OnError, Result};
-use crate::feature::{FeatureType, Features};
+use crate::feature::{FeatureType, Features, TimeColumns};
 use crate::metadata::{ColumnType, MetadataOptions};
 use crate::shard::{DEFAULT_SHARD_SIZE, MAX_CELL_BYTES, check_split_name};
 use crate::storage::Context;
@@ -52,6 +52,9 @@ pub struct BuildOptions {
     pub(super) share: bool,
     pub(super) preset: Option<TrainPreset>,
     pub(super) details: bool,
+    pub(super) start: Option<String>,
+    pub(super) end: Option<String>,
+    pub(super) cut: bool,
     pub(super) skip_bad: bool,
     pub(super) overwrite: bool,
     pub(super) append: bool,
@@ -73,6 +76,9 @@ impl Default for BuildOptions {
             share: false,
             preset: None,
             details: false,
+            start: None,
+            end: None,
+            cut: false,
             skip_bad: false,
             overwrite: false,
             append: false,
@@ -128,6 +134,27 @@ impl BuildOptions {
     #[must_use]
     pub fn with_details(self, details: bool) -> Self {
         Self { details, ..self }
+    }
+
+    /// Names the column with the time at which each row's segment of its video starts.
+    ///
+    /// The dataset records it as [`Video::with_start`](crate::Video::with_start) does, in each column
+    /// of videos. A row whose segment lies outside its video is a bad one.
+    #[must_use]
+    pub fn with_start(self, column: impl Into<String>) -> Self {
+        Self { start: Some(column.into()), ..self }
+    }
+
+    /// As [`with_start`](Self::with_start), for the end.
+    #[must_use]
+    pub fn with_end(self, column: impl Into<String>) -> Self {
+        Self { end: Some(column.into()), ..self }
+    }
+
+    /// Embeds each segment as a file of its own, which is cut without re-encoding.
+    #[must_use]
+    pub fn with_cut(self, cut: bool) -> Self {
+        Self { cut, ..self }
     }
 
     /// What a row with a missing or broken file does. Skipped ones are listed in `skipped.jsonl`.
@@ -290,6 +317,14 @@ impl BuildOptions {
         if self.overwrite && self.append {
             return Err(Error::invalid("choose overwrite or append, not both"));
         }
+        if self.cut && !self.embeds_all_it_can() {
+            let why = "each cut is embedded, so --cut goes with none of --link, --share and \
+                       --max-cell-size";
+            return Err(Error::invalid(why));
+        }
+        if self.start.is_some() && self.start == self.end {
+            return Err(Error::invalid("--start and --end name the same column"));
+        }
         if self.shard_size == 0 {
             return Err(Error::invalid("the shard size must be above 0"));
         }
@@ -312,11 +347,16 @@ impl BuildOptions {
         let mut metadata = self.metadata.clone();
         metadata.has_named_split = self.split.is_some();
         metadata.appended_to = existing.cloned();
-        for (name, feature) in existing.iter().flat_map(|features| features.iter()) {
+        let columns = existing.iter().flat_map(|features| features.iter());
+        let mut records = Vec::from_iter(columns.clone().filter_map(|(_, old)| old.time_columns()));
+        records.extend(self.time_columns());
+        for (name, feature) in columns {
+            let is_time = records.iter().flat_map(TimeColumns::names).any(|time| time == name);
             let kind = match (feature, feature.data_type()) {
                 (FeatureType::ClassLabel(_), _) => ColumnType::Class,
                 _ if feature.is_json() => ColumnType::Json,
                 (_, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View) => ColumnType::Text,
+                (_, DataType::Float64) if is_time => ColumnType::Seconds,
                 (_, DataType::Float64) => ColumnType::Float,
                 _ => continue,
             };
@@ -343,6 +383,15 @@ impl BuildOptions {
         }
     }
 
+    pub(super) fn time_columns(&self) -> Option<TimeColumns> {
+        TimeColumns::new(self.start.clone(), self.end.clone())
+    }
+
+    /// Whether no option asks for files beside the shards.
+    pub(super) fn embeds_all_it_can(&self) -> bool {
+        !self.link && !self.share && self.max_cell_size == MAX_CELL_BYTES
+    }
+
     /// Whether the content of the source's files may end up in the dataset.
     pub(super) fn copies_files(&self) -> bool {
         !self.link || self.preset.is_some()
@@ -359,6 +408,9 @@ impl fmt::Debug for BuildOptions {
             .field("share", &self.share)
             .field("preset", &self.preset)
             .field("details", &self.details)
+            .field("start", &self.start)
+            .field("end", &self.end)
+            .field("cut", &self.cut)
             .field("skip_bad", &self.skip_bad)
             .field("existing", &self.existing())
             .field("split", &self.split)

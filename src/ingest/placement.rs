@@ -2,7 +2,8 @@
 //!
 //! A file is embedded unless the user asked for links or for sharing, several rows name it, or it is
 //! too large for a cell. A file that is neither embedded nor left where it is becomes external: it is
-//! stored once in the dataset's `files` folder, and its rows link to that.
+//! stored once in the dataset's `files` folder, and its rows link to that. A file that is only cut
+//! from is stored nowhere, and keeps the plan of an embedded one.
 
 use std::collections::HashMap;
 
@@ -11,6 +12,7 @@ use super::copies;
 use super::file_names::{FILES, FileNames};
 use super::link_base::LinkBase;
 use super::options::BuildOptions;
+use super::segments::PlannedCuts;
 use super::source::BuildSource;
 use super::task::{FilePlan, FileTask};
 use crate::base::{NameSet, Result};
@@ -62,11 +64,12 @@ pub(super) struct Placements {
 impl Placements {
     pub(super) fn decide(
         source: &BuildSource,
+        cuts: &PlannedCuts,
         stage: &Stage,
         options: &BuildOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let usages = file_usages(source, options.max_cell_size);
+        let usages = file_usages(source, cuts, options.max_cell_size);
         let originals = find_copies(source, &usages, options, notes)?;
         let mut placements = Self {
             of_file: Vec::with_capacity(usages.len()),
@@ -189,7 +192,7 @@ fn find_copies(
     Ok(originals)
 }
 
-fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
+fn file_usages(source: &BuildSource, cuts: &PlannedCuts, max_cell_size: u64) -> Vec<FileUsage> {
     let table = &source.table;
     let mut usages = vec![FileUsage::default(); table.files.len()];
     // A card may put one row into two splits.
@@ -197,8 +200,11 @@ fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
     rows.sort_unstable();
     rows.dedup();
     for row in rows {
-        for (column, (_, feature)) in table.columns.iter().zip(table.features.iter()) {
-            let TableColumn::Files(cells) = column else { continue };
+        for (column, (_, feature)) in table.features.iter().enumerate() {
+            let cells = match &table.columns[column] {
+                TableColumn::Files(cells) if !cuts.is_cut(column) => cells,
+                _ => continue,
+            };
             let files = cells.files(row);
             // A list shares one page, so its files are too large together.
             let size: u64 = files.clone().map(|file| source.size(file)).sum();
@@ -210,7 +216,7 @@ fn file_usages(source: &BuildSource, max_cell_size: u64) -> Vec<FileUsage> {
             }
         }
         // Only now, since a file that one row names twice is not shared.
-        for file in table.files_of(row) {
+        for file in cuts.whole_files(source, row) {
             usages[file].is_named = true;
         }
     }

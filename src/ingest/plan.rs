@@ -13,8 +13,9 @@ use super::options::BuildOptions;
 use super::placement::Placements;
 use super::progress::Workload;
 use super::schema::BuildSchema;
+use super::segments::PlannedCuts;
 use super::source::BuildSource;
-use super::task::{FilePlan, FileTask, ShardTask, TaskRows, id_of};
+use super::task::{FilePlan, FileTask, ShardTask, TaskCuts, TaskRows, id_of};
 use super::task_files::{PlannedFiles, TaskFiles};
 use super::task_rows::{GivenRows, arrow_stream};
 use crate::base::{Result, cores, try_map};
@@ -49,6 +50,7 @@ impl PlannedShard {
 pub(super) struct Plan {
     pub(super) source: BuildSource,
     schema: BuildSchema,
+    cuts: PlannedCuts,
     placements: Placements,
     pub(super) shards: Vec<PlannedShard>,
 }
@@ -61,8 +63,9 @@ impl Plan {
         options: &BuildOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let placements = Placements::decide(&source, stage, options, notes)?;
-        let mut plan = Self { source, schema, placements, shards: Vec::new() };
+        let cuts = PlannedCuts::estimate(&source, &schema.cut)?;
+        let placements = Placements::decide(&source, &cuts, stage, options, notes)?;
+        let mut plan = Self { source, schema, cuts, placements, shards: Vec::new() };
         let mut shards = plan.cut(options.shard_size);
         // Hashing a task takes a copy of its rows, so large ones go one at a time.
         let most_rows = shards.iter().map(|shard| shard.rows.len()).max().unwrap_or(1);
@@ -132,6 +135,11 @@ impl Plan {
                 }
                 size += row_size;
                 self.add_row(&mut shard, row);
+                if !self.schema.cut.is_empty() {
+                    // A task cannot tell what its cuts will take, so its rows count alike.
+                    let files = shard.rows.len() as u64;
+                    shard.workload = Workload { files, bytes: size / files * files };
+                }
             }
             if !shard.rows.is_empty() {
                 shards.push(shard);
@@ -158,12 +166,12 @@ impl Plan {
             Some(stored) => stored.sizes[row],
             None => self.values_size(row),
         };
-        for file in self.source.table.files_of(row) {
+        for file in self.cuts.whole_files(&self.source, row) {
             if self.placements.is_embedded(file) {
                 size += self.source.size(file);
             }
         }
-        size
+        size + self.cuts.size(row)
     }
 
     /// The bytes of a row's plain values and of the names of its files.
@@ -202,6 +210,10 @@ impl Plan {
             preset: options.preset.clone(),
             rows: self.task_rows(split, self.rows_of(shard)),
             files: TaskFiles::Planned(self.files_of(shard)),
+            cuts: (!self.schema.cut.is_empty()).then(|| TaskCuts {
+                columns: self.schema.cut.clone(),
+                row_bytes: shard.workload.bytes / shard.workload.files,
+            }),
         })
     }
 

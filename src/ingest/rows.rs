@@ -16,6 +16,7 @@ use super::changes::WatchedFile;
 use super::details::VideoDetails;
 use super::file_checker::{Descriptor, FileChecker};
 use super::progress::Workload;
+use super::row_segments::{RowSegment, ShardSegments};
 use super::source::CellAddress;
 use super::task::{ExternalFiles, FilePlan, FileReceipt, Receipt, ShardTask, TaskRows, id_of};
 use super::task_rows::GivenRows;
@@ -112,6 +113,7 @@ pub(super) struct ShardRows<'a> {
     stage: &'a Stage,
     context: &'a Context,
     checker: FileChecker<'a>,
+    segments: ShardSegments<'a>,
     /// By link, those that may come again. A long video may have a thousand rows, and is checked
     /// once.
     linked: Mutex<HashMap<String, Result<LinkedFile>>>,
@@ -130,7 +132,17 @@ impl<'a> ShardRows<'a> {
             TaskRows::Stored(origin, rows) => OpenRows::Stored(origin.open(context)?, rows),
         };
         let features = Features::from_arrow_schema(&schema)?;
-        Ok(Self { features, task, rows, stage, context, checker, linked: Mutex::default() })
+        let segments = ShardSegments::new(task, &features, stage.scratch(), context);
+        Ok(Self {
+            features,
+            task,
+            rows,
+            stage,
+            context,
+            checker,
+            segments,
+            linked: Mutex::default(),
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -211,15 +223,20 @@ impl<'a> ShardRows<'a> {
     ) -> Result<ReadyRow> {
         let mut ready = ReadyRow::default();
         let mut described = Vec::new();
+        let segments = self.segments.of_row(&self.features, &values)?;
         for (value, (column, feature)) in values.into_iter().zip(self.features.iter()) {
             self.verify_checksum(row, column, &value)?;
+            let segment = segments.iter().find(|segment| segment.column.name == column);
             let mut details = None;
             let value = map_cells(value, feature, &mut |cell, is_video| {
                 let plan = plans.of(&cell);
                 if let Some(plan) = plan {
                     *last_file = &plan.input().name;
                 }
-                let prepared = self.prepare_cell(&cell, plan, is_video, &mut ready)?;
+                let prepared = match segment {
+                    Some(segment) => self.prepare_segment(&cell, plan, segment, &mut ready)?,
+                    None => self.prepare_cell(&cell, plan, is_video, &mut ready)?,
+                };
                 details = prepared.details;
                 Ok(prepared.cell)
             });
@@ -248,6 +265,37 @@ impl<'a> ShardRows<'a> {
             dataset.verify_checksum(rows[row], column)?;
         }
         Ok(())
+    }
+
+    /// A cut, or else the whole video with the details of the segment.
+    fn prepare_segment(
+        &self,
+        cell: &Cell,
+        plan: Option<&FilePlan>,
+        segment: &RowSegment,
+        row: &mut ReadyRow,
+    ) -> Result<ReadyCell> {
+        let video = || {
+            self.segments.video(segment, link_in(cell), || match plan {
+                Some(plan) => self.checker.open(plan.input(), Descriptor::Held),
+                None => cell.open(self.context).map(WatchedFile::new),
+            })
+        };
+        if self.segments.are_cut {
+            let name = match plan {
+                Some(plan) => Some(plan.input().name.clone()),
+                None => cell.embedded(self.context)?.path().map(str::to_owned),
+            };
+            let (cell, details) = self.segments.cut(&*video()?, segment, name.as_deref())?;
+            return Ok(ReadyCell { cell, details });
+        }
+        let mut ready = self.prepare_cell(cell, plan, true, row)?;
+        // With no decoder there are no details, and the times are taken on trust.
+        if let Some(whole) = ready.details {
+            ready.details =
+                Some(video()?.with_segment(segment, |frames| whole.of_segment(frames))?);
+        }
+        Ok(ready)
     }
 
     fn prepare_cell(

@@ -13,6 +13,7 @@ use indexmap::IndexSet;
 use super::cells::{holds_files, is_video};
 use super::details::VideoDetails;
 use super::options::BuildOptions;
+use super::segments::{SegmentColumn, check_appended, choose_cuts, record_times};
 use super::source::BuildSource;
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
@@ -22,6 +23,8 @@ pub(super) struct BuildSchema {
     pub(super) features: Features,
     /// The columns of videos that have columns of details.
     pub(super) detailed: Vec<String>,
+    /// The columns of videos whose segments are cut.
+    pub(super) cut: Vec<SegmentColumn>,
 }
 
 impl BuildSchema {
@@ -33,6 +36,8 @@ impl BuildSchema {
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let mut features = source.table.features.clone();
+        record_times(&mut features, options)?;
+        let cut = choose_cuts(&mut features, existing, options, notes)?;
         let mut detailed = Vec::new();
         for (name, feature) in source.table.features.iter() {
             if is_video(feature) && needs_details(name, &features, existing, options) {
@@ -41,9 +46,10 @@ impl BuildSchema {
             }
         }
         if let Some(existing) = existing {
+            check_appended(&features, existing)?;
             features = extended(existing, &features, source, notes)?;
         }
-        Ok(Self { features, detailed })
+        Ok(Self { features, detailed, cut })
     }
 }
 
@@ -54,7 +60,9 @@ fn needs_details(
     existing: Option<&Features>,
     options: &BuildOptions,
 ) -> bool {
-    let would_go_stale = options.preset.is_some() && has_details(column, features);
+    let changes_videos =
+        options.preset.is_some() || options.cut || options.time_columns().is_some();
+    let would_go_stale = changes_videos && has_details(column, features);
     let would_go_missing = matches!(existing, Some(existing) if has_details(column, existing));
     options.details || would_go_stale || would_go_missing
 }

@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::details::VideoDetails;
 use super::report::SkippedFile;
+use super::segments::SegmentColumn;
 use super::source::{CellAddress, Origin};
 use super::task_files::TaskFiles;
 use super::task_rows::GivenRows;
@@ -90,6 +91,16 @@ pub(super) struct ShardTask<'a> {
     pub(super) preset: Option<TrainPreset>,
     pub(super) rows: TaskRows<'a>,
     pub(super) files: TaskFiles<'a>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) cuts: Option<TaskCuts>,
+}
+
+/// What a shard's task cuts from its files.
+#[derive(Serialize, Deserialize)]
+pub(super) struct TaskCuts {
+    pub(super) columns: Vec<SegmentColumn>,
+    /// How much progress each row is.
+    pub(super) row_bytes: u64,
 }
 
 #[derive(Serialize, Deserialize)]

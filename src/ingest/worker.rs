@@ -175,7 +175,10 @@ impl<'a> Worker<'a> {
     fn prepare_row(&self, task: &ShardTask, rows: &ShardRows, row: usize) -> Result<PreparedRow> {
         self.context.cancel().check()?;
         let source_row = rows.read(row)?;
-        let mut unreported = source_row.workload();
+        let mut unreported = match &task.cuts {
+            Some(cuts) => Workload::of_file(cuts.row_bytes),
+            None => source_row.workload(),
+        };
         let outcome = match rows.prepare(row, source_row) {
             Ok(ready) => Ok(ready),
             Err(RowFault { error, name }) => {

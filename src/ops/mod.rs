@@ -4,7 +4,7 @@
 //! no arguments and prints nothing. `columns`, `convert`, `push`, `verify` and `preview` are public, and the
 //! others serve the command line alone. The jobs share little: `verify` and `preview` find a value's files
 //! with `nested_cells` and judge errors by one rule, and `frames` and `preview` lay their pictures
-//! out with `contact_sheet`.
+//! out with `contact_sheet`. All that show or check a video learn its row's part of it from `segments`.
 
 #[cfg(all(feature = "video", feature = "cli"))]
 mod bench;
@@ -27,6 +27,7 @@ mod nested_cells;
 mod preview;
 #[cfg(feature = "remote")]
 mod push;
+mod segments;
 mod verify;
 
 #[cfg(all(feature = "video", feature = "cli"))]
@@ -49,4 +50,6 @@ pub(crate) use preview::PreviewFormat;
 pub use preview::{Preview, PreviewOptions};
 #[cfg(feature = "remote")]
 pub use push::{PushOptions, PushPhase, PushProgress, PushReport, push};
+#[cfg(all(feature = "video", feature = "cli"))]
+pub(crate) use segments::segment_times;
 pub use verify::{VerifyOptions, VerifyProgress, VerifyReport, verify};

@@ -4,6 +4,8 @@
 //! that says what is missing.
 
 use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
 
 use bytes::Bytes;
 use ndarray::ArrayView4;
@@ -50,6 +52,18 @@ impl VideoReader {
         self
     }
 
+    pub(crate) fn between(&self, _times: &Range<f64>) -> Result<Self> {
+        match self.0 {}
+    }
+
+    pub(crate) fn cut(&self, _: Option<&TrainPreset>, _: &Path, _remedy: &str) -> Result<Blob> {
+        match self.0 {}
+    }
+
+    pub(crate) fn cut_name(&self, _source: &str) -> Result<String> {
+        match self.0 {}
+    }
+
     pub(crate) fn cut_to_bytes(&self) -> Result<Bytes> {
         match self.0 {}
     }
@@ -64,7 +78,11 @@ pub(crate) fn check(_blob: &Blob, _context: &Context) -> Result<VideoSummary> {
     absent()
 }
 
-pub(crate) fn decode_all(_blob: &Blob, _options: &VideoOptions) -> Result<()> {
+pub(crate) fn summarize(_reader: &VideoReader) -> Result<VideoSummary> {
+    absent()
+}
+
+pub(crate) fn decode_all(_reader: VideoReader) -> Result<()> {
     absent()
 }
 

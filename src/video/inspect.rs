@@ -14,7 +14,11 @@ const FRAMES_PER_STEP: usize = 64;
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
 pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
     let options = VideoOptions::new().with_context(context.clone());
-    let reader = VideoReader::from_blob(blob.clone(), &options)?;
+    summarize(&VideoReader::from_blob(blob.clone(), &options)?)
+}
+
+/// What the index tells of a video or a segment.
+pub(crate) fn summarize(reader: &VideoReader) -> Result<VideoSummary> {
     let frames = reader.len()?;
     let size = reader.source_size()?;
     Ok(VideoSummary {
@@ -27,8 +31,7 @@ pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
 }
 
 /// Decodes every frame, and fails at the first that is damaged.
-pub(crate) fn decode_all(blob: &Blob, options: &VideoOptions) -> Result<()> {
-    let mut reader = VideoReader::from_blob(blob.clone(), options)?;
+pub(crate) fn decode_all(mut reader: VideoReader) -> Result<()> {
     let mut done = 0;
     // The length is asked for each time, since decoding may rebuild the index.
     while done < reader.len()? {

@@ -9,11 +9,13 @@
 mod encode_options;
 mod metadata;
 mod options;
+mod recent;
 
 pub use encode_options::{EncodeOptions, TrainPreset};
 pub use metadata::VideoMetadata;
 pub(crate) use metadata::VideoSummary;
 pub use options::{ClipLayout, FloatType, Interpolation, PixelFormat, VideoOptions};
+pub(crate) use recent::RecentVideos;
 
 cfg_select! {
     feature = "video" => {
@@ -35,7 +37,7 @@ cfg_select! {
         pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture, Still, convert_stills};
         pub use cut::SaveOptions;
         pub(crate) use decode::{AccessPattern, DecodeEngine};
-        pub(crate) use inspect::{check, decode_all};
+        pub(crate) use inspect::{check, decode_all, summarize};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
         pub(crate) use reader::ClipTarget;
         pub use reader::{Selection, VideoReader};
@@ -48,6 +50,6 @@ cfg_select! {
         mod absent;
 
         pub use absent::VideoReader;
-        pub(crate) use absent::{check, decode_all, encode_frames, transcode};
+        pub(crate) use absent::{check, decode_all, encode_frames, summarize, transcode};
     }
 }

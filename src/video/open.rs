@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{
-    Container, ContainerFormat, Demuxer, IndexSource, OpenMode, Stream, StreamInfo, StreamKind, WantedMedia,
+    Container, ContainerFormat, Demuxer, IndexSource, OpenMode, Stream, StreamInfo, StreamKind,
+    WantedMedia,
 };
 use crate::storage::Context;
 

@@ -28,6 +28,17 @@ pub(crate) fn transcode(
     blob: &Blob,
     preset: &TrainPreset,
     context: &Context,
+    out: File,
+) -> Result<()> {
+    let options = VideoOptions::new().with_context(context.clone());
+    transcode_frames(&VideoReader::from_blob(blob.clone(), &options)?, preset, context, out)
+}
+
+/// The same for a reader's frames. Only a whole video can keep its sound this way.
+pub(super) fn transcode_frames(
+    original: &VideoReader,
+    preset: &TrainPreset,
+    context: &Context,
     mut out: File,
 ) -> Result<()> {
     if !(1..=51).contains(&preset.quality) || preset.short_side < 2 {
@@ -36,7 +47,7 @@ pub(crate) fn transcode(
         ));
     }
     let options = VideoOptions::new().with_context(context.clone());
-    let original = VideoReader::from_blob(blob.clone(), &options)?;
+    let blob = original.blob();
     let source = original.metadata()?;
     let size = shrunk_size(&source, preset.short_side);
     let mut reader = original.with_options(&options.with_size(size))?;

@@ -137,13 +137,13 @@ fn has_undeclared_column(found: &Features, declared: &Features) -> bool {
 /// The columns keep the order of the data, unless all of them are declared.
 fn with_declared(found: &Features, declared: &Features) -> Features {
     if !has_undeclared_column(found, declared) {
-        return declared.clone();
+        return declared.clone().with_segments_of(found);
     }
     let mut features = found.clone();
     for (name, feature) in declared.iter() {
         features.insert(name, feature.clone());
     }
-    features
+    features.with_segments_of(found)
 }
 
 /// A declared column that the data lacks, beside one that is not declared, is most likely a misspelt

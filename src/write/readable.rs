@@ -16,6 +16,7 @@ use crate::storage::{Context, Folder};
 
 /// Refuses features whose card or shards the reader would refuse.
 pub(crate) fn check_readable(features: &Features, context: &Context) -> Result<()> {
+    features.check_segments()?;
     check_card(&card::render(features, &Manifest::new(Vec::new()), None)?, features, context)
 }
 

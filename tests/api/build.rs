@@ -13,6 +13,35 @@ fn text(path: &Path) -> &str {
     path.to_str().unwrap()
 }
 
+#[cfg(feature = "video")]
+#[test]
+fn segments_are_recorded_or_cut() {
+    use reelset::{DatasetWriter, Video, WriteOptions};
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    fs::write(path("shots.csv"), "file_name,a,b\npattern/bars.mp4,0.5,1\npattern/bars.mp4,1,3\n")
+        .unwrap();
+    let options = BuildOptions::new().with_root(CLIPS).with_start("a").with_end("b");
+    build(path("shots.csv"), path("recorded"), &options).unwrap();
+    let recorded = Dataset::open(path("recorded")).unwrap();
+    let videos = recorded.column::<Video>("video").unwrap();
+    assert_eq!(*videos.feature(), Video::new().with_start("a").with_end("b"));
+
+    let plain = recorded.features().clone().with("video", Video::new());
+    let mut writer = DatasetWriter::create(path("plain"), &plain, &WriteOptions::new()).unwrap();
+    assert_eq!(writer.write_dataset("train", &recorded).unwrap_err().kind(), ErrorKind::Invalid);
+
+    let last = Arc::new(Mutex::new(BuildProgress::default()));
+    let seen = last.clone();
+    let options = options.with_cut(true).with_progress(move |now| *seen.lock().unwrap() = now);
+    build(path("shots.csv"), path("cut"), &options).unwrap();
+    let cuts = Dataset::open(path("cut")).unwrap().column::<Video>("video").unwrap();
+    assert_eq!([0, 1].map(|row| cuts.get(row).unwrap().unwrap().len().unwrap()), [12, 48]);
+    let last = *last.lock().unwrap();
+    assert_eq!((last.files, last.total_files, last.bytes), (2, 2, last.total_bytes));
+}
+
 #[test]
 fn a_cancelled_build_resumes_to_the_same_bytes() {
     let folder = tempfile::tempdir().unwrap();

@@ -23,6 +23,8 @@ class Video(FileFeature):
         decode: `False` makes rows hold `{bytes, path}` pairs.
         id: A tag of your own, kept in the schema.
         stream_index: The stream to decode, counted among all the streams of a file.
+        start, end: The columns with the seconds of the segment that each row stands for. The loader
+            and the commands then take that segment. A cell still decodes to the whole video.
         frame_rate, codec, quality, key_frame_interval, lossless: How frames are encoded, as in
             `VideoWriter`.
     """
@@ -33,6 +35,8 @@ class Video(FileFeature):
         decode: bool = True,
         id: str | None = None,
         stream_index: int | None = None,
+        start: str | None = None,
+        end: str | None = None,
         frame_rate: float | None = None,
         codec: str | None = None,
         quality: int | None = None,
@@ -48,12 +52,24 @@ class Video(FileFeature):
         }
         encoding = {name: value for name, value in given.items() if value is not None}
         options = {"decode": decode, "id": id, "stream_index": stream_index}
-        super().__init__("Video", {**options, "encoding": encoding or None})
+        super().__init__(
+            "Video", {**options, "encoding": encoding or None, "start": start, "end": end}
+        )
 
     @property
     def stream_index(self) -> int | None:
         """The stream to decode; `None` for the best one."""
         return self._options.get("stream_index")
+
+    @property
+    def start(self) -> str | None:
+        """The column with each segment's start, if one is recorded."""
+        return self._options.get("start")
+
+    @property
+    def end(self) -> str | None:
+        """The column with each segment's end, if one is recorded."""
+        return self._options.get("end")
 
     def decode_example(self, value: Any, token_per_repo_id: Tokens | None = None) -> "VideoReader":
         """Open a pair or a path. A pair's bytes win over its path."""

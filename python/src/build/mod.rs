@@ -46,6 +46,9 @@ struct Settings<'py> {
     split: Option<String>,
     name: Option<String>,
     tables: TableArguments,
+    start: Option<String>,
+    end: Option<String>,
+    cut: bool,
     preset: Option<String>,
     short_side: Option<u32>,
     quality: Option<u32>,
@@ -80,10 +83,17 @@ impl Settings<'_> {
             .with_share(self.share)
             .with_shard_size(self.shard_size.bytes()?)
             .with_details(self.details)
+            .with_cut(self.cut)
             .with_overwrite(self.overwrite)
             .with_append(self.append);
         if let Some(size) = self.max_cell_size {
             options = options.with_max_cell_size(size.bytes()?);
+        }
+        if let Some(column) = self.start {
+            options = options.with_start(column);
+        }
+        if let Some(column) = self.end {
+            options = options.with_end(column);
         }
         if let Some(split) = self.split {
             options = options.with_split(split);

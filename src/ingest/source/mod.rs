@@ -8,6 +8,9 @@
 mod links;
 mod stored;
 
+use arrow::array::ArrayRef;
+use arrow::compute::concat;
+
 use self::links::{FileLookup, FileState, FileStates};
 pub(super) use self::stored::{CellAddress, Origin, StoredRows};
 use super::changes::{Containers, local_file};
@@ -19,7 +22,9 @@ use crate::blob::{Blob, Listing, is_url};
 use crate::dataset::Dataset;
 use crate::feature::storage;
 use crate::layout::detect::{Contents, Layout, Purpose, Request, SourceFiles};
-use crate::layout::{Address, FileTable, FileTree, Findings, is_outside, log_table_splits};
+use crate::layout::{
+    Address, FileTable, FileTree, Findings, TableColumn, is_outside, log_table_splits,
+};
 use crate::metadata::composed;
 
 /// A `file` argument is an index into `table.files`.
@@ -153,6 +158,22 @@ impl BuildSource {
             return stored.cells[cell].size;
         }
         self.entry(file).map_or(0, |(listing, index)| listing.size(index))
+    }
+
+    /// A whole column that holds no files.
+    pub(super) fn plain_values(&self, name: &str) -> Result<ArrayRef> {
+        let Some(stored) = &self.stored else {
+            return match &self.table.columns[self.table.features.find(name)?.0] {
+                TableColumn::Values(values) => Ok(values.clone()),
+                TableColumn::Files(_) => Err(Error::invalid("it names files").in_column(name)),
+            };
+        };
+        let mut parts = Vec::new();
+        for split in stored.splits.values().filter(|split| !split.dataset.is_empty()) {
+            let rows = Vec::from_iter(0..split.dataset.len());
+            parts.push(split.dataset.take(&rows, &[name])?.column(0).clone());
+        }
+        Ok(concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?)
     }
 
     /// All that a task needs to know to open a file.

@@ -94,7 +94,13 @@ fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
     for name in [&camera.start, &camera.end].into_iter().flatten() {
         dataset.features().find(name)?;
     }
-    Ok(camera.clone().with_column(column))
+    let mut camera = camera.clone();
+    if !camera.has_segments()
+        && let Some(recorded) = dataset.features().time_columns(&column)?
+    {
+        (camera.start, camera.end) = (recorded.start, recorded.end);
+    }
+    Ok(camera.with_column(column))
 }
 
 /// The columns that hold no files. With no camera, arrays and images come along too.

@@ -16,9 +16,11 @@ use crate::blob::{Blob, Source};
 
 /// Where `matrix` begins among the fields of `tkhd` (8.3.2) that follow `duration`.
 const MATRIX_OFFSET: usize = 16;
+/// The type of the unit that begins an open GOP of HEVC.
+const CRA_NUT: u8 = 21;
 
 /// What is shown of a track, and when.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct TrackEdit {
     /// How long the track waits before it begins, in the movie's timescale.
     pub(crate) pause: i64,
@@ -28,6 +30,8 @@ pub(crate) struct TrackEdit {
     pub(crate) duration: i64,
     /// The rotating part of its display matrix, row by row.
     pub(crate) matrix: Option<[i32; 4]>,
+    /// The sync samples of HEVC to mark as open, in order.
+    pub(crate) open_entries: Vec<u32>,
 }
 
 /// `file` was just written, and so ends with its index. There is one edit for each of its tracks.
@@ -88,6 +92,9 @@ impl MoovWriter<'_> {
                 let mut body = Vec::new();
                 for child in part.children() {
                     body.extend(self.track_part(&child, edit)?);
+                }
+                if &part.box_type == b"stbl" && !edit.open_entries.is_empty() {
+                    body.extend(open_entry_group(&edit.open_entries));
                 }
                 Some(boxed(&part.box_type, &body))
             }
@@ -171,6 +178,23 @@ fn edit_list(edit: &TrackEdit) -> Vec<u8> {
     boxed(b"edts", &boxed(b"elst", &body))
 }
 
+/// `sgpd` and `sbgp` (8.9) for a `sync` group of ISO/IEC 14496-15 that holds these samples.
+fn open_entry_group(samples: &[u32]) -> Vec<u8> {
+    let sync = u32::from_be_bytes(*b"sync");
+    // Version 1, with one entry of one byte.
+    let mut description = [1 << 24, sync, 1, 1].map(u32::to_be_bytes).concat();
+    description.push(CRA_NUT);
+    let mut words = vec![0, sync, 2 * samples.len() as u32];
+    let mut next = 0;
+    for sample in samples {
+        // A run of samples in no group, and then one in the first.
+        words.extend([sample - next, 0, 1, 1]);
+        next = sample + 1;
+    }
+    let runs = Vec::from_iter(words.into_iter().flat_map(u32::to_be_bytes));
+    [boxed(b"sgpd", &description), boxed(b"sbgp", &runs)].concat()
+}
+
 /// A field of 64 bits, or of 32.
 fn push_number(body: &mut Vec<u8>, number: i64, is_wide: bool) {
     body.extend(&number.to_be_bytes()[if is_wide { 0 } else { 4 }..]);
@@ -211,7 +235,8 @@ mod tests {
         let stbl = boxed(b"mdia", &boxed(b"minf", &boxed(b"stbl", &stco)));
         let old = boxed(b"moov", &boxed(b"trak", &[tkhd, stbl].concat()));
         let edits = [TrackEdit { duration: 1, ..TrackEdit::default() }];
-        let writer = MoovWriter { timescale: 1, edits: &edits, shift: 0x20, has_wide_offsets: true };
+        let writer =
+            MoovWriter { timescale: 1, edits: &edits, shift: 0x20, has_wide_offsets: true };
 
         let new = writer.moov(&Mp4Box::root(&old)).unwrap();
         let stbl = Mp4Box::root(&new).child(b"trak").unwrap().sample_table().unwrap();

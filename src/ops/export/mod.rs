@@ -4,6 +4,7 @@
 //! dataset's own paths are not trusted, so [`names`] makes each one safe and distinct. [`columns`]
 //! chooses the keys. What the lines cannot say, such as a split's name or a column's type, goes
 //! into a description beside them. [`output`] keeps everything hidden until all splits are whole.
+//! A row that stands for a segment gives a cut of its video, unless whole videos are asked for.
 
 mod columns;
 mod names;
@@ -17,17 +18,19 @@ use std::path::Path;
 use indexmap::IndexSet;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::segments::{SegmentOpener, segment_times};
 use crate::base::{Error, Limits, Result};
 use crate::blob::{Blob, is_url};
 use crate::dataset::Dataset;
-use crate::feature::Cell;
 use crate::feature::storage::file_name;
+use crate::feature::{Cell, Features, Video};
 use crate::layout::{is_video_name, splits};
 use crate::metadata::{
     ColumnRole, DESCRIPTION, EXPORTED_TABLE, JsonLine, TableDescription, check_column_count,
 };
 use crate::storage::Context;
 use crate::value::Value;
+use crate::video::VideoReader;
 use columns::{described_features, metadata_keys, non_finite_columns, speak_for_themselves};
 use names::{UsedNames, guess_extension, safe_name, safe_part};
 use output::OutputFolder;
@@ -47,6 +50,7 @@ pub(crate) fn export(
     source: &str,
     splits: &[(String, Dataset)],
     out: &Path,
+    cuts_segments: bool,
     on_row: &dyn Fn(),
 ) -> Result<ExportReport> {
     if out.to_str().is_some_and(is_url) {
@@ -55,7 +59,7 @@ pub(crate) fn export(
     let in_out = |error: Error| error.in_file(out.display());
     let is_new = !out.exists();
     let folder = OutputFolder::claim(out, job_id(source, splits)).map_err(in_out)?;
-    let outcome = write_splits(splits, &folder.scratch(), on_row)
+    let outcome = write_splits(splits, &folder.scratch(), cuts_segments, on_row)
         .and_then(|report| folder.publish().map(|()| report).map_err(in_out));
     // The first error is the one to report, and the next export removes what is left.
     if outcome.is_err() && folder.discard().is_ok() && is_new {
@@ -79,6 +83,7 @@ fn job_id(source: &str, splits: &[(String, Dataset)]) -> u64 {
 fn write_splits(
     splits: &[(String, Dataset)],
     scratch: &Path,
+    cuts_segments: bool,
     on_row: &dyn Fn(),
 ) -> Result<ExportReport> {
     let mut report = ExportReport::default();
@@ -101,6 +106,7 @@ fn write_splits(
             split,
             non_finite: &non_finite,
             folder: &scratch.join(&name),
+            segments: cuts_segments.then(SegmentOpener::new),
             names: UsedNames::default(),
             linked: HashMap::new(),
             written: Vec::new(),
@@ -127,8 +133,10 @@ struct SplitExport<'a> {
     /// The columns whose floats are written as text.
     non_finite: &'a HashSet<&'a str>,
     folder: &'a Path,
+    /// Set if segments are cut.
+    segments: Option<SegmentOpener>,
     names: UsedNames,
-    /// The name of each linked file, which is written once however many rows share it.
+    /// The name of each linked file or cut of one, which is written once however many rows share it.
     linked: HashMap<String, String>,
     /// The name of each file that was written.
     written: Vec<String>,
@@ -174,6 +182,15 @@ impl SplitExport<'_> {
             let quotes_floats = self.non_finite.contains(column);
             let is_exact = line
                 .add(key, value, feature, quotes_floats, &mut |cell| {
+                    if let Some(segments) = &self.segments
+                        && let Some(video) = feature.downcast::<Video>()
+                        && let Some(times) = segment_times(dataset, row, column)?
+                    {
+                        // Only this refuses a file that may not be copied.
+                        cell.embedded(context)?;
+                        let segment = segments.open(&video, cell, &times, context)?;
+                        return self.write_cut(cell, &segment, video.stream_index(), row);
+                    }
                     self.write_cell(cell, row, context)
                 })
                 .map_err(|error| dataset.locate_error(error, row, column))?;
@@ -203,7 +220,7 @@ impl SplitExport<'_> {
                 renamed.insert(key, column.to_owned());
             }
         }
-        let features = described_features(self.dataset.features(), &mut |warning| {
+        let features = described_features(&self.exported_features(), &mut |warning| {
             self.warnings.insert(warning);
         });
         let split = self.split.to_owned();
@@ -213,16 +230,58 @@ impl SplitExport<'_> {
         Ok(fs::write(self.folder.join(DESCRIPTION), text + "\n")?)
     }
 
+    fn exported_features(&self) -> Features {
+        let mut features = self.dataset.features().clone();
+        for (name, feature) in self.dataset.features().iter() {
+            if let Some(video) = feature.downcast::<Video>()
+                && self.segments.is_some()
+                && video.time_columns().is_some()
+            {
+                features.insert(name, video.after_cutting());
+            }
+        }
+        features
+    }
+
     /// Writes a cell's file, and gives its name in the folder.
     fn write_cell(&mut self, cell: &Cell, row: usize, context: &Context) -> Result<String> {
         let link = if cell.bytes().is_none() { cell.path() } else { None };
+        self.write_file(link, cell.path(), row, || cell.embedded(context)?.open(context))
+    }
+
+    /// The same for a segment of one of the file's streams.
+    fn write_cut(
+        &mut self,
+        cell: &Cell,
+        segment: &VideoReader,
+        stream: Option<usize>,
+        row: usize,
+    ) -> Result<String> {
+        let path = cell.path().map(|path| segment.cut_name(path)).transpose()?;
+        let link = if cell.bytes().is_none() { cell.path() } else { None };
+        let key = link.map(|link| format!("{link}\0{stream:?}\0{path:?}"));
+        let folder = self.folder;
+        self.write_file(key.as_deref(), path.as_deref(), row, || {
+            segment.cut(None, folder, "--whole exports the videos as they are")
+        })
+    }
+
+    /// Writes what `open` gives, unless the file that `link` stands for is written already.
+    fn write_file(
+        &mut self,
+        link: Option<&str>,
+        path: Option<&str>,
+        row: usize,
+        open: impl FnOnce() -> Result<Blob>,
+    ) -> Result<String> {
         if let Some(link) = link
             && let Some(name) = self.linked.get(link)
         {
             return Ok(name.clone());
         }
-        let blob = cell.embedded(context)?.open(context)?;
-        let name = self.claim_name(cell, &blob, row)?;
+        let context = self.dataset.context_at(row);
+        let blob = open()?;
+        let name = self.claim_name(path, &blob, row)?;
         self.copy_file(&blob, &name, context).map_err(|error| error.in_file(&name))?;
         self.report.bytes += blob.len();
         self.report.files += 1;
@@ -234,8 +293,8 @@ impl SplitExport<'_> {
     }
 
     /// The cell's own path where that is safe and free. A cell with none is named after its row.
-    fn claim_name(&mut self, cell: &Cell, blob: &Blob, row: usize) -> Result<String> {
-        let mut wanted = cell.path().map(|path| safe_name(path, self.split)).unwrap_or_default();
+    fn claim_name(&mut self, path: Option<&str>, blob: &Blob, row: usize) -> Result<String> {
+        let mut wanted = path.map(|path| safe_name(path, self.split)).unwrap_or_default();
         if wanted.is_empty() {
             wanted = format!("{row:06}");
         }

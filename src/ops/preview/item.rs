@@ -4,6 +4,8 @@
 //! arrays, or else only its size. Whatever else the value holds is one more item, of text. Bad data
 //! gives an item with its error, by the same rule as in `verify`.
 
+use std::ops::Range;
+
 use ndarray::Array3;
 
 use super::options::PreviewOptions;
@@ -16,6 +18,7 @@ use crate::feature::{Array, Cell, FeatureType, Image, Parameters, Video};
 use crate::format::{ArrayFile, image};
 use crate::media::Size;
 use crate::ops::nested_cells::{NestedCell, nested_cells};
+use crate::ops::segments::segment_times;
 use crate::ops::verify::finding_or_raise;
 use crate::storage::Context;
 use crate::video::{VideoMetadata, VideoOptions, VideoReader, spread};
@@ -63,7 +66,9 @@ pub(super) fn items_of_value(
     let cells = nested_cells(feature, &value);
     let mut items = Vec::new();
     for NestedCell { selector, feature, cell } in cells.iter().take(MAX_FILES) {
-        let item = PreviewItem::of_file(feature, cell, dataset.context_at(row), options);
+        let item = segment_times(dataset, row, column).and_then(|times| {
+            PreviewItem::of_file(feature, cell, times, dataset.context_at(row), options)
+        });
         let file = cell.path().map(file_name).unwrap_or_default();
         let name = format!("{} {file}", selector.trim_start_matches('.')).trim().to_owned();
         items.push(PreviewItem { name, ..item.or_else(failed)? });
@@ -92,13 +97,17 @@ impl PreviewItem {
     fn of_file(
         feature: &FeatureType,
         cell: &Cell,
+        times: Option<Range<f64>>,
         context: &Context,
         options: &PreviewOptions,
     ) -> Result<Self> {
         let file = cell.open(context)?;
         let feature = feature.or_detected(&file, context)?;
         if let Some(video) = feature.downcast::<Video>() {
-            let reader = VideoReader::from_blob(file, &video.reader_options(context))?;
+            let mut reader = VideoReader::from_blob(file, &video.reader_options(context))?;
+            if let Some(times) = times {
+                reader = reader.between(&times)?;
+            }
             Self::of_video(&reader, options.frames_per_cell(), options.height())
         } else if feature.downcast::<Image>().is_some() {
             Self::of_image(&file, options.height(), context)

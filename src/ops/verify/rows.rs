@@ -1,7 +1,8 @@
 //! Checks the values of a block of rows.
 //!
 //! Each value is compared with its checksum and read, and every file in it is decoded. A linked file
-//! is checked once, however many rows name it, and each of those rows gets its finding.
+//! is checked once, however many rows name it, and each of those rows gets its finding. Where
+//! rows are segments, each decodes its own frames and no others.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,9 +14,11 @@ use super::finding_or_raise;
 use crate::base::{Cancel, Error, Result, lock};
 use crate::blob::redacted;
 use crate::dataset::Dataset;
-use crate::feature::{Cell, FeatureType};
+use crate::feature::{Cell, FeatureType, Video};
 use crate::ops::nested_cells::{NestedCell, nested_cells};
+use crate::ops::segments::{SegmentOpener, segment_times};
 use crate::storage::Context;
+use crate::video::decode_all;
 
 #[derive(Default)]
 pub(super) struct BlockReport {
@@ -33,6 +36,7 @@ pub(super) struct RowChecker<'a> {
     /// The columns of numbers and texts, which are small enough to be read a block at a time.
     is_scalar: Vec<bool>,
     links: Mutex<HashMap<LinkKey, LinkOutcome>>,
+    segments: SegmentOpener,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -60,7 +64,7 @@ impl<'a> RowChecker<'a> {
                 data_type.is_primitive() || matches!(data_type, DataType::Boolean | DataType::Utf8),
             );
         }
-        Self { dataset, cancel, is_scalar, links: Mutex::default() }
+        Self { dataset, cancel, is_scalar, links: Mutex::default(), segments: SegmentOpener::new() }
     }
 
     pub(super) fn verify_rows(
@@ -134,7 +138,11 @@ impl<'a> RowChecker<'a> {
         }
         for NestedCell { selector, feature, cell } in cells {
             report.cells += 1;
-            match self.verify_cell(row, feature, cell, context) {
+            let verdict = match self.column_of_segments(column) {
+                Some(video) => self.verify_segment(row, column, &video, cell, context),
+                None => self.verify_cell(row, feature, cell, || decode(feature, cell, context)),
+            };
+            match verdict {
                 Ok(is_decoded) => report.undecoded += usize::from(!is_decoded),
                 Err(error) if selector.is_empty() => errors.push(error),
                 Err(error) => errors.push(error.during(format!("at {selector}"))),
@@ -143,23 +151,45 @@ impl<'a> RowChecker<'a> {
         errors
     }
 
-    /// Says whether there was a decoder for the file.
+    /// The feature of a column whose segments can be decoded. A view may lack their times.
+    fn column_of_segments(&self, column: &str) -> Option<Video> {
+        let features = self.dataset.features();
+        if !cfg!(feature = "video") || !matches!(features.time_columns(column), Ok(Some(_))) {
+            return None;
+        }
+        features.get(column)?.downcast()
+    }
+
+    fn verify_segment(
+        &self,
+        row: usize,
+        column: &str,
+        video: &Video,
+        cell: &Cell,
+        context: &Context,
+    ) -> Result<bool> {
+        self.verify_cell(row, self.dataset.features().find(column)?.1, cell, || Ok(true))?;
+        if let Some(times) = segment_times(self.dataset, row, column)? {
+            decode_all(self.segments.open(video, cell, &times, context)?)?;
+        }
+        Ok(true)
+    }
+
+    /// Compares a linked file with its checksum, and gives what `decode` says of the file.
     fn verify_cell(
         &self,
         row: usize,
         feature: &FeatureType,
         cell: &Cell,
-        context: &Context,
+        decode: impl FnOnce() -> Result<bool>,
     ) -> Result<bool> {
-        let (None, Some(link)) = (cell.bytes(), cell.path()) else {
-            return decode(feature, cell, context);
-        };
-        let location = context.resolve_link(link)?;
+        let (None, Some(link)) = (cell.bytes(), cell.path()) else { return decode() };
+        let location = self.dataset.context_at(row).resolve_link(link)?;
         let key = LinkKey { location, feature: std::ptr::from_ref(feature).addr() };
         let outcome = lock(&self.links).entry(key).or_default().clone();
         let outcome = outcome.get_or_init(|| {
             let is_recorded = self.dataset.check_link(row, link, self.cancel)?;
-            Ok(SoundLink { is_recorded, is_decoded: decode(feature, cell, context)? })
+            Ok(SoundLink { is_recorded, is_decoded: decode()? })
         });
         Ok(outcome.clone()?.is_decoded)
     }

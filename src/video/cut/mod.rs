@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::index::Track;
-use super::{PixelFormat, Selection, VideoOptions, VideoReader};
+use super::{PixelFormat, Selection, TrainPreset, VideoOptions, VideoReader};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{Container, Flavour, Remuxer, SoundTrack, TrackEdit, VideoTrack, with_edits};
@@ -24,6 +24,10 @@ use crate::storage::Context;
 use pictures::PictureCopy;
 use plan::{Plan, Schedule};
 use sound::SoundCopy;
+
+/// How the refusals of pictures and of sound end.
+const REENCODE: &str = "; save it with reencode=True";
+const DROP_SOUND: &str = "; to leave the sound out, save it with keep_audio=False";
 
 /// How [`VideoReader::save_with`] makes its file. By default it copies pictures and sound.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,6 +103,31 @@ pub(super) fn cut(segment: &Segment, request: Request) -> Result<Blob> {
     }
 }
 
+/// An MP4 for a job that cuts many. A refusal ends with the job's own `remedy`.
+pub(super) fn cut_for_job(
+    segment: &Segment,
+    preset: Option<&TrainPreset>,
+    scratch: &Path,
+    remedy: &str,
+) -> Result<Blob> {
+    let options = SaveOptions::new().with_keep_audio(preset.is_none_or(|preset| preset.keep_audio));
+    let request = Request { options: &options, flavour: Flavour::Mp4, scratch };
+    let file = match preset {
+        Some(preset) => {
+            let encoded = reencode::encode_for_training(segment, preset, scratch)?;
+            copy(&encoded.as_segment()?, segment, request)
+        }
+        None => copy(segment, segment, request),
+    };
+    file.map_err(|error| {
+        let reason = error.reason();
+        match reason.strip_suffix(REENCODE).or(reason.strip_suffix(DROP_SOUND)) {
+            Some(why) => Error::unsupported(format!("{why}; {remedy}")),
+            None => error,
+        }
+    })
+}
+
 /// Copies the packets of `pictures`, with the times and the sound of `original`.
 fn copy(pictures: &Segment, original: &Segment, request: Request) -> Result<Blob> {
     let plan = Plan::of(pictures)?;
@@ -116,7 +145,13 @@ fn copy(pictures: &Segment, original: &Segment, request: Request) -> Result<Blob
             sound.write_until(seconds, &mut muxer, track)?;
         }
     }
-    let mut edits = vec![TrackEdit { matrix: video.stream.matrix, ..schedule.edit }];
+    let mut edits = vec![TrackEdit {
+        pause: 0,
+        media_time: schedule.shown.start,
+        duration: schedule.shown.end - schedule.shown.start,
+        matrix: video.stream.matrix,
+        open_entries: copy.open_entries.clone(),
+    }];
     for (sound, track) in sounds.iter_mut().zip(1..) {
         sound.write_until(f64::INFINITY, &mut muxer, track)?;
         edits.push(sound.edit(schedule.timescale));
@@ -140,8 +175,9 @@ fn open_muxer(video: &VideoTrack, sounds: &[SoundCopy], request: Request) -> Res
     // Only QuickTime's flavour of the format holds uncompressed sound, and only the other holds Opus.
     let other = if flavour == Flavour::Mp4 { Flavour::QuickTime } else { Flavour::Mp4 };
     Remuxer::open(scratch, other, video, &tracks)?.ok_or_else(|| {
-        let names: Vec<_> = tracks.iter().map(|track| track.stream.parameters.codec_name()).collect();
-        sound::cannot_keep(format!("MP4 cannot hold {} beside {codec}", names.join(" and ")))
+        let names: Vec<_> =
+            tracks.iter().map(|track| track.stream.parameters.codec_name()).collect();
+        cannot_keep(format!("MP4 cannot hold {} beside {codec}", names.join(" and ")))
     })
 }
 
@@ -166,5 +202,10 @@ fn check(file: &Blob, segment: &Segment, compared: usize) -> Result<()> {
 
 /// The refusal of pictures that can be saved only by encoding them again.
 fn cannot_copy(why: impl fmt::Display) -> Error {
-    Error::unsupported(format!("{why}; save it with reencode=True"))
+    Error::unsupported(format!("{why}{REENCODE}"))
+}
+
+/// The refusal of sound that would otherwise be lost.
+fn cannot_keep(why: impl fmt::Display) -> Error {
+    Error::unsupported(format!("{why}{DROP_SOUND}"))
 }

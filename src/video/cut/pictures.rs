@@ -3,12 +3,16 @@
 //! A packet is copied as it is, except that an entry gets the codec's headers if a decoder that
 //! begins there would not have them. The headers of each packet are read on the way. They decide
 //! which samples a player may seek to, and whether the index can be believed without decoding.
+//!
+//! torchcodec knows only the key frames that are shown. For a frame before the first of those it has
+//! FFmpeg seek, which goes by decoding times, and so takes a leading picture's own entry and loses the
+//! picture. In HEVC such an entry can be marked as open. In other codecs it is left out of the sync table.
 
 use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-use super::plan::{Plan, Schedule, ends_too_soon, has_picture, inspector_at};
+use super::plan::{MAX_LEADING, Plan, Schedule, ends_too_soon, has_picture, inspector_at};
 use super::{Segment, cannot_copy};
 use crate::base::{Error, Result};
 use crate::media::{Codec, Remuxer, Size, VideoTrack};
@@ -44,8 +48,11 @@ pub(super) fn describe<'a>(
         let found = first_picture(container, &track.packets, plan.packets.start)?
             .ok_or_else(|| Error::corrupt("no picture of the segment can be decoded"))?;
         if found.size != size && found.size != first_size()? {
-            let why = format!("the size changes from {} to {} before it", first_size()?, found.size);
-            return Err(cannot_copy(format!("a copy would not have the segment's frames, as {why}")));
+            let why =
+                format!("the size changes from {} to {} before it", first_size()?, found.size);
+            return Err(cannot_copy(format!(
+                "a copy would not have the segment's frames, as {why}"
+            )));
         }
         size = found.size;
         picture = Some(found.description);
@@ -92,6 +99,10 @@ pub(super) struct PictureCopy<'a> {
     orders: Vec<Option<i64>>,
     /// Whether a packet was not the one whole picture that the index takes it for.
     has_oddity: bool,
+    /// Whether a sync sample that is shown has been written.
+    shows_sync_sample: bool,
+    /// The sync samples that must be marked as open.
+    pub(super) open_entries: Vec<u32>,
 }
 
 impl<'a> PictureCopy<'a> {
@@ -106,6 +117,8 @@ impl<'a> PictureCopy<'a> {
             fetched: VecDeque::from([plan.entry.0.clone()]),
             orders: Vec::with_capacity(plan.samples.len()),
             has_oddity: false,
+            shows_sync_sample: false,
+            open_entries: Vec::new(),
         }
     }
 
@@ -140,13 +153,18 @@ impl<'a> PictureCopy<'a> {
         let info = self.inspector.inspect(&data);
         self.has_oddity |= info.damaged || info.after_loss || info.irregular || info.hidden;
         self.orders.push(info.order);
-        let is_sync = sample == 0 || self.is_seekable(packet, &info);
+        let mut is_sync = sample == 0 || self.is_seekable(packet, &info);
+        if is_sync && sample > 0 && !self.shows_sync_sample && self.has_leading(packet, &info) {
+            is_sync = self.codec == Codec::Hevc;
+            self.open_entries.extend(is_sync.then_some(sample as u32));
+        }
+        self.shows_sync_sample |= is_sync && self.schedule.shown.contains(&times.pts);
         let headers = if is_sync { self.headers_for_entry(packet, &data) } else { outside };
         if !headers.is_empty() || !carried.is_empty() {
             data = [headers, &carried, &data].concat().into();
         }
         muxer.write(0, &data, times, is_sync)?;
-        let ticks = times.dts - self.schedule.edit.media_time;
+        let ticks = times.dts - self.schedule.shown.start;
         Ok(Some(ticks as f64 / f64::from(self.schedule.timescale)))
     }
 
@@ -169,8 +187,17 @@ impl<'a> PictureCopy<'a> {
         }
         // FFmpeg would seek to such an entry for the first frame, which cannot be decoded from it.
         let first_frame = self.plan.first_frame();
-        let starts_on_leading = packet < first_frame && track.rank(first_frame) < track.rank(packet);
+        let starts_on_leading =
+            packet < first_frame && track.rank(first_frame) < track.rank(packet);
         !starts_on_leading && !ends_too_soon(track, self.codec, info, packet..self.plan.packets.end)
+    }
+
+    /// Whether the cut has pictures that follow this entry and cannot be decoded from it.
+    fn has_leading(&self, packet: usize, info: &PacketInfo) -> bool {
+        let track = self.segment.track;
+        let mut later = (packet + 1..self.plan.packets.end).take(MAX_LEADING);
+        info.entry != RandomAccess::Clean
+            && later.any(|later| track.rank(later) < track.rank(packet))
     }
 
     /// The headers that a decoder would lack, if it began at this packet.

@@ -11,13 +11,13 @@ use bytes::Bytes;
 
 use super::{Segment, cannot_copy};
 use crate::base::{Error, Result};
-use crate::media::{Codec, SampleTimes, TrackEdit};
+use crate::media::{Codec, SampleTimes};
 use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector};
 use crate::video::index::Track;
 use crate::video::transcode::{output_ticks_per_second, retime};
 
 /// No entry has more leading pictures.
-const MAX_LEADING: usize = 64;
+pub(super) const MAX_LEADING: usize = 64;
 /// How much further than a stream is reordered its headers may tell a decoder to hold pictures back.
 const SPARE_DELAY: usize = 2;
 
@@ -125,13 +125,14 @@ pub(super) fn ends_too_soon(
     ranks.filter(|rank| *rank > last_untrusted).take(delay).count() < delay
 }
 
-/// The times of a plan's samples, and the edit that shows the segment among them.
+/// The times of a plan's samples, and where the segment lies among them.
 pub(super) struct Schedule {
     /// Ticks in a second, for the track and for the movie.
     pub(super) timescale: u32,
     /// In decoding order.
     pub(super) times: Vec<SampleTimes>,
-    pub(super) edit: TrackEdit,
+    /// From the PTS of the segment's first frame to the end of its last.
+    pub(super) shown: Range<i64>,
 }
 
 impl Schedule {
@@ -163,9 +164,7 @@ impl Schedule {
         for (tick, &sample) in ticks.iter().zip(&plan.display_order) {
             times[sample].pts = tick + delay;
         }
-        let (start, end) = (ticks[plan.shown.start], ticks[plan.shown.end]);
-        let edit =
-            TrackEdit { media_time: start + delay, duration: end - start, ..TrackEdit::default() };
-        Ok(Self { timescale, times, edit })
+        let shown = ticks[plan.shown.start] + delay..ticks[plan.shown.end] + delay;
+        Ok(Self { timescale, times, shown })
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! The frames keep their size, their times and their colour tags, and are written upright.
 
+use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
@@ -9,7 +10,9 @@ use super::Segment;
 use crate::base::{Error, Result};
 use crate::blob::{Blob, LocalFile};
 use crate::media::{EncoderSettings, Size};
-use crate::video::transcode::{encoder_settings, output_ticks_per_second, retime, yuv_encoding};
+use crate::video::transcode::{
+    encoder_settings, output_ticks_per_second, retime, transcode_frames, yuv_encoding,
+};
 use crate::video::writer::{ContainerFormat, StoredFormat, VideoSink};
 use crate::video::{PixelFormat, Selection, TrainPreset, VideoReader};
 
@@ -52,12 +55,32 @@ pub(super) fn encode(segment: &Segment, scratch: &Path) -> Result<VideoReader> {
     }
     let file = tempfile::tempfile_in(scratch)?;
     sink.finish(&mut BufWriter::new(&file), cancel)?;
+    // Decoding may have rebuilt the index, and then the times above were not those of the frames.
+    if reader.frame_boundaries()? != boundaries {
+        return Err(refuted());
+    }
+    open_encoded(file, segment)
+}
+
+/// As [`encode`], in the preset's way.
+pub(super) fn encode_for_training(
+    segment: &Segment,
+    preset: &TrainPreset,
+    scratch: &Path,
+) -> Result<VideoReader> {
+    let file = tempfile::tempfile_in(scratch)?;
+    let silent = preset.clone().with_keep_audio(false);
+    transcode_frames(segment.reader, &silent, segment.context, file.try_clone()?)?;
+    open_encoded(file, segment)
+}
+
+fn open_encoded(file: File, segment: &Segment) -> Result<VideoReader> {
     let len = file.metadata()?.len();
     let encoded =
         VideoReader::from_blob(Blob::from_source(LocalFile(file), len), &segment.plain_options())?;
-    // Decoding may have rebuilt the index, and then the times above were not those of the frames.
-    if reader.frame_boundaries()? != boundaries || encoded.len()? != segment.frames.len() {
-        return Err(Error::corrupt("the video's index does not match its pictures"));
-    }
-    Ok(encoded)
+    if encoded.len()? == segment.frames.len() { Ok(encoded) } else { Err(refuted()) }
+}
+
+fn refuted() -> Error {
+    Error::corrupt("the video's index does not match its pictures")
 }

@@ -5,10 +5,9 @@
 //! hides them. Times here are in samples, and count from the first frame.
 
 use std::collections::VecDeque;
-use std::fmt;
 
-use super::Segment;
 use super::sound_clock::SoundClock;
+use super::{Segment, cannot_keep};
 use crate::base::{Cancel, Error, Result};
 use crate::media::{
     Clock, Demuxer, Packet, Remuxer, SampleTimes, SoundTrack, Stream, StreamInfo, StreamKind,
@@ -22,11 +21,6 @@ const LOSSY: [&str; 8] = ["aac", "mp3", "mp2", "ac3", "eac3", "dts", "opus", "vo
 const PRE_ROLL_SECONDS: f64 = 0.2;
 /// How far before the first frame a seek aims. The second is for files that are loosely interleaved.
 const SEEK_MARGINS: [f64; 2] = [0.5, 10.0];
-
-/// The refusal of sound that would otherwise be lost.
-pub(super) fn cannot_keep(why: impl fmt::Display) -> Error {
-    Error::unsupported(format!("{why}; to leave the sound out, save it with keep_audio=False"))
-}
 
 struct TimedPacket {
     packet: Packet,
@@ -69,7 +63,10 @@ impl SoundCopy {
             let codec = info.codec.as_str();
             let is_lossy = LOSSY.contains(&codec);
             if !is_lossy && !matches!(codec, "flac" | "alac") && !codec.starts_with("pcm_") {
-                return Err(cannot_keep(format!("MP4 cannot hold the {codec} of stream {}", info.index)));
+                return Err(cannot_keep(format!(
+                    "MP4 cannot hold the {codec} of stream {}",
+                    info.index
+                )));
             }
             let pre_roll = if is_lossy { PRE_ROLL_SECONDS } else { 0.0 };
             let mut copy = Self::open_before(segment, info, pre_roll)?;
@@ -233,7 +230,7 @@ impl SoundCopy {
             pause,
             media_time: self.heard_from - self.media_start,
             duration: (in_movie(self.written_to) - pause).max(1),
-            matrix: None,
+            ..TrackEdit::default()
         }
     }
 }

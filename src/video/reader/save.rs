@@ -9,7 +9,8 @@ use crate::base::{Error, ErrorKind, Result, try_with_capacity};
 use crate::blob::Blob;
 use crate::media::Flavour;
 use crate::storage::{AtomicFile, file_id};
-use crate::video::cut::{Request, SaveOptions, Segment, cut};
+use crate::video::TrainPreset;
+use crate::video::cut::{Request, SaveOptions, Segment, cut, cut_for_job};
 
 impl VideoReader {
     /// Writes these frames and their sound to a local `.mp4` or `.mov` file, without re-encoding.
@@ -49,15 +50,29 @@ impl VideoReader {
         out.commit()
     }
 
-    /// The MP4 that [`save_with`](Self::save_with) would write. It lies in a temporary file, which
-    /// is open until the blob is dropped.
-    pub(crate) fn cut(&self, options: &SaveOptions) -> Result<Blob> {
-        self.cut_as(Request { options, flavour: Flavour::Mp4, scratch: &std::env::temp_dir() })
+    /// These frames as an MP4, copied or in a preset's way. It lies in a file with no name in
+    /// `scratch`. A refusal ends with `remedy`.
+    pub(crate) fn cut(
+        &self,
+        preset: Option<&TrainPreset>,
+        scratch: &Path,
+        remedy: &str,
+    ) -> Result<Blob> {
+        let file = cut_for_job(&self.as_segment()?, preset, scratch, remedy);
+        file.map_err(|error| self.locate_error(error))
+    }
+
+    /// The name of the cut of a file that is called `source`. It tells the span of frames.
+    pub(crate) fn cut_name(&self, source: &str) -> Result<String> {
+        let (_, frames) = self.span()?;
+        let stem = Path::new(source).with_extension("");
+        Ok(format!("{}_{:06}-{:06}.mp4", stem.display(), frames.start, frames.end))
     }
 
     /// The bytes that a cell holds of a segment.
     pub(crate) fn cut_to_bytes(&self) -> Result<Bytes> {
-        let file = self.cut(&SaveOptions::new())?;
+        let (options, scratch) = (&SaveOptions::new(), &std::env::temp_dir());
+        let file = self.cut_as(Request { options, flavour: Flavour::Mp4, scratch })?;
         let mut bytes = try_with_capacity(file.len() as usize)?;
         file.copy_to(&mut bytes, self.options.context.cancel())?;
         Ok(Bytes::from(bytes))

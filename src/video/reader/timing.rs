@@ -54,6 +54,11 @@ impl VideoReader {
         Ok(frames.start - span.start..frames.end - span.start)
     }
 
+    /// A reader of the [`frames_between`](Self::frames_between) a row's times.
+    pub(crate) fn between(&self, times: &Range<f64>) -> Result<Self> {
+        self.subrange(self.frames_between(times.start, times.end)?)
+    }
+
     /// The stream's time base.
     pub(in crate::video) fn clock(&self) -> Clock {
         Clock::new(self.container.stream.time_base)

@@ -100,6 +100,8 @@ impl DatasetWriter {
             }
             return dataset.fit_to(&self.features);
         }
+        let with_records = self.features.clone().with_segments_of(&dataset.features);
+        with_records.check_segments_match(&self.features)?;
         let names = self.features.iter().map(|(name, _)| name);
         dataset.select_columns(names)?.cast_columns(&self.features)
     }

@@ -68,6 +68,7 @@ class Settings:
     start: str | None = None
     end: str | None = None
     cut: bool = False
+    episodes: bool = False
     preset: str | None = None
     short_side: int | None = None
     quality: int | None = None
@@ -125,6 +126,7 @@ def build(
     start: str | None = None,
     end: str | None = None,
     cut: bool = False,
+    episodes: bool = False,
     preset: Literal["train"] | None = None,
     short_side: int | None = None,
     quality: int | None = None,
@@ -165,6 +167,8 @@ def build(
         start, end: The columns with the times of the segment that each row stands for. The dataset
             records them, so that the loader and the commands take that segment.
         cut: Store each segment as a file of its own, without re-encoding.
+        episodes: Make a row of each episode of a LeRobot dataset, with its cameras as exact cuts
+            and its other columns as arrays.
         preset: `"train"` re-encodes each video for fast random access. This is lossy.
         short_side: With a preset, shrink larger videos to this short side. The default is 256.
         quality: With a preset, x264's constant rate factor. The default is 23; lower is better.

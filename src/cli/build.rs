@@ -75,6 +75,9 @@ pub(super) struct Args {
     /// Store each segment as a file of its own, without re-encoding
     #[arg(long, help_heading = "Segments")]
     cut: bool,
+    /// Make a row of each episode of a LeRobot dataset, with its cameras as exact cuts
+    #[arg(long, help_heading = "Segments")]
+    episodes: bool,
 
     /// Re-encode each video for fast random access; this is lossy
     #[arg(long, value_enum, help_heading = "Re-encoding")]
@@ -146,6 +149,7 @@ impl Args {
             .with_shard_size(self.shard_size)
             .with_details(self.details)
             .with_cut(self.cut)
+            .with_episodes(self.episodes)
             .with_on_error(on_error)
             .with_overwrite(self.overwrite)
             .with_append(self.append)

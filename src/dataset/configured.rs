@@ -103,6 +103,13 @@ impl Dataset {
     pub(crate) fn check_can_rewrite(&self, output: &Folder) -> Result<()> {
         let (sources, _) = self.source.bottom_up();
         for source in sources {
+            if let RowSource::Steps { steps, .. } = source
+                && is_same_folder(&steps.layout().root, output)?
+            {
+                let why = "a write into the LeRobot dataset that these rows come from would break \
+                           it; choose another folder";
+                return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(output));
+            }
             if let RowSource::Stored(set) = source
                 && set.is_shown_in_part
                 && let Some(root) = set.context.root()

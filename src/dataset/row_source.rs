@@ -15,7 +15,7 @@ use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
 use super::selection::Selection;
-use super::steps::Steps;
+use super::steps::{EpisodeRows, Steps};
 use super::unify::renumber_classes;
 use crate::base::Result;
 use crate::feature::FeatureType;
@@ -39,6 +39,8 @@ pub(super) enum RowSource {
     },
     /// The tables of a LeRobot dataset, with the columns that `steps` makes.
     Steps { inner: Arc<RowSource>, steps: Arc<Steps> },
+    /// The episodes of a LeRobot dataset.
+    Episodes(EpisodeRows),
     /// Some rows of `inner`, in any order.
     Selected { inner: Arc<RowSource>, rows: Selection },
     /// The rows of each part in turn. `starts` has the first row of each, then the number of rows.
@@ -206,6 +208,10 @@ impl RowSource {
                     break;
                 }
                 Self::Steps { inner, .. } => (inner, rows.clone()),
+                Self::Episodes(episodes) => {
+                    out.push(episodes.read(column, rows)?);
+                    break;
+                }
                 Self::Selected { inner, rows: selected } => {
                     (inner, selected.first_run(rows.clone()))
                 }
@@ -255,7 +261,9 @@ impl RowSource {
         let mut source = self;
         loop {
             match source {
-                Self::Stored(_) | Self::Listed { .. } => return (source, row, column),
+                Self::Stored(_) | Self::Listed { .. } | Self::Episodes(_) => {
+                    return (source, row, column);
+                }
                 Self::Steps { steps, .. } if column.is_some_and(|column| steps.makes(column)) => {
                     return (source, row, column);
                 }
@@ -289,6 +297,7 @@ impl RowSource {
             match source {
                 Self::Stored(shards) => return &shards.context,
                 Self::Listed { context, .. } => return context,
+                Self::Episodes(episodes) => return episodes.steps.context(),
                 step => source = &step.inner()[0],
             }
         }
@@ -297,7 +306,7 @@ impl RowSource {
     /// The sources right under this one.
     pub(super) fn inner(&self) -> &[Arc<Self>] {
         match self {
-            Self::Stored(_) | Self::Listed { .. } => &[],
+            Self::Stored(_) | Self::Listed { .. } | Self::Episodes(_) => &[],
             Self::Joined { parts, .. } => parts,
             Self::Steps { inner, .. }
             | Self::Selected { inner, .. }
@@ -308,7 +317,7 @@ impl RowSource {
     /// Moves the sources right under this one to `taken`, which leaves it fit only to be dropped.
     fn take_inner(&mut self, taken: &mut Vec<Arc<Self>>) {
         match self {
-            Self::Stored(_) | Self::Listed { .. } => {}
+            Self::Stored(_) | Self::Listed { .. } | Self::Episodes(_) => {}
             Self::Joined { parts, .. } => taken.append(parts),
             Self::Steps { inner, .. }
             | Self::Selected { inner, .. }

@@ -59,6 +59,7 @@ impl RowSource {
         match self {
             Self::Stored(shards) => shards.starts.clone(),
             Self::Listed { len, .. } => (0..=*len).collect(),
+            Self::Episodes(episodes) => (0..=episodes.steps.episodes().len()).collect(),
             Self::Selected { inner, rows } => selected_starts(rows, starts_of(inner)),
             Self::Joined { parts, starts } => {
                 let mut shard_starts = Vec::new();

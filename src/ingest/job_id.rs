@@ -32,6 +32,9 @@ fn options_text(options: &BuildOptions) -> String {
     if start.is_some() || end.is_some() || *cut {
         later += &format!("start: {start:?}, end: {end:?}, cut: {cut}, ");
     }
+    if options.episodes {
+        later += "episodes: true, ";
+    }
     format!(
         "BuildOptions {{ shard_size: {shard_size}, max_cell_size: {max_cell_size}, link: {link}, \
          preset: {preset}, details: {details}, skip_bad: {skip_bad}, existing: {existing}, \

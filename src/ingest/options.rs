@@ -55,6 +55,7 @@ pub struct BuildOptions {
     pub(super) start: Option<String>,
     pub(super) end: Option<String>,
     pub(super) cut: bool,
+    pub(super) episodes: bool,
     pub(super) skip_bad: bool,
     pub(super) overwrite: bool,
     pub(super) append: bool,
@@ -79,6 +80,7 @@ impl Default for BuildOptions {
             start: None,
             end: None,
             cut: false,
+            episodes: false,
             skip_bad: false,
             overwrite: false,
             append: false,
@@ -155,6 +157,13 @@ impl BuildOptions {
     #[must_use]
     pub fn with_cut(self, cut: bool) -> Self {
         Self { cut, ..self }
+    }
+
+    /// Makes a row of each episode of a LeRobot dataset, with its cameras as exact cuts and its other
+    /// columns as arrays.
+    #[must_use]
+    pub fn with_episodes(self, episodes: bool) -> Self {
+        Self { episodes, ..self }
     }
 
     /// What a row with a missing or broken file does. Skipped ones are listed in `skipped.jsonl`.
@@ -411,6 +420,7 @@ impl fmt::Debug for BuildOptions {
             .field("start", &self.start)
             .field("end", &self.end)
             .field("cut", &self.cut)
+            .field("episodes", &self.episodes)
             .field("skip_bad", &self.skip_bad)
             .field("existing", &self.existing())
             .field("split", &self.split)

@@ -73,6 +73,8 @@ enum OpenRows<'a> {
 pub(super) struct SourceRow {
     values: Vec<Value>,
     plans: RowPlans,
+    /// Why a step or an episode of a LeRobot dataset has no frames, which makes it a bad row.
+    fault: Option<Error>,
 }
 
 impl SourceRow {
@@ -155,7 +157,16 @@ impl<'a> ShardRows<'a> {
     pub(super) fn read(&self, row: usize) -> Result<SourceRow> {
         let mut values = Vec::new();
         for (column, feature) in self.features.iter() {
-            values.push(self.value(row, column, feature)?);
+            match (self.value(row, column, feature), &self.rows) {
+                (Err(error), OpenRows::Stored(dataset, _)) if dataset.steps().is_some() => {
+                    return Ok(SourceRow {
+                        values,
+                        plans: RowPlans(HashMap::new()),
+                        fault: Some(error),
+                    });
+                }
+                (value, _) => values.push(value?),
+            }
         }
         let mut plans = HashMap::new();
         for link in values.iter().flat_map(Value::cells).filter_map(link_in) {
@@ -163,7 +174,7 @@ impl<'a> ShardRows<'a> {
                 plans.insert(link.to_owned(), plan);
             }
         }
-        Ok(SourceRow { values, plans: RowPlans(plans) })
+        Ok(SourceRow { values, plans: RowPlans(plans), fault: None })
     }
 
     /// A column that the source lacks is null.
@@ -195,9 +206,13 @@ impl<'a> ShardRows<'a> {
     }
 
     pub(super) fn prepare(&self, row: usize, source: SourceRow) -> Result<ReadyRow, RowFault> {
-        let SourceRow { values, plans } = source;
+        let SourceRow { values, plans, fault } = source;
         let mut last_file = "";
-        let error = match self.prepare_values(row, values, &plans, &mut last_file) {
+        let prepared = match fault {
+            Some(error) => Err(error),
+            None => self.prepare_values(row, values, &plans, &mut last_file),
+        };
+        let error = match prepared {
             Ok(ready) => return Ok(ready),
             Err(error) => error,
         };

@@ -49,6 +49,7 @@ struct Settings<'py> {
     start: Option<String>,
     end: Option<String>,
     cut: bool,
+    episodes: bool,
     preset: Option<String>,
     short_side: Option<u32>,
     quality: Option<u32>,
@@ -84,6 +85,7 @@ impl Settings<'_> {
             .with_shard_size(self.shard_size.bytes()?)
             .with_details(self.details)
             .with_cut(self.cut)
+            .with_episodes(self.episodes)
             .with_overwrite(self.overwrite)
             .with_append(self.append);
         if let Some(size) = self.max_cell_size {

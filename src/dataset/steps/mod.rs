@@ -4,10 +4,12 @@
 //! task's text. `episodes` finds which rows make each episode, and `window` which rows a list of
 //! offsets means. `columns` reads numbers at scattered rows from a cache. `frames` finds a step's
 //! frame through a pool of indexes, and `pictures` decodes it on one of a few decoders. `source`
-//! makes a [`Dataset`](super::Dataset) of all this, and `items` makes lerobot's items.
+//! makes a [`Dataset`](super::Dataset) of all this, `by_episode` one of whole episodes, and `items`
+//! makes lerobot's items.
 //!
 //! Rows count in the dataset as it was opened.
 
+mod by_episode;
 mod columns;
 mod episodes;
 #[cfg(feature = "video")]
@@ -26,6 +28,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ndarray::{ArrayD, Ix3};
 
+pub(super) use by_episode::EpisodeRows;
 pub use columns::StepValues;
 pub(crate) use columns::numbers_in;
 pub use episodes::Episode;

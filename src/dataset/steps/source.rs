@@ -86,6 +86,7 @@ impl Dataset {
         loop {
             match (source, source.inner()) {
                 (RowSource::Steps { steps, .. }, _) => return Some(steps),
+                (RowSource::Episodes(rows), _) => return Some(&rows.steps),
                 (_, [only]) => source = only,
                 _ => return None,
             }
@@ -222,8 +223,11 @@ impl Steps {
 
     #[cfg(not(feature = "video"))]
     fn frame_cell(&self, _: &StepCamera, _: usize) -> Result<Value> {
-        Err(Error::unsupported(
-            "reelset was built without its `video` feature, so it has no frames",
-        ))
+        Err(no_video_feature())
     }
+}
+
+#[cfg(not(feature = "video"))]
+pub(super) fn no_video_feature() -> Error {
+    Error::unsupported("reelset was built without its `video` feature, so it has no frames")
 }

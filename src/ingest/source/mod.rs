@@ -3,9 +3,11 @@
 //! `layout` says whether the source is plain files or a dataset. Plain files come as a `FileTable`
 //! of whole rows. For a dataset, `stored` makes such a table of its links alone, and the other values
 //! stay in its shards until a task reads them. Either way `links` then looks up each file that no
-//! listing has given, and a row whose file cannot be opened is left out as a fault.
+//! listing has given, and a row whose file cannot be opened is left out as a fault. `robot` has
+//! what is particular to a LeRobot dataset.
 
 mod links;
+mod robot;
 mod stored;
 
 use arrow::array::ArrayRef;
@@ -48,6 +50,7 @@ impl BuildSource {
     pub(super) fn read(request: &Request, options: &BuildOptions) -> Result<Self> {
         let layout = request.detect()?;
         let mut source = match layout.contents {
+            Contents::Files(_) if options.episodes => return Err(robot::needs_robot()),
             Contents::Files(files) => Self::of_files(*files, layout.findings, options)?,
             Contents::Shards(_) => Self::of_dataset(request, layout, options)?,
         };
@@ -120,7 +123,7 @@ impl BuildSource {
             }
         }
         let stored::ScannedDataset { mut table, stored, context, shared } =
-            stored::scan(location, splits, options)?;
+            stored::scan(location, splits, options, &mut findings.notes)?;
         let is_restricted = options.copies_files();
         let files =
             FileLookup { tree: None, context: &context, is_restricted }.states(&table, shared)?;

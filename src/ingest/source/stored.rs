@@ -9,6 +9,7 @@ use arrow::datatypes::DataType;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::robot::{RobotVideos, episodes_of, without_made_cells};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions};
@@ -35,6 +36,15 @@ pub(in crate::ingest) struct Origin {
     name: Option<String>,
     split: String,
     fingerprint: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    robot: Option<RobotOrigin>,
+}
+
+/// What else decides the rows of a LeRobot dataset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct RobotOrigin {
+    by_episode: bool,
+    videos: u64,
 }
 
 impl Origin {
@@ -46,7 +56,10 @@ impl Origin {
                 "the source changed during the build; run the command again",
             ));
         }
-        dataset.detected()
+        match self.robot {
+            Some(RobotOrigin { by_episode: true, .. }) => dataset.by_episode(),
+            _ => dataset.detected(),
+        }
     }
 }
 
@@ -147,18 +160,25 @@ pub(super) fn scan(
     location: &str,
     splits: Vec<(String, Dataset)>,
     options: &BuildOptions,
+    notes: &mut Vec<String>,
 ) -> Result<ScannedDataset> {
     let mut scanned = None;
     for (split, dataset) in splits {
         check_split_name(&split)?;
+        let by_episode = options.episodes;
+        let videos = dataset.steps().map(RobotVideos::look_up).transpose()?;
         let origin = Origin {
+            robot: videos
+                .as_ref()
+                .map(|videos| RobotOrigin { by_episode, videos: videos.digest() }),
             location: location.to_owned(),
             name: options.name.clone(),
             split,
             fingerprint: dataset.fingerprint(),
         };
         dataset.check_stored(options.context.cancel())?;
-        let dataset = dataset.detected()?;
+        let dataset =
+            if by_episode { episodes_of(&dataset, options)? } else { dataset.detected()? };
         // The first split gives the columns.
         let scanned = scanned.get_or_insert_with(|| ScannedDataset {
             table: empty_table(dataset.features()),
@@ -166,7 +186,15 @@ pub(super) fn scan(
             context: dataset.context().clone(),
             shared: Vec::new(),
         });
-        scanned.add_split(origin, dataset, options)?;
+        scanned.add_split(origin, dataset.clone(), options)?;
+        // A LeRobot dataset has one split.
+        if let Some(videos) = videos {
+            for (row, made) in videos.workloads(&dataset, by_episode)?.into_iter().enumerate() {
+                scanned.stored.sizes[row] += made.bytes;
+                scanned.stored.embedded[row] += made;
+            }
+            notes.extend(videos.note_on_images().filter(|_| !by_episode));
+        }
     }
     scanned.ok_or_else(|| Error::not_found("the source has no such split"))
 }
@@ -197,9 +225,10 @@ impl ScannedDataset {
             )));
         }
         let first_row = self.stored.sizes.len();
+        let scanned = without_made_cells(&dataset, options.episodes)?;
         for start in (0..dataset.len()).step_by(SCAN_BATCH) {
             options.context.cancel().check()?;
-            let rows = dataset.rows(start..dataset.len().min(start + SCAN_BATCH))?;
+            let rows = scanned.rows(start..dataset.len().min(start + SCAN_BATCH))?;
             for (row, values) in (start..).zip(&rows) {
                 self.add_row(&split, row, values, options)?;
             }

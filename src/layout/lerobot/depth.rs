@@ -68,6 +68,11 @@ impl DepthScale {
         }
     }
 
+    /// The millimetres of each code.
+    pub(crate) fn table(&self) -> &[u16] {
+        &self.millimetres
+    }
+
     /// The metres that a sample of the pixel format `gray16` stands for.
     pub(crate) fn metres(&self, sample: u16) -> f32 {
         self.metres[code_of(sample)]

@@ -431,10 +431,11 @@ def test_a_parquet_table_that_names_the_videos_is_the_dataset(tmp_path, column):
 
 
 @pytest.mark.parametrize("table", ["captions.parquet", "train.parquet"])
-def test_a_build_tells_when_it_stores_a_table_without_its_videos(tmp_path, table):
+def test_a_build_stores_the_videos_that_a_table_names_in_some_other_column(tmp_path, table):
     source = plant(tmp_path / "src", files("a.mp4", "b.mp4") | {table: parquet(clip=["a", "b"])})
-    (note,) = reelset.build(source, tmp_path / "out").notes
-    assert f"{table} are stored without the videos" in note and "--column NAME=video" in note
+    notes = " ".join(reelset.build(source, tmp_path / "out").notes)
+    assert f"{table} names the videos, but is not joined" in notes and "--column NAME=" in notes
+    assert rows_of(reelset.open(tmp_path / "out")) == [{"video": "a.mp4"}, {"video": "b.mp4"}]
     reelset.build(source, tmp_path / "whole", column_types={"clip": "video"})
     assert rows_of(reelset.open(tmp_path / "whole")) == [{"clip": "a.mp4"}, {"clip": "b.mp4"}]
 

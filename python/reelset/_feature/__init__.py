@@ -1,8 +1,9 @@
 """Column types and the schema, spelled as in Hugging Face `datasets`.
 
 `core` has the base classes, the plain types and the conversions to and from the library's types.
-`class_label`, `json` and `media` add features, and `schema` names one for each column. The extension looks
-up `Features`, `to_native` and `from_native` here, and a pickle may name anything by this path.
+`class_label`, `json` and `media` add features, and `schema` names one for each column. The
+extension looks up `Features`, `to_native` and `from_native` here, and a pickle may name anything by
+this path.
 """
 
 from .class_label import ClassLabel

@@ -90,12 +90,14 @@ impl Request<'_> {
             tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
             is_naming = probe.names_some_of(footage(tree));
         }
+        // As in the first release, a build stores the videos, and not their names alone.
         if is_naming && is_plain_table && !may_be_table {
             findings.notes.push(format!(
-                "the rows of {} are stored without the videos that they name; --column NAME=video \
-                 or --file-name says which column names them",
+                "{} names the videos, but is not joined to them; --column NAME=video or \
+                 --file-name says which column names them",
                 first.name
             ));
+            return Ok(Kind::Files);
         }
         let videos = footage(tree).count();
         let weight = if probe.holds_files { probe.rows * shards.len() } else { shards.len() };

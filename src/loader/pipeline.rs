@@ -5,7 +5,7 @@
 //! the earliest group in the queue, and decode it into its pending batches. The caller takes the
 //! batches in order.
 //!
-//! One mutex guards the [`Queues`], and one condition variable announces every change to them. No
+//! One mutex guards the [`Queues`], and each change to them wakes the threads that can now go on. No
 //! thread fetches or decodes while it holds the lock. Memory is bounded because decoders take only
 //! groups that begin in the next few batches, and each fetcher goes at most one group beyond those.
 //!
@@ -55,7 +55,10 @@ struct SharedPass {
     fetchers: usize,
     cancel: Cancel,
     queues: Mutex<Queues>,
-    changed: Condvar,
+    /// What the fetchers, the decoders and the caller wait on.
+    for_fetchers: Condvar,
+    for_decoders: Condvar,
+    for_caller: Condvar,
 }
 
 /// The work in flight. Batches and clips are counted from the start of this pass, not of the epoch.
@@ -115,7 +118,9 @@ impl Pipeline {
             fetchers,
             cancel: Cancel::new(),
             queues: Mutex::new(queues),
-            changed: Condvar::new(),
+            for_fetchers: Condvar::new(),
+            for_decoders: Condvar::new(),
+            for_caller: Condvar::new(),
         });
         let pipeline = Self { shared, process: std::process::id() };
         for _ in 0..fetchers {
@@ -134,7 +139,7 @@ impl Pipeline {
         std::thread::Builder::new().name(name.into()).spawn(move || {
             cancellable(&shared.cancel, || work(&shared));
             lock(&shared.queues).running_threads -= 1;
-            shared.changed.notify_all();
+            shared.for_caller.notify_all();
         })?;
         queues.running_threads += 1;
         Ok(())
@@ -153,7 +158,7 @@ impl Pipeline {
         }
         let shared = &self.shared;
         let is_busy = |queues: &mut Queues| !shared.is_next_batch_ready(queues);
-        match shared.changed.wait_timeout_while(lock(&shared.queues), timeout, is_busy) {
+        match shared.for_caller.wait_timeout_while(lock(&shared.queues), timeout, is_busy) {
             Ok((_, wait)) => !wait.timed_out(),
             Err(_) => true,
         }
@@ -167,12 +172,11 @@ impl Pipeline {
             ));
         }
         let shared = &self.shared;
-        let mut queues = shared.wait_until(|queues| shared.is_next_batch_ready(queues));
+        let mut queues = shared.wait_until(&shared.for_caller, SharedPass::is_next_batch_ready);
         let batch = queues.next_batch_to_hand_out;
         let Some(pending) = queues.pending_batches.remove(&batch) else { return Ok(None) };
         queues.next_batch_to_hand_out += 1;
-        drop(queues);
-        shared.changed.notify_all();
+        shared.announce(queues);
         Ok(Some(pending.finish(&shared.epoch.plan)?))
     }
 
@@ -192,18 +196,54 @@ impl Drop for Pipeline {
         // Under the lock, no thread is between its look at the flag and its wait.
         let queues = lock(&shared.queues);
         shared.cancel.cancel();
-        shared.changed.notify_all();
+        shared.for_fetchers.notify_all();
+        shared.for_decoders.notify_all();
         let has_threads = |queues: &mut Queues| queues.running_threads > 0;
-        drop(shared.changed.wait_timeout_while(queues, STOP_WAIT, has_threads));
+        drop(shared.for_caller.wait_timeout_while(queues, STOP_WAIT, has_threads));
     }
 }
 
 impl SharedPass {
     /// Locks the queues once `is_met` holds, or the pass is cancelled.
-    fn wait_until(&self, is_met: impl Fn(&Queues) -> bool) -> MutexGuard<'_, Queues> {
-        let must_wait = |queues: &mut Queues| !is_met(queues) && !self.cancel.is_cancelled();
-        let waited = self.changed.wait_while(lock(&self.queues), must_wait);
+    fn wait_until(
+        &self,
+        signal: &Condvar,
+        is_met: fn(&Self, &Queues) -> bool,
+    ) -> MutexGuard<'_, Queues> {
+        let must_wait = |queues: &mut Queues| !is_met(self, queues) && !self.cancel.is_cancelled();
+        let waited = signal.wait_while(lock(&self.queues), must_wait);
         waited.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Unlocks the queues after a change. A needless wake-up would cost a small sample a few per cent.
+    fn announce(&self, queues: MutexGuard<'_, Queues>) {
+        let signals = [
+            (&self.for_fetchers, self.can_fetch(&queues)),
+            (&self.for_decoders, self.can_decode(&queues)),
+            (&self.for_caller, self.is_next_batch_ready(&queues)),
+        ];
+        drop(queues);
+        for (signal, can_go_on) in signals {
+            if can_go_on {
+                signal.notify_all();
+            }
+        }
+    }
+
+    /// Whether the next group is near enough. The end of the schedule counts too.
+    fn can_fetch(&self, queues: &Queues) -> bool {
+        let far = queues.next_batch_to_hand_out + self.lookahead.batches;
+        let far_groups = queues.fetched.range(ClipSlot { batch: far, clip: 0 }..);
+        queues.schedule.next_batch().is_none_or(|batch| batch < far)
+            || queues.busy_fetchers + far_groups.count() < self.fetchers
+    }
+
+    /// Whether a fetched group begins near enough.
+    fn can_decode(&self, queues: &Queues) -> bool {
+        match queues.fetched.first_key_value() {
+            Some((slot, group)) => slot.batch < queues.next_batch_to_hand_out + group.lookahead,
+            None => false,
+        }
     }
 
     /// The end of the pass counts as ready too.
@@ -232,18 +272,13 @@ impl SharedPass {
                 let lookahead = if is_large { batches_of_large_clips } else { batches };
                 queues.fetched.insert(slots[0], FetchedGroup { slots, decode, lookahead });
             }
-            self.changed.notify_all();
+            self.announce(queues);
         }
     }
 
     /// Waits until the next group is near enough, and claims it. It gives `None` when all is done.
     fn next_group_to_fetch(&self) -> Option<Vec<ClipSlot>> {
-        let mut queues = self.wait_until(|queues| {
-            let far = queues.next_batch_to_hand_out + self.lookahead.batches;
-            let far_groups = queues.fetched.range(ClipSlot { batch: far, clip: 0 }..);
-            queues.schedule.next_batch().is_none_or(|batch| batch < far)
-                || queues.busy_fetchers + far_groups.count() < self.fetchers
-        });
+        let mut queues = self.wait_until(&self.for_fetchers, Self::can_fetch);
         if self.cancel.is_cancelled() {
             return None;
         }
@@ -271,7 +306,7 @@ impl SharedPass {
                     pending.put(slot.clip, outcome);
                 }
             }
-            self.changed.notify_all();
+            self.announce(queues);
         }
     }
 
@@ -284,10 +319,7 @@ impl SharedPass {
     /// Waits for a group that begins near enough. It gives `None` once the pass is cancelled.
     fn next_decode_job(&self) -> Option<DecodeJob> {
         let waiting_since = Instant::now();
-        let mut queues = self.wait_until(|queues| match queues.fetched.first_key_value() {
-            Some((slot, group)) => slot.batch < queues.next_batch_to_hand_out + group.lookahead,
-            None => false,
-        });
+        let mut queues = self.wait_until(&self.for_decoders, Self::can_decode);
         if self.cancel.is_cancelled() {
             return None;
         }

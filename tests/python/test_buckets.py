@@ -3,13 +3,15 @@
 import json
 import pickle
 import random
+import subprocess
+import sys
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
 import reelset
-from support import ffmpeg, make_video, read_codes
+from support import ROOT, ffmpeg, make_video, read_codes
 
 WIDE, SHORT, TALL, UNUSED = BUCKETS = [(8, 32, 64), (3, 32, 64), (4, 96, 48), (50, 64, 64)]
 # Each video's frames, height and width, and where it belongs.
@@ -238,3 +240,13 @@ def test_a_dataset_with_no_video_loads(dataset):
 def test_mistakes_are_refused(dataset, options, words):
     with pytest.raises(reelset.Error, match=words):
         new(dataset, **options)
+
+
+def test_the_example_goes_from_long_videos_to_batches_of_latents():
+    lines = subprocess.check_output([sys.executable, ROOT / "examples/curate.py"], text=True)
+    # Each video has two long shots that move, which are red, and two short ones, which are green.
+    assert sorted(lines.splitlines()) == [
+        f"(2, 3, {frames}, {height}, {width}) {[f'mostly {colour}'] * 2}"
+        for frames, colour in [(3, "green"), (5, "red")]
+        for height, width in [(4, 8), (8, 4)]
+    ]

@@ -48,7 +48,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_command_shows_an_example():
-    commands = re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.MULTILINE)
+    commands = re.findall(r"^  ([a-z-]+)  ", cli("--help").stdout, re.MULTILINE)
     assert {"build", "frames", "completions"} <= set(commands)
     for command in set(commands) - {"help"}:
         assert f"  reelset {command}" in cli(command, "--help").stdout.split("Example")[1]

@@ -64,7 +64,9 @@ def describe(name, value):
 
 
 def python_surface():
-    modules = [importlib.import_module(f"reelset.{name}") for name in ("datasets", "ray")]
+    modules = [
+        importlib.import_module(f"reelset.{name}") for name in ("datasets", "lerobot", "ray")
+    ]
     names = [(module, name) for module in modules for name in module.__all__]
     for module, name in names + [(reelset, name) for name in dir(reelset) if name[0] != "_"]:
         value, name = getattr(module, name), f"{module.__name__}.{name}"
@@ -84,7 +86,7 @@ def python_surface():
 
 def command_surface():
     """Arguments in their order, and flags with their defaults and possible values."""
-    for command in set(re.findall(r"^  ([a-z]+)  ", cli("--help").stdout, re.M)) - {"help"}:
+    for command in set(re.findall(r"^  ([a-z-]+)  ", cli("--help").stdout, re.M)) - {"help"}:
         text = cli(command, "-h").stdout
         yield re.search(r"Usage: (.*)", text)[1]
         for flag, rest in re.findall(

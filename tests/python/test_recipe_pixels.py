@@ -208,7 +208,7 @@ def test_cameras_share_their_crop_and_flip(tmp_path):
         ({"crop": RESIZED, "size": None}, "needs a size"),
         ({"crop": reelset.RandomResizedCrop(scale=(1, 0.5))}, "lower first"),
         ({"crop": reelset.RandomResizedCrop(ratio=(0, 1))}, "above 0"),
-        ({"crop": "keyframe"}, "crop is"),
+        ({"crop": "keyframe"}, "crop cannot be"),
         ({"window": "three", "stride": 2}, "window is"),
         ({"window": "keyframe"}, "needs stride"),
         ({"spread": "random", "stride": 2}, "spread cannot"),

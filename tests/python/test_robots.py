@@ -22,7 +22,7 @@ from robots import (
     make_robot,
     task,
 )
-from support import CLIPS, cli, read_codes
+from support import CLIPS, cli, make_video, read_codes
 
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 
@@ -212,6 +212,66 @@ def test_v2_opens_without_its_lists_as_it_always_has(copy_of):
     dataset = reelset.open(robot)
     assert "task" not in dataset.column_names and dataset.stats == {}
     assert read_codes(dataset[TOP]) == code(TOP, range(len(robot)))
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_an_empty_info_file_is_named(copy_of, version):
+    robot = copy_of(version)
+    (robot.root / "meta/info.json").write_bytes(b"")
+    with pytest.raises(reelset.Error, match=r"info\.json: the file is empty"):
+        reelset.open(robot)
+
+
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_cameras_are_pictures_whatever_the_tables_say_of_them(copy_of, tmp_path, version):
+    robot = copy_of(version)
+    for path in robot.tables():
+        table = pq.read_table(path).replace_schema_metadata()
+        places = pa.array([{"path": "video.mp4", "timestamp": 0.0}] * len(table))
+        pq.write_table(table.append_column(TOP, places), path)
+    dataset = reelset.open(robot)
+    check_rows(dataset, range(len(robot)))
+    assert reelset.verify(dataset)
+    reelset.write(tmp_path / "written", dataset)
+    cli("build", robot, tmp_path / "built")
+    for name in ("written", "built"):
+        check_rows(reelset.open(tmp_path / name), range(len(robot)))
+    cli("build", robot, tmp_path / "episodes", "--episodes")
+    episode = reelset.open(tmp_path / "episodes")[1]
+    for camera in (TOP, HAND):
+        assert read_codes(episode[camera][:]) == code(camera, robot.rows(1))
+
+
+@pytest.mark.parametrize("time", [0.1, 0.0])
+def test_time_that_does_not_advance_fails_verify(copy_of, time):
+    robot = copy_of("v3.0")
+    change_column(robot.tables()[0], "timestamp", lambda old: [*old[:9], time, *old[10:]])
+    (message,) = messages(reelset.verify(robot))
+    assert "row 9" in message and "episode 1: its time does not advance" in message
+
+
+def test_steps_at_another_rate_than_the_declared_one_fail_verify(copy_of):
+    robot = copy_of("v3.0")
+    robot.change_info(lambda info: info.update(fps=30))
+    found = messages(reelset.verify(robot))
+    assert len(found) == 3 and "0.1000 s apart, and meta/info.json gives 30" in found[0]
+
+
+def test_a_video_of_another_size_fails_verify(copy_of):
+    robot = copy_of("v2.1")
+    video = robot.videos(TOP)[1]
+    video.unlink()
+    make_video(video, 12, "-c:v", "libx264", rate=10, width=128, height=64)
+    (message,) = messages(reelset.verify(robot))
+    assert TOP in message and "episode 1: its frames are 128x64" in message
+
+
+def test_lost_tasks_and_damaged_statistics_fail_verify(copy_of):
+    robot = copy_of("v3.0")
+    (robot.root / "meta/tasks.parquet").unlink()
+    (robot.root / "meta/stats.json").write_text('{"action": {"me')
+    tasks, stats = messages(reelset.verify(robot))
+    assert "no step has a task" in tasks and "stats.json: this is not valid JSON" in stats
 
 
 def test_an_unknown_task_is_an_error(copy_of):

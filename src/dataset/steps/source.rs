@@ -37,9 +37,10 @@ impl Dataset {
     ) -> Result<Self> {
         let tables = Self::of_step_tables(&layout, tables, context).map_err(with_recording_hint)?;
         let steps = Arc::new(Steps::new(layout, tables.clone())?);
+        let tables = tables.with_images_of(&steps);
         let mut features = (*tables.features).clone();
         for camera in steps.cameras() {
-            if camera.is_video() && features.get(&camera.name).is_none() {
+            if camera.is_video() && steps.makes(&camera.name) {
                 features.insert(&camera.name, feature_of(camera));
             }
         }
@@ -51,6 +52,20 @@ impl Dataset {
         }
         let source = Arc::new(RowSource::Steps { inner: tables.source.clone(), steps });
         Ok(Self { source, features: Arc::new(features), ..tables })
+    }
+
+    /// A table that pandas or pyarrow has written does not say that its structs are images.
+    fn with_images_of(mut self, steps: &Steps) -> Self {
+        for camera in steps.cameras().iter().filter(|camera| !camera.is_video()) {
+            if let Some(stored) = self.features.get(&camera.name)
+                && !stored.has_cells()
+                && matches!(stored.data_type(), DataType::Struct(_))
+                && let Ok(cast) = self.cast_column(&camera.name, Image::new())
+            {
+                self = cast;
+            }
+        }
+        self
     }
 
     fn of_step_tables(layout: &RobotLayout, tables: StepTables, context: Context) -> Result<Self> {
@@ -193,8 +208,11 @@ fn feature_of(camera: &StepCamera) -> FeatureType {
 
 impl Steps {
     /// Whether a column's values are made here, and not read from the tables.
+    ///
+    /// Some writers give a video camera a column of paths and times. The frames take its place.
     pub(crate) fn makes(&self, column: &str) -> bool {
-        self.tables.features.get(column).is_none()
+        let Some(stored) = self.tables.features.get(column) else { return true };
+        self.camera(column).is_some_and(StepCamera::is_video) && !stored.has_cells()
     }
 
     /// Rows of a column that this [`makes`](Self::makes).

@@ -109,6 +109,14 @@ impl RobotInfo {
         };
         // Other datasets may have a file of this name, and it need not even be JSON.
         if !String::from_utf8_lossy(&bytes).contains("\"codebase_version\"") {
+            // A recording rewrites it after each episode, so an interruption can leave it empty.
+            if bytes.trim_ascii().is_empty()
+                && (root.try_open("meta/tasks.parquet")?.is_some()
+                    || root.try_open("meta/tasks.jsonl")?.is_some())
+            {
+                let why = "the file is empty, and this LeRobot dataset cannot be read without it";
+                return Err(Error::corrupt(why).in_file(path_in(root, INFO)));
+            }
             return Ok(None);
         }
         parse_json(&bytes).and_then(Self::parse).map_err(|error| error.in_file(path_in(root, INFO)))

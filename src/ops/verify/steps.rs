@@ -9,13 +9,17 @@ use std::collections::HashSet;
 use super::{VerifyOptions, VerifyReport, finding_or_raise, verify_rows};
 use crate::base::{Error, Result, cancellable, cores, try_map};
 use crate::dataset::Dataset;
-use crate::dataset::steps::{Episode, StepView, Steps, TIMESTAMP, check_tolerance, numbers_in};
+use crate::dataset::steps::{
+    Episode, StepView, Steps, TASK, TASK_INDEX, TIMESTAMP, check_tolerance, numbers_in,
+};
 use crate::layout::lerobot::StepCamera;
 
 /// The column that counts the steps of the whole dataset.
 const INDEX: &str = "index";
 /// Two episodes that share less of a video than this only differ in rounding.
 const OVERLAP_SECONDS: f64 = 1e-3;
+/// Timestamps that were read from a clock may be this part of a step early or late.
+const JITTER_STEPS: f64 = 0.25;
 
 pub(super) fn verify_steps(
     dataset: &Dataset,
@@ -42,9 +46,15 @@ pub(super) fn verify_steps(
     }
     let findings = try_map(&episodes, options.threads.unwrap_or_else(cores), |episode| {
         options.cancel.check()?;
-        cancellable(&options.cancel, || check_episode(steps, episode, &cameras, options.tolerance))
+        cancellable(&options.cancel, || {
+            check_episode(steps, episode, &episodes[0], &cameras, options.tolerance)
+        })
     })?;
     report.bad.extend(faults);
+    report.bad.extend(check_tasks(steps).err());
+    if let Err(error) = cancellable(&options.cancel, || steps.stats()) {
+        report.bad.push(finding_or_raise(error)?);
+    }
     report.bad.extend(findings.into_iter().flatten());
     let mut files = HashSet::new();
     for camera in &cameras {
@@ -61,14 +71,28 @@ pub(super) fn verify_steps(
     Ok(report)
 }
 
+/// With no list of tasks the steps still read, but have no `task`.
+fn check_tasks(steps: &Steps) -> Result<()> {
+    let has = |column: &str| steps.tables().features().get(column).is_some();
+    if has(TASK_INDEX) && !has(TASK) && steps.tasks().is_empty() {
+        let why = "the list of tasks under meta/ is missing or empty, so no step has a task";
+        return Err(Error::corrupt(why).in_file(&steps.layout().root).in_column(TASK_INDEX));
+    }
+    Ok(())
+}
+
 fn check_episode(
     steps: &Steps,
     episode: &Episode,
+    first: &Episode,
     cameras: &[&StepCamera],
     tolerance: Option<f64>,
 ) -> Result<Vec<Error>> {
-    let mut outcomes = vec![check_index(steps, episode)];
-    outcomes.extend(cameras.iter().map(|camera| check_frames(steps, episode, camera, tolerance)));
+    let mut outcomes = vec![check_index(steps, episode), check_pace(steps, episode)];
+    for camera in cameras {
+        let outcome = check_frames(steps, episode, camera, tolerance);
+        outcomes.push(outcome.and_then(|()| check_size(steps, episode, first, camera)));
+    }
     outcomes.into_iter().filter_map(Result::err).map(finding_or_raise).collect()
 }
 
@@ -87,6 +111,55 @@ fn check_index(steps: &Steps, episode: &Episode) -> Result<()> {
             Err(tables.locate_error(Error::corrupt(why), row, INDEX))
         }
     }
+}
+
+/// Steps whose time stands still all find a frame, but the same one. And a window counts rows by
+/// `fps`, so it is wrong if the steps come at another rate. Steps may have been cut out, though.
+fn check_pace(steps: &Steps, episode: &Episode) -> Result<()> {
+    let tables = steps.tables();
+    if tables.features().get(TIMESTAMP).is_none() {
+        return Ok(());
+    }
+    let times = numbers_in(tables, TIMESTAMP, episode.rows())?;
+    let gaps = Vec::from_iter(times.windows(2).map(|pair| pair[1] - pair[0]));
+    let is_a_step = |gap: &f64| (gap * steps.fps() - 1.0).abs() <= JITTER_STEPS;
+    let (step, why) = if let Some(at) = gaps.iter().position(|gap| *gap <= 0.0) {
+        let (before, time) = (times[at], times[at + 1]);
+        (at + 1, format!("its time does not advance: a step at {time:.4} s follows {before:.4} s"))
+    } else if gaps.len() > 1 && !gaps.iter().any(is_a_step) {
+        let (gap, fps) = (gaps[0], steps.fps());
+        (1, format!("its steps are {gap:.4} s apart, and meta/info.json gives {fps} a second"))
+    } else {
+        return Ok(());
+    };
+    let error = Error::corrupt(format!("episode {}: {why}", episode.index()));
+    Err(tables.locate_error(error, episode.rows().start + step, TIMESTAMP))
+}
+
+/// Frames of two sizes cannot be in one batch. The declared shape may be wrong, so it is not used.
+#[cfg(feature = "video")]
+fn check_size(
+    steps: &Steps,
+    episode: &Episode,
+    first: &Episode,
+    camera: &StepCamera,
+) -> Result<()> {
+    let (_, reader) = steps.open_episode_video(episode, camera)?;
+    let size = reader.source_size().map_err(|error| episode.locate(error, camera))?;
+    // A fault of the first episode's video is that episode's finding.
+    if let Ok((_, other)) = steps.open_episode_video(first, camera)
+        && let Ok(usual) = other.source_size()
+        && size != usual
+    {
+        let why = format!("its frames are {size}, and those of episode {} {usual}", first.index());
+        return Err(episode.locate(reader.blob().locate_error(Error::corrupt(why)), camera));
+    }
+    Ok(())
+}
+
+#[cfg(not(feature = "video"))]
+fn check_size(_: &Steps, _: &Episode, _: &Episode, _: &StepCamera) -> Result<()> {
+    Ok(())
 }
 
 #[cfg(feature = "video")]

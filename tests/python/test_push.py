@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 import zipfile
 
 import pyarrow.parquet as pq
@@ -171,6 +172,55 @@ def test_bytes_that_no_reader_sees_are_not_published(hub, out):
     (out / "reelset.json").write_text(json.dumps(manifest))
     reelset.push(out, REPO)
     assert tree(hub.root / REPO) == clean
+
+
+@own_hub_only
+@pytest.mark.parametrize("share", [False, True])
+def test_removed_and_replaced_values_are_not_published(hub, out, tmp_path, monkeypatch, share):
+    video = make_video(tmp_path / "a.mp4", 4).read_bytes()
+    private = make_video(tmp_path / "private.mp4", 4, first_code=50).read_bytes()
+    rows = [{"video": video, "raw": private, "who": "Private name"}] * 2
+    features = {"video": reelset.Video(), "raw": reelset.Video()}
+    reelset.write(out, rows, features=features, share=share)
+    reelset.add_columns(out, {"caption": ["Private caption"] * 2})
+    reelset.push(out, REPO)
+    reelset.remove_columns(out, ["raw", "who"])
+    reelset.add_columns(out, {"caption": ["one", "two"]}, replace=True)
+
+    def secrets_in(folder):
+        stored = b"".join(tree(folder).values())
+        return [secret in stored for secret in (private, b"Private name", b"Private caption")]
+
+    assert all(secrets_in(out)) and all(secrets_in(hub.root / REPO))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        reelset.push(out, REPO)
+    assert ["are not pushed: files/" in str(one.message) for one in caught] == [True] * share
+    assert not any(secrets_in(hub.root / REPO))
+    report = reelset.verify(URL)
+    assert report and (report.cells, report.unchecked) == (2, [])
+    assert contents() == [video, video]
+
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    done = subprocess.run([sys.executable, "-c", LIST_IN_DATASETS], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["video caption 4 one", "video caption 4 two"], done.stderr
+
+
+LIST_IN_DATASETS = """
+import datasets
+datasets.config.USE_PARQUET_EXPORT = False
+for row in datasets.load_dataset("acme/set", split="train"):
+    print(*row, len(row["video"]), row["caption"])
+"""
+
+
+def test_files_are_not_published_once_no_link_is_left(hub, out):
+    reelset.add_columns(write(out, [A, A], share=True), {"n": [1, 2]})
+    reelset.remove_columns(out, ["video"])
+    with pytest.warns(UserWarning, match="are not pushed: files/"):
+        reelset.push(out, REPO)
+    assert not any(A in data or b"files/" in data for data in tree(hub.root / REPO).values())
+    assert reelset.verify(URL) and reelset.open(URL)["n"] == [1, 2]
 
 
 def test_a_remote_dataset_is_pushed(hub, out):

@@ -30,7 +30,7 @@ pub(super) struct Source {
     pub(super) splits: Vec<Dataset>,
     /// One for each shard of the manifest, in its order.
     pub(super) shards: Vec<SourceShard>,
-    /// The files that the manifest lists or a row links to, by name.
+    /// The files that a row links to, and those outside `files/` that the manifest lists, by name.
     pub(super) files: BTreeMap<String, Blob>,
 }
 
@@ -69,11 +69,16 @@ impl Source {
             manifest,
             folder,
         };
-        for name in source.manifest.files.clone() {
-            source.add_file(name, &rooted)?;
-        }
         for index in 0..source.shards.len() {
             source.add_linked_files(index, &rooted)?;
+        }
+        // A copy that no row links to is a value of a column that was removed or replaced.
+        let Self { manifest, files, .. } = &mut source;
+        let is_used = |name: &String| !name.starts_with("files/") || files.contains_key(name);
+        manifest.files.retain(is_used);
+        manifest.file_checks.retain(|name, _| is_used(name));
+        for name in source.manifest.files.clone() {
+            source.add_file(name, &rooted)?;
         }
         source.warn_of_other_files()?;
         Ok(source)

@@ -88,7 +88,9 @@ impl Features {
     }
 
     /// These features in place of `old` ones, whose records they take over.
-    pub(crate) fn with_segments_of(mut self, old: &Self) -> Self {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_segments_of(mut self, old: &Self) -> Self {
         for (name, old) in old.iter().filter(|(_, old)| old.time_columns().is_some()) {
             if let Some(new) = self.get(name) {
                 self.insert(name, new.with_segments_of(old, &self));

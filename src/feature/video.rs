@@ -109,6 +109,18 @@ impl Video {
         Self { start, end, ..self }
     }
 
+    /// Refuses a segment if the rows' times would then count from the start of its cut.
+    #[doc(hidden)]
+    pub fn check_may_store(&self, reader: &VideoReader) -> Result<()> {
+        if reader.is_segment() && self.time_columns().is_some() {
+            return Err(Error::invalid(
+                "this column records segments by their times, which would cut this segment a second \
+                 time; give the whole video and the segment's times",
+            ));
+        }
+        Ok(())
+    }
+
     /// The feature of this column once each segment is a file, which has one stream of video.
     pub(crate) fn after_cutting(self) -> Self {
         Self { start: None, end: None, stream_index: None, ..self }

@@ -309,6 +309,29 @@ def test_the_record_survives_changes_in_place(recorded):
     assert loaded(recorded) == [*CODES, CODES[1]]
 
 
+def test_a_segment_is_not_cut_a_second_time_by_the_record(recorded, videos, tmp_path):
+    shot = reelset.VideoReader(videos / "a.mp4").segment(0.2, 2.0)
+    rows = [{"video": shot, "from": 0.2, "to": 2.0}]
+    for store in [
+        lambda: reelset.write(recorded, rows, append=True),
+        lambda: reelset.write(recorded, rows, append=True, features={"video": reelset.Video()}),
+        lambda: reelset.write(tmp_path / "new", rows, features={"video": reelset.Video(**TIMES)}),
+        lambda: reelset.add_columns(recorded, {"video": [shot] * 6}, replace=True),
+    ]:
+        with pytest.raises(reelset.InvalidError, match="a second time"):
+            store()
+    assert loaded(recorded) == CODES
+
+
+def test_new_videos_of_a_plain_type_end_the_record_with_a_warning(recorded):
+    dataset = reelset.open(recorded)
+    shots = [row["video"].segment(row["from"] or 0, row["to"]) for row in dataset.select([0, 1])]
+    with pytest.warns(UserWarning, match="no longer records segments"):
+        features = {"video": reelset.Video()}
+        reelset.add_columns(recorded, {"video": shots * 3}, features=features, replace=True)
+    assert loaded(recorded) == stored(recorded) == CODES[:2] * 3
+
+
 def test_times_are_numbers_or_clocks(table, tmp_path):
     write_table(table, [("a.mp4", "00:00:01.500", "0:02"), ("a.mp4", "0:00:02.5", None)])
     reelset.build(table, tmp_path / "clocks", **TIMES)

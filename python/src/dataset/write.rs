@@ -223,6 +223,7 @@ pub(super) fn write_splits<'py>(
         for (name, feature) in declared.iter().filter(|(_, feature)| feature.has_cells()) {
             features.insert(name, feature.clone());
         }
+        features = features.with_segments_of(writer.features());
     }
     // The writer must know before the first row which of the old splits are replaced.
     for (split, _) in &splits {

@@ -22,6 +22,11 @@ const MAX_QUICK_SAMPLES: usize = 8 << 20;
 ///
 /// A pair keeps its bytes here, even if its path names the same file.
 pub(crate) fn encode_cell(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Cell> {
+    if let Some(video) = feature.downcast::<Video>()
+        && let Ok(reader) = value.cast::<PyVideoReader>()
+    {
+        reader.get().with(value.py(), |reader| video.check_may_store(reader))?;
+    }
     if let Some(cell) = existing_file(value)? {
         crate::arrays::check_cell(value.py(), feature, &cell)?;
         return Ok(cell);

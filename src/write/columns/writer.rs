@@ -292,7 +292,17 @@ impl ColumnWriter {
                 grow_split(&mut target, split, &written, &options, &|_| None)?;
             }
         }
-        Ok(ColumnsReport { added_bytes: target.publish(&result)?, features: written, rows })
+        let added_bytes = target.publish(&result)?;
+        for (name, feature) in written.iter() {
+            let old_record = target.features().get(name).and_then(FeatureType::time_columns);
+            if old_record.is_some() && feature.time_columns().is_none() {
+                tracing::warn!(
+                    "the column {name:?} no longer records segments, so its rows are whole files; \
+                     to keep a record, leave the column's type as it is"
+                );
+            }
+        }
+        Ok(ColumnsReport { added_bytes, features: written, rows })
     }
 }
 

@@ -266,6 +266,16 @@ def test_a_video_of_another_size_fails_verify(copy_of):
     assert TOP in message and "episode 1: its frames are 128x64" in message
 
 
+@pytest.mark.filterwarnings("ignore:.*lacks the column")
+def test_steps_that_lack_their_numbers_fail_verify(copy_of):
+    robot = copy_of("v2.1")
+    table = pq.read_table(robot.tables()[1])
+    pq.write_table(table.drop_columns("action"), robot.tables()[1])
+    (message,) = messages(reelset.verify(robot))
+    assert '"action"' in message and "episode 1: its steps have gaps" in message
+    assert reelset.verify(reelset.open(robot).remove_columns(["action"]))
+
+
 def test_lost_tasks_and_damaged_statistics_fail_verify(copy_of):
     robot = copy_of("v3.0")
     (robot.root / "meta/tasks.parquet").unlink()

@@ -141,7 +141,7 @@ impl Steps {
 }
 
 /// Neighbouring rows as one tensor, past the cache. `None` unless they are numbers of one shape.
-pub(super) fn read_stacked(
+pub(crate) fn read_stacked(
     tables: &Dataset,
     column: &str,
     rows: Range<usize>,

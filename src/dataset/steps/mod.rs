@@ -30,7 +30,7 @@ use ndarray::{ArrayD, Ix3};
 
 pub(super) use by_episode::EpisodeRows;
 pub use columns::StepValues;
-pub(crate) use columns::numbers_in;
+pub(crate) use columns::{numbers_in, read_stacked};
 pub use episodes::Episode;
 #[cfg(feature = "video")]
 pub use items::{ItemOptions, ItemValue, StepItems};

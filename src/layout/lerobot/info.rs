@@ -167,6 +167,15 @@ impl RobotInfo {
         }))
     }
 
+    /// Whether a column is declared to have numbers of one shape in every step.
+    pub(crate) fn declares_numbers(&self, column: &str) -> bool {
+        let feature = &self.json["features"][column];
+        let dtype = feature["dtype"].as_str().unwrap_or_default();
+        let is_fixed = |axis: &Json| axis.as_u64().is_some_and(|len| len > 0);
+        ["float", "int", "uint"].iter().any(|kind| dtype.starts_with(kind))
+            && feature["shape"].as_array().is_some_and(|shape| shape.iter().all(is_fixed))
+    }
+
     /// The name of a table of steps. In v2, `file` is the episode's number.
     pub(super) fn data_file(&self, chunk: usize, file: usize) -> String {
         file_name(&self.data_path, "", chunk, file).unwrap_or_default()

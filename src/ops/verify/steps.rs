@@ -10,7 +10,8 @@ use super::{VerifyOptions, VerifyReport, finding_or_raise, verify_rows};
 use crate::base::{Error, Result, cancellable, cores, try_map};
 use crate::dataset::Dataset;
 use crate::dataset::steps::{
-    Episode, StepView, Steps, TASK, TASK_INDEX, TIMESTAMP, check_tolerance, numbers_in,
+    EPISODE_INDEX, Episode, StepView, Steps, TASK, TASK_INDEX, TIMESTAMP, check_tolerance,
+    numbers_in, read_stacked,
 };
 use crate::layout::lerobot::StepCamera;
 
@@ -31,6 +32,14 @@ pub(super) fn verify_steps(
     let is_shown = |camera: &&StepCamera| dataset.features().get(&camera.name).is_some();
     let cameras = steps.cameras().iter().filter(|camera| camera.is_video());
     let cameras = Vec::from_iter(cameras.filter(is_shown));
+    // Those that count or time the steps have checks of their own.
+    let is_measure = |name: &&str| {
+        ![INDEX, TIMESTAMP, EPISODE_INDEX, TASK_INDEX].contains(name)
+            && !steps.makes(name)
+            && steps.layout().info.declares_numbers(name)
+    };
+    let measures = dataset.features().iter().map(|(name, _)| name);
+    let measures = Vec::from_iter(measures.filter(is_measure));
     let mut report = verify_rows(&dataset.without_frames()?, options)?;
 
     let (mut episodes, faults) = match cancellable(&options.cancel, || steps.stored_episodes()) {
@@ -47,7 +56,7 @@ pub(super) fn verify_steps(
     let findings = try_map(&episodes, options.threads.unwrap_or_else(cores), |episode| {
         options.cancel.check()?;
         cancellable(&options.cancel, || {
-            check_episode(steps, episode, &episodes[0], &cameras, options.tolerance)
+            check_episode(steps, episode, &episodes[0], &measures, &cameras, options.tolerance)
         })
     })?;
     report.bad.extend(faults);
@@ -85,10 +94,12 @@ fn check_episode(
     steps: &Steps,
     episode: &Episode,
     first: &Episode,
+    measures: &[&str],
     cameras: &[&StepCamera],
     tolerance: Option<f64>,
 ) -> Result<Vec<Error>> {
     let mut outcomes = vec![check_index(steps, episode), check_pace(steps, episode)];
+    outcomes.extend(measures.iter().map(|column| check_numbers(steps, episode, column)));
     for camera in cameras {
         let outcome = check_frames(steps, episode, camera, tolerance);
         outcomes.push(outcome.and_then(|()| check_size(steps, episode, first, camera)));
@@ -111,6 +122,17 @@ fn check_index(steps: &Steps, episode: &Episode) -> Result<()> {
             Err(tables.locate_error(Error::corrupt(why), row, INDEX))
         }
     }
+}
+
+/// A step that lacks its numbers cannot be in a batch.
+fn check_numbers(steps: &Steps, episode: &Episode, column: &str) -> Result<()> {
+    let (tables, rows) = (steps.tables(), episode.rows());
+    let locate = |error| tables.locate_error(error, rows.start, column);
+    if read_stacked(tables, column, rows.clone()).map_err(locate)?.is_none() {
+        let why = format!("episode {}: its steps have gaps or differ in shape", episode.index());
+        return Err(locate(Error::corrupt(why)));
+    }
+    Ok(())
 }
 
 /// Steps whose time stands still all find a frame, but the same one. And a window counts rows by

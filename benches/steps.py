@@ -50,15 +50,16 @@ Batches = Iterator[Any]
 def encode(footage: Path, video: Path) -> None:
     """One episode, repeated. The noise makes a frame as large as a real robot's."""
     take = video.with_name("take.mp4")
-    ffmpeg = ["ffmpeg", "-nostdin", "-v", "error", "-y", "-stream_loop"]
+    ffmpeg = ["ffmpeg", "-nostdin", "-v", "error", "-y"]
     filters = f"setpts=N/{FPS}/TB,scale=640:480,setsar=1,noise=alls=7:allf=t,format=yuv420p"
     av1 = ["-c:v", "libsvtav1", "-g", "2", "-crf", "30", "-preset", "12"]
     length = ["-r", str(FPS), "-frames:v", str(EPISODE)]
-    subprocess.run(
-        [*ffmpeg, "-1", "-i", footage, "-an", "-vf", filters, *length, *av1, take], check=True
-    )
+    looped = ["-stream_loop", "-1", "-i", str(footage), "-an"]
+    subprocess.run([*ffmpeg, *looped, "-vf", filters, *length, *av1, take], check=True)
+    takes = video.with_name("takes.txt")
+    takes.write_text(f"file {take.name}\n" * EPISODES_A_FILE)
     joined = ["-c", "copy", "-bsf:v", f"setts=ts=N/{FPS}/TB", "-movflags", "faststart"]
-    subprocess.run([*ffmpeg, str(EPISODES_A_FILE - 1), "-i", take, *joined, video], check=True)
+    subprocess.run([*ffmpeg, "-f", "concat", "-i", takes, *joined, video], check=True)
 
 
 def write_dataset(root: Path, video: Path, files: int) -> None:
@@ -196,6 +197,8 @@ def main() -> None:
         encode(find_sources(options.source)[0], scratch / "camera.mp4")
         for files in (1, 100):
             write_dataset(scratch / str(files), scratch / "camera.mp4", files)
+        frame_bytes = (scratch / "camera.mp4").stat().st_size / EPISODE / EPISODES_A_FILE
+        print(f"A frame has {frame_bytes / 1000:.1f} kB.")
         # lerobot copies the tables here in its first round.
         variables = os.environ | {"HF_HUB_OFFLINE": "1", "HF_DATASETS_CACHE": f"{scratch}/arrow"}
         print(f"{'task':<10}{'loader':<11}{'ms':>7}{'ratio':>7}{'first s':>9}{'MB':>6}")
@@ -214,7 +217,7 @@ def main() -> None:
                     f"{task:<10}{loader:<11}{each:7.2f}{peer / each:7.2f}{first:9.2f}{size:6.0f}",
                     flush=True,
                 )
-        print("The first remote batch:", first_remote_batch(scratch / "100", scratch))
+        print("The first remote batch:", first_remote_batch(scratch / "1", scratch))
 
 
 if __name__ == "__main__":

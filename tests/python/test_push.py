@@ -452,12 +452,11 @@ def test_a_link_that_cannot_be_published_is_refused_with_its_row(hub, out, link,
 
 @own_hub_only
 def test_a_folder_past_the_hubs_limit_is_refused_first(hub, out):
-    (write(out, [A]) / "files").mkdir()
-    manifest = json.loads((out / "reelset.json").read_text())
-    manifest["files"] = [f"files/{number}.mp4" for number in range(10_001)]
-    for name in manifest["files"]:
-        (out / name).touch()
-    (out / "reelset.json").write_text(json.dumps(manifest))
+    (out / "files").mkdir(parents=True)
+    links = [out / f"files/{number}.mp4" for number in range(10_001)]
+    for link in links:
+        link.touch()
+    write_links(out, links)
     with pytest.raises(reelset.LimitError, match="files/ would have 10001 entries"):
         reelset.push(out, REPO)
     assert not (hub.root / REPO).exists()

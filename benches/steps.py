@@ -48,7 +48,7 @@ Batches = Iterator[Any]
 
 
 def encode(footage: Path, video: Path) -> None:
-    """One episode, repeated. The noise makes a frame as large as a real robot's."""
+    """One episode, repeated. The noise stands for a camera's."""
     take = video.with_name("take.mp4")
     ffmpeg = ["ffmpeg", "-nostdin", "-v", "error", "-y"]
     filters = f"setpts=N/{FPS}/TB,scale=640:480,setsar=1,noise=alls=7:allf=t,format=yuv420p"

@@ -101,7 +101,9 @@ class Batch:
 
     def pin_memory(self) -> "Batch":
         """What a torch `DataLoader` calls for `pin_memory=True`."""
-        return self._map(_pin)
+        return self._map(
+            lambda array: array.pin_memory() if hasattr(array, "pin_memory") else array
+        )
 
     def _map(self, change: Callable[[Any], Any]) -> "Batch":
         return Batch(**{f.name: _map_arrays(getattr(self, f.name), change) for f in fields(self)})
@@ -116,10 +118,6 @@ class StepBatch(dict[str, Any]):
 
     def _map(self, change: Callable[[Any], Any]) -> "StepBatch":
         return StepBatch(_map_arrays(self, change))
-
-
-def _pin(array: Any) -> Any:
-    return array.pin_memory() if hasattr(array, "pin_memory") else array
 
 
 def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ._batch import Batch
-from ._loader_base import Loader
+from ._loader_base import Loader, check_dataset
 from ._loader_options import BatchSize, Names, RandomResizedCrop, Shape, clip_options
 from ._reelset import Dataset, NativeLoader
 
@@ -129,8 +129,7 @@ class ClipLoader(Loader[Batch]):
         cache_short_side: int | None = None,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
-        if not isinstance(arguments.pop("dataset"), Dataset):
-            raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
+        check_dataset(arguments.pop("dataset"))
         self._open(dataset, clip_options(arguments))
 
     def _new_native(self) -> NativeLoader:

@@ -20,11 +20,16 @@ from ._accelerate import check_not_split_again
 from ._batch import Batch, StepBatch
 from ._errors import Error
 from ._output import converter, holds_numbers
-from ._reelset import NativeBatches, NativeLoader
+from ._reelset import Dataset, NativeBatches, NativeLoader
 from ._tensors import bfloat16_as_bits, numpy_dtype
 from ._workers import WorkerLink
 
 B = TypeVar("B", Batch, StepBatch)
+
+
+def check_dataset(dataset: object) -> None:
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ._batch import StepBatch
 from ._errors import InvalidError
-from ._loader_base import Loader
+from ._loader_base import Loader, check_dataset
 from ._loader_options import Names, RandomResizedCrop, numbers, shared_options
 from ._reelset import Dataset, NativeLoader
 
@@ -85,8 +85,7 @@ class StepLoader(Loader[StepBatch]):
         is_list = isinstance(arguments.pop("dataset"), Sequence)
         datasets = list(dataset) if isinstance(dataset, Sequence) else [dataset]
         for one in datasets:
-            if not isinstance(one, Dataset):
-                raise TypeError(f"a loader takes what reelset.open gives, not {type(one).__name__}")
+            check_dataset(one)
         if shuffle not in (True, False, "episodes", "shards"):
             raise InvalidError(f"shuffle is True, False or 'episodes', not {shuffle!r}")
         arguments["shuffle"] = "shards" if shuffle == "episodes" else shuffle

@@ -5,6 +5,8 @@ export PATH=$PWD/.venv/bin:$PWD/.tools/seaweedfs/bin:$PATH
 # By its real path, so that checkouts which share one environment also share built dependencies.
 PYO3_PYTHON=$(cd -P .venv && pwd)/bin/python
 export PYO3_PYTHON PYTHONPATH=$PWD/python REELSET=$built/reelset
+# Tests start many processes, and each would compile torch and datasets again.
+unset PYTHONDONTWRITEBYTECODE
 export HF_ENDPOINT=http://127.0.0.1:9 AWS_METADATA_ENDPOINT=http://127.0.0.1:9
 
 # Sets `cargo` to cargo's arguments. Dependencies are built once, as for a release. Our own crates

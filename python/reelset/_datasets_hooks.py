@@ -59,7 +59,9 @@ class Adapter:
             return NotImplemented
         if isinstance(other, Adapter):
             return vars(self) == vars(other) and type(self) is type(other)
-        return bool(datasets.utils.py_utils.asdict(self) == datasets.utils.py_utils.asdict(other))
+        # The options that only we have do not count.
+        names = [field.name for field in dataclasses.fields(other)]
+        return all(getattr(self, name, None) == getattr(other, name) for name in names)
 
 
 def install() -> None:

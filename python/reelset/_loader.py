@@ -52,6 +52,10 @@ class ClipLoader(Loader[Batch]):
         flip: The probability that a clip is mirrored from left to right.
         interpolation: `"bilinear"` or `"bicubic"`. Both are antialiased.
         pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
+        strict: `False` takes what a damaged video still holds, so that its row is not bad.
+        tone_map: Turn HLG and PQ video into SDR BT.709.
+        square_pixels: Apply each video's sample aspect ratio before it is scaled or cropped.
+            These three also hold where the column's `Video` declares them.
         mean: Subtracted from pixels on the scale 0 to 1; one number, or one for each channel.
         std: What the pixels are then divided by, likewise.
         dtype: `"float32"`, `"float16"` or `"bfloat16"`, or such a type of NumPy or torch, for
@@ -104,6 +108,9 @@ class ClipLoader(Loader[Batch]):
         flip: float = 0.0,
         interpolation: Literal["bilinear", "bicubic"] = "bilinear",
         pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",
+        strict: bool = True,
+        tone_map: bool = False,
+        square_pixels: bool = False,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
         dtype: Any = None,

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use clap::ArgGroup;
 use ndarray::Array4;
 
-use super::options::SourceArgs;
+use super::options::{CorrectionArgs, SourceArgs};
 use super::step_frames::{StepChoice, chosen_camera, read_frames};
 use super::{Failure, Outcome, terminal};
 use crate::base::{Error, Result};
@@ -63,6 +63,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "WIDTHxHEIGHT")]
     size: Option<Size>,
 
+    #[command(flatten)]
+    corrections: CorrectionArgs,
+
     /// An .npy of uint8 (N, H, W, 3), a .png contact sheet, or an .mp4
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -89,7 +92,7 @@ pub(super) fn run(args: Args) -> Outcome {
     }
     let frames = match args.source.lone_file()? {
         Some(_) if args.episode.is_some() => return Err(no_episodes().into()),
-        Some(file) if args.row == 0 => read_video(&args, format, file, args.stream, None)?,
+        Some(file) if args.row == 0 => read_video(&args, format, file, VideoOptions::new(), None)?,
         Some(_) => {
             let error = Error::out_of_range("a single video has only row 0");
             return Err(error.in_file(redacted(&args.source.src)).into());
@@ -117,7 +120,8 @@ fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames>
         }
         let Args { row, episode, uniform, ref indices, ref seconds, .. } = *args;
         let choice = StepChoice { row, episode, indices, seconds, uniform };
-        let pixels = read_frames(steps, camera, &choice, args.size)?;
+        let pixels =
+            read_frames(steps, camera, &choice, args.size, args.corrections.corrections())?;
         return Ok(DecodedFrames { pixels, frame_rate: steps.fps() });
     }
     if args.episode.is_some() {
@@ -132,8 +136,8 @@ fn read_from_dataset(args: &Args, format: FramesFormat) -> Result<DecodedFrames>
     }
     let frames = match dataset.blob(args.row, &column, args.item)? {
         Some(file) => {
-            let stream = args.stream.or(dataset.stream_of(&column));
-            read_video(args, format, file, stream, segment_times(&dataset, args.row, &column)?)
+            let declared = dataset.video_options(&column);
+            read_video(args, format, file, declared, segment_times(&dataset, args.row, &column)?)
         }
         None => Err(Error::not_found("the cell is null")),
     };
@@ -161,15 +165,15 @@ fn read_video(
     args: &Args,
     format: FramesFormat,
     file: Blob,
-    stream: Option<usize>,
+    declared: VideoOptions,
     segment: Option<Range<f64>>,
 ) -> Result<DecodedFrames> {
     // 0 threads means one for each core.
-    let mut options = VideoOptions::new().with_threads(0);
+    let mut options = declared.with_threads(0).with_corrections(args.corrections.corrections());
     if let Some(size) = args.size {
         options = options.with_size(size);
     }
-    if let Some(stream) = stream {
+    if let Some(stream) = args.stream {
         options = options.with_stream(stream);
     }
     let mut reader = VideoReader::from_blob(file, &options)?;

@@ -12,6 +12,30 @@ use crate::layout::{
 };
 use crate::metadata::MetadataOptions;
 use crate::storage::{Context, FileOrFolder};
+use crate::video::Corrections;
+
+/// How a command that decodes frames treats damaged, HDR and anamorphic videos.
+#[derive(Debug, clap::Args)]
+pub(super) struct CorrectionArgs {
+    /// Read what a damaged video still holds, and do not fail
+    #[arg(long)]
+    no_strict: bool,
+
+    /// Turn HLG and PQ video into SDR BT.709
+    #[arg(long)]
+    tone_map: bool,
+
+    /// Apply the sample aspect ratio, as a player does
+    #[arg(long)]
+    square_pixels: bool,
+}
+
+impl CorrectionArgs {
+    pub(super) fn corrections(&self) -> Corrections {
+        let Self { no_strict, tone_map, square_pixels } = *self;
+        Corrections { lenient: no_strict, tone_map, square_pixels }
+    }
+}
 
 /// The dataset that a command reads.
 #[derive(clap::Args)]

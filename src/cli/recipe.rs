@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error as NameError, StrDeserializer};
 
+use super::options::CorrectionArgs;
 use crate::base::{Error, Result, parse_size};
 use crate::loader::{LoaderOptions, Placement, RandomResizedCrop, Shuffle, Spread};
 use crate::media::Size;
@@ -74,6 +75,9 @@ pub(super) struct RecipeArgs {
     #[arg(long, value_name = "FORMAT", default_value = "rgb24")]
     pixel_format: PixelFormat,
 
+    #[command(flatten)]
+    corrections: CorrectionArgs,
+
     /// Take off this mean, on the scale 0 to 1
     #[arg(long, value_name = "R,G,B", value_delimiter = ',')]
     mean: Option<Vec<f64>>,
@@ -126,6 +130,7 @@ enum CropName {
 
 impl RecipeArgs {
     pub(super) fn options(&self) -> Result<LoaderOptions> {
+        let corrections = self.corrections.corrections();
         let mut options = LoaderOptions::new()
             .with_frames(self.frames)
             .with_window(self.window)
@@ -135,6 +140,9 @@ impl RecipeArgs {
             .with_flip(self.flip)
             .with_interpolation(self.interpolation)
             .with_pixel_format(self.pixel_format)
+            .with_strict(!corrections.lenient)
+            .with_tone_map(corrections.tone_map)
+            .with_square_pixels(corrections.square_pixels)
             .with_layout(self.layout)
             .with_batch_size(self.batch_size)
             .with_shuffle(self.shuffle);

@@ -12,7 +12,7 @@ use crate::format::image;
 use crate::format::pixels::Pixels;
 use crate::layout::lerobot::StepCamera;
 use crate::media::Size;
-use crate::video::{VideoOptions, spread};
+use crate::video::{Corrections, VideoOptions, spread};
 
 /// Which steps of a camera `frames` writes. One of the last three is given.
 pub(super) struct StepChoice<'a> {
@@ -77,11 +77,12 @@ pub(super) fn read_frames(
     camera: &StepCamera,
     choice: &StepChoice,
     size: Option<Size>,
+    corrections: Corrections,
 ) -> Result<Array4<u8>> {
     let rows = choice.rows(steps)?;
     if camera.is_video() {
-        let found = steps.locate_frames(camera, &rows, DEFAULT_TOLERANCE)?;
-        let mut options = VideoOptions::new().with_threads(0);
+        let found = steps.locate_corrected_frames(camera, &rows, DEFAULT_TOLERANCE, corrections)?;
+        let mut options = VideoOptions::new().with_threads(0).with_corrections(corrections);
         if let Some(size) = size {
             options = options.with_size(size);
         }

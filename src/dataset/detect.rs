@@ -8,6 +8,7 @@ use crate::base::{Error, Result};
 use crate::feature::storage::is_cells;
 use crate::feature::{FeatureType, Video};
 use crate::shard::FileNames;
+use crate::video::VideoOptions;
 
 /// How far a column is searched for a file that can be recognised.
 const MAX_ROWS_TRIED: usize = 100;
@@ -96,9 +97,10 @@ impl Dataset {
         Ok(None)
     }
 
-    /// The stream that a column of videos declares.
-    pub(crate) fn stream_of(&self, column: &str) -> Option<usize> {
-        self.features.get(column)?.downcast::<Video>()?.reader_options(self.context()).stream
+    /// The stream and the corrections that a column of videos, or of lists of them, declares.
+    pub(crate) fn video_options(&self, column: &str) -> VideoOptions {
+        let video = self.features.get(column).and_then(|it| innermost(it).downcast::<Video>());
+        video.unwrap_or_default().reader_options(self.context())
     }
 }
 

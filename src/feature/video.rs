@@ -4,6 +4,8 @@
 //! remembers its cell's path, so that it can be stored again as the same link or the same bytes,
 //! without being re-encoded. A segment is stored as a cut of its own.
 
+use std::ops::Not;
+
 use arrow::array::Array;
 use arrow::datatypes::Field;
 use bytes::Bytes;
@@ -37,6 +39,12 @@ pub struct Video {
     start: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     end: Option<String>,
+    #[serde(skip_serializing_if = "is_on")]
+    strict: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    tone_map: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    square_pixels: bool,
     /// Options that `datasets` or a later release wrote, which are kept as they are.
     #[serde(flatten)]
     unknown: Options,
@@ -51,6 +59,9 @@ impl Default for Video {
             encoding: None,
             start: None,
             end: None,
+            strict: true,
+            tone_map: false,
+            square_pixels: false,
             unknown: Options::new(),
         }
     }
@@ -78,6 +89,24 @@ impl Video {
     #[must_use]
     pub fn with_stream_index(self, index: usize) -> Self {
         Self { stream_index: Some(index), ..self }
+    }
+
+    /// Cells open with [`VideoOptions::with_strict`], in loaders and commands too.
+    #[must_use]
+    pub fn with_strict(self, strict: bool) -> Self {
+        Self { strict, ..self }
+    }
+
+    /// Cells open with [`VideoOptions::with_tone_map`], in loaders and commands too.
+    #[must_use]
+    pub fn with_tone_map(self, tone_map: bool) -> Self {
+        Self { tone_map, ..self }
+    }
+
+    /// Cells open with [`VideoOptions::with_square_pixels`], in loaders and commands too.
+    #[must_use]
+    pub fn with_square_pixels(self, square_pixels: bool) -> Self {
+        Self { square_pixels, ..self }
     }
 
     /// How frames are encoded. Files that exist already are never re-encoded.
@@ -132,7 +161,11 @@ impl Video {
 
     /// The options with which this column's cells open, to adjust and pass to [`open`](Self::open).
     pub fn reader_options(&self, context: &Context) -> VideoOptions {
-        let options = VideoOptions::new().with_context(context.clone());
+        let options = VideoOptions::new()
+            .with_context(context.clone())
+            .with_strict(self.strict)
+            .with_tone_map(self.tone_map)
+            .with_square_pixels(self.square_pixels);
         match self.stream_index {
             Some(index) => options.with_stream(index),
             None => options,

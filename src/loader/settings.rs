@@ -10,7 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::dataset::steps::DEFAULT_TOLERANCE;
 use crate::media::Size;
-use crate::video::{ClipLayout, FloatType, Interpolation, Normalize, OutputSpec, PixelFormat};
+use crate::video::{
+    ClipLayout, Corrections, FloatType, Interpolation, Normalize, OutputSpec, PixelFormat,
+};
 
 /// Where a window of frames, or a crop, lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -250,6 +252,12 @@ pub(super) struct Settings {
     pub(super) buckets: Vec<ClipBucket>,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) steps: Option<StepSettings>,
+    #[serde(skip_serializing_if = "is_true")]
+    pub(super) strict: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) tone_map: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) square_pixels: bool,
 }
 
 impl Default for Settings {
@@ -287,6 +295,9 @@ impl Default for Settings {
             shuffle_bytes: None,
             buckets: Vec::new(),
             steps: None,
+            strict: true,
+            tone_map: false,
+            square_pixels: false,
         }
     }
 }
@@ -295,7 +306,17 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+fn is_true(value: &bool) -> bool {
+    *value
+}
+
 impl Settings {
+    /// What videos open with, besides the corrections that their column declares.
+    pub(super) fn corrections(&self) -> Corrections {
+        let Self { strict, tone_map, square_pixels, .. } = *self;
+        Corrections { lenient: !strict, tone_map, square_pixels }
+    }
+
     /// For each bucket, the settings of a loader that has its shape alone. With no buckets, these.
     pub(super) fn shapes(&self) -> Vec<Self> {
         if self.buckets.is_empty() {

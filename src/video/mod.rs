@@ -14,6 +14,7 @@ mod recent;
 pub use encode_options::{EncodeOptions, TrainPreset};
 pub use metadata::VideoMetadata;
 pub(crate) use metadata::VideoSummary;
+pub(crate) use options::Corrections;
 pub use options::{ClipLayout, FloatType, Interpolation, PixelFormat, VideoOptions};
 pub(crate) use recent::RecentVideos;
 

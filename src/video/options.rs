@@ -122,6 +122,16 @@ named!(Interpolation, "an interpolation", Bilinear = "bilinear", Bicubic = "bicu
 named!(FloatType, "a float type", Float32 = "float32", Float16 = "float16", Bfloat16 = "bfloat16");
 named!(ClipLayout, "a layout", Nthwc = "NTHWC", Ntchw = "NTCHW", Ncthw = "NCTHW");
 
+/// The corrections that damaged, HDR and anamorphic videos need. Each is off unless it is asked for.
+///
+/// Readers, features, loaders and commands all take these three, and pass them on in this form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Corrections {
+    pub(crate) lenient: bool,
+    pub(crate) tone_map: bool,
+    pub(crate) square_pixels: bool,
+}
+
 /// How a [`VideoReader`](super::VideoReader) opens a video.
 #[derive(Clone, Debug, Default)]
 pub struct VideoOptions {
@@ -131,6 +141,10 @@ pub struct VideoOptions {
     pub(crate) stream: Option<usize>,
     pub(crate) threads: Option<usize>,
     pub(crate) pixel_format: PixelFormat,
+    /// The opposite of `strict`.
+    pub(crate) lenient: bool,
+    pub(crate) tone_map: bool,
+    pub(crate) square_pixels: bool,
     pub(crate) context: Context,
 }
 
@@ -181,6 +195,41 @@ impl VideoOptions {
     #[must_use]
     pub fn with_pixel_format(mut self, pixel_format: PixelFormat) -> Self {
         self.pixel_format = pixel_format;
+        self
+    }
+
+    /// Whether damage is an error, as it is by default. If not, a damaged file gives what it can.
+    #[must_use]
+    pub fn with_strict(mut self, strict: bool) -> Self {
+        self.lenient = !strict;
+        self
+    }
+
+    /// Turns HLG and PQ video into SDR BT.709, with reference white at 203 nits. Other video is left
+    /// as it is.
+    #[must_use]
+    pub fn with_tone_map(mut self, tone_map: bool) -> Self {
+        self.tone_map = tone_map;
+        self
+    }
+
+    /// Applies the sample aspect ratio, so that frames have the shape in which a player shows them.
+    #[must_use]
+    pub fn with_square_pixels(mut self, square_pixels: bool) -> Self {
+        self.square_pixels = square_pixels;
+        self
+    }
+
+    pub(crate) fn corrections(&self) -> Corrections {
+        let Self { lenient, tone_map, square_pixels, .. } = *self;
+        Corrections { lenient, tone_map, square_pixels }
+    }
+
+    /// Turns these corrections on, and keeps those that are on already.
+    pub(crate) fn with_corrections(mut self, corrections: Corrections) -> Self {
+        self.lenient |= corrections.lenient;
+        self.tone_map |= corrections.tone_map;
+        self.square_pixels |= corrections.square_pixels;
         self
     }
 

@@ -25,6 +25,8 @@ class Video(FileFeature):
         stream_index: The stream to decode, counted among all the streams of a file.
         start, end: The columns with the seconds of the segment that each row stands for. The loader
             and the commands then take that segment. A cell still decodes to the whole video.
+        strict, tone_map, square_pixels: How cells are read, as in `VideoReader`. Loaders and
+            commands follow them too.
         frame_rate, codec, quality, key_frame_interval, lossless: How frames are encoded, as in
             `VideoWriter`.
     """
@@ -37,6 +39,9 @@ class Video(FileFeature):
         stream_index: int | None = None,
         start: str | None = None,
         end: str | None = None,
+        strict: bool = True,
+        tone_map: bool = False,
+        square_pixels: bool = False,
         frame_rate: float | None = None,
         codec: str | None = None,
         quality: int | None = None,
@@ -52,6 +57,7 @@ class Video(FileFeature):
         }
         encoding = {name: value for name, value in given.items() if value is not None}
         options = {"decode": decode, "id": id, "stream_index": stream_index}
+        options |= {"strict": strict, "tone_map": tone_map, "square_pixels": square_pixels}
         super().__init__(
             "Video", {**options, "encoding": encoding or None, "start": start, "end": end}
         )
@@ -70,6 +76,21 @@ class Video(FileFeature):
     def end(self) -> str | None:
         """The column with each segment's end, if one is recorded."""
         return self._options.get("end")
+
+    @property
+    def strict(self) -> bool:
+        """Whether damage in a cell's video is an error."""
+        return bool(self._options.get("strict", True))
+
+    @property
+    def tone_map(self) -> bool:
+        """Whether HLG and PQ video is read as SDR."""
+        return bool(self._options.get("tone_map"))
+
+    @property
+    def square_pixels(self) -> bool:
+        """Whether the sample aspect ratio is applied."""
+        return bool(self._options.get("square_pixels"))
 
     def decode_example(self, value: Any, token_per_repo_id: Tokens | None = None) -> "VideoReader":
         """Open a pair or a path. A pair's bytes win over its path."""

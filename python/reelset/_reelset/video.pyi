@@ -20,6 +20,9 @@ class VideoReader:
         threads: int = 1,
         stream: int | None = None,
         pixel_format: Literal["rgb24", "gray8", "gray16", "rgb48"] = "rgb24",
+        strict: bool | None = None,
+        tone_map: bool | None = None,
+        square_pixels: bool | None = None,
         output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
         token: str | bool | None = None,
     ) -> VideoReader: ...

@@ -30,8 +30,11 @@ pub(crate) fn decode_cell<'py>(
     }
     if let Some(video) = feature.downcast::<Video>() {
         let context = context.clone();
-        let reader =
-            PyVideoReader::lazy(move || video.decode_example(&cell, &context), locate_error);
+        let open = move |strict: Option<bool>| match strict {
+            Some(strict) => video.clone().with_strict(strict).decode_example(&cell, &context),
+            None => video.decode_example(&cell, &context),
+        };
+        let reader = PyVideoReader::lazy(open, locate_error);
         return Ok(Bound::new(py, reader)?.into_any());
     }
     if let Some(image) = feature.downcast::<Image>() {

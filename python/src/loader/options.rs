@@ -79,6 +79,9 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         .set_enum("dtype", LoaderOptions::with_dtype)?
         .set_enum("layout", LoaderOptions::with_layout)?
         .set_enum("crop", LoaderOptions::with_crop)?
+        .set("strict", LoaderOptions::with_strict)?
+        .set("tone_map", LoaderOptions::with_tone_map)?
+        .set("square_pixels", LoaderOptions::with_square_pixels)?
         .set("channels_first", LoaderOptions::with_channels_first)?
         .set("batch_size", LoaderOptions::with_batch_size)?
         .set("drop_last", LoaderOptions::with_drop_last)?

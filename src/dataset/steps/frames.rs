@@ -10,7 +10,7 @@ use super::{Episode, Steps, TIMESTAMP};
 use crate::base::{Error, Result, WeightedCache, lock};
 use crate::blob::Blob;
 use crate::layout::lerobot::{StepCamera, VideoId, VideoSpan};
-use crate::video::{VideoOptions, VideoReader};
+use crate::video::{Corrections, VideoOptions, VideoReader};
 
 const BUDGET_BYTES: u64 = 256 << 20;
 /// About what an index takes for each frame, and for a file.
@@ -22,8 +22,8 @@ const BOUND_SLACK_SECONDS: f64 = 1e-3;
 /// A slot is locked while its video opens, so threads that want the same one wait for each other.
 type Slot = Arc<Mutex<Option<VideoReader>>>;
 
-/// By the dataset's id and the file. All datasets share it, so that mixing many takes no more.
-static INDEXES: WeightedCache<(u64, VideoId), Slot> = WeightedCache::new(BUDGET_BYTES);
+/// By the dataset's id, the file and how it is read. All datasets share it, so that mixing many takes no more.
+static INDEXES: WeightedCache<(u64, VideoId, Corrections), Slot> = WeightedCache::new(BUDGET_BYTES);
 
 /// The frames that some steps show, and a reader of their video for the caller alone.
 pub(crate) struct LocatedFrames {
@@ -34,8 +34,8 @@ pub(crate) struct LocatedFrames {
 
 impl Steps {
     /// A reader that shares its index with the pool, and has no decoder yet.
-    pub(crate) fn open_video(&self, file: VideoId) -> Result<VideoReader> {
-        let slot = INDEXES.get_or_insert((self.id, file), 0, Arc::default);
+    fn open_video(&self, file: VideoId, corrections: Corrections) -> Result<VideoReader> {
+        let slot = INDEXES.get_or_insert((self.id, file, corrections), 0, Arc::default);
         let mut kept = lock(&slot);
         if let Some(reader) = &*kept {
             return Ok(reader.duplicate());
@@ -47,9 +47,9 @@ impl Steps {
             None => root.open(&name)?,
         };
         let options = VideoOptions::new().with_context(self.context().clone());
-        let reader = VideoReader::from_blob(blob, &options)?;
+        let reader = VideoReader::from_blob(blob, &options.with_corrections(corrections))?;
         let weight = FILE_WEIGHT + FRAME_WEIGHT * reader.len()? as u64;
-        INDEXES.insert((self.id, file), slot.clone(), weight);
+        INDEXES.insert((self.id, file, corrections), slot.clone(), weight);
         Ok(kept.insert(reader).duplicate())
     }
 
@@ -59,8 +59,19 @@ impl Steps {
         episode: &Episode,
         camera: &StepCamera,
     ) -> Result<(VideoSpan, VideoReader)> {
+        self.open_corrected_video(episode, camera, Corrections::default())
+    }
+
+    pub(crate) fn open_corrected_video(
+        &self,
+        episode: &Episode,
+        camera: &StepCamera,
+        corrections: Corrections,
+    ) -> Result<(VideoSpan, VideoReader)> {
         let span = self.video_span(episode, camera)?;
-        let reader = self.open_video(span.file).map_err(|error| episode.locate(error, camera))?;
+        let reader = self
+            .open_video(span.file, corrections)
+            .map_err(|error| episode.locate(error, camera))?;
         Ok((span, reader))
     }
 
@@ -71,8 +82,18 @@ impl Steps {
         rows: &[usize],
         tolerance: f64,
     ) -> Result<LocatedFrames> {
+        self.locate_corrected_frames(camera, rows, tolerance, Corrections::default())
+    }
+
+    pub(crate) fn locate_corrected_frames(
+        &self,
+        camera: &StepCamera,
+        rows: &[usize],
+        tolerance: f64,
+        corrections: Corrections,
+    ) -> Result<LocatedFrames> {
         let episode = self.episode_at(rows[0])?;
-        let (span, reader) = self.open_episode_video(episode, camera)?;
+        let (span, reader) = self.open_corrected_video(episode, camera, corrections)?;
         let frames = self.frames_in(&reader, camera, rows, tolerance)?;
         Ok(LocatedFrames { file: span.file, reader, frames })
     }

@@ -8,13 +8,15 @@ use crate::base::{Error, Result, check_thread};
 use crate::blob::{Blob, digest};
 use crate::dataset::Dataset;
 use crate::feature::Video;
-use crate::video::{VideoOptions, VideoReader};
+use crate::video::{Corrections, VideoOptions, VideoReader};
 
 #[derive(Clone)]
 pub(in crate::loader) struct VideoCell {
     pub(in crate::loader) dataset: Dataset,
     pub(in crate::loader) row: usize,
     pub(in crate::loader) column: String,
+    /// The loader's own. The column may declare more.
+    pub(in crate::loader) corrections: Corrections,
 }
 
 impl VideoCell {
@@ -27,13 +29,8 @@ impl VideoCell {
         file.ok_or_else(|| Error::not_found("the cell is null"))
     }
 
-    pub(super) fn stream(&self) -> Option<usize> {
-        self.dataset.stream_of(&self.column)
-    }
-
     pub(super) fn options(&self) -> VideoOptions {
-        let context = self.dataset.context().clone();
-        VideoOptions { stream: self.stream(), context, ..VideoOptions::new() }
+        self.dataset.video_options(&self.column).with_corrections(self.corrections)
     }
 
     /// The version that the video has if its shard embeds it. Nothing of the cell is read, since

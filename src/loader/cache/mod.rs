@@ -29,7 +29,7 @@ use super::settings::Settings;
 use crate::base::{Error, ForkMutex, Result};
 use crate::blob::digest;
 use crate::media::Size;
-use crate::video::{ProxyEncoder, ProxyLayout};
+use crate::video::{Corrections, ProxyEncoder, ProxyLayout};
 use entry::Entry;
 use folder::{CacheFolder, SWEEP_INTERVAL};
 
@@ -109,7 +109,13 @@ impl VideoCache {
     /// The name of the entry for one version of a cell's file.
     fn key(&self, version: u128, cell: &VideoCell) -> u128 {
         let sizes = PROBE_SIZES.map(|source| self.size_for(source).to_string());
-        digest(&format!("({version}, {:?}, {sizes:?}, {})", cell.stream(), self.0.encoder_version))
+        let (options, encoder) = (cell.options(), &self.0.encoder_version);
+        let mut recipe = format!("({version}, {:?}, {sizes:?}, {encoder})", options.stream);
+        // Copies that need no corrections keep the names that earlier releases gave them.
+        if options.corrections() != Corrections::default() {
+            recipe += &format!("{:?}", options.corrections());
+        }
+        digest(&recipe)
     }
 
     /// The entry under a key, if there is a sound one. Any other is removed.

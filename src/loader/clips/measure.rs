@@ -33,8 +33,8 @@ pub(super) fn nearest_buckets(
         (None, Some(camera)) => Ok(camera.clone()),
         (None, None) => complete_camera(dataset, &Camera::new()),
     };
-    let details = details_columns(dataset, camera.as_ref().ok());
-    let videos = OpenVideos::new(options.open_videos, 1, None);
+    let details = details_columns(dataset, camera.as_ref().ok(), options);
+    let videos = OpenVideos::new(options, 1, None);
     let measure = |row: usize| {
         check_thread()?;
         let Ok(camera) = &camera else {
@@ -72,12 +72,22 @@ pub(super) fn nearest_buckets(
 }
 
 /// The columns that state a camera's [`DETAILS`], or none.
-fn details_columns(dataset: &Dataset, camera: Option<&Camera>) -> Vec<String> {
+fn details_columns(
+    dataset: &Dataset,
+    camera: Option<&Camera>,
+    options: &LoaderOptions,
+) -> Vec<String> {
     // They may describe the whole video.
     if camera.is_some_and(Camera::has_segments) {
         return Vec::new();
     }
     let video = camera.map_or(USUAL_COLUMN, Camera::column_name);
+    // They count stored pixels, whatever their shape.
+    if camera.is_some()
+        && (options.settings.square_pixels || dataset.video_options(video).square_pixels)
+    {
+        return Vec::new();
+    }
     let columns = DETAILS.map(|fact| format!("{video}_{fact}"));
     let holds_numbers = |name: &String| {
         dataset.features().get(name).is_some_and(|feature| feature.data_type().is_numeric())

@@ -151,7 +151,7 @@ pub(super) fn reach_from_key_frames(
     options: &LoaderOptions,
     rows: BTreeSet<usize>,
 ) -> Result<f64> {
-    let videos = OpenVideos::new(options.open_videos, 1, VideoCache::new(options)?);
+    let videos = OpenVideos::new(options, 1, VideoCache::new(options)?);
     let camera = &options.settings.cameras[cameras::LEAD_CAMERA];
     let (mut reached, mut frames) = (0, 0);
     for row in rows {
@@ -229,7 +229,7 @@ impl LoaderData for ClipData {
     }
 
     fn sampler(self: Arc<Self>, epoch: Arc<Epoch>, threads: usize) -> Arc<dyn Sampler> {
-        let videos = OpenVideos::new(epoch.plan.options.open_videos, threads, self.cache.clone());
+        let videos = OpenVideos::new(&epoch.plan.options, threads, self.cache.clone());
         Arc::new(ClipSampler { data: self, epoch, videos })
     }
 }

@@ -15,14 +15,16 @@ use lru::LruCache;
 use crate::base::{Result, lock};
 use crate::dataset::Dataset;
 use crate::loader::cache::{CachedVideo, Turns, VideoCache, VideoCell};
+use crate::loader::options::LoaderOptions;
 use crate::loader::settings::Camera;
 use crate::media::Size;
-use crate::video::VideoReader;
+use crate::video::{Corrections, VideoReader};
 
 const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
 
 pub(super) struct OpenVideos {
     slots: Mutex<LruCache<VideoKey, Slot>>,
+    corrections: Corrections,
     cache: Option<VideoCache>,
     /// For the encoding of copies.
     turns: Arc<Turns>,
@@ -93,10 +95,11 @@ enum VideoKey {
 
 impl OpenVideos {
     /// At most `threads` threads encode copies at one time.
-    pub(super) fn new(capacity: Option<usize>, threads: usize, cache: Option<VideoCache>) -> Self {
-        let capacity = capacity.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
+    pub(super) fn new(options: &LoaderOptions, threads: usize, cache: Option<VideoCache>) -> Self {
+        let capacity = options.open_videos.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
         let turns = Arc::new(Turns::new(threads));
-        Self { slots: Mutex::new(LruCache::sparse(capacity)), cache, turns }
+        let corrections = options.settings.corrections();
+        Self { slots: Mutex::new(LruCache::sparse(capacity)), corrections, cache, turns }
     }
 
     /// A reader for the caller alone, which shares its index with the one that is kept.
@@ -107,7 +110,8 @@ impl OpenVideos {
         if let Some(video) = &*slot {
             return Ok(video.duplicate());
         }
-        let cell = VideoCell { dataset: dataset.clone(), row, column: camera.column_name().into() };
+        let (column, corrections) = (camera.column_name().into(), self.corrections);
+        let cell = VideoCell { dataset: dataset.clone(), row, column, corrections };
         Ok(slot.insert(OpenVideo::open(cell, self.cache.as_ref(), &self.turns)?).duplicate())
     }
 }

@@ -221,6 +221,28 @@ impl LoaderOptions {
         self
     }
 
+    /// Whether damage in a video makes its row bad, as it does by default. If not, a damaged file
+    /// gives what it can.
+    #[must_use]
+    pub fn with_strict(mut self, value: bool) -> Self {
+        self.settings.strict = value;
+        self
+    }
+
+    /// Turns HLG and PQ video into SDR BT.709.
+    #[must_use]
+    pub fn with_tone_map(mut self, value: bool) -> Self {
+        self.settings.tone_map = value;
+        self
+    }
+
+    /// Applies each video's sample aspect ratio before it is scaled, cropped or put in a bucket.
+    #[must_use]
+    pub fn with_square_pixels(mut self, value: bool) -> Self {
+        self.settings.square_pixels = value;
+        self
+    }
+
     /// Lays frames out as (channels, height, width).
     #[must_use]
     pub fn with_channels_first(mut self, value: bool) -> Self {

@@ -216,8 +216,11 @@ impl Form {
     /// The tables are read only if the form will be `compared`.
     fn of(steps: &Steps, name: &str, settings: &Settings, compared: bool) -> Result<Self> {
         if let Some(camera) = steps.camera(name) {
-            let size =
-                if settings.size.is_none() { Some(picture_size(steps, camera)?) } else { None };
+            let size = if settings.size.is_none() {
+                Some(picture_size(steps, camera, settings)?)
+            } else {
+                None
+            };
             return Ok(Self::Pictures(camera.clone(), size));
         }
         if compared
@@ -250,17 +253,17 @@ impl Form {
 }
 
 /// The size of a camera's first picture. The declared one serves if that is remote or damaged.
-fn picture_size(steps: &Steps, camera: &StepCamera) -> Result<Size> {
+fn picture_size(steps: &Steps, camera: &StepCamera, settings: &Settings) -> Result<Size> {
     let measure = || match steps.episodes().first() {
         None => Err(Error::corrupt("the camera has no picture").in_column(&camera.name)),
         Some(episode) if camera.is_video() => {
-            steps.open_episode_video(episode, camera)?.1.source_size()
+            steps.open_corrected_video(episode, camera, settings.corrections())?.1.source_size()
         }
         Some(_) => Ok(size_of_image(&steps.image(camera, 0)?)),
     };
     match camera.size.filter(|size| size.pixels() > 0) {
         None => measure(),
-        Some(declared) if steps.is_remote() => Ok(declared),
+        Some(declared) if steps.is_remote() && !settings.square_pixels => Ok(declared),
         Some(declared) => match measure() {
             Err(error) if error.is_about_the_data() => Ok(declared),
             measured => measured,

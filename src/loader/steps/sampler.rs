@@ -127,8 +127,13 @@ impl StepSampler {
                 window,
             });
         }
-        let LocatedFrames { mut reader, frames, .. } =
-            steps.locate_frames(camera, &window.rows, self.data.tolerance)?;
+        let corrections = self.epoch.plan.settings().corrections();
+        let LocatedFrames { mut reader, frames, .. } = steps.locate_corrected_frames(
+            camera,
+            &window.rows,
+            self.data.tolerance,
+            corrections,
+        )?;
         reader.preload(&frames).map_err(|error| episode.locate(error, camera))?;
         let timestamps = times_of(&reader, &frames)?;
         Ok(StepClip { window, frames, timestamps, pictures: Pictures::Video(Box::new(reader)) })

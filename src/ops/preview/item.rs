@@ -149,6 +149,8 @@ impl PreviewItem {
         let metadata = reader.metadata()?;
         let indices: Vec<_> = spread(len, frames.clamp(1, len)).collect();
         let scaled = VideoOptions::new().with_size(thumbnail_size(&metadata, height));
+        let [strict, ..] = reader.switches();
+        let scaled = scaled.with_strict(strict).with_tone_map(true);
         let batch = reader.with_options(&scaled)?.get_batch(&indices)?;
         let times = reader.timestamps()?;
 

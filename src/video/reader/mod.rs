@@ -240,13 +240,20 @@ impl VideoReader {
         options.check().map_err(|error| self.locate_error(error))?;
         let options =
             VideoOptions { stream: options.stream.or(self.options.stream), ..options.clone() };
-        if self.track.get().is_some() && options.stream == self.options.stream {
+        let has_same_stream = options.stream == self.options.stream;
+        if self.track.get().is_some() && has_same_stream && options.lenient == self.options.lenient
+        {
             return Ok(Self { options, ..self.subrange(0..self.len()?)? });
         }
-        if self.is_segment() {
+        if self.is_segment() && !has_same_stream {
             return Err(Error::invalid("a segment cannot change its stream"));
         }
-        Ok(Self::from_blob(self.blob().clone(), &options)?.with_origin(self.origin.clone()))
+        let whole =
+            Self::from_blob(self.blob().clone(), &options)?.with_origin(self.origin.clone());
+        match self.span.clone() {
+            Some(span) => whole.subrange(span),
+            None => Ok(whole),
+        }
     }
 
     /// The error for a frame number, as the user wrote it, that this video of `len` frames lacks.
@@ -289,6 +296,12 @@ impl VideoReader {
     #[doc(hidden)]
     pub fn settings(&self) -> (Option<Size>, Option<usize>, Option<usize>, PixelFormat) {
         (self.options.size, self.options.stream, self.options.threads, self.options.pixel_format)
+    }
+
+    /// The `strict`, `tone_map` and `square_pixels` that it was opened with.
+    #[doc(hidden)]
+    pub fn switches(&self) -> [bool; 3] {
+        [!self.options.lenient, self.options.tone_map, self.options.square_pixels]
     }
 
     /// The short side and the interpolation that it was opened with.

@@ -24,7 +24,8 @@ use super::frames::{Output, size_from_py};
 use crate::common::{self, CallLibrary, OrRaise, TokenArgument, invalid};
 use index::plain_numbers;
 
-type Opener = Box<dyn Fn() -> reelset::Result<VideoReader> + Send + Sync>;
+/// A cell's opener may be given a `strict` in place of its column's.
+type Opener = Box<dyn Fn(Option<bool>) -> reelset::Result<VideoReader> + Send + Sync>;
 type ErrorLocator = Arc<dyn Fn(Error) -> Error + Send + Sync>;
 
 /// Where a reader's file can be opened again.
@@ -58,6 +59,10 @@ enum ResultShape {
 ///     threads: Threads for one call; 0 means one for each core. Keep 1 in a data loader.
 ///     stream: The stream's index among all streams. By default, the largest default video.
 ///     pixel_format: `"rgb24"` or `"gray8"` for uint8, `"rgb48"` or `"gray16"` for uint16.
+///     strict: By default damage is an error. With `False`, a damaged file gives what it can.
+///     tone_map: `True` turns HLG and PQ video into SDR BT.709. Other video is left as it is.
+///     square_pixels: `True` applies the sample aspect ratio, as a player does. If the source is
+///         a reader, each of these three that is not given stays as that reader has it.
 ///     output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
 ///     token: For the Hub: the token, `True` for the stored one, or `False` for none.
 #[pyclass(name = "VideoReader", module = "reelset", frozen, sequence)]
@@ -78,7 +83,7 @@ pub(crate) struct PyVideoReader {
 impl PyVideoReader {
     fn wrap(reader: VideoReader, output: Output) -> Self {
         let spare = reader.duplicate();
-        Self::from_parts(Some(reader), Box::new(move || Ok(spare.duplicate())), output)
+        Self::from_parts(Some(reader), Box::new(move |_| Ok(spare.duplicate())), output)
     }
 
     fn from_parts(reader: Option<VideoReader>, opener: Opener, output: Output) -> Self {
@@ -94,7 +99,7 @@ impl PyVideoReader {
 
     /// A reader that opens on first use. `locate_error` adds the shard, row and column to its errors.
     pub(crate) fn lazy(
-        opener: impl Fn() -> reelset::Result<VideoReader> + Send + Sync + 'static,
+        opener: impl Fn(Option<bool>) -> reelset::Result<VideoReader> + Send + Sync + 'static,
         locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
     ) -> Self {
         Self {
@@ -109,11 +114,19 @@ impl PyVideoReader {
         py: Python<'_>,
         work: impl FnOnce(&mut VideoReader) -> reelset::Result<T> + Send,
     ) -> PyResult<T> {
-        let outcome =
-            py.detach(|| match (catch_bug(|| self.with_locked(work)), &self.locate_error) {
-                (Err(error), Some(locate_error)) => Err(locate_error(error)),
-                (outcome, _) => outcome,
-            });
+        self.run(py, || self.with_locked(work))
+    }
+
+    /// Runs `work` without the GIL, and says in which cell it failed.
+    fn run<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce() -> reelset::Result<T> + Send,
+    ) -> PyResult<T> {
+        let outcome = py.detach(|| match (catch_bug(work), &self.locate_error) {
+            (Err(error), Some(locate_error)) => Err(locate_error(error)),
+            (outcome, _) => outcome,
+        });
         outcome.or_raise()
     }
 
@@ -124,7 +137,7 @@ impl PyVideoReader {
         let mut slot = self.reader.lock_or_cancel(&Cancel::new())?;
         match &mut *slot {
             Some(reader) => work(reader),
-            None => work(slot.insert((self.opener)()?)),
+            None => work(slot.insert((self.opener)(None)?)),
         }
     }
 
@@ -183,7 +196,7 @@ impl PyVideoReader {
 #[pymethods]
 impl PyVideoReader {
     #[new]
-    #[pyo3(signature = (source, *, size=None, short_side=None, interpolation="bilinear", threads=1, stream=None, pixel_format="rgb24", output="numpy", token=None))]
+    #[pyo3(signature = (source, *, size=None, short_side=None, interpolation="bilinear", threads=1, stream=None, pixel_format="rgb24", strict=None, tone_map=None, square_pixels=None, output="numpy", token=None))]
     #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         source: &Bound<'_, PyAny>,
@@ -193,6 +206,9 @@ impl PyVideoReader {
         threads: i64,
         stream: Option<i64>,
         pixel_format: &str,
+        strict: Option<bool>,
+        tone_map: Option<bool>,
+        square_pixels: Option<bool>,
         output: &str,
         token: Option<TokenArgument>,
     ) -> PyResult<Self> {
@@ -210,10 +226,23 @@ impl PyVideoReader {
             options = options.with_stream(non_negative("stream", stream)?);
         }
         let output = Output::new(py, output)?;
+        let switched = |defaults: [bool; 3]| {
+            (options.clone())
+                .with_strict(strict.unwrap_or(defaults[0]))
+                .with_tone_map(tone_map.unwrap_or(defaults[1]))
+                .with_square_pixels(square_pixels.unwrap_or(defaults[2]))
+        };
         if let Ok(other) = source.cast::<Self>() {
-            let reader = other.get().with(py, |reader| reader.with_options(&options))?;
-            return Ok(other.get().derive(reader, output));
+            let other = other.get();
+            let change = |reader: &VideoReader| reader.with_options(&switched(reader.switches()));
+            let reader = match strict {
+                // A damaged cell may not open in the way that its column says.
+                Some(false) => other.run(py, || change(&(other.opener)(strict)?))?,
+                _ => other.with(py, |reader| change(reader))?,
+            };
+            return Ok(other.derive(reader, output));
         }
+        let options = switched([true, false, false]);
         let blob = common::source(source, &common::context(token.clone(), None, None)?)?;
         let mut origin = None;
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {

@@ -17,11 +17,12 @@ pub(super) fn reduce<'py>(
     py: Python<'py>,
     this: &PyVideoReader,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
-    let (settings, scaling, segment, origin, blob) = this.with(py, |reader| {
+    let (settings, scaling, switches, segment, origin, blob) = this.with(py, |reader| {
         let origin = reader.origin().map(str::to_owned);
         Ok((
             reader.settings(),
             reader.scaling(),
+            reader.switches(),
             reader.segment_frames(),
             origin,
             reader.blob().clone(),
@@ -36,6 +37,13 @@ pub(super) fn reduce<'py>(
     options.set_item("stream", stream)?;
     options.set_item("threads", threads.unwrap_or(1))?;
     options.set_item("pixel_format", pixel_format.to_string())?;
+    // Defaults are left out, so that an earlier release can load such a pickle.
+    let names = [("strict", true), ("tone_map", false), ("square_pixels", false)];
+    for ((name, default), value) in names.into_iter().zip(switches) {
+        if value != default {
+            options.set_item(name, value)?;
+        }
+    }
     options.set_item("output", &this.output.name)?;
     let source = match this.location.clone() {
         Some(SourceLocation { path_or_url, token }) => {

@@ -79,7 +79,7 @@ pub use video::{
     VideoOptions, VideoReader,
 };
 #[cfg(feature = "video")]
-pub use video::{SaveOptions, VideoWriter};
+pub use video::{SampleOptions, SampledClip, SaveOptions, VideoWriter};
 pub use write::{ColumnOptions, ColumnsReport, DatasetWriter, WriteOptions};
 
 // The first release had this one at the root, and programs implement it.

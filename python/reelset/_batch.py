@@ -18,6 +18,22 @@ from ._output import converter, holds_numbers
 __all__ = ["Batch", "StepBatch"]
 
 
+class TimedClips(list[Any]):
+    """A list of a batch's clips that knows their times, for `reelset.transformers.inputs`."""
+
+    frame_indices: Any
+    timestamps: Any
+
+    @classmethod
+    def of(cls, clips: Any, frame_indices: Any, timestamps: Any) -> Any:
+        """`clips` with each list in it made one of these."""
+        if not isinstance(clips, list):
+            return clips
+        timed = cls(map(cls.of, clips, frame_indices, timestamps))
+        timed.frame_indices, timed.timestamps = frame_indices, timestamps
+        return timed
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class Batch:
     """The clips of some rows, and their other columns.
@@ -26,7 +42,8 @@ class Batch:
     field's name, such as `mask`, goes by `"columns.mask"`.
 
     If the loader's `column` is a list, then `clips`, `frame_indices`, `timestamps`, `mask`, `crops`
-    and `flips` are dicts with an entry for each of those columns.
+    and `flips` are dicts with an entry for each of those columns. With a range of `frames`, they
+    are lists with an item for each row. With a column of lists of videos, each such item is a list.
     """
 
     # Lightning and accelerate take the first tensor's length as the batch size, and `clips` may be
@@ -49,6 +66,10 @@ class Batch:
 
     # Otherwise Python would iterate by `batch[0]`, `batch[1]` and so on.
     __iter__ = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.timestamps, list):
+            self.clips = TimedClips.of(self.clips, self.frame_indices, self.timestamps)
 
     def __len__(self) -> int:
         return len(self.rows)

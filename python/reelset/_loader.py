@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -24,13 +25,15 @@ class ClipLoader(Loader[Batch]):
     Args:
         dataset: From `reelset.open`.
         column: The video column, by default the only one. Of a list of cameras the first is
-            sampled, and the others show the same moments. `[]` loads the other columns alone.
+            sampled, and the others show the same moments. `[]` loads the other columns alone. A
+            column of lists of videos gives a list of clips for each row.
         start: A column with the second at which each row's part of its video begins, or one such
             column for each camera. Likewise `end`.
         columns: The columns that come along. By default, all that hold no files; with
             `column=[]`, arrays and images too.
         frames: Frames in a clip. They are spread over the video, unless `stride` or `frame_rate`
-            asks for a window.
+            asks for a window. `(min, max)` samples each whole video as `VideoReader.sample` does,
+            at `frame_rate` or else 2 frames a second, and a null then gives an empty list.
         stride: A window of every this many frames.
         frame_rate: A window of this many frames a second, whatever the video's own rate.
         spread: Without a window: `"ends"` spaces the frames from the first to the last. `"random"`
@@ -42,6 +45,12 @@ class ClipLoader(Loader[Batch]):
             in proportion to its weight.
         pairs: `(row, frame numbers)` for each clip of an epoch, in place of sampling.
         size: `(height, width)`. With `None`, each clip keeps its own size and comes in a list.
+        frame_multiple: With a range of `frames`, their number is a multiple of this; 2 by default.
+        min_pixels: With `size=None`, smaller frames are enlarged to this area.
+        max_pixels: With `size=None`, the most pixels in a frame.
+        total_pixels: With `size=None`, the most pixels in a clip.
+        size_multiple: With `size=None`, the height and the width are multiples of this. It is 28
+            by default with a range of `frames` or a budget of pixels.
         buckets: Shapes as `(frames, height, width)`, in place of `frames` and `size`. Each row is
             cropped to the nearest, and each batch has one shape.
         short_side: Scale each video to this short side, then crop it to `size`. With
@@ -93,7 +102,7 @@ class ClipLoader(Loader[Batch]):
         start: Names = None,
         end: Names = None,
         columns: Names = None,
-        frames: int = 8,
+        frames: int | tuple[int, int] = 8,
         stride: int | None = None,
         frame_rate: float | None = None,
         spread: Literal["ends", "random", "center"] = "ends",
@@ -102,6 +111,11 @@ class ClipLoader(Loader[Batch]):
         weights: str | ArrayLike | None = None,
         pairs: Iterable[tuple[int, Iterable[int]]] | None = None,
         size: tuple[int, int] | int | None = (224, 224),
+        frame_multiple: int | None = None,
+        min_pixels: float | None = None,
+        max_pixels: float | None = None,
+        total_pixels: float | None = None,
+        size_multiple: int | None = None,
         buckets: Iterable[Shape] | None = None,
         short_side: int | tuple[int, int] | None = None,
         crop: Literal["center", "random", "three", "pad"] | RandomResizedCrop | None = None,
@@ -143,6 +157,7 @@ class ClipLoader(Loader[Batch]):
         return NativeLoader(self._dataset, self._options)
 
     def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
+        cameras = [self._by_row(*camera) for camera in cameras]
         fields = zip(*cameras, strict=True) if cameras else [()] * 7
         names, clips, frame_indices, timestamps, masks, crops, flips = fields
         return Batch(
@@ -155,6 +170,21 @@ class ClipLoader(Loader[Batch]):
             flips=self._by_camera(names, flips),
             columns=columns,
         )
+
+    def _by_row(self, name: str, *parts: Any) -> list[Any]:
+        """A camera's name and fields. If rows or clips differ in length, each field is a list."""
+        *fields, counts, has_lists = parts
+        if not has_lists and not isinstance(self._options["frames"], tuple):
+            return [name, *fields]
+        clips, *of_frames, crops, flips = fields
+        lengths = [clip.shape[1 if self._options.get("layout") == "NCTHW" else 0] for clip in clips]
+        trimmed = [[row[:n] for row, n in zip(field, lengths, strict=True)] for field in of_frames]
+        nested: list[Any] = [name]
+        for field in (clips, *trimmed, list(crops), flips.tolist()):
+            items = iter(field)
+            rows = [list(islice(items, count)) for count in counts]
+            nested.append(rows if has_lists else [row[0] if row else [] for row in rows])
+        return nested
 
     def _by_camera(self, names: Sequence[str], values: Sequence[Any]) -> Any:
         """The only camera's value, or a dict of all if `column` is a list."""

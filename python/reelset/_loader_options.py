@@ -60,6 +60,8 @@ def clip_options(arguments: dict[str, Any]) -> dict[str, Any]:
     if arguments["buckets"] is not None:
         options["buckets"] = _buckets(arguments["buckets"], arguments["batch_size"])
         options["batch_size"] = max(size for _, size in options["buckets"])
+    if isinstance(frames := arguments["frames"], Sequence) and not isinstance(frames, str):
+        options["frames"] = tuple(frames)
     if (pairs := arguments["pairs"]) is not None:
         options["pairs"] = [(row, list(indices)) for row, indices in pairs]
     if (cache := arguments["cache"]) is not None:

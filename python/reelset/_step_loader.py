@@ -109,7 +109,7 @@ class StepLoader(Loader[StepBatch]):
         options = self._options
         is_cropped = any(options.get(name) for name in ("crop", "resized_crop", "short_side"))
         batch = StepBatch()
-        for name, clips, _, _, _, crops, _ in cameras:
+        for name, clips, _, _, _, crops, *_ in cameras:
             if f"{name}_is_pad" not in columns:
                 clips = np.squeeze(clips, 2 if options["layout"] == "NCTHW" else 1)
             batch[name] = clips

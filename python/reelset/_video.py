@@ -5,10 +5,11 @@ The reader and the writer come from the extension. The records of their metadata
 
 import json
 from dataclasses import dataclass
+from typing import Any
 
 from ._reelset import VideoReader, VideoWriter
 
-__all__ = ["StreamInfo", "VideoMetadata", "VideoReader", "VideoWriter"]
+__all__ = ["SampledClip", "StreamInfo", "VideoMetadata", "VideoReader", "VideoWriter"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,24 @@ class VideoMetadata:
     stream: int
     """The index of the stream that is read."""
     streams: tuple[StreamInfo, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SampledClip:
+    """What `VideoReader.sample` gives."""
+
+    frames: Any
+    """(frames, height, width, channels), as an array of the reader's framework."""
+    frame_indices: Any
+    """Each frame's number."""
+    timestamps: Any
+    """When each frame begins, in seconds from the video's first."""
+
+    def __len__(self) -> int:
+        return len(self.timestamps)
+
+    def __repr__(self) -> str:
+        return f"<reelset.SampledClip: frames {tuple(self.frames.shape)}>"
 
 
 def parse_metadata(text: str) -> VideoMetadata:

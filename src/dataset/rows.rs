@@ -116,6 +116,16 @@ impl Dataset {
         self.open_cell(row, column, item).map_err(|error| self.locate_error(error, row, column))
     }
 
+    /// How many files a value holds: none if it is null, a list's length, or else one.
+    #[cfg(feature = "video")]
+    pub(crate) fn file_count(&self, row: usize, column: &str) -> Result<usize> {
+        Ok(match self.stored_value(row, column, FileNames::Optional)? {
+            Value::Null => 0,
+            Value::List(items) => items.len(),
+            _ => 1,
+        })
+    }
+
     fn open_cell(&self, row: usize, column: &str, item: Option<usize>) -> Result<Option<Blob>> {
         let value = self.stored_value(row, column, FileNames::Optional)?;
         let Some(cell) = pick_cell(value, item)? else { return Ok(None) };

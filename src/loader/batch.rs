@@ -4,6 +4,7 @@
 //! The pixels stay in the memory that they were decoded into, and callers get views of it.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use ndarray::{Array2, ArrayView2, ArrayView4, ArrayView5, Axis};
@@ -23,7 +24,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// The row of each clip.
+    /// The row of each sample.
     pub fn rows(&self) -> &[usize] {
         &self.rows
     }
@@ -65,7 +66,8 @@ pub enum BatchColumn {
 
 /// One camera's clips in a batch.
 ///
-/// A clip is (frames, height, width, channels), unless another layout was asked for.
+/// A clip is (frames, height, width, channels), unless another layout was asked for. Each row has one,
+/// except in a column of lists, and for a null in a loader with a range of frames.
 #[derive(Debug)]
 pub struct Clips {
     pub(super) column: String,
@@ -75,6 +77,9 @@ pub struct Clips {
     /// clip has its own.
     pub(super) blocks: Vec<(FrameBuffer, [usize; 5])>,
     pub(super) is_stacked: bool,
+    pub(super) has_lists: bool,
+    /// For each row, the number of clips up to its end.
+    pub(super) row_ends: Vec<usize>,
     pub(super) frame_indices: Array2<usize>,
     pub(super) timestamps: Array2<f64>,
     pub(super) mask: Array2<bool>,
@@ -90,6 +95,8 @@ impl Clips {
             float_type: None,
             blocks: Vec::new(),
             is_stacked: false,
+            has_lists: false,
+            row_ends: Vec::new(),
             frame_indices: Array2::default((0, 0)),
             timestamps: Array2::default((0, 0)),
             mask: Array2::default((0, 0)),
@@ -103,7 +110,19 @@ impl Clips {
         &self.column
     }
 
-    /// All clips as (clips, ...). An error if the loader has no size.
+    /// The numbers of each row's clips, in the order of [`Batch::rows`].
+    pub fn by_row(&self) -> impl Iterator<Item = Range<usize>> + '_ {
+        let starts = [0].iter().chain(&self.row_ends);
+        starts.zip(&self.row_ends).map(|(start, end)| *start..*end)
+    }
+
+    /// Whether the column holds lists of videos.
+    #[doc(hidden)]
+    pub fn has_lists(&self) -> bool {
+        self.has_lists
+    }
+
+    /// All clips as (clips, ...). An error if the loader has no size, a range of frames, or lists.
     pub fn stacked<T: Sample>(&self) -> Result<ArrayView5<'_, T>> {
         self.check_stacked()?;
         self.integers(0)
@@ -131,7 +150,7 @@ impl Clips {
         if self.is_stacked {
             return Ok(());
         }
-        if self.blocks.is_empty() {
+        if self.row_ends.is_empty() {
             return Err(Error::invalid("the loader has no camera, so there are no clips"));
         }
         Err(Error::invalid("clips at their own sizes cannot be stacked; take them one by one"))
@@ -181,7 +200,8 @@ impl Clips {
         })
     }
 
-    /// Each frame's number in its whole video, as (clips, frames).
+    /// Each frame's number in its whole video, as (clips, frames). A clip that is shorter than
+    /// the others repeats its last number, and its [`mask`](Self::mask) is false there.
     pub fn frame_indices(&self) -> ArrayView2<'_, usize> {
         self.frame_indices.view()
     }

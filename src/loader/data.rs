@@ -85,7 +85,7 @@ impl SampleGroup {
 /// What one index of an epoch adds to its batch.
 pub(super) struct DecodedSample {
     pub(super) row: usize,
-    /// One for each camera.
+    /// One for each camera, or for each video of a list. A null has none.
     pub(super) clips: Vec<DecodedClip>,
     /// One for each column that comes along.
     pub(super) entries: Vec<ColumnEntry>,

@@ -3,7 +3,7 @@
 //! If the loader has a size, each camera gets one block of memory for all its clips. The block is
 //! split into a part for each clip, so that a decoder thread can take its part away and write it
 //! with no lock held. The parts come back with the decoded samples, and are joined without a copy.
-//! If the loader has no size, there are no blocks, and each clip's part is made when it is decoded.
+//! If clips are not stacked, there are no blocks, and each clip's part is made when it is decoded.
 
 use std::mem;
 
@@ -11,7 +11,7 @@ use ndarray::Array2;
 
 use super::batch::{Batch, BatchColumn, Clips};
 use super::columns;
-use super::data::DecodedSample;
+use super::data::{DecodedClip, DecodedSample};
 use super::epoch::BadRow;
 use super::pixels::ClipPixels;
 use super::plan::LoaderPlan;
@@ -102,35 +102,57 @@ fn allocate_parts(
 
 /// Takes one camera's pixels out of the samples.
 fn collate_camera(settings: &Settings, camera: usize, decoded: &mut [DecodedSample]) -> Clips {
+    let mut clips: Vec<&mut DecodedClip> = Vec::new();
+    let mut row_ends = Vec::with_capacity(decoded.len());
+    for sample in decoded {
+        if settings.has_lists {
+            clips.extend(&mut sample.clips);
+        } else {
+            clips.extend(sample.clips.get_mut(camera));
+        }
+        row_ends.push(clips.len());
+    }
+
     let stacked_spec = settings.stacked_spec();
     let mut blocks = Vec::new();
     if let Some(spec) = &stacked_spec {
-        let shape = block_shape(decoded.len(), settings.frames, spec);
-        let parts = decoded.iter_mut().map(|one| mem::take(&mut one.clips[camera].pixels.buffer));
+        let shape = block_shape(clips.len(), settings.frames, spec);
+        let parts = clips.iter_mut().map(|clip| mem::take(&mut clip.pixels.buffer));
         blocks.push((FrameBuffer::join(parts), shape));
     } else {
-        for DecodedSample { clips, .. } in decoded.iter_mut() {
-            let ClipPixels { buffer, framing } = &mut clips[camera].pixels;
-            let spec = settings.whole_frames(framing.size);
-            blocks.push((mem::take(buffer), block_shape(1, settings.frames, &spec)));
+        for DecodedClip { pixels, frames, .. } in clips.iter_mut() {
+            let spec = settings.whole_frames(pixels.framing.size);
+            blocks.push((mem::take(&mut pixels.buffer), block_shape(1, frames.len(), &spec)));
         }
     }
 
-    let framing = |index: usize| &decoded[index].clips[camera].pixels.framing;
-    let shape = (decoded.len(), settings.frames);
-    let clip = |index: usize| &decoded[index].clips[camera];
+    let longest = clips.iter().map(|clip| clip.frames.len()).max().unwrap_or(0);
+    let shape = (clips.len(), longest);
+    let framing = |clip: usize| &clips[clip].pixels.framing;
     Clips {
         column: settings.cameras[0].column_name().to_owned(),
         format: settings.pixel_format,
         float_type: settings.float_type(),
         blocks,
         is_stacked: stacked_spec.is_some(),
-        frame_indices: Array2::from_shape_fn(shape, |(index, frame)| clip(index).frames[frame]),
-        timestamps: Array2::from_shape_fn(shape, |(index, frame)| clip(index).timestamps[frame]),
-        mask: Array2::from_shape_fn(shape, |(index, frame)| clip(index).mask[frame]),
-        crops: Array2::from_shape_fn((shape.0, 4), |(index, side)| framing(index).region[side]),
-        flips: (0..shape.0).map(|index| framing(index).flip).collect(),
+        has_lists: settings.has_lists,
+        row_ends,
+        frame_indices: Array2::from_shape_fn(shape, |(clip, frame)| {
+            or_last(&clips[clip].frames, frame)
+        }),
+        timestamps: Array2::from_shape_fn(shape, |(clip, frame)| {
+            or_last(&clips[clip].timestamps, frame)
+        }),
+        mask: Array2::from_shape_fn(shape, |(clip, frame)| {
+            clips[clip].mask.get(frame) == Some(&true)
+        }),
+        crops: Array2::from_shape_fn((shape.0, 4), |(clip, side)| framing(clip).region[side]),
+        flips: (0..shape.0).map(|clip| framing(clip).flip).collect(),
     }
+}
+
+fn or_last<T: Copy>(values: &[T], index: usize) -> T {
+    values[index.min(values.len() - 1)]
 }
 
 fn block_shape(clips: usize, frames: usize, spec: &OutputSpec) -> [usize; 5] {

@@ -17,7 +17,7 @@ const RESIZED_CROP_MARGIN: f64 = 256.0 / 224.0;
 
 /// Where one camera's clip of one sample goes.
 pub(super) struct ClipPixels {
-    /// A part of a batch's block. If the loader has no size, decoding makes a buffer that fits.
+    /// A part of a batch's block. If clips are not stacked, decoding makes a buffer that fits.
     pub(super) buffer: FrameBuffer,
     /// Decoding sets it.
     pub(super) framing: Framing,
@@ -91,6 +91,14 @@ pub(super) fn output_spec(
 }
 
 impl Settings {
+    /// The size that the budgets leave for a clip of so many frames, if the loader has no size.
+    pub(super) fn budgeted(&self, size: Size, frames: usize) -> Size {
+        match self.sample_options() {
+            Some(options) if self.size.is_none() => options.frame_size(size, frames),
+            _ => size,
+        }
+    }
+
     /// How small a video can be made and still serve these settings. It is never enlarged.
     pub(super) fn needed_size(&self, source: Size) -> Size {
         let needed = match self.size {
@@ -102,7 +110,8 @@ impl Settings {
                 ScaledPicture::new(source, None, Some(with_margin)).size()
             }
             size => {
-                ScaledPicture::new(source, self.max_short_side.or(self.short_side), size).size()
+                let short_side = self.max_short_side.or(self.short_side);
+                self.budgeted(ScaledPicture::new(source, short_side, size).size(), self.frames)
             }
         };
         if needed.pixels() < source.pixels() { needed } else { source }

@@ -12,6 +12,7 @@ use crate::dataset::steps::DEFAULT_TOLERANCE;
 use crate::media::Size;
 use crate::video::{
     ClipLayout, Corrections, FloatType, Interpolation, Normalize, OutputSpec, PixelFormat,
+    SampleOptions,
 };
 
 /// Where a window of frames, or a crop, lies.
@@ -258,6 +259,22 @@ pub(super) struct Settings {
     pub(super) tone_map: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub(super) square_pixels: bool,
+    /// If it is set, `frames` is the fewest, and a clip covers its whole video.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) max_frames: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) frame_multiple: Option<usize>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) min_pixels: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) max_pixels: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) total_pixels: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) size_multiple: Option<u32>,
+    /// Whether the camera's column holds lists of videos. The dataset decides it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) has_lists: bool,
 }
 
 impl Default for Settings {
@@ -298,6 +315,13 @@ impl Default for Settings {
             strict: true,
             tone_map: false,
             square_pixels: false,
+            max_frames: None,
+            frame_multiple: None,
+            min_pixels: None,
+            max_pixels: None,
+            total_pixels: None,
+            size_multiple: None,
+            has_lists: false,
         }
     }
 }
@@ -334,9 +358,41 @@ impl Settings {
         self.buckets.iter().map(shape).collect()
     }
 
-    /// The size and layout of a frame, if there is a size and so clips are stacked.
+    /// The size and layout of a frame, if all rows give one clip of one shape, so that clips stack.
     pub(super) fn stacked_spec(&self) -> Option<OutputSpec> {
-        Some(self.whole_frames(self.size?))
+        if self.is_ragged() { None } else { Some(self.whole_frames(self.size?)) }
+    }
+
+    /// Whether rows may differ in their number of clips, or clips in their number of frames.
+    pub(super) fn is_ragged(&self) -> bool {
+        self.has_lists || self.max_frames.is_some()
+    }
+
+    /// Whether an option bounds or rounds the size of frames.
+    pub(super) fn has_pixel_budget(&self) -> bool {
+        self.min_pixels.or(self.max_pixels).or(self.total_pixels).is_some()
+            || self.size_multiple.is_some()
+    }
+
+    /// The rules of [`VideoReader::sample`](crate::VideoReader::sample), if a range of frames or a
+    /// budget of pixels asks for them.
+    pub(super) fn sample_options(&self) -> Option<SampleOptions> {
+        let default = SampleOptions::new();
+        let frame_multiple = match self.max_frames {
+            Some(_) => self.frame_multiple.unwrap_or(default.frame_multiple),
+            None if self.has_pixel_budget() => 1,
+            None => return None,
+        };
+        Some(SampleOptions {
+            frame_rate: self.frame_rate.unwrap_or(default.frame_rate),
+            min_frames: self.frames,
+            max_frames: self.max_frames.unwrap_or(self.frames),
+            frame_multiple,
+            min_pixels: self.min_pixels,
+            max_pixels: self.max_pixels,
+            total_pixels: self.total_pixels,
+            size_multiple: self.size_multiple.unwrap_or(default.size_multiple),
+        })
     }
 
     /// The size of the frames, if they are stretched to it whatever the video's own size.
@@ -348,7 +404,7 @@ impl Settings {
 
     /// Whether a clip is a window of its video, and not spread over it.
     pub(super) fn has_window(&self) -> bool {
-        self.stride.is_some() || self.frame_rate.is_some()
+        self.max_frames.is_none() && (self.stride.is_some() || self.frame_rate.is_some())
     }
 
     /// How many samples each clip gives.

@@ -31,6 +31,7 @@ cfg_select! {
         mod open;
         mod proxy;
         mod reader;
+        mod sampling;
         mod spread;
         mod transcode;
         mod writer;
@@ -41,7 +42,8 @@ cfg_select! {
         pub(crate) use inspect::{check, decode_all, summarize};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
         pub(crate) use reader::ClipTarget;
-        pub use reader::{Selection, VideoReader};
+        pub use reader::{SampledClip, Selection, VideoReader};
+        pub use sampling::SampleOptions;
         pub(crate) use spread::spread;
         pub(crate) use transcode::transcode;
         pub use writer::VideoWriter;

@@ -6,7 +6,7 @@ from typing import IO, Any, Literal, SupportsFloat, SupportsIndex, final
 import numpy as np
 from numpy.typing import NDArray
 
-from .._video import VideoMetadata
+from .._video import SampledClip, VideoMetadata
 
 @final
 class VideoReader:
@@ -36,6 +36,18 @@ class VideoReader:
     def get_at_seconds(
         self, seconds: Iterable[SupportsFloat] | SupportsFloat, *, tolerance: float | None = None
     ) -> Any: ...
+    def sample(
+        self,
+        *,
+        frame_rate: float = 2.0,
+        min_frames: int = 4,
+        max_frames: int = 768,
+        frame_multiple: int = 2,
+        min_pixels: float | None = None,
+        max_pixels: float | None = None,
+        total_pixels: float | None = None,
+        size_multiple: int = 28,
+    ) -> SampledClip: ...
     def segment(self, start: float, end: float | None = None) -> VideoReader: ...
     def save(
         self, out: str | os.PathLike[str], *, reencode: bool = False, keep_audio: bool = True

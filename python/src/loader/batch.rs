@@ -64,8 +64,8 @@ fn column_to_py<'py>(
     }
 }
 
-/// A tuple of the column's name, the pixels, the frame indices, the timestamps, the mask, the crops
-/// and the flips.
+/// A tuple of the column's name, the pixels, the frame indices, the timestamps, the mask, the crops,
+/// the flips, the number of each row's clips, and whether the column holds lists.
 fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
     let column = clips.column().to_owned();
     let indices = clips.frame_indices().mapv(|frame| frame as i64).to_pyarray(py);
@@ -73,6 +73,8 @@ fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
     let mask = clips.mask().to_pyarray(py);
     let crops = clips.crops().to_pyarray(py);
     let flips = clips.flips().to_pyarray(py);
+    let counts = Vec::from_iter(clips.by_row().map(|row| row.len()));
+    let has_lists = clips.has_lists();
 
     let float = clips.float_type();
     let (mut blocks, format, is_stacked) = clips.into_blocks();
@@ -87,7 +89,8 @@ fn clips_to_py(py: Python<'_>, clips: Clips) -> PyResult<Bound<'_, PyAny>> {
         }
         arrays.into_any()
     };
-    Ok((column, pixels, indices, timestamps, mask, crops, flips).into_pyobject(py)?.into_any())
+    let parts = (column, pixels, indices, timestamps, mask, crops, flips, counts, has_lists);
+    Ok(parts.into_pyobject(py)?.into_any())
 }
 
 /// An array that borrows the buffer, of floats or else of the format's own samples.

@@ -14,7 +14,7 @@ use reelset::serde::de::DeserializeOwned;
 use reelset::{Camera, ClipBucket, LoaderOptions, RandomResizedCrop, Size, StepOptions};
 
 use crate::common::{OrRaise, invalid};
-use crate::video::size_from_py;
+use crate::video::{pixel_budget, size_from_py};
 
 /// A camera's video column, start column and end column.
 type CameraColumns = (Option<String>, Option<String>, Option<String>);
@@ -23,9 +23,9 @@ type CameraColumns = (Option<String>, Option<String>, Option<String>);
 type BucketShape = ((usize, u32, u32), usize);
 
 #[derive(FromPyObject)]
-enum ShortSide {
-    Fixed(u32),
-    Range(u32, u32),
+enum OneOrRange<T> {
+    One(T),
+    Range(T, T),
 }
 
 pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {
@@ -46,6 +46,15 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
             options = setter(options, parse_size(&text).or_raise()?);
         }
     }
+    for (name, setter) in [
+        ("min_pixels", LoaderOptions::with_min_pixels as fn(_, _) -> _),
+        ("max_pixels", LoaderOptions::with_max_pixels),
+        ("total_pixels", LoaderOptions::with_total_pixels),
+    ] {
+        if let Some(pixels) = argument(arguments, name)? {
+            options = setter(options, pixel_budget(name, pixels)?);
+        }
+    }
     let reader = OptionsReader { arguments, options }
         .set("cameras", |options, cameras: Vec<CameraColumns>| {
             options.with_cameras(cameras.into_iter().map(camera))
@@ -58,15 +67,20 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         .set("buckets", |options, shapes: Vec<BucketShape>| {
             options.with_buckets(shapes.into_iter().map(bucket))
         })?
-        .set("frames", LoaderOptions::with_frames)?
+        .set("frames", |options, frames| match frames {
+            OneOrRange::One(frames) => options.with_frames(frames),
+            OneOrRange::Range(min, max) => options.with_frame_range(min, max),
+        })?
+        .set("frame_multiple", LoaderOptions::with_frame_multiple)?
+        .set("size_multiple", LoaderOptions::with_size_multiple)?
         .set("stride", LoaderOptions::with_stride)?
         .set("frame_rate", LoaderOptions::with_frame_rate)?
         .set_enum("window", LoaderOptions::with_window)?
         .set("clips_per_video", LoaderOptions::with_clips_per_video)?
         .set_enum("spread", LoaderOptions::with_spread)?
         .set("short_side", |options, side| match side {
-            ShortSide::Fixed(side) => options.with_short_side(side),
-            ShortSide::Range(low, high) => options.with_short_side_range(low, high),
+            OneOrRange::One(side) => options.with_short_side(side),
+            OneOrRange::Range(low, high) => options.with_short_side_range(low, high),
         })?
         .set("resized_crop", |options, (scale, ratio): ((f64, f64), (f64, f64))| {
             let crop = RandomResizedCrop::new().with_scale(scale.0, scale.1);

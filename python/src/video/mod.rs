@@ -10,7 +10,7 @@ mod writer;
 use pyo3::prelude::*;
 
 pub(crate) use frames::{Output, size_from_py};
-pub(crate) use reader::PyVideoReader;
+pub(crate) use reader::{PyVideoReader, pixel_budget};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyVideoReader>()?;

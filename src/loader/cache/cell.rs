@@ -15,6 +15,8 @@ pub(in crate::loader) struct VideoCell {
     pub(in crate::loader) dataset: Dataset,
     pub(in crate::loader) row: usize,
     pub(in crate::loader) column: String,
+    /// Its place in a list of videos.
+    pub(in crate::loader) item: Option<usize>,
     /// The loader's own. The column may declare more.
     pub(in crate::loader) corrections: Corrections,
 }
@@ -25,7 +27,7 @@ impl VideoCell {
     }
 
     pub(super) fn file(&self) -> Result<Blob> {
-        let file = self.dataset.blob(self.row, &self.column, None)?;
+        let file = self.dataset.blob(self.row, &self.column, self.item)?;
         file.ok_or_else(|| Error::not_found("the cell is null"))
     }
 

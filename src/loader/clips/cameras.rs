@@ -2,7 +2,8 @@
 //!
 //! The first camera leads: its frames are sampled, or given by a pair. Every other camera follows,
 //! and takes the frames that it shows at the same times. Those times count from the start of each
-//! camera's own segment, so the videos may differ in frame rate and in where the row begins.
+//! camera's own segment, so the videos may differ in frame rate and in where the row begins. In a
+//! column of lists there is one camera, and each video of a row is sampled by itself.
 //!
 //! Decoding a clip may refute the index that it was sampled from. The row is then sampled again,
 //! from the readers of its earlier clips, one of which now has the rebuilt index.
@@ -92,57 +93,65 @@ pub(super) struct RowCameras<'a> {
 }
 
 impl RowCameras<'_> {
-    /// A clip for each camera. `given_frames` are those of a pair.
+    /// A clip for each of the row's videos. `given_frames` are those of a pair.
     pub(super) fn sample_clips(
         &self,
         given_frames: Option<&[usize]>,
         seeds: ClipSeeds,
     ) -> Result<Vec<CameraClip>> {
-        if self.settings.cameras.is_empty() {
-            return Ok(Vec::new());
+        let Some(lead) = self.settings.cameras.first() else { return Ok(Vec::new()) };
+        let mut leading = 1;
+        if self.settings.is_ragged() {
+            let count = self.data.dataset.file_count(self.row, lead.column_name());
+            leading = count.map_err(|error| self.locate_error(error, LEAD_CAMERA))?;
         }
-        let lead = self
-            .sample_lead_camera(given_frames, seeds)
-            .map_err(|error| self.locate_error(error, LEAD_CAMERA))?;
-        let times = lead.times_in_segment();
-        let mut clips = vec![lead];
+        let mut clips = Vec::new();
+        for video in 0..leading {
+            let clip = self.sample_video(video, given_frames, seeds);
+            clips.push(clip.map_err(|error| self.locate_error(error, video))?);
+        }
+        let Some(lead) = clips.first() else { return Ok(clips) };
+        let (times, len) = (lead.times_in_segment(), lead.frames.len());
         for camera in LEAD_CAMERA + 1..self.settings.cameras.len() {
-            let clip = self.follow_camera(camera, &times);
+            let clip = self.follow_camera(camera, &times, len);
             clips.push(clip.map_err(|error| self.locate_error(error, camera))?);
         }
         Ok(clips)
     }
 
-    fn sample_lead_camera(
+    fn sample_video(
         &self,
+        video: usize,
         given_frames: Option<&[usize]>,
         seeds: ClipSeeds,
     ) -> Result<CameraClip> {
         let settings = self.settings;
-        let segment = self.open_segment(LEAD_CAMERA)?;
+        let segment = self.open_segment(video)?;
         let frames = match given_frames {
             Some(indices) => segment.frames_at_indices(indices)?,
             None => segment.sample_frames(settings, seeds)?,
         };
-        CameraClip::new(segment, frames, settings.frames)
+        let len = if settings.max_frames.is_some() { frames.len() } else { settings.frames };
+        CameraClip::new(segment, frames, len)
     }
 
-    fn follow_camera(&self, camera: usize, times: &[f64]) -> Result<CameraClip> {
+    fn follow_camera(&self, camera: usize, times: &[f64], len: usize) -> Result<CameraClip> {
         let segment = self.open_segment(camera)?;
         let frames = segment.frames_at_times(times)?;
-        CameraClip::new(segment, frames, self.settings.frames)
+        CameraClip::new(segment, frames, len)
     }
 
-    fn open_segment(&self, camera: usize) -> Result<Segment> {
-        let columns = &self.settings.cameras[camera];
-        let video = match self.earlier.get(camera) {
+    fn open_segment(&self, video: usize) -> Result<Segment> {
+        let ClipData { dataset, has_lists, .. } = self.data;
+        let camera = &self.settings.cameras[self.data.camera_of(video)];
+        let opened = match self.earlier.get(video) {
             Some(clip) => clip.video.duplicate(),
-            None => self.videos.open(&self.data.dataset, self.row, columns)?,
+            None => self.videos.open(dataset, self.row, camera, has_lists.then_some(video))?,
         };
-        Segment::of_row(video, &self.data.dataset, self.row, columns)
+        Segment::of_row(opened, dataset, self.row, camera)
     }
 
-    fn locate_error(&self, error: Error, camera: usize) -> Error {
-        self.data.locate_error(error, self.row, camera)
+    fn locate_error(&self, error: Error, video: usize) -> Error {
+        self.data.locate_error(error, self.row, video)
     }
 }

@@ -9,13 +9,24 @@ use crate::base::Result;
 use crate::loader::epoch::Choice;
 use crate::loader::pixels::{ClipPixels, Framing, output_spec};
 use crate::loader::settings::Settings;
-use crate::media::FrameBuffer;
-use crate::video::{AccessPattern, ClipTarget, DecodeEngine};
+use crate::media::{FrameBuffer, Size};
+use crate::video::{AccessPattern, ClipTarget, DecodeEngine, OutputSpec};
 
 pub(super) struct WantedClip<'a> {
     pub(super) frames: &'a [usize],
     pub(super) choice: Choice,
     pub(super) pixels: &'a mut ClipPixels,
+}
+
+/// What a clip of so many frames shows of a video whose frames have the size `source`.
+pub(super) fn clip_spec(
+    settings: &Settings,
+    source: Size,
+    choice: Choice,
+    frames: usize,
+) -> OutputSpec {
+    let spec = output_spec(settings, source, choice.seeds, choice.place.view);
+    OutputSpec { size: settings.budgeted(spec.size, frames), ..spec }
 }
 
 /// The video has preloaded the frames of all the clips.
@@ -30,8 +41,8 @@ pub(super) fn decode_clips(
         let assumed = settings.stretched_size().map_or_else(|| video.source_size(), Ok)?;
         let mut targets = Vec::with_capacity(clips.len());
         for WantedClip { frames, choice, pixels } in clips.iter_mut() {
-            let spec = output_spec(settings, assumed, choice.seeds, choice.place.view);
-            if settings.size.is_none() {
+            let spec = clip_spec(settings, assumed, *choice, frames.len());
+            if settings.stacked_spec().is_none() {
                 pixels.buffer = FrameBuffer::new(video.reader.batch_bytes(&spec, frames.len())?)?;
             }
             targets.push(ClipTarget { frames, spec, out: pixels.buffer.samples_mut() });
@@ -42,7 +53,7 @@ pub(super) fn decode_clips(
         let source = video.source_size()?;
         if source == assumed || settings.stretched_size().is_some() {
             for clip in clips {
-                let spec = output_spec(settings, source, clip.choice.seeds, clip.choice.place.view);
+                let spec = clip_spec(settings, source, clip.choice, clip.frames.len());
                 clip.pixels.framing = Framing::new(&spec, source);
             }
             return Ok(());

@@ -2,7 +2,7 @@
 //!
 //! Frames are chosen from a row's [`Segment`] of the video, and are given as indices in the whole
 //! video. With a stride or a frame rate, the clip is a window that lies somewhere in the segment.
-//! Without, its frames are spread over it. A segment that is too short gives fewer frames than were
+//! Without, or with a range of frames, they are spread over it. A segment that is too short gives fewer frames than were
 //! asked for, and the caller pads them. Only the video's index is used, and nothing is decoded.
 
 use std::ops::Range;
@@ -66,6 +66,13 @@ impl Segment {
         settings: &Settings,
         seeds: ClipSeeds,
     ) -> Result<Vec<usize>> {
+        if settings.max_frames.is_some()
+            && let Some(options) = settings.sample_options()
+        {
+            let share = self.share(settings, seeds);
+            let frames = self.video.reader.subrange(share.clone())?.sampled_frames(&options)?;
+            return Ok(frames.into_iter().map(|frame| share.start + frame).collect());
+        }
         if !settings.has_window() {
             return Ok(self.spread_frames(settings, seeds));
         }
@@ -127,11 +134,16 @@ impl Segment {
     }
 
     /// Each of a video's clips is spread over its own share of the segment.
-    fn spread_frames(&self, settings: &Settings, seeds: ClipSeeds) -> Vec<usize> {
+    fn share(&self, settings: &Settings, seeds: ClipSeeds) -> Range<usize> {
         let share_start =
             |clip| self.span.start + self.span.len() * clip / settings.clips_per_video;
         let first = share_start(seeds.clip);
-        let len = (share_start(seeds.clip + 1) - first).max(1);
+        first..share_start(seeds.clip + 1).max(first + 1)
+    }
+
+    fn spread_frames(&self, settings: &Settings, seeds: ClipSeeds) -> Vec<usize> {
+        let share = self.share(settings, seeds);
+        let (first, len) = (share.start, share.len());
         let count = settings.frames.min(len);
         if settings.spread == Spread::Ends {
             return spread(len, count).map(|offset| first + offset).collect();

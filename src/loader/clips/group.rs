@@ -7,12 +7,12 @@
 
 use std::sync::Arc;
 
-use super::decode::{WantedClip, decode_clips};
+use super::decode::{WantedClip, clip_spec, decode_clips};
 use super::open_videos::OpenVideo;
 use super::sampler::{ClipSample, ClipSampler};
 use crate::base::Result;
 use crate::loader::data::{DecodeGroup, DecodedSample, SampleGroup, Sampler};
-use crate::loader::pixels::{ClipPixels, output_spec};
+use crate::loader::pixels::ClipPixels;
 use crate::video::DecodeEngine;
 
 impl Sampler for ClipSampler {
@@ -54,15 +54,16 @@ impl ClipSampler {
 
     fn is_large(&self, sample: &ClipSample) -> bool {
         let settings = self.settings(sample.choice);
-        if settings.size.is_some() {
+        if settings.stacked_spec().is_some() {
             return false;
         }
         let mut bytes = 0_u64;
         for clip in &sample.clips {
             // Decoding reports a video whose size cannot be told.
             let Ok(source) = clip.video.source_size() else { return true };
-            let spec = output_spec(settings, source, sample.choice.seeds, 0);
-            bytes = bytes.saturating_add(spec.frame_bytes().saturating_mul(settings.frames as u64));
+            let frames = clip.frames.len();
+            let spec = clip_spec(settings, source, sample.choice, frames);
+            bytes = bytes.saturating_add(spec.frame_bytes().saturating_mul(frames as u64));
         }
         bytes > self.epoch.plan.budget.sample_bytes
     }
@@ -80,17 +81,17 @@ impl ClipSampler {
         SampleGroup { positions, decode, is_large }
     }
 
-    /// Fetches the samples' packets. If there are several, it gives a shared reader of each camera.
+    /// Fetches the samples' packets. If there are several, it gives a shared reader of each video.
     fn preload(&self, samples: &mut [ClipSample]) -> Result<Vec<OpenVideo>> {
         let mut shared = Vec::new();
-        for camera in 0..self.data.cameras.len() {
-            let clips = samples.iter().map(|sample| &sample.clips[camera]);
+        for video in 0..samples[0].clips.len() {
+            let clips = samples.iter().map(|sample| &sample.clips[video]);
             let frames: Vec<usize> = clips.flat_map(|clip| &clip.frames).copied().collect();
             let outcome = match samples {
-                [only] => only.clips[camera].preload(),
+                [only] => only.clips[video].preload(),
                 // A gap in a cached copy must fail this, and not send all the clips to the source.
                 _ => shared
-                    .push_mut(samples[0].clips[camera].video.duplicate())
+                    .push_mut(samples[0].clips[video].video.duplicate())
                     .reader
                     .preload(&frames),
             };
@@ -99,7 +100,7 @@ impl ClipSampler {
                 // Decoding alone meets the fault again, in just those samples that it touches.
                 Err(error) if error.is_about_the_data() => return Ok(Vec::new()),
                 Err(error) => {
-                    return Err(self.data.locate_error(error, samples[0].choice.row, camera));
+                    return Err(self.data.locate_error(error, samples[0].choice.row, video));
                 }
             }
         }
@@ -113,6 +114,9 @@ impl ClipSampler {
         mut pixels: Vec<Vec<ClipPixels>>,
         engines: &mut [DecodeEngine],
     ) -> Vec<Result<DecodedSample>> {
+        for (sample, pixels) in samples.iter().zip(&mut pixels) {
+            sample.fit_pixels(pixels);
+        }
         let is_decoded = match self.decode_together(&samples, shared, &mut pixels, engines) {
             Ok(is_decoded) => is_decoded,
             Err(error) => return vec![Err(error)],
@@ -144,22 +148,18 @@ impl ClipSampler {
             return Ok(false);
         }
         let first = &samples[0];
-        for (camera, mut video) in shared.into_iter().enumerate() {
+        for (number, mut video) in shared.into_iter().enumerate() {
             let mut wanted = Vec::with_capacity(samples.len());
             for (sample, pixels) in samples.iter().zip(pixels.iter_mut()) {
-                let (frames, pixels) = (&sample.clips[camera].frames, &mut pixels[camera]);
+                let (frames, pixels) = (&sample.clips[number].frames, &mut pixels[number]);
                 wanted.push(WantedClip { frames, choice: sample.choice, pixels });
             }
-            let had_final_index = first.clips[camera].has_final_index;
-            match decode_clips(
-                self.settings(first.choice),
-                &mut video,
-                &mut wanted,
-                &mut engines[camera],
-            ) {
+            let had_final_index = first.clips[number].has_final_index;
+            let engine = &mut engines[self.data.camera_of(number)];
+            match decode_clips(self.settings(first.choice), &mut video, &mut wanted, engine) {
                 Ok(()) if video.reader.is_indexed_by_decoding() == had_final_index => {}
                 Err(error) if !error.is_about_the_data() => {
-                    return Err(self.data.locate_error(error, first.choice.row, camera));
+                    return Err(self.data.locate_error(error, first.choice.row, number));
                 }
                 _ => return Ok(false),
             }

@@ -108,7 +108,7 @@ fn open_row(
     camera: &Camera,
 ) -> Result<RowShape> {
     let Segment { video, span, .. } =
-        Segment::of_row(videos.open(dataset, row, camera)?, dataset, row, camera)?;
+        Segment::of_row(videos.open(dataset, row, camera, None)?, dataset, row, camera)?;
     let size = video.source_size()?;
     if size.pixels() == 0 {
         return Err(Error::corrupt("the video states no size"));

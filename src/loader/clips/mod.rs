@@ -33,7 +33,7 @@ use super::settings::{Camera, Settings, Shuffle};
 use crate::base::{Error, Limits, Result, mix};
 use crate::blob::is_url;
 use crate::dataset::Dataset;
-use crate::feature::{Array, Feature, Image, Video};
+use crate::feature::{Array, Feature, FeatureType, Image, Video};
 use frames::Segment;
 use open_videos::OpenVideos;
 use sampler::ClipSampler;
@@ -42,6 +42,8 @@ use sampler::ClipSampler;
 struct ClipData {
     dataset: Dataset,
     cameras: Vec<Camera>,
+    /// Whether the only camera's column holds lists of videos.
+    has_lists: bool,
     extra_columns: Vec<ExtraColumn>,
     cache: Option<VideoCache>,
     segments_hash: OnceLock<String>,
@@ -54,6 +56,8 @@ pub(super) fn plan(dataset: &Dataset, options: &LoaderOptions) -> Result<LoaderP
         *camera = complete_camera(dataset, camera)?;
     }
     let cameras = options.settings.cameras.clone();
+    let has_lists = has_lists(dataset, &options)?;
+    options.settings.has_lists = has_lists;
     let mut extra_columns = Vec::new();
     for name in options.settings.columns.get_or_insert_with(|| default_columns(dataset, &cameras)) {
         extra_columns.push(ExtraColumn::new(dataset, name)?);
@@ -69,7 +73,8 @@ pub(super) fn plan(dataset: &Dataset, options: &LoaderOptions) -> Result<LoaderP
 
     let cache = VideoCache::new(&options)?;
     let (dataset, segments_hash) = (dataset.clone(), OnceLock::new());
-    let data = Arc::new(ClipData { dataset, cameras, extra_columns, cache, segments_hash });
+    let data =
+        Arc::new(ClipData { dataset, cameras, has_lists, extra_columns, cache, segments_hash });
     let mut plan = LoaderPlan::new(data.clone(), options, weights, camera_shapes)?;
     if !plan.settings().buckets.is_empty() {
         plan.buckets =
@@ -90,7 +95,16 @@ fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
         Some(column) => column.clone(),
         None => dataset.only_column(Video::NAME)?,
     };
-    dataset.column::<Video>(&column)?;
+    match dataset.features().find(&column)?.1.list_item() {
+        Some(item) if item.downcast::<Video>().is_some() => {}
+        Some(item) if item.has_cells() => {
+            return Err(
+                Error::invalid(format!("it holds lists of {item}, not videos")).in_column(&column)
+            );
+        }
+        Some(_) => _ = dataset.cast_column(&column, FeatureType::list(Video::new()))?,
+        None => _ = dataset.column::<Video>(&column)?,
+    }
     for name in [&camera.start, &camera.end].into_iter().flatten() {
         dataset.features().find(name)?;
     }
@@ -101,6 +115,26 @@ fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
         (camera.start, camera.end) = (recorded.start, recorded.end);
     }
     Ok(camera.with_column(column))
+}
+
+/// Whether the camera is a column of lists. What would need one video in each row is then refused.
+fn has_lists(dataset: &Dataset, options: &LoaderOptions) -> Result<bool> {
+    let Settings { cameras, buckets, .. } = &options.settings;
+    let is_list = |camera: &&Camera| {
+        dataset.features().get(camera.column_name()).and_then(FeatureType::list_item).is_some()
+    };
+    let Some(camera) = cameras.iter().find(is_list) else { return Ok(false) };
+    let conflicts = [
+        ("other cameras", cameras.len() > 1),
+        ("start or end", camera.has_segments()),
+        ("pairs", options.pairs.is_some()),
+        ("buckets", !buckets.is_empty()),
+    ];
+    if let Some((name, _)) = conflicts.iter().find(|(_, is_given)| *is_given) {
+        let why = format!("it holds lists of videos, so the loader takes no {name}");
+        return Err(Error::invalid(why).in_column(camera.column_name()));
+    }
+    Ok(true)
 }
 
 /// The columns that hold no files. With no camera, arrays and images come along too.
@@ -154,10 +188,15 @@ pub(super) fn reach_from_key_frames(
     let videos = OpenVideos::new(options, 1, VideoCache::new(options)?);
     let camera = &options.settings.cameras[cameras::LEAD_CAMERA];
     let (mut reached, mut frames) = (0, 0);
+    let has_lists = has_lists(dataset, options)?;
     for row in rows {
-        let segment = Segment::of_row(videos.open(dataset, row, camera)?, dataset, row, camera)?;
-        reached += segment.reach_from_key_frames(&options.settings)?;
-        frames += segment.span.len();
+        let count = if has_lists { dataset.file_count(row, camera.column_name())? } else { 1 };
+        for item in 0..count {
+            let video = videos.open(dataset, row, camera, has_lists.then_some(item))?;
+            let segment = Segment::of_row(video, dataset, row, camera)?;
+            reached += segment.reach_from_key_frames(&options.settings)?;
+            frames += segment.span.len();
+        }
     }
     Ok(reached as f64 / frames as f64)
 }
@@ -167,8 +206,16 @@ impl ClipData {
         matches!(self.dataset.context().root(), Some(root) if root.is_remote())
     }
 
-    fn locate_error(&self, error: Error, row: usize, camera: usize) -> Error {
-        self.dataset.locate_error(error, row, self.cameras[camera].column_name())
+    /// The camera of one of a row's videos, which are the items of a list or else one for each camera.
+    fn camera_of(&self, video: usize) -> usize {
+        if self.has_lists { cameras::LEAD_CAMERA } else { video }
+    }
+
+    fn locate_error(&self, mut error: Error, row: usize, video: usize) -> Error {
+        if self.has_lists {
+            error = error.during(format_args!("item {video} of the list"));
+        }
+        self.dataset.locate_error(error, row, self.cameras[self.camera_of(video)].column_name())
     }
 }
 
@@ -218,7 +265,7 @@ impl LoaderData for ClipData {
             return true;
         }
         let Some(camera) = self.cameras.first() else { return false };
-        match self.dataset.cell(0, camera.column_name(), None) {
+        match self.dataset.cell(0, camera.column_name(), self.has_lists.then_some(0)) {
             Ok(Some(cell)) if cell.bytes().is_none() => cell.path().is_some_and(is_url),
             _ => false,
         }

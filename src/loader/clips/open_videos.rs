@@ -85,6 +85,7 @@ enum VideoKey {
     Row {
         column: String,
         row: usize,
+        item: Option<usize>,
     },
     /// Rows that are segments of one long video share it by its link.
     Link {
@@ -102,22 +103,29 @@ impl OpenVideos {
         Self { slots: Mutex::new(LruCache::sparse(capacity)), corrections, cache, turns }
     }
 
-    /// A reader for the caller alone, which shares its index with the one that is kept.
-    pub(super) fn open(&self, dataset: &Dataset, row: usize, camera: &Camera) -> Result<OpenVideo> {
-        let key = VideoKey::new(dataset, row, camera)?;
+    /// A reader for the caller alone, which shares its index with the one that is kept. `item`
+    /// picks from a list.
+    pub(super) fn open(
+        &self,
+        dataset: &Dataset,
+        row: usize,
+        camera: &Camera,
+        item: Option<usize>,
+    ) -> Result<OpenVideo> {
+        let key = VideoKey::new(dataset, row, camera, item)?;
         let slot = lock(&self.slots).get_or_insert(key, Slot::default).clone();
         let mut slot = lock(&slot);
         if let Some(video) = &*slot {
             return Ok(video.duplicate());
         }
         let (column, corrections) = (camera.column_name().into(), self.corrections);
-        let cell = VideoCell { dataset: dataset.clone(), row, column, corrections };
+        let cell = VideoCell { dataset: dataset.clone(), row, column, item, corrections };
         Ok(slot.insert(OpenVideo::open(cell, self.cache.as_ref(), &self.turns)?).duplicate())
     }
 }
 
 impl VideoKey {
-    fn new(dataset: &Dataset, row: usize, camera: &Camera) -> Result<Self> {
+    fn new(dataset: &Dataset, row: usize, camera: &Camera, item: Option<usize>) -> Result<Self> {
         let column = camera.column_name().to_owned();
         if camera.has_segments()
             && let Some(cell) = dataset.cell(row, &column, None)?
@@ -127,6 +135,6 @@ impl VideoKey {
             let link = dataset.context_at(row).resolve_link(link)?;
             return Ok(Self::Link { column, link });
         }
-        Ok(Self::Row { column, row })
+        Ok(Self::Row { column, row, item })
     }
 }

@@ -16,12 +16,13 @@ use crate::loader::data::DecodedSample;
 use crate::loader::epoch::{BadRow, Choice, Epoch};
 use crate::loader::pixels::ClipPixels;
 use crate::loader::settings::Settings;
+use crate::media::FrameBuffer;
 use crate::video::DecodeEngine;
 
 /// A sample that has yet to be decoded.
 pub(super) struct ClipSample {
     pub(super) choice: Choice,
-    /// One for each camera.
+    /// One for each of the row's videos.
     pub(super) clips: Vec<CameraClip>,
     /// One for each extra column.
     entries: Vec<ColumnEntry>,
@@ -30,6 +31,11 @@ pub(super) struct ClipSample {
 }
 
 impl ClipSample {
+    /// Gives each clip a place for its pixels. Only ragged rows differ from one for each camera.
+    pub(super) fn fit_pixels(&self, pixels: &mut Vec<ClipPixels>) {
+        pixels.resize_with(self.clips.len(), || ClipPixels::new(FrameBuffer::default()));
+    }
+
     pub(super) fn finish(self, pixels: Vec<ClipPixels>) -> DecodedSample {
         let Self { choice, clips, entries, bad_rows } = self;
         let clips = clips.into_iter().zip(pixels).map(|(clip, pixels)| clip.finish(pixels));
@@ -97,11 +103,12 @@ impl ClipSampler {
         while let Err(error) = self.decode_row(&mut sample, engines, &mut pixels) {
             sample.bad_rows.push(self.epoch.skip_or_raise(sample.choice.row, error)?);
             sample = self.sample_after(sample.choice.local_index, sample.bad_rows, None)?;
+            sample.fit_pixels(&mut pixels);
         }
         Ok(sample.finish(pixels))
     }
 
-    /// Samples the row again whenever decoding rebuilds an index, so at most once for each camera.
+    /// Samples the row again whenever decoding rebuilds an index, so at most once for each video.
     fn decode_row(
         &self,
         sample: &mut ClipSample,
@@ -125,12 +132,12 @@ impl ClipSampler {
         pixels: &mut [ClipPixels],
     ) -> Result<()> {
         let choice = sample.choice;
-        for (camera, (clip, pixels)) in sample.clips.iter_mut().zip(pixels).enumerate() {
-            let locate = |error| self.data.locate_error(error, choice.row, camera);
+        for (video, (clip, pixels)) in sample.clips.iter_mut().zip(pixels).enumerate() {
+            let locate = |error| self.data.locate_error(error, choice.row, video);
             clip.preload().map_err(locate)?;
             let wanted = &mut [WantedClip { frames: &clip.frames, choice, pixels }];
-            decode_clips(self.settings(choice), &mut clip.video, wanted, &mut engines[camera])
-                .map_err(locate)?;
+            let engine = &mut engines[self.data.camera_of(video)];
+            decode_clips(self.settings(choice), &mut clip.video, wanted, engine).map_err(locate)?;
         }
         Ok(())
     }

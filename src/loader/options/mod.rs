@@ -4,6 +4,7 @@
 //! it knows by their hash, and the rest, which may change when a job resumes. The setters refuse
 //! nothing. [`check`] finds the mistakes that show without a dataset, and the plan finds the others.
 
+mod budgets;
 mod check;
 
 use std::path::PathBuf;
@@ -65,6 +66,7 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_frames(mut self, value: usize) -> Self {
         self.settings.frames = value;
+        self.settings.max_frames = None;
         self
     }
 

@@ -125,7 +125,7 @@ impl VideoReader {
     /// Whether a read has to start over, because the index was rebuilt since `earlier` was taken.
     ///
     /// A failure that is not the data's stands, since the new index is no cure for it.
-    pub(super) fn is_outdated(&self, earlier: &Arc<Track>, outcome: &Result<()>) -> bool {
+    pub(super) fn is_outdated<T>(&self, earlier: &Arc<Track>, outcome: &Result<T>) -> bool {
         if matches!(outcome, Err(error) if !error.is_about_the_data()) {
             return false;
         }

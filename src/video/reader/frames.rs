@@ -4,6 +4,7 @@
 //! output and has it filled. Decoding can show that the container lied about the size or that the
 //! index was wrong, and then that function starts over with what it has learnt.
 
+use std::convert::identity;
 use std::ops::{Bound, RangeBounds};
 
 use ndarray::{Array3, Array4, Axis};
@@ -37,6 +38,9 @@ impl Selection<'_> {
         }
     }
 }
+
+/// What one call changes of the frames that the reader's options ask for.
+pub(super) type Resize<'a> = &'a dyn Fn(OutputSpec) -> OutputSpec;
 
 /// How the filling of an output ended.
 enum Filled {
@@ -100,6 +104,14 @@ impl VideoReader {
     }
 
     fn read_array<T: Sample>(&mut self, selection: Selection) -> Result<Array4<T>> {
+        self.read_array_resized(selection, &identity)
+    }
+
+    pub(super) fn read_array_resized<T: Sample>(
+        &mut self,
+        selection: Selection,
+        resize: Resize,
+    ) -> Result<Array4<T>> {
         let format = self.options.pixel_format;
         if size_of::<T>() != format.sample_bytes() {
             let bits = 8 * format.sample_bytes();
@@ -109,29 +121,30 @@ impl VideoReader {
         }
         let allocate = |bytes| zeroed::<T>(bytes / size_of::<T>());
         let (samples, shape) =
-            self.read(selection, allocate, |samples| bytemuck::cast_slice_mut(samples))?;
+            self.read(selection, resize, allocate, |samples| bytemuck::cast_slice_mut(samples))?;
         Array4::from_shape_vec(shape, samples).map_err(Error::invalid)
     }
 
     /// Frames in memory that is reused once it is dropped, and their shape.
     #[doc(hidden)]
     pub fn read_pooled(&mut self, selection: Selection) -> Result<(FrameBuffer, [usize; 4])> {
-        self.read(selection, FrameBuffer::new, FrameBuffer::samples_mut::<u8>)
+        self.read(selection, &identity, FrameBuffer::new, FrameBuffer::samples_mut::<u8>)
     }
 
     /// The selected frames in a buffer from `allocate`, and their shape.
-    fn read<Buffer>(
+    pub(super) fn read<Buffer>(
         &mut self,
         selection: Selection,
+        resize: Resize,
         allocate: impl Fn(usize) -> Result<Buffer>,
         bytes_of: impl Fn(&mut Buffer) -> &mut [u8],
     ) -> Result<(Buffer, [usize; 4])> {
         let count = selection.frame_count();
         loop {
-            let spec = self.output_spec()?;
+            let spec = resize(self.output_spec()?);
             let mut out = allocate(self.batch_bytes(&spec, count)?)?;
             if let Filled::Done = self.fill(selection, &spec, bytes_of(&mut out))?
-                && self.output_spec()? == spec
+                && resize(self.output_spec()?) == spec
             {
                 let Size { width, height } = spec.size;
                 let shape = [count, height as usize, width as usize, spec.format.channels()];

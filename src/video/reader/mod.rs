@@ -14,6 +14,7 @@ mod describe;
 mod findings;
 mod frames;
 mod parts;
+mod sample;
 mod save;
 mod timing;
 
@@ -24,6 +25,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use decoding::ClipTarget;
 pub use frames::Selection;
+pub use sample::SampledClip;
 
 use super::decode::DecodeEngine;
 use super::index::{Track, WindowIndex};

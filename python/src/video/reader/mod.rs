@@ -6,6 +6,7 @@
 
 mod index;
 mod pickle;
+mod sample;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,13 +17,16 @@ use pyo3::exceptions::{PyException, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString, PyTuple};
 use reelset::internal::{ForkMutex, Selection, catch_bug};
-use reelset::{Cancel, Error, SaveOptions, VideoMetadata, VideoOptions, VideoReader};
+use reelset::{
+    Cancel, Error, SampleOptions, SaveOptions, VideoMetadata, VideoOptions, VideoReader,
+};
 
 pub(super) use pickle::restore_reader;
 
 use super::frames::{Output, size_from_py};
 use crate::common::{self, CallLibrary, OrRaise, TokenArgument, invalid};
 use index::plain_numbers;
+pub(crate) use sample::pixel_budget;
 
 /// A cell's opener may be given a `strict` in place of its column's.
 type Opener = Box<dyn Fn(Option<bool>) -> reelset::Result<VideoReader> + Send + Sync>;
@@ -308,6 +312,49 @@ impl PyVideoReader {
             Err(_) => (vec![given.extract()?], ResultShape::Single),
         };
         self.read(seconds.py(), Selection::Seconds(&times, tolerance), shape)
+    }
+
+    /// Frames spread over the whole video, at a size that fits a vision-language model's budgets.
+    ///
+    /// Args:
+    ///     frame_rate: Frames for each second of the video.
+    ///     min_frames: The fewest frames, unless the video has fewer.
+    ///     max_frames: The most frames.
+    ///     frame_multiple: The number of frames is a multiple of this.
+    ///     min_pixels: Smaller frames are enlarged to this area, even past `total_pixels`.
+    ///     max_pixels: The most pixels in a frame.
+    ///     total_pixels: The most pixels in all frames together.
+    ///     size_multiple: The height and the width are multiples of this.
+    #[pyo3(signature = (*, frame_rate=2.0, min_frames=4, max_frames=768, frame_multiple=2, min_pixels=None, max_pixels=None, total_pixels=None, size_multiple=28))]
+    #[expect(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        frame_rate: f64,
+        min_frames: i64,
+        max_frames: i64,
+        frame_multiple: i64,
+        min_pixels: Option<f64>,
+        max_pixels: Option<f64>,
+        total_pixels: Option<f64>,
+        size_multiple: i64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut options = SampleOptions::new()
+            .with_frame_rate(frame_rate)
+            .with_min_frames(non_negative("min_frames", min_frames)?)
+            .with_max_frames(non_negative("max_frames", max_frames)?)
+            .with_frame_multiple(non_negative("frame_multiple", frame_multiple)?)
+            .with_size_multiple(non_negative("size_multiple", size_multiple)?);
+        if let Some(pixels) = min_pixels {
+            options = options.with_min_pixels(pixel_budget("min_pixels", pixels)?);
+        }
+        if let Some(pixels) = max_pixels {
+            options = options.with_max_pixels(pixel_budget("max_pixels", pixels)?);
+        }
+        if let Some(pixels) = total_pixels {
+            options = options.with_total_pixels(pixel_budget("total_pixels", pixels)?);
+        }
+        self.sampled_clip(py, &options)
     }
 
     /// A reader of the frames on screen from `start` until `end` seconds, or until the video ends.

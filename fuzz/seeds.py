@@ -28,6 +28,7 @@ import zarr  # noqa: E402
 from arrays_support import every_array, written  # noqa: E402
 from layouts import SCHEMA, WRITERS, random_rows  # noqa: E402
 from PIL import Image  # noqa: E402
+from sounds import FORMS, make_sound  # noqa: E402
 from support import coded_frames, make_video  # noqa: E402
 from test_video_exact import ENCODINGS  # noqa: E402
 from test_zarr import COMPRESSORS, FILTERS, RAMP  # noqa: E402
@@ -133,6 +134,12 @@ def pictures(scratch: Path) -> Seeds:
                 yield "bitstream", choice + BETWEEN.join([codec.extradata or b"", *packets])
 
 
+def sounds(scratch: Path) -> Seeds:
+    for name in FORMS:
+        data = make_sound(scratch, name, seconds=0.12).read_bytes()
+        yield from (("sound", data), ("sound_files", data))
+
+
 def shards(scratch: Path) -> Seeds:
     table = pa.Table.from_pylist(random_rows(0, 5, [0, 3, 40]), SCHEMA)
     for name, write in WRITERS.items():
@@ -153,7 +160,8 @@ def main(out: Path) -> None:
     os.environ["SVT_LOG"] = "1"
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        for seeds in (texts(), arrays(), stores(), pictures(Path(scratch)), shards(Path(scratch))):
+        files = [make(Path(scratch)) for make in (pictures, sounds, shards)]
+        for seeds in (texts(), arrays(), stores(), *files):
             for target, seed in seeds:
                 (out / target).mkdir(parents=True, exist_ok=True)
                 (out / target / hashlib.sha1(seed).hexdigest()).write_bytes(seed)

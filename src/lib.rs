@@ -3,6 +3,7 @@
 //! | To | Start at |
 //! |---|---|
 //! | Read frames of one video, or write one | [`VideoReader`], `VideoWriter` |
+//! | Read the samples of one track of sound | [`AudioReader`] |
 //! | Read or write a dataset, here or behind a URL | [`Dataset`], [`DatasetWriter`] |
 //! | Make a dataset from a folder of videos | [`build()`] |
 //! | Publish a dataset on the Hugging Face Hub | `push()` |
@@ -22,6 +23,7 @@
 #![cfg_attr(not(all(feature = "cli", feature = "video")), allow(dead_code, unused_imports))]
 
 mod archive;
+mod audio;
 mod base;
 mod blob;
 #[cfg(feature = "cli")]
@@ -50,6 +52,7 @@ mod write;
 
 pub use {arrow, bytes, ndarray, serde};
 
+pub use audio::{AudioMetadata, AudioOptions, AudioReader};
 pub use base::{Cancel, Error, ErrorKind, Limit, Limits, OnError, Result};
 pub use blob::{Blob, BlobReader, Token};
 pub use dataset::{Batches, CellChecksum, Column, Dataset, Episode, OpenOptions, Steps, TestSplit};
@@ -89,6 +92,7 @@ pub use internal::Source;
 /// The private parsers, for the targets in `fuzz/`.
 #[cfg(fuzzing)]
 pub mod fuzzing {
+    pub use crate::audio::fuzzing::*;
     pub use crate::storage::fuzzing::*;
     pub use crate::video::fuzzing::*;
 

@@ -18,6 +18,7 @@ from ._parameters import *
 from ._preview import *
 from ._push import *
 from ._reelset import __version__ as __version__
+from ._sound import *
 from ._step_loader import *
 from ._tensors import *
 from ._verify import *

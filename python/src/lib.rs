@@ -5,6 +5,7 @@
 //! classes, which carry the signatures and the documentation.
 
 mod arrays;
+mod audio;
 mod build;
 mod common;
 mod dataset;
@@ -30,6 +31,7 @@ fn _reelset(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(run_cli, module)?)?;
     arrays::register(module)?;
+    audio::register(module)?;
     build::register(module)?;
     dataset::register(module)?;
     feature::register(module)?;

@@ -45,8 +45,8 @@ cfg_select! {
             Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
             codec_library_version, encoder_names,
         };
-        #[cfg(fuzzing)]
-        pub(crate) use mp4::Movie;
+        pub(crate) use ffmpeg::{SoundDecoder, VorbisCounter};
+        pub(crate) use mp4::{Movie, SoundEdit, SoundTables};
         pub(crate) use mp4::{SampleTables, TrackEdit, move_index_first, with_edits};
         pub(crate) use packets::{
             PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
@@ -55,6 +55,8 @@ cfg_select! {
         pub use pool::FrameBuffer;
         pub(crate) use pool::PoolReservation;
         pub(crate) use refusal::cut_short;
+        pub(crate) use refusal::refuse_lookalike;
+        pub(crate) use sniff::is_mp4;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};
         pub(crate) use stream_state::StreamState;
     }

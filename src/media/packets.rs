@@ -222,7 +222,7 @@ impl PacketTable {
     }
 
     /// How many of the first packets of a range fit in `max_bytes`.
-    fn count_within(&self, range: Range<usize>, max_bytes: u64) -> usize {
+    pub(crate) fn count_within(&self, range: Range<usize>, max_bytes: u64) -> usize {
         let mut bytes = 0;
         for packet in range.clone() {
             bytes += u64::from(self.size(packet));
@@ -233,7 +233,7 @@ impl PacketTable {
         range.len()
     }
 
-    fn read_from_file(
+    pub(crate) fn read_from_file(
         &self,
         file: &Blob,
         packets: impl Iterator<Item = usize>,

@@ -9,7 +9,7 @@ use super::sniff::EBML_HEADER_ID;
 use crate::base::{Error, Result};
 
 /// Refuses a file that is empty or is text.
-pub(super) fn refuse_lookalike(head: &[u8], noun: &str) -> Result<()> {
+pub(crate) fn refuse_lookalike(head: &[u8], noun: &str) -> Result<()> {
     if head.is_empty() {
         return Err(Error::corrupt("the file is empty"));
     }

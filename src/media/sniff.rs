@@ -5,7 +5,7 @@ pub(super) const EBML_HEADER_ID: &[u8] = &[0x1A, 0x45, 0xDF, 0xA3];
 const ASF_HEADER_ID: &[u8] = &[0x30, 0x26, 0xB2, 0x75];
 
 /// Whether the file starts with a box of the MP4 and QuickTime family.
-pub(super) fn is_mp4(head: &[u8]) -> bool {
+pub(crate) fn is_mp4(head: &[u8]) -> bool {
     matches!(
         head.get(4..8),
         Some(b"ftyp" | b"moov" | b"mdat" | b"free" | b"skip" | b"wide" | b"pnot")

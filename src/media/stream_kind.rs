@@ -20,7 +20,7 @@ pub(crate) enum StreamKind {
 
 impl StreamKind {
     /// The text of [`StreamInfo::kind`].
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Video => "video",
             Self::Cover => "cover",

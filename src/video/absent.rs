@@ -11,6 +11,7 @@ use bytes::Bytes;
 use ndarray::ArrayView4;
 
 use super::{EncodeOptions, TrainPreset, VideoMetadata, VideoOptions, VideoSummary};
+use crate::audio::{AudioOptions, AudioReader};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::Sample;
@@ -34,6 +35,11 @@ impl VideoReader {
 
     /// Facts about the video.
     pub fn metadata(&self) -> Result<VideoMetadata> {
+        match self.0 {}
+    }
+
+    /// The sound that is heard during its frames.
+    pub fn audio(&self, _options: &AudioOptions) -> Result<Option<AudioReader>> {
         match self.0 {}
     }
 

@@ -24,6 +24,7 @@ const LAYERS: &[&[&str]] = &[
     &["value"],
     &["feature"],
     &["video", "format"],
+    &["audio"],
     &["media"],
     &["storage"],
     &["remote", "archive"],

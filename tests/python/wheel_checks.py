@@ -57,4 +57,6 @@ def test_it_carries_all_that_it_needs_with_the_licences():
     wheel = distribution("reelset")
     assert "GPL-2.0-or-later" in wheel.metadata["License-Expression"]
     assert "GNU GENERAL PUBLIC LICENSE" in wheel.read_text("licenses/ffmpeg")
+    assert "MPL-2.0" in wheel.metadata["License-Expression"]
+    assert "Mozilla Public License" in wheel.read_text("licenses/symphonia")
     assert "Apache License" in wheel.read_text("licenses/LICENSE")

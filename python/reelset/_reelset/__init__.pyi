@@ -1,4 +1,5 @@
 from .arrays import *
+from .audio import *
 from .build import *
 from .dataset import *
 from .feature import *

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._video import SampledClip, VideoMetadata
+from .audio import AudioReader
 
 @final
 class VideoReader:
@@ -49,6 +50,14 @@ class VideoReader:
         size_multiple: int = 28,
     ) -> SampledClip: ...
     def segment(self, start: float, end: float | None = None) -> VideoReader: ...
+    def audio(
+        self,
+        *,
+        sample_rate: int | None = None,
+        channels: int | None = None,
+        stream: int | None = None,
+        output: Literal["numpy", "torch", "jax", "tensorflow"] | None = None,
+    ) -> AudioReader | None: ...
     def save(
         self, out: str | os.PathLike[str], *, reencode: bool = False, keep_audio: bool = True
     ) -> None: ...

@@ -50,8 +50,13 @@ impl Output {
         } else {
             into_array::<u16>(py, buffer, shape)?
         };
+        self.convert(array)
+    }
+
+    /// A NumPy array as one of the framework.
+    pub(crate) fn convert<'py>(&self, array: Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         match &self.convert {
-            Some(convert) => convert.bind(py).call1((array,)),
+            Some(convert) => convert.bind(array.py()).call1((array,)),
             None => Ok(array),
         }
     }

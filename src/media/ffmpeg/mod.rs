@@ -17,6 +17,7 @@ mod packet;
 mod parameters;
 mod picture;
 mod remuxer;
+mod sound_decoder;
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -30,6 +31,7 @@ pub(crate) use packet::Packet;
 pub(crate) use parameters::CodecParameters;
 pub(crate) use picture::{Picture, PictureDescription};
 pub(crate) use remuxer::{Flavour, Remuxer, SampleTimes, SoundTrack, VideoTrack};
+pub(crate) use sound_decoder::{SoundDecoder, VorbisCounter};
 
 use crate::base::{Error, ErrorKind, Result};
 

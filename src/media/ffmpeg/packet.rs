@@ -57,7 +57,7 @@ impl Packet {
         self.side_data(ffi::AVPacketSideDataType::AV_PKT_DATA_NEW_EXTRADATA)
     }
 
-    fn side_data(&self, kind: ffi::AVPacketSideDataType) -> Option<Vec<u8>> {
+    pub(super) fn side_data(&self, kind: ffi::AVPacketSideDataType) -> Option<Vec<u8>> {
         // SAFETY: each item points into the live packet.
         let found = self.inner.side_data().find(|item| unsafe { (*item.as_ptr()).type_ } == kind);
         found.map(|item| item.data().to_vec())

@@ -15,12 +15,12 @@ pub(super) const NORMAL_RATE: u32 = 1 << 16;
 /// Times stay below this, which leaves room for their sums.
 const TICKS_LIMIT: i64 = 1 << 60;
 
-struct Edit {
+pub(super) struct Edit {
     /// In the movie's timescale.
-    segment_duration: u64,
+    pub(super) segment_duration: u64,
     /// In the track's timescale.
-    media_time: i64,
-    media_rate: u32,
+    pub(super) media_time: i64,
+    pub(super) media_rate: u32,
 }
 
 /// What an edit list does to a track's times, in the track's timescale.
@@ -59,7 +59,7 @@ impl EditEffect {
     }
 }
 
-fn read_edits(elst: &Mp4Box) -> Option<Vec<Edit>> {
+pub(super) fn read_edits(elst: &Mp4Box) -> Option<Vec<Edit>> {
     let mut edits = Vec::new();
     if elst.has_wide_times() {
         for [duration_high, duration_low, time_high, time_low, media_rate] in elst.entries()? {

@@ -13,6 +13,7 @@ mod edit_list;
 mod edits;
 mod faststart;
 mod movie;
+mod sound;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -20,4 +21,5 @@ mod tests;
 pub(crate) use edits::{TrackEdit, with_edits};
 pub(crate) use faststart::move_index_first;
 pub(crate) use movie::Movie;
+pub(crate) use sound::{SoundEdit, SoundTables};
 pub(crate) use tables::SampleTables;

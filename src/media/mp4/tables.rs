@@ -70,12 +70,12 @@ impl SampleTables {
     }
 }
 
-fn read_track_id(track: &Mp4Box) -> Option<u32> {
+pub(super) fn read_track_id(track: &Mp4Box) -> Option<u32> {
     track.child(b"tkhd")?.field_after_dates()
 }
 
 /// Whether the first entry of `stsd` (8.5.2) has the type of a protected one (8.12).
-fn is_encrypted(stbl: &Mp4Box) -> bool {
+pub(super) fn is_encrypted(stbl: &Mp4Box) -> bool {
     let Some(stsd) = stbl.child(b"stsd") else { return false };
     // The type follows `entry_count` and the entry's own size.
     matches!(stsd.data().get(12..16), Some(b"encv" | b"enca"))
@@ -84,11 +84,11 @@ fn is_encrypted(stbl: &Mp4Box) -> bool {
 // `stsz` (8.7.3.2) holds `sample_size` and `sample_count`. If the first is 0, an `entry_size` for
 // each sample follows.
 
-fn read_sample_count(stbl: &Mp4Box) -> Option<u32> {
+pub(super) fn read_sample_count(stbl: &Mp4Box) -> Option<u32> {
     stbl.child(b"stsz")?.u32_at(8)
 }
 
-fn read_sizes(stsz: &Mp4Box, count: usize) -> Option<Vec<u32>> {
+pub(super) fn read_sizes(stsz: &Mp4Box, count: usize) -> Option<Vec<u32>> {
     let sample_size = stsz.u32_at(4)?;
     if sample_size != 0 {
         return Some(vec![sample_size; count]);
@@ -98,7 +98,7 @@ fn read_sizes(stsz: &Mp4Box, count: usize) -> Option<Vec<u32>> {
 }
 
 /// One value for each sample, from a table whose entries are a `sample_count` and a value.
-fn expand_runs<'a>(table: &Mp4Box<'a>) -> Option<impl Iterator<Item = u32> + use<'a>> {
+pub(super) fn expand_runs<'a>(table: &Mp4Box<'a>) -> Option<impl Iterator<Item = u32> + use<'a>> {
     let runs = table.entries()?;
     Some(runs.flat_map(|[sample_count, value]| std::iter::repeat_n(value, sample_count as usize)))
 }
@@ -151,7 +151,7 @@ fn read_sync_samples(stss: &Mp4Box, count: usize) -> Option<Vec<u32>> {
 
 /// The offset of each sample. The samples of a chunk lie one after another, and each entry of `stsc`
 /// (8.7.4) says how many the chunks hold from its `first_chunk` on, counting chunks from 1.
-fn read_offsets(stbl: &Mp4Box, sizes: &[u32]) -> Option<Vec<u64>> {
+pub(super) fn read_offsets(stbl: &Mp4Box, sizes: &[u32]) -> Option<Vec<u64>> {
     let chunk_offsets = read_chunk_offsets(stbl)?;
     let mut runs = stbl.child(b"stsc")?.entries::<3>()?.peekable();
     let mut offsets = Vec::with_capacity(sizes.len());
@@ -171,7 +171,7 @@ fn read_offsets(stbl: &Mp4Box, sizes: &[u32]) -> Option<Vec<u64>> {
 }
 
 /// Each `chunk_offset` of `stco`, or of `co64`, where they have 64 bits (8.7.5).
-fn read_chunk_offsets(stbl: &Mp4Box) -> Option<Vec<u64>> {
+pub(super) fn read_chunk_offsets(stbl: &Mp4Box) -> Option<Vec<u64>> {
     if let Some(stco) = stbl.child(b"stco") {
         return Some(stco.entries()?.map(|[chunk_offset]| chunk_offset.into()).collect());
     }

@@ -13,6 +13,7 @@ use crate::video::index::{FirstPicture, Track};
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) first_picture: OnceLock<FirstPicture>,
+    pub(super) sound: super::audio::SoundTracks,
     /// The index that decoding the whole stream gave, or the damage that kept it from giving one.
     rebuilt: OnceLock<Result<Arc<Track>>>,
     /// Held while `rebuilt` is made.

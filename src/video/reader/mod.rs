@@ -9,6 +9,7 @@
 //! calls that return frames and sizes their output, and `decoding` fills it through the engine.
 //! `findings` keeps what decoding has shown, for all the readers of one container.
 
+mod audio;
 mod decoding;
 mod describe;
 mod findings;

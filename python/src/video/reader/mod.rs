@@ -24,6 +24,7 @@ use reelset::{
 pub(super) use pickle::restore_reader;
 
 use super::frames::{Output, size_from_py};
+use crate::audio::{AudioArguments, PyAudioReader};
 use crate::common::{self, CallLibrary, OrRaise, TokenArgument, invalid};
 use index::plain_numbers;
 pub(crate) use sample::pixel_budget;
@@ -190,6 +191,15 @@ impl PyVideoReader {
             locate_error: self.locate_error.clone(),
             ..Self::wrap(reader, output)
         }
+    }
+
+    /// Another reader of the same frames, which stays open whatever becomes of this one.
+    pub(crate) fn duplicate(&self, py: Python<'_>) -> PyResult<Self> {
+        Ok(self.derive(self.with(py, |reader| Ok(reader.duplicate()))?, Output::numpy()))
+    }
+
+    pub(crate) fn error_locator(&self) -> Option<ErrorLocator> {
+        self.locate_error.clone()
     }
 
     fn same_output(&self, py: Python<'_>) -> PyResult<Output> {
@@ -364,6 +374,23 @@ impl PyVideoReader {
     fn segment(&self, py: Python<'_>, start: f64, end: Option<f64>) -> PyResult<Self> {
         let part = self.with(py, |reader| reader.segment(start, end.unwrap_or(f64::INFINITY)))?;
         Ok(self.derive(part, self.same_output(py)?))
+    }
+
+    /// The sound of these frames as an `AudioReader`, or `None` if the file has no sound.
+    ///
+    /// Its sample 0 lies at frame 0, and it lasts as long as the frames do, with silence wherever
+    /// the track has nothing. The options are those of `AudioReader`; `output` is this reader's.
+    #[pyo3(signature = (*, sample_rate=None, channels=None, stream=None, output=None))]
+    fn audio(
+        &self,
+        py: Python<'_>,
+        sample_rate: Option<i64>,
+        channels: Option<i64>,
+        stream: Option<i64>,
+        output: Option<&str>,
+    ) -> PyResult<Option<PyAudioReader>> {
+        let output = Output::new(py, output.unwrap_or(&self.output.name))?;
+        PyAudioReader::of_video(py, self, &AudioArguments { sample_rate, channels, stream }, output)
     }
 
     /// Writes these frames and their sound to a local `.mp4` or `.mov` file, without re-encoding.

@@ -73,6 +73,8 @@ class Settings:
     short_side: int | None = None
     quality: int | None = None
     keep_audio: bool = False
+    tone_map: bool = False
+    square_pixels: bool = False
     part: tuple[int, int] | None = None
     finish: bool = False
     threads: int | None = None
@@ -131,6 +133,8 @@ def build(
     short_side: int | None = None,
     quality: int | None = None,
     keep_audio: bool = False,
+    tone_map: bool = False,
+    square_pixels: bool = False,
     part: tuple[int, int] | None = None,
     finish: bool = False,
     threads: int | None = None,
@@ -173,6 +177,8 @@ def build(
         short_side: With a preset, shrink larger videos to this short side. The default is 256.
         quality: With a preset, x264's constant rate factor. The default is 23; lower is better.
         keep_audio: With a preset, keep the sound.
+        tone_map: With a preset, turn HLG and PQ video into SDR BT.709.
+        square_pixels: With a preset, apply each video's sample aspect ratio.
         part: `(i, n)` writes only the i-th of n shares of the shards, and publishes nothing.
         finish: Only publish what the parts wrote, and fail if a shard is missing.
         threads: How many threads to work on. They never change the result.

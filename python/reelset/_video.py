@@ -30,7 +30,7 @@ class VideoMetadata:
     """What a video is, apart from its pictures. Names of codecs and colour tags are FFmpeg's."""
 
     width: int
-    """Of the first frame as a player shows it, after rotation. Likewise `height`."""
+    """Of the first frame, after any crop, rotation and `square_pixels`. Likewise `height`."""
     height: int
     frame_rate: float
     """The mean number of frames a second."""
@@ -44,7 +44,7 @@ class VideoMetadata:
     """Degrees clockwise by which frames are turned, after any mirroring left to right."""
     mirrored: bool
     sample_aspect_ratio: float
-    """Not applied to frames; nor are `interlaced`, `color_transfer` and `color_primaries`."""
+    """The file's own, like the tags below, whatever `square_pixels` and `tone_map` make of them."""
     interlaced: bool
     color_matrix: str | None
     full_range: bool

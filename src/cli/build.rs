@@ -93,6 +93,12 @@ pub(super) struct Args {
     /// Keep the sound
     #[arg(long, requires = "preset", help_heading = "Re-encoding")]
     keep_audio: bool,
+    /// Turn HLG and PQ video into SDR BT.709
+    #[arg(long, requires = "preset", help_heading = "Re-encoding")]
+    tone_map: bool,
+    /// Apply the sample aspect ratio, as a player does
+    #[arg(long, requires = "preset", help_heading = "Re-encoding")]
+    square_pixels: bool,
 
     /// Write only the I-th of N shares of the shards, counting from 0 or from 1
     #[arg(long, value_name = "I/N", value_parser = parse_part, help_heading = "Many machines")]
@@ -154,6 +160,7 @@ impl Args {
             .with_overwrite(self.overwrite)
             .with_append(self.append)
             .try_with_preset(preset, self.short_side, self.quality, self.keep_audio)?
+            .try_with_corrections(self.tone_map, self.square_pixels)?
             .try_with_step(self.part, self.finish)?;
         if let Some(bytes) = self.max_cell_size {
             options = options.with_max_cell_size(bytes);

@@ -7,7 +7,7 @@ use crate::base::Result;
 use crate::blob::Blob;
 use crate::storage::Context;
 use crate::value::Value;
-use crate::video::{self, VideoReader};
+use crate::video::{self, Corrections, VideoReader};
 
 const COLUMNS: [(&str, DataType); 6] = [
     ("duration", DataType::Float64),
@@ -27,6 +27,9 @@ pub(super) struct VideoDetails {
     height: i64,
     codec: String,
     bytes: i64,
+    /// It is no column, and the first release recorded none.
+    #[serde(default)]
+    pub(super) needs: Corrections,
 }
 
 impl VideoDetails {
@@ -44,6 +47,7 @@ impl VideoDetails {
             height: summary.height as i64,
             codec: summary.codec,
             bytes: file.len() as i64,
+            needs: summary.needs,
         }))
     }
 
@@ -60,7 +64,7 @@ impl VideoDetails {
 
     /// In the order of [`columns`](Self::columns).
     pub(super) fn values(self) -> [Value; 6] {
-        let Self { duration, frames, width, height, codec, bytes } = self;
+        let Self { duration, frames, width, height, codec, bytes, .. } = self;
         [duration.into(), frames.into(), width.into(), height.into(), codec.into(), bytes.into()]
     }
 }

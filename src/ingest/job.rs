@@ -18,6 +18,7 @@ use super::schema::BuildSchema;
 use super::segments::with_times_as_seconds;
 use super::source::BuildSource;
 use super::task::{RECEIPT_SUFFIX, Receipt, ShardReceipt, Task, id_of};
+use super::uncorrected::UncorrectedVideos;
 use super::worker::Worker;
 use crate::archive::forget_passed_archives;
 use crate::base::{Error, Result, cores, try_map};
@@ -178,6 +179,7 @@ impl Build {
         };
         self.check_containers(plan)?;
         let receipts = self.receipts(plan)?;
+        self.notes.extend(UncorrectedVideos::notes(receipts.iter().map(|it| &it.uncorrected)));
         let mut report = if self.options.step.is_part() {
             part_report(receipts)
         } else {

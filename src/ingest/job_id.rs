@@ -43,12 +43,17 @@ fn options_text(options: &BuildOptions) -> String {
 }
 
 fn preset_text(preset: Option<&TrainPreset>) -> String {
-    let Some(TrainPreset { short_side, quality, keep_audio }) = preset else {
+    let Some(TrainPreset { short_side, quality, keep_audio, tone_map, square_pixels }) = preset
+    else {
         return "None".into();
     };
+    let mut later = String::new();
+    if *tone_map || *square_pixels {
+        later = format!(", tone_map: {tone_map}, square_pixels: {square_pixels}");
+    }
     format!(
         "Some(TrainPreset {{ short_side: {short_side}, quality: {quality}, \
-         keep_audio: {keep_audio} }})"
+         keep_audio: {keep_audio}{later} }})"
     )
 }
 

@@ -44,6 +44,7 @@ mod source;
 mod task;
 mod task_files;
 mod task_rows;
+mod uncorrected;
 mod worker;
 
 use std::path::Path;

@@ -312,6 +312,22 @@ impl BuildOptions {
         Ok(self.with_preset(preset))
     }
 
+    /// Sets the preset's `tone_map` and `square_pixels`.
+    #[doc(hidden)]
+    pub fn try_with_corrections(self, tone_map: bool, square_pixels: bool) -> Result<Self> {
+        match self.preset.clone() {
+            Some(preset) => {
+                Ok(self
+                    .with_preset(preset.with_tone_map(tone_map).with_square_pixels(square_pixels)))
+            }
+            None if tone_map || square_pixels => Err(Error::invalid(
+                "tone_map and square_pixels need preset=\"train\"; without one, videos are stored \
+                 as they are, and readers and loaders take these options",
+            )),
+            None => Ok(self),
+        }
+    }
+
     /// Makes this call a part, as an index and a count, or the one that finishes, or neither.
     #[doc(hidden)]
     pub fn try_with_step(self, part: Option<(usize, usize)>, finish: bool) -> Result<Self> {

@@ -20,6 +20,7 @@ use super::row_segments::{RowSegment, ShardSegments};
 use super::source::CellAddress;
 use super::task::{ExternalFiles, FilePlan, FileReceipt, Receipt, ShardTask, TaskRows, id_of};
 use super::task_rows::GivenRows;
+use super::uncorrected::UncorrectedVideos;
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::dataset::Dataset;
 use crate::feature::{Cell, FeatureType, Features};
@@ -35,6 +36,7 @@ pub(super) struct ReadyRow {
     pub(super) values: Vec<Value>,
     /// The external files that it links to.
     pub(super) external: ExternalFiles,
+    pub(super) uncorrected: UncorrectedVideos,
     /// Its re-encoded videos, which are removed when the row is dropped.
     scratch: Vec<TempPath>,
     /// The files that it embeds as they are, which must be unchanged once it is written.
@@ -253,6 +255,13 @@ impl<'a> ShardRows<'a> {
                     None => self.prepare_cell(&cell, plan, is_video, &mut ready)?,
                 };
                 details = prepared.details;
+                if let Some(details) = &details {
+                    let name = || match plan {
+                        Some(plan) => plan.input().name.clone(),
+                        None => format!("{:?} {row} {column}", self.task.start),
+                    };
+                    ready.uncorrected.add(details.needs, name);
+                }
                 Ok(prepared.cell)
             });
             ready.values.push(value.map_err(|error| error.in_column(column))?);

@@ -20,6 +20,7 @@ use super::segments::SegmentColumn;
 use super::source::{CellAddress, Origin};
 use super::task_files::TaskFiles;
 use super::task_rows::GivenRows;
+use super::uncorrected::UncorrectedVideos;
 use crate::base::{Error, Result};
 use crate::layout::Address;
 use crate::shard::ShardSummary;
@@ -201,6 +202,8 @@ pub(super) struct ShardReceipt {
     #[serde(rename = "beside")]
     pub(super) external: ExternalFiles,
     pub(super) skipped: Vec<SkippedFile>,
+    #[serde(default)]
+    pub(super) uncorrected: UncorrectedVideos,
 }
 
 impl Receipt for ShardReceipt {

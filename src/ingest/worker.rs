@@ -155,6 +155,7 @@ impl<'a> Worker<'a> {
                         }
                         pushed?;
                         receipt.external.extend(row.external);
+                        receipt.uncorrected.extend(&row.uncorrected);
                     }
                     Err(skipped) => receipt.skipped.push(skipped),
                 }

@@ -7,6 +7,7 @@ use std::fmt;
 
 use super::container_format::ContainerFormat;
 use super::ffmpeg::{Demuxer, OpenMode, Stream};
+use super::matroska::apply_pixel_crop;
 use super::mp4::{Movie, SampleTables};
 use super::refusal::{refuse_if_cut_short, refuse_lookalike};
 use super::sniff::is_mp4;
@@ -81,9 +82,11 @@ impl Container {
 
         let mut mode = OpenMode::Detect;
         let mut movie = Err(NoTables::NotMp4);
+        let mut crops = Vec::new();
         if is_mp4(&head) {
             mode = OpenMode::Mp4;
             let found = Movie::read(&blob, &head, wanted.noun, &limits)?;
+            crops = found.crops();
             movie = if found.is_fragmented() { Err(NoTables::Fragmented) } else { Ok(found) };
         }
         let mut demuxer = match &movie {
@@ -91,7 +94,12 @@ impl Container {
             Err(_) => Demuxer::open(&blob, mode, wanted)?,
         };
         let streams = demuxer.streams();
-        let stream = demuxer.select(choose(&streams)?)?;
+        let mut stream = demuxer.select(choose(&streams)?)?;
+        if let Some((_, crop)) = crops.into_iter().find(|(id, _)| *id == stream.id) {
+            crop.apply_to(&mut stream);
+        } else if demuxer.format() == ContainerFormat::Matroska {
+            apply_pixel_crop(&blob, &head, &streams, &mut stream)?;
+        }
         if let Some(size) = stream.parameters.size() {
             size.check(&limits)?;
         }

@@ -20,6 +20,7 @@ pub use stream_info::StreamInfo;
 
 cfg_select! {
     feature = "video" => {
+        mod aperture;
         mod clock;
         mod codec;
         mod container;
@@ -27,6 +28,7 @@ cfg_select! {
         mod demux_cursor;
         mod ffmpeg;
         mod ffv1;
+        mod matroska;
         mod mp4;
         mod packets;
         mod planes;
@@ -34,7 +36,9 @@ cfg_select! {
         mod refusal;
         mod stream_kind;
         mod stream_state;
+        mod tags;
 
+        pub(crate) use aperture::PlaneScratch;
         pub(crate) use clock::Clock;
         pub(crate) use codec::Codec;
         pub(crate) use container::{Container, IndexSource};
@@ -59,6 +63,7 @@ cfg_select! {
         pub(crate) use sniff::is_mp4;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};
         pub(crate) use stream_state::StreamState;
+        pub(crate) use tags::{Gamut, Hdr, HdrTransfer, StatedTags};
     }
     _ => {}
 }

@@ -5,6 +5,8 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::tags::Hdr;
+
 /// The matrix that turned RGB into a picture's YUV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ColorMatrix {
@@ -69,6 +71,7 @@ impl<'a, T> Plane<'a, T> {
 /// A picture's planes, in the order Y, U, V or R, G, B.
 pub(crate) struct Planes<'a, T> {
     pub(crate) model: ColorModel,
+    pub(crate) hdr: Option<Hdr>,
     pub(crate) planes: Vec<Plane<'a, T>>,
 }
 

@@ -90,7 +90,7 @@ fn matroska_length(head: &[u8]) -> Option<u64> {
 }
 
 /// An element's size (RFC 8794): its leading zeros give its width, and all ones mean "unknown".
-fn take_ebml_size(rest: &mut &[u8]) -> Option<u64> {
+pub(super) fn take_ebml_size(rest: &mut &[u8]) -> Option<u64> {
     let width = rest.first()?.leading_zeros() as usize + 1;
     if width > 8 {
         return None;

@@ -69,11 +69,21 @@ pub struct TrainPreset {
     pub(crate) short_side: u32,
     pub(crate) quality: u32,
     pub(crate) keep_audio: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) tone_map: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) square_pixels: bool,
 }
 
 impl Default for TrainPreset {
     fn default() -> Self {
-        Self { short_side: 256, quality: 23, keep_audio: false }
+        Self {
+            short_side: 256,
+            quality: 23,
+            keep_audio: false,
+            tone_map: false,
+            square_pixels: false,
+        }
     }
 }
 
@@ -101,6 +111,20 @@ impl TrainPreset {
     #[must_use]
     pub fn with_keep_audio(mut self, keep_audio: bool) -> Self {
         self.keep_audio = keep_audio;
+        self
+    }
+
+    /// Turns HLG and PQ video into SDR, and tags it as BT.709.
+    #[must_use]
+    pub fn with_tone_map(mut self, tone_map: bool) -> Self {
+        self.tone_map = tone_map;
+        self
+    }
+
+    /// Stretches videos by their sample aspect ratio, so that the new files have square pixels.
+    #[must_use]
+    pub fn with_square_pixels(mut self, square_pixels: bool) -> Self {
+        self.square_pixels = square_pixels;
         self
     }
 }

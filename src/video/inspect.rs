@@ -3,7 +3,7 @@
 //! [`check`] is quick, since it only builds the index. [`decode_all`] decodes every frame, and converts
 //! none.
 
-use super::{VideoOptions, VideoReader, VideoSummary};
+use super::{Corrections, VideoOptions, VideoReader, VideoSummary};
 use crate::base::Result;
 use crate::blob::Blob;
 use crate::storage::Context;
@@ -21,7 +21,13 @@ pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
 pub(crate) fn summarize(reader: &VideoReader) -> Result<VideoSummary> {
     let frames = reader.len()?;
     let size = reader.source_size()?;
+    let needs = match reader.needed_corrections() {
+        // Damage inside a picture is not for this check to find.
+        Err(error) if error.is_about_the_data() => Corrections::default(),
+        needs => needs?,
+    };
     Ok(VideoSummary {
+        needs,
         frames,
         duration: reader.duration()?,
         width: size.width,

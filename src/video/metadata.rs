@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Corrections;
 use crate::media::StreamInfo;
 
 /// What a video is, apart from its pictures.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct VideoMetadata {
-    /// The width of the first frame as a player shows it, after rotation.
+    /// The width of the first frame after any crop and rotation, and with square pixels if those
+    /// were asked for.
     pub width: u32,
-    /// The height of the first frame as a player shows it, after rotation.
+    /// The height of the first frame, likewise.
     pub height: u32,
     /// The mean number of frames a second.
     pub frame_rate: f64,
@@ -28,7 +30,7 @@ pub struct VideoMetadata {
     pub rotation: u32,
     /// Whether frames are flipped left to right before they are turned.
     pub mirrored: bool,
-    /// The width of a pixel over its height. It is not applied.
+    /// The width of a stored pixel over its height. Only `square_pixels` applies it.
     pub sample_aspect_ratio: f64,
     /// Whether the first frame holds two fields. They are not separated.
     pub interlaced: bool,
@@ -36,9 +38,9 @@ pub struct VideoMetadata {
     pub color_matrix: Option<String>,
     /// Whether stored values span their whole range.
     pub full_range: bool,
-    /// The tagged transfer curve, such as `smpte2084`. It is not applied.
+    /// The tagged transfer curve, such as `smpte2084`. Only `tone_map` applies it.
     pub color_transfer: Option<String>,
-    /// The tagged primaries, such as `bt2020`. They are not applied.
+    /// The tagged primaries, such as `bt2020`. Only `tone_map` applies them.
     pub color_primaries: Option<String>,
     /// The index of the stream that is read.
     pub stream: usize,
@@ -54,4 +56,6 @@ pub(crate) struct VideoSummary {
     pub(crate) width: u32,
     pub(crate) height: u32,
     pub(crate) codec: String,
+    /// The options without which its frames look wrong.
+    pub(crate) needs: Corrections,
 }

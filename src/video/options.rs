@@ -124,8 +124,9 @@ named!(ClipLayout, "a layout", Nthwc = "NTHWC", Ntchw = "NTCHW", Ncthw = "NCTHW"
 
 /// The corrections that damaged, HDR and anamorphic videos need. Each is off unless it is asked for.
 ///
-/// Readers, features, loaders and commands all take these three, and pass them on in this form.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+/// Readers, features, loaders and commands all take these three, and pass them on in this form. The
+/// receipts of a build store it, so its field names must not change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Corrections {
     pub(crate) lenient: bool,
     pub(crate) tone_map: bool,

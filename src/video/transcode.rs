@@ -46,9 +46,13 @@ pub(super) fn transcode_frames(
             "the preset needs a quality from 1 to 51 and a short side of at least 2",
         ));
     }
-    let options = VideoOptions::new().with_context(context.clone());
+    let options = VideoOptions::new()
+        .with_context(context.clone())
+        .with_strict(!original.options().lenient)
+        .with_tone_map(preset.tone_map)
+        .with_square_pixels(preset.square_pixels);
     let blob = original.blob();
-    let source = original.metadata()?;
+    let source = corrected_metadata(&original.with_options(&options)?)?;
     let size = shrunk_size(&source, preset.short_side);
     let mut reader = original.with_options(&options.with_size(size))?;
     let ticks_per_second = output_ticks_per_second(reader.clock());
@@ -89,6 +93,21 @@ pub(super) fn transcode_frames(
         return Err(Error::corrupt("the video's index does not match its pictures"));
     }
     sink.finish(&mut out, context.cancel())
+}
+
+/// The metadata with the tags that the reader's frames have, where they are not the file's.
+fn corrected_metadata(reader: &VideoReader) -> Result<VideoMetadata> {
+    let mut metadata = reader.metadata()?;
+    if reader.options().tone_map && reader.needed_corrections()?.tone_map {
+        metadata.color_matrix = Some("bt709".into());
+        metadata.color_transfer = Some("bt709".into());
+        metadata.color_primaries = Some("bt709".into());
+        metadata.full_range = false;
+    }
+    if reader.options().square_pixels {
+        metadata.sample_aspect_ratio = 1.0;
+    }
+    Ok(metadata)
 }
 
 pub(super) fn encoder_settings(

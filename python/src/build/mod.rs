@@ -54,6 +54,8 @@ struct Settings<'py> {
     short_side: Option<u32>,
     quality: Option<u32>,
     keep_audio: bool,
+    tone_map: bool,
+    square_pixels: bool,
     part: Option<(usize, usize)>,
     finish: bool,
     threads: Option<usize>,
@@ -78,6 +80,7 @@ impl Settings<'_> {
         let mut options = BuildOptions::new()
             .with_on_error(self.on_error()?)
             .try_with_preset(self.preset.as_deref(), self.short_side, self.quality, self.keep_audio)
+            .and_then(|options| options.try_with_corrections(self.tone_map, self.square_pixels))
             .or_raise()?
             .with_metadata(self.tables.options()?)
             .with_link(self.link)

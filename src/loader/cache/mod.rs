@@ -29,7 +29,7 @@ use super::settings::Settings;
 use crate::base::{Error, ForkMutex, Result};
 use crate::blob::digest;
 use crate::media::Size;
-use crate::video::{Corrections, ProxyEncoder, ProxyLayout};
+use crate::video::{ProxyEncoder, ProxyLayout};
 use entry::Entry;
 use folder::{CacheFolder, SWEEP_INTERVAL};
 
@@ -110,12 +110,8 @@ impl VideoCache {
     fn key(&self, version: u128, cell: &VideoCell) -> u128 {
         let sizes = PROBE_SIZES.map(|source| self.size_for(source).to_string());
         let (options, encoder) = (cell.options(), &self.0.encoder_version);
-        let mut recipe = format!("({version}, {:?}, {sizes:?}, {encoder})", options.stream);
-        // Copies that need no corrections keep the names that earlier releases gave them.
-        if options.corrections() != Corrections::default() {
-            recipe += &format!("{:?}", options.corrections());
-        }
-        digest(&recipe)
+        let reading = (options.stream, options.corrections());
+        digest(&format!("({version}, {reading:?}, {sizes:?}, {encoder})"))
     }
 
     /// The entry under a key, if there is a sound one. Any other is removed.

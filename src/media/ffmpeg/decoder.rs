@@ -19,6 +19,7 @@ use super::{check, out_of_memory, ratio};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
 use crate::media::ffv1::has_slice_checksums;
+use crate::media::tags::StatedTags;
 
 /// FFmpeg's frame threads stop helping here.
 const MAX_THREADS: usize = 16;
@@ -198,6 +199,32 @@ impl Decoder {
         // SAFETY: the context is open.
         quiet(|| unsafe { ffi::avcodec_flush_buffers(self.context.as_ptr()) });
         self.take_concealed();
+        // H.264 would keep one video's colour tags for the next, if that has none.
+        if self.parameters.codec() == Codec::H264 {
+            // SAFETY: the context is open and idle.
+            let (context, stated) = (unsafe { self.context.as_mut() }, self.parameters.raw());
+            context.colorspace = stated.color_space;
+            context.color_range = stated.color_range;
+            context.color_trc = stated.color_trc;
+            context.color_primaries = stated.color_primaries;
+        }
+    }
+
+    /// The tags of a decoder that reads the container's headers as it opens, as HEVC's does. `None`
+    /// if those did not describe the pictures.
+    pub(crate) fn tags(&self) -> Option<StatedTags> {
+        let context = self.context.as_ptr();
+        // SAFETY: the context is open. Its enums are read as numbers, since a file may hold any.
+        let (format, transfer, shape) = unsafe {
+            let format = (&raw const (*context).pix_fmt).cast::<c_int>().read();
+            let transfer = (&raw const (*context).color_trc).cast::<u32>().read();
+            (format, transfer, (*context).sample_aspect_ratio)
+        };
+        let has_headers = format >= 0 && !self.parameters.extradata().is_empty();
+        has_headers.then(|| StatedTags {
+            sample_aspect_ratio: ratio(shape),
+            transfer_characteristics: Some(transfer),
+        })
     }
 
     /// Whether the decoder has made up pixels since this was last asked.

@@ -6,6 +6,7 @@
 
 use std::ffi::c_int;
 use std::ptr;
+use std::sync::OnceLock;
 
 use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::ffi;
@@ -19,6 +20,7 @@ use super::parameters::CodecParameters;
 use super::{ratio, text};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
+use crate::media::aperture::Aperture;
 use crate::media::container_format::ContainerFormat;
 use crate::media::stream_info::StreamInfo;
 use crate::media::stream_kind::{StreamKind, WantedMedia};
@@ -38,8 +40,10 @@ pub(crate) struct Stream {
     pub(crate) time_base: (u32, u32),
     pub(crate) frame_rate: Option<f64>,
     pub(crate) sample_aspect_ratio: Option<f64>,
-    /// The rotating part of the display matrix, row by row.
-    pub(crate) matrix: Option<[i32; 4]>,
+    /// The rotating part of the display matrix, row by row. If the container has none, the
+    /// bitstream's is set when a reader opens.
+    pub(crate) matrix: OnceLock<[i32; 4]>,
+    pub(crate) aperture: Option<Aperture>,
 }
 
 pub(crate) struct Demuxer {
@@ -148,7 +152,8 @@ impl Demuxer {
             time_base: (raw.time_base.num.max(1) as u32, raw.time_base.den.max(1) as u32),
             frame_rate: ratio(raw.avg_frame_rate),
             sample_aspect_ratio: ratio(raw.sample_aspect_ratio),
-            matrix: display_matrix(&stream),
+            matrix: display_matrix(&stream).map(OnceLock::from).unwrap_or_default(),
+            aperture: None,
         })
     }
 

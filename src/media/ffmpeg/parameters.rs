@@ -100,6 +100,11 @@ impl CodecParameters {
         if size.pixels() > 0 { Some(size) } else { None }
     }
 
+    /// The `transfer_characteristics` that the container states.
+    pub(crate) fn transfer(&self) -> u32 {
+        self.raw().color_trc as u32
+    }
+
     /// Whether a decoder that was opened for one would treat the other's packets the same.
     pub(super) fn same_as(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.raw(), other.raw());
@@ -109,6 +114,8 @@ impl CodecParameters {
             && ours.height == theirs.height
             && ours.color_space == theirs.color_space
             && ours.color_range == theirs.color_range
+            && ours.color_trc == theirs.color_trc
+            && ours.color_primaries == theirs.color_primaries
             && ours.bits_per_coded_sample == theirs.bits_per_coded_sample
             && self.extradata() == other.extradata()
     }

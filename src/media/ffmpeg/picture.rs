@@ -13,6 +13,7 @@ use crate::base::{Error, Result};
 use crate::media::planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
 use crate::media::sample::Sample;
 use crate::media::size::Size;
+use crate::media::tags::{Hdr, StatedTags};
 
 /// A picture's tags, by FFmpeg's names.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +25,17 @@ pub(crate) struct PictureDescription {
     pub(crate) full_range: bool,
     pub(crate) interlaced: bool,
     pub(crate) sample_aspect_ratio: Option<f64>,
+    /// The number of `transfer`.
+    transfer_characteristics: u32,
+}
+
+impl PictureDescription {
+    pub(crate) fn tags(&self) -> StatedTags {
+        StatedTags {
+            sample_aspect_ratio: self.sample_aspect_ratio,
+            transfer_characteristics: Some(self.transfer_characteristics),
+        }
+    }
 }
 
 pub(crate) struct Picture {
@@ -119,6 +131,10 @@ impl Picture {
         }
     }
 
+    fn hdr(&self) -> Option<Hdr> {
+        Hdr::of(self.raw().color_trc as u32, self.raw().color_primaries as u32)
+    }
+
     pub(crate) fn describe(&self) -> PictureDescription {
         let raw = self.raw();
         // SAFETY: each name is null or static.
@@ -140,6 +156,7 @@ impl Picture {
             full_range: !matches!(self.model(), ColorModel::Yuv { full_range: false, .. }),
             interlaced: self.frame.is_interlaced(),
             sample_aspect_ratio: ratio(raw.sample_aspect_ratio),
+            transfer_characteristics: raw.color_trc as u32,
         }
     }
 
@@ -191,7 +208,7 @@ impl Picture {
         for component in 0..model.planes() {
             planes.push(self.lend_plane(component)?);
         }
-        Some(Planes { model, planes })
+        Some(Planes { model, hdr: self.hdr(), planes })
     }
 
     fn lend_plane<T: Sample>(&self, component: usize) -> Option<Plane<'_, T>> {
@@ -246,7 +263,7 @@ impl Picture {
             }
             planes.push(Plane { data, ..plane });
         }
-        Planes { model, planes }
+        Planes { model, hdr: self.hdr(), planes }
     }
 
     fn unpack_row(&self, component: usize, y: usize, row: &mut [u16]) {

@@ -9,10 +9,12 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::boxes::{BoxType, Mp4Box, join_words};
+use super::clean_aperture::with_aperture;
 use super::edit_list::{EMPTY_EDIT, NORMAL_RATE};
 use super::movie::Movie;
 use crate::base::{Error, Limits, Result};
 use crate::blob::{Blob, Source};
+use crate::media::aperture::Aperture;
 
 /// Where `matrix` begins among the fields of `tkhd` (8.3.2) that follow `duration`.
 const MATRIX_OFFSET: usize = 16;
@@ -30,6 +32,7 @@ pub(crate) struct TrackEdit {
     pub(crate) duration: i64,
     /// The rotating part of its display matrix, row by row.
     pub(crate) matrix: Option<[i32; 4]>,
+    pub(crate) aperture: Option<Aperture>,
     /// The sync samples of HEVC to mark as open, in order.
     pub(crate) open_entries: Vec<u32>,
 }
@@ -99,6 +102,7 @@ impl MoovWriter<'_> {
                 Some(boxed(&part.box_type, &body))
             }
             b"tkhd" => Some([track_header(part, edit)?, edit_list(edit)].concat()),
+            b"stsd" if edit.aperture.is_some() => with_aperture(part, edit.aperture?),
             b"edts" => Some(Vec::new()),
             b"stco" => {
                 let offsets = part.entries()?.map(|[offset]| offset.into());
@@ -200,7 +204,7 @@ fn push_number(body: &mut Vec<u8>, number: i64, is_wide: bool) {
     body.extend(&number.to_be_bytes()[if is_wide { 0 } else { 4 }..]);
 }
 
-fn boxed(box_type: &BoxType, body: &[u8]) -> Vec<u8> {
+pub(super) fn boxed(box_type: &BoxType, body: &[u8]) -> Vec<u8> {
     [&(8 + body.len() as u32).to_be_bytes(), box_type, body].concat()
 }
 

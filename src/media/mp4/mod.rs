@@ -4,11 +4,13 @@
 //! track's sample tables to a packet table, with the times that `edit_list` shifts and hides.
 //! FFmpeg's own index would not do: it has no composition times, so it cannot put packets in display
 //! order without reading them. `faststart` is for writing, and moves `moov` to the front.
-//! `edits` does so too, and gives each track of a cut its edit list.
+//! `edits` does so too, and gives each track of a cut its edit list. `clean_aperture` reads and
+//! writes a track's crop.
 //!
 //! Section numbers are those of ISO/IEC 14496-12, which calls a packet a sample.
 
 mod boxes;
+mod clean_aperture;
 mod edit_list;
 mod edits;
 mod faststart;

@@ -148,10 +148,11 @@ impl PreviewItem {
         let len = reader.len()?;
         let metadata = reader.metadata()?;
         let indices: Vec<_> = spread(len, frames.clamp(1, len)).collect();
-        let scaled = VideoOptions::new().with_size(thumbnail_size(&metadata, height));
         let [strict, ..] = reader.switches();
-        let scaled = scaled.with_strict(strict).with_tone_map(true);
-        let batch = reader.with_options(&scaled)?.get_batch(&indices)?;
+        let as_played =
+            VideoOptions::new().with_strict(strict).with_tone_map(true).with_square_pixels(true);
+        let size = thumbnail_size(&reader.with_options(&as_played)?.metadata()?, height);
+        let batch = reader.with_options(&as_played.with_size(size))?.get_batch(&indices)?;
         let times = reader.timestamps()?;
 
         let mut thumbnails = Vec::new();
@@ -171,9 +172,9 @@ impl PreviewItem {
     }
 }
 
-/// A size with square pixels in the shape in which a player shows the video.
+/// A size in the shape of the video.
 fn thumbnail_size(video: &VideoMetadata, max_height: u32) -> Size {
-    let aspect_ratio = f64::from(video.width) * video.sample_aspect_ratio / f64::from(video.height);
+    let aspect_ratio = f64::from(video.width) / f64::from(video.height);
     let height = f64::from(max_height) * (MAX_ASPECT_RATIO / aspect_ratio).min(1.0);
     let side = |pixels: f64| (pixels.round() as u32).max(1);
     Size { width: side(height * aspect_ratio), height: side(height) }

@@ -17,13 +17,15 @@ mod hevc;
 mod mpeg;
 mod nal;
 mod order_count;
+mod orientation;
 #[cfg(test)]
 mod test_writer;
 mod vpx;
 
 pub(super) use mpeg::MAX_PLACEHOLDER_BYTES;
+pub(super) use orientation::display_matrix;
 
-use crate::media::Codec;
+use crate::media::{Codec, StatedTags};
 
 /// Whether decoding can begin at a packet. A packet where it can is called an entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,6 +94,11 @@ pub(super) trait Inspector: Send {
     /// The headers in force, in the form of a packet, for a decoder that begins here.
     fn headers(&self) -> Vec<u8> {
         Vec::new()
+    }
+
+    /// What the headers in force say of the pictures, unless that is in doubt.
+    fn tags(&self) -> Option<StatedTags> {
+        None
     }
 
     /// Whether display order may differ from decoding order.

@@ -141,6 +141,10 @@ impl HeaderUnits {
         self.0.insert((unit_type, id), unit.to_vec()).as_deref() != Some(unit)
     }
 
+    pub(super) fn contains(&self, unit_type: u8, id: u32) -> bool {
+        self.0.contains_key(&(unit_type, id))
+    }
+
     pub(super) fn to_packet(&self, framing: Framing) -> Vec<u8> {
         framing.join(self.0.values().map(Vec::as_slice))
     }

@@ -11,7 +11,7 @@ type Matrix3 = [[f64; 3]; 3];
 
 impl ColorMatrix {
     /// The shares of red, green and blue in luma.
-    fn weights(self) -> [f64; 3] {
+    pub(super) fn weights(self) -> [f64; 3] {
         let (red, blue) = match self {
             Self::Bt601 => (0.299, 0.114),
             Self::Bt709 => (0.2126, 0.0722),

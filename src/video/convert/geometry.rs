@@ -1,6 +1,6 @@
 //! Cropping, turning and flipping.
 //!
-//! A container's display matrix says how a stored picture is shown. It is reduced to one of eight
+//! A stream's display matrix says how a stored picture is shown. It is reduced to one of eight
 //! orientations. Resizing works on the picture as it is stored, so the crop and the size are mapped back
 //! to that, and only the resized samples are moved.
 
@@ -80,8 +80,8 @@ pub(in crate::video) struct Orientation {
 
 impl Orientation {
     pub(in crate::video) fn of(stream: &Stream) -> Self {
-        match stream.matrix {
-            Some(matrix) => Self::from_matrix(matrix),
+        match stream.matrix.get() {
+            Some(matrix) => Self::from_matrix(*matrix),
             None => Self::default(),
         }
     }

@@ -4,6 +4,7 @@
 //! scales each plane as it is stored, by the weights of `taps`, so that later steps touch only the
 //! output's pixels. `frame` finishes a few rows at a time, while they are in the cache: it flips and pads
 //! them, `rows` turns them into RGB or grey by the arithmetic of `color`, and `normalize` makes floats.
+//! `tone` takes the place of `color`'s last step for HDR that is mapped to SDR.
 //! `geometry` has the crops and the quarter turns. `avx2` has faster forms of the kernels, which give
 //! the same bits as the portable ones.
 
@@ -22,6 +23,7 @@ mod still;
 mod taps;
 #[cfg(test)]
 mod tests;
+mod tone;
 
 pub(super) use color::ColorTransform;
 pub(super) use geometry::Orientation;

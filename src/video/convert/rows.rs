@@ -7,6 +7,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::color::{ColorTransform, FixedPointTransform};
+use super::tone::ToneMap;
 use super::vectorised;
 use crate::media::{Planes, Sample};
 use crate::video::PixelFormat;
@@ -17,6 +18,7 @@ pub(super) enum Coloring {
     Fixed(FixedPointTransform),
     /// `f32` holds every 16-bit sample exactly.
     Float(ColorTransform),
+    ToneMapped(ToneMap),
 }
 
 impl Coloring {
@@ -55,6 +57,7 @@ impl Coloring {
                 }
                 fixed_row(transform, rows, halved, out);
             }
+            (Self::ToneMapped(map), _) => map.interleaved(rows, format, out),
             (Self::Float(transform), PixelFormat::Gray8) => {
                 float_row::<T, u8, 1>(transform, rows, [0], out)
             }
@@ -87,6 +90,7 @@ impl Coloring {
                 }
                 fixed_planar_row(transform, rows, &mut out);
             }
+            Self::ToneMapped(map) => map.planar(rows, format, out),
             Self::Float(transform) => {
                 for (channel, out) in out.into_iter().enumerate() {
                     match format.sample_bytes() {

@@ -28,6 +28,8 @@ pub(crate) struct OutputSpec {
     /// The size of the crop, if it is centred on black. It is no larger than `size`.
     pub(crate) inner: Option<Size>,
     pub(crate) interpolation: Interpolation,
+    /// Whether an HDR picture is mapped to SDR. A reader sets it from its own options.
+    pub(crate) tone_map: bool,
     /// Gives floats in place of integers.
     pub(crate) normalize: Option<Normalize>,
 }
@@ -53,6 +55,7 @@ impl OutputSpec {
             flip: false,
             inner: None,
             interpolation: Interpolation::Bilinear,
+            tone_map: false,
             normalize: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use super::rows::Coloring;
 use super::taps::ResizeAxis;
+use super::tone::ToneMap;
 use super::{Crop, Orientation, OutputSpec};
 use crate::media::{ColorModel, Plane, Planes, Sample, Size};
 
@@ -16,8 +17,10 @@ pub(super) struct Steps<'a, T> {
 
 impl<'a, T: Sample> Steps<'a, T> {
     pub(super) fn new(source: &'a Planes<T>, orientation: Orientation, spec: &OutputSpec) -> Self {
+        let hdr = source.hdr.filter(|_| spec.tone_map);
         // Grey needs only the luma of YUV.
-        let needs_all = spec.format.channels() > 1 || source.model == ColorModel::Rgb;
+        let needs_all =
+            spec.format.channels() > 1 || hdr.is_some() || source.model == ColorModel::Rgb;
         let planes = if needs_all { &source.planes[..] } else { &source.planes[..1] };
         let size = orientation.apply(spec.inner.unwrap_or(spec.size));
         let mut crop = orientation.undo(spec.crop);
@@ -42,7 +45,11 @@ impl<'a, T: Sample> Steps<'a, T> {
             ]
         };
         let axes = if is_resized { Some(planes.iter().map(axes_of).collect()) } else { None };
-        Self { planes, axes, coloring: Coloring::new(source, spec.format, is_resized) }
+        let coloring = match hdr {
+            Some(hdr) => Coloring::ToneMapped(ToneMap::new(source, hdr, spec.format)),
+            None => Coloring::new(source, spec.format, is_resized),
+        };
+        Self { planes, axes, coloring }
     }
 }
 

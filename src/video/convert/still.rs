@@ -41,5 +41,5 @@ fn planes<'a, T: Copy>(image: ArrayView3<T>, samples: &'a mut Vec<T>) -> Planes<
     }
     let depth = 8 * size_of::<T>() as u32;
     let plane = |data| Plane { data, stride: width, width, height, shift: (0, 0), depth };
-    Planes { model, planes: samples.chunks(height * width).map(plane).collect() }
+    Planes { model, hdr: None, planes: samples.chunks(height * width).map(plane).collect() }
 }

@@ -15,6 +15,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 
+use super::convert::Orientation;
 use super::index::Track;
 use super::{PixelFormat, Selection, TrainPreset, VideoOptions, VideoReader};
 use crate::base::{Error, Result};
@@ -149,7 +150,8 @@ fn copy(pictures: &Segment, original: &Segment, request: Request) -> Result<Blob
         pause: 0,
         media_time: schedule.shown.start,
         duration: schedule.shown.end - schedule.shown.start,
-        matrix: video.stream.matrix,
+        matrix: video.stream.matrix.get().copied(),
+        aperture: video.stream.aperture.filter(|aperture| aperture.stored == video.size),
         open_entries: copy.open_entries.clone(),
     }];
     for (sound, track) in sounds.iter_mut().zip(1..) {
@@ -189,6 +191,10 @@ fn check(file: &Blob, segment: &Segment, compared: usize) -> Result<()> {
     let format = PixelFormat::Rgb48;
     let options = segment.plain_options().with_pixel_format(format);
     let mut cut = VideoReader::from_blob(file.clone(), &options).map_err(blame)?;
+    // The bitstream may state an orientation at the cut's start, and none at the video's.
+    if Orientation::of(&cut.parts()?.0.stream) != Orientation::of(&segment.container.stream) {
+        return Err(differs());
+    }
     let mut original = segment.plain_reader(format)?;
     for frame in 0..compared {
         let (wanted, _) = original.read_pooled(Selection::Next(frame))?;

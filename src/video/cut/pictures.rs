@@ -17,7 +17,6 @@ use super::{Segment, cannot_copy};
 use crate::base::{Error, Result};
 use crate::media::{Codec, Remuxer, Size, VideoTrack};
 use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector};
-use crate::video::convert::Orientation;
 use crate::video::index::first_picture;
 
 /// What the muxer is told of the stream. It is refused if the cut would begin at another size than
@@ -30,10 +29,7 @@ pub(super) fn describe<'a>(
     let Segment { container, track, .. } = *segment;
     let stream = &container.stream;
     let codec = stream.parameters.codec();
-    let first_size = || -> Result<Size> {
-        let shown = segment.reader.metadata()?;
-        Ok(Orientation::of(stream).apply(Size { width: shown.width, height: shown.height }))
-    };
+    let first_size = || -> Result<Size> { Ok(segment.reader.first_picture()?.size) };
     let mut size = match stream.parameters.size() {
         Some(stated) => stated,
         None => first_size()?,

@@ -21,7 +21,7 @@ const X264_OPTIONS: [(&str, &str); 3] = [("preset", "faster"), ("crf", "18"), ("
 
 /// A reader of the new pictures, which lie in a file with no name in `scratch`.
 pub(super) fn encode(segment: &Segment, scratch: &Path) -> Result<VideoReader> {
-    let source = segment.reader.metadata()?;
+    let source = segment.plain_reader(PixelFormat::Rgb24)?.metadata()?;
     // FFmpeg names a byte order only for samples of more than 8 bits.
     let is_deep = source.pixel_format.ends_with("le") || source.pixel_format.ends_with("be");
     let mut reader =

@@ -11,7 +11,7 @@ use super::retry::{Attempt, Fault};
 use super::session::{NO_PICTURE, PacketSource, Session};
 use super::{DecodeRequest, Target, Verdict};
 use crate::base::{Error, Result};
-use crate::media::{Picture, PicturePlanes};
+use crate::media::{Picture, PicturePlanes, PlaneScratch};
 use crate::video::convert::{Converter, Orientation, Slot};
 use crate::video::index::Track;
 
@@ -29,8 +29,7 @@ pub(super) struct GopJob<'a, 'out> {
 pub(super) struct Worker {
     session: Option<Session>,
     converter: Converter,
-    /// Holds the planes of a picture whose pixel format has to be unpacked.
-    unpacked: Vec<u16>,
+    unpacked: PlaneScratch,
 }
 
 impl Worker {
@@ -58,7 +57,8 @@ impl Worker {
             if slots.is_empty() {
                 return Ok(());
             }
-            fill(slots, &picture.pixels(unpacked), Orientation::of(stream), converter, source)
+            let pixels = picture.pixels_within(stream.aperture, unpacked);
+            fill(slots, &pixels, Orientation::of(stream), converter, source)
         };
         let first = Attempt::first(gop.entry, threads);
         match decode_with_retries(session, source, gop, first, ending, &mut deliver) {

@@ -11,8 +11,8 @@ use super::shrink::{Shrinker, matrix_for};
 use super::{B_RUN, PROXY_GOP_FRAMES, ProxyLayout, decoding_order, frames_of_gop};
 use crate::base::{Error, ErrorKind, Result};
 use crate::media::{
-    ColorMatrix, Container, Encoder, EncoderSettings, Picture, Size, codec_library_version,
-    encoder_names,
+    ColorMatrix, Container, Encoder, EncoderSettings, Picture, PlaneScratch, Size,
+    codec_library_version, encoder_names,
 };
 use crate::video::VideoReader;
 use crate::video::decode::PictureReader;
@@ -27,7 +27,7 @@ const LAMBDA_PER_STEP: u32 = 118;
 /// MPEG-2 knows only a few rates. This one is never read, since the layout has the times.
 const NOMINAL_RATE: u32 = 25;
 /// Raise it with any change to the pictures or to the layout, so that stored proxies are made anew.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 
 /// The packets of a GOP in decoding order. It is `None` where the source is damaged, or where its
 /// pictures are not those that its index promised.
@@ -40,8 +40,7 @@ pub(crate) struct ProxyEncoder {
     size: Size,
     pictures: PictureReader,
     shrinker: Shrinker,
-    /// Holds the planes of a picture whose pixel format has to be unpacked.
-    unpacked: Vec<u16>,
+    unpacked: PlaneScratch,
 }
 
 impl ProxyEncoder {
@@ -61,8 +60,8 @@ impl ProxyEncoder {
             track: track.clone(),
             size: layout.stored_size,
             pictures: PictureReader::default(),
-            shrinker: Shrinker::default(),
-            unpacked: Vec::new(),
+            shrinker: Shrinker::new(source.options().tone_map),
+            unpacked: PlaneScratch::default(),
         })
     }
 
@@ -77,7 +76,7 @@ impl ProxyEncoder {
         let frames = frames_of_gop(gop, track.len());
         let mut opened = None;
         let is_whole = pictures.read(container, track, frames, &mut |picture: &Picture| {
-            let source = picture.pixels(unpacked);
+            let source = picture.pixels_within(container.stream.aperture, unpacked);
             let gop = match &mut opened {
                 Some(gop) => gop,
                 None => opened.insert(GopEncoder::open(*size, matrix_for(&source))?),

@@ -11,7 +11,7 @@ mod shrink;
 
 use std::iter;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,7 @@ pub(crate) struct ProxyLayout {
     pub(crate) size: Size,
     /// The size of the encoded pictures, which may be a pixel or two off that.
     stored_size: Size,
-    /// The source's display matrix. Pictures stay as they are stored.
+    /// The source's display matrix. Pictures are cropped, but not turned.
     matrix: Option<[i32; 4]>,
     time_base: (u32, u32),
     first_pts: i64,
@@ -69,7 +69,7 @@ impl ProxyLayout {
             source_size,
             size,
             stored_size: Size { width: encodable_side(width), height: encodable_side(height) },
-            matrix: container.stream.matrix,
+            matrix: container.stream.matrix.get().copied(),
             time_base: container.stream.time_base,
             first_pts: boundaries[0],
             durations,
@@ -129,8 +129,9 @@ impl ProxyLayout {
             parameters: CodecParameters::mpeg2(self.stored_size)?,
             time_base: self.time_base,
             frame_rate: None,
-            sample_aspect_ratio: None,
-            matrix: self.matrix,
+            sample_aspect_ratio: Some(1.0),
+            matrix: self.matrix.map(OnceLock::from).unwrap_or_default(),
+            aperture: None,
         };
         let mut no_file = Blob::from(Bytes::new());
         if let Some(name) = name {

@@ -1,7 +1,8 @@
 //! From a decoded picture to the planes of a proxy's, which are 8-bit 4:2:0 over the limited range.
 //!
 //! YUV and grey planes are resized one by one, each as a grey picture, and then moved to that range
-//! and depth. Only RGB, and YUV of a matrix that is not written, go by way of RGB.
+//! and depth. Only RGB, YUV of a matrix that is not written, and HDR that is mapped to SDR go by
+//! way of RGB.
 
 use crate::base::Result;
 use crate::media::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes, Size};
@@ -28,13 +29,24 @@ fn model_of(picture: &PicturePlanes) -> ColorModel {
     }
 }
 
-#[derive(Default)]
+fn is_hdr(picture: &PicturePlanes) -> bool {
+    match picture {
+        PicturePlanes::Narrow(planes) => planes.hdr.is_some(),
+        PicturePlanes::Wide(planes) => planes.hdr.is_some(),
+    }
+}
+
 pub(super) struct Shrinker {
+    tone_map: bool,
     converter: Converter,
     resized: Vec<u16>,
 }
 
 impl Shrinker {
+    pub(super) fn new(tone_map: bool) -> Self {
+        Self { tone_map, converter: Converter::default(), resized: Vec::new() }
+    }
+
     /// Fills three planes, each with its stride, for a picture of `size`, whose sides are even.
     pub(super) fn shrink(
         &mut self,
@@ -43,11 +55,13 @@ impl Shrinker {
         matrix: ColorMatrix,
         out: &mut [(&mut [u8], usize)],
     ) -> Result<()> {
+        let tone_map = self.tone_map && is_hdr(picture);
         let full_range = match model_of(picture) {
-            ColorModel::Yuv { matrix: own, full_range } if own == matrix => full_range,
-            ColorModel::Gray => true,
+            ColorModel::Yuv { matrix: own, full_range } if own == matrix && !tone_map => full_range,
+            ColorModel::Gray if !tone_map => true,
             _ => {
-                let spec = bicubic(size, PixelFormat::Rgb48, Crop::WHOLE);
+                let spec =
+                    OutputSpec { tone_map, ..bicubic(size, PixelFormat::Rgb48, Crop::WHOLE) };
                 let yuv = YuvEncoding { matrix, full_range: false };
                 pack(self.convert(picture, &spec)?, size, StoredFormat::Yuv420, yuv, out);
                 return Ok(());
@@ -120,7 +134,7 @@ impl<'a> LonePlane<'a> {
             ..Crop::WHOLE
         };
         let planes = vec![Plane { shift: (0, 0), ..*plane }];
-        let picture = picture(Planes { model: ColorModel::Gray, planes });
+        let picture = picture(Planes { model: ColorModel::Gray, hdr: None, planes });
         Some(Self { picture, crop, depth: plane.depth })
     }
 }

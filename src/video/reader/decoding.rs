@@ -65,6 +65,7 @@ impl VideoReader {
             }
             let mut wanted = Vec::new();
             for ClipTarget { frames, spec, out } in clips.iter_mut() {
+                spec.tone_map = self.options.tone_map;
                 let mut slots = spec.slots(out).into_iter();
                 wanted.extend(frames.iter().map(|frame| (span.start + frame, slots.next())));
             }

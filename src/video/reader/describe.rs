@@ -16,7 +16,7 @@ impl VideoReader {
         let Container { name, stream, streams, .. } = &*self.container;
         let orientation = Orientation::of(stream);
         let first = self.first_picture()?;
-        let size = orientation.apply(first.size);
+        let size = self.shown_size(first.size)?;
         let tags = first.description.clone();
         let sample_aspect_ratio = stream.sample_aspect_ratio.or(tags.sample_aspect_ratio);
         Ok(VideoMetadata {
@@ -52,11 +52,11 @@ impl VideoReader {
             Some(stated) if self.findings.first_picture.get().is_none() => stated,
             _ => self.first_picture()?.size,
         };
-        Ok(Orientation::of(&self.container.stream).apply(stored))
+        self.shown_size(stored)
     }
 
     /// What the first picture of the whole stream shows, even for a segment.
-    pub(super) fn first_picture(&self) -> Result<&FirstPicture> {
+    pub(in crate::video) fn first_picture(&self) -> Result<&FirstPicture> {
         if let Some(first) = self.findings.first_picture.get() {
             return Ok(first);
         }

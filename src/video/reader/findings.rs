@@ -7,13 +7,14 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::base::{Cancel, ForkMutex, Result};
-use crate::media::Container;
+use crate::media::{Container, StatedTags};
 use crate::video::index::{FirstPicture, Track};
 
 #[derive(Default)]
 pub(super) struct Findings {
     pub(super) first_picture: OnceLock<FirstPicture>,
     pub(super) sound: super::audio::SoundTracks,
+    pub(super) tags: OnceLock<StatedTags>,
     /// The index that decoding the whole stream gave, or the damage that kept it from giving one.
     rebuilt: OnceLock<Result<Arc<Track>>>,
     /// Held while `rebuilt` is made.

@@ -155,7 +155,8 @@ impl VideoReader {
 
     /// What the options ask of each frame, for the size that the video is now known to have.
     fn output_spec(&self) -> Result<OutputSpec> {
-        let VideoOptions { size, short_side, interpolation, pixel_format, .. } = self.options;
+        let VideoOptions { size, short_side, interpolation, pixel_format, tone_map, .. } =
+            self.options;
         let (size, crop) = match (size, short_side) {
             // The video's own size does not matter here, and asking for it may cost a decoded picture.
             (Some(size), None) => (size, Crop::WHOLE),
@@ -166,7 +167,7 @@ impl VideoReader {
                 (ScaledPicture::new(self.source_size()?, short_side, None).size(), Crop::WHOLE)
             }
         };
-        Ok(OutputSpec { crop, interpolation, ..OutputSpec::whole(size, pixel_format) })
+        Ok(OutputSpec { crop, interpolation, tone_map, ..OutputSpec::whole(size, pixel_format) })
     }
 
     /// The bytes that `frames` output frames take. It is an error if they are past the limits.

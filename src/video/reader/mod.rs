@@ -8,7 +8,9 @@
 //! `timing` answers questions about times and `describe` gathers the metadata. `frames` has the
 //! calls that return frames and sizes their output, and `decoding` fills it through the engine.
 //! `findings` keeps what decoding has shown, for all the readers of one container.
+//! `appearance` knows how the stored pictures are cropped, stretched and turned.
 
+mod appearance;
 mod audio;
 mod decoding;
 mod describe;
@@ -114,6 +116,7 @@ impl VideoReader {
             }
             _ => reader.track = Arc::new(Track::build(&reader.container, index_source)?).into(),
         }
+        reader.adopt_bitstream_orientation()?;
         Ok(reader)
     }
 

@@ -17,6 +17,10 @@ impl VideoReader {
         Self { track: Arc::new(track).into(), ..Self::new(Arc::new(container), options.clone()) }
     }
 
+    pub(in crate::video) fn options(&self) -> &VideoOptions {
+        &self.options
+    }
+
     /// The index is that of the whole stream, also for a segment.
     pub(in crate::video) fn parts(&self) -> Result<(&Arc<Container>, &Arc<Track>)> {
         Ok((&self.container, self.track()?))

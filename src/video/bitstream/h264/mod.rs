@@ -8,6 +8,7 @@
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod vui;
 
 use self::syntax::{
     END_OF_SEQUENCE, IDR_SLICE, OrderCountType, PPS, ParameterSets, Pps, SEI, SLICE,
@@ -17,7 +18,9 @@ use super::nal::{
     Framing, HeaderUnits, PacketUnits, has_forbidden_bit, has_hole, take_listed_units,
 };
 use super::order_count::OrderCounter;
+use super::orientation::note_orientation;
 use super::{Inspector, PacketInfo, RandomAccess};
+use crate::media::{Codec, StatedTags};
 
 /// FFmpeg works around the bugs of old x264 builds once it has seen their banner, so the SEI unit
 /// that holds this text counts as a header.
@@ -151,6 +154,7 @@ impl Inspector for H264Inspector {
                 }
                 END_OF_SEQUENCE => info.needed_bytes = packet.len(),
                 SEI => {
+                    info.new_headers |= note_orientation(&mut self.headers, Codec::H264, unit);
                     let messages = SeiMessages::read(unit);
                     recovers_at_once |= messages.recovers_at_once;
                     if messages.has_user_data && memchr::memmem::find(unit, X264_BANNER).is_some() {
@@ -189,6 +193,12 @@ impl Inspector for H264Inspector {
 
     fn headers(&self) -> Vec<u8> {
         self.headers.to_packet(self.framing)
+    }
+
+    fn tags(&self) -> Option<StatedTags> {
+        // Of several, only a slice tells which is in force.
+        let mut sets = self.sets.sps.values();
+        sets.next().filter(|_| sets.len() == 0)?.tags
     }
 
     fn may_reorder(&self) -> bool {

@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use super::vui::read_tags;
+use crate::media::StatedTags;
 use crate::video::bitstream::bits::BitReader;
 
 // Values of `nal_unit_type` (Table 7-1).
@@ -65,6 +67,7 @@ pub(super) struct Sps {
     pub(super) order_count_type: OrderCountType,
     pub(super) gaps_in_frame_num_value_allowed_flag: bool,
     pub(super) frame_mbs_only_flag: bool,
+    pub(super) tags: Option<StatedTags>,
 }
 
 impl Sps {
@@ -112,6 +115,7 @@ impl Sps {
             order_count_type,
             gaps_in_frame_num_value_allowed_flag,
             frame_mbs_only_flag,
+            tags: read_tags(&mut bits, frame_mbs_only_flag),
         })
     }
 }

@@ -19,7 +19,9 @@ use super::nal::{
     Framing, HeaderUnits, PacketUnits, has_forbidden_bit, has_hole, take_listed_units,
 };
 use super::order_count::OrderCounter;
+use super::orientation::note_orientation;
 use super::{Inspector, PacketInfo, RandomAccess};
+use crate::media::Codec;
 
 /// FFmpeg decodes a slice whose end is blank without a word, so such an end is looked for here.
 const BLANK_END: &[u8] = &[0; 16];
@@ -126,6 +128,9 @@ impl Inspector for HevcInspector {
                 VPS_NUT | SPS_NUT | PPS_NUT => {
                     info.new_headers |= self.add_parameter_set(unit);
                     info.needed_bytes = packet.len();
+                }
+                PREFIX_SEI_NUT => {
+                    info.new_headers |= note_orientation(&mut self.headers, Codec::Hevc, unit);
                 }
                 EOS_NUT => {
                     self.in_sequence = false;

@@ -14,7 +14,7 @@ fn planes<T>(
 ) -> Planes<'_, T> {
     let shift = |index| if index == 0 || model == ColorModel::Rgb { (0, 0) } else { shift };
     let of = |index| plane(&data[index * 100..], sides, shift(index), depth);
-    Planes { model, planes: (0..model.planes()).map(of).collect() }
+    Planes { model, hdr: None, planes: (0..model.planes()).map(of).collect() }
 }
 
 /// A clip of two frames that both show the picture.
@@ -133,7 +133,7 @@ fn a_crop_that_comes_first_equals_the_picture_cut_beforehand() {
         let depth = 8 * size_of::<T>() as u32;
         let gray = |data, width, height| {
             let plane = Plane { data, stride: 100, width, height, shift: (0, 0), depth };
-            wrap(Planes { model: ColorModel::Gray, planes: vec![plane] })
+            wrap(Planes { model: ColorModel::Gray, hdr: None, planes: vec![plane] })
         };
         let crop = Crop { left: 0.2, top: 0.25, width: 0.4, height: 0.5 };
         for (width, interpolation) in

@@ -101,7 +101,7 @@ fn the_colour_kernels_equal_the_scalar_reference_which_rounds_the_exact_value() 
         let data = [0; 3].map(|_| noise(&mut random, width));
         let model = ColorModel::Yuv { matrix, full_range: random.bool() };
         let of = |index: usize| plane(&data[index], [width, 1], (shift.min(index as u32), 0), 8);
-        let planes = Planes { model, planes: (0..3).map(of).collect() };
+        let planes = Planes { model, hdr: None, planes: (0..3).map(of).collect() };
         let transform = FixedPointTransform::new(&planes).unwrap();
         let exact = ColorTransform::decoding(&planes, 3, 255.0);
         let rows = [0, 1, 2].map(|index| planes.planes[index].row(0));

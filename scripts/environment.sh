@@ -8,6 +8,7 @@ export PYO3_PYTHON PYTHONPATH=$PWD/python REELSET=$built/reelset
 # Tests start many processes, and each would compile torch and datasets again.
 unset PYTHONDONTWRITEBYTECODE
 export HF_ENDPOINT=http://127.0.0.1:9 AWS_METADATA_ENDPOINT=http://127.0.0.1:9
+export AWS_EC2_METADATA_SERVICE_ENDPOINT=http://127.0.0.1:9
 
 # Sets `cargo` to cargo's arguments. Dependencies are built once, as for a release. Our own crates
 # keep their run-time checks, and take the given profile settings.

@@ -5,7 +5,7 @@
 pub use crate::base::ForkMutex;
 pub use crate::base::{
     LogRecord, cancellable, catch_bug, collect_logs, interrupt_waits_when, log_level, parse_size,
-    take_log_records,
+    riding_out, take_log_records,
 };
 pub use crate::blob::Source;
 #[cfg(all(feature = "cli", feature = "remote"))]

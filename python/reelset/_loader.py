@@ -86,6 +86,8 @@ class ClipLoader(Loader[Batch]):
             epoch that skips rows ends with a warning that counts them.
         threads: Threads that decode. By default, one for each core.
         fetchers: Clips that are opened and fetched at once. By default 16 for remote data.
+        max_outage: The seconds to wait for a server that is down. By default 300, unless
+            `REELSET_RETRIES` is set.
         prefetch: Batches that are decoded ahead.
         open_videos: Videos that are kept open for clips to come; 32 by default.
         cache: A folder for a small, lossy copy of each video, which is cheaper to decode. The first
@@ -143,6 +145,7 @@ class ClipLoader(Loader[Batch]):
         on_error: Literal["raise", "skip"] = "raise",
         threads: int | None = None,
         fetchers: int | None = None,
+        max_outage: float | None = None,
         prefetch: int | None = None,
         open_videos: int | None = None,
         cache: str | os.PathLike[str] | None = None,

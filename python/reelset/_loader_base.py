@@ -6,11 +6,13 @@ Lightning and accelerate.
 """
 
 import json
+import pickle
 import sys
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from multiprocessing.context import get_spawning_popen
 from types import SimpleNamespace
 from typing import Any, Generic, TypeVar
 
@@ -30,6 +32,21 @@ B = TypeVar("B", Batch, StepBatch)
 def check_dataset(dataset: object) -> None:
     if not isinstance(dataset, Dataset):
         raise TypeError(f"a loader takes what reelset.open gives, not {type(dataset).__name__}")
+
+
+@dataclass
+class _DatasetForWorker:
+    """In the pickle for a spawned process, a dataset that opens even if it must wait for that."""
+
+    dataset: Any
+    max_outage: float | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_in_worker, (pickle.dumps(self.dataset), self.max_outage)
+
+
+def _open_in_worker(dataset: bytes, max_outage: float | None) -> Any:
+    return NativeLoader.riding_out({"max_outage": max_outage}, lambda: pickle.loads(dataset))
 
 
 @dataclass(eq=False)
@@ -164,7 +181,10 @@ class Loader(Generic[B]):
         return {error.row or 0: error for error in self._native.skipped()}
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._dataset, self._options, self._state(), self._native.is_resuming(), self._link
+        dataset = self._dataset
+        if get_spawning_popen() is not None:
+            dataset = _DatasetForWorker(dataset, self._options.get("max_outage"))
+        return dataset, self._options, self._state(), self._native.is_resuming(), self._link
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
         dataset, options, state, is_resuming, *link = pickled

@@ -82,6 +82,7 @@ class StepLoader(Loader[StepBatch]):
         on_error: Literal["raise", "skip"] = "raise",
         threads: int | None = None,
         fetchers: int | None = None,
+        max_outage: float | None = None,
         prefetch: int | None = None,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}

@@ -64,8 +64,19 @@ pub enum OnError {
 #[error("{}", printable(format_args!("{location}{cause}")))]
 pub struct Error {
     kind: ErrorKind,
+    blame: Option<Blame>,
     location: Box<ErrorLocation>,
     cause: Arc<dyn std::error::Error + Send + Sync>,
+}
+
+/// A cause that would fail a request for any file, and not for this one alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "remote"), expect(dead_code))]
+pub(crate) enum Blame {
+    /// The server is down or busy, and may come back.
+    Outage,
+    /// The credentials are missing, wrong or expired.
+    Credentials,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -119,7 +130,7 @@ impl Error {
         kind: ErrorKind,
         cause: impl Into<Box<dyn std::error::Error + Send + Sync>>,
     ) -> Self {
-        Self { kind, location: Box::default(), cause: cause.into().into() }
+        Self { kind, blame: None, location: Box::default(), cause: cause.into().into() }
     }
 
     constructors! {
@@ -215,20 +226,30 @@ impl Error {
 
     /// Puts `what` before the message, keeping the kind and the location.
     pub(crate) fn during(self, what: impl fmt::Display) -> Self {
-        Self { location: self.location, ..Self::new(self.kind, format!("{what}: {}", self.cause)) }
+        Self { cause: Self::new(self.kind, format!("{what}: {}", self.cause)).cause, ..self }
     }
 
     /// Puts `more` after the message, keeping the kind and the location.
     pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
-        Self { location: self.location, ..Self::new(self.kind, format!("{}{more}", self.cause)) }
+        Self { cause: Self::new(self.kind, format!("{}{more}", self.cause)).cause, ..self }
+    }
+
+    #[cfg(feature = "remote")]
+    pub(crate) fn blamed_on(self, blame: Blame) -> Self {
+        Self { blame: Some(blame), ..self }
+    }
+
+    #[cfg(feature = "remote")]
+    pub(crate) fn is_outage(&self) -> bool {
+        self.blame == Some(Blame::Outage)
     }
 
     /// Whether the data itself is at fault, so that the error would come again. A full disk, a
-    /// dead network or a bug is not, and skipping a row for it would make the result depend on
-    /// luck.
+    /// dead network, expired credentials or a bug is not, and skipping a row for it would make the
+    /// result depend on luck.
     pub(crate) fn is_about_the_data(&self) -> bool {
         use ErrorKind::{Cancelled, Internal, Io, Network};
-        !matches!(self.kind, Io | Network | Cancelled | Internal)
+        self.blame.is_none() && !matches!(self.kind, Io | Network | Cancelled | Internal)
     }
 
     /// A decoder's `io::Error`. One of ours that only passed through the decoder is kept. Any other

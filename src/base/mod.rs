@@ -12,6 +12,7 @@ mod limits;
 mod log;
 mod memory;
 mod name_set;
+mod outage;
 mod panic;
 mod parallel;
 mod process;
@@ -20,6 +21,8 @@ mod size;
 mod text;
 
 pub(crate) use cache::WeightedCache;
+#[cfg(feature = "remote")]
+pub(crate) use error::Blame;
 pub use error::{Error, ErrorKind, OnError, Result};
 pub use fork_mutex::ForkMutex;
 pub use limits::{Limit, Limits};
@@ -27,6 +30,8 @@ pub(crate) use log::print_logs;
 pub use log::{LogRecord, collect_logs, log_level, take_log_records};
 pub(crate) use memory::{try_with_capacity, zeroed};
 pub(crate) use name_set::NameSet;
+pub(crate) use outage::max_outage;
+pub use outage::riding_out;
 #[cfg(feature = "remote")]
 pub(crate) use panic::bug;
 pub use panic::catch_bug;

@@ -6,7 +6,10 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::OnceLock;
+use std::time::Duration;
 
+use super::max_outage;
+use super::outage::MAX_OUTAGE;
 use super::parallel::Cancel;
 
 /// One value for each process, for use in a `static`.
@@ -78,17 +81,19 @@ pub(super) struct CallerFlags {
     job: Option<Cancel>,
     /// `None` if nothing can interrupt the caller.
     interrupt: Option<Cancel>,
+    max_outage: Duration,
 }
 
 impl CallerFlags {
     pub(super) fn of_this_thread() -> Self {
         let interrupt = THREAD_INTERRUPT.get().map(|_| Cancel::new());
-        Self { job: THREAD_CANCEL.with_borrow(Clone::clone), interrupt }
+        Self { job: THREAD_CANCEL.with_borrow(Clone::clone), interrupt, max_outage: max_outage() }
     }
 
     /// Called on a new worker, to make it stop when its caller does.
     pub(super) fn adopt(&self) {
         THREAD_CANCEL.set(self.job.clone());
+        MAX_OUTAGE.set(self.max_outage);
         if self.interrupt.is_some() {
             CALLER_INTERRUPT.set(self.interrupt.clone());
             interrupt_waits_when(|| CALLER_INTERRUPT.with_borrow(is_set));

@@ -11,6 +11,8 @@ pub(crate) enum Served {
     File(Blob),
     /// With its files, if they had to be listed to tell.
     Folder(Option<Vec<Entry>>),
+    /// A prefix that a store refuses to list. Files under it may still be readable.
+    Unlistable,
 }
 
 /// One file of a folder's listing. The disk cache stores these fields by name.

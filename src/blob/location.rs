@@ -10,13 +10,13 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::environment::{PUBLIC_HUB, hub_endpoint};
+use super::environment::{HUB_ORIGINS, hub_endpoint};
 use super::names::{join_names, member_name};
 use super::url_text::{http_link_start, redacted, split_scheme, without_secrets};
 use crate::base::{Error, Result};
 
 const MAX_NESTED_ARCHIVES: usize = 16;
-const SCHEMES: &str = "hf, http, https, s3, gs, az, file, zip and tar";
+const SCHEMES: &str = "hf, http, https, s3, gs, az, abfs, file, zip and tar";
 
 /// Where a file or folder lies. `Display` and `Debug` leave out what a URL may hold of secrets.
 #[derive(Clone, PartialEq, Eq)]
@@ -54,7 +54,20 @@ pub(crate) struct Repo {
 pub(crate) struct Bucket {
     /// `s3`, `gs` or `az`.
     pub(crate) scheme: &'static str,
+    /// On Azure it may name the account too, as `CONTAINER@ACCOUNT.dfs.core.windows.net`.
     pub(crate) name: String,
+}
+
+impl Bucket {
+    /// The container and the account, if the name is Azure's long form.
+    pub(crate) fn container_and_account(&self) -> Option<(&str, &str)> {
+        let (container, host) = self.name.split_once('@').filter(|_| self.scheme == "az")?;
+        let (account, "dfs.core.windows.net" | "blob.core.windows.net") = host.split_once('.')?
+        else {
+            return None;
+        };
+        (is_plain_name(container) && is_plain_name(account)).then_some((container, account))
+    }
 }
 
 /// A path or URL as the text that is parsed.
@@ -102,7 +115,7 @@ impl Location {
             "http" | "https" => Self::parse_http(text),
             "s3" | "s3a" => Self::parse_store("s3", rest),
             "gs" | "gcs" => Self::parse_store("gs", rest),
-            "az" | "azure" => Self::parse_store("az", rest),
+            "az" | "azure" | "abfs" | "abfss" => Self::parse_store("az", rest),
             _ => Err(Error::unsupported(format!("the schemes are {SCHEMES}, not {scheme}"))),
         }
     }
@@ -137,7 +150,7 @@ impl Location {
 
     fn parse_http(text: &str) -> Result<Self> {
         let url = Url::parse(text).map_err(|why| Error::invalid(format!("not a URL: {why}")))?;
-        for endpoint in [&*hub_endpoint(), PUBLIC_HUB, "https://hf.co"] {
+        for endpoint in HUB_ORIGINS.into_iter().chain([&*hub_endpoint()]) {
             if let Ok(hub) = Url::parse(endpoint)
                 && hub.origin() == url.origin()
                 && let Some(page) = url.path().strip_prefix(hub.path().trim_end_matches('/'))
@@ -165,10 +178,11 @@ impl Location {
 
     fn parse_store(scheme: &'static str, text: &str) -> Result<Self> {
         let (name, key) = split_first_part(text);
-        if !is_plain_name(name) {
+        let bucket = Bucket { scheme, name: name.into() };
+        if !is_plain_name(name) && bucket.container_and_account().is_none() {
             return Err(Error::invalid(format!("write it as {scheme}://BUCKET/PATH")));
         }
-        Ok(Self::Store { bucket: Bucket { scheme, name: name.into() }, key: join_inside("", key)? })
+        Ok(Self::Store { bucket, key: join_inside("", key)? })
     }
 
     /// The last link of a chain: the file that holds the others.
@@ -337,6 +351,7 @@ mod tests {
                 "https://huggingface.co.example/datasets/a/b",
             ),
             ("s3a://bucket/a/../b/", "s3://bucket/b"),
+            ("abfss://c@a.dfs.core.windows.net/x", "az://c@a.dfs.core.windows.net/x"),
             ("file:///tmp/a%20b", "/tmp/a b"),
             ("zip://./a.mp4::tar://v.zip::gcs://b/t.tar", "zip://a.mp4::tar://v.zip::gs://b/t.tar"),
             ("clips/a://b", "clips/a://b"),

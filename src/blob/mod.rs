@@ -31,7 +31,7 @@ pub(crate) use entry::{Entry, Served};
 pub(crate) use environment::hub_cache;
 #[cfg(feature = "remote")]
 pub(crate) use environment::{
-    PUBLIC_HUB, cache_home, hub_endpoint, hub_home, path_variable, variable,
+    HUB_ORIGINS, PUBLIC_HUB, cache_home, hub_endpoint, hub_home, path_variable, variable,
 };
 pub(crate) use extension::{extension, has_extension};
 pub(crate) use listing::Listing;
@@ -44,4 +44,4 @@ pub use reader::BlobReader;
 pub(crate) use url_text::{is_url, redacted};
 #[cfg(any(feature = "remote", feature = "video"))]
 pub(crate) use usage::{UsageFile, cached_files, size_on_disk};
-pub(crate) use walk::{on_disk, walk};
+pub(crate) use walk::{on_disk, walk, walk_to_depth};

@@ -67,7 +67,10 @@ pub(super) fn without_secrets(text: &str) -> String {
     }
     let rest = rest.split(['?', '#']).next().unwrap_or(rest);
     let authority = rest.split('/').next().unwrap_or(rest);
+    // On Azure, a container stands where a user would.
+    let is_azure = matches!(&*scheme, "az" | "azure" | "abfs" | "abfss");
     let host_start = match authority.rfind('@') {
+        Some(_) if is_azure && !authority.contains(':') => 0,
         Some(at) => at + 1,
         None => 0,
     };

@@ -26,6 +26,11 @@ const ESCAPE: char = char::REPLACEMENT_CHARACTER;
 /// A broken link or a pipe is listed with size 0, so that whoever wants it hears why it cannot be
 /// opened. A link that leads back to a folder around it is not followed, and `.git` is left out.
 pub(crate) fn walk(top: &Path) -> Result<Listing> {
+    walk_to_depth(top, usize::MAX)
+}
+
+/// As [`walk`], but only the files whose names have at most `max_depth` parts.
+pub(crate) fn walk_to_depth(top: &Path, max_depth: usize) -> Result<Listing> {
     let top = on_disk(top);
     // `walkdir` would take a file for a tree with nothing in it.
     fs::read_dir(&top).map_err(|error| locate_error(error, &top))?;
@@ -34,6 +39,7 @@ pub(crate) fn walk(top: &Path) -> Result<Listing> {
         entries: Listing::default(),
         link_folders: Vec::new(),
         folder_count: 0,
+        max_depth,
     };
     listing.add_tree(&top)?;
     Ok(listing.entries)
@@ -46,17 +52,21 @@ struct FolderListing {
     /// The real paths of the folders that hold the links which are being followed.
     link_folders: Vec<PathBuf>,
     folder_count: u64,
+    max_depth: usize,
 }
 
 impl FolderListing {
     fn add_tree(&mut self, top: &Path) -> Result<()> {
         self.count_folder()?;
         let mut linked_folders = Vec::new();
-        let mut items = WalkDir::new(top).min_depth(1).into_iter();
+        let levels_left = self.max_depth - self.depth_of(top);
+        let mut items = WalkDir::new(top).min_depth(1).max_depth(levels_left).into_iter();
         while let Some(item) = items.next() {
             let item = item.map_err(|error| walk_error(error, top))?;
             let is_link = item.path_is_symlink();
+            let is_deepest = item.depth() == levels_left;
             match fs::metadata(item.path()) {
+                Ok(found) if found.is_dir() && is_deepest => continue,
                 Ok(found) if found.is_dir() && is_left_out(item.path()) => {}
                 Ok(found) if found.is_dir() && is_link => linked_folders.push(item.path().into()),
                 Ok(found) if found.is_dir() => {
@@ -75,6 +85,12 @@ impl FolderListing {
             self.follow_link(link)?;
         }
         Ok(())
+    }
+
+    /// How many parts a folder's name has, from the top.
+    fn depth_of(&self, folder: &Path) -> usize {
+        let name = folder.as_os_str().as_bytes().get(self.prefix_len..).unwrap_or_default();
+        Path::new(OsStr::from_bytes(name)).components().count()
     }
 
     fn follow_link(&mut self, link: PathBuf) -> Result<()> {

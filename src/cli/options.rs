@@ -8,7 +8,8 @@ use crate::base::{Cancel, Result};
 use crate::blob::{Blob, has_extension};
 use crate::dataset::{Dataset, OpenOptions};
 use crate::layout::{
-    is_archive_name, is_pattern, is_table_file, is_text_table_name, is_video_name,
+    explain_idle_wildcards, is_archive_name, is_pattern, is_table_file, is_text_table_name,
+    is_video_name,
 };
 use crate::metadata::MetadataOptions;
 use crate::storage::{Context, FileOrFolder};
@@ -132,10 +133,12 @@ impl SourceArgs {
 
     /// What lies at the source, unless it is a pattern or a table, which only open as datasets.
     pub(super) fn find(&self) -> Result<Option<FileOrFolder>> {
-        if is_pattern(&self.src) || self.metadata().table_option().is_some() {
+        let (context, revision) = (self.context(), self.revision.as_deref());
+        if is_pattern(&self.src, revision, &context)? || self.metadata().table_option().is_some() {
             return Ok(None);
         }
-        Ok(match self.context().find_at(&self.src, self.revision.as_deref())? {
+        let found = context.find_at(&self.src, revision);
+        Ok(match found.map_err(|error| explain_idle_wildcards(&self.src, error))? {
             FileOrFolder::File { name, .. } if is_text_table_name(&name) => None,
             FileOrFolder::File { blob, name, .. } if is_table_file(&name, &blob)? => None,
             found => Some(found),

@@ -1,18 +1,23 @@
 //! Picks a dataset's files out of its folder, by the globs of a card or of the caller.
 //!
-//! Only the folder before a glob's first wildcard is listed, and each folder only once, so that
-//! opening one config of a large repo does not list the others. A plain web server has no
-//! listings, and there the manifest stands in for them.
+//! Only the folder before a glob's first wildcard is listed, only as deep as the glob goes, and only
+//! once, so that opening one config of a large repo does not list the others. Where there are no
+//! listings, as on a plain web server, the manifest stands in for them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::lookup::entry_of;
 use super::paths::joined;
 use super::patterns::{compile_glob, split_glob};
+use super::shards::is_shard_name;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Entry, Listing};
 use crate::shard::Manifest;
 use crate::storage::Folder;
+
+/// So many shards that a card names are looked up one by one. For more, a listing is cheaper.
+const MAX_NAMED_SHARDS: usize = 8;
 
 /// A file that a glob matched.
 #[derive(Clone, Debug)]
@@ -28,6 +33,8 @@ pub(super) struct ListedFile {
 struct ListedFolder {
     folder: Folder,
     entries: Arc<Listing>,
+    /// How many levels were listed, if not all.
+    depth: Option<usize>,
 }
 
 pub(super) struct Lister<'a> {
@@ -37,11 +44,12 @@ pub(super) struct Lister<'a> {
     hidden: Option<String>,
     /// By the folder's name from the root.
     listings: HashMap<String, ListedFolder>,
+    named_shards: usize,
 }
 
 impl<'a> Lister<'a> {
     pub(super) fn new(root: &'a Folder, manifest: Option<&'a Manifest>) -> Self {
-        Self { root, manifest, hidden: None, listings: HashMap::new() }
+        Self { root, manifest, hidden: None, listings: HashMap::new(), named_shards: 0 }
     }
 
     /// Leaves out the files whose names start with `prefix`.
@@ -56,7 +64,31 @@ impl<'a> Lister<'a> {
         let glob = compile_glob(rest).map_err(|error| {
             Error::invalid(format!("{pattern:?} is not a pattern: {}", error.kind()))
         })?;
-        self.files_in(prefix, |name| name == rest || glob.picks(name))
+        if self.is_worth_a_lookup(prefix, rest) {
+            self.named_shards += 1;
+            return self.look_up(prefix, rest);
+        }
+        self.files_to_depth(prefix, glob.depth, |name| name == rest || glob.picks(name))
+    }
+
+    /// Whether `name` is one shard on a server, which may lie among any number of videos. A shard of
+    /// a numbered set needs the listing, which shows whether the set is whole.
+    fn is_worth_a_lookup(&self, prefix: &str, name: &str) -> bool {
+        self.root.is_costly_to_list()
+            && self.root.can_list()
+            && self.hidden.is_none()
+            && self.named_shards < MAX_NAMED_SHARDS
+            && !self.listings.contains_key(prefix)
+            && is_shard_name(name)
+            && !name.contains(['*', '?', '[', '{', '\\'])
+            && !name.contains("-of-")
+    }
+
+    fn look_up(&self, prefix: &str, name: &str) -> Result<Vec<ListedFile>> {
+        let folder = self.root.subfolder(prefix);
+        let Some(file) = folder.try_open(name)? else { return Ok(Vec::new()) };
+        let entry = entry_of(self.root, joined(prefix, name), &file)?;
+        Ok(vec![ListedFile { folder, name: name.to_owned(), entry }])
     }
 
     /// The files under `folder` whose names from there are `wanted`.
@@ -65,8 +97,17 @@ impl<'a> Lister<'a> {
         folder: &str,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Vec<ListedFile>> {
+        self.files_to_depth(folder, None, wanted)
+    }
+
+    fn files_to_depth(
+        &mut self,
+        folder: &str,
+        depth: Option<usize>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<ListedFile>> {
         let prefix = normalized(folder)?;
-        let ListedFolder { folder, entries } = self.listing(&prefix)?;
+        let ListedFolder { folder, entries, .. } = self.listing(&prefix, depth)?;
         let mut files = Vec::new();
         for file in (0..entries.len()).filter(|file| wanted(entries.name(*file))) {
             let entry = entries.entry(file);
@@ -82,7 +123,7 @@ impl<'a> Lister<'a> {
     /// Every file under `folder`, named from the root. The listing is forgotten unless it is `kept`.
     pub(super) fn entries_in(&mut self, folder: &str, is_kept: bool) -> Result<Arc<Listing>> {
         let prefix = normalized(folder)?;
-        let listed = self.listing(&prefix)?.entries.clone();
+        let listed = self.listing(&prefix, None)?.entries.clone();
         if !is_kept {
             self.listings.remove(&prefix);
         }
@@ -96,9 +137,15 @@ impl<'a> Lister<'a> {
         Ok(entries.into())
     }
 
-    fn listing(&mut self, prefix: &str) -> Result<&mut ListedFolder> {
-        if !self.listings.contains_key(prefix) {
-            let mut listing = self.list(prefix)?;
+    /// The files in the root, at least to this depth, sorted.
+    pub(super) fn into_entries(mut self, depth: Option<usize>) -> Result<Arc<Listing>> {
+        Ok(self.listing("", depth)?.entries.clone())
+    }
+
+    fn listing(&mut self, prefix: &str, depth: Option<usize>) -> Result<&mut ListedFolder> {
+        let levels = |depth: Option<usize>| depth.unwrap_or(usize::MAX);
+        if self.listings.get(prefix).is_none_or(|listed| levels(listed.depth) < levels(depth)) {
+            let mut listing = self.list(prefix, depth)?;
             if let Some(hidden) = &self.hidden {
                 let entries = Arc::make_mut(&mut listing.entries);
                 entries.retain(|name| !joined(prefix, name).starts_with(hidden));
@@ -115,14 +162,21 @@ impl<'a> Lister<'a> {
         })
     }
 
-    fn list(&self, prefix: &str) -> Result<ListedFolder> {
+    fn list(&self, prefix: &str, depth: Option<usize>) -> Result<ListedFolder> {
         let folder = self.root.subfolder(prefix);
         if let Some(manifest) = self.manifest
             && !folder.can_list()
         {
-            return Ok(ListedFolder { folder, entries: manifest_entries(manifest, prefix).into() });
+            let entries = manifest_entries(manifest, prefix).into();
+            return Ok(ListedFolder { folder, entries, depth: None });
         }
-        let entries = match folder.listing() {
+        // What a server has listed already costs nothing, and tells which files are left out.
+        let depth = depth.filter(|_| folder.local_path().is_some() || folder.is_costly_to_list());
+        let listed = match depth {
+            Some(depth) => folder.listing_to_depth(depth),
+            None => folder.listing(),
+        };
+        let entries = match listed {
             Ok(entries) => entries,
             // A pattern may name a folder that is not there, but the root must be.
             Err(error) if error.kind() == ErrorKind::NotFound && !prefix.is_empty() => {
@@ -130,7 +184,7 @@ impl<'a> Lister<'a> {
             }
             Err(error) => return Err(error),
         };
-        Ok(ListedFolder { folder, entries: entries.into() })
+        Ok(ListedFolder { folder, entries: entries.into(), depth })
     }
 }
 

@@ -52,6 +52,6 @@ pub(crate) use log::{log_splits, log_table_splits};
 pub(crate) use lookup::{MAX_LOOKUPS, version_of};
 pub(crate) use media_folder::is_video_name;
 pub(crate) use paths::is_outside;
-pub(crate) use patterns::is_pattern;
+pub(crate) use patterns::{explain_idle_wildcards, is_pattern};
 pub(crate) use shards::{is_shard_name, is_table_file};
 pub(crate) use tables::is_text_table_name;

@@ -57,7 +57,7 @@ pub use settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, 
 pub use state::LoaderState;
 pub use steps::{StepLoader, StepOptions};
 
-use crate::base::{Error, Result, lock};
+use crate::base::{Error, Result, lock, riding_out};
 use crate::dataset::Dataset;
 use crate::media::PoolReservation;
 use pass::LoaderProgress;
@@ -90,7 +90,7 @@ pub struct ClipLoader {
 impl ClipLoader {
     /// Checks the options against the dataset. No video is opened yet, unless buckets need its shape.
     pub fn new(dataset: &Dataset, options: &LoaderOptions) -> Result<Self> {
-        Ok(Self::of_plan(clips::plan(dataset, options)?))
+        Ok(Self::of_plan(riding_out(options.max_outage, || clips::plan(dataset, options))?))
     }
 
     fn of_plan(plan: LoaderPlan) -> Self {

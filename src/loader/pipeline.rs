@@ -25,7 +25,7 @@ use super::pixels::ClipPixels;
 use super::plan::LoaderPlan;
 use super::schedule::{ClipSlot, PassBatches, Schedule};
 use super::state::EpochPosition;
-use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, catch_bug, lock};
+use crate::base::{Cancel, Error, ErrorKind, Result, cancellable, catch_bug, lock, riding_out};
 use crate::video::DecodeEngine;
 
 /// How long dropping waits for the threads. One that is indexing a long video ends a little later.
@@ -137,7 +137,8 @@ impl Pipeline {
         // The lock keeps the thread from counting itself out before it is counted in.
         let mut queues = lock(&self.shared.queues);
         std::thread::Builder::new().name(name.into()).spawn(move || {
-            cancellable(&shared.cancel, || work(&shared));
+            let max_outage = shared.epoch.plan.options.max_outage;
+            cancellable(&shared.cancel, || riding_out(max_outage, || work(&shared)));
             lock(&shared.queues).running_threads -= 1;
             shared.for_caller.notify_all();
         })?;

@@ -32,7 +32,7 @@ pub(crate) fn add_table(
             declared.insert(name, builtin.feature());
         }
     }
-    if !is_pattern(table)
+    if !is_pattern(table, None, &context)?
         && let FileOrFolder::File { blob, name, folder } = context.find(table)?
         && (is_text_table_name(&name) || has_extension(&name, &["parquet"]))
     {

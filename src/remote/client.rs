@@ -1,7 +1,7 @@
 //! Single HTTP requests: redirects that drop the token, time-outs, and errors that hold no URL.
 //!
 //! Redirects are followed here and not by `reqwest`, because the Hub describes a file in the
-//! headers of its redirect, and because a token must never reach another origin. Each failure is
+//! headers of its redirect, and because a token must never reach a stranger. Each failure is
 //! marked as transient or permanent, and the caller retries. A URL may be signed, so an error names
 //! only its origin.
 
@@ -20,8 +20,8 @@ use super::response::retry_after;
 use super::retry::{Attempt, Backoff, RetryError};
 use super::runtime::ProcessMemo;
 use super::settings::NetworkSettings;
-use crate::base::{Error, PerProcess, Result};
-use crate::blob::{Location, fingerprint};
+use crate::base::{Blame, Error, PerProcess, Result};
+use crate::blob::{HUB_ORIGINS, Location, fingerprint};
 
 pub(super) const MAX_REDIRECTS: usize = 10;
 /// A body that brings fewer bytes than this within the time-out has stalled.
@@ -38,13 +38,15 @@ pub(super) struct RequestTarget {
 }
 
 impl RequestTarget {
-    /// Where a redirect or a link leads. Once the origin changes, the token is gone for good.
+    /// Where a redirect or a link leads. Once the origin changes, the token is gone for good,
+    /// unless a mirror leads to the Hub itself.
     pub(super) fn follow(&self, reference: &str) -> Result<Self> {
         let url = match self.url.join(reference) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => url,
             _ => return Err(Error::denied("the server redirects to something other than HTTP")),
         };
-        let token = if url.origin() == self.url.origin() { self.token.clone() } else { None };
+        let keeps_token = url.origin() == self.url.origin() || is_public_hub(&url);
+        let token = if keeps_token { self.token.clone() } else { None };
         Ok(Self { url, token })
     }
 
@@ -57,6 +59,10 @@ impl RequestTarget {
             _ => Ok(None),
         }
     }
+}
+
+pub(super) fn is_public_hub(url: &Url) -> bool {
+    HUB_ORIGINS.contains(&&*url.origin().ascii_serialization())
 }
 
 /// This process's connections. It is made for each call and never kept in a blob, which may outlive
@@ -202,7 +208,7 @@ fn cannot_reach(origin: &str, error: reqwest::Error) -> RetryError {
     let is_permanent = error.is_connect() && REACHED_ORIGINS.get(fingerprint(origin)).is_none();
     let cause = root_cause(&error.without_url());
     let error = network_error(format!("cannot reach {origin}: {cause}"));
-    if is_permanent { RetryError::Permanent(error) } else { RetryError::transient(error) }
+    if is_permanent { error.blamed_on(Blame::Outage).into() } else { RetryError::transient(error) }
 }
 
 /// The message of the innermost error, which is the one that says what happened.
@@ -243,4 +249,23 @@ impl ResponseBody<'_> {
 
 pub(super) fn cut_short() -> RetryError {
     RetryError::transient(network_error("the server's answer was cut short"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_follows_a_mirror_only_to_the_hub() {
+        let url = Url::parse("https://mirror.test/a").unwrap();
+        let mirror = RequestTarget { url, token: Some(HeaderValue::from_static("Bearer a")) };
+        for kept in ["/b", "https://huggingface.co/b", "https://hf.co:443/b"] {
+            assert!(mirror.follow(kept).unwrap().token.is_some(), "{kept}");
+        }
+        for dropped in ["http://huggingface.co/b", "https://cdn.hf.co/b", "https://hf.co.test/b"] {
+            let elsewhere = mirror.follow(dropped).unwrap();
+            assert!(elsewhere.token.is_none(), "{dropped}");
+            assert!(elsewhere.follow("https://hf.co/b").unwrap().token.is_none());
+        }
+    }
 }

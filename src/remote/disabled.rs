@@ -23,6 +23,18 @@ pub(crate) fn is_offline() -> bool {
     false
 }
 
+pub(crate) fn is_read_from_cache(_: &str, _: &Access) -> bool {
+    false
+}
+
+pub(crate) fn list_to_depth(
+    location: &Location,
+    _: usize,
+    _: &Access,
+) -> Result<Option<Vec<Entry>>> {
+    refuse(location)
+}
+
 pub(crate) fn find(location: &Location, _: &Access) -> Result<(Location, Served)> {
     refuse(location)
 }

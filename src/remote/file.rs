@@ -15,6 +15,7 @@ use futures::future::BoxFuture;
 use tokio::sync::Semaphore;
 
 use super::cache::DiskCache;
+use super::outage::ride_out;
 use super::range_map::RangeMap;
 use super::runtime::{NetworkTask, ProcessMemo, StopFlags, on_disk_thread};
 use super::settings::NetworkSettings;
@@ -182,6 +183,14 @@ impl RemoteFile {
 
     /// Hands ranges and their bytes to `take`, until every byte of `wanted` has been in one.
     fn gather(&self, wanted: &[Range<u64>], mut take: impl FnMut(Range<u64>, Bytes)) -> Result<()> {
+        ride_out(&self.cancel, || self.gather_in_rounds(wanted, &mut take))
+    }
+
+    fn gather_in_rounds(
+        &self,
+        wanted: &[Range<u64>],
+        take: &mut impl FnMut(Range<u64>, Bytes),
+    ) -> Result<()> {
         let stop = StopFlags::new(&self.cancel);
         let mut missing = wanted.to_vec();
         let mut kind = RequestKind::Read;

@@ -20,7 +20,7 @@ use super::response::{
 use super::retry::Attempt;
 use super::runtime::StopFlags;
 use super::settings::NetworkSettings;
-use super::{Backend, cache_key, file_changed};
+use super::{Backend, Level, cache_key, file_changed};
 use crate::base::{Error, Limit, Result};
 use crate::blob::{Access, Blob, Entry, LocalFile, Location, Served};
 
@@ -53,7 +53,7 @@ impl Backend for HttpBackend<'_> {
     fn open(&self) -> Result<Blob> {
         match self.file_or_folder()? {
             Served::File(blob) => Ok(blob),
-            Served::Folder(_) => Err(Error::invalid("this is a folder, not a file")),
+            _ => Err(Error::invalid("this is a folder, not a file")),
         }
     }
 
@@ -62,8 +62,16 @@ impl Backend for HttpBackend<'_> {
     }
 
     fn list(&self) -> Result<Vec<Entry>> {
-        Err(Error::unsupported("a folder cannot be listed over plain HTTP; name a file in it"))
+        Err(cannot_list())
     }
+
+    fn list_level(&self, _: &str) -> Result<Level> {
+        Err(cannot_list())
+    }
+}
+
+fn cannot_list() -> Error {
+    Error::unsupported("a folder cannot be listed over plain HTTP; name a file in it")
 }
 
 /// Learns a file's length and version.
@@ -95,7 +103,7 @@ async fn probe(client: &HttpClient, requested: &RequestTarget, access: &Access) 
 }
 
 /// The whole file's length, from the response to `HEAD` or to a `GET` of the first byte.
-fn file_len(response: &Response) -> Option<u64> {
+pub(super) fn file_len(response: &Response) -> Option<u64> {
     match response.status() {
         StatusCode::OK => header_number(response, header::CONTENT_LENGTH),
         StatusCode::PARTIAL_CONTENT => ContentRange::of(response)?.file_len,

@@ -5,8 +5,8 @@
 //! read from memory, then from the disk `cache`, and asks the backend's `RangeFetcher` for the
 //! rest, in requests that `range_map` plans. The Hub and HTTP fetch through `download`, `client`
 //! and `retry`; object stores fetch, and `upload`, through the `object_store` crate. All requests
-//! run on the private `runtime`, so every function here blocks. A [`Branch`] writes to the Hub, with
-//! the requests of `outgoing`.
+//! run on the private `runtime`, so every function here blocks, and `outage` repeats a loader's
+//! reads while a server is down. A [`Branch`] writes to the Hub, with the requests of `outgoing`.
 //!
 //! A build without the `remote` feature takes `disabled.rs` in place of this file, so the two must
 //! export the same functions, but for those that only a push calls.
@@ -19,6 +19,8 @@ mod download;
 mod file;
 mod http;
 mod hub;
+mod levels;
+mod outage;
 mod outgoing;
 mod range_map;
 mod response;
@@ -35,6 +37,8 @@ pub(crate) use self::hub::upload::{
     Branch, Commit, ContentHash, Head, LfsFile, UploadMode, check_hub_path,
 };
 use self::hub::{HubBackend, HubRevision};
+use self::levels::{Level, files_to_depth};
+use self::outage::ride_out;
 use self::store::StoreBackend;
 pub(crate) use self::upload::{Upload, remove, rename, write_new};
 use crate::base::{Error, ErrorKind, Result};
@@ -56,20 +60,24 @@ trait Backend {
 
     /// The files under this location, in no order; none if there is no such folder.
     fn list(&self) -> Result<Vec<Entry>>;
+
+    /// What lies directly in the subfolder `prefix`, which is empty or ends in a slash.
+    fn list_level(&self, prefix: &str) -> Result<Level>;
 }
 
 /// Runs `work` on the backend for `location`, and names `location` in its errors.
 fn with_backend<T>(
     location: &Location,
     access: &Access,
-    work: impl FnOnce(&dyn Backend) -> Result<T>,
+    work: impl Fn(&dyn Backend) -> Result<T>,
 ) -> Result<T> {
-    locate_errors(location, || match location {
+    let run = || match location {
         Location::Hub { repo, path } => work(&HubBackend::new(repo, path, access)?),
         Location::Http(url) => work(&HttpBackend::new(url, access)),
         Location::Store { bucket, key } => work(&StoreBackend::new(bucket, key, access)?),
         Location::Local(_) | Location::Member { .. } => Err(Error::invalid("this is not a URL")),
-    })
+    };
+    ride_out(&access.cancel, || locate_errors(location, run))
 }
 
 /// Opens the file at a URL.
@@ -102,6 +110,18 @@ pub(crate) fn list(location: &Location, access: &Access) -> Result<Vec<Entry>> {
     with_backend(location, access, |backend| backend.list())
 }
 
+/// As [`list`], but only the files whose names have at most `depth` parts. `None` if it is cheaper
+/// to list them all.
+pub(crate) fn list_to_depth(
+    location: &Location,
+    depth: usize,
+    access: &Access,
+) -> Result<Option<Vec<Entry>>> {
+    with_backend(location, access, |backend| {
+        files_to_depth(depth, |prefix| backend.list_level(prefix))
+    })
+}
+
 /// A hint that a small file is about to be read, if it is there. Only the Hub acts on it.
 pub(crate) fn look_ahead(location: Location, access: &Access) {
     if let Location::Hub { repo, path } = location
@@ -116,12 +136,19 @@ pub(crate) fn is_offline() -> bool {
     settings::flag("HF_HUB_OFFLINE") || settings::flag("TRANSFORMERS_OFFLINE")
 }
 
+/// Whether a repo is read from the cache, because the Hub is offline or down.
+pub(crate) fn is_read_from_cache(location: &str, access: &Access) -> bool {
+    let Ok(Location::Hub { repo, .. }) = Location::parse(location) else { return false };
+    is_offline() || HubRevision::new(&repo, access).is_ok_and(|hub| hub.is_down())
+}
+
 /// The commit that a repo's revision names now.
 pub(crate) fn commit_of(repo: &Repo, access: &Access) -> Result<String> {
     if hub::is_commit(&repo.revision) {
         return Ok(repo.revision.clone());
     }
-    HubRevision::new(repo, access)?.commit()
+    let hub = HubRevision::new(repo, access)?;
+    ride_out(&access.cancel, || hub.commit())
 }
 
 /// Runs `work`, and names `location` in its errors.

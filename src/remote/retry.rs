@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::settings::NetworkSettings;
-use crate::base::{Error, Result};
+use crate::base::{Blame, Error, Result};
 use crate::blob::Location;
 
 pub(super) const INITIAL_BACKOFF: Duration = Duration::from_millis(200);
@@ -78,7 +78,8 @@ impl Backoff {
             return Err(error.during(format_args!("try again in {} s", retry_after.as_secs())));
         }
         if self.failures > self.max_retries {
-            return Err(error.during(format_args!("gave up after try {}", self.failures)));
+            let error = error.during(format_args!("gave up after try {}", self.failures));
+            return Err(error.blamed_on(Blame::Outage));
         }
 
         // Jitter keeps the ranks of one job from all coming back at once.

@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
+use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::Mutex;
 
 use super::locate_errors;
 use super::runtime::{NetworkTask, StopFlags};
-use super::store::{BucketClient, Rename, object_path, store_call};
+use super::store::{BucketClient, Rename, create, object_path, store_call};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Location};
 
@@ -183,11 +183,8 @@ impl Drop for Upload {
 pub(crate) fn write_new(location: &Location, content: &[u8], access: &Access) -> Result<()> {
     locate_errors(location, || {
         let WritableObject { client, path } = WritableObject::new(location, access)?;
-        let content = PutPayload::from(content.to_vec());
-        StopFlags::new(&access.cancel).run(async move {
-            store_call(client.put_opts(&path, content, PutMode::Create.into())).await?;
-            Ok(())
-        })
+        let content = content.to_vec().into();
+        StopFlags::new(&access.cancel).run(async move { create(&*client, &path, content).await })
     })
 }
 

@@ -185,6 +185,15 @@ impl Context {
 
     /// As [`find`](Self::find), at a revision of a Hub repo.
     pub(crate) fn find_at(&self, text: &str, revision: Option<&str>) -> Result<FileOrFolder> {
+        FileOrFolder::at(&Self::location_at(text, revision)?, self)
+    }
+
+    /// As [`find_at`](Self::find_at), but a place on a server is taken for a folder, and not listed.
+    pub(crate) fn find_folder(&self, text: &str, revision: Option<&str>) -> Result<FileOrFolder> {
+        FileOrFolder::folder_at(&Self::location_at(text, revision)?, self)
+    }
+
+    fn location_at(text: &str, revision: Option<&str>) -> Result<Location> {
         let mut location = Location::parse(text)?;
         if let Some(revision) = revision {
             let Location::Hub { repo, .. } = location.outer_mut() else {
@@ -198,6 +207,6 @@ impl Context {
             let (owner, name) = repo.id.split_once('/').unwrap_or_default();
             *repo = Repo::new(repo.kind, owner, name, revision)?;
         }
-        FileOrFolder::at(&location, self)
+        Ok(location)
     }
 }

@@ -13,7 +13,9 @@ use bytes::Bytes;
 use super::context::Context;
 use crate::archive::Archive;
 use crate::base::{Error, ErrorKind, Result};
-use crate::blob::{Access, Blob, Entry, Listing, Location, join_names, member_name, walk};
+use crate::blob::{
+    Access, Blob, Entry, Listing, Location, join_names, member_name, walk, walk_to_depth,
+};
 use crate::remote;
 
 /// A folder on disk, on a server or in an archive. Cloning is cheap.
@@ -34,10 +36,15 @@ enum FileTree {
     Remote(Arc<RemoteTree>),
 }
 
+#[derive(Default)]
 struct RemoteTree {
     access: Access,
     /// Sorted by name. It is fetched when it is first needed.
     listing: OnceLock<Listing>,
+    /// The files near the top, sorted, if only those have been listed.
+    shallow_listing: OnceLock<Listing>,
+    /// Whether the store has refused a listing. It then also refuses to say that a file is missing.
+    is_unlistable: bool,
 }
 
 impl Folder {
@@ -80,10 +87,15 @@ impl Folder {
             Some(entries) => OnceLock::from(Listing::sorted(entries)),
             None => OnceLock::new(),
         };
-        Self::new(
-            location,
-            FileTree::Remote(Arc::new(RemoteTree { access: access.clone(), listing })),
-        )
+        let tree = RemoteTree { access: access.clone(), listing, ..RemoteTree::default() };
+        Self::new(location, FileTree::Remote(Arc::new(tree)))
+    }
+
+    /// A prefix in a store that may be read, but not listed.
+    pub(super) fn unlistable(location: Location, access: &Access) -> Self {
+        let tree =
+            RemoteTree { access: access.clone(), is_unlistable: true, ..RemoteTree::default() };
+        Self::new(location, FileTree::Remote(Arc::new(tree)))
     }
 
     /// An absolute location that opens this same folder again, at the same revision.
@@ -113,9 +125,11 @@ impl Folder {
             || matches!(&self.tree, FileTree::Archive(archive) if archive.is_remote())
     }
 
-    /// Whether [`list`](Self::list) can work. Plain HTTP has no listings.
+    /// Whether [`list`](Self::list) can work. Plain HTTP has no listings, and a store may
+    /// refuse them.
     pub(crate) fn can_list(&self) -> bool {
         !matches!(*self.location, Location::Http(_))
+            && !matches!(&self.tree, FileTree::Remote(tree) if tree.is_unlistable)
     }
 
     /// The folder `name` in this one. A name that leads outside gives a folder that is not there.
@@ -127,6 +141,9 @@ impl Folder {
         }
         let Ok(location) = self.location.join(&name) else { return self.clone() };
         let inner = match &self.tree {
+            FileTree::Remote(tree) if tree.is_unlistable => {
+                Self::unlistable(location, &tree.access)
+            }
             // With no listing to share, the subfolder will ask only for its own.
             FileTree::Remote(tree) if tree.listing.get().is_none() => {
                 Self::remote(location, None, &tree.access)
@@ -162,6 +179,32 @@ impl Folder {
         Ok(listing)
     }
 
+    /// The files whose names have at most `depth` parts, sorted. Deeper folders are not looked into.
+    pub(crate) fn listing_to_depth(&self, depth: usize) -> Result<Listing> {
+        let mut listing = match &self.tree {
+            FileTree::Local => walk_to_depth(Path::new(&self.location.text()), depth)?,
+            FileTree::Remote(tree) if tree.listing.get().is_none() => {
+                match remote::list_to_depth(&self.location, depth, &tree.access)? {
+                    Some(entries) => {
+                        let listing = Listing::sorted(entries);
+                        tree.shallow_listing.get_or_init(|| listing.clone());
+                        listing
+                    }
+                    None => self.unsorted_listing()?,
+                }
+            }
+            _ => self.unsorted_listing()?,
+        };
+        listing.retain(|name| name.matches('/').count() < depth);
+        listing.sort();
+        Ok(listing)
+    }
+
+    /// Whether a listing would cost requests.
+    pub(crate) fn is_costly_to_list(&self) -> bool {
+        matches!(&self.tree, FileTree::Remote(tree) if tree.listing.get().is_none())
+    }
+
     /// An archive's files come in its own order.
     pub(crate) fn unsorted_listing(&self) -> Result<Listing> {
         Ok(match &self.tree {
@@ -183,7 +226,9 @@ impl Folder {
 
     /// Has a remote folder listed, so that its files open from now on at the versions of this moment.
     pub(super) fn fetch_listing(&self) -> Result<()> {
-        if let FileTree::Remote(tree) = &self.tree {
+        if let FileTree::Remote(tree) = &self.tree
+            && !tree.is_unlistable
+        {
             self.remote_listing(tree)?;
         }
         Ok(())
@@ -281,10 +326,18 @@ impl Folder {
     pub(super) fn open_remote(&self, name: &str, access: &Access) -> Result<Blob> {
         let location = self.locate(name)?;
         let FileTree::Remote(tree) = &self.tree else { return self.open(name) };
-        let Some(listing) = tree.listing.get() else {
-            return remote::open_in_folder(&location, None, access);
-        };
         let name = member_name(&format!("{}{name}", self.prefix));
+        let Some(listing) = tree.listing.get() else {
+            let shallow = tree.shallow_listing.get();
+            let entry = shallow.and_then(|listing| Some(listing.entry(listing.find(&name)?)));
+            return match remote::open_in_folder(&location, entry.as_ref(), access) {
+                Err(error) if tree.is_unlistable && is_refused_file(&error) => {
+                    let why = "there is no such file, or the store refuses access to it";
+                    Err(Error::not_found(why).in_file(location))
+                }
+                opened => opened,
+            };
+        };
         match listing.find(&name) {
             Some(found) => remote::open_in_folder(&location, Some(&listing.entry(found)), access),
             None => Err(Error::not_found("there is no such file").in_file(location)),
@@ -298,6 +351,10 @@ impl Folder {
             _ => Err(Error::denied(format!("this name leads out of {self}")).in_file(name)),
         }
     }
+}
+
+fn is_refused_file(error: &Error) -> bool {
+    error.kind() == ErrorKind::Denied && error.is_about_the_data()
 }
 
 impl fmt::Display for Folder {

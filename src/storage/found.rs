@@ -38,6 +38,23 @@ impl FileOrFolder {
         Ok(found)
     }
 
+    /// As [`at`](Self::at), for a location that is meant as a folder. A server is not asked to list
+    /// it, so it may turn out to be empty.
+    pub(super) fn folder_at(location: &Location, context: &Context) -> Result<Self> {
+        let access = context.access();
+        let mut folder = match location {
+            Location::Store { .. } => Folder::remote(location.clone(), None, access),
+            Location::Hub { repo, path } => {
+                let top = Location::Hub { repo: repo.clone(), path: String::new() };
+                let (pinned, _) = remote::find(&top, access)?;
+                Folder::remote(pinned.join(path)?, None, access)
+            }
+            _ => return Self::at(location, context),
+        };
+        folder.requested = Some(Arc::new(location.clone()));
+        Ok(Self::Folder(folder))
+    }
+
     fn on_disk(path: &Path) -> Result<Self> {
         let absolute = std::path::absolute(path)?;
         if on_disk(&absolute).is_dir() {
@@ -51,6 +68,7 @@ impl FileOrFolder {
         let (pinned, served) = remote::find(location, access)?;
         match served {
             Served::Folder(listing) => Ok(Self::Folder(Folder::remote(pinned, listing, access))),
+            Served::Unlistable => Ok(Self::Folder(Folder::unlistable(pinned, access))),
             Served::File(blob) => {
                 let (parent, name) = pinned.split()?;
                 Ok(Self::File { blob, folder: Folder::remote(parent, None, access), name })

@@ -9,7 +9,8 @@ _SCRATCH = tempfile.mkdtemp(prefix="reelset-tests-")
 _OWNER = os.getpid()
 atexit.register(lambda: os.getpid() == _OWNER and shutil.rmtree(_SCRATCH, ignore_errors=True))
 
-for _name in [n for n in os.environ if n.startswith(("HF_", "HUGGING_", "AWS_", "REELSET_"))]:
+_STORES = ("AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "SERVICE_ACCOUNT", "STORAGE_EMULATOR_")
+for _name in [n for n in os.environ if n.startswith(("HF_", "HUGGING_", "REELSET_", *_STORES))]:
     del os.environ[_name]
 os.environ.update(
     # Nothing listens on the discard port, so a test that starts no server fails at once.
@@ -23,6 +24,11 @@ os.environ.update(
     AWS_ENDPOINT="http://127.0.0.1:9",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     AWS_METADATA_ENDPOINT="http://127.0.0.1:9",
+    AWS_EC2_METADATA_SERVICE_ENDPOINT="http://127.0.0.1:9",
+    GCE_METADATA_HOST="127.0.0.1:9",
+    GCE_METADATA_IP="127.0.0.1:9",
+    AWS_CONFIG_FILE=f"{_SCRATCH}/aws/config",
+    AWS_SHARED_CREDENTIALS_FILE=f"{_SCRATCH}/aws/credentials",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
     AWS_EC2_METADATA_DISABLED="true",
@@ -31,6 +37,7 @@ os.environ.update(
 )
 
 from servers import hub, s3, site  # noqa: E402, F401
+from store_server import store  # noqa: E402, F401
 from support import SHARED  # noqa: E402
 
 

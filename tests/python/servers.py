@@ -53,6 +53,9 @@ class Hub:
         with urllib.request.urlopen(f"{self.endpoint}/_stats?reset=1") as answer:
             return json.load(answer)
 
+    def set_tokens(self, by_repo):
+        urllib.request.urlopen(f"{self.endpoint}/_private", json.dumps(by_repo).encode()).close()
+
     def faults(self, *rules):
         urllib.request.urlopen(f"{self.endpoint}/_faults", json.dumps(rules).encode()).close()
 

@@ -1,11 +1,15 @@
-"""A stand-in on loopback for the parts of Azure and S3 that a write uses, with their faults."""
+"""A stand-in on loopback for the parts of Azure and S3 that reelset uses, with their faults."""
 
 import hashlib
+import html
 import re
 import threading
 import urllib.parse
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
 
 DATE = "Mon, 01 Jan 2024 00:00:00 GMT"
 
@@ -22,7 +26,8 @@ class Store(ThreadingHTTPServer):
     """One bucket, `box`. `fault` says how a shard's copy or an upload goes wrong.
 
     Before a faulty copy, an old object of the same size is put under the target's name.
-    `refusal(method, query)` may give a status and a body with which to answer a request.
+    `refusal(method, query)` may give a status and a body with which to answer a request, and so
+    may `habit(request)`, which sees all of it.
     """
 
     def __init__(self):
@@ -31,7 +36,16 @@ class Store(ThreadingHTTPServer):
         self.objects, self.copies, self.uploads, self.log = {}, {}, set(), []
         self.fault, self.refusal = None, lambda method, query: None
         self.is_waited_for, self.is_closing = threading.Event(), threading.Event()
-        self.unfinished_deletes = []
+        self.unfinished_deletes, self.listed, self.more_headers = [], [], {}
+        self.habit, self.tls = lambda request: None, None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, True) if self.tls else connection, address
+
+    def put(self, prefix, folder):
+        for path in filter(Path.is_file, folder.rglob("*")):
+            self.objects[f"{prefix}/{path.relative_to(folder)}"] = path.read_bytes()
 
     def handle_error(self, request, client_address):
         if not self.is_closing.is_set():
@@ -63,6 +77,28 @@ class Store(ThreadingHTTPServer):
         self.objects.pop(key, None)
 
 
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """The stand-in as S3, Google Cloud Storage and Azure, with no retries and a cold cache."""
+    with Store() as server:
+        for name in (
+            "AZURE_STORAGE_ENDPOINT",
+            "AWS_ENDPOINT",
+            "AWS_ENDPOINT_URL",
+            "GOOGLE_BASE_URL",
+        ):
+            monkeypatch.setenv(name, server.url)
+        monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
+        monkeypatch.setenv("AZURE_STORAGE_SAS_TOKEN", "sig=secret")
+        monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "secret")
+        monkeypatch.setenv("REELSET_CACHE_DIR", str(tmp_path / "cache"))
+        monkeypatch.setenv("REELSET_RETRIES", "0")
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.is_closing.set()
+        server.shutdown()
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -72,7 +108,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, status, body=b"", headers=None):
         self.send_response(status)
-        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+        headers = {"Content-Length": len(body), **self.server.more_headers, **(headers or {})}
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
         if self.command != "HEAD":
@@ -84,9 +121,9 @@ class Handler(BaseHTTPRequestHandler):
         self.query = dict(urllib.parse.parse_qsl(url.query, keep_blank_values=True))
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.log.append((self.command, self.key))
-        if refusal := self.server.refusal(self.command, self.query):
+        if refusal := self.server.refusal(self.command, self.query) or self.server.habit(self):
             return self.answer(*refusal)
-        methods = {"PUT": self.put, "POST": self.post, "DELETE": self.abort}
+        methods = {"PUT": self.put, "POST": self.post, "DELETE": self.delete}
         methods.get(self.command, self.get)()
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
@@ -117,11 +154,23 @@ class Handler(BaseHTTPRequestHandler):
             "<LastModified>2024-01-01T00:00:00Z</LastModified></Contents>"
         )
         is_azure = "comp" in self.query
-        items = "".join(
-            (azure if is_azure else s3).format(key, len(content), etag(content))
-            for key, content in sorted(self.server.objects.items())
-            if key.startswith(self.query.get("prefix", ""))
+        folder = (
+            "<BlobPrefix><Name>{}</Name></BlobPrefix>"
+            if is_azure
+            else "<CommonPrefixes><Prefix>{}</Prefix></CommonPrefixes>"
         )
+        prefix, found = self.query.get("prefix", ""), {}
+        for key, content in sorted(self.server.objects.items()):
+            if not key.startswith(prefix):
+                continue
+            first, slash, _ = key.removeprefix(prefix).partition("/")
+            if slash and "delimiter" in self.query:
+                found[prefix + first + slash] = folder.format(html.escape(prefix + first + slash))
+            else:
+                name = html.escape(key).replace("\x01", "&#x1;")
+                found[key] = (azure if is_azure else s3).format(name, len(content), etag(content))
+        self.server.listed.extend(found)
+        items = "".join(found.values())
         items = f"<Blobs>{items}</Blobs>" if is_azure else items
         self.answer(200, f"<Result>{items}</Result>".encode())
 
@@ -131,6 +180,8 @@ class Handler(BaseHTTPRequestHandler):
             fault = self.server.fault if self.key.endswith(".parquet") else None
             copy = self.copy_as_azure if self.headers["x-ms-copy-source"] else self.copy_as_s3
             return copy(source, fault)
+        if self.headers["If-None-Match"] == "*" and self.key in self.server.objects:
+            return self.answer(412, error_xml("PreconditionFailed"))
         if "partNumber" not in self.query:
             self.server.objects[self.key] = self.body
         self.answer(201, headers={"ETag": etag(self.body)})
@@ -165,15 +216,13 @@ class Handler(BaseHTTPRequestHandler):
             if store.fault == "stuck":
                 store.is_closing.wait()
             return self.answer(400, error_xml("InvalidPart"))
-        if "delete" in self.query:
-            key = re.search(r"<Key>(.*?)<", text)[1]
-            store.delete(key)
-            deleted = f"<Result><Deleted><Key>{key}</Key></Deleted></Result>"
-            return self.answer(200, deleted.encode())
         store.delete(urllib.parse.unquote(re.search(r"DELETE /box/([^? ]*)", text)[1]))
         part = b"--b\r\nContent-ID: 0\r\n\r\nHTTP/1.1 202 Accepted\r\n\r\n\r\n--b--\r\n"
         self.answer(202, part, {"Content-Type": "multipart/mixed; boundary=b"})
 
-    def abort(self):
-        self.server.uploads.discard(self.key)
+    def delete(self):
+        if "uploadId" in self.query:
+            self.server.uploads.discard(self.key)
+        else:
+            self.server.delete(self.key)
         self.answer(204)

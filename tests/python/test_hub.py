@@ -1,5 +1,6 @@
 """The Hub: its URLs, revisions, tokens, refusals and faults."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 import pytest
 import reelset
 from servers import running, serve_hub
+from support import cli
 from urls import archived, fetch, links, noise, open_url, read_at
 
 CONTENT = noise(300_000)
@@ -252,3 +254,84 @@ def test_ctrl_c_ends_a_wait(hub):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[1].endswith("KeyboardInterrupt\n")
+
+
+def test_commits_may_have_64_digits(tmp_path, monkeypatch):
+    with serve_hub(tmp_path, "--sha256-commits") as hub:
+        monkeypatch.setenv("HF_ENDPOINT", hub.endpoint)
+        hub.put("acme/set/a.mp4", CONTENT)
+        assert reelset.open("hf://datasets/acme/set").open_file(0, "video").read() == CONTENT
+
+
+def test_a_window_with_requests_left_is_not_waited_for(hub):
+    url = hub.put("acme/set/a.mp4", CONTENT)
+    hub.faults({"kind": "429", "on": "hub", "seconds": 0, "remaining": 900, "reset": 9000})
+    assert fetch(url) == CONTENT
+    assert hub.stats()["faults_fired"] == 1
+
+
+def test_an_open_file_takes_up_a_renewed_token(hub, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    (tmp_path / "token").write_text("hf_good")
+    file = open_url(hub.put("acme/private/a.mp4", CONTENT))
+    assert file.read(10) == CONTENT[:10]
+    hub.set_tokens({"acme/private": "hf_renewed"})
+    hub.faults({"kind": "expired"})
+    with pytest.raises(reelset.NetworkError, match="your token has no access"):
+        read_at(file, 200_000, 10)
+    (tmp_path / "token").write_text("hf_renewed")
+    assert read_at(file, 200_000, 10) == CONTENT[200_000:200_010]
+
+
+@pytest.mark.parametrize("home", ["$SCRATCH/hf$UNSET", "${SCRATCH}/hf$UNSET"])
+def test_variables_in_hf_home_are_expanded(hub, tmp_path, monkeypatch, home):
+    (tmp_path / "hf$UNSET").mkdir()
+    (tmp_path / "hf$UNSET/token").write_text("hf_good")
+    monkeypatch.setenv("SCRATCH", str(tmp_path))
+    monkeypatch.setenv("HF_HOME", home)
+    assert fetch(hub.put("acme/private/a.mp4", b"secret")) == b"secret"
+
+
+def test_a_listing_may_be_slower_than_the_time_out(hub, monkeypatch):
+    monkeypatch.setenv("REELSET_TIMEOUT", "1")
+    hub.put("acme/set/a.mp4", CONTENT)
+    hub.faults({"kind": "latency", "seconds": 1.2, "on": "hub", "match": "/tree/", "times": -1})
+    assert len(reelset.open("hf://datasets/acme/set")) == 1
+
+
+@pytest.mark.parametrize("habits", [["no_length"], ["no_length", "ignore_range"]])
+def test_a_proxy_may_drop_the_length(hub, habits):
+    reelset.write(hub.root / "acme/set", [{"n": 7}])
+    hub.faults(*({"kind": kind, "on": "hub", "times": -1} for kind in habits))
+    assert reelset.open("hf://datasets/acme/set")[0] == {"n": 7}
+
+
+def test_a_mirror_that_links_to_the_hub_is_asked_for_every_page(tmp_path):
+    options = ["--private", "acme/set=hf_good", "--page-size", 1]
+    with serve_hub(tmp_path, *options, "--link-origin", "https://huggingface.co") as hub:
+        for name in "abc":
+            hub.put(f"acme/set/{name}.parquet", links("a.mp4"))
+        # A request that did follow the link would end at this proxy.
+        own = {
+            "HF_ENDPOINT": hub.endpoint,
+            "HF_TOKEN": "hf_good",
+            "HTTPS_PROXY": "http://127.0.0.1:9",
+        }
+        others = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+        shown = cli("head", "hf://datasets/acme/set", env=others | own).stdout
+        assert tokens_sent(hub) == {True}
+    assert shown.count("a.mp4") == 3
+
+
+@pytest.mark.parametrize(
+    ("pattern", "videos", "listings"),
+    [("train.parquet", "", 0), ("train.parquet", "clips/", 0), ("*.parquet", "clips/", 1)],
+)
+def test_a_cards_pattern_lists_no_more_than_it_needs(hub, pattern, videos, listings):
+    for index in range(12):
+        hub.put(f"acme/set/{videos}{index}.mp4", noise(100, index))
+    hub.put("acme/set/train.parquet", links(f"{videos}7.mp4"))
+    card = f"---\nconfigs: [{{config_name: default, data_files: '{pattern}'}}]\n---\n"
+    hub.put("acme/set/README.md", card.encode())
+    assert reelset.open("hf://datasets/acme/set").open_file(0, "video").read() == noise(100, 7)
+    assert sum("/tree/" in entry["path"] for entry in hub.stats()["log"]) == listings

@@ -268,7 +268,7 @@ def test_remote_data_gives_the_same_batches_and_a_dead_network_raises(dataset, f
     remote = reelset.open("hf://datasets/acme/loader")
     hub.faults({"kind": "cut", "bytes": 0, "times": -1})
     with pytest.raises(reelset.NetworkError):
-        list(reelset.ClipLoader(remote, on_error="skip", **SMALL))
+        list(reelset.ClipLoader(remote, on_error="skip", max_outage=0, **SMALL))
     hub.faults()
     options = {"shuffle": "shards", "stride": 2, **SMALL}
     assert content(reelset.ClipLoader(remote, **options)) == content(

@@ -51,6 +51,8 @@ def test_the_hub_is_read_offline_from_the_cache():
 def test_a_cached_file_is_not_fetched_again(server, read, video, request, monkeypatch, tmp_path):
     # These have no offline mode: the server is asked for the version, and for no byte.
     server = request.getfixturevalue(server)
+    # Each endpoint is part of an object's key, and the cache was filled without this one.
+    monkeypatch.delenv("AWS_EC2_METADATA_SERVICE_ENDPOINT")
     found, methods = read(server, tmp_path / "cold.npy")
     assert found == video and "GET" in methods
     monkeypatch.setenv("REELSET_CACHE_DIR", str(tmp_path / "release/cache"))

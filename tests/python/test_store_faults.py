@@ -1,35 +1,16 @@
 """A store's faults lose no shard, leave no parts behind, and each raise their own error."""
 
-import os
 import signal
 import subprocess
-import threading
 
 import pytest
 import reelset
 from servers import running
-from store_server import Store, error_xml
+from store_server import error_xml
 from support import BINARY, cli, make_video
 from urls import fetch, noise, open_url, read_at
 
 STAGED, PUBLISHED = "set/.reelset-build/", "set/data/"
-
-
-@pytest.fixture
-def store(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AZURE")]:
-        monkeypatch.delenv(name)
-    with Store() as server:
-        for name in ("AZURE_STORAGE_ENDPOINT", "AWS_ENDPOINT", "AWS_ENDPOINT_URL"):
-            monkeypatch.setenv(name, server.url)
-        monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "account")
-        monkeypatch.setenv("AZURE_STORAGE_SAS_TOKEN", "sig=secret")
-        monkeypatch.setenv("REELSET_CACHE_DIR", str(tmp_path / "cache"))
-        monkeypatch.setenv("REELSET_RETRIES", "0")
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.is_closing.set()
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +142,7 @@ def test_a_failed_precondition_means_that_the_file_is_there(store):
 @pytest.mark.parametrize("status", [403, 404, 503])
 def test_a_failure_of_the_metadata_service_means_no_credentials(store, monkeypatch, status):
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", store.url)
+    monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     store.refusal = lambda method, query: (status,)

@@ -12,13 +12,14 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use reelset::internal::riding_out;
 use reelset::{Batch, ClipBatches, ClipLoader, Dataset, StepLoader};
 
 use crate::common::{CallLibrary, OrRaise, SIGNAL_POLL, exception, invalid, poll_python};
 use crate::dataset::PyDataset;
 use crate::log::deliver_logs;
 use batch::batch_to_py;
-use options::{options_from_py, step_options_from_py};
+use options::{max_outage_from_py, options_from_py, step_options_from_py};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NativeLoader>()?;
@@ -50,6 +51,15 @@ impl NativeLoader {
             arguments.py().call_library(|| StepLoader::new(&datasets, &steps, &options))?;
         // The datasets agree on their columns, so the first one's features serve all.
         Ok(Self { loader: loader.into(), dataset: datasets[0].clone() })
+    }
+
+    /// Calls `work`, whose reads ride out an outage as those of a loader with these options do.
+    #[staticmethod]
+    fn riding_out<'py>(
+        options: &Bound<'py, PyDict>,
+        work: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        riding_out(max_outage_from_py(options)?, || work.call0())
     }
 
     fn __len__(&self) -> usize {

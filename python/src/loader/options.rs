@@ -4,6 +4,7 @@
 //! for `size`, where it means that clips keep their own. The library checks the values.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use numpy::PyReadonlyArray1;
 use pyo3::conversion::FromPyObjectOwned;
@@ -38,6 +39,9 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         options = options.with_pixel_format(name.parse().or_raise()?);
     }
     options = with_weights(options, arguments)?;
+    if let Some(max_outage) = max_outage_from_py(arguments)? {
+        options = options.with_max_outage(max_outage);
+    }
     for (name, setter) in [
         ("shuffle_bytes", LoaderOptions::with_shuffle_bytes as fn(_, _) -> _),
         ("cache_size", LoaderOptions::with_cache_size),
@@ -136,6 +140,16 @@ pub(super) fn step_options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<St
         .set("drop_last_steps", StepOptions::with_drop_last_steps)?
         .set("episode_window", StepOptions::with_episode_window)?;
     Ok(reader.options)
+}
+
+pub(super) fn max_outage_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<Option<Duration>> {
+    match argument::<f64>(arguments, "max_outage")? {
+        None => Ok(None),
+        Some(seconds) if seconds >= 0.0 => {
+            Ok(Some(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)))
+        }
+        Some(seconds) => Err(invalid(format!("max_outage is 0 or more seconds, not {seconds}"))),
+    }
 }
 
 fn with_weights(options: LoaderOptions, arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {

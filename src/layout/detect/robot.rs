@@ -15,7 +15,7 @@ use crate::layout::findings::{Findings, some_of};
 use crate::layout::lerobot::{RobotInfo, RobotLayout};
 use crate::layout::lister::ListedFile;
 use crate::layout::splits::{BY_DEFAULT, TRAIN};
-use crate::remote::is_offline;
+use crate::remote::is_read_from_cache;
 use crate::storage::{FileOrFolder, Folder};
 
 /// From the newest.
@@ -59,7 +59,9 @@ impl Request<'_> {
                 Ok(FileOrFolder::File { .. }) => {}
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 // The cache knows a tag only if it was there when the repo was last opened.
-                Err(error) if error.kind() == ErrorKind::Network && is_offline() => {}
+                Err(error)
+                    if error.kind() == ErrorKind::Network
+                        && is_read_from_cache(self.source, self.context.access()) => {}
                 Err(error) => return Err(error),
             }
         }

@@ -21,7 +21,7 @@ use crate::layout::findings::Findings;
 use crate::layout::lister::{ListedFile, Lister};
 use crate::layout::lookup::{MAX_LOOKUPS, entry_of};
 use crate::layout::media_folder::is_video_name;
-use crate::layout::patterns::FilePattern;
+use crate::layout::patterns::{FilePattern, SourcePattern, explain_idle_wildcards};
 use crate::layout::splits::{self, TRAIN};
 use crate::layout::{shards, tables};
 use crate::metadata::parquet_names_files;
@@ -30,10 +30,11 @@ use crate::storage::{FileOrFolder, Folder};
 
 impl Request<'_> {
     pub(super) fn of_source(&self) -> Result<Layout> {
-        if let Some((folder, pattern)) = FilePattern::parse(self.source, self.context.limits())? {
-            return self.of_pattern(folder, pattern);
+        let explain = |error| explain_idle_wildcards(self.source, error);
+        if let Some(pattern) = SourcePattern::parse(self.source, self.revision, self.context)? {
+            return self.of_pattern(&pattern).map_err(explain);
         }
-        match self.find(self.source)? {
+        match self.find(self.source).map_err(explain)? {
             FileOrFolder::Folder(root) => self.of_folder(&root, None),
             FileOrFolder::File { blob, folder, name } => self.of_file(blob, folder, name),
         }
@@ -58,11 +59,10 @@ impl Request<'_> {
         Lister::new(folder, None).without(self.output_prefix(folder)).entries_in("", false)
     }
 
-    fn of_pattern(&self, folder: &str, pattern: FilePattern) -> Result<Layout> {
+    fn of_pattern(&self, pattern: &SourcePattern) -> Result<Layout> {
         self.refuse_config()?;
-        let (root, entries) = self.matches(folder, pattern)?;
-        let pattern = if folder == "." { self.source } else { &self.source[folder.len()..] };
-        let location = format!("{}/{pattern}", root.location().trim_end_matches('/'));
+        let (root, entries) = self.matches(pattern)?;
+        let location = pattern.in_folder(&root);
         let mut found_shards = Vec::new();
         for file in (0..entries.len()).filter(|file| shards::is_shard_name(entries.name(*file))) {
             let entry = entries.entry(file);
@@ -90,34 +90,35 @@ impl Request<'_> {
     }
 
     /// The folder that a pattern starts from, and the files that it matches there.
-    fn matches(&self, folder: &str, pattern: FilePattern) -> Result<(Folder, Listing)> {
+    fn matches(&self, pattern: &SourcePattern) -> Result<(Folder, Listing)> {
         let no_match =
             || Error::not_found("no file matches this pattern").in_file(redacted(self.source));
-        match pattern {
+        match &pattern.files {
             FilePattern::Glob(glob) => {
-                let FileOrFolder::Folder(root) = self.find(folder)? else { return Err(no_match()) };
-                let mut entries = Arc::unwrap_or_clone(self.list(&root)?);
+                let found = self.context.find_folder(&pattern.location_of(""), self.revision)?;
+                let FileOrFolder::Folder(root) = found else { return Err(no_match()) };
+                let lister = Lister::new(&root, None).without(self.output_prefix(&root));
+                let mut entries = Arc::unwrap_or_clone(lister.into_entries(glob.depth)?);
                 entries.retain(|name| glob.picks(name));
                 if entries.is_empty() { Err(no_match()) } else { Ok((root, entries)) }
             }
             FilePattern::Names(names) => {
-                let root = self.folder_of_names(folder, &names[0])?;
+                let root = self.folder_of_names(pattern, &names[0])?;
                 let entries = try_map(names, MAX_LOOKUPS, |name| {
-                    let file = root.open(&name)?;
-                    entry_of(&root, name, &file)
+                    let file = root.open(name)?;
+                    entry_of(&root, name.clone(), &file)
                 })?;
                 Ok((root, Listing::sorted(entries)))
             }
         }
     }
 
-    /// Finds `folder` by way of the `first` name in it, since a plain web server knows its files
-    /// but not its folders.
-    fn folder_of_names(&self, folder: &str, first: &str) -> Result<Folder> {
-        let prefix = if folder == "." { "" } else { folder };
-        let mut found = self.find(&format!("{prefix}{first}"))?;
+    /// Finds a pattern's folder by way of the `first` name in it, since a plain web server knows
+    /// its files but not its folders.
+    fn folder_of_names(&self, pattern: &SourcePattern, first: &str) -> Result<Folder> {
+        let mut found = self.find(&pattern.location_of(first))?;
         if first.contains('/') {
-            found = self.find(folder)?;
+            found = self.find(&pattern.location_of(""))?;
         }
         let (FileOrFolder::File { folder, .. } | FileOrFolder::Folder(folder)) = found;
         Ok(folder)

@@ -13,12 +13,19 @@ pub(in crate::layout) struct Glob {
     matcher: GlobMatcher,
     /// How many hidden parts, and how many of litter, the glob spells out.
     requested: (usize, usize),
+    /// The most parts that a matching name can have, unless `**` allows any number.
+    pub(in crate::layout) depth: Option<usize>,
 }
 
 pub(in crate::layout) fn compile_glob(glob: &str) -> Result<Glob, globset::Error> {
     let matcher = GlobBuilder::new(&translate(glob)).literal_separator(true).build()?;
     let is_requested = |part: &str, is_folder| part.starts_with("__") || is_litter(part, is_folder);
-    Ok(Glob { matcher: matcher.compile_matcher(), requested: count_junk(glob, is_requested) })
+    let depth = if glob.contains("**") { None } else { Some(glob.matches('/').count() + 1) };
+    Ok(Glob {
+        matcher: matcher.compile_matcher(),
+        requested: count_junk(glob, is_requested),
+        depth,
+    })
 }
 
 impl Glob {

@@ -2,7 +2,8 @@
 //!
 //! A glob is matched against a listing of the folder before its first wildcard. Braces expand to
 //! names without a listing, so they work on a plain web server too. Folders that are on disk under
-//! their very names, as `[DATA]` may be, are no part of a pattern.
+//! their very names, as `[DATA]` may be, are no part of a pattern. In a chain such as
+//! `zip://clips/*.mp4::a.zip`, the pattern picks members.
 
 mod glob;
 
@@ -10,8 +11,10 @@ use std::path::Path;
 
 pub(super) use self::glob::{Glob, compile_glob, has_open_bracket};
 use super::paths::folder_prefix;
-use crate::base::{Error, Limit, Limits, Result};
-use crate::blob::is_url;
+use crate::base::{Error, ErrorKind, Limit, Limits, Result};
+use crate::blob::{Location, is_url, redacted};
+use crate::remote::is_read_from_cache;
+use crate::storage::{Context, FileOrFolder, Folder};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -20,17 +23,8 @@ pub(super) fn has_wildcards(text: &str) -> bool {
 }
 
 /// Whether a source names files by wildcards or braces.
-pub(crate) fn is_pattern(source: &str) -> bool {
-    !matches!(FilePattern::parse(source, &Limits::default()), Ok(None))
-}
-
-/// Whether a source is a glob. A file or folder whose name has wildcards in it is not.
-fn is_glob(source: &str) -> bool {
-    let is_http = source.starts_with("http://") || source.starts_with("https://");
-    has_wildcards(&source[existing_folders(source)..])
-        && !is_http
-        && !source.contains("::")
-        && (is_url(source) || !Path::new(source).exists())
+pub(crate) fn is_pattern(source: &str, revision: Option<&str>, context: &Context) -> Result<bool> {
+    Ok(SourcePattern::parse(source, revision, context)?.is_some())
 }
 
 /// The length of the leading folders of a source that are on disk under these very names.
@@ -57,27 +51,106 @@ pub(super) enum FilePattern {
     Glob(Glob),
 }
 
-impl FilePattern {
-    /// Gives the folder before the first wildcard or brace, and the pattern after it. It gives
-    /// `None` for a source that names one file or folder.
-    pub(super) fn parse<'a>(source: &'a str, limits: &Limits) -> Result<Option<(&'a str, Self)>> {
-        let is_glob = is_glob(source);
-        let start = existing_folders(source);
-        let wildcard = source[start..].find(WILDCARDS).filter(|_| is_glob);
-        let braces = split_at_braces(&source[start..]).map(|(before, ..)| before.len());
-        let Some(first) = wildcard.into_iter().chain(braces).min() else { return Ok(None) };
+/// A source that names many files.
+pub(super) struct SourcePattern {
+    /// The path or URL before the first wildcard or brace, with a slash at the end of its name.
+    /// It is empty for the working folder.
+    before: String,
+    /// The pattern's text from there.
+    text: String,
+    /// `::ARCHIVE` if the pattern picks members, and else empty.
+    archive: String,
+    pub(super) files: FilePattern,
+}
+
+impl SourcePattern {
+    /// `None` for a source that names one file or folder, even if by a name with wildcards in it.
+    pub(super) fn parse(
+        source: &str,
+        revision: Option<&str>,
+        context: &Context,
+    ) -> Result<Option<Self>> {
         if Path::new(source).exists() {
             return Ok(None);
         }
-        let folder = folder_prefix(&source[..start + first]);
-        let rest = &source[folder.len()..];
-        let pattern = if is_glob {
-            Self::Glob(compile_glob(rest).map_err(Error::invalid)?)
-        } else {
-            Self::Names(expand_braces(rest, limits)?)
+        let location = Location::parse(source).ok();
+        let source = match &location {
+            // The Hub can list what its web addresses name.
+            Some(hub @ Location::Hub { .. }) if !source.starts_with("hf://") => &hub.text(),
+            _ => source,
         };
-        Ok(Some((if folder.is_empty() { "." } else { folder }, pattern)))
+        let (name, archive) = match location {
+            Some(Location::Member { .. }) => {
+                source.split_at(source.find("::").unwrap_or(source.len()))
+            }
+            _ => (source, ""),
+        };
+        let start = existing_folders(name);
+        let can_list = !matches!(location, Some(Location::Http(_)));
+        let wildcard = name[start..].find(WILDCARDS).filter(|_| can_list);
+        let braces = split_at_braces(&name[start..]).map(|(before, ..)| before.len());
+        let Some(first) = wildcard.into_iter().chain(braces).min() else { return Ok(None) };
+        // Real names have brackets and question marks, but hardly a star.
+        let may_be_a_name = !archive.is_empty() || (wildcard.is_some() && !name.contains('*'));
+        if is_url(source) && may_be_a_name && exists(source, revision, context)? {
+            return Ok(None);
+        }
+
+        let (before, text) = name.split_at(folder_prefix(&name[..start + first]).len());
+        let files = if wildcard.is_some() {
+            FilePattern::Glob(compile_glob(text).map_err(Error::invalid)?)
+        } else {
+            FilePattern::Names(expand_braces(text, context.limits())?)
+        };
+        Ok(Some(Self { before: before.into(), text: text.into(), archive: archive.into(), files }))
     }
+
+    /// The location of `name` in the folder that the pattern starts from.
+    pub(super) fn location_of(&self, name: &str) -> String {
+        let location = format!("{}{name}{}", self.before, self.archive);
+        if location.is_empty() { ".".to_owned() } else { location }
+    }
+
+    /// The same pattern, starting from `root`.
+    pub(super) fn in_folder(&self, root: &Folder) -> String {
+        let root = root.location();
+        match root.split_once("::").filter(|_| !self.archive.is_empty()) {
+            Some((top, archive)) if top.ends_with('/') => format!("{top}{}::{archive}", self.text),
+            Some((folder, archive)) => format!("{folder}/{}::{archive}", self.text),
+            None => format!("{}/{}", root.trim_end_matches('/'), self.text),
+        }
+    }
+}
+
+fn exists(source: &str, revision: Option<&str>, context: &Context) -> Result<bool> {
+    match context.find_at(source, revision) {
+        Ok(FileOrFolder::File { .. }) => Ok(true),
+        Ok(FileOrFolder::Folder(folder)) => Ok(folder.can_list()),
+        Err(error) if error.is_about_the_data() => Ok(false),
+        // The cache may know the pattern's folder, and nothing of this name.
+        Err(_) if is_read_from_cache(source, context.access()) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Says why wildcards had no effect, if `source` has some and was not found.
+pub(crate) fn explain_idle_wildcards(source: &str, error: Error) -> Error {
+    if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) {
+        return error;
+    }
+    let Ok(location) = Location::parse(source) else { return error };
+    let why = match (&location, location.outer()) {
+        (_, Location::Http(url)) if url.path().contains(['*', '[']) => {
+            "plain HTTP cannot list files, so a glob matches nothing; name them with braces, such \
+             as {000..099}"
+        }
+        (Location::Member { archive, .. }, _) if redacted(&archive.text()).contains(['*', '{']) => {
+            "a chain names one archive, so a pattern works only before its ::; give the pattern \
+             alone to read many archives"
+        }
+        _ => return error,
+    };
+    error.followed_by(format_args!("; {why}"))
 }
 
 /// The inside of braces such as `{08..11}`.

@@ -8,6 +8,7 @@ mod budgets;
 mod check;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::settings::{
     Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Settings, Shuffle, Spread,
@@ -26,6 +27,7 @@ pub struct LoaderOptions {
     pub(super) skips_bad_rows: bool,
     pub(super) threads: Option<usize>,
     pub(super) fetchers: Option<usize>,
+    pub(super) max_outage: Option<Duration>,
     pub(super) prefetch: Option<usize>,
     pub(super) open_videos: Option<usize>,
     pub(super) weights: Option<GivenWeights>,
@@ -341,6 +343,14 @@ impl LoaderOptions {
     #[must_use]
     pub fn with_fetchers(mut self, value: usize) -> Self {
         self.fetchers = Some(value);
+        self
+    }
+
+    /// How long to wait for a server that is down. The default is five minutes, or no longer than
+    /// the retries take if `REELSET_RETRIES` is set.
+    #[must_use]
+    pub fn with_max_outage(mut self, value: Duration) -> Self {
+        self.max_outage = Some(value);
         self
     }
 

@@ -22,7 +22,7 @@ use super::options::{GivenWeights, LoaderOptions};
 use super::order::Weights;
 use super::plan::LoaderPlan;
 use super::settings::{Settings, Shuffle};
-use crate::base::{Error, Limits, Result};
+use crate::base::{Error, Limits, Result, riding_out};
 use crate::dataset::Dataset;
 use crate::dataset::steps::Steps;
 use outputs::Outputs;
@@ -49,7 +49,8 @@ impl StepLoader {
         let datasets = Vec::from_iter(datasets);
         options.check()?;
         steps.check(datasets.len(), options)?;
-        let data = Arc::new(StepData::new(&datasets, steps, &options.settings)?);
+        let read = || StepData::new(&datasets, steps, &options.settings);
+        let data = Arc::new(riding_out(options.max_outage, read)?);
 
         let mut options = options.clone();
         let weights = match options.weights.take() {

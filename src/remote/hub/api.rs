@@ -7,17 +7,21 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use reqwest::{Method, Response, header};
+use reqwest::{Method, Response, StatusCode, header};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{ContentId, HubRevision, is_commit};
 use crate::base::{Error, Limit, Result};
 use crate::blob::Entry;
-use crate::remote::client::{HttpClient, RequestTarget};
-use crate::remote::network_error;
-use crate::remote::response::{bare_etag, header_number, header_text};
+use crate::remote::client::{HttpClient, RequestTarget, is_public_hub};
+use crate::remote::http::file_len;
+use crate::remote::response::{bare_etag, header_number, header_text, require_identity_encoding};
 use crate::remote::retry::Attempt;
+use crate::remote::{Level, network_error};
+
+/// The Hub may think for long about a page of a large listing, so that gets this many time-outs.
+const LISTING_TIMEOUTS: u32 = 6;
 
 /// What `resolve` says of a path.
 #[derive(Clone)]
@@ -130,16 +134,24 @@ impl HubRevision {
         }
     }
 
-    /// The files under a folder, named from the top of the repo; none if there is no such folder.
-    pub(super) async fn fetch_tree(&self, client: &HttpClient, folder: &str) -> Result<Vec<Entry>> {
+    /// What lies in a folder, named from the top of the repo; nothing if there is no such folder.
+    /// A recursive listing has the files at any depth, and no folders.
+    pub(super) async fn fetch_tree(
+        &self,
+        client: &HttpClient,
+        folder: &str,
+        is_recursive: bool,
+    ) -> Result<Level> {
+        let mut client = client.clone();
+        client.settings.timeout *= LISTING_TIMEOUTS;
         let mut target = self.target(&["api", self.repo.kind], "tree", folder);
-        target.url.set_query(Some("recursive=true"));
-        let mut entries = Vec::new();
+        target.url.set_query(Some(&format!("recursive={is_recursive}")));
+        let mut entries = Level::default();
         let mut seen_pages = HashSet::new();
         let mut item_count = 0;
         while seen_pages.insert(target.url.clone()) {
             let backoff = client.backoff(self.location(folder));
-            let page = backoff.run(|| self.fetch_page::<Vec<TreeItem>>(client, &target)).await?;
+            let page = backoff.run(|| self.fetch_page::<Vec<TreeItem>>(&client, &target)).await?;
             let Some(page) = page else {
                 return if seen_pages.len() == 1 { Ok(entries) } else { Err(not_a_hub()) };
             };
@@ -152,11 +164,18 @@ impl HubRevision {
             )?;
             for item in page.body {
                 if item.r#type == "file" {
-                    entries.push(item.into_entry());
+                    entries.files.push(item.into_entry());
+                } else if item.r#type == "directory" && !is_recursive {
+                    entries.folders.push(item.path);
                 }
             }
             let Some(next) = page.next else { return Ok(entries) };
-            target = next;
+            if is_public_hub(&next.url) && !is_public_hub(&target.url) {
+                // A mirror has passed on the Hub's own link, and the Hub may be out of reach.
+                target.url.set_query(next.url.query());
+            } else {
+                target = next;
+            }
         }
         Err(network_error("the Hub's listing goes round in a circle"))
     }
@@ -191,13 +210,36 @@ impl HubRevision {
         let body_len = header_number(&response, header::CONTENT_LENGTH);
         let commit = headers.commit.ok_or_else(not_a_hub)?;
         let hash = headers.hash.or(etag).ok_or_else(not_a_hub)?;
-        let size = headers.size.or(body_len).ok_or_else(not_a_hub)?;
         // Such a file must still be read from the commit, not from its branch.
         if response.status().is_success() && !target.url.path().contains(&commit) {
             target = self.at_commit(&commit).file_target(path);
         }
+        let size = match (headers.size.or(body_len), expected) {
+            (Some(size), _) => size,
+            (None, Some(expected)) if expected.hash == hash => expected.size,
+            (None, _) => self.measure(client, &target).await?,
+        };
         let content = ContentId { hash, size };
         Ok(FileResolution::Found(Arc::new(ResolvedFile { commit, content, target })))
+    }
+
+    /// The size of a file whose `HEAD` has lost its length on the way through a proxy.
+    async fn measure(&self, client: &HttpClient, target: &RequestTarget) -> Attempt<u64> {
+        let (_, response) = client.fetch(Method::GET, target, Some(&(0..1))).await?;
+        require_identity_encoding(&response)?;
+        if let Some(len) = file_len(&response) {
+            return Ok(len);
+        }
+        if response.status() != StatusCode::OK {
+            return Err(not_a_hub().into());
+        }
+        let mut len = 0;
+        let mut body = client.body(response);
+        while let Some(chunk) = body.next_chunk().await? {
+            len += chunk.len() as u64;
+            self.limits.check(Limit::InflatedBytes, len, "the download's size so far")?;
+        }
+        Ok(len)
     }
 
     /// `None` if the repo has no such path.
@@ -243,7 +285,7 @@ impl HubRevision {
             parts.push(action).push(&self.repo.revision);
             parts.extend(path.split('/').filter(|part| !part.is_empty()));
         }
-        RequestTarget { url, token: self.token.clone() }
+        RequestTarget { url, token: self.current_token() }
     }
 }
 

@@ -1,11 +1,10 @@
 //! Learning the commit, hash and size of a file of the Hub.
 //!
 //! Online, one `resolve` request gives all three, and the signed address of the bytes too. The
-//! process keeps that address in memory, and the disk cache keeps the rest for offline reads.
+//! process keeps that address in memory, and the disk cache keeps the rest for later reads.
 
 use std::sync::Arc;
 
-use reqwest::header::HeaderValue;
 use tokio::sync::Mutex;
 
 use super::api::FileResolution;
@@ -24,6 +23,9 @@ const LOOK_AHEAD_BYTES: u64 = 256 << 10;
 /// cause one request.
 type ResolutionSlot = Arc<Mutex<Option<FileResolution>>>;
 
+/// A file's commit and content, or `None` if there is no such file.
+type FoundFile = Option<(String, ContentId)>;
+
 /// Each file's signed address, kept until it is refused, since the Hub limits requests.
 static RESOLUTIONS: ProcessMemo<ResolutionSlot> = ProcessMemo::new(65_536);
 
@@ -33,12 +35,21 @@ impl HubRevision {
         if path.is_empty() {
             return Err(Error::invalid("this is a repo, not a file in one"));
         }
-        if self.is_offline { self.look_up_offline(path) } else { self.look_up_online(path) }
+        let pinned = self.cached_commit().map(|commit| self.at_commit(&commit));
+        let found = match pinned.and_then(|pinned| pinned.recall(path)) {
+            Ok(known) if self.is_known_commit() => known,
+            cached => self.ask_or_recall(|hub| hub.look_up_online(path), cached)?,
+        };
+        // The file's own reads get all their retries.
+        Ok(found.map(|(commit, content)| HubFile::new(self.at_commit(&commit), path, content)))
     }
 
     /// Starts to look up a small file of a commit, and to fetch it if it is there.
     pub(in crate::remote) fn look_ahead(self, path: String) -> Result<()> {
-        if self.is_offline {
+        if self.is_offline
+            || self.is_down()
+            || (self.is_known_commit() && self.recall(&path).is_ok())
+        {
             return Ok(());
         }
         let client = HttpClient::new(&self.settings)?;
@@ -54,12 +65,12 @@ impl HubRevision {
 
     /// An address is good for one token, so each token has its own slot.
     pub(super) fn resolution_slot(&self, path: &str) -> ResolutionSlot {
-        let token = self.token.as_ref().map(HeaderValue::as_bytes);
+        let token = self.token.as_ref().map(|token| token.first.as_bytes());
         let key = fingerprint((self.metadata_key("address", path), token, &self.settings.cache));
         RESOLUTIONS.get_or_insert(key, Arc::default)
     }
 
-    fn look_up_online(&self, path: &str) -> Result<Option<HubFile>> {
+    fn look_up_online(&self, path: &str) -> Result<FoundFile> {
         let name = path.to_owned();
         let resolution = self.run(|hub, client| async move {
             client.backoff(hub.location(&name)).run(|| hub.resolve_once(&client, &name)).await
@@ -74,7 +85,7 @@ impl HubRevision {
         if commit != self.repo.revision {
             self.settings.cache.store_metadata(self.commit_key(), &commit);
         }
-        Ok(content.map(|content| HubFile::new(pinned, path, content)))
+        Ok(content.map(|content| (commit, content)))
     }
 
     /// Asks about a file of a commit only once. A branch may move, so it is asked each time, and
@@ -98,10 +109,9 @@ impl HubRevision {
         Ok(resolution)
     }
 
-    fn look_up_offline(&self, path: &str) -> Result<Option<HubFile>> {
-        let pinned = self.pinned()?;
-        let content = pinned.cached_content(path)?;
-        Ok(content.map(|content| HubFile::new(pinned, path, content)))
+    /// What the cache says of a file of this commit.
+    fn recall(&self, path: &str) -> Result<FoundFile> {
+        Ok(self.cached_content(path)?.map(|content| (self.repo.revision.clone(), content)))
     }
 
     /// `None` if the cache shows that `path` is no file, and an error if the cache cannot tell.
@@ -109,7 +119,14 @@ impl HubRevision {
         if let Some(content) = self.settings.cache.load_metadata(self.file_key(path)) {
             return Ok(content);
         }
+        // A listing is slow to load, so it is searched only if the Hub cannot be asked.
+        if !self.is_offline && !self.is_down() {
+            return Err(not_cached());
+        }
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        if let Some(level) = self.cached_level(folder) {
+            return Ok(level.files.iter().find(|entry| entry.name == name).map(ContentId::from));
+        }
         if let Some(listing) = self.cached_listing(folder) {
             return Ok(listing.iter().find(|entry| entry.name == name).map(ContentId::from));
         }

@@ -4,24 +4,28 @@
 //! is opened, and all later reads stay with that commit. `api` sends the requests, `refusal`
 //! explains those that fail, and `token` finds the credentials. `lookup` learns a file's hash and
 //! size, and `file` reads its bytes. The Hub limits requests, so its answers are kept as metadata
-//! in the disk cache, which is also all that an offline read has. `upload` is the other direction.
+//! in the disk cache, which is also all that a read has offline or in an `outage`. `upload` is the
+//! other direction.
 
 mod api;
 mod file;
 mod lookup;
+mod outage;
 mod refusal;
 mod token;
 pub(super) mod upload;
 
 use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use self::file::HubFile;
+use self::token::Authorization;
 use super::client::HttpClient;
 use super::runtime::{ProcessMemo, StopFlags};
 use super::settings::NetworkSettings;
-use super::{Backend, cache_key, network_error};
+use super::{Backend, Level, cache_key, network_error};
 use crate::base::{Cancel, Error, ErrorKind, Limits, Result};
 use crate::blob::{Access, Blob, Entry, Location, Repo, Served, fingerprint, hub_endpoint};
 
@@ -77,6 +81,10 @@ impl Backend for HubBackend<'_> {
     fn list(&self) -> Result<Vec<Entry>> {
         self.hub.list(self.path)
     }
+
+    fn list_level(&self, prefix: &str) -> Result<Level> {
+        self.hub.list_level(format!("{}/{prefix}", self.path).trim_matches('/'))
+    }
 }
 
 /// One revision of a repo, as one token sees it.
@@ -84,8 +92,7 @@ impl Backend for HubBackend<'_> {
 pub(super) struct HubRevision {
     endpoint: Url,
     repo: Repo,
-    /// The value of `Authorization`.
-    token: Option<HeaderValue>,
+    token: Option<Authorization>,
     is_offline: bool,
     settings: NetworkSettings,
     limits: Limits,
@@ -101,7 +108,7 @@ impl HubRevision {
         Ok(Self {
             endpoint,
             repo: repo.clone(),
-            token: token::authorization(access.tokens.for_repo(&repo.id))?,
+            token: Authorization::find(access.tokens.for_repo(&repo.id))?,
             is_offline: super::is_offline(),
             settings: NetworkSettings::from_environment()?,
             limits: access.limits,
@@ -109,20 +116,41 @@ impl HubRevision {
         })
     }
 
-    /// The commit that the revision names now, or, offline, the one that it last named.
+    fn current_token(&self) -> Option<HeaderValue> {
+        self.token.as_ref().map(Authorization::current)
+    }
+
+    /// The commit that the revision names now, or, without the Hub, the one that it last named.
     pub(super) fn commit(&self) -> Result<String> {
-        if self.is_offline {
-            if is_commit(&self.repo.revision) {
-                return Ok(self.repo.revision.clone());
-            }
-            return self.settings.cache.load_metadata(self.commit_key()).ok_or_else(not_cached);
+        if self.is_known_commit() {
+            return Ok(self.repo.revision.clone());
         }
+        self.ask_or_recall(Self::ask_for_commit, self.cached_commit())
+    }
+
+    fn ask_for_commit(&self) -> Result<String> {
         let revision = self.run(|hub, client| async move { hub.fetch_revision(&client).await })?;
         if revision.is_gated() {
             GATED_REPOS.get_or_insert(self.repo_fingerprint(), || ());
+        } else {
+            self.settings.cache.store_metadata(self.at_commit(&revision.sha).access_key(), &true);
         }
         self.settings.cache.store_metadata(self.commit_key(), &revision.sha);
         Ok(revision.sha)
+    }
+
+    fn cached_commit(&self) -> Result<String> {
+        if is_commit(&self.repo.revision) {
+            return Ok(self.repo.revision.clone());
+        }
+        self.settings.cache.load_metadata(self.commit_key()).ok_or_else(not_cached)
+    }
+
+    /// Whether this is a commit that the Hub has let this token read. Nothing in it can change, so
+    /// what the cache says of it is not asked again.
+    fn is_known_commit(&self) -> bool {
+        is_commit(&self.repo.revision)
+            && self.settings.cache.load_metadata(self.access_key()) == Some(true)
     }
 
     fn pinned(&self) -> Result<Self> {
@@ -146,10 +174,38 @@ impl HubRevision {
             return Err(not_cached());
         }
         let path = folder.to_owned();
-        let entries =
-            self.run(|hub, client| async move { hub.fetch_tree(&client, &path).await })?;
+        let entries = self
+            .run(|hub, client| async move { hub.fetch_tree(&client, &path, true).await })?
+            .files;
         self.settings.cache.store_metadata(self.tree_key(folder), &entries);
         Ok(entries_under(folder, entries))
+    }
+
+    /// What lies directly in a folder of a commit.
+    fn list_level(&self, folder: &str) -> Result<Level> {
+        if let Some(level) = self.cached_level(folder) {
+            return Ok(level);
+        }
+        if let Some(entries) = self.cached_listing(folder) {
+            return Ok(Level::at_top_of(entries));
+        }
+        if self.is_offline {
+            return Err(not_cached());
+        }
+        let path = folder.to_owned();
+        let Level { files, folders } =
+            self.run(|hub, client| async move { hub.fetch_tree(&client, &path, false).await })?;
+        let last_part = |path: &String| path.rsplit('/').next().unwrap_or_default().to_owned();
+        let level = Level {
+            files: entries_under(folder, files),
+            folders: folders.iter().map(last_part).collect(),
+        };
+        self.settings.cache.store_metadata(self.metadata_key("level", folder), &level);
+        Ok(level)
+    }
+
+    fn cached_level(&self, folder: &str) -> Option<Level> {
+        self.settings.cache.load_metadata(self.metadata_key("level", folder))
     }
 
     /// The files under a folder, from the cached listing of that folder or of one around it.
@@ -177,6 +233,12 @@ impl HubRevision {
     /// The cache's key for the commit that this revision last named.
     fn commit_key(&self) -> u128 {
         self.metadata_key("commit", "")
+    }
+
+    /// The cache's key for the fact that this token may read the files of this commit.
+    fn access_key(&self) -> u128 {
+        let token = self.token.as_ref().map_or(&[][..], |token| token.first.as_bytes());
+        self.metadata_key("access", &format!("{:?}", &Sha256::digest(token)[..]))
     }
 
     /// The cache's key for the listing of a folder.
@@ -243,5 +305,8 @@ fn commit_gone(error: Error) -> Error {
     if error.kind() != ErrorKind::NotFound {
         return error;
     }
-    network_error(format!("the repo changed since it was opened: {}", error.reason()))
+    network_error(format!(
+        "the repo, or your access to it, changed since it was opened: {}",
+        error.reason()
+    ))
 }

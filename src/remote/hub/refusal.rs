@@ -6,7 +6,7 @@
 use reqwest::{Response, StatusCode};
 
 use super::HubRevision;
-use crate::base::Error;
+use crate::base::{Blame, Error};
 use crate::remote::network_error;
 use crate::remote::response::{header_text, status_error};
 
@@ -32,7 +32,7 @@ impl HubRevision {
         let status = response.status();
         if message.starts_with("Invalid credentials in Authorization header") {
             let why = format!("the Hub refused the token as invalid or expired; {LOG_IN} anew");
-            return Error::denied(why);
+            return Error::denied(why).blamed_on(Blame::Credentials);
         }
         if code == "RepoNotFound" || status == StatusCode::UNAUTHORIZED {
             return self.missing_repo();
@@ -65,7 +65,7 @@ impl HubRevision {
     }
 
     pub(super) fn quotes_token(&self, message: &str) -> bool {
-        let Some(header) = &self.token else { return false };
+        let Some(header) = self.current_token() else { return false };
         match header.to_str().unwrap_or_default().strip_prefix("Bearer ") {
             Some(token) => message.contains(token),
             None => false,

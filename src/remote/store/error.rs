@@ -10,8 +10,20 @@ use object_store::Error::{
 use regex::Regex;
 
 use super::observe::{Answer, observe};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Blame, Error, ErrorKind, Result};
 use crate::remote::{file_changed, network_error, no_such_file};
+
+const EXPIRED: [&str; 2] = ["ExpiredToken", "TokenRefreshRequired"];
+/// The codes by which a store says that it does not know the caller, whatever was asked for.
+const NOT_RECOGNISED: [&str; 5] = [
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "InvalidToken",
+    "AuthenticationFailed",
+    "InvalidAuthenticationInfo",
+];
+const REFUSED: &str =
+    "the store refused access; check the credentials in its variables, such as AWS_ACCESS_KEY_ID";
 
 /// Runs one call of the crate, and turns its error into ours.
 pub(in crate::remote) async fn store_call<T>(
@@ -22,28 +34,58 @@ pub(in crate::remote) async fn store_call<T>(
 }
 
 pub(super) fn store_error(error: &object_store::Error, answer: &Answer) -> Error {
-    // The crate asks there only if its variables hold no credentials.
+    if let Some(ours) = cause_of_ours(error) {
+        return ours.clone();
+    }
+    let refuse = |why: &str| Error::denied(why).blamed_on(Blame::Credentials);
+    // The crate asks there only if nothing else has given credentials.
     if answer.is_from_metadata_service {
-        return Error::denied(
-            "no credentials were found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
+        return refuse(
+            "no credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
         );
+    }
+    let code = answer.error_code().unwrap_or_default();
+    if matches!(answer.status, Some(400..500)) && EXPIRED.contains(&code) {
+        return refuse("the credentials have expired; log in again, or renew AWS_SESSION_TOKEN");
+    }
+    if answer.status == Some(401)
+        || (matches!(answer.status, Some(400..500)) && NOT_RECOGNISED.contains(&code))
+    {
+        return refuse(REFUSED);
     }
     let is_bucket_missing =
         matches!(answer.error_code(), Some("NoSuchBucket" | "ContainerNotFound"));
     match (error, answer.status) {
         (_, Some(404)) if is_bucket_missing => Error::not_found("there is no such bucket"),
-        (AlreadyExists { .. } | Precondition { .. }, _) => {
-            Error::new(ErrorKind::AlreadyExists, "the file is already there")
-        }
+        (AlreadyExists { .. } | Precondition { .. }, _) => already_there(),
         (NotFound { .. }, _) | (_, Some(404)) => no_such_file(),
-        (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, Some(401 | 403)) => {
-            Error::denied(
-                "the store refused access; check the credentials in its variables, such as AWS_ACCESS_KEY_ID",
-            )
+        (PermissionDenied { .. } | Unauthenticated { .. }, _) | (_, Some(403)) => {
+            Error::denied(REFUSED)
         }
         // Only ranges within an object are asked for, so a shorter one has replaced it.
         (_, Some(416)) => file_changed(),
+        _ if answer.is_not_implemented() => {
+            network_error("the store does not implement this request")
+        }
+        (_, None | Some(408 | 429 | 500..=599)) => {
+            network_error(redacted_message(error)).blamed_on(Blame::Outage)
+        }
         _ => network_error(redacted_message(error)),
+    }
+}
+
+pub(super) fn already_there() -> Error {
+    Error::new(ErrorKind::AlreadyExists, "the file is already there")
+}
+
+/// The error of one of our providers of credentials, if that is what the crate passes on.
+fn cause_of_ours(error: &object_store::Error) -> Option<&Error> {
+    let mut cause: &(dyn std::error::Error + 'static) = error;
+    loop {
+        cause = cause.source()?;
+        if let Some(ours) = cause.downcast_ref() {
+            return Some(ours);
+        }
     }
 }
 

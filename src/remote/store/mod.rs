@@ -1,13 +1,22 @@
 //! Reading from S3, Google Cloud Storage and Azure, through the `object_store` crate.
 //!
-//! `bucket` builds the crate's clients from the environment, `observe` watches their requests, and
-//! `error` turns their errors into ours. `rename` moves an object. The crate does its own retries.
+//! `bucket` builds the crate's clients from the `variables` and `credentials`, `observe` watches
+//! their requests, and `error` turns their errors into ours. `create` writes an object unless it is
+//! there, and `rename` moves one. The crate does its own retries.
 //! A store has no folders, so a folder here is a prefix that some object's key starts with.
 
+mod aws;
+mod azure;
 mod bucket;
+mod create;
+mod credentials;
 mod error;
+mod google;
 mod observe;
+mod odd_keys;
+mod region;
 mod rename;
+mod variables;
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -20,12 +29,15 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub(super) use self::bucket::BucketClient;
+pub(super) use self::create::create;
 pub(super) use self::error::store_call;
+use self::error::store_error;
+use self::observe::observe;
 pub(super) use self::rename::Rename;
 use super::file::{FileContent, RangeFetcher};
 use super::response::bare_etag;
 use super::runtime::StopFlags;
-use super::{Backend, cache_key, file_changed, no_such_file};
+use super::{Backend, Level, cache_key, file_changed, no_such_file};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Blob, Bucket, Entry, Location, Served};
 
@@ -47,7 +59,7 @@ impl<'a> StoreBackend<'a> {
         }
         let reader = self.client.reader()?;
         let path = object_path(self.key)?;
-        let head = async move { store_call(reader.head(&path)).await };
+        let head = async move { head(&*reader, &path).await };
         match StopFlags::new(&self.client.cancel).run(head) {
             Ok(object) => Ok(Some(self.blob(object.size, version_of(&object))?)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -65,15 +77,22 @@ impl<'a> StoreBackend<'a> {
 
     fn file_or_folder(&self) -> Result<Served> {
         // Some stores show a folder as an empty object, so only a listing tells what that is.
-        let empty_object = match self.try_open()? {
-            Some(blob) if !blob.is_empty() => return Ok(Served::File(blob)),
+        let object = match self.try_open() {
+            Ok(Some(blob)) if !blob.is_empty() => return Ok(Served::File(blob)),
+            // S3 refuses a missing key to whoever may not list it, and a folder is such a key.
+            Err(error) if error.kind() != ErrorKind::Denied => return Err(error),
             other => other,
         };
-        let entries = self.list()?;
+        let entries = match self.list() {
+            Err(error) if error.kind() == ErrorKind::Denied && error.is_about_the_data() => {
+                return Ok(object.ok().flatten().map_or(Served::Unlistable, Served::File));
+            }
+            entries => entries?,
+        };
         if !entries.is_empty() || self.key.is_empty() {
             return Ok(Served::Folder(Some(entries)));
         }
-        match empty_object {
+        match object? {
             Some(blob) => Ok(Served::File(blob)),
             None => Err(Error::not_found("the bucket has no such file or folder")),
         }
@@ -99,10 +118,52 @@ impl Backend for StoreBackend<'_> {
 
     fn list(&self) -> Result<Vec<Entry>> {
         let listing = list_objects(self.client.reader()?, object_path(self.key)?);
-        let mut entries = StopFlags::new(&self.client.cancel).run(listing)?;
+        let mut entries =
+            StopFlags::new(&self.client.cancel).run(listing).map_err(explain_refused_listing)?;
         remove_folder_markers(&mut entries);
         Ok(entries)
     }
+
+    fn list_level(&self, prefix: &str) -> Result<Level> {
+        let folder = object_path(format!("{}/{prefix}", self.key).trim_matches('/'))?;
+        let listing = list_level(self.client.reader()?, folder);
+        StopFlags::new(&self.client.cancel).run(listing).map_err(explain_refused_listing)
+    }
+}
+
+/// The answer to `HEAD` has no body to say why it is a 400, so the first byte is then asked for.
+async fn head(reader: &dyn ObjectStore, path: &Path) -> Result<ObjectMeta> {
+    let (result, answer) = observe(reader.head(path)).await;
+    if result.is_err() && answer.status == Some(400) {
+        store_call(reader.get_range(path, 0..1)).await?;
+    }
+    result.map_err(|error| store_error(&error, &answer))
+}
+
+fn explain_refused_listing(error: Error) -> Error {
+    if error.kind() != ErrorKind::Denied || !error.is_about_the_data() {
+        return error;
+    }
+    error.followed_by(
+        "; without the right to list, such as s3:ListBucket, only a file or a dataset that reelset \
+         wrote can be opened",
+    )
+}
+
+async fn list_level(reader: Arc<dyn ObjectStore>, folder: Path) -> Result<Level> {
+    let listed = store_call(reader.list_with_delimiter(Some(&folder))).await?;
+    let mut level = Level::default();
+    for prefix in listed.common_prefixes.iter().filter(|prefix| **prefix != folder) {
+        level.folders.extend(prefix.filename().map(str::to_owned));
+    }
+    for object in listed.objects {
+        let name = object.location.filename().unwrap_or_default().to_owned();
+        let is_marker = object.size == 0 && listed.common_prefixes.contains(&object.location);
+        if object.location != folder && !is_marker {
+            level.files.push(Entry { name, size: object.size, version: version_of(&object) });
+        }
+    }
+    Ok(level)
 }
 
 /// The objects under `folder`, named from there.

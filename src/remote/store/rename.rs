@@ -16,6 +16,7 @@ use super::error::{store_call, store_error};
 use super::observe::{Answer, observe};
 use crate::base::{Error, ErrorKind, Result};
 use crate::remote::network_error;
+use crate::remote::outage::warn_seldom;
 use crate::remote::response::bare_etag;
 
 const COPY_ID: &str = "x-ms-copy-id";
@@ -53,7 +54,9 @@ impl Rename {
 
     /// After any failure the source is still there, so the rename can be run again.
     pub(in crate::remote) async fn run(self) -> Result<()> {
-        let size = store_call(self.reader.head(&self.from)).await?.size;
+        let (source, answer) = observe(self.reader.head(&self.from)).await;
+        let size = source.map_err(|error| store_error(&error, &answer))?.size;
+        warn_of_old_versions(&answer);
         let receipt = self.start_copy().await?;
         self.wait_until_whole(size, &receipt).await?;
         match store_call(self.writer.delete(&self.from)).await {
@@ -139,6 +142,20 @@ impl Rename {
             "the store's copy to {} {why}; this file is kept, so run the same command again",
             self.to
         ))
+    }
+}
+
+fn warn_of_old_versions(source: &Answer) {
+    let version = source.header("x-amz-version-id").or(source.header("x-ms-version-id"));
+    if version.is_some_and(|version| version != "null") {
+        warn_seldom(
+            "versions",
+            format_args!(
+                "this bucket keeps old versions, so each staged file stays stored beside its \
+                 published copy; add a lifecycle rule that expires the old versions under \
+                 .reelset-build/"
+            ),
+        );
     }
 }
 

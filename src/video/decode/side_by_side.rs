@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::Verdict;
 use super::plan::Ending;
 use super::worker::{GopJob, Worker};
-use crate::base::{Cancel, ErrorKind, Result, lock};
+use crate::base::{Cancel, ErrorKind, Result, lock, max_outage, riding_out};
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
@@ -57,8 +57,10 @@ pub(super) fn decode_side_by_side(
         let (sender, receiver) = mpsc::channel();
         for worker in other_workers {
             let sender = sender.clone();
+            let max_outage = Some(max_outage());
+            let work = move || riding_out(max_outage, || work(worker, sender));
             // If the system refuses a thread, the others do its share.
-            let _ = std::thread::Builder::new().spawn_scoped(scope, move || work(worker, sender));
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }
         work(&mut own_worker[0], sender);
         let mut outcomes = Vec::new();

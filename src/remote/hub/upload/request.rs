@@ -72,7 +72,7 @@ impl Branch {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(parts);
         }
-        RequestTarget { url, token: self.hub.token.clone() }
+        RequestTarget { url, token: self.hub.current_token() }
     }
 
     /// An address that an answer gave, with the token only if it lies at the Hub's origin.

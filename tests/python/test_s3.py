@@ -1,5 +1,8 @@
 """Reading from and writing to a real S3 server."""
 
+import os
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -55,6 +58,29 @@ def test_a_changed_object_is_an_error_and_then_read_anew(s3, top, size):
     with pytest.raises(reelset.Error, match="changed"):
         read_at(file, 4_000_000, 10)
     assert fetch(url) == noise(size, 1)
+
+
+def test_a_reader_outlasts_a_new_column_but_not_another_shard(s3, top):
+    rows = [{"video": noise(300_000, seed)} for seed in range(4)]
+    reelset.write(top, rows, features=VIDEO)
+
+    def elsewhere(code):
+        """A writer in this process would put the shard in the reader's cache."""
+        script = f"import reelset; top = {top!r}; {code}"
+        subprocess.run(
+            [sys.executable, "-c", script], env=os.environ | {"REELSET_CACHE_SIZE": "0"}, check=True
+        )
+
+    dataset = reelset.open(top)
+    begun = dataset.open_file(0, "video")
+    assert begun.read(10) == rows[0]["video"][:10]
+    for row, name in enumerate(["first", "second"], 1):
+        elsewhere(f"reelset.add_columns(top, dict({name}=[1, 2, 3, 4]))")
+        assert dataset.open_file(row, "video").read() == rows[row]["video"]
+    assert read_at(begun, 0, -1) == rows[0]["video"]
+    elsewhere("reelset.write(top, reelset.open(top).select([3, 2, 1, 0] * 2), overwrite=True)")
+    with pytest.raises(reelset.Error, match="changed"):
+        dataset.open_file(3, "video").read()
 
 
 def test_objects_are_cached_on_disk(s3, top, tmp_path):

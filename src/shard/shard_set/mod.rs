@@ -3,9 +3,10 @@
 //! To open a split is to learn its features and each shard's number of rows. The card and the
 //! manifest tell both; without them every shard's index is read. After that, files and indexes live
 //! in caches, so a shard may be closed and opened again, and must not have changed in between.
-//! It may have grown, as `earlier` explains.
+//! It may have grown, as `earlier` and `stored_object` explain.
 
 mod earlier;
+mod stored_object;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -332,6 +333,7 @@ impl ShardSet {
                     )
                 })?;
             }
+            let blob = stored_object::outlasting_growth(blob, file, &self.context)?;
             let weight = file_weight(&blob);
             Ok((blob.with_name(file.display_name()), weight))
         })

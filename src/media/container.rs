@@ -160,6 +160,12 @@ impl Container {
         }
     }
 
+    /// The same stream, as another file of this format that begins at `offset` describes it.
+    pub(super) fn stream_of_file_at(&self, offset: u64) -> Result<Stream> {
+        let file = self.blob.slice(offset..self.blob.len())?;
+        Demuxer::open(&file, self.mode, self.wanted)?.select(self.stream.index)
+    }
+
     /// A new demuxer at the stream's first packet.
     pub(crate) fn demuxer(&self) -> Result<Demuxer> {
         let mut demuxer = Demuxer::open(&self.blob, self.mode, self.wanted)?;

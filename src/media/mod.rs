@@ -29,6 +29,8 @@ cfg_select! {
         mod ffmpeg;
         mod ffv1;
         mod matroska;
+        mod join;
+        mod low_delay;
         mod mp4;
         mod packets;
         mod planes;
@@ -46,11 +48,12 @@ cfg_select! {
         pub(crate) use demux_cursor::PacketId;
         pub(crate) use ffmpeg::{
             CodecParameters, Decoder, Demuxer, Encoder, EncoderSettings, Flavour, Muxer, OpenMode, Packet,
-            Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
+            PacketExtras, Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
             codec_library_version, encoder_names,
         };
         pub(crate) use ffmpeg::{SoundDecoder, VorbisCounter};
         pub(crate) use mp4::{Movie, SoundEdit, SoundTables};
+        pub(crate) use join::Join;
         pub(crate) use mp4::{SampleTables, TrackEdit, move_index_first, with_edits};
         pub(crate) use packets::{
             PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
@@ -62,8 +65,8 @@ cfg_select! {
         pub(crate) use refusal::refuse_lookalike;
         pub(crate) use sniff::is_mp4;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};
-        pub(crate) use stream_state::StreamState;
         pub(crate) use tags::{Gamut, Hdr, HdrTransfer, StatedTags};
+        pub(crate) use stream_state::{HeaderChanges, StreamState};
     }
     _ => {}
 }

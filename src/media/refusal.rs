@@ -4,6 +4,8 @@
 //! would call the first two invalid data, and read the third as a shorter recording. So a file's
 //! first bytes are checked here. In each function, `noun` is what the file should have been.
 
+use std::ops::Range;
+
 use super::container_format::ContainerFormat;
 use super::sniff::EBML_HEADER_ID;
 use crate::base::{Error, Result};
@@ -81,12 +83,19 @@ fn avi_length(head: &[u8]) -> Option<u64> {
 
 /// The offset of the end of the Segment element, which follows the EBML header.
 fn matroska_length(head: &[u8]) -> Option<u64> {
+    let (field, size) = segment_size(head)?;
+    Some(field.end as u64 + size)
+}
+
+/// Where a Matroska file states the size of its Segment element, and that size.
+pub(super) fn segment_size(head: &[u8]) -> Option<(Range<usize>, u64)> {
     const SEGMENT_ID: &[u8] = &[0x18, 0x53, 0x80, 0x67];
     let mut rest = head.strip_prefix(EBML_HEADER_ID)?;
     let header_size = take_ebml_size(&mut rest)?;
     rest = rest.get(header_size as usize..)?.strip_prefix(SEGMENT_ID)?;
-    let segment_size = take_ebml_size(&mut rest)?;
-    Some((head.len() - rest.len()) as u64 + segment_size)
+    let start = head.len() - rest.len();
+    let size = take_ebml_size(&mut rest)?;
+    Some((start..head.len() - rest.len(), size))
 }
 
 /// An element's size (RFC 8794): its leading zeros give its width, and all ones mean "unknown".

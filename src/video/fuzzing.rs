@@ -12,6 +12,7 @@ pub fn bitstream<'a>(choice: u8, extradata: &[u8], packets: impl Iterator<Item =
     let mut inspector = inspector(codecs[usize::from(choice) % codecs.len()], extradata);
     for packet in packets {
         assert!(inspector.inspect(packet).needed_bytes <= packet.len());
+        assert!(inspector.skim(packet, false).header_bytes <= packet.len());
         inspector.essentials(packet);
         inspector.headers();
     }

@@ -4,7 +4,7 @@
 //! none.
 
 use super::{Corrections, VideoOptions, VideoReader, VideoSummary};
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
 
@@ -36,14 +36,23 @@ pub(crate) fn summarize(reader: &VideoReader) -> Result<VideoSummary> {
     })
 }
 
-/// Decodes every frame, and fails at the first that is damaged.
+/// Decodes every frame, and fails at the first that is damaged. It also fails if a reader that goes
+/// straight to a frame would get another one, or other pixels.
 pub(crate) fn decode_all(mut reader: VideoReader) -> Result<()> {
+    reader.audit()?;
+    let stated = reader.len()?;
     let mut done = 0;
     // The length is asked for each time, since decoding may rebuild the index.
     while done < reader.len()? {
         let end = reader.len()?.min(done + FRAMES_PER_STEP);
         reader.decode_only(done..end)?;
         done = end;
+    }
+    if done != stated {
+        return Err(reader.blob().locate_error(Error::corrupt(format!(
+            "the video seems to have {stated} frames until it is decoded, and then has {done}, so \
+             a reader would number them wrongly; encode it again"
+        ))));
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
 use crate::media::ffv1::has_slice_checksums;
 use crate::media::tags::StatedTags;
+use crate::media::low_delay::announce_b_pictures;
 
 /// FFmpeg's frame threads stop helping here.
 const MAX_THREADS: usize = 16;
@@ -43,6 +44,8 @@ pub(crate) struct Decoder {
     parameters: CodecParameters,
     /// Whether the packets are FFV1 slices that each end in a CRC.
     has_checksums: bool,
+    /// Whether the stream is MPEG-2 or MPEG-4 with B pictures, whatever its headers say.
+    has_b_pictures: bool,
     threads: usize,
     /// The id of the process in which its threads run, if it has any.
     process: u32,
@@ -70,6 +73,7 @@ impl Decoder {
                 concealed: Arc::default(),
                 has_checksums: parameters.codec() == Codec::Ffv1
                     && has_slice_checksums(parameters.extradata()),
+                has_b_pictures: false,
                 threads,
                 process: if threads > 1 { std::process::id() } else { 0 },
             };
@@ -140,6 +144,12 @@ impl Decoder {
         }
     }
 
+    /// Tells MPEG-2 and MPEG-4 that B pictures come, since they believe headers that deny it.
+    pub(crate) fn expect_b_pictures(&mut self, has_b_pictures: bool) {
+        self.has_b_pictures =
+            has_b_pictures && matches!(self.parameters.codec(), Codec::Mpeg2 | Codec::Mpeg4);
+    }
+
     /// Sends a packet, after its headers unless it starts with them. Its picture comes back with `tag`.
     pub(crate) fn send(&mut self, data: &[u8], extras: PacketExtras, tag: i64) -> Result<()> {
         let PacketExtras { headers, palette, is_key } = extras;
@@ -159,6 +169,10 @@ impl Decoder {
             check(ffi::av_new_packet(raw, size as c_int)).map_err(|_| out_of_memory())?;
             raw.data.copy_from(headers.as_ptr(), headers.len());
             raw.data.add(headers.len()).copy_from(data.as_ptr(), data.len());
+            if self.has_b_pictures {
+                let copy = std::slice::from_raw_parts_mut(raw.data, size);
+                announce_b_pictures(self.parameters.codec(), copy);
+            }
             raw.pts = tag;
             raw.flags = if is_key { ffi::AV_PKT_FLAG_KEY } else { 0 };
             if let Some(palette) = palette {

@@ -53,6 +53,8 @@ pub(crate) struct Demuxer {
     format_name: String,
     selected: usize,
     ended_early: bool,
+    /// The last seek read through damage or a join, which the next packet will report.
+    sought_past_loss: bool,
     /// The entry in an AVI's index of the last packet that was read since a seek.
     last_avi_entry: Option<c_int>,
 }
@@ -69,6 +71,7 @@ impl Demuxer {
             format_name,
             selected: 0,
             ended_early: false,
+            sought_past_loss: false,
             last_avi_entry: None,
         };
         if mode == OpenMode::ForCopying || demuxer.needs_probing(wanted.kind) {
@@ -159,7 +162,7 @@ impl Demuxer {
 
     /// The next packet that holds data, or `None` at the end.
     pub(crate) fn read(&mut self) -> Result<Option<Packet>> {
-        let mut after_loss = false;
+        let mut after_loss = std::mem::take(&mut self.sought_past_loss);
         let mut near_skip = false;
         let mut retries = 0;
         loop {
@@ -245,8 +248,9 @@ impl Demuxer {
         let stream = stream as c_int;
         self.last_avi_entry = None;
         // SAFETY: the context is open, and has this stream.
-        let code =
-            quiet(|| unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) });
+        let (code, complaints) =
+            watch(|| unsafe { ffi::av_seek_frame(self.input.as_mut_ptr(), stream, target, flags) });
+        self.sought_past_loss = complaints.error && self.format == ContainerFormat::Matroska;
         self.read_failure.check()?;
         Ok(code >= 0)
     }

@@ -15,6 +15,7 @@ use super::{check, failure, out_of_memory, text};
 use crate::base::{Error, Result, lock};
 use crate::blob::{Blob, BlobReader};
 use crate::media::container_format::ContainerFormat;
+use crate::media::join::with_open_ends;
 use crate::media::refusal::refuse_format;
 use crate::media::stream_kind::WantedMedia;
 
@@ -78,6 +79,7 @@ pub(super) struct OpenedInput {
 }
 
 pub(super) fn open_input(blob: &Blob, mode: OpenMode, wanted: WantedMedia) -> Result<OpenedInput> {
+    let blob = &if mode == OpenMode::Mp4 { blob.clone() } else { with_open_ends(blob)? };
     let read_failure = ReadFailure::default();
     let reader = WatchedReader { reader: blob.reader(), failure: read_failure.clone() };
     let capacity = (blob.len() / 4).clamp(1 << 10, 1 << 15) as usize;

@@ -24,6 +24,9 @@ const DAMAGE: [&[u8]; 7] = [
     b"slice CRC mismatch",
 ];
 
+/// What a demuxer's parser calls an error, though no data is lost.
+const NO_LOSS: [&[u8]; 2] = [b"missing picture in access unit", b"low_delay flag set incorrectly"];
+
 static VERBOSE: LazyLock<bool> = LazyLock::new(|| {
     let value = std::env::var_os("REELSET_FFMPEG_LOG").unwrap_or_default();
     !value.is_empty() && value != "0"
@@ -103,7 +106,7 @@ unsafe extern "C" fn callback(
     if let Some(mut complaints) = watched
         && level <= ffi::AV_LOG_DEBUG
     {
-        complaints.error |= level <= ffi::AV_LOG_ERROR;
+        complaints.error |= level <= ffi::AV_LOG_ERROR && !NO_LOSS.iter().any(|start| says(start));
         complaints.skipped_count |= says(b"Continuity check failed");
         WATCHED.set(Some(complaints));
     }

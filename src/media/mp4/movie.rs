@@ -14,6 +14,8 @@ use crate::media::refusal::cut_short;
 
 /// An `ftyp` box of this size is no list of brands, and is not read.
 const FTYP_SIZE_LIMIT: u64 = 4096;
+/// The size of the empty box with which an outline ends.
+const SLACK_BYTES: u32 = 256;
 
 pub(crate) struct Movie {
     /// The `ftyp` box (4.3), whose brands decide how FFmpeg reads some other boxes.
@@ -86,6 +88,11 @@ impl Movie {
     pub(crate) fn outline(&self) -> Vec<u8> {
         let mut outline = self.ftyp.to_vec();
         write_outline(&self.root(), &mut outline);
+        // FFmpeg reads past the end of a box that is too short for its fields, and forgives that
+        // unless the file ends there.
+        outline.extend(SLACK_BYTES.to_be_bytes());
+        outline.extend(b"free");
+        outline.resize(outline.len() + SLACK_BYTES as usize - 8, 0);
         outline
     }
 }

@@ -238,7 +238,7 @@ fn the_outline_keeps_the_descriptions_and_drops_the_samples() {
     let movie = TestMovie::new();
     let outline = open([ftyp(), movie.moov()].concat()).unwrap().outline();
     let bare = movie.without("stsz").without("stts").without("stsc").without("stco");
-    assert_eq!(outline, [ftyp(), bare.moov()].concat());
+    assert_eq!(outline, [ftyp(), bare.moov(), boxed("free", &[0; 248])].concat());
 }
 
 fn index_first(file: &[u8]) -> Vec<u8> {

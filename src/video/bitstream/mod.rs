@@ -25,7 +25,7 @@ mod vpx;
 pub(super) use mpeg::MAX_PLACEHOLDER_BYTES;
 pub(super) use orientation::display_matrix;
 
-use crate::media::{Codec, StatedTags};
+use crate::media::{Codec, Container, StatedTags};
 
 /// Whether decoding can begin at a packet. A packet where it can is called an entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +47,12 @@ pub(super) struct PacketInfo {
     pub(super) entry: RandomAccess,
     /// It yields no picture.
     pub(super) hidden: bool,
+    /// It is hidden because it holds only headers or side messages. Decoders reject such a packet.
+    pub(super) pictureless: bool,
+    /// It carries a parameter set or a sequence header, new or not.
+    pub(super) has_headers: bool,
+    /// One of its pictures is a B picture of MPEG-1, MPEG-2 or MPEG-4 part 2.
+    pub(super) has_b_picture: bool,
     /// No picture of its own or a lower temporal layer refers to its picture.
     pub(super) disposable: bool,
     /// How many of its first bytes later packets need even if the picture is disposable.
@@ -83,10 +89,28 @@ impl PacketInfo {
     }
 }
 
+/// What the types of a packet's units say, which costs far less to find than a [`PacketInfo`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Skim {
+    /// False also if too little of the packet is at hand to tell.
+    pub(super) has_picture: bool,
+    /// How many of its first bytes have to be inspected to follow the stream's headers.
+    pub(super) header_bytes: usize,
+}
+
+impl Skim {
+    const PICTURE: Self = Self { has_picture: true, header_bytes: 0 };
+}
+
 /// Reads the packets of one stream in decoding order.
 pub(super) trait Inspector: Send {
     /// Reads the next packet, or as much of its start as is at hand.
     fn inspect(&mut self, packet: &[u8]) -> PacketInfo;
+
+    /// Looks over any packet, or over its start unless `is_whole`.
+    fn skim(&self, _packet: &[u8], _is_whole: bool) -> Skim {
+        Skim::PICTURE
+    }
 
     /// Takes in the container's copy of the stream's headers.
     fn configure(&mut self, _extradata: &[u8]) {}
@@ -99,6 +123,11 @@ pub(super) trait Inspector: Send {
     /// What the headers in force say of the pictures, unless that is in doubt.
     fn tags(&self) -> Option<StatedTags> {
         None
+    }
+
+    /// The same without an encoder's banner.
+    fn parameter_sets(&self) -> Vec<u8> {
+        self.headers()
     }
 
     /// Whether display order may differ from decoding order.
@@ -135,6 +164,16 @@ pub(super) fn inspector(codec: Codec, extradata: &[u8]) -> Box<dyn Inspector> {
         Codec::Ffv1 | Codec::Intra | Codec::Gif | Codec::Other => Box::new(PlainInspector(codec)),
     };
     inspector.configure(extradata);
+    inspector
+}
+
+/// An inspector for the stream of `container`, which knows these `headers` beyond the container's.
+pub(super) fn inspector_with(container: &Container, headers: &[u8]) -> Box<dyn Inspector> {
+    let parameters = &container.stream.parameters;
+    let mut inspector = inspector(parameters.codec(), parameters.extradata());
+    if !headers.is_empty() {
+        inspector.inspect(headers);
+    }
     inspector
 }
 

@@ -3,12 +3,17 @@
 //! Each header follows a start code, whose last byte gives its kind. Nothing refers to a B picture,
 //! so all of them are disposable. They also settle the display order: each is shown before the
 //! anchor, an I or P picture, that was decoded last. MPEG-1 has the same headers as MPEG-2.
+//!
+//! Any picture of MPEG-2 may load quantiser matrices, which last until the next sequence header. If
+//! an I picture comes first, they join the stream's headers.
 
-use super::nal::after_start_codes;
-use super::{Inspector, PacketInfo, RandomAccess};
+use super::nal::{after_start_codes, from_start_codes};
+use super::{Inspector, PacketInfo, RandomAccess, Skim};
 
 /// An MPEG-4 packet this short may be a placeholder that yields no picture.
 pub(in crate::video) const MAX_PLACEHOLDER_BYTES: usize = 19;
+/// How many loads of quantiser matrices are remembered. There are four matrices.
+const MAX_MATRIX_LOADS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standard {
@@ -34,10 +39,19 @@ enum Header {
     Picture(PictureType),
     /// Quantiser matrices, which stay in force after their picture.
     QuantMatrices,
+    /// A part of a picture's data.
+    Slice,
     Other,
 }
 
 impl Header {
+    fn read(standard: Standard, unit: &[u8]) -> Self {
+        match standard {
+            Standard::Mpeg2 => Self::read_mpeg2(unit),
+            Standard::Mpeg4 => Self::read_mpeg4(unit),
+        }
+    }
+
     /// Section numbers are those of ISO/IEC 13818-2.
     fn read_mpeg2(unit: &[u8]) -> Self {
         const PICTURE_START_CODE: u8 = 0x00;
@@ -59,6 +73,8 @@ impl Header {
             [EXTENSION_START_CODE, byte, ..] if byte >> 4 == QUANT_MATRIX_EXTENSION_ID => {
                 Self::QuantMatrices
             }
+            // `slice_start_code`, or a picture header that is cut off.
+            [0x00..=0xAF, ..] => Self::Slice,
             _ => Self::Other,
         }
     }
@@ -77,6 +93,7 @@ impl Header {
                 2 => PictureType::Bidirectional,
                 _ => PictureType::Other,
             }),
+            [VOP_START_CODE] => Self::Slice,
             _ => Self::Other,
         }
     }
@@ -85,6 +102,10 @@ impl Header {
 pub(super) struct MpegInspector {
     standard: Standard,
     /// The start of the latest packet with a sequence header, up to its GOP or picture.
+    sequence: Vec<u8>,
+    /// The units that have loaded quantiser matrices since then, each after its start code.
+    matrices: Vec<Vec<u8>>,
+    /// `sequence`, and the `matrices` that were loaded before the latest I picture.
     headers: Vec<u8>,
     anchors_seen: i64,
     b_pictures_since_anchor: i64,
@@ -92,7 +113,34 @@ pub(super) struct MpegInspector {
 
 impl MpegInspector {
     pub(super) fn new(standard: Standard) -> Self {
-        Self { standard, headers: Vec::new(), anchors_seen: 0, b_pictures_since_anchor: 0 }
+        Self {
+            standard,
+            sequence: Vec::new(),
+            matrices: Vec::new(),
+            headers: Vec::new(),
+            anchors_seen: 0,
+            b_pictures_since_anchor: 0,
+        }
+    }
+
+    fn set_sequence(&mut self, sequence: &[u8], info: &mut PacketInfo) {
+        self.sequence = sequence.to_vec();
+        self.matrices.clear();
+        self.update_headers(info);
+    }
+
+    fn load_matrices(&mut self, unit: &[u8]) {
+        self.matrices.retain(|earlier| earlier != unit);
+        if self.matrices.len() == MAX_MATRIX_LOADS {
+            self.matrices.remove(0);
+        }
+        self.matrices.push(unit.to_vec());
+    }
+
+    fn update_headers(&mut self, info: &mut PacketInfo) {
+        let headers = [&self.sequence[..], &self.matrices.concat()].concat();
+        info.new_headers |= headers != self.headers;
+        self.headers = headers;
     }
 
     /// The key that sorts the next picture into display order. Its high half counts anchors, and its
@@ -110,38 +158,62 @@ impl MpegInspector {
 }
 
 impl Inspector for MpegInspector {
+    fn configure(&mut self, extradata: &[u8]) {
+        if extradata.starts_with(&[0, 0, 1]) {
+            self.inspect(extradata);
+        }
+    }
+
     fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         let is_mpeg4 = self.standard == Standard::Mpeg4;
         let is_placeholder = is_mpeg4 && packet.len() <= MAX_PLACEHOLDER_BYTES;
         let mut info = PacketInfo::default();
         let mut first_picture = None;
         let mut has_more_pictures = false;
+        let mut has_slices = false;
         let mut is_closed_gop = false;
-        let mut in_sequence_header = false;
+        // Where a sequence header that is not yet at its end begins.
+        let mut sequence_start = None;
         for (offset, unit) in after_start_codes(packet) {
-            let header = if is_mpeg4 { Header::read_mpeg4(unit) } else { Header::read_mpeg2(unit) };
-            if in_sequence_header && matches!(header, Header::Gop { .. } | Header::Picture(_)) {
-                in_sequence_header = false;
-                info.new_headers = self.headers != packet[..offset];
-                self.headers = packet[..offset].to_vec();
+            let header = Header::read(self.standard, unit);
+            if matches!(header, Header::Gop { .. } | Header::Picture(_))
+                && let Some(start) = sequence_start.take()
+            {
+                self.set_sequence(&packet[start..offset], &mut info);
             }
             match header {
                 Header::Sequence => {
-                    in_sequence_header = true;
+                    sequence_start.get_or_insert(if first_picture.is_some() { offset } else { 0 });
+                    info.has_headers = true;
                     info.needed_bytes = packet.len();
                 }
                 Header::Gop { is_closed } => is_closed_gop = is_closed,
-                Header::Picture(_) if first_picture.is_some() => has_more_pictures = true,
                 Header::Picture(picture_type) => {
+                    info.has_b_picture |= picture_type == PictureType::Bidirectional;
+                    if first_picture.is_some() {
+                        has_more_pictures = true;
+                        continue;
+                    }
                     first_picture = Some(picture_type);
                     if picture_type == PictureType::Intra && !is_placeholder {
                         info.entry =
                             if is_closed_gop { RandomAccess::Clean } else { RandomAccess::Open };
+                        self.update_headers(&mut info);
                     }
                 }
-                Header::QuantMatrices => info.needed_bytes = packet.len(),
+                Header::QuantMatrices => {
+                    self.load_matrices(&packet[offset..offset + 3 + unit.len()]);
+                    info.needed_bytes = packet.len();
+                }
+                Header::Slice => has_slices = true,
                 Header::Other => {}
             }
+        }
+        if let Some(start) = sequence_start {
+            self.set_sequence(&packet[start..], &mut info);
+        }
+        if first_picture.is_none() && !has_slices && packet.starts_with(&[0, 0, 1]) {
+            return PacketInfo { hidden: true, pictureless: true, ..info };
         }
         info.disposable = first_picture == Some(PictureType::Bidirectional);
         // DivX packs a B picture behind its anchor, and sends a placeholder in its stead. In MPEG-2,
@@ -150,6 +222,30 @@ impl Inspector for MpegInspector {
         info.damaged = first_picture.is_none() && !info.irregular;
         info.order = Some(self.order_key(first_picture));
         info
+    }
+
+    fn skim(&self, packet: &[u8], _is_whole: bool) -> Skim {
+        let mut changes_headers = false;
+        for (offset, unit) in from_start_codes(packet) {
+            let header = Header::read(self.standard, unit);
+            changes_headers |= match header {
+                Header::Sequence | Header::QuantMatrices => true,
+                Header::Picture(PictureType::Intra) => !self.matrices.is_empty(),
+                _ => false,
+            };
+            // In MPEG-2 the matrices lie between a picture's header and its slices.
+            let is_picture_data = match header {
+                Header::Picture(_) => self.standard == Standard::Mpeg4,
+                _ => matches!(header, Header::Slice),
+            };
+            if is_picture_data {
+                return Skim {
+                    has_picture: true,
+                    header_bytes: if changes_headers { offset } else { 0 },
+                };
+            }
+        }
+        Skim::default()
     }
 
     fn headers(&self) -> Vec<u8> {
@@ -232,6 +328,7 @@ mod tests {
         let placeholder = inspect(Codec::Mpeg4, &vop(0)[..7]);
         assert!(placeholder.irregular && !placeholder.is_entry() && !placeholder.damaged);
         assert!(!inspect(Codec::Mpeg2, &[picture(1), picture(2)].concat()).irregular);
-        assert!(inspect(Codec::Mpeg2, &gop(true)).damaged);
+        assert!(inspect(Codec::Mpeg2, &gop(true)).pictureless);
+        assert!(inspect(Codec::Mpeg2, &header(0x01, &BitWriter::default())).damaged);
     }
 }

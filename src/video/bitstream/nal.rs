@@ -9,15 +9,22 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use super::Skim;
+
 /// `start_code_prefix_one_3bytes`.
 const START_CODE: &[u8] = &[0, 0, 1];
 /// Longer than any run of zeros that muxers leave between units.
 const HOLE: &[u8] = &[0; 8];
 
+/// The offset of each start code, and all the bytes that follow it. Nothing is searched ahead.
+pub(super) fn from_start_codes(data: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(START_CODE));
+    FINDER.find_iter(data).map(|offset| (offset, &data[offset + START_CODE.len()..]))
+}
+
 /// The offset of each start code, and the bytes that follow it up to the next.
 pub(super) fn after_start_codes(data: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
-    static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(START_CODE));
-    let mut offsets = FINDER.find_iter(data).peekable();
+    let mut offsets = from_start_codes(data).map(|(offset, _)| offset).peekable();
     std::iter::from_fn(move || {
         let offset = offsets.next()?;
         let end = offsets.peek().copied().unwrap_or(data.len());
@@ -53,6 +60,14 @@ pub(super) enum Framing {
     Lengths(usize),
 }
 
+/// What a unit is, as far as skimming cares.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum UnitKind {
+    Slice,
+    ParameterSet,
+    Other,
+}
+
 /// The NAL units of one packet. None of them is empty.
 pub(super) struct PacketUnits<'a> {
     pub(super) units: Vec<&'a [u8]>,
@@ -71,6 +86,43 @@ impl Framing {
             Self::StartCodes => split_at_start_codes(packet),
             Self::Lengths(length_bytes) => split_by_lengths(packet, length_bytes),
         }
+    }
+
+    /// Steps from unit to unit, and reads only the first byte of each, from which `kind_of` tells.
+    pub(super) fn skim(self, packet: &[u8], is_whole: bool, kind_of: fn(u8) -> UnitKind) -> Skim {
+        let mut skim = Skim::default();
+        let mut note = |first_byte: u8, end: usize| match kind_of(first_byte) {
+            UnitKind::Slice => skim.has_picture = true,
+            UnitKind::ParameterSet => {
+                skim.header_bytes = end.min(packet.len());
+                skim.has_picture &= is_whole || end < packet.len();
+            }
+            // An encoder's banner follows its parameter sets.
+            UnitKind::Other if skim.header_bytes > 0 && !skim.has_picture => {
+                skim.header_bytes = end.min(packet.len());
+            }
+            UnitKind::Other => {}
+        };
+        match self {
+            Self::StartCodes => {
+                for (offset, unit) in after_start_codes(packet) {
+                    if let Some(&first_byte) = unit.first() {
+                        note(first_byte, offset + START_CODE.len() + unit.len());
+                    }
+                }
+            }
+            Self::Lengths(length_bytes) => {
+                let mut end = 0;
+                while let Some([field @ .., first_byte]) = packet.get(end..=end + length_bytes) {
+                    let length = read_length(field);
+                    end += length_bytes + length;
+                    if length > 0 {
+                        note(*first_byte, end);
+                    }
+                }
+            }
+        }
+        skim
     }
 
     pub(super) fn join<'a>(self, units: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
@@ -93,13 +145,14 @@ fn split_at_start_codes(packet: &[u8]) -> PacketUnits<'_> {
     PacketUnits { units: units.filter(|unit| !unit.is_empty()).collect(), is_cut_short: false }
 }
 
+fn read_length(field: &[u8]) -> usize {
+    field.iter().fold(0, |length, byte| length << 8 | usize::from(*byte))
+}
+
 fn split_by_lengths(mut rest: &[u8], length_bytes: usize) -> PacketUnits<'_> {
     let mut units = Vec::new();
     while let Some(field) = rest.split_off(..length_bytes) {
-        let mut length = 0;
-        for byte in field {
-            length = length << 8 | usize::from(*byte);
-        }
+        let length = read_length(field);
         let (unit, after) = rest.split_at(length.min(rest.len()));
         if !unit.is_empty() {
             units.push(unit);
@@ -147,6 +200,11 @@ impl HeaderUnits {
 
     pub(super) fn to_packet(&self, framing: Framing) -> Vec<u8> {
         framing.join(self.0.values().map(Vec::as_slice))
+    }
+
+    /// The same of the units whose type is below `unit_type`.
+    pub(super) fn to_packet_below(&self, unit_type: u8, framing: Framing) -> Vec<u8> {
+        framing.join(self.0.range(..(unit_type, 0)).map(|(_, unit)| unit.as_slice()))
     }
 }
 

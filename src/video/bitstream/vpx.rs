@@ -4,7 +4,7 @@
 //! reordered. Every frame adapts probabilities that later ones use, so none is disposable.
 
 use super::bits::BitReader;
-use super::{Inspector, PacketInfo};
+use super::{Inspector, PacketInfo, Skim};
 
 pub(super) struct Vp8Inspector;
 
@@ -40,6 +40,12 @@ impl Inspector for Vp9Inspector {
             shown += u32::from(header.is_shown);
         }
         PacketInfo { hidden: shown == 0, irregular: shown > 1, ..PacketInfo::key(starts_with_key) }
+    }
+
+    /// Only the end of a packet tells whether a shown frame follows a hidden one.
+    fn skim(&self, packet: &[u8], is_whole: bool) -> Skim {
+        let begins_hidden = Vp9FrameHeader::read(packet).is_some_and(|header| !header.is_shown);
+        if begins_hidden && is_whole { Skim::default() } else { Skim::PICTURE }
     }
 
     fn may_hide(&self) -> bool {

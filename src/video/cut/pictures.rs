@@ -78,7 +78,7 @@ fn headers_at<'a>(segment: &Segment<'a>, packet: usize) -> &'a [u8] {
 /// Whether the index knows of new headers after the plan's first packet.
 fn changes_headers(segment: &Segment, plan: &Plan) -> bool {
     let later = plan.packets.start + 1..plan.packets.end;
-    segment.track.packets.state.headers.range(later).next().is_some()
+    segment.track.packets.state.headers_in_force().range(later).next().is_some()
 }
 
 /// The pictures on their way into track 0.

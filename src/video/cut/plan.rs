@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::{Segment, cannot_copy};
 use crate::base::{Error, Result};
 use crate::media::{Codec, SampleTimes};
-use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector};
+use crate::video::bitstream::{Inspector, PacketInfo, RandomAccess, inspector_with};
 use crate::video::index::Track;
 use crate::video::transcode::{output_ticks_per_second, retime};
 
@@ -60,6 +60,7 @@ impl Plan {
                     while is_late(last) && last + 1 < track.packets.len() {
                         last += 1;
                     }
+                    track.settle_headers(segment.container, first, &info)?;
                     break (data, info);
                 }
             }
@@ -98,10 +99,7 @@ pub(super) fn has_picture(track: &Track, packet: usize) -> bool {
 
 /// An inspector that knows the headers in force at a packet.
 pub(super) fn inspector_at(segment: &Segment, packet: usize) -> Box<dyn Inspector> {
-    let parameters = &segment.container.stream.parameters;
-    let mut inspector = inspector(parameters.codec(), parameters.extradata());
-    inspector.inspect(segment.track.packets.extras(packet, true).headers);
-    inspector
+    inspector_with(segment.container, segment.track.packets.extras(packet, true).headers)
 }
 
 /// Whether FFmpeg would lose frames if it decoded just these packets, whose first is `entry`.

@@ -136,5 +136,5 @@ pub(super) fn preload(container: &Container, track: &Track, frames: &[usize]) ->
 }
 
 fn preload_gops(container: &Container, track: &Track, gops: &[GopRead]) -> Result<Preloaded> {
-    track.packets.preload(container, gops.iter().map(|gop| gop.entry..gop.last_packet + 1))
+    track.packets.preload(container, gops.iter().map(|gop| gop.entry..gop.end(track)))
 }

@@ -35,6 +35,13 @@ pub(super) struct GopRead {
     pub(super) last_packet: usize,
 }
 
+impl GopRead {
+    /// The end of the packets that have to be fetched: to decode them, or to read their headers.
+    pub(super) fn end(&self, track: &Track) -> usize {
+        track.witnesses_end(self.packets[self.packets.len() - 1], self.last_packet)
+    }
+}
+
 /// How to get the last wanted pictures of a GOP out of the decoder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {

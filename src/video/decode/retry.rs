@@ -18,6 +18,10 @@ pub(super) enum Fault {
     Damage { packet: usize, why: String },
     /// A picture is missing or out of order, with no sign of damage.
     Mismatch,
+    /// The headers of the packets belie the tables that the index was made from.
+    FalseTables,
+    /// A search has found other headers for the entry than the session began with.
+    OtherHeaders,
 }
 
 impl fmt::Display for Fault {
@@ -27,6 +31,8 @@ impl fmt::Display for Fault {
             Self::FalseEntry => f.write_str("decoding cannot begin at a key frame of the index"),
             Self::Damage { packet, why } => write!(f, "at packet {packet}, {why}"),
             Self::Mismatch => f.write_str("a picture is missing or out of order"),
+            Self::FalseTables => f.write_str("its packets are not what the sample tables say"),
+            Self::OtherHeaders => f.write_str("the codec's headers have changed before it"),
         }
     }
 }
@@ -77,7 +83,9 @@ impl Attempt {
         began_clean: bool,
     ) -> Option<Self> {
         match (fault, earlier_entry) {
-            (Fault::Fatal(_), _) => return None,
+            (Fault::Fatal(_) | Fault::FalseTables, _) => return None,
+            // Each search is made once, so this does not go on.
+            (Fault::OtherHeaders, _) => return Some(self),
             // Only the starting point was wrong, so this repeats until an entry is a true one.
             (Fault::FalseEntry, Some(entry)) => return Some(Self { entry, ..self }),
             _ => {}

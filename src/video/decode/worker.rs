@@ -13,7 +13,7 @@ use super::{DecodeRequest, Target, Verdict};
 use crate::base::{Error, Result};
 use crate::media::{Picture, PicturePlanes, PlaneScratch};
 use crate::video::convert::{Converter, Orientation, Slot};
-use crate::video::index::Track;
+use crate::video::index::{Reach, Track};
 
 /// One GOP of a batch, with its share of the output.
 pub(super) struct GopJob<'a, 'out> {
@@ -120,8 +120,15 @@ pub(super) fn decode_with_retries(
         let session = kept.insert(session);
         let Err(fault) = session.decode(source, gop, ending, deliver) else { return Ok(()) };
         let earlier_entry = source.track.entry_before(attempt.entry);
-        let Some(next) = attempt.after(&fault, earlier_entry, session.began_clean()) else {
-            return Err(fault);
+        let next = match attempt.after(&fault, earlier_entry, session.began_clean()) {
+            Some(next) => next,
+            // Headers that have changed unseen look like damage.
+            None if matches!(fault, Fault::Damage { .. })
+                && source.track.doubt_headers(Reach::Keys) =>
+            {
+                attempt
+            }
+            None => return Err(fault),
         };
         log_retry(source, gop, next, &fault);
         attempt = next;

@@ -1,7 +1,8 @@
 //! Which packet shows which frame, and when.
 //!
 //! A [`Track`] is the index of one stream, and comes from the first of three sources that serves.
-//! `tables` builds it from an MP4's sample tables, if they pass its checks. Otherwise `scan` reads
+//! `tables` builds it from an MP4's sample tables, if they pass its checks and `survey`'s look into
+//! the packets. `audit` tells whether that look was enough. Otherwise `scan` reads
 //! every packet, `scanner` notes what each says, and `order` works out the display order from that.
 //! If the headers prove no order, `replay` decodes the whole stream and watches the pictures come
 //! out. `times` then gives each scanned frame a time. The track's [`Timeline`] finds the frame for a
@@ -11,10 +12,12 @@
 //! packet decodes to, and a frame is a picture that is shown. An entry is a packet at which decoding
 //! can begin, so it is the first of a GOP.
 
+mod audit;
 mod order;
 mod replay;
 mod scan;
 mod scanner;
+mod survey;
 mod tables;
 #[cfg(test)]
 mod tests;
@@ -26,11 +29,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(super) use replay::{FirstPicture, first_picture};
+pub(super) use survey::Reach;
 pub(super) use timeline::Timeline;
 pub(super) use window::WindowIndex;
 
 use self::order::DisplayOrder;
 use self::scan::OrderSource;
+use self::survey::Unread;
 use crate::base::Result;
 use crate::media::{Clock, Container, IndexSource, PacketTable};
 
@@ -55,6 +60,8 @@ pub(super) struct Track {
     pub(super) fingerprints: Vec<u64>,
     /// How many packets a picture may come after its turn.
     pub(super) reordering: u32,
+    /// Present if tables state all this, so that the headers of the packets may yet belie it.
+    pub(super) unread: Option<Unread>,
 }
 
 impl Track {
@@ -109,6 +116,7 @@ impl Track {
             replayed_from: None,
             fingerprints: Vec::new(),
             reordering,
+            unread: None,
         }
     }
 

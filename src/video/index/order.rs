@@ -38,6 +38,7 @@ pub(super) enum Unproven {
     KeyBeforeEntry,
     Irregular,
     NoWitness,
+    Contradiction,
     /// An order was believed, until the pictures came out in another.
     Refuted,
 }
@@ -50,6 +51,7 @@ impl fmt::Display for Unproven {
             Self::KeyBeforeEntry => "the headers do not confirm its first key frame",
             Self::Irregular => "some of its packets may not hold exactly one picture",
             Self::NoWitness => "neither its timestamps nor its headers give the display order",
+            Self::Contradiction => "its timestamps and its headers give different display orders",
             Self::Refuted => "its pictures contradicted its index",
         })
     }
@@ -74,6 +76,14 @@ pub(super) fn prove_order(scan: &Scan, proof: Proof) -> Result<DisplayOrder, Unp
 
     let by_pts = order_by_pts(packets, &in_decoding_order);
     let by_bitstream = order_by_bitstream(scan, &in_decoding_order);
+    if let Some(order) = &by_pts
+        && !order.is_sorted()
+        && scan.may_reorder
+        && !has_damage(&packets[start..])
+        && contradicts_counts(packets, order, &entries)
+    {
+        return Err(Unproven::Contradiction);
+    }
     let pictures = match proof {
         Proof::EitherWitness => reconcile(scan, start, by_pts, by_bitstream),
         Proof::BothWitnesses if by_pts == by_bitstream => by_pts,
@@ -95,7 +105,7 @@ fn first_entry(packets: &[ScannedPacket]) -> Result<usize, Unproven> {
     }
     let start = packets.iter().position(is_entry).ok_or(Unproven::NoEntry)?;
     // A player would begin at the earlier one, and only a decoder can tell what it shows.
-    if packets[..start].iter().any(|packet| packet.is_key) {
+    if packets[..start].iter().any(|packet| packet.is_key && !packet.info.pictureless) {
         return Err(Unproven::KeyBeforeEntry);
     }
     Ok(start)
@@ -141,11 +151,7 @@ fn reconcile(
     if !scan.may_reorder {
         return by_bitstream;
     }
-    // Order counts build on each other, so they mean little after damage.
-    let has_damage = scan.packets[start..]
-        .iter()
-        .any(|packet| packet.info.damaged || packet.info.after_loss || packet.after_loss);
-    if has_damage {
+    if has_damage(&scan.packets[start..]) {
         return by_pts;
     }
     match by_pts {
@@ -153,6 +159,22 @@ fn reconcile(
         // Times that run in decoding order may have been made up by a muxer.
         _ => by_bitstream,
     }
+}
+
+/// Order counts build on each other, so they mean little after damage.
+fn has_damage(packets: &[ScannedPacket]) -> bool {
+    packets.iter().any(|packet| packet.info.damaged || packet.info.after_loss || packet.after_loss)
+}
+
+/// Whether the order counts fall anywhere within a GOP of `order`. Between GOPs they say nothing,
+/// since cuts may have been joined there.
+fn contradicts_counts(packets: &[ScannedPacket], order: &[u32], entries: &[u32]) -> bool {
+    let gop = |number: u32| entries.partition_point(|entry| *entry <= number);
+    order.array_windows().any(|&[earlier, later]| {
+        let counts = [earlier, later].map(|number| packets[number as usize].info.order);
+        matches!(counts, [Some(first), Some(second)] if first > second)
+            && gop(earlier) == gop(later)
+    })
 }
 
 /// Drops the pictures that an edit list hides, and those that need a GOP from before `start`.
@@ -237,10 +259,10 @@ mod tests {
     }
 
     #[test]
-    fn times_in_decoding_order_yield_to_the_bitstream_and_reordered_ones_do_not() {
+    fn times_in_decoding_order_yield_to_the_bitstream_and_other_false_ones_prove_nothing() {
         assert_eq!(frames(&scan(&IN_TURN, &COUNTS)).unwrap(), REORDERED);
         assert_eq!(frames(&scan(&IN_TURN, &[])), Err(Unproven::NoWitness));
-        assert_eq!(frames(&scan(&COUNTS, &IN_TURN)).unwrap(), REORDERED);
+        assert_eq!(frames(&scan(&COUNTS, &IN_TURN)), Err(Unproven::Contradiction));
     }
 
     #[test]

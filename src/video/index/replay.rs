@@ -26,10 +26,12 @@ fn play(
     container: &Container,
     packets: &PacketTable,
     start: usize,
+    has_b_pictures: bool,
     mut observe: impl FnMut(Event) -> ControlFlow<()>,
 ) -> Result<()> {
     let mut decoder = Decoder::open(&container.stream.parameters, 1, &container.limits)?;
     decoder.expect_reordering(None);
+    decoder.expect_b_pictures(has_b_pictures);
     let mut next = start;
     while next < packets.len() {
         // Short fetches at first, since one picture is often all that is wanted.
@@ -82,7 +84,7 @@ pub(in crate::video) fn first_picture(
     start: usize,
 ) -> Result<Option<FirstPicture>> {
     let mut first = None;
-    play(container, packets, start, |event| {
+    play(container, packets, start, false, |event| {
         let Event::Picture(picture, decoder) = event else { return ControlFlow::Continue(()) };
         first = Some(FirstPicture {
             size: picture.size(),
@@ -106,10 +108,14 @@ pub(super) fn replay(
     packets: &PacketTable,
     scanned: &[ScannedPacket],
 ) -> Result<Replay> {
-    let start =
-        scanned.iter().position(|packet| packet.is_key || packet.info.is_entry()).unwrap_or(0);
+    let is_start = |packet: &ScannedPacket| {
+        (packet.is_key && !packet.info.pictureless) || packet.info.is_entry()
+    };
+    let start = scanned.iter().position(is_start).unwrap_or(0);
+    let has_b_pictures = scanned.iter().any(|packet| packet.info.has_b_picture);
     let mut log = DecodeLog::new(scanned.len());
-    play(container, packets, start, |event| log.record(event))?;
+    play(container, packets, start, has_b_pictures, |event| log.record(event))?;
+    log.rejected.retain(|packet| !scanned[*packet as usize].info.pictureless);
     if log.has_unpaired_picture {
         return Err(Error::unsupported(
             "the video packs several pictures into one packet; encode it again",

@@ -51,6 +51,8 @@ pub(super) fn build_track(
     let timer = FrameTimer::new(clock, frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
     if clock_may_jump {
         timer.mend_jumps(&mut scan.packets);
+    } else {
+        timer.mend_restarts(&mut scan.packets);
     }
 
     let Replay { mut order, fingerprints } = find_order(container, &packets, &scan, source)?;

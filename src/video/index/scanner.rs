@@ -4,9 +4,13 @@
 //! decoder needs to begin in mid-stream, and a [`Scan`], which is kept only until the frames have
 //! their order and their times.
 
-use crate::base::{Limit, Result};
-use crate::media::{Container, Packet, PacketStore, PacketTable, PacketTableBuilder, StreamState};
-use crate::video::bitstream::{Inspector, PacketInfo, inspector};
+use std::ops::Range;
+
+use crate::base::{Error, Limit, Result};
+use crate::media::{
+    Codec, Container, Join, Packet, PacketStore, PacketTable, PacketTableBuilder, StreamState,
+};
+use crate::video::bitstream::{Inspector, PacketInfo, inspector_with};
 
 /// How many packets after a loss may still be garbled by it.
 const GARBLED_PACKETS: usize = 3;
@@ -25,6 +29,8 @@ pub(super) struct ScannedPacket {
     pub(super) after_loss: bool,
     /// A transport stream's continuity counter skipped within a few packets of it.
     pub(super) near_skip: bool,
+    /// It is the first of a recording that was appended to another.
+    pub(super) after_join: bool,
     pub(super) info: PacketInfo,
 }
 
@@ -43,14 +49,15 @@ pub(super) struct Scanner<'a> {
     state: StreamState,
     /// The size of the headers in `state`. All of them are noted again at each change to one.
     header_bytes: u64,
+    /// Where the latest packet lies in the file.
+    previous: Option<Range<u64>>,
+    has_join: bool,
 }
 
 impl<'a> Scanner<'a> {
     /// `headers` are those in force before the first packet, beyond the container's own.
     pub(super) fn new(container: &'a Container, headers: &[u8]) -> Self {
-        let parameters = &container.stream.parameters;
-        let mut inspector = inspector(parameters.codec(), parameters.extradata());
-        inspector.inspect(headers);
+        let inspector = inspector_with(container, headers);
         let mut state = StreamState::default();
         state.headers.insert(0, inspector.headers());
         Self {
@@ -60,19 +67,31 @@ impl<'a> Scanner<'a> {
             table: PacketTableBuilder::default(),
             state,
             header_bytes: 0,
+            previous: None,
+            has_join: false,
         }
     }
 
     pub(super) fn push(&mut self, packet: &Packet) -> Result<()> {
         self.container.cancel.check()?;
         let number = self.scan.packets.len();
-        let mut info = self.inspect(packet, number)?;
+        let join = self.join_before(packet)?;
+        // The demuxer takes the next recording's header for damage. It is that only if the last
+        // packet runs into it.
+        let is_clean_join =
+            matches!((&join, &self.previous), (Some(join), Some(last)) if last.end <= join.offset);
+        let after_loss = packet.after_loss && !is_clean_join;
+        self.previous = packet.offset().map(|start| start..start + packet.data().len() as u64);
+        let after_join = join.is_some();
+        self.has_join |= after_join;
+        let extradata = packet.new_extradata().or(join.map(|join| join.extradata));
+        let mut info = self.inspect(packet, extradata, number)?;
         if let Some(palette) = packet.palette() {
             self.state.palettes.insert(number, palette);
         }
         // What a loss has garbled says nothing about the form of the stream.
         let recent = &self.scan.packets[number.saturating_sub(GARBLED_PACKETS)..];
-        if info.irregular && (packet.after_loss || recent.iter().any(|packet| packet.after_loss)) {
+        if info.irregular && (after_loss || recent.iter().any(|packet| packet.after_loss)) {
             info.irregular = false;
             info.damaged = true;
         }
@@ -83,18 +102,52 @@ impl<'a> Scanner<'a> {
             dts: packet.dts(),
             duration: packet.duration(),
             is_key: packet.is_key(),
-            is_discarded: packet.is_discarded(),
-            after_loss: packet.after_loss,
+            // FFmpeg hides a fragment whose times go back, as those of another recording do.
+            is_discarded: packet.is_discarded() && !self.has_join,
+            after_loss,
             near_skip: packet.near_skip,
+            after_join,
             info,
         });
         let limits = &self.container.limits;
         limits.check(Limit::VideoFrames, number as u64 + 1, "the number of frames so far")
     }
 
-    /// Reads a packet's headers, and notes those of the stream if they change there.
-    fn inspect(&mut self, packet: &Packet, number: usize) -> Result<PacketInfo> {
-        let extradata = packet.new_extradata();
+    /// The start of another recording, which is looked for if data seems lost or the clock goes back.
+    fn join_before(&self, packet: &Packet) -> Result<Option<Join>> {
+        let (Some(last), Some(previous), Some(offset)) =
+            (self.scan.packets.last(), &self.previous, packet.offset())
+        else {
+            return Ok(None);
+        };
+        let goes_back = packet.is_key() && packet.dts().or(packet.pts()) <= last.dts.or(last.pts);
+        if !packet.after_loss && !goes_back {
+            return Ok(None);
+        }
+        let Some(join) = Join::within(self.container, previous.start..offset)? else {
+            return Ok(None);
+        };
+        // These decoders take their set-up from the container alone, and only when they are opened.
+        let parameters = &self.container.stream.parameters;
+        if matches!(parameters.codec(), Codec::Ffv1 | Codec::Intra | Codec::Other)
+            && join.extradata != parameters.extradata()
+        {
+            return Err(Error::unsupported(format!(
+                "the file joins recordings that were encoded differently, at byte {}; split it there",
+                join.offset
+            )));
+        }
+        Ok(Some(join))
+    }
+
+    /// Reads a packet's headers, and notes those of the stream if they change there. `extradata` has
+    /// those that the container puts in force.
+    fn inspect(
+        &mut self,
+        packet: &Packet,
+        extradata: Option<Vec<u8>>,
+        number: usize,
+    ) -> Result<PacketInfo> {
         if let Some(extradata) = &extradata {
             self.inspector.configure(extradata);
             self.state.outside_headers.insert(number);

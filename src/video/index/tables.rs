@@ -1,15 +1,16 @@
 //! An index from an MP4's sample tables, if nothing casts doubt on them.
 //!
 //! The tables take each packet for one frame, and its time for its turn. That can be false, so they
-//! are checked in two steps: by themselves, and then against the headers of the first few packets.
-//! At any [`Doubt`] the packets are scanned instead, which costs time but never a wrong frame.
+//! are checked in three steps: by themselves, against the headers of the first few packets, and by a
+//! `survey` of the others. At any [`Doubt`] the packets are scanned instead, which costs time but
+//! never a wrong frame.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::order::{DisplayOrder, gops_keep_apart};
-use super::{Timeline, Track};
+use super::{Timeline, Track, survey};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{Clock, Codec, Container, PacketTable, SampleTables, cut_short};
@@ -32,6 +33,7 @@ pub(super) enum Doubt {
     UncheckedCodec,
     TinyPacket,
     NotOnePicture,
+    NoPicture,
     FalseFirstKeyFrame,
     ShowsLeadingPictures,
     MissingKeyFrameList,
@@ -50,6 +52,7 @@ impl fmt::Display for Doubt {
             Self::UncheckedCodec => "sample tables cannot tell the frames of its codec",
             Self::TinyPacket => "its sample tables list a packet that is too small for a picture",
             Self::NotOnePicture => "one of its first packets does not hold exactly one picture",
+            Self::NoPicture => "one of its packets holds no picture",
             Self::FalseFirstKeyFrame => "its first packet is listed as a key frame, and is none",
             Self::ShowsLeadingPictures => {
                 "it begins with an open GOP, and its edit list does not hide the leading pictures"
@@ -87,7 +90,14 @@ pub(super) fn build_track(
     }
 
     tables.packets.state.headers.insert(0, first.headers);
-    assemble(tables, stated, codec, Clock::new(container.stream.time_base)).map(Ok)
+    let has_headers = first.infos.first().is_some_and(|info| info.has_headers);
+    let (survey, unread) = survey::on_opening(container, &tables.packets, has_headers)?;
+    if survey.hidden.is_some() {
+        return Ok(Err(Doubt::NoPicture));
+    }
+    tables.packets.state.headers = survey.headers;
+    let track = assemble(tables, stated, codec, Clock::new(container.stream.time_base))?;
+    Ok(Ok(Track { unread: Some(unread), ..track }))
 }
 
 fn refuse_if_cut_short(packets: &PacketTable, file: &Blob) -> Result<()> {

@@ -13,10 +13,14 @@ use crate::media::Clock;
 const WRAP: i64 = 1 << 33;
 /// A longer step is a cut in the clock, as FFmpeg's own tools have it.
 const MAX_STEP_SECONDS: f64 = 10.0;
+/// Reordering puts no time this many steps back.
+const MAX_STEPS_BACK: i64 = 32;
 /// How many packets after a skip of the continuity counter a gap in time is taken for a loss.
 const SKIP_REACH: usize = 3;
 /// How many packets from a loss a gap in time is still put down to it.
 const LOSS_REACH: usize = 20;
+/// Keeps the sums of damaged times from overflowing.
+const MAX_SHIFT: i64 = 1 << 60;
 /// Bounds the frames that a damaged time can make up.
 const MAX_LOST_FRAMES: usize = 1 << 20;
 
@@ -67,7 +71,9 @@ impl FrameTimer {
             let delay = unwrapped(pts - dts);
             let advance = unwrapped(dts - before.stored_dts);
 
-            let is_cut = advance.abs() > max_step || (advance < 0 && packet.info.is_entry());
+            let is_cut = advance.abs() > max_step
+                || advance < -MAX_STEPS_BACK * step
+                || (advance < 0 && packet.info.is_entry());
             let mended_dts = if is_cut {
                 // The packet is shown one step after all that came before.
                 before.latest_pts + step - delay
@@ -80,6 +86,44 @@ impl FrameTimer {
             packet.pts = Some(mended_pts);
             let latest_pts = before.latest_pts.max(mended_pts);
             state = Some(ClockState { stored_dts: dts, mended_dts, latest_pts });
+        }
+    }
+
+    /// The same for a container whose clock should never jump, but starts over where a recording
+    /// was appended to another. That one is shown from one step after the last frame before it.
+    pub(super) fn mend_restarts(&self, packets: &mut [ScannedPacket]) {
+        let time_of = |packet: &ScannedPacket| packet.pts.or(packet.dts);
+        let mut shift = 0;
+        // The stored times of the recording so far, in decoding order, and the latest of them.
+        let mut times: Vec<i64> = Vec::new();
+        let mut latest = i64::MIN;
+        let mut previous_dts = None;
+        for number in 0..packets.len() {
+            let packet = packets[number];
+            if let Some(time) = time_of(&packet)
+                && !packet.is_discarded
+            {
+                // The times of cuts that a muxer has joined overlap a little, and are left alone.
+                let goes_back = (packet.is_key || packet.info.is_entry())
+                    && time < latest
+                    && (time <= times[0]
+                        || packet.dts.is_some_and(|dts| Some(dts) < previous_dts)
+                        || (latest - time) / MAX_STEPS_BACK > self.nominal_step);
+                if goes_back || (packet.after_join && time <= latest) {
+                    let leading = packets[number + 1..].iter().take_while(|next| !next.is_key);
+                    let leading = leading.take(MAX_STEPS_BACK as usize).filter_map(time_of);
+                    let first = leading.fold(time, i64::min);
+                    times.sort_unstable();
+                    shift = (shift + latest - first + self.median_step(&times)).min(MAX_SHIFT);
+                    times.clear();
+                    latest = i64::MIN;
+                }
+                times.push(time);
+                latest = latest.max(time);
+                previous_dts = packet.dts;
+            }
+            packets[number].pts = packet.pts.map(|pts| pts + shift);
+            packets[number].dts = packet.dts.map(|dts| dts + shift);
         }
     }
 
@@ -288,6 +332,19 @@ mod tests {
         assert_eq!(mended(joined.clone()), [100, 110, 120, 100, 110]);
         joined[3].info.entry = RandomAccess::Clean;
         assert_eq!(mended(joined), [100, 110, 120, 130, 140]);
+    }
+
+    #[test]
+    fn a_recording_that_starts_over_follows_on_and_a_small_overlap_stays() {
+        let mended = |times: &[i64], key: usize| {
+            let mut packets = with_pts(times);
+            packets[key].is_key = true;
+            timer().mend_restarts(&mut packets);
+            Vec::from_iter(packets.iter().map(|packet| packet.pts.unwrap()))
+        };
+        assert_eq!(mended(&[0, 20, 10, 0, 20, 10], 3), [0, 20, 10, 30, 50, 40]);
+        assert_eq!(mended(&[0, 10, 30, 20, 40], 3), [0, 10, 30, 20, 40]);
+        assert_eq!(mended(&[0, 0, 0, 10], 2), [0, 0, 0, 10]);
     }
 
     #[test]

@@ -3,7 +3,8 @@
 //! A window is a [`Track`] of the packets from the key frame that a seek finds until a little after
 //! the wanted time. Its frames have their true times but not their true numbers. It is made only if
 //! the times and the bitstream agree on the order and nothing is damaged. Otherwise there is none,
-//! and the caller scans the whole file.
+//! and the caller scans the whole file. So it is too if a window's key frame lacks the headers that
+//! another one has carried, since they may have changed on the way.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub(in crate::video) struct WindowIndex {
     demuxer: Demuxer,
     /// The beginning of the stream, from which times count.
     pub(in crate::video) head: Track,
+    /// Whether any window so far has had a packet that carries the codec's headers.
+    has_seen_headers: bool,
 }
 
 impl WindowIndex {
@@ -37,8 +40,9 @@ impl WindowIndex {
         container: &Container,
         mut demuxer: Demuxer,
     ) -> Result<Option<Self>> {
-        let head = read_window(container, &mut demuxer, &[], None)?;
-        Ok(head.map(|head| Self { demuxer, head }))
+        let mut has_seen_headers = false;
+        let head = read_window(container, &mut demuxer, &[], None, &mut has_seen_headers)?;
+        Ok(head.map(|head| Self { demuxer, head, has_seen_headers }))
     }
 
     /// An index that is complete from the key frame before `ticks` to the first frame after them.
@@ -51,7 +55,8 @@ impl WindowIndex {
             return Ok(None);
         }
         let headers = self.head.packets.extras(self.head.start(), true).headers;
-        let window = read_window(container, &mut self.demuxer, headers, Some(ticks.end))?;
+        let seen = &mut self.has_seen_headers;
+        let window = read_window(container, &mut self.demuxer, headers, Some(ticks.end), seen)?;
         Ok(window.filter(|window| window.timeline.pts(0) <= ticks.start))
     }
 
@@ -70,6 +75,7 @@ fn read_window(
     demuxer: &mut Demuxer,
     headers: &[u8],
     mut until: Option<i64>,
+    has_seen_headers: &mut bool,
 ) -> Result<Option<Track>> {
     let mut scanner = Scanner::new(container, headers);
     let mut kept = Vec::new();
@@ -94,6 +100,13 @@ fn read_window(
     if order.frames.is_empty() || demuxer.ended_early() {
         return Ok(None);
     }
+    let entry = &scan.packets[order.entries[0] as usize];
+    if (*has_seen_headers && !entry.info.has_headers)
+        || scan.packets.iter().any(|packet| packet.after_join)
+    {
+        return Ok(None);
+    }
+    *has_seen_headers |= scan.packets.iter().any(|packet| packet.info.has_headers);
     let clock = Clock::new(container.stream.time_base);
     let timer = FrameTimer::new(clock, container.stream.frame_rate.unwrap_or(1.0));
     let timeline = timer.assign(&scan.packets, Arc::make_mut(&mut order.frames), None);

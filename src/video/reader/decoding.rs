@@ -133,6 +133,23 @@ impl VideoReader {
         matches!(self.track.get(), Some(track) if !Arc::ptr_eq(track, earlier))
     }
 
+    /// Fails if a reader that has just opened the file would get frames wrong. This one must be as
+    /// fresh, or share its findings with one that was.
+    pub(in crate::video) fn audit(&self) -> Result<()> {
+        if let Some(outcome) = self.findings.audit.get() {
+            return outcome.clone();
+        }
+        let by_windows = self.track.get().is_none();
+        match self
+            .track()?
+            .audit(&self.container, by_windows)
+            .map_err(|error| self.locate_error(error))
+        {
+            Err(error) if !error.is_about_the_data() => Err(error),
+            outcome => self.findings.audit.get_or_init(|| outcome).clone(),
+        }
+    }
+
     /// Decodes frames to see that they can be. Those that a rebuilt index lacks are left out.
     pub(in crate::video) fn decode_only(&mut self, frames: Range<usize>) -> Result<()> {
         let spec = OutputSpec::whole(self.source_size()?, self.options.pixel_format);

@@ -15,6 +15,8 @@ pub(super) struct Findings {
     pub(super) first_picture: OnceLock<FirstPicture>,
     pub(super) sound: super::audio::SoundTracks,
     pub(super) tags: OnceLock<StatedTags>,
+    /// Whether a reader that has just opened the file gets all its frames right.
+    pub(super) audit: OnceLock<Result<()>>,
     /// The index that decoding the whole stream gave, or the damage that kept it from giving one.
     rebuilt: OnceLock<Result<Arc<Track>>>,
     /// Held while `rebuilt` is made.

@@ -11,9 +11,9 @@ mod tests;
 
 use self::syntax::{
     FrameHeader, OBU_FRAME, OBU_FRAME_HEADER, OBU_SEQUENCE_HEADER, OBU_TILE_GROUP, Obu,
-    SequenceHeader, is_reduced_still_picture,
+    SequenceHeader, has_size_field, is_reduced_still_picture,
 };
-use super::{Inspector, PacketInfo, RandomAccess};
+use super::{Inspector, PacketInfo, RandomAccess, Skim};
 
 /// The length of an `AV1CodecConfigurationRecord` before its `configOBUs`.
 const RECORD_HEADER_BYTES: usize = 4;
@@ -22,6 +22,8 @@ const RECORD_HEADER_BYTES: usize = 4;
 pub(super) struct Av1Inspector {
     /// Absent also if the header is of an unusual kind, and then nothing is dropped.
     sequence: Option<SequenceHeader>,
+    /// The latest sequence header, as a whole unit.
+    headers: Vec<u8>,
     is_still_picture: bool,
     /// Showing a key frame that was hidden refreshes every slot.
     has_hidden_key_frame: bool,
@@ -47,17 +49,25 @@ impl Av1Inspector {
 
     /// `None` if a unit cannot be read.
     fn read_units(&mut self, packet: &[u8]) -> Option<PacketInfo> {
-        let mut info = PacketInfo { hidden: true, ..PacketInfo::default() };
+        let mut info = PacketInfo { hidden: true, pictureless: true, ..PacketInfo::default() };
         let mut rest = packet;
         let mut is_first_frame = true;
         // Whether later packets need the latest header, and so the tile groups that follow it.
         let mut is_needed = true;
         while !rest.is_empty() {
+            let start = packet.len() - rest.len();
             let Obu { obu_type, payload } = Obu::take(&mut rest)?;
+            let unit = &packet[start..packet.len() - rest.len()];
             match obu_type {
                 OBU_SEQUENCE_HEADER => {
                     self.is_still_picture = is_reduced_still_picture(payload)?;
                     self.sequence = SequenceHeader::read(payload);
+                    info.has_headers = true;
+                    // A unit with no size would run on into the packet that it is put before.
+                    if has_size_field(unit[0]) && self.headers != unit {
+                        info.new_headers = true;
+                        self.headers = unit.to_vec();
+                    }
                     is_needed = true;
                 }
                 OBU_FRAME | OBU_FRAME_HEADER => {
@@ -66,10 +76,11 @@ impl Av1Inspector {
                         info.entry = RandomAccess::Clean;
                     }
                     is_first_frame = false;
+                    info.pictureless = false;
                     is_needed = self.may_refresh(frame);
                     info.hidden &= !is_shown(frame);
                 }
-                OBU_TILE_GROUP => {}
+                OBU_TILE_GROUP => info.pictureless = false,
                 _ => continue,
             }
             if is_needed {
@@ -93,6 +104,31 @@ impl Inspector for Av1Inspector {
 
     fn inspect(&mut self, packet: &[u8]) -> PacketInfo {
         self.read_units(packet).unwrap_or_else(PacketInfo::damaged)
+    }
+
+    fn skim(&self, packet: &[u8], is_whole: bool) -> Skim {
+        /// `show_existing_frame` and `show_frame`, in the first byte of a frame header (5.9.2).
+        const SHOWING_BITS: u8 = 0b1001_0000;
+        let mut skim = Skim::default();
+        let mut rest = packet;
+        while !skim.has_picture
+            && let Some(Obu { obu_type, payload }) = Obu::take(&mut rest)
+        {
+            match (obu_type, payload) {
+                (OBU_SEQUENCE_HEADER, _) => skim.header_bytes = packet.len() - rest.len(),
+                // A hidden frame at the start of a long packet is as a rule followed by a shown one.
+                (OBU_FRAME | OBU_FRAME_HEADER, [first_byte, ..]) => {
+                    skim.has_picture =
+                        first_byte & SHOWING_BITS != 0 || self.is_still_picture || !is_whole;
+                }
+                _ => {}
+            }
+        }
+        skim
+    }
+
+    fn headers(&self) -> Vec<u8> {
+        self.headers.clone()
     }
 }
 

@@ -29,17 +29,21 @@ impl<'a> Obu<'a> {
         let obu_forbidden_bit = header & 0x80 != 0;
         let obu_type = header >> 3 & 15;
         let obu_extension_flag = header & 4 != 0;
-        let obu_has_size_field = header & 2 != 0;
         if obu_forbidden_bit || obu_type == 0 {
             return None;
         }
         if obu_extension_flag {
             rest.split_off_first()?; // temporal_id, spatial_id, extension_header_reserved_3bits
         }
-        let obu_size = if obu_has_size_field { take_leb128(rest)? } else { u64::MAX };
+        let obu_size = if has_size_field(header) { take_leb128(rest)? } else { u64::MAX };
         let payload = rest.split_off(..obu_size.min(rest.len() as u64) as usize)?;
         Some(Self { obu_type, payload })
     }
+}
+
+/// `obu_has_size_field`, from the first byte of a unit.
+pub(super) fn has_size_field(header: u8) -> bool {
+    header & 2 != 0
 }
 
 /// `leb128()` (4.10.5): up to eight bytes of seven bits each, lowest first.

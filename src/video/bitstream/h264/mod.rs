@@ -15,12 +15,12 @@ use self::syntax::{
     SLICE_PARTITION_A, SPS, SUBSET_SPS, SeiMessages, SliceHeader, Sps, nal_ref_idc, nal_unit_type,
 };
 use super::nal::{
-    Framing, HeaderUnits, PacketUnits, has_forbidden_bit, has_hole, take_listed_units,
+    Framing, HeaderUnits, PacketUnits, UnitKind, has_forbidden_bit, has_hole, take_listed_units,
 };
 use super::order_count::OrderCounter;
 use super::orientation::note_orientation;
-use super::{Inspector, PacketInfo, RandomAccess};
 use crate::media::{Codec, StatedTags};
+use super::{Inspector, PacketInfo, RandomAccess, Skim};
 
 /// FFmpeg works around the bugs of old x264 builds once it has seen their banner, so the SEI unit
 /// that holds this text counts as a header.
@@ -150,6 +150,7 @@ impl Inspector for H264Inspector {
             match nal_unit_type(unit) {
                 SPS | PPS => {
                     info.new_headers |= self.add_parameter_set(unit);
+                    info.has_headers = true;
                     info.needed_bytes = packet.len();
                 }
                 END_OF_SEQUENCE => info.needed_bytes = packet.len(),
@@ -174,10 +175,15 @@ impl Inspector for H264Inspector {
         }
 
         let Some(slice) = &slices.first else {
-            let only_headers =
-                units.iter().all(|unit| (SEI..=SUBSET_SPS).contains(&nal_unit_type(unit)));
+            let only_headers = units.iter().all(|unit| holds_no_picture(unit));
             let hidden = !info.damaged && !units.is_empty() && only_headers;
-            return PacketInfo { hidden, damaged: !hidden, disposable: false, ..info };
+            return PacketInfo {
+                hidden,
+                pictureless: hidden,
+                damaged: !hidden,
+                disposable: false,
+                ..info
+            };
         };
         if slice.is_idr {
             info.entry = RandomAccess::Clean;
@@ -191,6 +197,14 @@ impl Inspector for H264Inspector {
         info
     }
 
+    fn skim(&self, packet: &[u8], is_whole: bool) -> Skim {
+        self.framing.skim(packet, is_whole, |first_byte| match nal_unit_type(&[first_byte]) {
+            SLICE..=IDR_SLICE => UnitKind::Slice,
+            SPS | PPS => UnitKind::ParameterSet,
+            _ => UnitKind::Other,
+        })
+    }
+
     fn headers(&self) -> Vec<u8> {
         self.headers.to_packet(self.framing)
     }
@@ -201,6 +215,10 @@ impl Inspector for H264Inspector {
         sets.next().filter(|_| sets.len() == 0)?.tags
     }
 
+    fn parameter_sets(&self) -> Vec<u8> {
+        self.headers.to_packet_below(BANNER_TYPE, self.framing)
+    }
+
     fn may_reorder(&self) -> bool {
         self.sets.sps.values().any(|sps| sps.order_count_type != OrderCountType::DecodingOrder)
     }
@@ -208,6 +226,11 @@ impl Inspector for H264Inspector {
     fn may_hide(&self) -> bool {
         self.sets.sps.values().any(|sps| !sps.frame_mbs_only_flag)
     }
+}
+
+/// Whether a unit is a header or a message, or is of a type that is left to applications (Table 7-1).
+fn holds_no_picture(unit: &[u8]) -> bool {
+    !has_forbidden_bit(unit) && matches!(nal_unit_type(unit), SEI..=SUBSET_SPS | 24..)
 }
 
 /// The units of a configuration record, from just after its `numOfSequenceParameterSets`.

@@ -16,12 +16,12 @@ use self::syntax::{
     starts_picture,
 };
 use super::nal::{
-    Framing, HeaderUnits, PacketUnits, has_forbidden_bit, has_hole, take_listed_units,
+    Framing, HeaderUnits, PacketUnits, UnitKind, has_forbidden_bit, has_hole, take_listed_units,
 };
 use super::order_count::OrderCounter;
 use super::orientation::note_orientation;
-use super::{Inspector, PacketInfo, RandomAccess};
 use crate::media::Codec;
+use super::{Inspector, PacketInfo, RandomAccess, Skim};
 
 /// FFmpeg decodes a slice whose end is blank without a word, so such an end is looked for here.
 const BLANK_END: &[u8] = &[0; 16];
@@ -118,7 +118,7 @@ impl Inspector for HevcInspector {
         let PacketUnits { units, is_cut_short } = self.framing.split(packet);
         let mut info =
             PacketInfo { damaged: is_cut_short || units.is_empty(), ..PacketInfo::default() };
-        let mut has_slices = false;
+        info.pictureless = !info.damaged && units.iter().all(|unit| holds_no_picture(unit));
         let mut pictures = 0;
         for unit in units {
             if !in_base_layer(unit) {
@@ -127,6 +127,7 @@ impl Inspector for HevcInspector {
             match nal_unit_type(unit) {
                 VPS_NUT | SPS_NUT | PPS_NUT => {
                     info.new_headers |= self.add_parameter_set(unit);
+                    info.has_headers = true;
                     info.needed_bytes = packet.len();
                 }
                 PREFIX_SEI_NUT => {
@@ -137,7 +138,6 @@ impl Inspector for HevcInspector {
                     info.needed_bytes = packet.len();
                 }
                 TRAIL_N..=RASL_R | BLA_W_LP..=CRA_NUT => {
-                    has_slices = true;
                     info.damaged |=
                         has_forbidden_bit(unit) || has_hole(unit) || unit.ends_with(BLANK_END);
                     if starts_picture(unit) {
@@ -150,11 +150,19 @@ impl Inspector for HevcInspector {
                 _ => {}
             }
         }
-        info.hidden |= !has_slices && info.needed_bytes > 0 && !info.damaged;
+        info.hidden |= info.pictureless;
         info.damaged |= pictures == 0 && !info.hidden;
         info.irregular = pictures > 1;
         info.disposable &= !info.damaged;
         info
+    }
+
+    fn skim(&self, packet: &[u8], is_whole: bool) -> Skim {
+        self.framing.skim(packet, is_whole, |first_byte| match nal_unit_type(&[first_byte]) {
+            ..VPS_NUT => UnitKind::Slice,
+            VPS_NUT | SPS_NUT | PPS_NUT => UnitKind::ParameterSet,
+            _ => UnitKind::Other,
+        })
     }
 
     fn headers(&self) -> Vec<u8> {
@@ -178,6 +186,11 @@ impl Inspector for HevcInspector {
         units.retain(|unit| !matches!(nal_unit_type(unit), PREFIX_SEI_NUT | SUFFIX_SEI_NUT));
         Some(self.framing.join(units))
     }
+}
+
+/// Whether a unit is a header or a message, or is of a type that is left to applications (Table 7-1).
+fn holds_no_picture(unit: &[u8]) -> bool {
+    !has_forbidden_bit(unit) && matches!(nal_unit_type(unit), VPS_NUT..=SUFFIX_SEI_NUT | 48..)
 }
 
 /// Other layers hold a second view or transparency, which are not decoded.

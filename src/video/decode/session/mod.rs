@@ -2,13 +2,15 @@
 //!
 //! A [`Session`] is what lasts between GOPs and batches: the decoder, its position, and the pictures
 //! that it still owes. A later read continues it if it has not passed the wanted frames. `pass` takes
-//! a session through one GOP, and asks `action` what to do with each packet.
+//! a session through one GOP, asks `action` what to do with each packet, and lets `witness` check
+//! the index against it.
 //!
 //! Each packet is sent with a tag that comes back on its picture. So pictures are matched to packets
 //! exactly, whatever the timestamps in the file say.
 
 mod action;
 mod pass;
+mod witness;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
@@ -19,9 +21,10 @@ use super::plan::{Ending, GopRead};
 use super::retry::{Attempt, Fault};
 use crate::base::{Cancel, Result};
 use crate::media::{Codec, Container, Decoder, Picture, Preloaded};
-use crate::video::bitstream::{Inspector, PacketInfo, inspector};
+use crate::video::bitstream::{Inspector, PacketInfo, inspector_with};
 use crate::video::index::Track;
 use pass::GopPass;
+use witness::Witness;
 
 /// The cause that an error gives for a frame that never came out of the decoder.
 pub(super) const NO_PICTURE: &str = "the decoder gave no picture for it";
@@ -58,7 +61,12 @@ pub(super) struct Session {
     /// Tells whether a later read is of the same stream, without keeping its index alive.
     track: Weak<Track>,
     inspector: Box<dyn Inspector>,
+    witness: Witness,
     attempt: Attempt,
+    /// Headers that the decoder has yet to see. They go before the next packet that is sent.
+    unsent_headers: Vec<u8>,
+    /// Whether a packet has changed the headers that the session began with.
+    has_changed_headers: bool,
     /// Whether starting earlier cannot help, since the first packet is a clean entry or is damaged.
     began_clean: bool,
     /// Counts the sessions of this decoder, since it can hand out an old picture after a reset.
@@ -90,8 +98,10 @@ impl Session {
             Some(old) => (old.generation + 1) % GENERATIONS,
             None => 0,
         };
+        let headers = track.packets.extras(attempt.entry, true).headers;
+        let inspector = inspector_with(container, headers);
         // A decoder that cannot be reused is freed here, before the new one takes its memory.
-        let reusable = old.filter(|old| old.can_lend_decoder(source, attempt.threads));
+        let reusable = old.filter(|old| old.can_lend_decoder(source, &*inspector, attempt.threads));
         let mut decoder = match reusable {
             Some(mut old) => {
                 old.decoder.reset();
@@ -102,11 +112,15 @@ impl Session {
         // An index that was made by decoding holds only for a decoder that is set up as that one was.
         let reordering = if track.replayed_from.is_some() { None } else { Some(track.reordering) };
         decoder.expect_reordering(reordering);
+        decoder.expect_b_pictures(track.reordering > 0);
         Ok(Self {
             decoder,
             track: Arc::downgrade(track),
-            inspector: inspector(parameters.codec(), parameters.extradata()),
+            inspector,
+            witness: Witness::default(),
             attempt,
+            unsent_headers: headers.to_vec(),
+            has_changed_headers: false,
             began_clean: false,
             generation,
             next_packet: attempt.entry,
@@ -119,7 +133,17 @@ impl Session {
     }
 
     /// Whether this session's decoder, once it is reset, is as good as a new one for `source`.
-    fn can_lend_decoder(&self, source: &PacketSource, threads: usize) -> bool {
+    /// `next` knows the headers with which it would begin.
+    fn can_lend_decoder(
+        &self,
+        source: &PacketSource,
+        next: &dyn Inspector,
+        threads: usize,
+    ) -> bool {
+        // What one set of headers states and the next leaves out, such as the colours, outlasts a reset.
+        if self.has_changed_headers || self.inspector.parameter_sets() != next.parameter_sets() {
+            return false;
+        }
         let parameters = &source.container.stream.parameters;
         let reset_is_enough = match parameters.codec() {
             Codec::Other | Codec::Gif => false,
@@ -145,6 +169,11 @@ impl Session {
         }
         // An earlier entry was never decoded, and a later one is reached sooner by a restart.
         if !(self.attempt.entry..=self.next_packet).contains(&gop.entry) {
+            return false;
+        }
+        // A decoder that has had other headers may not give what a fresh one gives.
+        let changes = track.packets.state.headers_in_force().range(..=gop.entry).next_back();
+        if changes.is_some_and(|(packet, _)| *packet > self.attempt.entry) {
             return false;
         }
         if let Some(last_rank) = self.last_rank

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::action::{Action, Demand, Role, action, role};
 use super::{NO_PICTURE, PacketSource, Session};
 use crate::base::{ErrorKind, Result};
-use crate::media::Picture;
+use crate::media::{PacketExtras, Picture};
 use crate::video::bitstream::{PacketInfo, RandomAccess};
 use crate::video::decode::plan::{Ending, GopRead};
 use crate::video::decode::retry::{Fault, Retry};
@@ -56,6 +56,10 @@ impl<'a> GopPass<'a> {
                 return Err(Fault::FalseEntry);
             }
             deliver(index, &picture).map_err(Fault::Fatal)?;
+        }
+        // The headers of a few later packets can still show that these were not the wanted pictures.
+        while self.next_to_fetch() < self.gop.end(track) {
+            self.fetch()?;
         }
         Ok(())
     }
@@ -152,28 +156,35 @@ impl<'a> GopPass<'a> {
         Ok(())
     }
 
-    /// Queues packets from the next one on, at least one, and reads their headers.
-    fn fetch(&mut self) -> Result<()> {
+    fn next_to_fetch(&self) -> usize {
+        self.session.next_packet + self.session.queue.len()
+    }
+
+    /// Queues more packets, at least one, and reads their headers.
+    fn fetch(&mut self) -> Result<(), Fault> {
         let PacketSource { container, track, preloaded, .. } = self.source;
+        let start = self.next_to_fetch();
         let session = &mut *self.session;
         let read_ahead = match self.ending {
             Ending::Drain => 0,
             Ending::Continue { read_ahead } => read_ahead,
         };
-        let end = self.gop.last_packet.max(session.next_packet) + 1 + read_ahead;
-        let range = session.next_packet..end.min(track.packets.len());
+        let end = self.gop.end(track).max(self.gop.last_packet.max(start) + 1 + read_ahead);
+        let range = start..end.min(track.packets.len());
         let mut packets: Vec<Bytes> =
             range.clone().map_while(|packet| preloaded.get(&packet).cloned()).collect();
         if packets.is_empty() {
-            packets = track.packets.fetch(container, range.clone())?;
+            packets = track.packets.fetch(container, range.clone()).map_err(Fault::Fatal)?;
         }
         for (packet, data) in range.zip(packets) {
             // The inspector has to see the same headers as the decoder will.
-            let headers = track.packets.extras(packet, packet == session.attempt.entry).headers;
+            let headers = track.packets.extras(packet, false).headers;
             if !headers.is_empty() {
-                session.inspector.inspect(headers);
+                session.has_changed_headers |= session.inspector.inspect(headers).new_headers;
             }
             let info = session.inspector.inspect(&data);
+            session.has_changed_headers |= info.new_headers && info.has_headers;
+            session.witness.hear(track, packet, &info)?;
             session.queue.push_back((data, info));
         }
         Ok(())
@@ -183,20 +194,24 @@ impl<'a> GopPass<'a> {
     fn send_next(&mut self) -> Result<(), Fault> {
         self.source.check_cancel().map_err(Fault::Fatal)?;
         if self.session.queue.is_empty() {
-            self.fetch().map_err(Fault::Fatal)?;
+            self.fetch()?;
         }
         let track = self.source.track;
         let packet = self.session.next_packet;
         let is_entry = packet == self.session.attempt.entry;
         let extras = track.packets.extras(packet, is_entry);
+        if !is_entry {
+            self.session.unsent_headers.extend(extras.headers);
+        }
+        let has_headers = !self.session.unsent_headers.is_empty();
         let is_careful = self.session.attempt.retry != Retry::Fast;
         let demand = Demand {
             is_entry,
             is_wanted: self.is_wanted(packet),
             may_be_wanted_next: self.may_be_wanted_next(packet),
             // An index made by decoding holds only for a decoder that sees every packet, and
-            // headers from the container reach the decoder only along with their packet.
-            must_send: is_careful || track.replayed_from.is_some() || !extras.headers.is_empty(),
+            // headers reach the decoder only along with a picture.
+            must_send: is_careful || track.replayed_from.is_some() || has_headers,
             needed_layer: self.needed_layer(),
         };
 
@@ -210,6 +225,12 @@ impl<'a> GopPass<'a> {
         }
 
         let session = &mut *self.session;
+        if info.pictureless {
+            if info.needed_bytes > 0 || info.new_headers {
+                session.unsent_headers.extend(&data[..]);
+            }
+            return Ok(());
+        }
         let action = action(&info, demand);
         if action == Action::Send {
             session.in_flight.push(packet);
@@ -224,6 +245,8 @@ impl<'a> GopPass<'a> {
         };
         let stripped = if is_careful { session.inspector.essentials(data) } else { None };
         let tag = session.tag(packet);
+        let headers = std::mem::take(&mut session.unsent_headers);
+        let extras = PacketExtras { headers: &headers, ..extras };
         let outcome = session.decoder.send(stripped.as_deref().unwrap_or(data), extras, tag);
         self.check_decoder(packet, role(&info, demand), outcome)
     }
@@ -253,12 +276,18 @@ impl<'a> GopPass<'a> {
         layers.max().unwrap_or(top_layer)
     }
 
-    /// Checks the index's word that decoding can begin at a packet against the packet's headers.
+    /// Checks the index's word that decoding can begin at a packet against the packet's headers,
+    /// and its word on the stream's headers there.
     fn check_entry(&mut self, packet: usize, info: &PacketInfo) -> Result<(), Fault> {
+        let PacketSource { container, track, .. } = self.source;
         self.session.began_clean = info.entry == RandomAccess::Clean || info.damaged;
         // The stream's first entry has none before it to fall back on.
-        if info.entry == RandomAccess::No && !info.damaged && packet != self.source.track.start() {
+        if info.entry == RandomAccess::No && !info.damaged && packet != track.start() {
             return Err(Fault::FalseEntry);
+        }
+        track.settle_headers(container, packet, info).map_err(Fault::Fatal)?;
+        if track.packets.extras(packet, true).headers != self.session.unsent_headers {
+            return Err(Fault::OtherHeaders);
         }
         Ok(())
     }

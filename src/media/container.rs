@@ -9,10 +9,10 @@ use super::container_format::ContainerFormat;
 use super::ffmpeg::{Demuxer, OpenMode, Stream};
 use super::matroska::apply_pixel_crop;
 use super::mp4::{Movie, SampleTables};
-use super::refusal::{refuse_if_cut_short, refuse_lookalike};
+use super::refusal::{cut_short, refuse_lookalike, stated_length, video_cut_short};
 use super::sniff::is_mp4;
 use super::stream_info::StreamInfo;
-use super::stream_kind::WantedMedia;
+use super::stream_kind::{StreamKind, WantedMedia};
 use crate::base::{Cancel, Limits, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
@@ -31,6 +31,10 @@ pub(crate) struct Container {
     pub(crate) cancel: Cancel,
     /// Why opening gave a demuxer and no sample tables, if it did.
     pub(crate) no_tables: Option<NoTables>,
+    /// Whether it is read even if it is cut short.
+    pub(crate) lenient: bool,
+    /// If it is shorter than it says, how many of its bytes a demuxer can make sense of.
+    pub(crate) cut_at: Option<u64>,
     mode: OpenMode,
     wanted: WantedMedia,
 }
@@ -75,23 +79,43 @@ impl Container {
         choose: impl FnOnce(&[StreamInfo]) -> Result<usize>,
         context: &Context,
     ) -> Result<(Self, IndexSource)> {
+        Self::open_as(blob, wanted, choose, false, context)
+    }
+
+    /// The same, but if it is `lenient`, a file that is cut short is not refused for that.
+    pub(crate) fn open_as(
+        blob: Blob,
+        wanted: WantedMedia,
+        choose: impl FnOnce(&[StreamInfo]) -> Result<usize>,
+        lenient: bool,
+        context: &Context,
+    ) -> Result<(Self, IndexSource)> {
         let limits = *context.limits();
         let head = blob.head(HEAD_BYTES)?;
         refuse_lookalike(&head, wanted.noun)?;
-        refuse_if_cut_short(&head, blob.len())?;
+        let mut needed = stated_length(&head).filter(|stated| *stated > blob.len());
+        let mut readable = blob.len();
 
         let mut mode = OpenMode::Detect;
         let mut movie = Err(NoTables::NotMp4);
         let mut crops = Vec::new();
         if is_mp4(&head) {
             mode = OpenMode::Mp4;
-            let found = Movie::read(&blob, &head, wanted.noun, &limits)?;
+            let found = Movie::read_even_if_cut(&blob, &head, wanted.noun, &limits)?;
+            if let Some(cut) = found.cut {
+                (needed, readable) = (Some(cut.end), cut.readable);
+            }
             crops = found.crops();
             movie = if found.is_fragmented() { Err(NoTables::Fragmented) } else { Ok(found) };
         }
+        if let (Some(needed), false) = (needed, lenient) {
+            let refusal =
+                if wanted.kind == StreamKind::Video { video_cut_short } else { cut_short };
+            return Err(refusal(blob.len(), needed));
+        }
         let mut demuxer = match &movie {
             Ok(movie) => Demuxer::open(&movie.outline().into(), mode, wanted)?,
-            Err(_) => Demuxer::open(&blob, mode, wanted)?,
+            Err(_) => Demuxer::open(&blob.slice(0..readable)?, mode, wanted)?,
         };
         let streams = demuxer.streams();
         let mut stream = demuxer.select(choose(&streams)?)?;
@@ -115,6 +139,8 @@ impl Container {
             limits,
             cancel: context.cancel().clone(),
             no_tables: None,
+            lenient,
+            cut_at: needed.map(|_| readable),
             mode,
             wanted,
         };
@@ -144,6 +170,8 @@ impl Container {
             limits: *context.limits(),
             cancel: context.cancel().clone(),
             no_tables: None,
+            lenient: false,
+            cut_at: None,
             mode: OpenMode::Detect,
             wanted,
         }
@@ -168,7 +196,8 @@ impl Container {
 
     /// A new demuxer at the stream's first packet.
     pub(crate) fn demuxer(&self) -> Result<Demuxer> {
-        let mut demuxer = Demuxer::open(&self.blob, self.mode, self.wanted)?;
+        let readable = self.blob.slice(0..self.cut_at.unwrap_or(self.blob.len()))?;
+        let mut demuxer = Demuxer::open(&readable, self.mode, self.wanted)?;
         demuxer.select(self.stream.index)?;
         Ok(demuxer)
     }

@@ -64,6 +64,7 @@ cfg_select! {
         pub(crate) use refusal::cut_short;
         pub(crate) use refusal::refuse_lookalike;
         pub(crate) use sniff::is_mp4;
+        pub(crate) use refusal::video_cut_short;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};
         pub(crate) use tags::{Gamut, Hdr, HdrTransfer, StatedTags};
         pub(crate) use stream_state::{HeaderChanges, StreamState};

@@ -99,6 +99,16 @@ impl PacketTable {
         self.sizes.len()
     }
 
+    /// Keeps the first `len` packets of a table made by [`in_file`](Self::in_file).
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.offsets.truncate(len);
+        self.sizes.truncate(len);
+        Arc::make_mut(&mut self.pts).truncate(len);
+        if let Some(keys) = &mut self.key_packets {
+            Arc::make_mut(keys).retain(|key| (*key as usize) < len);
+        }
+    }
+
     /// Where a packet begins in the file. A demuxer may count the container's own header for it.
     pub(crate) fn offset(&self, packet: usize) -> Option<u64> {
         match self.offsets[packet] {

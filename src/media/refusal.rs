@@ -64,13 +64,9 @@ fn playlist(noun: &str) -> Error {
     Error::unsupported(format!("the file is a playlist of other files, not a {noun}"))
 }
 
-/// Refuses an AVI or Matroska file that is shorter than it says. One that was written live says
-/// nothing.
-pub(super) fn refuse_if_cut_short(head: &[u8], length: u64) -> Result<()> {
-    match avi_length(head).or_else(|| matroska_length(head)) {
-        Some(stated) if stated > length => Err(cut_short(length, stated)),
-        _ => Ok(()),
-    }
+/// The length that an AVI or Matroska file says it has. One that was written live says nothing.
+pub(super) fn stated_length(head: &[u8]) -> Option<u64> {
+    avi_length(head).or_else(|| matroska_length(head))
 }
 
 /// The size of the RIFF chunk. Some writers count the eight bytes of its header and some do not, so
@@ -115,6 +111,12 @@ pub(crate) fn cut_short(length: u64, needed: u64) -> Error {
     Error::corrupt(format!(
         "the file is truncated: it has {length} bytes, but its data runs to {needed}"
     ))
+}
+
+/// The same for a video, which can be read all the same.
+pub(crate) fn video_cut_short(length: u64, needed: u64) -> Error {
+    cut_short(length, needed)
+        .followed_by("; strict=False (--no-strict) gives the frames that are whole")
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ pub(crate) type HeaderChanges = BTreeMap<usize, Vec<u8>>;
 pub(crate) struct StreamState {
     pub(crate) headers: HeaderChanges,
     /// What later and ever wider searches of the packets have found in place of `headers`.
-    pub(crate) found_later: [OnceLock<HeaderChanges>; 2],
+    pub(crate) found_later: Box<[OnceLock<HeaderChanges>; 2]>,
     /// Where the container changes the headers, so that no packet carries them.
     pub(crate) outside_headers: BTreeSet<usize>,
     pub(crate) palettes: BTreeMap<usize, Vec<u8>>,

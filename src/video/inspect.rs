@@ -48,6 +48,11 @@ pub(crate) fn decode_all(mut reader: VideoReader) -> Result<()> {
         reader.decode_only(done..end)?;
         done = end;
     }
+    // A lenient reader has not failed at them.
+    if let frames @ [first, ..] = &reader.damaged()?[..] {
+        let why = format!("{} frames are damaged, from frame {first} on", frames.len());
+        return Err(reader.blob().locate_error(Error::corrupt(why)));
+    }
     if done != stated {
         return Err(reader.blob().locate_error(Error::corrupt(format!(
             "the video seems to have {stated} frames until it is decoded, and then has {done}, so \

@@ -22,6 +22,15 @@ pub(super) fn open_video(
     Container::open(blob, VIDEO, |streams| choose_stream(streams, stream), context)
 }
 
+/// The same, also for a file that is cut short.
+pub(super) fn open_video_leniently(
+    blob: Blob,
+    stream: Option<usize>,
+    context: &Context,
+) -> Result<(Container, IndexSource)> {
+    Container::open_as(blob, VIDEO, |streams| choose_stream(streams, stream), true, context)
+}
+
 /// A demuxer of all the streams of a video, to copy packets from.
 pub(super) fn open_for_copying(blob: &Blob) -> Result<Demuxer> {
     Demuxer::open(blob, OpenMode::ForCopying, VIDEO)

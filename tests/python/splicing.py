@@ -1,4 +1,4 @@
-"""Videos that are spliced from the packets of several recordings, as no encoder would write them."""
+"""Videos that are spliced from the packets of several recordings, as no encoder writes them."""
 
 import dataclasses
 import fractions

@@ -111,6 +111,15 @@ impl Decoder {
         }
     }
 
+    /// Makes a new decoder on one thread go on past damage, and make up what is missing.
+    pub(crate) fn tolerate_damage(&mut self) {
+        // SAFETY: the context is open and idle, and has no threads.
+        let context = unsafe { self.context.as_mut() };
+        context.err_recognition &= !ffi::AV_EF_EXPLODE;
+        // What is not decoded keeps what its memory held, and ours has held other videos.
+        context.get_buffer2 = Some(ffi::avcodec_default_get_buffer2);
+    }
+
     /// Whether it is as good as one opened with these arguments.
     pub(crate) fn serves(&self, parameters: &CodecParameters, threads: usize) -> bool {
         self.threads == threads && self.parameters.same_as(parameters) && !self.is_orphan()

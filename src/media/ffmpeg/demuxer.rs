@@ -132,6 +132,11 @@ impl Demuxer {
         if duration > 0 { Some(duration as f64 / f64::from(ffi::AV_TIME_BASE)) } else { None }
     }
 
+    /// How many packets the header says that the selected stream has, with the empty ones of an AVI.
+    pub(crate) fn stated_packets(&self) -> Option<i64> {
+        self.input.stream(self.selected).map(|stream| stream.frames()).filter(|count| *count > 0)
+    }
+
     pub(crate) fn streams(&self) -> Vec<StreamInfo> {
         self.input.streams().map(|stream| describe(&stream)).collect()
     }

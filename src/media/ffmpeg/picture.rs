@@ -44,6 +44,9 @@ pub(crate) struct Picture {
     layout: &'static ffi::AVPixFmtDescriptor,
 }
 
+// SAFETY: the frame is owned, and the descriptor is a static that nothing writes.
+unsafe impl Send for Picture {}
+
 /// The descriptor of a pixel format whose components are integers of up to 16 bits in memory.
 fn supported_format(number: c_int) -> Option<&'static ffi::AVPixFmtDescriptor> {
     if !(0..ffi::AVPixelFormat::AV_PIX_FMT_NB as c_int).contains(&number) {

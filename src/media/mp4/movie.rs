@@ -24,11 +24,35 @@ pub(crate) struct Movie {
     pub(super) moov_offset: u64,
     /// The offset of the first `mdat` box (8.1.1), if one comes before `moov`.
     pub(super) mdat_offset: Option<u64>,
+    /// Set if the file ends within `moov` or a fragment.
+    pub(crate) cut: Option<CutBox>,
+}
+
+/// A box that runs past the end of the file.
+#[derive(Clone, Copy)]
+pub(crate) struct CutBox {
+    /// How much of the file a demuxer can make sense of.
+    pub(crate) readable: u64,
+    pub(crate) end: u64,
 }
 
 impl Movie {
     /// `head` is the start of `file`, which saves reading it again. Errors call the file a `noun`.
     pub(crate) fn read(file: &Blob, head: &Bytes, noun: &str, limits: &Limits) -> Result<Self> {
+        let movie = Self::read_even_if_cut(file, head, noun, limits)?;
+        match movie.cut {
+            Some(cut) => Err(cut_short(file.len(), cut.end)),
+            None => Ok(movie),
+        }
+    }
+
+    /// The same, but a file that is cut short is refused only if none of `moov` is left.
+    pub(crate) fn read_even_if_cut(
+        file: &Blob,
+        head: &Bytes,
+        noun: &str,
+        limits: &Limits,
+    ) -> Result<Self> {
         let mut ftyp = Bytes::new();
         let mut mdat_offset = None;
         let mut fragmented = None;
@@ -39,12 +63,19 @@ impl Movie {
             let Some(BoxHeader { box_type, size, .. }) = BoxHeader::read(&header, available) else {
                 break;
             };
+            let mut cut = None;
             if size > available {
-                if matches!(&box_type, b"moov" | b"moof" | b"mdat") {
-                    return Err(cut_short(file.len(), offset.saturating_add(size)));
+                let end = offset.saturating_add(size);
+                let readable = if &box_type == b"moof" { offset } else { file.len() };
+                cut = Some(CutBox { readable, end });
+                match (&box_type, fragmented) {
+                    (b"moov", None) => fragmented = None,
+                    (b"moov" | b"moof" | b"mdat", Some(movie)) => return Ok(Self { cut, ..movie }),
+                    (b"moof" | b"mdat", None) => return Err(cut_short(file.len(), end)),
+                    (_, found) => return found.ok_or_else(no_index),
                 }
-                break;
             }
+            let size = size.min(available);
             let range = offset..offset + size;
             match &box_type {
                 b"ftyp" if size < FTYP_SIZE_LIMIT => ftyp = read(file, head, range)?,
@@ -53,7 +84,8 @@ impl Movie {
                     let what = format_args!("the size of the {noun}'s index");
                     limits.check(Limit::HeaderBytes, size, what)?;
                     let moov = read(file, head, range)?;
-                    let movie = Self { ftyp: ftyp.clone(), moov, moov_offset: offset, mdat_offset };
+                    let movie =
+                        Self { ftyp: ftyp.clone(), moov, moov_offset: offset, mdat_offset, cut };
                     if !movie.is_fragmented() {
                         return Ok(movie);
                     }
@@ -64,11 +96,7 @@ impl Movie {
             }
             offset += size;
         }
-        fragmented.ok_or_else(|| {
-            Error::corrupt(
-                "the MP4 has no index (moov box): it is truncated, or was never finished",
-            )
-        })
+        fragmented.ok_or_else(no_index)
     }
 
     pub(super) fn root(&self) -> Mp4Box<'_> {
@@ -95,6 +123,10 @@ impl Movie {
         outline.resize(outline.len() + SLACK_BYTES as usize - 8, 0);
         outline
     }
+}
+
+fn no_index() -> Error {
+    Error::corrupt("the MP4 has no index (moov box): it is truncated, or was never finished")
 }
 
 fn read(file: &Blob, head: &Bytes, range: Range<u64>) -> Result<Bytes> {

@@ -17,8 +17,10 @@
 //! 5. If that fails, `retry` names a slower and more careful way to decode the same GOP.
 //!
 //! When no way is left, either a frame is reported as damaged, or the index is
-//! [refuted](Verdict::Refuted). The reader then rebuilds the index and asks again.
+//! [refuted](Verdict::Refuted). The reader then rebuilds the index and asks again. For a lenient
+//! reader, `conceal` decodes the damaged frames as a player would.
 
+mod conceal;
 mod pictures;
 mod plan;
 mod retry;
@@ -49,11 +51,18 @@ pub(super) struct DecodeRequest<'a> {
     pub(super) threads: usize,
     /// The frame that messages call frame 0, since a segment counts from its own start.
     pub(super) first_frame: usize,
+    /// Whether damaged frames are given as FFmpeg conceals them.
+    pub(super) conceals: bool,
     /// The flag of the reader's context.
     pub(super) cancel: &'a Cancel,
 }
 
 impl DecodeRequest<'_> {
+    /// The error of a strict reader.
+    fn refused_frame(&self, frame: usize, why: &str) -> Error {
+        self.damaged_frame(frame, why).followed_by("; strict=False (--no-strict) conceals damage")
+    }
+
     fn damaged_frame(&self, frame: usize, why: &str) -> Error {
         let number = frame - self.first_frame;
         Error::corrupt(format!("frame {number} cannot be decoded, as the video is damaged: {why}"))
@@ -98,7 +107,7 @@ impl DecodeEngine {
     ) -> Result<Verdict> {
         let DecodeRequest { container, track, access, threads, cancel, .. } = *request;
         let gops = plan::group_by_gop(track, targets.iter().map(|target| target.frame))
-            .map_err(|LostFrame(frame)| request.damaged_frame(frame, "its data is missing"))?;
+            .map_err(|LostFrame(frame)| request.refused_frame(frame, "its data is missing"))?;
         if preloaded.is_empty() && container.blob.is_remote() && !track.packets.is_demuxed() {
             // A decoder that continues has had the start of the first GOP, and fetches the rest.
             let continues = self.main.can_continue(track, &gops[0]);

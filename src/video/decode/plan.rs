@@ -36,6 +36,21 @@ pub(super) struct GopRead {
 }
 
 impl GopRead {
+    /// The reads of the packets that are not and that are `chosen`, each with their indices here.
+    /// Either may be empty.
+    pub(super) fn partition(&self, chosen: impl Fn(usize) -> bool) -> [(Self, Vec<usize>); 2] {
+        let empty =
+            |_| (Self { packets: Vec::new(), last_packet: self.entry, ..*self }, Vec::new());
+        let mut parts: [(Self, Vec<usize>); 2] = std::array::from_fn(empty);
+        for (index, &packet) in self.packets.iter().enumerate() {
+            let (read, indices) = &mut parts[usize::from(chosen(packet))];
+            read.packets.push(packet);
+            read.last_packet = read.last_packet.max(packet);
+            indices.push(index);
+        }
+        parts
+    }
+
     /// The end of the packets that have to be fetched: to decode them, or to read their headers.
     pub(super) fn end(&self, track: &Track) -> usize {
         track.witnesses_end(self.packets[self.packets.len() - 1], self.last_packet)

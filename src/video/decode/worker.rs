@@ -2,15 +2,17 @@
 //!
 //! A worker first continues the session that its last GOP left behind, if that has not passed the
 //! wanted frames. Otherwise, or if that fails, it starts a session for each [`Attempt`] until one
-//! succeeds. Every attempt writes all the frames of the GOP again.
+//! succeeds. Every attempt writes all the frames of the GOP again. For a lenient reader, the frames
+//! that no attempt gives are set aside and concealed, so all the others are those of a strict one.
 
 use std::sync::Arc;
 
+use super::conceal::{Concealer, conceal};
 use super::plan::{Ending, GopRead};
 use super::retry::{Attempt, Fault};
 use super::session::{NO_PICTURE, PacketSource, Session};
 use super::{DecodeRequest, Target, Verdict};
-use crate::base::{Error, Result};
+use crate::base::Result;
 use crate::media::{Picture, PicturePlanes, PlaneScratch};
 use crate::video::convert::{Converter, Orientation, Slot};
 use crate::video::index::{Reach, Track};
@@ -28,6 +30,7 @@ pub(super) struct GopJob<'a, 'out> {
 #[derive(Default)]
 pub(super) struct Worker {
     session: Option<Session>,
+    concealer: Option<Concealer>,
     converter: Converter,
     unpacked: PlaneScratch,
 }
@@ -46,7 +49,8 @@ impl Worker {
         threads: usize,
     ) -> Result<Verdict> {
         let GopJob { request, source, gop, targets } = job;
-        let Self { session, converter, unpacked } = self;
+        let Self { session, concealer, converter, unpacked } = self;
+        let frames = Vec::from_iter(targets.iter().map(|target| target.frame));
         let stream = &request.container.stream;
         let mut verdict = Verdict::Confirmed;
         let mut deliver = |index: usize, picture: &Picture| {
@@ -60,17 +64,58 @@ impl Worker {
             let pixels = picture.pixels_within(stream.aperture, unpacked);
             fill(slots, &pixels, Orientation::of(stream), converter, source)
         };
-        let first = Attempt::first(gop.entry, threads);
-        match decode_with_retries(session, source, gop, first, ending, &mut deliver) {
-            Ok(()) => Ok(verdict),
-            Err(Fault::Fatal(error)) => Err(error),
-            Err(Fault::Damage { packet, why }) => {
-                Err(damage_at(request, gop, targets, packet, &why))
+        let (track, first) = (request.track, Attempt::first(gop.entry, threads));
+        // Each round that meets damage leaves at least one more of the wanted frames to be concealed.
+        let (damaged, damaged_indices) = loop {
+            let is_damaged = |packet: usize| request.conceals && track.is_known_damaged(packet);
+            let [(sound, indices), damaged] = gop.partition(is_damaged);
+            if indices.is_empty() {
+                break damaged;
             }
-            Err(_) if may_be_refuted(request.track) => Ok(Verdict::Refuted),
-            Err(_) => Err(request.damaged_frame(targets[0].frame, NO_PICTURE)),
+            let deliver = &mut |index: usize, picture: &Picture| deliver(indices[index], picture);
+            let (packet, why) =
+                match decode_with_retries(session, source, &sound, first, ending, deliver) {
+                    Ok(()) => break damaged,
+                    Err(Fault::Fatal(error)) => return Err(error),
+                    Err(Fault::Damage { packet, why }) => (packet, why),
+                    Err(_) if may_be_refuted(track) => return Ok(Verdict::Refuted),
+                    Err(_) => (sound.packets[0], NO_PICTURE.to_owned()),
+                };
+            // The error names the first wanted frame that is not decoded before the damage.
+            let index = indices[sound.packets.iter().position(|p| *p >= packet).unwrap_or(0)];
+            let is_first = track.note_damaged(affected(track, &sound, packet));
+            if !request.conceals {
+                return Err(request.refused_frame(frames[index], &why));
+            }
+            if is_first {
+                let error = request.damaged_frame(frames[index], &why);
+                let name = request.container.logged_name();
+                tracing::warn!("{name}: {error}; it is concealed, as other damage will be");
+            }
+        };
+        if let Some(&first) = damaged_indices.first() {
+            let deliver =
+                &mut |index: usize, picture: &Picture| deliver(damaged_indices[index], picture);
+            if !conceal(concealer, source, &damaged, deliver)? {
+                return Err(request.damaged_frame(frames[first], NO_PICTURE));
+            }
         }
+        Ok(verdict)
     }
+}
+
+/// The packets whose pictures a read has shown to be damaged, by failing at `packet`. At least one of
+/// them is wanted.
+fn affected(track: &Track, read: &GopRead, packet: usize) -> Vec<usize> {
+    // If others depend on it, reading them will show that.
+    if read.packets.contains(&packet) {
+        return vec![packet];
+    }
+    let mut packets = Vec::from_iter(track.dependents(packet.max(read.entry)));
+    if !read.packets.iter().any(|wanted| packets.contains(wanted)) {
+        packets.extend(&read.packets);
+    }
+    packets
 }
 
 /// Converts a picture once for each distinct spec, and copies that to the slots that repeat it.
@@ -151,16 +196,4 @@ fn log_retry(source: &PacketSource, gop: &GopRead, attempt: Attempt, fault: &Fau
 /// decoding, or if the container shows damage that explains it.
 fn may_be_refuted(track: &Track) -> bool {
     track.replayed_from.is_none() && track.broken.is_empty()
-}
-
-/// The error for a damaged packet. It names the first wanted frame that is not decoded before it.
-fn damage_at(
-    request: &DecodeRequest,
-    gop: &GopRead,
-    targets: &[Target],
-    packet: usize,
-    why: &str,
-) -> Error {
-    let index = gop.packets.iter().position(|wanted| *wanted >= packet).unwrap_or(0);
-    request.damaged_frame(targets[index].frame, why)
 }

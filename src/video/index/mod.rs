@@ -13,6 +13,7 @@
 //! can begin, so it is the first of a GOP.
 
 mod audit;
+mod damage;
 mod order;
 mod replay;
 mod scan;
@@ -36,7 +37,7 @@ pub(super) use window::WindowIndex;
 use self::order::DisplayOrder;
 use self::scan::OrderSource;
 use self::survey::Unread;
-use crate::base::Result;
+use crate::base::{ForkMutex, Result};
 use crate::media::{Clock, Container, IndexSource, PacketTable};
 
 /// In place of a packet's number, for a frame whose packet is gone.
@@ -62,10 +63,22 @@ pub(super) struct Track {
     pub(super) reordering: u32,
     /// Present if tables state all this, so that the headers of the packets may yet belie it.
     pub(super) unread: Option<Unread>,
+    /// Whether the file is cut short, and was read all the same.
+    pub(super) is_cut: bool,
+    /// The packets whose pictures decoding has found to be damaged so far.
+    damaged: ForkMutex<BTreeSet<usize>>,
 }
 
 impl Track {
     pub(super) fn build(container: &Container, source: IndexSource) -> Result<Self> {
+        let track = Self::from_source(container, source)?;
+        if container.lenient {
+            track.warn_of_flaws(container.logged_name());
+        }
+        Ok(track)
+    }
+
+    fn from_source(container: &Container, source: IndexSource) -> Result<Self> {
         let demuxer = match source {
             IndexSource::SampleTables(tables) => match tables::build_track(container, tables)? {
                 Ok(track) => return Ok(track),
@@ -117,6 +130,8 @@ impl Track {
             fingerprints: Vec::new(),
             reordering,
             unread: None,
+            is_cut: false,
+            damaged: ForkMutex::default(),
         }
     }
 

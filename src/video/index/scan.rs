@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Track;
+use super::damage::drop_frames_past_gap;
 use super::order::{Proof, Unproven, prove_order};
 use super::replay::{Replay, first_picture, replay};
 use super::scanner::{Scan, ScannedPacket, Scanner};
@@ -35,7 +36,8 @@ pub(super) fn build_track(
 ) -> Result<Track> {
     let is_raw = demuxer.is_raw();
     let clock_may_jump = demuxer.clock_may_jump();
-    let WholeStream { packets, mut scan, lost_until } = WholeStream::read(container, demuxer)?;
+    let WholeStream { packets, mut scan, lost_until, lacks_packets } =
+        WholeStream::read(container, demuxer)?;
 
     let mut frame_rate = container.stream.frame_rate;
     if is_raw {
@@ -59,6 +61,9 @@ pub(super) fn build_track(
     if order.frames.is_empty() {
         return Err(Error::corrupt("the video stream holds no picture that can be decoded"));
     }
+    if lacks_packets && scan.may_reorder {
+        drop_frames_past_gap(&scan.packets, &mut order);
+    }
     let mut replayed_from = None;
     if !fingerprints.is_empty() {
         replayed_from = order.pictures.iter().min().map(|packet| *packet as usize);
@@ -68,6 +73,7 @@ pub(super) fn build_track(
         broken: broken_packets(&scan.packets, clock_may_jump),
         replayed_from,
         fingerprints,
+        is_cut: lacks_packets || container.cut_at.is_some(),
         ..Track::new(packets, order, timeline)
     })
 }
@@ -77,6 +83,8 @@ struct WholeStream {
     scan: Scan,
     /// If damage ended the stream early, the seconds that the container says it lasts.
     lost_until: Option<f64>,
+    /// Whether the container is lenient, and the end of the stream may be cut off.
+    lacks_packets: bool,
 }
 
 impl WholeStream {
@@ -85,7 +93,14 @@ impl WholeStream {
         let mut scanner = Scanner::new(container, &[]);
         let mut kept = Vec::new();
         let mut ids = Vec::new();
+        let mut ends_within_packet = false;
         while let Some(packet) = demuxer.read()? {
+            // These demuxers give what there is of the packet in which the file ends.
+            let end = packet.offset().map(|offset| offset + packet.data().len() as u64);
+            if container.lenient && packet.after_loss && end >= Some(container.blob.len()) {
+                ends_within_packet = true;
+                break;
+            }
             scanner.push(&packet)?;
             if keeps_packets {
                 kept.push(Bytes::copy_from_slice(packet.data()));
@@ -93,14 +108,20 @@ impl WholeStream {
                 ids.push(PacketId::of(&packet));
             }
         }
-        let lost_until = if demuxer.ended_early() { demuxer.stated_duration() } else { None };
+        let is_cut = container.lenient
+            && (container.cut_at.is_some() || ends_within_packet || demuxer.ended_early());
+        let lost_until = demuxer.stated_duration().filter(|_| demuxer.ended_early() && !is_cut);
+        // An AVI counts its packets, and may have lost only the index behind them.
+        let counted = demuxer.stated_packets().filter(|_| container.name == "avi");
         let store = if keeps_packets {
             PacketStore::Memory(kept)
         } else {
             PacketStore::demuxed(demuxer, ids)
         };
         let (packets, scan) = scanner.finish(store);
-        Ok(Self { packets, scan, lost_until })
+        let last_dts = scan.packets.last().and_then(|packet| packet.dts);
+        let has_all = counted.is_some_and(|count| last_dts >= Some(count - 1));
+        Ok(Self { packets, scan, lost_until, lacks_packets: is_cut && !has_all })
     }
 }
 

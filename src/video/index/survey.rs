@@ -278,7 +278,7 @@ impl Track {
         if info.has_headers || entry == self.start() || doubted <= unread.surveyed as u8 {
             return Ok(());
         }
-        let [by_keys, by_all] = &self.packets.state.found_later;
+        let [by_keys, by_all] = &*self.packets.state.found_later;
         let found = if doubted == Reach::Keys as u8 { by_keys } else { by_all };
         if found.get().is_none() {
             tracing::debug!(

@@ -13,7 +13,7 @@ use super::order::{DisplayOrder, gops_keep_apart};
 use super::{Timeline, Track, survey};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Clock, Codec, Container, PacketTable, SampleTables, cut_short};
+use crate::media::{Clock, Codec, Container, PacketTable, SampleTables, video_cut_short};
 use crate::video::bitstream::{
     Inspector, MAX_PLACEHOLDER_BYTES, PacketInfo, RandomAccess, inspector,
 };
@@ -74,6 +74,7 @@ pub(super) fn build_track(
     container: &Container,
     mut tables: SampleTables,
 ) -> Result<Result<Track, Doubt>> {
+    let lacks_packets = container.lenient && keep_whole_packets(&mut tables, &container.blob)?;
     refuse_if_cut_short(&tables.packets, &container.blob)?;
     let parameters = &container.stream.parameters;
     let codec = parameters.codec();
@@ -96,13 +97,33 @@ pub(super) fn build_track(
         return Ok(Err(Doubt::NoPicture));
     }
     tables.packets.state.headers = survey.headers;
-    let track = assemble(tables, stated, codec, Clock::new(container.stream.time_base))?;
-    Ok(Ok(Track { unread: Some(unread), ..track }))
+    let track =
+        assemble(tables, stated, codec, Clock::new(container.stream.time_base), lacks_packets)?;
+    Ok(Ok(Track {
+        unread: Some(unread),
+        is_cut: lacks_packets || container.cut_at.is_some(),
+        ..track
+    }))
 }
 
 fn refuse_if_cut_short(packets: &PacketTable, file: &Blob) -> Result<()> {
     let end = (0..packets.len()).map(|packet| packets.byte_range(packet).end).max().unwrap_or(0);
-    if end > file.len() { Err(cut_short(file.len(), end)) } else { Ok(()) }
+    if end > file.len() { Err(video_cut_short(file.len(), end)) } else { Ok(()) }
+}
+
+/// Ends the tables where the file ends, and the frames before the first that is missing, so that each
+/// keeps its number. Returns whether that has left anything out.
+fn keep_whole_packets(tables: &mut SampleTables, file: &Blob) -> Result<bool> {
+    let packets = &mut tables.packets;
+    let is_missing = |packet: &usize| packets.byte_range(*packet).end > file.len();
+    let Some(whole) = (0..packets.len()).find(is_missing) else { return Ok(false) };
+    let missing = packets.all_pts()[whole..].iter().filter(|time| **time >= tables.shown.start);
+    tables.shown.end = missing.copied().fold(tables.shown.end, i64::min);
+    packets.truncate(whole);
+    if !packets.all_pts().iter().any(|time| tables.shown.contains(time)) {
+        return Err(Error::corrupt("the file is truncated before its first frame ends"));
+    }
+    Ok(true)
 }
 
 /// The display order that the tables state.
@@ -283,6 +304,7 @@ fn assemble(
     stated: StatedOrder,
     codec: Codec,
     clock: Clock,
+    is_cut: bool,
 ) -> Result<Track> {
     let packets = tables.packets;
     let times = packets.all_pts();
@@ -291,6 +313,8 @@ fn assemble(
         return Err(Error::corrupt("the video's edit list shows no frame"));
     };
     let end = match stated.pictures.get(stated.shown.end) {
+        // In a file that is cut short, frames may be missing before that one.
+        Some(&hidden) if is_cut => times[hidden as usize].min(tables.shown.end),
         Some(&hidden) => times[hidden as usize],
         None if tables.last_duration > 0 => times[last_frame as usize] + tables.last_duration,
         None => times[last_frame as usize] + stated.shortest_step,
@@ -388,7 +412,7 @@ mod tests {
 
     fn track(tables: SampleTables, codec: Codec) -> Result<Track> {
         let stated = StatedOrder::of(&tables);
-        assemble(tables, stated, codec, Clock::new((1, 100)))
+        assemble(tables, stated, codec, Clock::new((1, 100)), false)
     }
 
     fn ticks(track: &Track) -> Vec<i64> {

@@ -63,11 +63,12 @@ impl VideoReader {
             if latest >= span.len() {
                 return Err(self.out_of_range(latest, span.len()));
             }
+            let shown = |frame| if self.options.lenient { track.stand_in(frame) } else { frame };
             let mut wanted = Vec::new();
             for ClipTarget { frames, spec, out } in clips.iter_mut() {
                 spec.tone_map = self.options.tone_map;
                 let mut slots = spec.slots(out).into_iter();
-                wanted.extend(frames.iter().map(|frame| (span.start + frame, slots.next())));
+                wanted.extend(frames.iter().map(|frame| (shown(span.start + frame), slots.next())));
             }
             let mut targets = Target::sorted(wanted);
             let request = self.request(track, span.start, access);
@@ -114,7 +115,8 @@ impl VideoReader {
         };
         let container = &self.container;
         let cancel = self.options.context.cancel();
-        DecodeRequest { container, track, access, threads, first_frame, cancel }
+        let conceals = self.options.lenient;
+        DecodeRequest { container, track, access, threads, first_frame, conceals, cancel }
     }
 
     fn rebuild_index(&mut self) -> Result<()> {
@@ -222,7 +224,8 @@ impl VideoReader {
             let Ok(frame) = frame else { return Ok(false) };
             Target::append(&mut targets, frame, slot.take());
         }
-        let request = self.request(&window, 0, AccessPattern::Once);
+        let request =
+            DecodeRequest { conceals: false, ..self.request(&window, 0, AccessPattern::Once) };
         match lock(&self.engine).decode(&request, &mut targets, Preloaded::new()) {
             Ok(Verdict::Confirmed) => Ok(true),
             // The output has the right size only if the first picture gave it.

@@ -32,7 +32,7 @@ pub use sample::SampledClip;
 
 use super::decode::DecodeEngine;
 use super::index::{Track, WindowIndex};
-use super::open::open_video;
+use super::open::{open_video, open_video_leniently};
 use super::{Interpolation, PixelFormat, VideoOptions};
 use crate::base::{Error, ForkMutex, Result};
 use crate::blob::Blob;
@@ -104,8 +104,11 @@ impl VideoReader {
 
     fn open_and_index(blob: Blob, options: &VideoOptions) -> Result<Self> {
         options.check()?;
-        let (container, index_source) = open_video(blob, options.stream, &options.context)?;
-        let defers_scan = container.name == "matroska" && container.blob.len() > EAGER_SCAN_BYTES;
+        let open = if options.lenient { open_video_leniently } else { open_video };
+        let (container, index_source) = open(blob, options.stream, &options.context)?;
+        let defers_scan = container.name == "matroska"
+            && container.blob.len() > EAGER_SCAN_BYTES
+            && container.cut_at.is_none();
         let mut reader = Self::new(Arc::new(container), options.clone());
         match index_source {
             IndexSource::Demuxer(demuxer) if defers_scan => {
@@ -195,6 +198,14 @@ impl VideoReader {
     pub fn key_frames(&self) -> Result<Vec<usize>> {
         let (track, span) = self.span()?;
         Ok((0..span.len()).filter(|frame| track.is_key_frame(span.start + frame)).collect())
+    }
+
+    /// The frames that are known to be affected by damage. A strict reader refuses them.
+    ///
+    /// Most damage shows only in decoding, so the list is whole once every frame has been read.
+    pub fn damaged(&self) -> Result<Vec<usize>> {
+        let (track, span) = self.span()?;
+        Ok(track.damaged_frames(span.clone()).into_iter().map(|frame| frame - span.start).collect())
     }
 
     /// A reader of the frames that are on screen from `start` until `end` seconds.

@@ -290,6 +290,14 @@ impl PyVideoReader {
         Ok(PyArray1::from_iter(py, frames.into_iter().map(|frame| frame as i64)))
     }
 
+    /// The numbers of the frames that are known to be affected by damage.
+    ///
+    /// Most damage shows only in decoding, so the list is whole once every frame has been read.
+    #[getter]
+    fn damaged(&self, py: Python<'_>) -> PyResult<Vec<usize>> {
+        self.with(py, |reader| reader.damaged())
+    }
+
     /// Size, frame rate, duration, codec and streams. The first use decodes one picture.
     #[getter]
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -19,8 +19,8 @@ use super::{check, out_of_memory, ratio};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
 use crate::media::ffv1::has_slice_checksums;
-use crate::media::tags::StatedTags;
 use crate::media::low_delay::announce_b_pictures;
+use crate::media::tags::StatedTags;
 
 /// FFmpeg's frame threads stop helping here.
 const MAX_THREADS: usize = 16;

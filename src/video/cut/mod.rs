@@ -77,7 +77,9 @@ pub(super) struct Segment<'a> {
 impl Segment<'_> {
     /// A reader of the frames at their stored size, whatever options the segment has.
     fn plain_reader(&self, format: PixelFormat) -> Result<VideoReader> {
-        self.reader.with_options(&self.plain_options().with_pixel_format(format))
+        let [strict, ..] = self.reader.switches();
+        let options = self.plain_options().with_strict(strict);
+        self.reader.with_options(&options.with_pixel_format(format))
     }
 
     fn plain_options(&self) -> VideoOptions {

@@ -19,8 +19,8 @@ use super::nal::{
 };
 use super::order_count::OrderCounter;
 use super::orientation::note_orientation;
-use crate::media::{Codec, StatedTags};
 use super::{Inspector, PacketInfo, RandomAccess, Skim};
+use crate::media::{Codec, StatedTags};
 
 /// FFmpeg works around the bugs of old x264 builds once it has seen their banner, so the SEI unit
 /// that holds this text counts as a header.

@@ -20,8 +20,8 @@ use super::nal::{
 };
 use super::order_count::OrderCounter;
 use super::orientation::note_orientation;
-use crate::media::Codec;
 use super::{Inspector, PacketInfo, RandomAccess, Skim};
+use crate::media::Codec;
 
 /// FFmpeg decodes a slice whose end is blank without a word, so such an end is looked for here.
 const BLANK_END: &[u8] = &[0; 16];

@@ -23,7 +23,7 @@ pub use crate::ingest::Build;
 pub use crate::media::FrameBuffer;
 pub use crate::metadata::MetadataOptions;
 #[cfg(feature = "video")]
-pub use crate::video::Selection;
+pub use crate::video::{ContainerClock, Selection};
 pub use crate::write::{
     ColumnTarget, ColumnWriter, RowSample, features_for_dataset, features_for_schema,
 };

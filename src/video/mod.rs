@@ -42,7 +42,7 @@ cfg_select! {
         pub(crate) use inspect::{check, decode_all, summarize};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
         pub(crate) use reader::ClipTarget;
-        pub use reader::{SampledClip, Selection, VideoReader};
+        pub use reader::{ContainerClock, SampledClip, Selection, VideoReader};
         pub use sampling::SampleOptions;
         pub(crate) use spread::spread;
         pub(crate) use transcode::transcode;

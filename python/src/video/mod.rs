@@ -15,5 +15,7 @@ pub(crate) use reader::{PyVideoReader, pixel_budget};
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyVideoReader>()?;
     module.add_class::<writer::PyVideoWriter>()?;
+    module.add_function(wrap_pyfunction!(reader::container_clock, module)?)?;
+    module.add_function(wrap_pyfunction!(reader::stream_header, module)?)?;
     module.add_function(wrap_pyfunction!(reader::restore_reader, module)?)
 }

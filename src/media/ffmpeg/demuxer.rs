@@ -13,6 +13,7 @@ use ffmpeg_next::ffi;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
 
+use super::header::StreamHeader;
 use super::input::{OpenMode, OpenedInput, ReadFailure, open_input};
 use super::log::{quiet, watch};
 use super::packet::Packet;
@@ -139,6 +140,11 @@ impl Demuxer {
 
     pub(crate) fn streams(&self) -> Vec<StreamInfo> {
         self.input.streams().map(|stream| describe(&stream)).collect()
+    }
+
+    pub(crate) fn header(&self, index: usize) -> Result<StreamHeader> {
+        let stream = self.input.stream(index).map(|stream| StreamHeader::of(&stream));
+        stream.ok_or_else(|| Error::corrupt("the stream has vanished"))
     }
 
     /// Makes [`read`](Self::read) give this stream's packets, and the demuxer skip all others.

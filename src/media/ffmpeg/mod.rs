@@ -10,6 +10,7 @@
 mod decoder;
 mod demuxer;
 mod encoder;
+mod header;
 mod input;
 mod log;
 mod memory;

@@ -19,6 +19,7 @@ mod frames;
 mod parts;
 mod sample;
 mod save;
+mod stated;
 mod timing;
 
 use std::fmt;
@@ -29,6 +30,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 pub(crate) use decoding::ClipTarget;
 pub use frames::Selection;
 pub use sample::SampledClip;
+pub use stated::ContainerClock;
 
 use super::decode::DecodeEngine;
 use super::index::{Track, WindowIndex};

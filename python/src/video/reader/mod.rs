@@ -3,14 +3,16 @@
 //! The class keeps the library's reader behind a lock, and calls it without the GIL. The reader of a
 //! dataset's cell opens on first use, and a child that was forked during a call makes its reader anew.
 //! `index` turns Python's indexes into frame numbers, and `pickle` saves a reader and restores it.
+//! `stated` serves the stand-ins for other readers.
 
 mod index;
 mod pickle;
 mod sample;
+mod stated;
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyException, PyTypeError};
@@ -18,10 +20,11 @@ use pyo3::prelude::*;
 use pyo3::types::{PySlice, PyString, PyTuple};
 use reelset::internal::{ForkMutex, Selection, catch_bug};
 use reelset::{
-    Cancel, Error, SampleOptions, SaveOptions, VideoMetadata, VideoOptions, VideoReader,
+    Cancel, Error, ErrorKind, SampleOptions, SaveOptions, VideoMetadata, VideoOptions, VideoReader,
 };
 
 pub(super) use pickle::restore_reader;
+pub(super) use stated::{container_clock, stream_header};
 
 use super::frames::{Output, size_from_py};
 use crate::audio::{AudioArguments, PyAudioReader};
@@ -30,7 +33,7 @@ use index::plain_numbers;
 pub(crate) use sample::pixel_budget;
 
 /// A cell's opener may be given a `strict` in place of its column's.
-type Opener = Box<dyn Fn(Option<bool>) -> reelset::Result<VideoReader> + Send + Sync>;
+type Opener = Arc<dyn Fn(Option<bool>) -> reelset::Result<VideoReader> + Send + Sync>;
 type ErrorLocator = Arc<dyn Fn(Error) -> Error + Send + Sync>;
 
 /// Where a reader's file can be opened again.
@@ -53,6 +56,7 @@ enum ResultShape {
 ///
 /// Frame `i` is the `i`-th picture that a player shows, and time counts from frame 0. Index it
 /// with a number, a slice or a list, or iterate over it. Threads that share a reader take turns.
+/// `close`, or the end of a `with` block, frees it at once.
 ///
 /// Args:
 ///     source: A path, a URL, bytes, a binary file object with `read` and `seek`, or another
@@ -74,8 +78,11 @@ enum ResultShape {
 pub(crate) struct PyVideoReader {
     /// Taken only without the GIL, which a source that is a Python file needs in order to read.
     reader: ForkMutex<Option<VideoReader>>,
-    /// Fills `reader` if it is empty: on first use, or after a fork.
-    opener: Opener,
+    /// Fills `reader` if it is empty: on first use, or after a fork. It holds the file, so closing
+    /// drops it. Its lock is taken only with the GIL, so no fork finds it held.
+    opener: Mutex<Option<Opener>>,
+    /// Stops a call that was already waiting for `reader`.
+    is_closed: AtomicBool,
     /// Adds the shard, row and column of a dataset's cell to each error.
     locate_error: Option<ErrorLocator>,
     /// What a pickle opens in place of carrying the bytes.
@@ -88,13 +95,14 @@ pub(crate) struct PyVideoReader {
 impl PyVideoReader {
     fn wrap(reader: VideoReader, output: Output) -> Self {
         let spare = reader.duplicate();
-        Self::from_parts(Some(reader), Box::new(move |_| Ok(spare.duplicate())), output)
+        Self::from_parts(Some(reader), Arc::new(move |_| Ok(spare.duplicate())), output)
     }
 
     fn from_parts(reader: Option<VideoReader>, opener: Opener, output: Output) -> Self {
         Self {
             reader: ForkMutex::new(reader),
-            opener,
+            opener: Mutex::new(Some(opener)),
+            is_closed: false.into(),
             locate_error: None,
             location: None,
             output,
@@ -109,7 +117,7 @@ impl PyVideoReader {
     ) -> Self {
         Self {
             locate_error: Some(Arc::new(locate_error)),
-            ..Self::from_parts(None, Box::new(opener), Output::numpy())
+            ..Self::from_parts(None, Arc::new(opener), Output::numpy())
         }
     }
 
@@ -119,7 +127,13 @@ impl PyVideoReader {
         py: Python<'_>,
         work: impl FnOnce(&mut VideoReader) -> reelset::Result<T> + Send,
     ) -> PyResult<T> {
-        self.run(py, || self.with_locked(work))
+        let opener = self.opener(py)?;
+        self.run(py, || self.with_locked(&opener, work))
+    }
+
+    fn opener(&self, _gil: Python<'_>) -> PyResult<Opener> {
+        let opener = self.opener.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        opener.ok_or_else(closed).or_raise()
     }
 
     /// Runs `work` without the GIL, and says in which cell it failed.
@@ -137,12 +151,16 @@ impl PyVideoReader {
 
     fn with_locked<T>(
         &self,
+        opener: &Opener,
         work: impl FnOnce(&mut VideoReader) -> reelset::Result<T>,
     ) -> reelset::Result<T> {
         let mut slot = self.reader.lock_or_cancel(&Cancel::new())?;
+        if self.is_closed.load(Ordering::Relaxed) {
+            return Err(closed());
+        }
         match &mut *slot {
             Some(reader) => work(reader),
-            None => work(slot.insert((self.opener)(None)?)),
+            None => work(slot.insert(opener(None)?)),
         }
     }
 
@@ -251,7 +269,10 @@ impl PyVideoReader {
             let change = |reader: &VideoReader| reader.with_options(&switched(reader.switches()));
             let reader = match strict {
                 // A damaged cell may not open in the way that its column says.
-                Some(false) => other.run(py, || change(&(other.opener)(strict)?))?,
+                Some(false) => {
+                    let opener = other.opener(py)?;
+                    other.run(py, || change(&opener(strict)?))?
+                }
                 _ => other.with(py, |reader| change(reader))?,
             };
             return Ok(other.derive(reader, output));
@@ -416,6 +437,30 @@ impl PyVideoReader {
         self.with(py, |reader| reader.save_with(out, &options))
     }
 
+    /// Frees the decoder, the index and the file, after any call that another thread has begun.
+    ///
+    /// Any later use is an error. Frames that it gave, its segments and other readers that were made
+    /// from it stay usable, and a file object stays open.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        self.is_closed.store(true, Ordering::Relaxed);
+        let opener = self.opener.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.run(py, || {
+            *self.reader.lock_or_cancel(&Cancel::new())? = None;
+            drop(opener);
+            Ok(())
+        })
+    }
+
+    fn __enter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        this.get().opener(this.py())?;
+        Ok(this)
+    }
+
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, py: Python<'_>, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
+        self.close(py)
+    }
+
     fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = index.py();
         if let Ok(slice) = index.cast::<PySlice>() {
@@ -458,6 +503,10 @@ impl PyVideoReader {
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         pickle::reduce(py, self)
     }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Invalid, "the reader is closed")
 }
 
 /// Whether it asks the program to stop, as `KeyboardInterrupt` and `SystemExit` do.

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ._errors import InvalidError
+from ._in_memory import is_in_memory, open_in_memory
 from ._reelset import Dataset, concat_datasets, open_dataset, write_splits
 from ._tables import table_options
 
@@ -22,7 +23,7 @@ Opening = tuple[tuple[str | None, str | None, str | None], Access]
 
 
 def open(
-    src: Location,
+    src: Any,
     *,
     split: str | None = None,
     name: str | None = None,
@@ -46,6 +47,8 @@ def open(
     Args:
         src: A folder, a file, a pattern or a URL: what reelset wrote, any other Parquet or Arrow
             files, a folder from `save_to_disk`, or videos, archives and tables that name files.
+            It may also be a `Dataset` or `DatasetDict` of `datasets`, or an Arrow table. Their
+            memory is shared, and they take only `split`, `root`, `allow` and the tokens.
         split: By default `train`, or the only split. `val` finds `validation`.
         name: The config, for a card that has several.
         revision: A branch, tag or commit of a Hub repo. The dataset stays at that commit.
@@ -64,6 +67,13 @@ def open(
         allow: Paths or URLs outside the dataset from under which its links may be copied.
     """
     access = access_of(token, token_per_repo_id, allow)
+    if isinstance(src, Dataset):
+        raise TypeError("this dataset is open already")
+    if is_in_memory(src):
+        of_files = [name, revision, header, file_name, split_column, column_types, encoding]
+        if webdataset or any(option is not None for option in of_files):
+            raise InvalidError("a table in memory takes only split, root, allow and the tokens")
+        return open_in_memory(src, split, root, access)
     tables = table_options(
         root=root,
         header=header,
@@ -159,6 +169,11 @@ def opening_of(
     if is_open and (choice != (None, None, None) or access != (None, {}, [])):
         raise InvalidError("this is open already; give split, name, revision and tokens to open")
     return choice, access
+
+
+def opened(data: Any) -> Any:
+    """A dataset of `datasets` or an Arrow table as one of ours. Anything else stays as it is."""
+    return open(data) if is_in_memory(data) and not isinstance(data, Dataset) else data
 
 
 def undecoded(data: Any) -> Any:

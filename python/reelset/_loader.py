@@ -8,6 +8,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from ._batch import Batch
+from ._dataset import opened
 from ._loader_base import Loader, check_dataset
 from ._loader_options import BatchSize, Names, RandomResizedCrop, Shape, clip_options
 from ._reelset import Dataset, NativeLoader
@@ -23,7 +24,7 @@ class ClipLoader(Loader[Batch]):
     the loader itself, and then sets its epoch and saves its state.
 
     Args:
-        dataset: From `reelset.open`.
+        dataset: From `reelset.open`, or a dataset of `datasets` or an Arrow table.
         column: The video column, by default the only one. Of a list of cameras the first is
             sampled, and the others show the same moments. `[]` loads the other columns alone. A
             column of lists of videos gives a list of clips for each row.
@@ -98,7 +99,7 @@ class ClipLoader(Loader[Batch]):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Any,
         *,
         column: Names = None,
         start: Names = None,
@@ -153,7 +154,8 @@ class ClipLoader(Loader[Batch]):
         cache_short_side: int | None = None,
     ) -> None:
         arguments = {name: value for name, value in locals().items() if name != "self"}
-        check_dataset(arguments.pop("dataset"))
+        dataset = opened(arguments.pop("dataset"))
+        check_dataset(dataset)
         self._open(dataset, clip_options(arguments))
 
     def _new_native(self) -> NativeLoader:

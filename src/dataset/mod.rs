@@ -9,13 +9,14 @@
 //!
 //! `shuffle` makes random selections, and tells the groups of rows apart by their `keys`. `unify`
 //! gives datasets the same columns before they are joined, and `checksums` tells cells apart.
-//! `steps` has what a LeRobot dataset adds to its tables.
+//! `steps` has what a LeRobot dataset adds to its tables, and `in_memory` wraps Arrow batches.
 
 mod batches;
 mod checksums;
 mod configured;
 mod derive;
 mod detect;
+mod in_memory;
 mod integrity;
 mod keys;
 mod open;

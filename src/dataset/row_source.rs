@@ -30,7 +30,8 @@ const MAX_MERGED: usize = 256;
 pub(super) enum RowSource {
     /// The rows of Parquet or Arrow shards.
     Stored(ShardSet),
-    /// The rows of a folder of plain files, by column. Any other column is `deferred`.
+    /// The rows of a folder of plain files, by column. Any other column is `deferred`. A table in
+    /// memory lists no column, and has them all in the step above.
     Listed {
         columns: IndexMap<String, Vec<Value>>,
         deferred: Option<DeferredRows>,

@@ -4,7 +4,7 @@
 //! `file`, its batches through `stream`, and `pickle` records how it was made. `write` takes rows
 //! through `from_python`, and so does `columns` for a stored dataset. Whatever is easier to say in
 //! Python, such as dates and NumPy's types, is left to `reelset._values`. `steps` has what is
-//! particular to LeRobot datasets.
+//! particular to LeRobot datasets, and `table` opens an Arrow table.
 
 mod columns;
 mod file;
@@ -13,6 +13,7 @@ mod pickle;
 mod rows;
 mod steps;
 mod stream;
+mod table;
 mod to_python;
 mod write;
 
@@ -42,6 +43,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<PyDataset>()?;
     module.add_class::<file::NativeFile>()?;
     module.add_function(wrap_pyfunction!(rows::open_dataset, module)?)?;
+    module.add_function(wrap_pyfunction!(table::open_table, module)?)?;
     module.add_function(wrap_pyfunction!(rows::concat_datasets, module)?)?;
     module.add_function(wrap_pyfunction!(pickle::restore_column, module)?)?;
     module.add_function(wrap_pyfunction!(pickle::restore_dataset, module)?)?;

@@ -36,6 +36,8 @@ type PickledStep<'py> = (String, Vec<usize>, Bound<'py, PyTuple>);
 pub(super) enum Recipe {
     /// By `open_dataset` with these arguments.
     Open(Py<PyTuple>),
+    /// By `open_table` with these arguments.
+    Table(Py<PyTuple>),
     Derive(Arc<Step>),
 }
 
@@ -83,7 +85,7 @@ impl Recipe {
         let mut inputs = Vec::with_capacity(datasets.len());
         for dataset in datasets {
             inputs.push(match &dataset.get().recipe {
-                Self::Open(_) => Input::Opened(dataset.clone().unbind()),
+                Self::Open(_) | Self::Table(_) => Input::Opened(dataset.clone().unbind()),
                 Self::Derive(step) => Input::Derived(step.clone()),
             });
         }
@@ -94,6 +96,7 @@ impl Recipe {
     pub(super) fn reduce(&self, py: Python<'_>) -> PyResult<(Py<PyAny>, Py<PyTuple>)> {
         let (function, arguments) = match self {
             Self::Open(arguments) => ("open_dataset", arguments.clone_ref(py)),
+            Self::Table(arguments) => ("open_table", arguments.clone_ref(py)),
             Self::Derive(step) => {
                 ("restore_dataset", PyTuple::new(py, [list_entries(py, step)?])?.unbind())
             }

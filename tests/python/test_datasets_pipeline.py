@@ -12,8 +12,10 @@ import datasets
 import pyarrow.parquet as pq
 import pytest
 import reelset
+import reelset.torchcodec
 import torch
 from reelset.datasets import Video
+from stand_ins import assert_same, run
 from support import make_video, read_codes
 
 
@@ -150,6 +152,62 @@ def test_workers_of_a_data_loader_get_our_reader(plain):
     mapped = [plain.cast_column("video", Video()).map(count) for _ in range(2)][-1]
     loader = torch.utils.data.DataLoader(mapped, batch_size=2, num_workers=2, collate_fn=codes)
     assert list(loader) == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("options", [{}, {"dimension_order": "NHWC", "num_ffmpeg_threads": 2}])
+def test_the_torchcodec_api_changes_one_line_of_a_pipeline(plain, clips, options):
+    def pipeline(dataset, feature):
+        dataset = dataset.cast_column("video", feature)
+        dataset = dataset.map(lambda row: {"seconds": row["video"].metadata.duration_seconds})
+        dataset = dataset.filter(lambda row: row["video"].get_frame_at(1).pts_seconds > 0)
+        return pickle.loads(pickle.dumps(dataset.with_format("torch")))
+
+    lines = [
+        "row['video'][0], row['video'].get_frames_in_range(0, 2), row['seconds']",
+        "row['video'].metadata, row['video'].metadata.path",
+    ]
+    linked = datasets.Dataset.from_dict({"video": clips})
+    for source in [plain, plain, linked]:
+        ours = pipeline(source, Video(api="torchcodec", **options))
+        theirs = pipeline(source, datasets.Video(**options))
+        assert type(ours[2]["video"]) is reelset.torchcodec.VideoDecoder
+        assert ours.data["video"] == theirs.data["video"]
+        assert ours.features.to_dict() == theirs.features.to_dict()
+        results = [run(lines, {"row": dataset[2]}) for dataset in (ours, theirs)]
+        assert all(isinstance(result, tuple) for result in results[1])
+        assert_same(*results, "")
+
+
+def test_a_stream_gives_the_decoder_too(plain):
+    stream = plain.to_iterable_dataset().cast_column("video", Video(api="torchcodec"))
+    rows = list(stream.map(count).shuffle(seed=0).with_format("torch"))
+    assert [row["video"][0].shape for row in rows] == [(3, 64, 128)] * 4
+
+
+def test_importing_us_keeps_the_caches_of_other_pipelines():
+    script = """
+import datasets
+
+def fingerprint():
+    rows = datasets.Dataset.from_dict({"n": [1, 2]}).add_column("m", [3, 4])
+    return datasets.concatenate_datasets([rows, rows.map(dict)])._fingerprint
+
+before = fingerprint()
+import reelset.datasets
+print(fingerprint() == before)
+"""
+    assert python(script, text=True).stdout == "True\n"
+
+
+def test_an_api_is_named_and_is_not_mixed_with_the_other(plain):
+    assert "api='torchcodec'" in repr(Video(api="torchcodec"))
+    parts = [plain.cast_column("video", Video(api=api)) for api in ("reelset", "torchcodec")]
+    with pytest.raises(ValueError, match="api='torchcodec'"):
+        datasets.concatenate_datasets(parts)
+    with pytest.raises(reelset.InvalidError, match="pyav"):
+        Video(api="pyav")
+    with pytest.raises(reelset.UnsupportedError, match="cuda"):
+        plain.cast_column("video", Video(api="torchcodec", device="cuda"))[0]
 
 
 def python(script, **options):

@@ -13,19 +13,31 @@ from support import BINARY, CLIPS, ROOT, cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def examples(page, side="+"):
+    """A diff is the Python of one `side`."""
+    blocks = re.findall(r"^```(python|sh|diff)\n(.*?)^```", page.read_text(), re.M | re.S)
+    for index, (kind, code) in enumerate(blocks):
+        if kind == "diff":
+            lines = [line[1:] for line in code.splitlines() if line[:1] in ("", " ", side)]
+            blocks[index] = ("python", "\n".join([*lines, ""]))
+    return blocks
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
-def test_the_examples_of_a_page_run_in_order(page, hub, tmp_path):
+RUNS = [pytest.param(page, "+", id=page.name) for page in PAGES if examples(page)]
+RUNS.append(pytest.param(ROOT / "docs/moving.md", "-", id="before moving"))
+
+
+@pytest.mark.parametrize(("page", "side"), RUNS)
+def test_the_examples_of_a_page_run_in_order(page, side, hub, tmp_path):
     folder = tmp_path / "work"
     shutil.copytree(CLIPS, folder / ("data/clips" if page.parent == ROOT else "clips"))
     cli("build", CLIPS, hub.root / "acme/kitchen")
     if "acme/arm" in page.read_text():
         make_robot(hub.root / "acme/arm")
     shell = "__import__('subprocess').run(['bash', '-ec', {!r}], check=True)\n"
-    steps = [code if kind == "python" else shell.format(code) for kind, code in examples(page)]
+    steps = [
+        code if kind == "python" else shell.format(code) for kind, code in examples(page, side)
+    ]
     (tmp_path / "page.py").write_text("".join(steps))
     variables = {
         **os.environ,

@@ -47,7 +47,7 @@ decord.VideoReader(open(path, "rb"))[3], decord.VideoReader(io.BytesIO(open(path
 (file := open(path, "rb"), reader := decord.VideoReader(file), file.close()) and reader[:]
 decord.VideoReader(path, decord.cpu(0), -1, -1, 1, -1)[2], decord.VideoReader(path, width=0)[2]
 decord.VideoReader(uri=path, ctx=decord.cpu(1), num_threads=-1, fault_tol=0.5)[:]
-(frame := vr[0]).shape, frame.dtype, frame.ctx, frame.context, len(frame), frame.asnumpy()
+(frame := vr[0]).shape, frame.dtype, repr(frame.ctx), repr(frame.context), len(frame)
 type(vr[0]) is decord.nd.NDArray, decord.ndarray is decord.nd
 repr(vr[0]).splitlines()[0], str(vr[0]) == str(vr[0].asnumpy())
 (frame := vr[4]).asnumpy().fill(0), frame.asnumpy()

@@ -21,5 +21,5 @@ __all__ = [
 ]
 
 VideoLoader = refused("VideoLoader", "use reelset.ClipLoader")
-AudioReader = refused("stand-in for decord's AudioReader", "reelset.decord decodes video only")
-AVReader = refused("AVReader", "reelset.decord decodes video only")
+AudioReader = refused("stand-in for decord's AudioReader", "use reelset.AudioReader")
+AVReader = refused("AVReader", "use reelset.VideoReader and its audio method")

@@ -28,7 +28,7 @@ from .transforms import Resize, Step, _own_transform
 
 __all__ = ["CpuFallbackStatus", "VideoDecoder", "VideoStreamMetadata"]
 
-AudioDecoder = refused("AudioDecoder", "reelset.torchcodec decodes video only")
+AudioDecoder = refused("AudioDecoder", "use reelset.AudioReader")
 set_cuda_backend = refused("set_cuda_backend", "it decodes on the CPU")
 
 # FFmpeg's names for samples of more than 8 bits end in their depth and byte order.

@@ -55,6 +55,7 @@ class Settings:
     max_cell_size: int | str | None = None
     details: bool = False
     on_error: str = "raise"
+    strict: bool = True
     overwrite: bool = False
     append: bool = False
     split: str | None = None
@@ -115,6 +116,7 @@ def build(
     max_cell_size: int | str | None = None,
     details: bool = False,
     on_error: Literal["raise", "skip"] = "raise",
+    strict: bool = True,
     overwrite: bool = False,
     append: bool = False,
     split: str | None = None,
@@ -156,6 +158,8 @@ def build(
         max_cell_size: Store larger files beside the shards. The default is nearly 2 GiB.
         details: Add each video's duration, frames, width, height, codec and bytes as columns.
         on_error: `"skip"` leaves out rows whose files are missing or broken, and lists them.
+        strict: `False` keeps videos that are cut short or damaged, and a note counts them. The
+            dataset's columns of videos then open their cells with `strict=False`.
         overwrite: Replace a dataset in `out`, once the new one is whole. With `split`, replace only
             that split.
         append: Add shards to a dataset in `out`.

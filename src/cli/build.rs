@@ -46,6 +46,9 @@ pub(super) struct Args {
     /// What to do with a row whose file is missing or broken
     #[arg(long, value_enum, default_value_t = OnError::Fail)]
     on_error: OnError,
+    /// Keep videos that are cut short or damaged, and record that they are read so
+    #[arg(long)]
+    no_strict: bool,
     /// Replace a dataset in OUT, or with --split that split of it, once the new one is whole
     #[arg(long)]
     overwrite: bool,
@@ -157,6 +160,7 @@ impl Args {
             .with_cut(self.cut)
             .with_episodes(self.episodes)
             .with_on_error(on_error)
+            .with_strict(!self.no_strict)
             .with_overwrite(self.overwrite)
             .with_append(self.append)
             .try_with_preset(preset, self.short_side, self.quality, self.keep_audio)?

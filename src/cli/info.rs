@@ -107,7 +107,7 @@ fn show_arrays(file: &ArrayFile, args: &Args) -> Outcome {
 }
 
 fn show_video(blob: Blob, context: &Context, args: &Args) -> Outcome {
-    let frames = video::check(&blob, context)?.frames;
+    let frames = video::check(&blob, false, context)?.frames;
     let size = blob.len();
     let metadata = VideoReader::from_blob(blob, &VideoOptions::new())?.metadata()?;
     if args.json {

@@ -33,13 +33,13 @@ pub(super) struct VideoDetails {
 }
 
 impl VideoDetails {
-    /// Fails for a file that is not a whole video. A build of the crate with no decoder takes
-    /// every file on trust, and gives `None`.
-    pub(super) fn check(file: &Blob, context: &Context) -> Result<Option<Self>> {
+    /// Fails for a file that is not a whole video, unless it is `lenient`. A build of the crate with
+    /// no decoder takes every file on trust, and gives `None`.
+    pub(super) fn check(file: &Blob, lenient: bool, context: &Context) -> Result<Option<Self>> {
         if !cfg!(feature = "video") {
             return Ok(None);
         }
-        let summary = video::check(file, context)?;
+        let summary = video::check(file, lenient, context)?;
         Ok(Some(Self {
             duration: summary.duration,
             frames: summary.frames as i64,

@@ -1,8 +1,8 @@
 //! Opens one file of the source, checks it, and re-encodes it if asked.
 //!
-//! A file must still be the one that the plan saw. A video must be whole, and any other file must
-//! not be empty. An error that is not the file's own fault is given the kind `Io`, so that it ends
-//! the build and never becomes a skipped row.
+//! A file must still be the one that the plan saw. A video must be whole unless the build is
+//! lenient, and any other file must not be empty. An error that is not the file's own fault is
+//! given the kind `Io`, so that it ends the build and never becomes a skipped row.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -106,8 +106,9 @@ impl<'a> FileChecker<'a> {
         source: WatchedFile,
         is_video: bool,
         preset: Option<&TrainPreset>,
+        lenient: bool,
     ) -> Result<CheckedFile> {
-        let checked = self.check_content(source.blob.clone(), is_video, preset);
+        let checked = self.check_content(source.blob.clone(), is_video, preset, lenient);
         let checked = checked.map_err(|fault| source.explain(fault))?;
         if checked.scratch.is_some() {
             source.check_unchanged()?;
@@ -121,6 +122,7 @@ impl<'a> FileChecker<'a> {
         file: Blob,
         is_video: bool,
         preset: Option<&TrainPreset>,
+        lenient: bool,
     ) -> Result<CheckedFile> {
         if !is_video {
             if file.is_empty() {
@@ -128,22 +130,25 @@ impl<'a> FileChecker<'a> {
             }
             return Ok(CheckedFile { file, details: None, scratch: None, source: None });
         }
-        let details = VideoDetails::check(&file, self.context)?;
+        let details = VideoDetails::check(&file, lenient, self.context)?;
         match preset {
-            Some(preset) => self.re_encode(&file, preset),
+            Some(preset) => self.re_encode(&file, preset, lenient),
             None => Ok(CheckedFile { file, details, scratch: None, source: None }),
         }
     }
 
-    fn re_encode(&self, file: &Blob, preset: &TrainPreset) -> Result<CheckedFile> {
+    fn re_encode(&self, file: &Blob, preset: &TrainPreset, lenient: bool) -> Result<CheckedFile> {
         // Whatever stops this is no fault of the video.
         let scratch =
             scratch_file(&self.scratch).map_err(|error| Error::new(ErrorKind::Io, error))?;
         let (output, scratch) = scratch.into_parts();
-        video::transcode(file, preset, self.context, output)
+        let was_flawed = video::transcode(file, preset, lenient, self.context, output)
             .map_err(|error| file.locate_error(error))?;
         let encoded = Blob::from_closed_file(&scratch)?.with_name(file.name().unwrap_or_default());
-        let details = VideoDetails::check(&encoded, self.context)?;
+        let mut details = VideoDetails::check(&encoded, false, self.context)?;
+        if let Some(details) = &mut details {
+            details.needs.lenient = was_flawed;
+        }
         Ok(CheckedFile { file: encoded, details, scratch: Some(scratch), source: None })
     }
 }

@@ -32,6 +32,9 @@ fn options_text(options: &BuildOptions) -> String {
     if start.is_some() || end.is_some() || *cut {
         later += &format!("start: {start:?}, end: {end:?}, cut: {cut}, ");
     }
+    if options.lenient {
+        later += "strict: false, ";
+    }
     if options.episodes {
         later += "episodes: true, ";
     }

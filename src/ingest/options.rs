@@ -57,6 +57,7 @@ pub struct BuildOptions {
     pub(super) cut: bool,
     pub(super) episodes: bool,
     pub(super) skip_bad: bool,
+    pub(super) lenient: bool,
     pub(super) overwrite: bool,
     pub(super) append: bool,
     pub(super) split: Option<String>,
@@ -82,6 +83,7 @@ impl Default for BuildOptions {
             cut: false,
             episodes: false,
             skip_bad: false,
+            lenient: false,
             overwrite: false,
             append: false,
             split: None,
@@ -136,6 +138,13 @@ impl BuildOptions {
     #[must_use]
     pub fn with_details(self, details: bool) -> Self {
         Self { details, ..self }
+    }
+
+    /// With `false`, keeps videos that are cut short, and the columns of videos record that their
+    /// cells open as [`Video::with_strict`](crate::Video::with_strict) says. A note counts them.
+    #[must_use]
+    pub fn with_strict(self, strict: bool) -> Self {
+        Self { lenient: !strict, ..self }
     }
 
     /// Names the column with the time at which each row's segment of its video starts.
@@ -438,6 +447,7 @@ impl fmt::Debug for BuildOptions {
             .field("cut", &self.cut)
             .field("episodes", &self.episodes)
             .field("skip_bad", &self.skip_bad)
+            .field("strict", &!self.lenient)
             .field("existing", &self.existing())
             .field("split", &self.split)
             .field("name", &self.name)

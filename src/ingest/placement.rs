@@ -58,6 +58,7 @@ pub(super) struct Placements {
     /// The name in the dataset of each of `external`.
     external_names: NameSet,
     preset: Option<TrainPreset>,
+    lenient: bool,
     base: LinkBase,
 }
 
@@ -76,6 +77,7 @@ impl Placements {
             external: Vec::new(),
             external_names: NameSet::default(),
             preset: options.preset.clone(),
+            lenient: options.lenient,
             base: LinkBase::of(stage),
         };
         let mut names = None;
@@ -138,7 +140,12 @@ impl Placements {
     pub(super) fn file_task(&self, source: &BuildSource, external: usize) -> Result<FileTask> {
         let ExternalFile { original, is_video } = self.external[external];
         let preset = if is_video { self.preset.clone() } else { None };
-        Ok(FileTask { input: source.input(original as usize)?, is_video, preset })
+        Ok(FileTask {
+            input: source.input(original as usize)?,
+            is_video,
+            preset,
+            lenient: self.lenient,
+        })
     }
 
     /// All that a task needs to know of a file.

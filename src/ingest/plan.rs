@@ -208,6 +208,7 @@ impl Plan {
             schema: arrow_stream(&self.features().arrow_schema(), None)?,
             detailed: self.schema.detailed.clone(),
             preset: options.preset.clone(),
+            lenient: options.lenient,
             rows: self.task_rows(split, self.rows_of(shard)),
             files: TaskFiles::Planned(self.files_of(shard)),
             cuts: (!self.schema.cut.is_empty()).then(|| TaskCuts {

@@ -16,7 +16,7 @@ use crate::feature::{Cell, Features};
 use crate::shard::MAX_CELL_BYTES;
 use crate::storage::Context;
 use crate::value::Value;
-use crate::video::{RecentVideos, TrainPreset, VideoOptions, VideoReader};
+use crate::video::{self, RecentVideos, TrainPreset, VideoOptions, VideoReader};
 
 /// One row's part of the video in one column.
 pub(super) struct RowSegment<'a> {
@@ -34,6 +34,7 @@ pub(super) struct ShardSegments<'a> {
     columns: Vec<SegmentColumn>,
     pub(super) are_cut: bool,
     preset: Option<&'a TrainPreset>,
+    lenient: bool,
     scratch: PathBuf,
     context: &'a Context,
     videos: RecentVideos<LongVideo>,
@@ -51,7 +52,15 @@ impl<'a> ShardSegments<'a> {
             None => SegmentColumn::all_of(features),
         };
         let (are_cut, preset) = (task.cuts.is_some(), task.preset.as_ref());
-        Self { columns, are_cut, preset, scratch, context, videos: RecentVideos::new() }
+        Self {
+            columns,
+            are_cut,
+            preset,
+            lenient: task.lenient,
+            scratch,
+            context,
+            videos: RecentVideos::new(),
+        }
     }
 
     /// `values` are in the order of `features`.
@@ -77,7 +86,8 @@ impl<'a> ShardSegments<'a> {
     ) -> Result<Arc<LongVideo>> {
         self.videos.get(link, segment.column.stream, || {
             let file = open()?;
-            let mut options = VideoOptions::new().with_context(self.context.clone());
+            let mut options =
+                VideoOptions::new().with_context(self.context.clone()).with_strict(!self.lenient);
             if let Some(stream) = segment.column.stream {
                 options = options.with_stream(stream);
             }
@@ -103,7 +113,10 @@ impl<'a> ShardSegments<'a> {
                 let why = format!("its {} are too big for a Parquet cell", format_size(file.len()));
                 return Err(Error::new(ErrorKind::Limit, why));
             }
-            let details = VideoDetails::check(&file, self.context)?;
+            let mut details = VideoDetails::check(&file, self.lenient, self.context)?;
+            if let (Some(details), true) = (&mut details, self.lenient) {
+                details.needs.lenient |= video::summarize(frames)?.needs.lenient;
+            }
             let name = name.map(|name| frames.cut_name(name)).transpose()?;
             Ok((Cell::from_parts(Some(file), name), details))
         })

@@ -367,7 +367,8 @@ impl<'a> ShardRows<'a> {
         is_video: bool,
         row: &mut ReadyRow,
     ) -> Result<ReadyCell> {
-        let checked = self.checker.check(file, is_video, self.task.preset.as_ref())?;
+        let checked =
+            self.checker.check(file, is_video, self.task.preset.as_ref(), self.task.lenient)?;
         let is_encoded = checked.scratch.is_some();
         let name = if is_encoded { name.map(as_mp4) } else { name.map(str::to_owned) };
         row.scratch.extend(checked.scratch);
@@ -389,7 +390,7 @@ impl<'a> ShardRows<'a> {
     fn check_linked_file(&self, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
         let FilePlan::External(task, _) = plan else {
             let file = self.checker.open(plan.input(), Descriptor::Held)?;
-            let checked = self.checker.check(file, is_video, None)?;
+            let checked = self.checker.check(file, is_video, None, self.task.lenient)?;
             if let Some(source) = &checked.source {
                 source.check_unchanged()?;
             }

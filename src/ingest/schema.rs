@@ -13,7 +13,7 @@ use indexmap::IndexSet;
 use super::cells::{holds_files, is_video};
 use super::details::VideoDetails;
 use super::options::BuildOptions;
-use super::segments::{SegmentColumn, check_appended, choose_cuts, record_times};
+use super::segments::{SegmentColumn, check_appended, choose_cuts, record_times, videos_of};
 use super::source::BuildSource;
 use crate::base::{Error, Result};
 use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
@@ -37,6 +37,12 @@ impl BuildSchema {
     ) -> Result<Self> {
         let mut features = source.table.features.clone();
         record_times(&mut features, options)?;
+        // What a preset has encoded is sound.
+        if options.lenient && options.preset.is_none() {
+            for (name, video) in videos_of(&features) {
+                features.insert(name, video.with_strict(false));
+            }
+        }
         let cut = choose_cuts(&mut features, existing, options, notes)?;
         let mut detailed = Vec::new();
         for (name, feature) in source.table.features.iter() {

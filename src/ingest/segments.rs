@@ -118,7 +118,7 @@ pub(super) fn check_appended(new: &Features, existing: &Features) -> Result<()> 
     checked.map_err(|error| error.during("cannot append"))
 }
 
-fn videos_of(features: &Features) -> Vec<(String, Video)> {
+pub(super) fn videos_of(features: &Features) -> Vec<(String, Video)> {
     let video =
         |(name, feature): (&str, &FeatureType)| Some((name.to_owned(), feature.downcast()?));
     features.iter().filter_map(video).collect()

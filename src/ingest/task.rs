@@ -9,6 +9,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
+use std::ops::Not;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,9 @@ pub(super) struct FileTask {
     pub(super) input: InputFile,
     pub(super) is_video: bool,
     pub(super) preset: Option<TrainPreset>,
+    /// Whether videos are read with `strict` off.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) lenient: bool,
 }
 
 /// What becomes of a file that a row names.
@@ -94,6 +98,9 @@ pub(super) struct ShardTask<'a> {
     pub(super) files: TaskFiles<'a>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) cuts: Option<TaskCuts>,
+    /// Whether videos are read with `strict` off.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) lenient: bool,
 }
 
 /// What a shard's task cuts from its files.

@@ -14,10 +14,15 @@ use crate::video::Corrections;
 pub(super) struct UncorrectedVideos {
     hdr: BTreeSet<u64>,
     anamorphic: BTreeSet<u64>,
+    /// Cut short or damaged.
+    flawed: BTreeSet<u64>,
 }
 
 impl UncorrectedVideos {
     pub(super) fn add(&mut self, needs: Corrections, name: impl Fn() -> String) {
+        if needs.lenient {
+            self.flawed.insert(digest(&name()) as u64);
+        }
         if needs.tone_map {
             self.hdr.insert(digest(&name()) as u64);
         }
@@ -27,6 +32,7 @@ impl UncorrectedVideos {
     }
 
     pub(super) fn extend(&mut self, other: &Self) {
+        self.flawed.extend(&other.flawed);
         self.hdr.extend(&other.hdr);
         self.anamorphic.extend(&other.anamorphic);
     }
@@ -40,6 +46,15 @@ impl UncorrectedVideos {
             (all.anamorphic, "pixels that are not square", "stretched", "square_pixels"),
         ];
         let mut notes = Vec::new();
+        if !all.flawed.is_empty() {
+            let count = match all.flawed.len() {
+                1 => "1 video is".to_owned(),
+                count => format!("{count} videos are"),
+            };
+            notes.push(format!(
+                "{count} truncated or damaged; the rows have the frames that strict=False gives"
+            ));
+        }
         for (videos, kind, look, option) in kinds {
             let count = match videos.len() {
                 0 => continue,

@@ -80,7 +80,7 @@ impl VideoReader {
     }
 }
 
-pub(crate) fn check(_blob: &Blob, _context: &Context) -> Result<VideoSummary> {
+pub(crate) fn check(_blob: &Blob, _lenient: bool, _context: &Context) -> Result<VideoSummary> {
     absent()
 }
 
@@ -102,8 +102,9 @@ pub(crate) fn encode_frames<T: Sample>(
 pub(crate) fn transcode(
     _blob: &Blob,
     _preset: &TrainPreset,
+    _lenient: bool,
     _context: &Context,
     _out: File,
-) -> Result<()> {
+) -> Result<bool> {
     absent()
 }

@@ -12,8 +12,8 @@ use crate::storage::Context;
 const FRAMES_PER_STEP: usize = 64;
 
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
-pub(crate) fn check(blob: &Blob, context: &Context) -> Result<VideoSummary> {
-    let options = VideoOptions::new().with_context(context.clone());
+pub(crate) fn check(blob: &Blob, lenient: bool, context: &Context) -> Result<VideoSummary> {
+    let options = VideoOptions::new().with_context(context.clone()).with_strict(!lenient);
     summarize(&VideoReader::from_blob(blob.clone(), &options)?)
 }
 
@@ -26,8 +26,9 @@ pub(crate) fn summarize(reader: &VideoReader) -> Result<VideoSummary> {
         Err(error) if error.is_about_the_data() => Corrections::default(),
         needs => needs?,
     };
+    let lenient = reader.options().lenient && reader.is_flawed()?;
     Ok(VideoSummary {
-        needs,
+        needs: Corrections { lenient, ..needs },
         frames,
         duration: reader.duration()?,
         width: size.width,

@@ -24,14 +24,19 @@ const MAX_TICKS_PER_SECOND: u32 = 1_200_000;
 const MAX_FRAME_TICKS: i64 = i32::MAX as i64 - 1;
 
 /// Writes an MP4 with the same frames at the same times. The same input gives the same bytes.
+///
+/// Returns whether the video was cut short or damaged, which only a `lenient` call gets past.
 pub(crate) fn transcode(
     blob: &Blob,
     preset: &TrainPreset,
+    lenient: bool,
     context: &Context,
     out: File,
-) -> Result<()> {
-    let options = VideoOptions::new().with_context(context.clone());
-    transcode_frames(&VideoReader::from_blob(blob.clone(), &options)?, preset, context, out)
+) -> Result<bool> {
+    let options = VideoOptions::new().with_context(context.clone()).with_strict(!lenient);
+    let original = VideoReader::from_blob(blob.clone(), &options)?;
+    transcode_frames(&original, preset, context, out)?;
+    original.is_flawed()
 }
 
 /// The same for a reader's frames. Only a whole video can keep its sound this way.

@@ -194,6 +194,39 @@ def test_the_option_reaches_pickles_features_loaders_and_commands(folder, tmp_pa
     assert "20 frames are damaged, from frame 20 on" in report.stdout + report.stderr
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"share": True}, {"link": True}, {"preset": "train"}], ids=str
+)
+def test_a_lenient_build_keeps_cut_videos_and_counts_them(options, folder, tmp_path):
+    with pytest.raises(reelset.CorruptError, match="strict=False"):
+        reelset.build(folder, tmp_path / "strict", **options)
+    report = reelset.build(folder, tmp_path / "set", strict=False, details=True, **options)
+    # Only a preset decodes, and so finds the damage inside a picture.
+    count = 3 if "preset" in options else 2
+    assert sum(f"{count} videos are truncated or damaged" in note for note in report.notes) == 1
+    dataset = reelset.open(tmp_path / "set", allow=folder)
+    assert dataset.features["video"].strict == ("preset" in options)
+    for row, path in zip(dataset, sorted(folder.iterdir()), strict=True):
+        assert (
+            row["video_frames"]
+            == len(row["video"][:])
+            == len(reelset.VideoReader(path, strict=False))
+        )
+        assert read_codes(row["video"][:20]) == list(range(20))
+
+
+def test_the_command_builds_leniently_and_cuts_segments_of_a_cut_video(folder, tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/a.mkv").write_bytes((folder / "cut.a.mkv").read_bytes())
+    (tmp_path / "src/metadata.csv").write_text("file_name,a,b\na.mkv,0,0.5\na.mkv,0.5,0.9\n")
+    for name, cut in [("whole", []), ("cut", ["--cut"])]:
+        arguments = ["build", tmp_path / "src", tmp_path / name, "--start", "a", "--end", "b", *cut]
+        assert "--no-strict" in cli(*arguments, status=1).stderr
+        assert "1 video is truncated or damaged" in cli(*arguments, "--no-strict").stderr
+        cli("verify", tmp_path / name)
+    assert read_codes(reelset.open(tmp_path / "cut")[1]["video"][:]) == list(range(15, 27))
+
+
 def test_a_segment_of_a_cut_file_can_be_saved(folder, tmp_path):
     reelset.VideoReader(folder / "cut.a.mkv", strict=False).segment(0.2, 0.9).save(
         tmp_path / "a.mp4"

@@ -41,6 +41,7 @@ struct Settings<'py> {
     max_cell_size: Option<SizeArgument>,
     details: bool,
     on_error: String,
+    strict: bool,
     overwrite: bool,
     append: bool,
     split: Option<String>,
@@ -83,6 +84,7 @@ impl Settings<'_> {
             .and_then(|options| options.try_with_corrections(self.tone_map, self.square_pixels))
             .or_raise()?
             .with_metadata(self.tables.options()?)
+            .with_strict(self.strict)
             .with_link(self.link)
             .with_share(self.share)
             .with_shard_size(self.shard_size.bytes()?)

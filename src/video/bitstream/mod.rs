@@ -125,7 +125,7 @@ pub(super) trait Inspector: Send {
         None
     }
 
-    /// The same without an encoder's banner.
+    /// The same without the messages among them, such as an encoder's banner.
     fn parameter_sets(&self) -> Vec<u8> {
         self.headers()
     }

@@ -210,6 +210,11 @@ impl VideoReader {
         Ok(track.damaged_frames(span.clone()).into_iter().map(|frame| frame - span.start).collect())
     }
 
+    /// Whether a strict reader is known to refuse the file, or some of its frames.
+    pub(in crate::video) fn is_flawed(&self) -> Result<bool> {
+        Ok(self.track()?.is_cut || !self.damaged()?.is_empty())
+    }
+
     /// A reader of the frames that are on screen from `start` until `end` seconds.
     ///
     /// Its frame numbers and times count from its own first frame. `end` may be infinite.

@@ -169,6 +169,10 @@ impl Inspector for HevcInspector {
         self.headers.to_packet(self.framing)
     }
 
+    fn parameter_sets(&self) -> Vec<u8> {
+        self.headers.to_packet_below(PREFIX_SEI_NUT, self.framing)
+    }
+
     fn may_reorder(&self) -> bool {
         self.sets.sps.values().any(|sps| sps.sps_max_num_reorder_pics > 0)
     }

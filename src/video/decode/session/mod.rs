@@ -2,8 +2,8 @@
 //!
 //! A [`Session`] is what lasts between GOPs and batches: the decoder, its position, and the pictures
 //! that it still owes. A later read continues it if it has not passed the wanted frames. `pass` takes
-//! a session through one GOP, asks `action` what to do with each packet, and lets `witness` check
-//! the index against it.
+//! a session through one GOP, asks `action` what to do with each packet, and lets `witness` check the
+//! index against it.
 //!
 //! Each packet is sent with a tag that comes back on its picture. So pictures are matched to packets
 //! exactly, whatever the timestamps in the file say.

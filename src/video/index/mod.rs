@@ -2,15 +2,15 @@
 //!
 //! A [`Track`] is the index of one stream, and comes from the first of three sources that serves.
 //! `tables` builds it from an MP4's sample tables, if they pass its checks and `survey`'s look into
-//! the packets. `audit` tells whether that look was enough. Otherwise `scan` reads
-//! every packet, `scanner` notes what each says, and `order` works out the display order from that.
+//! the packets, and `audit` tells whether that look was enough. Otherwise `scan` reads every packet,
+//! `scanner` notes what each says, and `order` works out the display order from that.
 //! If the headers prove no order, `replay` decodes the whole stream and watches the pictures come
 //! out. `times` then gives each scanned frame a time. The track's [`Timeline`] finds the frame for a
 //! time, and `window` builds small tracks around single times, to spare a long file its scan.
 //!
 //! Packets are numbered in decoding order, and frames in display order. A picture is whatever a
 //! packet decodes to, and a frame is a picture that is shown. An entry is a packet at which decoding
-//! can begin, so it is the first of a GOP.
+//! can begin, so it is the first of a GOP. `damage` keeps which frames are known to be damaged.
 
 mod audit;
 mod damage;

@@ -171,6 +171,11 @@ D(path, transforms=[T.Resize((48, 72)), T.RandomCrop((40, 40))])[2:2]
 D(path, transforms=[T.Resize((48, 72)), T.CenterCrop((40, 40))], output_dtype=torch.float32)[2]
 D(path, transforms=[T.CenterCrop((60, 60)), T.Resize((32, 32))], dimension_order="NHWC")[:2]
 """
+# The filters treat the outermost pixels differently as they shrink, so those are cut off.
+SHARP_RESIZES = """
+D(path, transforms=[T.Resize((128, 100))])[:]
+D(path, transforms=[T.Resize((40, 56)), T.CenterCrop((38, 54))]).get_frames_at([29, *range(n), 7])
+"""
 
 
 def test_transforms(videos):
@@ -178,6 +183,7 @@ def test_transforms(videos):
     check(videos / "turned90.mp4", CROPS)
     # The filters round in other places, which adds a level.
     check(videos / "smooth.mp4", RESIZES, levels=4)
+    check(videos / "plain.mp4", SHARP_RESIZES, levels=4)
 
 
 def test_video_of_ten_bits(videos):

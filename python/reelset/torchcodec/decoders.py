@@ -24,7 +24,7 @@ from .._stand_in import RefusalError, StandIn, refused
 from .._video import VideoReader
 from ._frames import Frame, FrameBatch
 from ._metadata import VideoStreamMetadata, read_metadata
-from .transforms import Resize, Step, _own_transform
+from .transforms import Step, _own_transform
 
 __all__ = ["CpuFallbackStatus", "VideoDecoder", "VideoStreamMetadata"]
 
@@ -33,6 +33,8 @@ set_cuda_backend = refused("set_cuda_backend", "it decodes on the CPU")
 
 # FFmpeg's names for samples of more than 8 bits end in their depth and byte order.
 _DEEP_PIXELS = re.compile(r"(9|1[0-6]|32|48|64)[lb]e$")
+# Transforms take so many frames at a time, so that a long video is never whole at its full size.
+_FRAMES_AT_ONCE = 16
 
 
 @dataclass
@@ -90,23 +92,22 @@ class VideoDecoder(StandIn):
             source = source.numpy().tobytes()
 
         steps = [_own_transform(transform) for transform in transforms or ()]
-        size = tuple(steps.pop(0).size) if steps and isinstance(steps[0], Resize) else None
         with _errors_of_torchcodec(out_of_range=ValueError):
             reader = VideoReader(source, stream=stream_index)
             self._gives_floats = output_dtype == torch.float32
             if output_dtype == "auto":
                 self._gives_floats = bool(_DEEP_PIXELS.search(reader.metadata.pixel_format))
             options: dict[str, Any] = {
-                "size": size,
                 "threads": max(num_ffmpeg_threads, 0),
                 "pixel_format": "rgb48" if self._gives_floats else "rgb24",
             }
             super().__init__(VideoReader(reader, output="torch", **options))
             self._steps: list[Step] = []
+            size = None
             for step in steps:
                 height, width = size or self._reader.get_batch([]).shape[1:3]
                 self._steps.append(step._step((height, width)))
-                size = tuple(step.size)
+                size = step.size
 
         self.stream_index = self._stream
         self.cpu_fallback = CpuFallbackStatus()
@@ -215,13 +216,22 @@ class VideoDecoder(StandIn):
         return self._starts.searchsorted(times, side="right") - 1
 
     def _pixels(self, frames: Any) -> torch.Tensor:
+        if self._steps and len(frames) > _FRAMES_AT_ONCE:
+            in_order, places = np.unique(frames, return_inverse=True)
+            parts = np.array_split(in_order, math.ceil(len(in_order) / _FRAMES_AT_ONCE))
+            pixels = torch.cat([self._decode(part) for part in parts])[torch.from_numpy(places)]
+        else:
+            pixels = self._decode(frames)
+        return pixels.permute(0, 3, 1, 2) if self._is_channels_first else pixels
+
+    def _decode(self, frames: Any) -> torch.Tensor:
         with _errors_of_torchcodec():
             pixels = self._reader.get_batch(frames)
         if self._gives_floats:
             pixels = pixels.to(torch.float32).div_(0xFFFF)
         for step in self._steps:
             pixels = step(pixels)
-        return pixels.permute(0, 3, 1, 2) if self._is_channels_first else pixels
+        return pixels
 
     def _frames(self, frames: Any) -> FrameBatch:
         starts, durations = self._starts[frames], self._seconds(self._lengths(frames))

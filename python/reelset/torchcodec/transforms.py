@@ -1,7 +1,8 @@
 """What a decoder can do to its frames: `VideoDecoder(source, transforms=[Resize((224, 224))])`.
 
-The classes of the same names in torchcodec and in torchvision's v2 are taken too. A `Resize` that
-comes first is done while decoding. The other steps are done by torch, on the decoded frames.
+The classes of the same names in torchcodec and in torchvision's v2 are taken too. torch does each
+step on the RGB frames. Our reader could resize sooner, but torchcodec converts the colour first,
+and the order shows at sharp edges.
 """
 
 import functools

@@ -54,6 +54,7 @@ repr(vr[0]).splitlines()[0], str(vr[0]) == str(vr[0].asnumpy())
 decord.cpu(), decord.gpu(2), decord.cpu(1).device_id, decord.gpu().device_type
 decord.cpu(0) == decord.cpu(), decord.cpu(0) == decord.gpu(0)
 __import__("torch").utils.dlpack.from_dlpack(vr[2].to_dlpack())
+vr._num_frame, decord.logging.set_level(decord.logging.ERROR), decord.logging.QUIET
 vr.get_batch(__import__("torch").tensor([4, 2]))
 decord.bridge.set_bridge("torch"), vr[1], vr[2:4], vr.next(), vr.get_frame_timestamp([1])
 decord.bridge.reset_bridge(), vr[1]
@@ -109,6 +110,8 @@ def test_what_decord_cannot_do(clip):
         assert read_codes(np.asarray(reader.next())[None]) == [position]
     assert reader.get_frame_timestamp(slice(15, 16))[0, 0] == 0.5
     assert read_codes(pickle.loads(pickle.dumps(reader))[3:5].asnumpy()) == [3, 4]
+    frame = reader[0]
+    assert np.shares_memory(np.from_dlpack(frame), np.asarray(frame))
 
 
 def test_what_is_not_supported_is_refused_by_name(clip):

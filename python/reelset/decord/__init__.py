@@ -4,7 +4,7 @@ from reelset.decord import VideoReader, bridge, cpu
 """
 
 from .._stand_in import refused
-from . import bridge, ndarray
+from . import bridge, logging, ndarray
 from . import ndarray as nd
 from .ndarray import cpu, gpu
 from .video_reader import DECORDError, DECORDLimitReachedError, VideoReader
@@ -16,6 +16,7 @@ __all__ = [
     "bridge",
     "cpu",
     "gpu",
+    "logging",
     "nd",
     "ndarray",
 ]

@@ -57,6 +57,12 @@ class NDArray:
         """A capsule, such as `torch.utils.dlpack.from_dlpack` takes."""
         return self._array.__dlpack__()
 
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CPU, 0
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return self._array.astype(dtype or self._array.dtype, copy=bool(copy))
 

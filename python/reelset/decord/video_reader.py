@@ -69,6 +69,8 @@ class VideoReader(StandIn):
             raise RuntimeError(str(error)) from error
         self._has_limit = float(fault_tol) >= 0
         self._position = 0
+        # Private in decord too, but scripts read it.
+        self._num_frame = len(self)
 
     def __getitem__(self, idx: int | slice) -> Any:
         """A frame, or the batch of a slice."""

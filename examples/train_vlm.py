@@ -84,7 +84,7 @@ class Prompts:
         answer = self.processor.tokenizer.convert_tokens_to_ids("assistant")
         for batch in self.loader:
             text = self.processor.apply_chat_template(batch["messages"], tokenize=False)
-            videos = reelset.transformers.inputs(batch)
+            videos = reelset.transformers.inputs(batch, processor=self.processor)
             inputs = self.processor(text=text, **videos, padding=True, return_tensors="pt")
             is_answer = ((inputs.input_ids == answer).cumsum(1) * inputs.attention_mask).bool()
             yield {**inputs, "labels": torch.where(is_answer, inputs.input_ids, IGNORED)}

@@ -19,7 +19,7 @@ __all__ = ["inputs"]
 _MILLISECOND = 1e-3
 
 
-def inputs(clips: SampledClip | Batch | Iterable[Any]) -> dict[str, Any]:
+def inputs(clips: SampledClip | Batch | Iterable[Any], *, processor: Any = None) -> dict[str, Any]:
     """The keyword arguments that give a processor these clips, with their true times.
 
     The processor then neither samples nor resizes. With no clip the result is empty, so that a
@@ -28,16 +28,33 @@ def inputs(clips: SampledClip | Batch | Iterable[Any]) -> dict[str, Any]:
     Args:
         clips: What `reader.sample()` gives, a `ClipLoader`'s batch, or lists of those, in the order
             in which the text names the videos.
+        processor: The one that gets the result. The clips' sizes are then checked against its
+            patches. Give it whenever the call has images too, or they are not resized either.
     """
     found = list(_each_clip(clips))
     if not found:
         return {}
-    return {
-        "videos": [clip.frames for clip in found],
-        "video_metadata": [_metadata(clip) for clip in found],
-        "do_sample_frames": False,
-        "do_resize": False,
-    }
+    videos, metadata = [clip.frames for clip in found], [_metadata(clip) for clip in found]
+    _check_patches(metadata, getattr(processor, "video_processor", processor))
+    options = {"video_metadata": metadata, "do_sample_frames": False, "do_resize": False}
+    if hasattr(processor, "video_processor"):
+        # A model's processor hands a plain `do_resize` to its image processor too.
+        return {"videos": videos, "videos_kwargs": options}
+    return {"videos": videos, **options}
+
+
+def _check_patches(metadata: list[dict[str, Any]], video_processor: Any) -> None:
+    """A processor that cuts frames into squares of patches fails obscurely on any other size."""
+    patch, merged = (getattr(video_processor, name, None) for name in ("patch_size", "merge_size"))
+    if not isinstance(patch, int) or not isinstance(merged, int):
+        return
+    side = patch * merged
+    for clip in metadata:
+        if clip["height"] % side or clip["width"] % side:
+            raise InvalidError(
+                f"{type(video_processor).__name__} takes sides that are multiples of {side}, and a "
+                f"clip is {clip['width']}x{clip['height']}; sample with size_multiple={side}"
+            )
 
 
 def _each_clip(clips: Any) -> Iterator[SampledClip]:

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ import reelset.transformers
 from support import ROOT, ffmpeg, make_video, read_codes
 
 QWEN = {"min_pixels": 128 * 28 * 28, "max_pixels": 768 * 28 * 28}
+VIDEO, IMAGE = "<|video_pad|>", "<|image_pad|>"
 WHOLE = {"frames": (4, 768), "frame_rate": 2, "size": None, "shuffle": False}
 
 
@@ -77,6 +79,14 @@ def test_a_binding_total_gives_the_sizes_of_qwen_vl_utils_at_half(videos):
         clip = reelset.VideoReader(videos["ntsc"]).sample(min_pixels=784, total_pixels=total)
         assert clip.frames.shape == (count, height, width, 3)
         assert total / 3 < count * height * width <= total
+
+
+def test_the_manuals_budgets_are_the_defaults_of_qwen_vl_utils():
+    from qwen_vl_utils import vision_process as qwen
+
+    tokens = [qwen.VIDEO_MIN_TOKEN_NUM, qwen.VIDEO_MAX_TOKEN_NUM, 2 * 0.9 * qwen.MODEL_SEQ_LEN]
+    line = '"min_pixels": {} * 28 * 28, "max_pixels": {} * 28 * 28, "total_pixels": {:_.0f} * 28'
+    assert line.format(*tokens) in (ROOT / "docs/moving.md").read_text()
 
 
 def test_a_long_video_gets_the_frames_of_torch_linspace(tmp_path):
@@ -297,6 +307,45 @@ def test_a_batch_and_its_lists_are_inputs(chats, processor, form):
 
     (stacked,) = reelset.ClipLoader(chats.select([0, 4]), column="video", size=56, **form)
     assert processor(**inputs(stacked))["video_grid_thw"].tolist() == [[4, 4, 4]] * 2
+
+
+def whole_processor(model, video_processor):
+    import tokenizers
+    import transformers
+
+    letters = tokenizers.models.BPE({chr(code): code - 32 for code in range(32, 127)}, [])
+    words = tokenizers.Tokenizer(letters)
+    words.add_special_tokens(["<|vision_start|>", "<|vision_end|>", VIDEO, IMAGE])
+    words.decoder = tokenizers.decoders.Fuse()
+    return getattr(transformers, f"{model}Processor")(
+        image_processor=transformers.Qwen2VLImageProcessor(),
+        tokenizer=transformers.PreTrainedTokenizerFast(tokenizer_object=words),
+        video_processor=getattr(transformers, video_processor)(cap_pixels_per_frame=False),
+    )
+
+
+def test_images_beside_a_video_are_still_resized(videos):
+    processor = whole_processor("Qwen2_5_VL", "Qwen2VLVideoProcessor")
+    images = [np.zeros((77, 101, 3), np.uint8)]
+    clip = reelset.VideoReader(videos["long"]).sample()
+    inputs = reelset.transformers.inputs(clip, processor=processor)
+    out = processor(text=[VIDEO + IMAGE], images=images, **inputs)
+    assert out["image_grid_thw"].tolist() == [[1, 6, 8]]
+    assert out["video_grid_thw"].tolist() == [[10, 4, 10]]
+    assert out["second_per_grid_ts"] == pytest.approx([1])
+
+
+def test_qwen3_reads_true_times_and_needs_its_own_multiple(videos):
+    processor = whole_processor("Qwen3VL", "Qwen3VLVideoProcessor")
+    reader = reelset.VideoReader(videos["variable"])
+    for given in (processor, processor.video_processor):
+        with pytest.raises(reelset.InvalidError, match="size_multiple=32"):
+            reelset.transformers.inputs(reader.sample(), processor=given)
+    clip = reader.sample(size_multiple=32)
+    out = processor(text=[VIDEO], **reelset.transformers.inputs(clip, processor=processor))
+    times = re.findall(r"<([\d.]+) seconds>", processor.decode(out["input_ids"][0]))
+    pairs = clip.timestamps.reshape(-1, 2).mean(axis=1)
+    assert list(map(float, times)) == pytest.approx(pairs, abs=0.051)
 
 
 def test_what_a_processor_would_misread_is_refused(chats):

@@ -34,6 +34,8 @@ class Array(FileFeature):
         filters: Zarr's, in the order that they encode.
         chunks: A Zarr chunk's length along the first axes.
         order, dimension_separator, fill_value: Zarr's, as in `.zarray`.
+        zarr_format: The version of Zarr to write; by default 2.
+        shards: A Zarr v3 shard's length along the first axes, as a whole number of chunks.
     """
 
     def __init__(
@@ -50,8 +52,19 @@ class Array(FileFeature):
         order: Literal["C", "F"] | None = None,
         dimension_separator: Literal[".", "/"] | None = None,
         fill_value: Any = None,
+        zarr_format: Literal[2, 3] | None = None,
+        shards: int | Sequence[int] | None = None,
     ) -> None:
-        zarr = zarr_options(compressor, filters, chunks, order, dimension_separator, fill_value)
+        zarr = zarr_options(
+            compressor,
+            filters,
+            chunks,
+            order,
+            dimension_separator,
+            fill_value,
+            zarr_format=zarr_format,
+            shards=shards,
+        )
         options = {
             "dtype": None if dtype is None else dtype_name(dtype),
             "shape": None if shape is None else [_axis_length(length) for length in shape],

@@ -30,6 +30,11 @@ def zarr_options(
     order: Literal["C", "F"] | None,
     dimension_separator: Literal[".", "/"] | None,
     fill_value: Any,
+    *,
+    zarr_format: Literal[2, 3] | None,
+    shards: int | Sequence[int] | None,
+    chunk_key_encoding: Literal["default", "v2"] | None = None,
+    dimension_names: Sequence[str | None] = (),
 ) -> dict[str, Any]:
     """Zarr's options as JSON values, without those that were not given."""
     options: dict[str, Any] = {}
@@ -45,11 +50,25 @@ def zarr_options(
     elif fill_value is not None:
         options["fill_value"] = fill_value
     if chunks is not None:
-        lengths = chunks if isinstance(chunks, Sequence) else [chunks]
-        options["chunks"] = [operator.index(length) for length in lengths]
+        options["chunks"] = _lengths(chunks)
     if filter_configs := [_codec_config(codec) for codec in filters]:
         options["filters"] = filter_configs
+    if zarr_format is not None:
+        if zarr_format not in (2, 3):
+            raise InvalidError(f"zarr_format is 2 or 3, not {zarr_format!r}")
+        options["zarr_format"] = operator.index(zarr_format)
+    if shards is not None:
+        options["shards"] = _lengths(shards)
+    if chunk_key_encoding is not None:
+        options["chunk_key_encoding"] = chunk_key_encoding
+    if dimension_names:
+        is_one_name = isinstance(dimension_names, str)
+        options["dimension_names"] = [dimension_names] if is_one_name else list(dimension_names)
     return options
+
+
+def _lengths(lengths: int | Sequence[int]) -> list[int]:
+    return [operator.index(n) for n in (lengths if isinstance(lengths, Sequence) else [lengths])]
 
 
 def _codec_config(codec: CodecSpec | None) -> Any:

@@ -76,6 +76,10 @@ class ArrayFile:
         """The name of an array's type, without reading its values."""
         return self._native.info(self._name(name))[0]
 
+    def dimension_names(self, name: str | int | None = None) -> tuple[str | None, ...]:
+        """The name of each of an array's axes, or `None` where it has none. Only Zarr has them."""
+        return tuple(self._native.dimension_names(self._name(name)))
+
     def get(self, name: str | int | None = None, *, rows: slice | None = None) -> Any:
         """Read one array, or with `rows` only that part of its first axis.
 
@@ -145,7 +149,7 @@ def load(
     output: Library = "numpy",
     token: str | bool | None = None,
 ) -> Any:
-    """Read NPY, NPZ, msgpack-numpy, Zarr v2, safetensors or Paddle's tar, known by content.
+    """Read NPY, NPZ, msgpack-numpy, Zarr, safetensors or Paddle's tar, known by content.
 
     A lone array comes back by itself, a msgpack document as it is nested, and anything else as a
     dict by name. Pickle is never run.
@@ -175,6 +179,10 @@ def save(
     order: Literal["C", "F"] | None = None,
     dimension_separator: Literal[".", "/"] | None = None,
     fill_value: Any = None,
+    zarr_format: Literal[2, 3] | None = None,
+    shards: int | Sequence[int] | None = None,
+    chunk_key_encoding: Literal["default", "v2"] | None = None,
+    dimension_names: Sequence[str | None] = (),
 ) -> None:
     """Write an array, a dict of them (nested or not), a `ParameterSet`, a module or an `ArrayFile`.
 
@@ -194,10 +202,25 @@ def save(
         filters: Zarr's, in the order that they encode.
         chunks: A Zarr chunk's length along the first axes.
         order, dimension_separator, fill_value: Zarr's, as in `.zarray`.
+        zarr_format: The version of Zarr to write; by default 2.
+        shards: A Zarr v3 shard's length along the first axes, as a whole number of chunks.
+        chunk_key_encoding: How Zarr v3 names its chunks: `c/0/1` by default, or `0.1` for `"v2"`.
+        dimension_names: Zarr's names for the first axes of every array.
     """
     name = os.fspath(out) if isinstance(out, str | os.PathLike) else str(getattr(out, "name", ""))
     chosen_format = format or NativeArrayFile.format_of(name)
-    zarr = zarr_options(compressor, filters, chunks, order, dimension_separator, fill_value)
+    zarr = zarr_options(
+        compressor,
+        filters,
+        chunks,
+        order,
+        dimension_separator,
+        fill_value,
+        zarr_format=zarr_format,
+        shards=shards,
+        chunk_key_encoding=chunk_key_encoding,
+        dimension_names=dimension_names,
+    )
     file, default_format = _to_native_file(value, chosen_format)
     options = {
         "format": chosen_format,

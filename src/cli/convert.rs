@@ -23,6 +23,12 @@ pub(super) struct Args {
     /// A Zarr chunk's length along the first axes [default: about 1 MiB of rows]
     #[arg(long, value_name = "N,N", value_delimiter = ',')]
     chunks: Vec<usize>,
+    /// The version of Zarr to write [default: 2]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(2..=3))]
+    zarr_format: Option<u8>,
+    /// A Zarr v3 shard's length along the first axes, as a whole number of chunks
+    #[arg(long, value_name = "N,N", value_delimiter = ',')]
+    shards: Vec<usize>,
     /// Deflate an NPZ
     #[arg(long)]
     compress: bool,
@@ -54,7 +60,11 @@ pub(super) fn run(args: Args) -> Outcome {
 
 /// It reads no file, so any error is a mistake in the arguments.
 fn save_options(args: &Args) -> Result<SaveOptions> {
-    let mut zarr = zarr::Options::new().with_chunks(args.chunks.clone());
+    let mut zarr =
+        zarr::Options::new().with_chunks(args.chunks.clone()).with_shards(args.shards.clone());
+    if let Some(version) = args.zarr_format {
+        zarr = zarr.with_zarr_format(version);
+    }
     if let Some(config) = &args.compressor {
         zarr = zarr.with_compressor(config)?;
     }

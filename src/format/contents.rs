@@ -24,12 +24,20 @@ pub(super) const LONE_NAME: &str = "arr_0";
 /// How many of a file's names the error for an unknown one lists.
 const MAX_NAMES_LISTED: usize = 8;
 
+/// A name for each axis of an array, or for some of them.
+pub(super) type DimensionNames = Vec<Option<String>>;
+
 /// An array that is read when it is asked for.
 pub(super) trait LazyArray: Debug + Send + Sync {
     fn info(&self) -> Result<TensorInfo>;
 
     /// Reads all of it, or some rows of its first axis.
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor>;
+
+    /// Only Zarr v3 has a place for these.
+    fn dimension_names(&self) -> Option<&DimensionNames> {
+        None
+    }
 }
 
 impl LazyArray for Tensor {
@@ -72,7 +80,7 @@ pub(super) struct FileContents {
 pub(super) enum Extras {
     #[default]
     None,
-    /// The `.zattrs` of each Zarr group or array that has any, by path. They stay as text, since
+    /// The attributes of each Zarr group or array that has any, by path. They stay as text, since
     /// what Python writes may not be strict JSON.
     Attributes(IndexMap<String, Bytes>),
     /// The `__metadata__` of safetensors.

@@ -190,6 +190,12 @@ impl ArrayFile {
         self.contents.info(name)
     }
 
+    /// The name of each of an array's axes, where it has one. Only Zarr stores them.
+    pub fn dimension_names(&self, name: &str) -> Result<Vec<Option<String>>> {
+        let unnamed = vec![None; self.info(name)?.shape().len()];
+        Ok(zarr::dimension_names(&self.contents, name)?.unwrap_or(unnamed))
+    }
+
     /// Reads one array.
     pub fn get(&self, name: &str) -> Result<Tensor> {
         self.contents.load(name, None)

@@ -26,7 +26,7 @@ pub enum Format {
     Npz,
     /// msgpack with the arrays of msgpack-numpy.
     Msgpack,
-    /// A Zarr v2 store, as a folder or a zip.
+    /// A Zarr store of version 2 or 3, as a folder or a zip.
     Zarr,
     /// safetensors.
     Safetensors,

@@ -28,6 +28,11 @@ impl SaveReport {
             let configured = contents.names().filter(|name| contents.configs.contains_key(*name));
             report.note("dropped the configs of the parameters", configured);
         }
+        if format != Format::Zarr {
+            let named =
+                contents.arrays.iter().filter(|(_, array)| array.dimension_names().is_some());
+            report.note("dropped the dimension names", named.map(|(name, _)| name));
+        }
         report.note_dropped_extras(&contents.extras, format);
         Ok(report)
     }

@@ -116,6 +116,10 @@ impl NativeArrayFile {
         Ok((info.dtype().to_string(), info.shape().to_vec()))
     }
 
+    fn dimension_names(&self, py: Python<'_>, name: &str) -> PyResult<Vec<Option<String>>> {
+        py.call_library(|| self.0.dimension_names(name))
+    }
+
     fn get<'py>(
         &self,
         py: Python<'py>,

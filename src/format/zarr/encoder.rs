@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
+use super::coding::ChunkCoding;
 use super::fill::fill_elements;
 use super::grid::ChunkOverlap;
 use super::pipeline::Pipeline;
@@ -17,10 +18,10 @@ use crate::tensor::{Order, Tensor, TensorInfo, repeat_item};
 pub(super) struct ChunkEncoder {
     /// The whole array, in the store's memory order.
     pub(super) tensor: Tensor,
-    pub(super) chunk: TensorInfo,
+    chunk: TensorInfo,
     pub(super) pipeline: Pipeline,
     /// One element, whose trailing zeros may be left off.
-    pub(super) fill: Bytes,
+    fill: Bytes,
 }
 
 /// What a chunk holds past the array's edge.
@@ -31,6 +32,10 @@ enum Padding {
 }
 
 impl ChunkEncoder {
+    pub(super) fn new(tensor: Tensor, coding: &ChunkCoding, fill: Bytes) -> Self {
+        Self { tensor, chunk: coding.chunk.clone(), pipeline: coding.pipeline.clone(), fill }
+    }
+
     /// The bytes to store, or `None` for a chunk that can be left out.
     pub(super) fn encode(&self, overlap: &ChunkOverlap<'_>) -> Result<Option<Bytes>> {
         let chunk = self.cut(overlap, Padding::FillValue)?;

@@ -11,8 +11,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::options::Options;
-use super::store::is_store;
-use super::v2::write_store;
+use super::store::{is_store, write_store};
 use crate::base::{Cancel, Error, ErrorKind, Result, try_map};
 use crate::format::contents::FileContents;
 use crate::storage::{AtomicFolder, Destination, Folder, sync_folder};

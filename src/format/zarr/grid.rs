@@ -12,6 +12,7 @@ use std::ops::Range;
 use crate::tensor::{Order, for_each_offset, strides};
 
 /// The chunks that a region touches.
+#[derive(Clone)]
 pub(super) struct ChunkGrid {
     region: Vec<Range<usize>>,
     chunk_shape: Vec<usize>,
@@ -74,6 +75,18 @@ impl ChunkGrid {
             touched,
             order,
         }
+    }
+
+    /// The part of this grid that lies in one touched chunk of `outer`, a grid over the same region
+    /// whose chunks are whole numbers of these.
+    pub(super) fn within(&self, outer: &Self, index: &[usize]) -> Self {
+        let mut part = self.clone();
+        for (axis, touched) in part.touched.iter_mut().enumerate() {
+            let count = outer.chunk_shape[axis] / self.chunk_shape[axis];
+            let first = index[self.array_axis(axis)] * count;
+            *touched = touched.start.max(first)..touched.end.min(first + count);
+        }
+        part
     }
 
     /// The array's axis that comes at this position in memory order.

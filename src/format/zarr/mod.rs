@@ -1,4 +1,4 @@
-//! Zarr v2 stores and their codecs.
+//! Zarr stores of versions 2 and 3, and their codecs.
 //!
 //! zarrs lacks records and several of numcodecs' codecs, so this is built on the codec crates.
 //!
@@ -9,32 +9,48 @@
 //! These codecs are built in, with the options and bytes that they have in numcodecs: `blosc`,
 //! `zstd`, `zlib`, `gzip`, `bz2`, `lz4`, `lzma`, `delta`, `fixedscaleoffset`, `quantize`,
 //! `bitround`, `astype`, `packbits`, `categorize`, `shuffle`, `crc32`, `adler32`, `crc32c`,
-//! `fletcher32`, `vlen-utf8` and `vlen-bytes`.
+//! `fletcher32`, `vlen-utf8` and `vlen-bytes`. In version 3, those that it does not have itself
+//! are named with `numcodecs.` before their id.
 
-// A store maps keys to bytes. `v2` knows what the keys are called and what the metadata says, and
-// the rest is free of any version. `store` finds a store and hands it to its version. `grid` says
-// where each chunk lies in the array, and `pipeline` runs a chunk through the codecs of `codec`. A
-// read decodes chunks in parallel into `bands`. A write cuts them with `encoder`, and passes each
-// `entry` on to `folder` or `zip`.
+// A store maps `keys` to bytes. `store` finds one and hands it to `v2` or `v3`, which know what the
+// metadata says and turn it into a `layout`. The rest is free of any version. `grid` says where
+// each chunk lies in the array, `shard` where it lies in its file, and `coding` and `pipeline` run
+// it through the codecs of `codec`. `read` decodes what `fetch` finds, in parallel, into `bands`.
+// `write` cuts chunks with `chunking` and `encoder`, and passes each `entry` on to `folder` or
+// `zip`.
 mod bands;
+mod chunking;
 pub(crate) mod codec;
+mod coding;
+mod dimensions;
 mod encoder;
 mod entry;
+mod fetch;
 mod fill;
+mod fill_value;
 mod folder;
 mod grid;
+mod json;
+mod keys;
+mod layout;
 mod options;
 mod pipeline;
+mod read;
+mod shard;
 mod store;
 mod v2;
+mod v3;
+mod write;
 mod zip;
 
 pub use codec::{Codec, codec_from_config, register_codec};
 pub use options::Options;
 pub use pipeline::Pipeline;
 
+pub(super) use self::dimensions::dimension_names;
 pub(super) use self::folder::write_folder;
+pub(super) use self::json::parse_json;
+pub(super) use self::keys::is_store_key;
 pub(crate) use self::store::is_store;
 pub(super) use self::store::{find_over_http, find_root, open};
-pub(super) use self::v2::{is_store_key, parse_json};
 pub(super) use self::zip::write_zip;

@@ -6,14 +6,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::codec::parse_config;
-use crate::base::Result;
+use super::codec::{check_options, parse_config};
+use crate::base::{Error, Result};
+use crate::format::contents::DimensionNames;
 use crate::tensor::Order;
 
 /// The codecs and chunks of the arrays that are written.
 ///
-/// Codecs are given by their JSON configs, as in `.zarray`. By default chunks hold about 1 MiB,
-/// span whole rows where they can, and are compressed with Blosc's LZ4.
+/// Codecs are given by their JSON configs, as in `.zarray`, whichever version is written. By
+/// default a store is of version 2, and its chunks hold about 1 MiB, span whole rows where they
+/// can, and are compressed with Blosc's LZ4.
 ///
 /// ```
 /// use reelset::format::zarr::Options;
@@ -22,6 +24,7 @@ use crate::tensor::Order;
 ///     .with_filter(r#"{"id": "delta", "dtype": "<i4"}"#)?
 ///     .with_compressor(r#"{"id": "zstd", "level": 3}"#)?
 ///     .with_chunks([100, 7]);
+/// let sharded = Options::new().with_zarr_format(3).with_chunks([100]).with_shards([10_000]);
 /// # Ok::<(), reelset::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +42,14 @@ pub struct Options {
     pub(super) dimension_separator: Option<char>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) fill_value: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    zarr_format: Option<u8>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) shards: Vec<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) chunk_key_encoding: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) dimension_names: DimensionNames,
 }
 
 fn default_compressor() -> Value {
@@ -58,6 +69,10 @@ impl Default for Options {
             order: None,
             dimension_separator: None,
             fill_value: None,
+            zarr_format: None,
+            shards: Vec::new(),
+            chunk_key_encoding: None,
+            dimension_names: Vec::new(),
         }
     }
 }
@@ -95,6 +110,58 @@ impl Options {
     #[must_use]
     pub fn with_dimension_separator(self, separator: char) -> Self {
         Self { dimension_separator: Some(separator), ..self }
+    }
+
+    /// Sets the version of Zarr: 2 or 3.
+    #[must_use]
+    pub fn with_zarr_format(self, version: u8) -> Self {
+        Self { zarr_format: Some(version), ..self }
+    }
+
+    /// Puts the chunks of version 3 into shards, and sets a shard's length along the first axes.
+    /// Along the others it spans the array. It must hold a whole number of chunks.
+    #[must_use]
+    pub fn with_shards(self, shards: impl Into<Vec<usize>>) -> Self {
+        Self { shards: shards.into(), ..self }
+    }
+
+    /// Sets how version 3 names its chunks: `default` for `c/0/1`, or `v2` for `0.1`.
+    #[must_use]
+    pub fn with_chunk_key_encoding(self, name: &str) -> Self {
+        Self { chunk_key_encoding: Some(name.to_owned()), ..self }
+    }
+
+    /// Names the first axes of every array, in place of the names that it has.
+    #[must_use]
+    pub fn with_dimension_names(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { dimension_names: names.into_iter().map(|name| Some(name.into())).collect(), ..self }
+    }
+
+    pub(super) fn is_version_3(&self) -> bool {
+        self.zarr_format == Some(3)
+    }
+
+    /// Refuses options that are misspelt, or that the version would ignore.
+    pub(super) fn check(&self) -> Result<()> {
+        if let Some(version) = self.zarr_format.filter(|version| !matches!(version, 2 | 3)) {
+            return Err(Error::invalid(format!("zarr_format is 2 or 3, not {version}")));
+        }
+        let encoding = self.chunk_key_encoding.as_deref();
+        if let Some(name) = encoding.filter(|name| !matches!(*name, "default" | "v2")) {
+            return Err(Error::invalid(format!(
+                "chunk_key_encoding is default or v2, not {name:?}"
+            )));
+        }
+        if !self.is_version_3() && (!self.shards.is_empty() || encoding == Some("default")) {
+            let option = if self.shards.is_empty() { "this chunk_key_encoding" } else { "shards" };
+            return Err(Error::invalid(format!(
+                "only Zarr v3 has {option}; add --zarr-format 3 or zarr_format=3"
+            )));
+        }
+        for filter in &self.filters {
+            check_options(filter)?;
+        }
+        if self.compressor.is_null() { Ok(()) } else { check_options(&self.compressor) }
     }
 
     /// Whether a built-in codec among these may round values.

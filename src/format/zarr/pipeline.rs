@@ -103,13 +103,24 @@ impl Pipeline {
         strings.reshape(chunk.shape())
     }
 
+    /// The most bytes that `size` can encode to.
+    pub(super) fn max_encoded_size(&self, size: usize) -> usize {
+        self.codecs().fold(size, |size, codec| codec.max_encoded_size(size))
+    }
+
     /// A size that no stored chunk comes near, however wasteful its writer.
     pub(super) fn max_stored_size(&self, chunk: &TensorInfo) -> u64 {
-        let mut size = chunk.byte_len();
-        for codec in self.codecs() {
-            size = codec.max_encoded_size(size);
-        }
-        (size as u64).saturating_mul(2).saturating_add(1 << 20)
+        (self.max_encoded_size(chunk.byte_len()) as u64).saturating_mul(2).saturating_add(1 << 20)
+    }
+
+    /// Decodes plain bytes, whose number is not known beforehand.
+    pub(super) fn decode_bytes(
+        &self,
+        stored: Bytes,
+        max_size: usize,
+        limits: &Limits,
+    ) -> Result<Bytes> {
+        Ok(self.decode_down_to(0, stored, max_size, limits)?.bytes())
     }
 
     /// Decodes a chunk of fixed-size elements straight into `out`, which it must fill.

@@ -1,16 +1,18 @@
-//! Finding a store, and opening it as the version that it is.
+//! Finding a store, and handing it to its version to open or to write.
 //!
 //! A store is known by the metadata at its root. That root may be a folder, the top of a zip or its
 //! only folder, or an HTTP address, which cannot be listed and has to be probed.
 
-use super::v2;
+use super::entry::PutEntries;
+use super::keys::{ZARR_JSON, ZARRAY, ZGROUP};
+use super::options::Options;
+use super::{v2, v3};
 use crate::base::{Error, ErrorKind, Result};
 use crate::format::contents::FileContents;
 use crate::storage::{Context, FileOrFolder, Folder};
 
-const VERSION_3_ROOT: &str = "zarr.json";
 /// Every store has one of these at its root.
-const ROOT_KEYS: [&str; 3] = [v2::ZARRAY, v2::ZGROUP, VERSION_3_ROOT];
+const ROOT_KEYS: [&str; 3] = [ZARRAY, ZGROUP, ZARR_JSON];
 
 /// Whether this folder is the root of a store, of any version.
 pub(crate) fn is_store(folder: &Folder) -> Result<bool> {
@@ -62,12 +64,23 @@ pub(in crate::format) fn open(folder: &Folder, context: &Context) -> Result<File
     if let Some(contents) = v2::open(folder, context)? {
         return Ok(contents);
     }
-    if folder.try_open(VERSION_3_ROOT)?.is_some() {
-        return Err(v2::version_3_refusal());
+    v3::open(folder, context)?.ok_or_else(|| {
+        Error::invalid(format!(
+            "this is no Zarr store: it has no {ZARR_JSON}, {ZARRAY} or {ZGROUP}"
+        ))
+    })
+}
+
+/// Hands `put` the entries of a store of the version that the options name.
+pub(super) fn write_store(
+    contents: &FileContents,
+    options: &Options,
+    put: PutEntries<'_>,
+) -> Result<()> {
+    options.check()?;
+    if options.is_version_3() {
+        v3::write_store(contents, options, put)
+    } else {
+        v2::write_store(contents, options, put)
     }
-    Err(Error::invalid(format!(
-        "this is no Zarr store: it has no {} or {}",
-        v2::ZARRAY,
-        v2::ZGROUP
-    )))
 }

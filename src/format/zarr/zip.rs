@@ -3,7 +3,7 @@
 use zip::CompressionMethod;
 
 use super::options::Options;
-use super::v2::write_store;
+use super::store::write_store;
 use crate::base::Result;
 use crate::format::contents::FileContents;
 use crate::format::zip::{WriteSeek, ZipBuilder};

@@ -33,6 +33,7 @@ mod bits;
 mod blosc;
 mod checksum;
 mod delta;
+mod endian;
 mod lossy;
 mod lz4;
 mod lzma;
@@ -48,13 +49,14 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(super) use registry::{check_options, find_codec, parse_config};
+pub(super) use endian::ByteSwap;
+pub(super) use registry::{check_options, find_codec, is_known, is_registered, parse_config};
 pub use registry::{codec_from_config, register_codec, register_with};
 
 use crate::base::{Error, Result};
 use crate::tensor::{DType, Order, Tensor, TensorInfo};
 
-/// A compressor or filter of Zarr v2, in the manner of numcodecs.
+/// A compressor or filter of Zarr, in the manner of numcodecs.
 ///
 /// It takes and gives a typed buffer: a [`Tensor`] of one axis, whose type is `uint8` for plain
 /// bytes. What a decoder is given has the type that the codec before it gave, so it should go by
@@ -103,7 +105,7 @@ pub trait Codec: Debug + Send + Sync {
     /// The `id` in its config.
     fn id(&self) -> &str;
 
-    /// Its config for `.zarray`: a JSON object with `id` and its options.
+    /// Its config as `.zarray` has it: a JSON object with `id` and its options.
     fn config(&self) -> String;
 
     /// The codec that a JSON config describes.

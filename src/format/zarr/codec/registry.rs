@@ -92,10 +92,20 @@ pub(in crate::format::zarr) fn find_codec(config: &Value) -> Result<Arc<dyn Code
     made.map_err(|error| error.during(format_args!("the config of the codec {id}")))
 }
 
+/// Whether a user has added a codec of this id.
+pub(in crate::format::zarr) fn is_registered(id: &str) -> bool {
+    lock(&REGISTERED).contains_key(id)
+}
+
+/// Whether [`find_codec`] has a codec of this id, or a reason of its own to refuse it.
+pub(in crate::format::zarr) fn is_known(id: &str) -> bool {
+    is_registered(id) || built_in(id).is_some() || id == "pickle"
+}
+
 /// Refuses a misspelt option. Reading lets it pass, as it may come from a newer writer.
 pub(in crate::format::zarr) fn check_options(config: &Value) -> Result<()> {
     let codec = find_codec(config)?;
-    if lock(&REGISTERED).contains_key(codec.id()) {
+    if is_registered(codec.id()) {
         return Ok(());
     }
     // A built-in codec writes back every option that it has understood.

@@ -1,64 +1,43 @@
 //! `.zarray`: what an array is, and how its chunks are stored.
-//!
-//! Codecs and the fill value stay as JSON until the array is read, so that a store can be described
-//! even if one of them is unknown or wrong.
 
-use std::ops::Range;
-
+use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::keys::ZARRAY;
 use crate::base::{Error, Limits, Result};
-use crate::format::json::quote_non_finite;
 use crate::format::zarr::codec::{find_codec, parse_config};
-use crate::format::zarr::grid::ChunkGrid;
+use crate::format::zarr::coding::ChunkCoding;
+use crate::format::zarr::fill_value;
+use crate::format::zarr::json::{escape_to_ascii, parse_json};
+use crate::format::zarr::keys::{ChunkKeys, ZARR_JSON, ZARRAY};
+use crate::format::zarr::layout::{ArrayMetadata, Layout};
 use crate::format::zarr::pipeline::{Pipeline, needs_object_codec};
 use crate::tensor::{DType, Order, TensorInfo, sizes_from_json};
 
 /// The fields of `.zarray`.
 #[derive(Debug)]
-pub(super) struct ArrayMetadata {
+pub(super) struct Metadata {
     /// `dtype` and `shape`.
     pub(super) array: TensorInfo,
     /// `dtype` and `chunks`.
     pub(super) chunk: TensorInfo,
     pub(super) order: Order,
-    pub(super) dimension_separator: char,
+    pub(super) keys: ChunkKeys,
     pub(super) fill_value: Value,
     pub(super) filters: Vec<Value>,
     /// `null` for none.
     pub(super) compressor: Value,
 }
 
-/// Reads JSON as Python writes it: a bare `NaN` or `Infinity` becomes a string.
-pub(in crate::format) fn parse_json(text: &[u8], what: &str) -> Result<Value> {
-    let why = match serde_json::from_slice(text) {
-        Ok(json) => return Ok(json),
-        Err(why) => why,
-    };
-    if let Ok(text) = str::from_utf8(text)
-        && let Ok(json) = serde_json::from_str(&quote_non_finite(text, ""))
-    {
-        return Ok(json);
-    }
-    let fault = if why.is_eof() { "cut short" } else { "damaged" };
-    Err(Error::corrupt(format!("the JSON of {what} is {fault}: {why}")))
-}
-
-pub(in crate::format::zarr) fn version_3_refusal() -> Error {
-    Error::unsupported("this is a Zarr v3 store, and only v2 is read; write it with zarr_format=2")
-}
-
 pub(super) fn check_version(metadata: &Value) -> Result<()> {
     let version = &metadata["zarr_format"];
     match version.as_u64() {
         Some(2) => Ok(()),
-        Some(3) => Err(version_3_refusal()),
+        Some(3) => Err(Error::corrupt(format!("Zarr v3 keeps its metadata in {ZARR_JSON}"))),
         _ => Err(Error::unsupported(format!("the version zarr_format {version} is unknown"))),
     }
 }
 
-impl ArrayMetadata {
+impl Metadata {
     pub(super) fn parse(text: &[u8], limits: &Limits) -> Result<Self> {
         let json = parse_json(text, ZARRAY)?;
         check_version(&json)?;
@@ -75,7 +54,7 @@ impl ArrayMetadata {
             return Err(wrong("chunks").during(format_args!("with the shape {}", json["shape"])));
         }
         let order = serde_json::from_value(json["order"].clone()).map_err(|_| wrong("order"))?;
-        let dimension_separator = match json["dimension_separator"].as_str() {
+        let separator = match json["dimension_separator"].as_str() {
             None | Some(".") => '.',
             Some("/") => '/',
             Some(_) => return Err(wrong("dimension_separator")),
@@ -84,20 +63,14 @@ impl ArrayMetadata {
             array,
             chunk,
             order,
-            dimension_separator,
+            keys: ChunkKeys { separator, prefixed: false },
             fill_value: json["fill_value"].clone(),
             filters,
             compressor: json["compressor"].clone(),
         })
     }
 
-    /// The grid over some rows of the array, or over all of it. The array must not be empty.
-    pub(super) fn grid(&self, rows: Option<Range<usize>>) -> ChunkGrid {
-        ChunkGrid::new(self.array.shape(), self.chunk.shape(), self.order, rows)
-    }
-
-    /// Looks up the codecs, and checks that they fit the type.
-    pub(super) fn pipeline(&self) -> Result<Pipeline> {
+    fn pipeline(&self) -> Result<Pipeline> {
         let mut pipeline = Pipeline::new();
         for config in &self.filters {
             pipeline = pipeline.with_filter(find_codec(config)?);
@@ -110,7 +83,8 @@ impl ArrayMetadata {
     }
 
     /// The text of `.zarray`, in which each codec spells out its own options.
-    pub(super) fn to_json(&self, pipeline: &Pipeline) -> Result<String> {
+    pub(super) fn to_json(&self) -> Result<String> {
+        let pipeline = self.pipeline()?;
         let dtype = self.array.dtype();
         let mut filters = Vec::new();
         for filter in &pipeline.filters {
@@ -131,10 +105,26 @@ impl ArrayMetadata {
             "filters": if filters.is_empty() { Value::Null } else { filters.into() },
             "compressor": compressor,
         });
-        if self.dimension_separator != '.' {
-            json["dimension_separator"] = json!(self.dimension_separator);
+        if self.keys.separator != '.' {
+            json["dimension_separator"] = json!(self.keys.separator);
         }
         Ok(escape_to_ascii(&format!("{json:#}")))
+    }
+}
+
+impl ArrayMetadata for Metadata {
+    fn array(&self) -> &TensorInfo {
+        &self.array
+    }
+
+    fn layout(&self) -> Result<Layout> {
+        let (chunk, pipeline) = (self.chunk.clone(), self.pipeline()?);
+        let coding = ChunkCoding { chunk, order: self.order, axes: None, pipeline };
+        Ok(Layout { keys: self.keys, shards: Vec::new(), coding })
+    }
+
+    fn fill(&self) -> Result<Bytes> {
+        fill_value::parse(&self.fill_value, self.array.dtype())
     }
 }
 
@@ -145,16 +135,4 @@ fn parse_dtype(descr: &Value, filters: &[Value], limits: &Limits) -> Result<DTyp
     }
     let first = filters.first().ok_or_else(needs_object_codec)?;
     find_codec(first)?.object_type().ok_or_else(needs_object_codec)
-}
-
-/// zarr 2 reads its metadata as ASCII.
-fn escape_to_ascii(json: &str) -> String {
-    let mut ascii = String::with_capacity(json.len());
-    for unit in json.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte) if byte.is_ascii() => ascii.push(char::from(byte)),
-            _ => ascii.push_str(&format!("\\u{unit:04x}")),
-        }
-    }
-    ascii
 }

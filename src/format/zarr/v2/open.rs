@@ -8,12 +8,13 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::keys::{ZARRAY, ZATTRS, ZGROUP, ZMETADATA, split_key};
-use super::metadata::{ArrayMetadata, check_version, parse_json};
-use super::read::{ChunkedArray, REMOTE_THREADS};
-use crate::base::{Error, Limit, Limits, Result, try_map};
+use super::metadata::{Metadata, check_version};
+use crate::base::{Error, Limits, Result};
 use crate::format::contents::{Extras, FileContents, LONE_NAME, LazyArray};
-use crate::format::zarr::entry::StoreEntry;
+use crate::format::zarr::entry::{StoreEntry, listed_entries, read_entry};
+use crate::format::zarr::json::{is_empty_object, parse_json};
+use crate::format::zarr::keys::{ZARRAY, ZATTRS, ZGROUP, ZMETADATA, split_key};
+use crate::format::zarr::read::ChunkedArray;
 use crate::storage::{Context, Folder};
 
 /// The contents of a store, or `None` if the folder is not the root of one of version 2.
@@ -28,13 +29,13 @@ pub(in crate::format::zarr) fn open(
         let (path, file_name) = split_key(&entry.key);
         if file_name == ZARRAY {
             // An array with bad metadata fails only when it is read, so the others stay readable.
-            let array: Arc<dyn LazyArray> =
-                match ArrayMetadata::parse(&entry.value, context.limits()) {
-                    Ok(metadata) => {
-                        Arc::new(ChunkedArray { folder: folder.subfolder(path), metadata })
-                    }
-                    Err(error) => Arc::new(error),
-                };
+            let array: Arc<dyn LazyArray> = match Metadata::parse(&entry.value, context.limits()) {
+                Ok(metadata) => Arc::new(ChunkedArray {
+                    folder: folder.subfolder(path),
+                    metadata: Box::new(metadata),
+                }),
+                Err(error) => Arc::new(error),
+            };
             let name = if path.is_empty() { LONE_NAME } else { path };
             contents.insert(name.to_owned(), array)?;
         } else if !is_empty_object(&entry.value) {
@@ -43,10 +44,6 @@ pub(in crate::format::zarr) fn open(
     }
     contents.extras = Extras::Attributes(attributes);
     Ok(Some(contents))
-}
-
-fn is_empty_object(json: &[u8]) -> bool {
-    json.iter().filter(|byte| !byte.is_ascii_whitespace()).eq(b"{}")
 }
 
 /// Every `.zarray` and `.zattrs`, or `None` if the root is neither an array nor a group.
@@ -61,19 +58,11 @@ fn metadata_entries(folder: &Folder, limits: &Limits) -> Result<Option<Vec<Store
     let Some(group) = read_entry(folder, ZGROUP, limits)? else { return Ok(None) };
     check_version(&parse_json(&group.value, ZGROUP)?)?;
     let entries = if folder.can_list() {
-        listed_entries(folder, limits)?
+        listed_entries(folder, &[ZARRAY, ZATTRS], limits)?
     } else {
         consolidated_entries(folder, limits)?
     };
     Ok(Some(entries))
-}
-
-fn listed_entries(folder: &Folder, limits: &Limits) -> Result<Vec<StoreEntry>> {
-    let mut files = folder.list()?;
-    files.retain(|file| is_zarray_or_zattrs(&file.name));
-    let threads = if folder.is_remote() { REMOTE_THREADS } else { 1 };
-    let entries = try_map(files, threads, |file| read_entry(folder, &file.name, limits))?;
-    Ok(entries.into_iter().flatten().collect())
 }
 
 fn consolidated_entries(folder: &Folder, limits: &Limits) -> Result<Vec<StoreEntry>> {
@@ -88,20 +77,9 @@ fn consolidated_entries(folder: &Folder, limits: &Limits) -> Result<Vec<StoreEnt
     };
     let mut entries = Vec::new();
     for (key, json) in files {
-        if is_zarray_or_zattrs(&key) {
+        if matches!(split_key(&key), (_, ZARRAY | ZATTRS)) {
             entries.push(StoreEntry { key, value: json.to_string().into() });
         }
     }
     Ok(entries)
-}
-
-fn is_zarray_or_zattrs(key: &str) -> bool {
-    matches!(split_key(key), (_, ZARRAY | ZATTRS))
-}
-
-/// Reads a metadata file, if it exists.
-fn read_entry(folder: &Folder, key: &str, limits: &Limits) -> Result<Option<StoreEntry>> {
-    let Some(file) = folder.try_open(key)? else { return Ok(None) };
-    limits.check(Limit::HeaderBytes, file.len(), format_args!("the size of {key}"))?;
-    Ok(Some(StoreEntry { key: key.to_owned(), value: file.read_all()? }))
 }

@@ -1,7 +1,8 @@
-//! The `fill_value` of `.zarray`, whose spelling depends on the type.
+//! The `fill_value` as both versions have it, whose spelling depends on the type.
 //!
 //! Numbers are JSON numbers, but `NaN` and the infinities are strings. Bytes and records are in
 //! Base64, and a complex number is a pair. `null` is read as zero bits, or as `NaT` for a time.
+//! Some writers put every number in quotes, which zarr-python accepts.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -18,8 +19,12 @@ const NOT_A_TIME: i64 = i64::MIN;
 pub(super) fn parse(value: &Value, dtype: &DType) -> Result<Bytes> {
     match element(value, dtype) {
         Some(bytes) if dtype.is_variable() || bytes.len() <= dtype.size() => Ok(bytes),
-        _ => Err(Error::corrupt(format!("the fill value {value} does not fit the type {dtype}"))),
+        _ => Err(does_not_fit(value, dtype)),
     }
+}
+
+pub(super) fn does_not_fit(value: &Value, dtype: &DType) -> Error {
+    Error::corrupt(format!("the fill value {value} does not fit the type {dtype}"))
 }
 
 /// `None` if the value is no spelling of an element of this type.
@@ -42,6 +47,8 @@ fn element(value: &Value, dtype: &DType) -> Option<Bytes> {
             Tensor::scalar(Complex::new(float(&parts[0])?, float(&parts[1])?))
         }
         (K::Float(_) | K::Complex(_), _) => Tensor::scalar(float(value)?),
+        (K::Int(_), Value::String(text)) => Tensor::scalar(text.trim().parse::<i64>().ok()?),
+        (K::UInt(_), Value::String(text)) => Tensor::scalar(text.trim().parse::<u64>().ok()?),
         _ if value == 0 => return Some(Bytes::new()),
         (_, Value::Bool(flag)) => Tensor::scalar(*flag),
         (_, Value::Number(number)) => match (number.as_i64(), number.as_u64()) {
@@ -61,10 +68,9 @@ fn element(value: &Value, dtype: &DType) -> Option<Bytes> {
 
 fn float(value: &Value) -> Option<f64> {
     match value.as_str() {
-        Some("NaN") => Some(f64::NAN),
-        Some("Infinity") => Some(f64::INFINITY),
-        Some("-Infinity") => Some(f64::NEG_INFINITY),
-        _ => value.as_f64().or(value.as_bool().map(f64::from)),
+        // This takes `NaN` and `Infinity` too.
+        Some(text) => text.trim().parse().ok(),
+        None => value.as_f64().or(value.as_bool().map(f64::from)),
     }
 }
 

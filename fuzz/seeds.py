@@ -25,6 +25,7 @@ import pyarrow.parquet as pq  # noqa: E402
 import reelset  # noqa: E402
 import safetensors.numpy  # noqa: E402
 import zarr  # noqa: E402
+import zarr3  # noqa: E402
 from arrays_support import every_array, written  # noqa: E402
 from layouts import SCHEMA, WRITERS, random_rows  # noqa: E402
 from PIL import Image  # noqa: E402
@@ -32,6 +33,7 @@ from sounds import FORMS, make_sound  # noqa: E402
 from support import coded_frames, make_video  # noqa: E402
 from test_video_exact import ENCODINGS  # noqa: E402
 from test_zarr import COMPRESSORS, FILTERS, RAMP  # noqa: E402
+from test_zarr3_peer import SEEDS, seeded_array, their_options  # noqa: E402
 
 Seeds = Iterator[tuple[str, bytes]]
 BETWEEN = b"\n====\n"
@@ -116,6 +118,32 @@ def stores() -> Seeds:
         yield "zarr", BETWEEN.join([metadata, bytes(store["0.0"]), b'{"a":NaN}'])
 
 
+def stores_of_v3(scratch: Path) -> Seeds:
+    jobs: dict[Path, tuple[object, ...]] = {}
+    for seed in SEEDS:
+        rng, array, zero = seeded_array(seed)
+        options = their_options(rng, array, zero) | {"attributes": {"a": np.nan}}
+        if array.ndim < 3:
+            options["chunk_key_encoding"] = ("default", "/")
+            jobs[scratch / f"zarr3-{seed}"] = (array, options)
+    # In the order of the `zarr_shard` target.
+    plain = [zarr3.LITTLE]
+    for choice in range(12):
+        location = "start" if choice & 1 else "end"
+        codecs = [plain, [*plain, zarr3.codec("zstd")], [zarr3.codec("vlen-utf8")]][choice >> 2]
+        for shape in [(1, 2), (2, 2)] if choice & 2 else [(2, 2)]:
+            codecs = [zarr3.sharding(shape, codecs, plain, location)]
+        array = RAMP[:3, :4].astype("u1") if choice < 8 else np.full((3, 4), "猫", object)
+        jobs[scratch / f"shard-{choice}"] = (array, {"chunks": (4, 4), "codecs": codecs})
+    for path in zarr3.run({path: ("write", path, *job) for path, job in jobs.items()}):
+        chunk = min((file for file in path.rglob("[c0]") if file.is_file()), default=None)
+        stored = chunk.read_bytes() if chunk else b""
+        if path.name.startswith("shard"):
+            yield "zarr_shard", bytes([int(path.name.split("-")[1])]) + stored
+        metadata = json.dumps(json.loads((path / "zarr.json").read_text()), separators=(",", ":"))
+        yield "zarr3", BETWEEN.join([metadata.encode(), stored])
+
+
 def pictures(scratch: Path) -> Seeds:
     image = Image.fromarray(coded_frames(1, width=16, height=8)[0])
     for format in ("png", "jpeg", "webp", "gif", "tiff", "bmp"):
@@ -160,7 +188,7 @@ def main(out: Path) -> None:
     os.environ["SVT_LOG"] = "1"
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        files = [make(Path(scratch)) for make in (pictures, sounds, shards)]
+        files = [make(Path(scratch)) for make in (stores_of_v3, pictures, sounds, shards)]
         for seeds in (texts(), arrays(), stores(), *files):
             for target, seed in seeds:
                 (out / target).mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,14 @@
 //! What the targets share. An error is a right answer; a panic, a hang or a huge allocation is not.
 
+use std::io::{Cursor, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::{env, fs, panic};
 
 use reelset::format::ArrayFile;
 use reelset::{Blob, Context, Dataset, Limit, Limits, OpenOptions};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
 
 /// The stored dataset whose card and manifest are replaced.
 pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/data/format-1");
@@ -39,6 +42,17 @@ pub fn parts(data: &[u8]) -> impl Iterator<Item = &[u8]> {
         start = end + BETWEEN.len();
         part
     })
+}
+
+/// A zip of these names and contents, which are not compressed.
+pub fn zip<'a>(members: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Blob {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    for (name, content) in members {
+        archive.start_file(name, options).expect("a member");
+        archive.write_all(content).expect("its bytes");
+    }
+    archive.finish().expect("a zip").into_inner().into()
 }
 
 pub fn read_arrays(file: Blob) {

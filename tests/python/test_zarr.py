@@ -270,6 +270,8 @@ def test_a_bad_chunk_is_an_error_that_names_it(codec, tmp_path):
         ({"chunks": [0, 5]}, "chunks"),
         ({"chunks": [5]}, "chunks"),
         ({"fill_value": 2**40}, "fill value"),
+        ({"fill_value": str(2**40)}, "fill value"),
+        ({"fill_value": "1.5"}, "fill value"),
     ],
 )
 def test_bad_metadata_is_refused(changes, words, tmp_path):
@@ -284,12 +286,13 @@ def test_a_chunk_that_is_far_too_large_is_not_read(tmp_path):
         reelset.load(tmp_path)
 
 
-def test_a_v3_store_is_named(tmp_path):
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a/zarr.json").write_text('{"zarr_format": 3, "node_type": "group"}')
-    for source in [tmp_path / "a", shutil.make_archive(tmp_path / "b", "zip", tmp_path / "a")]:
-        with pytest.raises(reelset.UnsupportedError, match="v3"):
-            reelset.load(source)
+@pytest.mark.parametrize(
+    ("dtype", "fill"), [("<i2", "0"), ("<i2", "-7"), ("<u8", str(2**64 - 1)), (">f4", "1.5e3")]
+)
+def test_a_fill_value_in_quotes_reads_as_in_zarr(dtype, fill, tmp_path):
+    edit(theirs(tmp_path, RAMP.astype(dtype)), fill_value=fill)
+    (tmp_path / "0.0").unlink()
+    assert_same(reelset.load(tmp_path), read(tmp_path))
 
 
 def test_a_failed_allocation_is_an_error(tmp_path):

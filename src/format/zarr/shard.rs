@@ -10,7 +10,7 @@ use bytes::Bytes;
 
 use super::coding::ChunkCoding;
 use super::pipeline::Pipeline;
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, Limit, Limits, Result, try_with_capacity};
 use crate::blob::Blob;
 use crate::format::stored::cut_short;
 use crate::tensor::{Order, Tensor, TensorInfo};
@@ -83,10 +83,7 @@ impl Sharding {
     pub(super) fn assemble(&self, chunks: Vec<(usize, Bytes)>) -> Result<Bytes> {
         let mut pairs = vec![MISSING; self.index.chunk.count()];
         let data_len: usize = chunks.iter().map(|(_, chunk)| chunk.len()).sum();
-        let mut shard = Vec::new();
-        shard
-            .try_reserve_exact(data_len + self.index_len() as usize)
-            .map_err(std::io::Error::from)?;
+        let mut shard = try_with_capacity(data_len + self.index_len() as usize)?;
         for (position, chunk) in chunks {
             pairs[2 * position] = shard.len() as u64;
             pairs[2 * position + 1] = chunk.len() as u64;

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::metadata::Metadata;
 use crate::base::Result;
 use crate::format::contents::FileContents;
+use crate::format::json::is_json;
 use crate::format::zarr::chunking::chunk_shape;
 use crate::format::zarr::codec::find_codec;
 use crate::format::zarr::dimensions::{names_to_write, with_names};
@@ -36,7 +37,7 @@ pub(in crate::format::zarr) fn write_store(
     let mut entries = Vec::new();
     for (path, text) in &tree.attributes {
         let value = match str::from_utf8(text) {
-            Ok(text) if !text.is_ascii() => escape_to_ascii(text).into(),
+            Ok(text) if !text.is_ascii() && is_json(text) => escape_to_ascii(text).into(),
             _ => text.clone(),
         };
         entries.push(StoreEntry { key: join_key(path, ZATTRS), value });

@@ -53,7 +53,12 @@ impl Args {
 
 pub(super) fn run(args: Args) -> Outcome {
     let context = args.source.context();
-    match args.source.find()? {
+    let found = args.source.find().or_else(|error| {
+        // Over plain HTTP a store's folder looks like a missing file.
+        let store = zarr::find_over_http(&args.source.src, &error, &context).ok_or(error)?;
+        Ok::<_, Error>(Some(FileOrFolder::Folder(store)))
+    })?;
+    match found {
         Some(FileOrFolder::Folder(folder)) if zarr::is_store(&folder)? => {
             show_arrays(&ArrayFile::from_folder(&folder, &context)?, &args)
         }

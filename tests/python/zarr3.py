@@ -116,6 +116,8 @@ def main():
 
     assert zarr.__version__.startswith("3.")
     warnings.simplefilter("ignore")
+    # Its shards hash the fill value for a cache, and NumPy cannot hash a record or raw bytes.
+    zarr.core.array_spec.ArraySpec.__hash__ = lambda spec: hash(spec.shape)
     answers = {}
     for key, (function, *arguments) in pickle.load(sys.stdin.buffer).items():
         try:

@@ -51,6 +51,6 @@ pub(super) use self::dimensions::dimension_names;
 pub(super) use self::folder::write_folder;
 pub(super) use self::json::parse_json;
 pub(super) use self::keys::is_store_key;
-pub(crate) use self::store::is_store;
-pub(super) use self::store::{find_over_http, find_root, open};
+pub(crate) use self::store::{find_over_http, is_store};
+pub(super) use self::store::{find_root, open};
 pub(super) use self::zip::write_zip;

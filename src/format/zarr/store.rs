@@ -40,11 +40,7 @@ pub(in crate::format) fn find_root(zip: &Folder) -> Result<Option<Folder>> {
 }
 
 /// The store at an HTTP address that could not be opened as a file.
-pub(in crate::format) fn find_over_http(
-    location: &str,
-    why: &Error,
-    context: &Context,
-) -> Option<Folder> {
+pub(crate) fn find_over_http(location: &str, why: &Error, context: &Context) -> Option<Folder> {
     let is_http = location.starts_with("http://") || location.starts_with("https://");
     if !is_http || location.contains('?') || why.kind() == ErrorKind::Cancelled {
         return None;

@@ -46,7 +46,9 @@ fn element(value: &Value, dtype: &DType) -> Option<Bytes> {
         (K::Complex(_), Value::Array(parts)) if parts.len() == 2 => {
             Tensor::scalar(Complex::new(float(&parts[0])?, float(&parts[1])?))
         }
-        (K::Float(_) | K::Complex(_), _) => Tensor::scalar(float(value)?),
+        (kind, _) if dtype.is_float() || matches!(kind, K::Complex(_)) => {
+            Tensor::scalar(float(value)?)
+        }
         (K::Int(_), Value::String(text)) => Tensor::scalar(text.trim().parse::<i64>().ok()?),
         (K::UInt(_), Value::String(text)) => Tensor::scalar(text.trim().parse::<u64>().ok()?),
         _ if value == 0 => return Some(Bytes::new()),

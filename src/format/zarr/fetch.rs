@@ -85,7 +85,7 @@ impl<'a> ChunkFetcher<'a> {
             let listed = listing.iter().filter_map(|file| self.layout.keys.parse(&file.name));
             try_map(listed.filter(|index| files.touches(index)), threads, read_file)?;
         } else {
-            try_map((0..count).map(|n| files.nth_chunk(n)), threads, read_file)?;
+            try_map(spread(count, threads).map(|n| files.nth_chunk(n)), threads, read_file)?;
         }
         Ok(())
     }
@@ -231,6 +231,17 @@ impl<'a> ChunkFetcher<'a> {
         }
         Ok(())
     }
+}
+
+/// The numbers below `count`, taken in turn from one stretch for each thread. Chunks that follow
+/// each other share a band of the output, where the threads would wait for each other.
+fn spread(count: usize, threads: usize) -> impl Iterator<Item = usize> {
+    let stretches = threads.min(count);
+    let (len, longer) = (count / stretches, count % stretches);
+    (0..count).map(move |turn| {
+        let stretch = turn % stretches;
+        stretch * len + stretch.min(longer) + turn / stretches
+    })
 }
 
 fn name_inner_chunk(error: Error, index: &[usize]) -> Error {

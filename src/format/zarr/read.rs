@@ -2,9 +2,10 @@
 //!
 //! The output starts as the fill value, since a chunk may be missing. Each stored chunk that the
 //! wanted rows touch is then decoded and copied in. One that is contiguous in the output is decoded
-//! straight into it.
+//! straight into it, and the others into buffers that are used again, since fresh memory is slow.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use bytes::Bytes;
 
@@ -14,7 +15,7 @@ use super::entry::REMOTE_THREADS;
 use super::fetch::ChunkFetcher;
 use super::fill::fill_elements;
 use super::layout::ArrayMetadata;
-use crate::base::{Limits, Result, cores};
+use crate::base::{Limits, Result, cores, lock};
 use crate::format::contents::{DimensionNames, LazyArray};
 use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo, repeat_item};
@@ -108,13 +109,26 @@ impl RegionReader<'_> {
                 fill_elements(out, fill, item_size);
             }
             let bands = Bands::new(out, item_size, self.chunks.chunk_grid());
+            let (pipeline, limits) = (&self.coding.pipeline, self.limits);
+            let spare_buffers = Mutex::new(Vec::new());
             self.chunks.for_each_chunk(self.threads, &|stored, overlap| {
-                if overlap.is_one_run() && self.coding.axes.is_none() {
+                if self.coding.axes.is_some() {
+                    bands.copy_from(self.coding.decode(stored, limits)?.data(), overlap);
+                    return Ok(());
+                }
+                if overlap.is_one_run() {
                     return bands.write_at(overlap, |out| {
-                        self.coding.pipeline.decode_into(stored, &mut out[..chunk_len], self.limits)
+                        pipeline.decode_into(stored, &mut out[..chunk_len], limits)
                     });
                 }
-                bands.copy_from(self.coding.decode(stored, self.limits)?.data(), overlap);
+                let spare = lock(&spare_buffers).pop();
+                let mut buffer = match spare {
+                    Some(buffer) => buffer,
+                    None => Tensor::zeros(self.coding.chunk.clone())?.into_memory()?,
+                };
+                pipeline.decode_into(stored, &mut buffer, limits)?;
+                bands.copy_from(&buffer[..], overlap);
+                lock(&spare_buffers).push(buffer);
                 Ok(())
             })
         })

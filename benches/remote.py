@@ -1,10 +1,13 @@
 """Bytes, requests and time to the first frame of a remote shard, beside `datasets` streaming.
 
-    python benches/remote.py [--latency 0.03] [--runs 3]
+    python benches/remote.py [--latency 0.03] [--runs 3] [--repeats 10]
 
 The Hub's stand-in runs on loopback and delays every answer. Each figure is from a new process
 with a cold cache, and leaves out Python's imports. Loopback has no limit on bandwidth, which
 favours the reader that moves more.
+
+The second table has one recording in each container: a frame by time from the plain file, and by
+number from a dataset that reelset built. `--repeats` makes the recording that many times 20 s long.
 """
 
 import argparse
@@ -22,11 +25,25 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "python")
 
 import conftest  # noqa: F401  (keeps every client on loopback)
 import reelset
+from containers import Videos
 from servers import serve_hub
-from support import ffmpeg
+from support import cli, ffmpeg
 from urls import camera_like, write_with_datasets
 
 ROWS, ROW, FRAME = 21, 7, 329
+CONTAINERS = {
+    "Matroska": "cues.mkv",
+    "WebM": "cues.webm",
+    "Fragmented MP4 with `sidx`": "sidx.mp4",
+    "Fragmented MP4 with `mfra`": "mfra.mp4",
+    "AVI": "mpeg4.avi",
+    "Fragmented MP4 with no index": "bare.mp4",
+    "Live WebM": "live.webm",
+    "MPEG-TS": "a.ts",
+    "MPEG-PS": "a.mpg",
+    "FLV": "a.flv",
+    "Raw H.264": "a.h264",
+}
 
 
 def with_reelset():
@@ -87,14 +104,40 @@ def make_repos(root):
     return zlib.crc32(reelset.VideoReader(clip)[FRAME].tobytes())
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--latency", type=float, default=0.03, help="seconds added to each answer")
-    parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.child:
-        child(*options.child)
+def cost_of(hub, read, expected):
+    """The bytes and requests that `read` takes with a cold cache."""
+    os.environ["REELSET_CACHE_DIR"] = tempfile.mkdtemp(dir=hub.root)
+    hub.stats()
+    assert (read() == expected).all(), "not the local file's frame"
+    stats = hub.stats()
+    return f"{stats['bytes_sent'] / 1e6:.2f} MB in {stats['requests']}"
+
+
+def measure_container(hub, title, path):
+    repo = f"acme/{path.name.replace('.', '-')}"
+    url = hub.put(f"{repo}-plain/{path.name}", path)
+    cli("build", hub.root / f"{repo}-plain", hub.root / repo)
+    local = reelset.VideoReader(path)
+    # The last frame before a key frame needs the most packets.
+    frame = local.key_frames[local.key_frames > len(local) // 2 + 100][0] - 1
+    seconds, expected = local.timestamps[frame], local[frame]
+    by_time = cost_of(hub, lambda: reelset.VideoReader(url).get_at_seconds(seconds), expected)
+    dataset = f"hf://datasets/{repo}"
+    by_number = cost_of(hub, lambda: reelset.open(dataset)[0]["video"][frame], expected)
+    print(f"| {title} | {path.stat().st_size / 1e6:.0f} MB | {by_time} | {by_number} |", flush=True)
+
+
+def compare_containers(repeats):
+    with tempfile.TemporaryDirectory() as folder, serve_hub(Path(folder, "hub")) as hub:
+        os.environ["HF_ENDPOINT"] = hub.endpoint
+        videos = Videos(folder, seconds=20, size="320x180", repeats=repeats)
+        print("\n| Container | Size | By time, plain file | By number, dataset |")
+        print("|---|---|---|---|")
+        for title, name in CONTAINERS.items():
+            measure_container(hub, title, videos[name])
+
+
+def compare_readers(options):
     cases = [
         ("shard by reelset", "acme/ours", READERS),
         ("shard by datasets", "acme/theirs", READERS),
@@ -119,6 +162,21 @@ def main():
                     f" | {got['requests']} | {got['cdn_requests']} | {got['seconds']:.2f} s |",
                     flush=True,
                 )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--latency", type=float, default=0.03, help="seconds added to each answer")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument("--containers", action="store_true", help="only the second table")
+    parser.add_argument("--child", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        child(*options.child)
+    if not options.containers:
+        compare_readers(options)
+    compare_containers(options.repeats)
 
 
 if __name__ == "__main__":

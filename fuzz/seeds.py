@@ -149,9 +149,13 @@ def pictures(scratch: Path) -> Seeds:
     for format in ("png", "jpeg", "webp", "gif", "tiff", "bmp"):
         for mode in ("RGB", "L") if format == "jpeg" else ("RGBA", "P", "1"):
             yield "image", written(image.convert(mode).save, format)
+    for flags in ("frag_every_frame+empty_moov", "frag_every_frame+dash+global_sidx"):
+        options = ("-c:v", "libx264", "-movflags", flags)
+        yield "mp4", make_video(scratch / "parts.mp4", 6, *options, width=64).read_bytes()
     for name, options in ENCODINGS.items():
         path = make_video(scratch / name, 6, *options.split(), width=64, height=64)
         yield "video", path.read_bytes()
+        yield "video_index", b"\x00\x20\x01" + BETWEEN + path.read_bytes()
         if path.suffix in (".mp4", ".mov"):
             yield "mp4", path.read_bytes()
         with av.open(path) as file:

@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 
 use super::local::{ClosedFile, LocalFile, MemorySource};
 use super::reader::BlobReader;
+use super::stored_index::StoredIndex;
 use crate::base::{Cancel, Error, ErrorKind, Result};
 
 /// How much [`Blob::stream`] reads at a time. A local chunk stays in the processor's cache, and a
@@ -68,12 +69,17 @@ pub struct Blob {
     start: u64,
     len: u64,
     name: Option<Arc<str>>,
+    /// It describes just these bytes, so a slice has none.
+    index: Option<Arc<dyn StoredIndex>>,
+    /// Whether a [`BlobReader`] should expect its runs to end soon.
+    pub(super) is_read_sparsely: bool,
 }
 
 impl Blob {
     #[doc(hidden)]
     pub fn from_source(source: impl Source + 'static, len: u64) -> Self {
-        Self { source: Arc::new(source), start: 0, len, name: None }
+        let source = Arc::new(source);
+        Self { source, start: 0, len, name: None, index: None, is_read_sparsely: false }
     }
 
     /// A local file. [`Context::open`](crate::Context::open) takes URLs as well.
@@ -104,6 +110,22 @@ impl Blob {
         self.name.as_deref()
     }
 
+    /// The same bytes, with the place where a dataset keeps their index, or with none.
+    pub(crate) fn with_stored_index(self, index: Option<Arc<dyn StoredIndex>>) -> Self {
+        Self { index, ..self }
+    }
+
+    #[cfg(feature = "video")]
+    pub(crate) fn stored_index(&self) -> Option<&dyn StoredIndex> {
+        self.index.as_deref()
+    }
+
+    /// The same bytes, for a [`reader`](Self::reader) that will want a short stretch here and there.
+    #[cfg(feature = "video")]
+    pub(crate) fn read_sparsely(&self) -> Self {
+        Self { is_read_sparsely: true, ..self.clone() }
+    }
+
     /// The length in bytes.
     pub fn len(&self) -> u64 {
         self.len
@@ -117,7 +139,7 @@ impl Blob {
     /// A part of this blob.
     pub fn slice(&self, range: Range<u64>) -> Result<Self> {
         let Range { start, end } = self.source_range(&range)?;
-        Ok(Self { start, len: end - start, ..self.clone() })
+        Ok(Self { start, len: end - start, index: None, ..self.clone() })
     }
 
     /// Reads many ranges in one call, so that a remote source can merge and overlap its requests.
@@ -143,6 +165,13 @@ impl Blob {
         let clipped = ranges.iter().map(|range| range.start..range.end.min(self.len));
         let shifted: Vec<_> = clipped.filter_map(|range| self.source_range(&range).ok()).collect();
         self.source.prefetch(&shifted);
+    }
+
+    /// The same for all that follows an offset.
+    #[cfg(feature = "video")]
+    pub(crate) fn prefetch_from(&self, offset: u64) {
+        let rest = offset..self.len;
+        self.prefetch(&[rest]);
     }
 
     /// A [`Read`](std::io::Read) and [`Seek`](std::io::Seek) over this blob, with read-ahead.

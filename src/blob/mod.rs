@@ -16,6 +16,7 @@ mod local;
 mod location;
 mod names;
 mod reader;
+mod stored_index;
 mod url_text;
 #[cfg(any(feature = "remote", feature = "video"))]
 mod usage;
@@ -41,6 +42,7 @@ pub(crate) use location::Bucket;
 pub(crate) use location::{Location, Repo, location};
 pub(crate) use names::{join_names, member_name, resolve_dots};
 pub use reader::BlobReader;
+pub(crate) use stored_index::StoredIndex;
 pub(crate) use url_text::{is_url, redacted};
 #[cfg(any(feature = "remote", feature = "video"))]
 pub(crate) use usage::{UsageFile, cached_files, size_on_disk};

@@ -11,6 +11,8 @@ use super::blob::Blob;
 /// A run shorter than this is more likely a header than a pass over the file.
 const MIN_SEQUENTIAL: u64 = 128 << 10;
 const MAX_READ_AHEAD: u64 = 16 << 20;
+/// Of a blob that is read sparsely, only one byte is fetched ahead for this many that were read.
+const SPARSE_RATIO: u64 = 4;
 /// A step forward of no more than this does not end a run.
 const MAX_SKIP: u64 = 64 << 10;
 
@@ -40,7 +42,8 @@ impl BlobReader {
         }
         let run_len = self.sequential.end - self.sequential.start;
         self.sequential.end = self.sequential.end.max(self.position + count);
-        let ahead = run_len.min(MAX_READ_AHEAD);
+        let ratio = if self.blob.is_read_sparsely { SPARSE_RATIO } else { 1 };
+        let ahead = (run_len / ratio).min(MAX_READ_AHEAD);
         // Topping up by halves keeps the requests large.
         if run_len >= MIN_SEQUENTIAL && self.prefetched_to < self.sequential.end + ahead / 2 {
             let range = self.prefetched_to.max(self.position)..self.sequential.end + ahead;

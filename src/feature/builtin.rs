@@ -15,7 +15,7 @@ use crate::blob::{Blob, extension};
 use crate::format::image::is_still_image;
 use crate::media::looks_like_video;
 use crate::storage::Context;
-use crate::video::decode_all;
+use crate::video::{check_stored_index, decode_all};
 
 /// What is known of one built-in feature.
 pub(crate) struct Builtin {
@@ -164,6 +164,7 @@ fn open_whole<F: Feature>(feature: &FileFeature, file: &Blob, context: &Context)
 fn decode_every_frame(feature: &FileFeature, file: &Blob, context: &Context) -> Result<bool> {
     match feature.downcast::<Video>() {
         Some(video) if cfg!(feature = "video") => {
+            check_stored_index(file, &video.reader_options(context))?;
             decode_all(video.open_file(file.clone(), context)?)?;
             Ok(true)
         }

@@ -5,13 +5,14 @@
 //! embedded file's name is cut down so that it does not tell where the file came from.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StructArray};
 use bytes::Bytes;
 
 use super::storage;
 use crate::base::{Error, Result};
-use crate::blob::Blob;
+use crate::blob::{Blob, StoredIndex};
 use crate::storage::Context;
 
 /// How much of two files is compared at a time.
@@ -24,6 +25,18 @@ const COMPARE_BLOCK_BYTES: u64 = 1 << 20;
 pub struct Cell {
     bytes: Option<Blob>,
     path: Option<String>,
+    index: Option<Arc<CellIndex>>,
+}
+
+/// What is at hand towards the index that a shard stores for a video.
+#[derive(Debug)]
+pub(crate) enum CellIndex {
+    /// That of a link, in the shard which the link was read from.
+    Stored(Arc<dyn StoredIndex>),
+    /// What this job's scan of the default stream gave. It is `None` if the video needs no index.
+    Scanned(Option<Bytes>),
+    /// The file that a link leads to, which is scanned if it is stored as a video.
+    Unscanned(Blob),
 }
 
 impl Cell {
@@ -32,18 +45,44 @@ impl Cell {
         if bytes.is_none() && path.is_none() {
             return Err(empty_cell_error());
         }
-        Ok(Self { bytes, path })
+        Ok(Self::from_parts(bytes, path))
     }
 
     /// A pair as it was stored: one with neither part fails only when it is opened.
     #[doc(hidden)]
     pub fn from_parts(bytes: Option<Blob>, path: Option<String>) -> Self {
-        Self { bytes, path }
+        Self { bytes, path, index: None }
     }
 
     /// A link to a path or URL.
     pub fn link(path: impl Into<String>) -> Self {
-        Self { bytes: None, path: Some(path.into()) }
+        Self::from_parts(None, Some(path.into()))
+    }
+
+    /// Another link to the file that this one leads to.
+    pub(crate) fn relinked(&self, path: impl Into<String>) -> Self {
+        Self { index: self.index.clone(), ..Self::link(path) }
+    }
+
+    /// A link to `file`, or to a copy of it.
+    pub(crate) fn link_to(path: impl Into<String>, file: &Blob) -> Self {
+        Self::link(path).with_index(CellIndex::Unscanned(file.clone()))
+    }
+
+    pub(crate) fn with_index(self, index: CellIndex) -> Self {
+        Self { index: Some(Arc::new(index)), ..self }
+    }
+
+    /// The cell with the place where its shard may keep an index of its file.
+    pub(crate) fn with_stored_index(self, index: Arc<dyn StoredIndex>) -> Self {
+        match self.bytes {
+            Some(bytes) => Self { bytes: Some(bytes.with_stored_index(Some(index))), ..self },
+            None => self.with_index(CellIndex::Stored(index)),
+        }
+    }
+
+    pub(crate) fn index(&self) -> Option<&CellIndex> {
+        self.index.as_deref()
     }
 
     /// One row of a column of cells, paths or binary; `None` for a null. The bytes are lent.
@@ -67,7 +106,7 @@ impl Cell {
         if cells.is_null(row) {
             return None;
         }
-        let mut cell = Self { bytes: None, path: None };
+        let mut cell = Self::from_parts(None, None);
         if files.is_valid(row) {
             let offset = files.value_offsets()[row] as usize;
             let file = files.values().slice_with_length(offset, files.value_length(row) as usize);
@@ -94,7 +133,13 @@ impl Cell {
         match (&self.bytes, &self.path) {
             (Some(bytes), Some(path)) => Ok(bytes.clone().with_name(stored_name(path))),
             (Some(bytes), None) => Ok(bytes.clone()),
-            (None, Some(link)) => context.open_link(link),
+            (None, Some(link)) => {
+                let file = context.open_link(link)?;
+                Ok(match self.index() {
+                    Some(CellIndex::Stored(index)) => file.with_stored_index(Some(index.clone())),
+                    _ => file,
+                })
+            }
             (None, None) => Err(empty_cell_error()),
         }
     }
@@ -103,7 +148,7 @@ impl Cell {
     #[doc(hidden)]
     pub fn resolved(&self, context: &Context) -> Result<Self> {
         match (&self.bytes, &self.path) {
-            (None, Some(link)) => context.resolve_link(link).map(Self::link),
+            (None, Some(link)) => Ok(self.relinked(context.resolve_link(link)?)),
             _ => Ok(self.clone()),
         }
     }
@@ -122,21 +167,21 @@ impl Cell {
     /// The cell with its file as its bytes, still unread, under a name that tells no location.
     pub(crate) fn embedded(&self, context: &Context) -> Result<Self> {
         Ok(match (&self.bytes, &self.path) {
-            (None, Some(link)) => Self {
-                bytes: Some(context.open_link_to_copy(link)?),
-                path: Some(file_name(link).to_owned()),
-            },
-            (bytes, path) => Self {
-                bytes: bytes.clone(),
-                path: path.as_deref().map(|path| stored_name(path).to_owned()),
-            },
+            (None, Some(link)) => Self::from_parts(
+                Some(context.open_link_to_copy(link)?),
+                Some(file_name(link).to_owned()),
+            ),
+            (bytes, path) => Self::from_parts(
+                bytes.clone(),
+                path.as_deref().map(|path| stored_name(path).to_owned()),
+            ),
         })
     }
 
     /// Drops the bytes if the path is absolute and that file holds the same ones.
     #[doc(hidden)]
     pub fn without_duplicate(self) -> Result<Self> {
-        let Self { bytes, path } = self;
+        let Self { bytes, path, .. } = self;
         if let (Some(bytes), Some(path)) = (&bytes, &path)
             && Path::new(path).is_absolute()
             && let Ok(file) = Blob::from_file(path)
@@ -150,7 +195,7 @@ impl Cell {
 
 impl From<Blob> for Cell {
     fn from(bytes: Blob) -> Self {
-        Self { bytes: Some(bytes), path: None }
+        Self::from_parts(Some(bytes), None)
     }
 }
 

@@ -43,6 +43,7 @@ mod yaml;
 pub use self::image::Image;
 pub use array::Array;
 pub use cell::Cell;
+pub(crate) use cell::CellIndex;
 pub use class_label::ClassLabel;
 pub use definition::{Example, Feature};
 pub(crate) use exact_cast::{exact_cast, strict_cast, value_to_string};

@@ -1,10 +1,12 @@
 //! Facts about a video as plain columns, so that SQL can filter without decoding.
 
 use arrow::datatypes::DataType;
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
 use crate::blob::Blob;
+use crate::feature::{Cell, CellIndex};
 use crate::storage::Context;
 use crate::value::Value;
 use crate::video::{self, Corrections, VideoReader};
@@ -30,6 +32,30 @@ pub(super) struct VideoDetails {
     /// It is no column, and the first release recorded none.
     #[serde(default)]
     pub(super) needs: Corrections,
+    /// The index for the shard to keep, if the video needs one.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "as_base64")]
+    index: Option<Bytes>,
+}
+
+mod as_base64 {
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
+    use bytes::Bytes;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    pub(super) fn serialize<S: Serializer>(
+        bytes: &Option<Bytes>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        bytes.as_ref().map(|bytes| STANDARD.encode(bytes)).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Bytes>, D::Error> {
+        let bytes = STANDARD.decode(String::deserialize(from)?).map_err(de::Error::custom)?;
+        Ok(Some(bytes.into()))
+    }
 }
 
 impl VideoDetails {
@@ -48,7 +74,13 @@ impl VideoDetails {
             codec: summary.codec,
             bytes: file.len() as i64,
             needs: summary.needs,
+            index: summary.index,
         }))
+    }
+
+    /// The video's cell, with what spares the shard's writer a second scan.
+    pub(super) fn indexed(&self, cell: Cell) -> Cell {
+        cell.with_index(CellIndex::Scanned(self.index.clone()))
     }
 
     /// With the duration and the frames of one segment of this file.

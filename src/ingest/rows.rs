@@ -255,14 +255,13 @@ impl<'a> ShardRows<'a> {
                     None => self.prepare_cell(&cell, plan, is_video, &mut ready)?,
                 };
                 details = prepared.details;
-                if let Some(details) = &details {
-                    let name = || match plan {
-                        Some(plan) => plan.input().name.clone(),
-                        None => format!("{:?} {row} {column}", self.task.start),
-                    };
-                    ready.uncorrected.add(details.needs, name);
-                }
-                Ok(prepared.cell)
+                let Some(details) = &details else { return Ok(prepared.cell) };
+                let name = || match plan {
+                    Some(plan) => plan.input().name.clone(),
+                    None => format!("{:?} {row} {column}", self.task.start),
+                };
+                ready.uncorrected.add(details.needs, name);
+                Ok(details.indexed(prepared.cell))
             });
             ready.values.push(value.map_err(|error| error.in_column(column))?);
             if let Some(details) = details

@@ -5,10 +5,12 @@
 
 use std::fmt;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::container_format::ContainerFormat;
 use super::ffmpeg::{Demuxer, OpenMode, Stream};
 use super::matroska::apply_pixel_crop;
-use super::mp4::{Movie, SampleTables};
+use super::mp4::{Fragments, Movie, SampleTables};
 use super::refusal::{cut_short, refuse_lookalike, stated_length, video_cut_short};
 use super::sniff::is_mp4;
 use super::stream_info::StreamInfo;
@@ -19,6 +21,8 @@ use crate::storage::Context;
 
 /// How much of a file's start is read to tell what it is.
 const HEAD_BYTES: u64 = 4096;
+/// A file up to this size is fetched whole sooner than an index of it is found.
+const SMALL_FILE_BYTES: u64 = 128 << 10;
 
 /// A file and the chosen stream in it.
 pub(crate) struct Container {
@@ -35,15 +39,26 @@ pub(crate) struct Container {
     pub(crate) lenient: bool,
     /// If it is shorter than it says, how many of its bytes a demuxer can make sense of.
     pub(crate) cut_at: Option<u64>,
+    /// Set for a fragmented MP4 that was glanced at. Nothing past its first fragment has been read.
+    pub(crate) fragments: Option<Fragments>,
     mode: OpenMode,
     wanted: WantedMedia,
 }
 
 /// What opening has turned up towards an index.
+#[allow(clippy::large_enum_variant, reason = "one is made for a file, and is soon taken apart")]
 pub(crate) enum IndexSource {
     SampleTables(SampleTables),
     /// At its first packet.
     Demuxer(Demuxer),
+    /// A demuxer would read a part of every fragment, so none is opened until a scan needs it.
+    Fragments,
+}
+
+impl IndexSource {
+    pub(crate) fn into_demuxer(self) -> Option<Demuxer> {
+        if let Self::Demuxer(demuxer) = self { Some(demuxer) } else { None }
+    }
 }
 
 /// Why a stream's packets cannot be listed without reading them.
@@ -79,12 +94,14 @@ impl Container {
         choose: impl FnOnce(&[StreamInfo]) -> Result<usize>,
         context: &Context,
     ) -> Result<(Self, IndexSource)> {
-        Self::open_as(blob, wanted, choose, false, context)
+        Self::open_as(blob, OpenMode::Detect, wanted, choose, false, context)
     }
 
-    /// The same, but if it is `lenient`, a file that is cut short is not refused for that.
+    /// The same, but if it is `lenient`, a file that is cut short is not refused for that. `mode` is
+    /// `Detect` or `Glance`.
     pub(crate) fn open_as(
         blob: Blob,
+        mut mode: OpenMode,
         wanted: WantedMedia,
         choose: impl FnOnce(&[StreamInfo]) -> Result<usize>,
         lenient: bool,
@@ -96,10 +113,16 @@ impl Container {
         let mut needed = stated_length(&head).filter(|stated| *stated > blob.len());
         let mut readable = blob.len();
 
-        let mut mode = OpenMode::Detect;
         let mut movie = Err(NoTables::NotMp4);
         let mut crops = Vec::new();
-        if is_mp4(&head) {
+        let mut fragments = None;
+        if is_mp4(&head) && mode == OpenMode::Glance {
+            fragments = Fragments::find(&blob, &limits)?;
+        }
+        if let Some(fragments) = &fragments {
+            crops = Movie::read(&fragments.first(), &head, wanted.noun, &limits)?.crops();
+            (mode, movie) = (OpenMode::Mp4, Err(NoTables::Fragmented));
+        } else if is_mp4(&head) {
             mode = OpenMode::Mp4;
             let found = Movie::read_even_if_cut(&blob, &head, wanted.noun, &limits)?;
             if let Some(cut) = found.cut {
@@ -113,10 +136,14 @@ impl Container {
                 if wanted.kind == StreamKind::Video { video_cut_short } else { cut_short };
             return Err(refusal(blob.len(), needed));
         }
-        let mut demuxer = match &movie {
-            Ok(movie) => Demuxer::open(&movie.outline().into(), mode, wanted)?,
-            Err(_) => Demuxer::open(&blob.slice(0..readable)?, mode, wanted)?,
+        let mut demuxer = match (&movie, &fragments) {
+            (Ok(movie), _) => Demuxer::open(&movie.outline().into(), mode, wanted)?,
+            (_, Some(fragments)) => Demuxer::open(&fragments.first(), mode, wanted)?,
+            _ => Demuxer::open(&blob.slice(0..readable)?, mode, wanted)?,
         };
+        if mode == OpenMode::Glance && !demuxer.format().is_costly_to_open() {
+            mode = OpenMode::Detect;
+        }
         let streams = demuxer.streams();
         let mut stream = demuxer.select(choose(&streams)?)?;
         if let Some((_, crop)) = crops.into_iter().find(|(id, _)| *id == stream.id) {
@@ -141,6 +168,7 @@ impl Container {
             no_tables: None,
             lenient,
             cut_at: needed.map(|_| readable),
+            fragments,
             mode,
             wanted,
         };
@@ -149,7 +177,10 @@ impl Container {
             Ok(movie) => container.read_tables(&movie)?,
             Err(why) => {
                 container.no_tables = Some(why);
-                IndexSource::Demuxer(demuxer)
+                match container.fragments {
+                    Some(_) => IndexSource::Fragments,
+                    None => IndexSource::Demuxer(demuxer),
+                }
             }
         };
         Ok((container, source))
@@ -172,6 +203,7 @@ impl Container {
             no_tables: None,
             lenient: false,
             cut_at: None,
+            fragments: None,
             mode: OpenMode::Detect,
             wanted,
         }
@@ -196,9 +228,47 @@ impl Container {
 
     /// A new demuxer at the stream's first packet.
     pub(crate) fn demuxer(&self) -> Result<Demuxer> {
-        let readable = self.blob.slice(0..self.cut_at.unwrap_or(self.blob.len()))?;
-        let mut demuxer = Demuxer::open(&readable, self.mode, self.wanted)?;
+        if self.fragments.is_some() {
+            // FFmpeg would ask for the fragments one by one.
+            self.blob.prefetch_from(0);
+        }
+        let mode = if self.is_glance() { OpenMode::Detect } else { self.mode };
+        let mut demuxer = Demuxer::open(&self.readable()?, mode, self.wanted)?;
         demuxer.select(self.stream.index)?;
         Ok(demuxer)
+    }
+
+    /// The same for a caller that will seek, and so gains nothing from what is fetched far ahead.
+    pub(crate) fn sparse_demuxer(&self) -> Result<Demuxer> {
+        self.demuxer_of(&self.readable()?.read_sparsely())
+    }
+
+    /// The same for a part of the file that has all its streams.
+    pub(crate) fn demuxer_of(&self, part: &Blob) -> Result<Demuxer> {
+        let mut demuxer = Demuxer::open(part, self.mode, self.wanted)?;
+        demuxer.select(self.stream.index)?;
+        Ok(demuxer)
+    }
+
+    fn readable(&self) -> Result<Blob> {
+        self.blob.slice(0..self.cut_at.unwrap_or(self.blob.len()))
+    }
+
+    /// Whether opening has read too little of the file to be sure of its streams.
+    pub(crate) fn is_glance(&self) -> bool {
+        self.mode == OpenMode::Glance
+    }
+
+    /// A hash of the facts about the streams that a glance may miss, but for their frame rate.
+    pub(crate) fn description_hash(&self) -> u64 {
+        let Stream { parameters, id, time_base, sample_aspect_ratio, .. } = &self.stream;
+        let codec = (parameters.size(), parameters.extradata());
+        let facts = (&self.streams, codec, id, time_base, sample_aspect_ratio);
+        xxh3_64(format!("{facts:?}").as_bytes())
+    }
+
+    /// Whether a file is too small for an index of it to be worth keeping.
+    pub(crate) fn is_small_file(file: &Blob) -> bool {
+        file.len() <= SMALL_FILE_BYTES
     }
 }

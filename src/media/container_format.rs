@@ -24,6 +24,12 @@ pub(crate) enum ContainerFormat {
 }
 
 impl ContainerFormat {
+    /// Whether FFmpeg may read far into the file to open it: all of an AVI's index, or seconds of
+    /// packets where no header lists the streams.
+    pub(super) fn is_costly_to_open(self) -> bool {
+        matches!(self, Self::Avi | Self::OtherContainer)
+    }
+
     /// From the first of FFmpeg's names for its demuxer.
     pub(super) fn from_name(name: &str) -> Self {
         match name {

@@ -9,68 +9,53 @@
 //! threads read side by side and no lock is held meanwhile.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::container::Container;
 use super::ffmpeg::{Demuxer, Packet};
-use super::packets::PacketTable;
-use crate::base::{Error, ForkMutex, Result};
+use super::packets::{PacketTable, hash_of};
+use crate::base::{ForkMutex, Result};
 
-/// Reading on through this many packets is cheaper than a seek.
+/// Reading on through this many packets of a local file is cheaper than a seek.
 const NEAR_PACKETS: usize = 32;
 /// How many key packets a fetch tries to seek to.
 const MAX_SEEKS: usize = 2;
 /// How far before its target a seek may land and still be of use.
 const SEEK_SLACK_PACKETS: usize = 1024;
+/// How many packets before its target a second seek by offset aims.
+const RUN_UP_PACKETS: usize = 3;
 const MAX_IDLE_CURSORS: usize = 32;
 
-/// What identifies a packet when a demuxer gives it again, beyond its row in the table.
-pub(crate) struct PacketId {
-    dts: Option<i64>,
-    hash: u64,
-}
-
-impl PacketId {
-    pub(crate) fn of(packet: &Packet) -> Self {
-        Self { dts: packet.dts(), hash: xxh3_64(packet.data()) }
-    }
-}
-
 /// The cursors of one stream.
-pub(crate) struct CursorPool {
-    ids: Arc<Vec<PacketId>>,
+#[derive(Default)]
+pub(super) struct CursorPool {
     idle: ForkMutex<Vec<DemuxCursor>>,
 }
 
 impl CursorPool {
-    pub(super) fn new(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
-        let ids = Arc::new(ids);
-        let first = DemuxCursor { demuxer, ids: ids.clone(), next: None };
-        Self { ids, idle: ForkMutex::new(vec![first]) }
+    pub(super) fn new(demuxer: Demuxer) -> Self {
+        Self { idle: ForkMutex::new(vec![DemuxCursor { demuxer, next: None }]) }
     }
 
+    /// `None` if the file does not hold the packets that `table` describes.
     pub(super) fn fetch(
         &self,
         container: &Container,
         table: &PacketTable,
         range: Range<usize>,
-    ) -> Result<Vec<Bytes>> {
+    ) -> Result<Option<Vec<Bytes>>> {
         let mut cursor = match self.take_idle(range.start) {
             Some(cursor) => cursor,
-            None => {
-                DemuxCursor { demuxer: container.demuxer()?, ids: self.ids.clone(), next: Some(0) }
-            }
+            None => DemuxCursor { demuxer: container.sparse_demuxer()?, next: Some(0) },
         };
         // A cursor that fails is dropped, since its demuxer may remember the failure.
-        let packets = cursor.fetch(container, table, range)?;
+        let Some(packets) = cursor.fetch(container, table, range)? else { return Ok(None) };
         let mut idle = self.idle.lock();
         if idle.len() < MAX_IDLE_CURSORS {
             idle.push(cursor);
         }
-        Ok(packets)
+        Ok(Some(packets))
     }
 
     /// The cursor that stands closest before a packet, or else any.
@@ -84,7 +69,6 @@ impl CursorPool {
 
 struct DemuxCursor {
     demuxer: Demuxer,
-    ids: Arc<Vec<PacketId>>,
     /// The number of the packet that the demuxer gives next, if that is known.
     next: Option<usize>,
 }
@@ -95,51 +79,56 @@ impl DemuxCursor {
         container: &Container,
         table: &PacketTable,
         range: Range<usize>,
-    ) -> Result<Vec<Bytes>> {
+    ) -> Result<Option<Vec<Bytes>>> {
+        let near = if container.blob.is_remote() { 0 } else { NEAR_PACKETS };
         let is_target = |packet: &usize| table.is_key(*packet) && table.offset(*packet).is_some();
         let mut targets = (0..=range.start).rev().filter(is_target).take(MAX_SEEKS).peekable();
         let nearest = targets.peek().copied().unwrap_or(0);
         if let Some(next) = self.next.take()
-            && (nearest.saturating_sub(NEAR_PACKETS)..=range.start).contains(&next)
-            && let Some(packets) = self.read_on(container, next, None, &range)?
+            && (nearest.saturating_sub(near)..=range.start).contains(&next)
+            && let Some(packets) = self.read_on(container, table, next, None, &range)?
         {
-            return Ok(packets);
+            return Ok(Some(packets));
         }
         for target in targets {
             if let Some((number, packet)) = self.seek(table, target)?
-                && let Some(packets) = self.read_on(container, number, Some(packet), &range)?
+                && let Some(packets) =
+                    self.read_on(container, table, number, Some(packet), &range)?
             {
-                return Ok(packets);
+                return Ok(Some(packets));
             }
         }
         self.demuxer = container.demuxer()?;
-        self.read_on(container, 0, None, &range)?
-            .ok_or_else(|| Error::corrupt("the file changed while it was being read"))
-    }
-
-    /// The time by which a demuxer seeks to a packet.
-    fn seek_time(&self, table: &PacketTable, packet: usize) -> Option<i64> {
-        self.ids[packet].dts.or(table.pts(packet))
+        self.read_on(container, table, 0, None, &range)
     }
 
     /// The first packet after a seek that is known as `target` or an earlier one, with its number.
     fn seek(&mut self, table: &PacketTable, target: usize) -> Result<Option<(usize, Packet)>> {
-        let target_offset = table.offset(target);
-        let is_time_unreliable = self.demuxer.clock_may_jump() || self.demuxer.is_raw();
-        let moved = match (target_offset, self.seek_time(table, target)) {
-            (Some(offset), _) if is_time_unreliable => self.demuxer.seek_offset(offset)?,
-            (_, Some(time)) => self.demuxer.seek_time(time)?,
-            _ => false,
-        };
-        if !moved {
-            return Ok(None);
+        if !self.demuxer.clock_may_jump() && !self.demuxer.is_raw() {
+            let Some(time) = table.seek_time(target) else { return Ok(None) };
+            return if self.demuxer.seek_time(time)? { self.find(table, target) } else { Ok(None) };
         }
+        // In MPEG-PS an offset leads to the end of the packet before, which garbles what comes next.
+        let offsets = (0..=target).rev().filter_map(|packet| table.offset(packet));
+        for offset in offsets.step_by(RUN_UP_PACKETS).take(2) {
+            if self.demuxer.seek_offset(offset)?
+                && let Some(found) = self.find(table, target)?
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads on to the first packet that is known as `target` or an earlier one.
+    fn find(&mut self, table: &PacketTable, target: usize) -> Result<Option<(usize, Packet)>> {
+        let target_offset = table.offset(target);
         for _ in 0..SEEK_SLACK_PACKETS {
             let Some(packet) = self.demuxer.read()? else { break };
             if packet.offset() > target_offset {
                 break;
             }
-            if let Some(number) = self.recognize(table, &packet, target) {
+            if let Some(number) = Self::recognize(table, &packet, target) {
                 return Ok(Some((number, packet)));
             }
         }
@@ -147,16 +136,16 @@ impl DemuxCursor {
     }
 
     /// The number of a packet that lies at or shortly before `target`.
-    fn recognize(&self, table: &PacketTable, packet: &Packet, target: usize) -> Option<usize> {
+    fn recognize(table: &PacketTable, packet: &Packet, target: usize) -> Option<usize> {
         // Without an offset, packets with the same bytes could not be told apart.
         let offset = packet.offset()?;
-        let hash = xxh3_64(packet.data());
+        let hash = hash_of(packet.data());
         (target.saturating_sub(SEEK_SLACK_PACKETS)..=target).rfind(|&number| {
-            self.ids[number].hash == hash
+            table.hash(number) == hash
                 && table.offset(number) == Some(offset)
                 && table.size(number) == packet.data().len() as u32
                 && table.is_key(number) == packet.is_key()
-                && self.seek_time(table, number) == packet.dts().or(packet.pts())
+                && table.seek_time(number) == packet.dts().or(packet.pts())
         })
     }
 
@@ -165,18 +154,19 @@ impl DemuxCursor {
     fn read_on(
         &mut self,
         container: &Container,
+        table: &PacketTable,
         from: usize,
         mut in_hand: Option<Packet>,
         range: &Range<usize>,
     ) -> Result<Option<Vec<Bytes>>> {
         let mut packets = Vec::with_capacity(range.len());
-        for number in from..range.end.min(self.ids.len()) {
+        for number in from..range.end.min(table.len()) {
             container.cancel.check()?;
             if in_hand.is_none() {
                 in_hand = self.demuxer.read()?;
             }
             let Some(packet) = in_hand.take() else { return Ok(None) };
-            if xxh3_64(packet.data()) != self.ids[number].hash {
+            if hash_of(packet.data()) != table.hash(number) {
                 return Ok(None);
             }
             if number >= range.start {

@@ -36,6 +36,7 @@ cfg_select! {
         mod planes;
         mod pool;
         mod refusal;
+        mod scanned_packets;
         mod stream_kind;
         mod stream_state;
         mod tags;
@@ -45,7 +46,6 @@ cfg_select! {
         pub(crate) use codec::Codec;
         pub(crate) use container::{Container, IndexSource};
         pub(crate) use container_format::ContainerFormat;
-        pub(crate) use demux_cursor::PacketId;
         pub(crate) use ffmpeg::{
             CodecParameters, Decoder, Demuxer, Encoder, EncoderSettings, Flavour, Muxer, OpenMode, Packet,
             PacketExtras, Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
@@ -54,9 +54,11 @@ cfg_select! {
         pub(crate) use ffmpeg::{SoundDecoder, VorbisCounter};
         pub(crate) use mp4::{Movie, SoundEdit, SoundTables};
         pub(crate) use join::Join;
-        pub(crate) use mp4::{SampleTables, TrackEdit, move_index_first, with_edits};
+        pub(crate) use mp4::{
+            FragmentIndex, Fragments, SampleTables, TrackEdit, move_index_first, with_edits,
+        };
         pub(crate) use packets::{
-            PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
+            NO_TIME, PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,
         };
         pub(crate) use planes::{ColorMatrix, ColorModel, PicturePlanes, Plane, Planes};
         pub use pool::FrameBuffer;
@@ -65,6 +67,7 @@ cfg_select! {
         pub(crate) use refusal::refuse_lookalike;
         pub(crate) use sniff::is_mp4;
         pub(crate) use refusal::video_cut_short;
+        pub(crate) use scanned_packets::ScannedPackets;
         pub(crate) use stream_kind::{StreamKind, WantedMedia};
         pub(crate) use tags::{Gamut, Hdr, HdrTransfer, StatedTags};
         pub(crate) use stream_state::{HeaderChanges, StreamState};

@@ -10,23 +10,24 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::container::Container;
-use super::demux_cursor::{CursorPool, PacketId};
-use super::ffmpeg::{Demuxer, Packet, PacketExtras};
+use super::ffmpeg::{Packet, PacketExtras};
+use super::scanned_packets::ScannedPackets;
 use super::stream_state::StreamState;
 use crate::base::Result;
 use crate::blob::Blob;
 
 /// One fetch holds about this much, so that memory does not follow the length of a GOP.
 const FETCH_BYTES: u64 = 16 << 20;
-const MAX_PRELOAD_BYTES: u64 = 4 * FETCH_BYTES;
+pub(super) const MAX_PRELOAD_BYTES: u64 = 4 * FETCH_BYTES;
 /// Packets this close are read as one range, with those of other streams that lie between them.
 const BRIDGED_GAP: u64 = 4096;
 
 // What the columns hold where a demuxer gave no value. It never gives these.
 const NO_OFFSET: u64 = u64::MAX;
-const NO_PTS: i64 = i64::MIN;
+pub(crate) const NO_TIME: i64 = i64::MIN;
 
 /// Packets that were fetched ahead of decoding, by number.
 pub(crate) type Preloaded = BTreeMap<usize, Bytes>;
@@ -36,8 +37,8 @@ pub(crate) enum PacketStore {
     /// Each packet is the bytes at its offset.
     File,
     Memory(Vec<Bytes>),
-    /// Demuxers read them again.
-    Demuxed(CursorPool),
+    /// They are found in the file again, by what a scan has noted of them.
+    Scanned(ScannedPackets),
     Supplied(Arc<dyn PacketSupplier>),
 }
 
@@ -47,18 +48,14 @@ pub(crate) trait PacketSupplier: Send + Sync {
     fn supply(&self, numbers: &[usize]) -> Result<Vec<Bytes>>;
 }
 
-impl PacketStore {
-    /// `ids` tell the packets that `demuxer` has given.
-    pub(crate) fn demuxed(demuxer: Demuxer, ids: Vec<PacketId>) -> Self {
-        Self::Demuxed(CursorPool::new(demuxer, ids))
-    }
-}
-
 /// The offset, size, time and key flag of each packet of a stream of any kind.
 pub(crate) struct PacketTable {
     offsets: Vec<u64>,
     sizes: Vec<u32>,
     pts: Arc<Vec<i64>>,
+    /// These two are empty unless the packets were scanned.
+    dts: Vec<i64>,
+    hashes: Vec<u32>,
     key_packets: Option<Arc<Vec<u32>>>,
     store: PacketStore,
     pub(crate) state: StreamState,
@@ -78,6 +75,8 @@ impl PacketTable {
             offsets,
             sizes,
             pts: Arc::new(pts),
+            dts: Vec::new(),
+            hashes: Vec::new(),
             key_packets: key_packets.map(Arc::new),
             store: PacketStore::File,
             state: StreamState::default(),
@@ -90,8 +89,12 @@ impl PacketTable {
         key_packets: Vec<u32>,
         supplier: Arc<dyn PacketSupplier>,
     ) -> Self {
-        let unknown =
-            Self::in_file(vec![NO_OFFSET; len], vec![0; len], vec![NO_PTS; len], Some(key_packets));
+        let unknown = Self::in_file(
+            vec![NO_OFFSET; len],
+            vec![0; len],
+            vec![NO_TIME; len],
+            Some(key_packets),
+        );
         Self { store: PacketStore::Supplied(supplier), ..unknown }
     }
 
@@ -124,9 +127,47 @@ impl PacketTable {
     /// The presentation time that the container states, in ticks of the stream's time base.
     pub(crate) fn pts(&self, packet: usize) -> Option<i64> {
         match self.pts[packet] {
-            NO_PTS => None,
+            NO_TIME => None,
             pts => Some(pts),
         }
+    }
+
+    /// The time by which a demuxer seeks to a scanned packet.
+    pub(super) fn seek_time(&self, packet: usize) -> Option<i64> {
+        match self.dts[packet] {
+            NO_TIME => self.pts(packet),
+            dts => Some(dts),
+        }
+    }
+
+    /// The [`hash_of`] a scanned packet.
+    pub(super) fn hash(&self, packet: usize) -> u32 {
+        self.hashes[packet]
+    }
+
+    /// A copy of the columns, or `None` if the packets were not scanned.
+    pub(crate) fn scanned_columns(&self) -> Option<PacketTableBuilder> {
+        if self.hashes.is_empty() {
+            return None;
+        }
+        Some(PacketTableBuilder {
+            offsets: self.offsets.clone(),
+            sizes: self.sizes.clone(),
+            pts: self.pts.to_vec(),
+            dts: self.dts.clone(),
+            hashes: self.hashes.clone(),
+            key_packets: self.key_packets.as_ref()?.to_vec(),
+        })
+    }
+
+    /// Whether the table comes from a dataset or a cache, and so is only a claim.
+    pub(crate) fn is_stored(&self) -> bool {
+        matches!(&self.store, PacketStore::Scanned(packets) if packets.is_stored())
+    }
+
+    /// Whether a fetch has shown that the table was stored for other bytes than the file's.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.is_stored() && matches!(&self.store, PacketStore::Scanned(found) if found.differs())
     }
 
     /// Whether the container says that decoding can begin at a packet.
@@ -169,14 +210,18 @@ impl PacketTable {
         match &self.store {
             PacketStore::File => self.read_from_file(&container.blob, range),
             PacketStore::Memory(packets) => Ok(packets[range].to_vec()),
-            PacketStore::Demuxed(cursors) => cursors.fetch(container, self, range),
+            PacketStore::Scanned(packets) => packets.fetch(container, self, &Vec::from_iter(range)),
             PacketStore::Supplied(supplier) => supplier.supply(&Vec::from_iter(range)),
         }
     }
 
     /// Whether a fetch takes a demuxer's or a supplier's work, and not just a read.
     pub(crate) fn is_demuxed(&self) -> bool {
-        matches!(self.store, PacketStore::Demuxed(_) | PacketStore::Supplied(_))
+        match &self.store {
+            PacketStore::File | PacketStore::Memory(_) => false,
+            PacketStore::Scanned(packets) => packets.needs_demuxer(),
+            PacketStore::Supplied(_) => true,
+        }
     }
 
     /// Fetches several spans ahead of their decoding, in one round trip if the file is remote.
@@ -198,37 +243,10 @@ impl PacketTable {
         let packets = match &self.store {
             PacketStore::File => self.read_from_file(&container.blob, numbers.iter().copied())?,
             PacketStore::Memory(_) => return Ok(Preloaded::new()),
-            PacketStore::Demuxed(cursors) => self.demux(container, cursors, &numbers)?,
+            PacketStore::Scanned(packets) => packets.fetch(container, self, &numbers)?,
             PacketStore::Supplied(supplier) => supplier.supply(&numbers)?,
         };
         Ok(numbers.into_iter().zip(packets).collect())
-    }
-
-    /// The packets with these rising numbers.
-    fn demux(
-        &self,
-        container: &Container,
-        cursors: &CursorPool,
-        numbers: &[usize],
-    ) -> Result<Vec<Bytes>> {
-        let mut runs = Vec::new();
-        let mut ranges_ahead = Vec::new();
-        for run in numbers.chunk_by(|packet, next| packet + 1 == *next) {
-            let (first, last) = (run[0], run[run.len() - 1]);
-            runs.push(first..last + 1);
-            if let (Some(start), Some(end)) = (self.offset(first), self.offset(last)) {
-                // The container's own headers lie on either side.
-                let end = end + u64::from(self.size(last)) + BRIDGED_GAP;
-                ranges_ahead
-                    .push(start.saturating_sub(BRIDGED_GAP)..end.min(start + MAX_PRELOAD_BYTES));
-            }
-        }
-        container.blob.prefetch(&ranges_ahead);
-        let mut packets = Vec::with_capacity(numbers.len());
-        for run in runs {
-            packets.extend(cursors.fetch(container, self, run)?);
-        }
-        Ok(packets)
     }
 
     /// How many of the first packets of a range fit in `max_bytes`.
@@ -248,33 +266,48 @@ impl PacketTable {
         file: &Blob,
         packets: impl Iterator<Item = usize>,
     ) -> Result<Vec<Bytes>> {
-        let mut reads: Vec<Range<u64>> = Vec::new();
-        // For each packet, the index of its read and its range within that.
-        let mut parts = Vec::new();
-        for packet in packets {
-            let range = self.byte_range(packet);
-            match reads.last_mut() {
-                Some(last) if (last.end..=last.end + BRIDGED_GAP).contains(&range.start) => {
-                    last.end = range.end;
-                }
-                _ => reads.push(range.clone()),
-            }
-            let read = reads.len() - 1;
-            let start = reads[read].start;
-            parts.push((read, (range.start - start) as usize..(range.end - start) as usize));
-        }
-        let data = file.read_ranges(&reads)?;
-        Ok(parts.into_iter().map(|(read, within)| data[read].slice(within)).collect())
+        read_nearby(file, packets.map(|packet| self.byte_range(packet)))
     }
 }
 
-/// Gathers a [`PacketTable`] from the packets that a demuxer gives.
+/// The bytes of each range. Those that follow each other closely are read as one.
+pub(super) fn read_nearby(
+    file: &Blob,
+    ranges: impl Iterator<Item = Range<u64>>,
+) -> Result<Vec<Bytes>> {
+    let mut reads: Vec<Range<u64>> = Vec::new();
+    // For each range, the index of its read and its place within that.
+    let mut parts = Vec::new();
+    for range in ranges {
+        match reads.last_mut() {
+            Some(last) if (last.start..=last.end + BRIDGED_GAP).contains(&range.start) => {
+                last.end = last.end.max(range.end);
+            }
+            _ => reads.push(range.clone()),
+        }
+        let read = reads.len() - 1;
+        let start = reads[read].start;
+        parts.push((read, (range.start - start) as usize..(range.end - start) as usize));
+    }
+    let data = file.read_ranges(&reads)?;
+    Ok(parts.into_iter().map(|(read, within)| data[read].slice(within)).collect())
+}
+
+/// What a packet's bytes are known by when they are read again. Stored indexes hold it.
+pub(super) fn hash_of(data: &[u8]) -> u32 {
+    xxh3_64(data) as u32
+}
+
+/// The columns of a [`PacketTable`], gathered from the packets that a demuxer gives or read from a
+/// stored index. All but `key_packets` have a value for each packet.
 #[derive(Default)]
 pub(crate) struct PacketTableBuilder {
-    offsets: Vec<u64>,
-    sizes: Vec<u32>,
-    pts: Vec<i64>,
-    key_packets: Vec<u32>,
+    pub(crate) offsets: Vec<u64>,
+    pub(crate) sizes: Vec<u32>,
+    pub(crate) pts: Vec<i64>,
+    pub(crate) dts: Vec<i64>,
+    pub(crate) hashes: Vec<u32>,
+    pub(crate) key_packets: Vec<u32>,
 }
 
 impl PacketTableBuilder {
@@ -284,7 +317,9 @@ impl PacketTableBuilder {
         }
         self.offsets.push(packet.offset().unwrap_or(NO_OFFSET));
         self.sizes.push(packet.data().len() as u32);
-        self.pts.push(packet.pts().unwrap_or(NO_PTS));
+        self.pts.push(packet.pts().unwrap_or(NO_TIME));
+        self.dts.push(packet.dts().unwrap_or(NO_TIME));
+        self.hashes.push(hash_of(packet.data()));
     }
 
     pub(crate) fn finish(self, store: PacketStore, state: StreamState) -> PacketTable {
@@ -292,6 +327,8 @@ impl PacketTableBuilder {
             offsets: self.offsets,
             sizes: self.sizes,
             pts: Arc::new(self.pts),
+            dts: self.dts,
+            hashes: self.hashes,
             key_packets: Some(Arc::new(self.key_packets)),
             store,
             state,

@@ -19,6 +19,14 @@ pub(crate) fn open_in_folder(location: &Location, _: Option<&Entry>, _: &Access)
 
 pub(crate) fn look_ahead(_: Location, _: &Access) {}
 
+#[cfg(feature = "video")]
+pub(crate) fn load_index(_: u128) -> Option<bytes::Bytes> {
+    None
+}
+
+#[cfg(feature = "video")]
+pub(crate) fn store_index(_: u128, _: bytes::Bytes) {}
+
 pub(crate) fn is_offline() -> bool {
     false
 }

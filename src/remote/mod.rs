@@ -19,6 +19,8 @@ mod download;
 mod file;
 mod http;
 mod hub;
+#[cfg(feature = "video")]
+mod index_cache;
 mod levels;
 mod outage;
 mod outgoing;
@@ -37,6 +39,8 @@ pub(crate) use self::hub::upload::{
     Branch, Commit, ContentHash, Head, LfsFile, UploadMode, check_hub_path,
 };
 use self::hub::{HubBackend, HubRevision};
+#[cfg(feature = "video")]
+pub(crate) use self::index_cache::{load_index, store_index};
 use self::levels::{Level, files_to_depth};
 use self::outage::ride_out;
 use self::store::StoreBackend;

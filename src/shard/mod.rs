@@ -23,7 +23,7 @@ mod stored_files;
 
 pub(crate) use self::parquet::{
     ColumnChange, MAX_CELL_BYTES, ParquetFooter, ParquetReader, ShardGrower, ShardSummary,
-    ShardWriter,
+    ShardWriter, holds_videos,
 };
 pub(crate) use agreement::{agrees, check_agreement};
 pub(crate) use cache::ShardCaches;

@@ -84,6 +84,14 @@ pub(crate) fn check(_blob: &Blob, _lenient: bool, _context: &Context) -> Result<
     absent()
 }
 
+pub(crate) fn index_to_store(_: &Blob, _: Option<usize>, _: &Context) -> Result<Option<Bytes>> {
+    absent()
+}
+
+pub(crate) fn check_stored_index(_blob: &Blob, _options: &VideoOptions) -> Result<()> {
+    absent()
+}
+
 pub(crate) fn summarize(_reader: &VideoReader) -> Result<VideoSummary> {
     absent()
 }

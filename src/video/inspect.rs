@@ -3,9 +3,14 @@
 //! [`check`] is quick, since it only builds the index. [`decode_all`] decodes every frame, and converts
 //! none.
 
+use bytes::Bytes;
+
+use super::index::Track;
+use super::open::{open_video, open_video_as};
 use super::{Corrections, VideoOptions, VideoReader, VideoSummary};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
+use crate::media::{Container, OpenMode};
 use crate::storage::Context;
 
 /// Frames that are asked for at once.
@@ -14,7 +19,34 @@ const FRAMES_PER_STEP: usize = 64;
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
 pub(crate) fn check(blob: &Blob, lenient: bool, context: &Context) -> Result<VideoSummary> {
     let options = VideoOptions::new().with_context(context.clone()).with_strict(!lenient);
-    summarize(&VideoReader::from_blob(blob.clone(), &options)?)
+    let reader = VideoReader::from_blob(blob.clone().with_stored_index(None), &options)?;
+    let (container, track) = reader.parts()?;
+    Ok(VideoSummary { index: track.to_stored(container)?, ..summarize(&reader)? })
+}
+
+/// The index for a dataset to keep beside a video, if it needs one. No index that it has is believed.
+pub(crate) fn index_to_store(
+    blob: &Blob,
+    stream: Option<usize>,
+    context: &Context,
+) -> Result<Option<Bytes>> {
+    if Container::is_small_file(blob) {
+        return Ok(None);
+    }
+    let (container, source) = open_video(blob.clone().with_stored_index(None), stream, context)?;
+    Track::build(&container, source)?.to_stored(&container)
+}
+
+/// Fails if a dataset keeps an index for a video that is not the one which a scan gives.
+pub(crate) fn check_stored_index(blob: &Blob, options: &VideoOptions) -> Result<()> {
+    if blob.stored_index().is_none() {
+        return Ok(());
+    }
+    let open = |blob| open_video_as(blob, OpenMode::Detect, options);
+    Track::check_stored(&open(blob.clone())?.0, || {
+        let (container, source) = open(blob.clone().with_stored_index(None))?;
+        Track::build(&container, source)
+    })
 }
 
 /// What the index tells of a video or a segment.
@@ -34,6 +66,7 @@ pub(crate) fn summarize(reader: &VideoReader) -> Result<VideoSummary> {
         width: size.width,
         height: size.height,
         codec: reader.codec(),
+        index: None,
     })
 }
 

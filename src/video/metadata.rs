@@ -58,4 +58,7 @@ pub(crate) struct VideoSummary {
     pub(crate) codec: String,
     /// The options without which its frames look wrong.
     pub(crate) needs: Corrections,
+    /// The index for a dataset to keep, if the video was checked and needs one.
+    #[serde(skip)]
+    pub(crate) index: Option<bytes::Bytes>,
 }

@@ -39,7 +39,7 @@ cfg_select! {
         pub(crate) use convert::{Crop, Normalize, OutputSpec, ScaledPicture, Still, convert_stills};
         pub use cut::SaveOptions;
         pub(crate) use decode::{AccessPattern, DecodeEngine};
-        pub(crate) use inspect::{check, decode_all, summarize};
+        pub(crate) use inspect::{check, check_stored_index, decode_all, index_to_store, summarize};
         pub(crate) use proxy::{PROXY_GOP_FRAMES, ProxyEncoder, ProxyGop, ProxyLayout};
         pub(crate) use reader::ClipTarget;
         pub use reader::{ContainerClock, SampledClip, Selection, VideoReader};
@@ -53,6 +53,8 @@ cfg_select! {
         mod absent;
 
         pub use absent::VideoReader;
-        pub(crate) use absent::{check, decode_all, encode_frames, summarize, transcode};
+        pub(crate) use absent::{
+            check, check_stored_index, decode_all, encode_frames, index_to_store, summarize, transcode,
+        };
     }
 }

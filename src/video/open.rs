@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use super::VideoOptions;
+use super::index::{Track, WindowIndex};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{
@@ -22,13 +24,51 @@ pub(super) fn open_video(
     Container::open(blob, VIDEO, |streams| choose_stream(streams, stream), context)
 }
 
-/// The same, also for a file that is cut short.
-pub(super) fn open_video_leniently(
+/// The same by a reader's options, which may allow a file that is cut short.
+pub(super) fn open_video_as(
     blob: Blob,
-    stream: Option<usize>,
-    context: &Context,
+    mode: OpenMode,
+    options: &VideoOptions,
 ) -> Result<(Container, IndexSource)> {
-    Container::open_as(blob, VIDEO, |streams| choose_stream(streams, stream), true, context)
+    let choose = |streams: &[StreamInfo]| choose_stream(streams, options.stream);
+    Container::open_as(blob, mode, VIDEO, choose, options.lenient, &options.context)
+}
+
+/// Opens a video with the index that a dataset or the cache holds for its stream, if there is one.
+///
+/// FFmpeg reads megabytes to open some formats. So a file that may have such an index is only glanced
+/// at first, which is enough if the index confirms what that shows.
+pub(super) fn open_indexed(
+    blob: Blob,
+    options: &VideoOptions,
+) -> Result<(Container, IndexSource, Option<Track>)> {
+    let may_have_index = blob.is_remote() || blob.stored_index().is_some();
+    let mut is_glance = may_have_index && !Container::is_small_file(&blob);
+    loop {
+        let mode = if is_glance { OpenMode::Glance } else { OpenMode::Detect };
+        match open_video_as(blob.clone(), mode, options) {
+            Ok((mut container, source)) => {
+                let stored = Track::stored(&mut container)?;
+                if stored.is_some() || is_known_well_enough(&container)? {
+                    return Ok((container, source, stored));
+                }
+                if container.fragments.is_some() {
+                    // It will be scanned, and opening would ask for its fragments one by one.
+                    blob.prefetch_from(0);
+                }
+            }
+            Err(error) if is_glance && error.is_about_the_data() => {}
+            Err(error) => return Err(error),
+        }
+        is_glance = false;
+    }
+}
+
+/// An index of its own shows that a fragmented MP4 is not cut short, and lets it be read by time.
+fn is_known_well_enough(container: &Container) -> Result<bool> {
+    let Some(fragments) = &container.fragments else { return Ok(!container.is_glance()) };
+    let Stream { id, time_base: (_, timescale), .. } = container.stream;
+    Ok(WindowIndex::suits(container) && fragments.index(id, timescale)?.is_some())
 }
 
 /// A demuxer of all the streams of a video, to copy packets from.

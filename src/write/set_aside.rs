@@ -111,7 +111,9 @@ impl AsidePlan {
             let target = format!("{folder}/{path}");
             let staged = staged_name(&target);
             let mut change = |_, cell: Cell| match (cell.bytes(), cell.path()) {
-                (None, Some(link)) => Ok(relink(link).map_or_else(|| cell.clone(), Cell::link)),
+                (None, Some(link)) => {
+                    Ok(relink(link).map_or(cell.clone(), |link| cell.relinked(link)))
+                }
                 _ => Ok(cell),
             };
             let features = dataset.features();

@@ -15,8 +15,8 @@ use crate::audio::track::{AudioTrack, JumpingClock};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{
-    Clock, Container, ContainerFormat, Demuxer, Packet, PacketId, PacketStore, PacketTable,
-    PacketTableBuilder, StreamState,
+    Clock, Container, ContainerFormat, Demuxer, Packet, PacketStore, PacketTable,
+    PacketTableBuilder, ScannedPackets, StreamState,
 };
 
 const MAX_KEPT_BYTES: usize = 4 << 20;
@@ -129,7 +129,6 @@ impl Timer {
 #[derive(Default)]
 struct Gathered {
     table: PacketTableBuilder,
-    ids: Vec<PacketId>,
     kept: Vec<Bytes>,
     bytes: usize,
 }
@@ -137,7 +136,6 @@ struct Gathered {
 impl Gathered {
     fn push(&mut self, packet: &Packet) {
         self.table.push(packet);
-        self.ids.push(PacketId::of(packet));
         self.bytes += packet.data().len();
         if self.bytes <= MAX_KEPT_BYTES {
             self.kept.push(Bytes::copy_from_slice(packet.data()));
@@ -148,7 +146,7 @@ impl Gathered {
         let store = if self.bytes <= MAX_KEPT_BYTES {
             PacketStore::Memory(self.kept)
         } else {
-            PacketStore::demuxed(demuxer, self.ids)
+            PacketStore::Scanned(ScannedPackets::of(demuxer))
         };
         self.table.finish(store, StreamState::default())
     }

@@ -20,13 +20,17 @@ use crate::media::refusal::refuse_format;
 use crate::media::stream_kind::WantedMedia;
 
 const MAX_PROBE_BYTES: u32 = 1 << 20;
+/// How many bytes of packets a glance looks through for streams.
+const GLANCE_BYTES: &str = "100000";
 
 /// How a file is opened.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OpenMode {
     /// FFmpeg detects the format, and leaves the times of packets as they are stored.
     Detect,
-    /// The same for a file that is known to be an MP4.
+    /// The same from the file's first bytes alone, so that a stream may be missed.
+    Glance,
+    /// As `Detect`, for a file that is known to be an MP4.
     Mp4,
     /// FFmpeg completes every stream's description and every packet's times, as a muxer needs.
     ForCopying,
@@ -112,7 +116,13 @@ fn read_header(
         let mut context = ffi::avformat_alloc_context();
         context.as_mut().ok_or_else(out_of_memory)?.pb = io.as_mut_ptr();
         let mut options = demuxer_options(format, mode).disown();
+        // The AVI demuxer leaves the index of a file alone if it cannot seek there.
+        let seekable = (*io.as_mut_ptr()).seekable;
+        if mode == OpenMode::Glance && format == ContainerFormat::Avi {
+            (*io.as_mut_ptr()).seekable = 0;
+        }
         let code = ffi::avformat_open_input(&mut context, c"".as_ptr(), demuxer, &mut options);
+        (*io.as_mut_ptr()).seekable = seekable;
         ffi::av_dict_free(&mut options);
         check(code)
             .map_err(|error| error.during(format!("the {name} header is damaged or truncated")))?;
@@ -148,6 +158,10 @@ fn demuxer_options(format: ContainerFormat, mode: OpenMode) -> Dictionary<'stati
         let has_whole_packets = matches!(format, ContainerFormat::Mp4 | ContainerFormat::Matroska);
         options.set("fflags", if has_whole_packets { "+nofillin+noparse" } else { "+nofillin" });
         options.set("correct_ts_overflow", "0");
+    }
+    if mode == OpenMode::Glance && format.is_costly_to_open() {
+        options.set("probesize", GLANCE_BYTES);
+        options.set("skip_estimate_duration_from_pts", "1");
     }
     options.set("protocol_whitelist", "none");
     options

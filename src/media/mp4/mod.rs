@@ -5,7 +5,7 @@
 //! FFmpeg's own index would not do: it has no composition times, so it cannot put packets in display
 //! order without reading them. `faststart` is for writing, and moves `moov` to the front.
 //! `edits` does so too, and gives each track of a cut its edit list. `clean_aperture` reads and
-//! writes a track's crop.
+//! writes a track's crop. `fragments` finds the part of a fragmented file that holds a time.
 //!
 //! Section numbers are those of ISO/IEC 14496-12, which calls a packet a sample.
 
@@ -14,6 +14,7 @@ mod clean_aperture;
 mod edit_list;
 mod edits;
 mod faststart;
+mod fragments;
 mod movie;
 mod sound;
 mod tables;
@@ -22,6 +23,7 @@ mod tests;
 
 pub(crate) use edits::{TrackEdit, with_edits};
 pub(crate) use faststart::move_index_first;
+pub(crate) use fragments::{FragmentIndex, Fragments};
 pub(crate) use movie::Movie;
 pub(crate) use sound::{SoundEdit, SoundTables};
 pub(crate) use tables::SampleTables;

@@ -14,7 +14,6 @@ use super::source::{Source, SourceShard};
 use crate::base::{Cancel, Error, Result, cores, try_map};
 use crate::blob::{Blob, LocalFile};
 use crate::dataset::UsedShard;
-use crate::feature::Cell;
 use crate::remote::{Branch, ContentHash};
 use crate::shard::{
     CheckDepth, MANIFEST, Manifest, ShardEntry, ShardSummary, ShardVerdict, ShardWriter,
@@ -169,7 +168,7 @@ impl<'a> Rewriter<'a> {
             let (None, Some(link)) = (cell.bytes(), cell.path()) else { return Ok(cell) };
             let (mut location, name) = self.source.locate_link(link, &shard.split)?;
             *location.outer_mut() = self.branch.location(&name);
-            Ok(Cell::link(location.text()))
+            Ok(cell.relinked(location.text()))
         })?;
         Ok(writer.finish()?.1)
     }

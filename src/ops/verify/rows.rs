@@ -18,7 +18,7 @@ use crate::feature::{Cell, FeatureType, Video};
 use crate::ops::nested_cells::{NestedCell, nested_cells};
 use crate::ops::segments::{SegmentOpener, segment_times};
 use crate::storage::Context;
-use crate::video::decode_all;
+use crate::video::{check_stored_index, decode_all};
 
 #[derive(Default)]
 pub(super) struct BlockReport {
@@ -168,7 +168,11 @@ impl<'a> RowChecker<'a> {
         cell: &Cell,
         context: &Context,
     ) -> Result<bool> {
-        self.verify_cell(row, self.dataset.features().find(column)?.1, cell, || Ok(true))?;
+        self.verify_cell(row, self.dataset.features().find(column)?.1, cell, || {
+            let file = cell.open(context)?;
+            let checked = check_stored_index(&file, &video.reader_options(context));
+            checked.map(|()| true).map_err(|error| file.locate_error(error))
+        })?;
         if let Some(times) = segment_times(self.dataset, row, column)? {
             decode_all(self.segments.open(video, cell, &times, context)?)?;
         }

@@ -15,7 +15,7 @@ use parquet::file::metadata::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::footer_key::{self, Checksums};
+use super::footer_key::{self, Checksums, IndexTables};
 use super::leaves::{self, ColumnLeaves};
 use super::{MAGIC, damaged};
 use crate::base::{Error, Limit, Limits, Result, catch_decoder_panic};
@@ -37,6 +37,7 @@ pub(crate) struct ParquetFooter {
     pub(super) columns: Vec<ColumnLeaves>,
     /// The first row of each row group, then the number of rows.
     pub(super) row_group_starts: Vec<usize>,
+    pub(super) index_tables: IndexTables,
     /// A hash of the encoded footer.
     pub(in crate::shard) hash: u64,
     /// Where the footer lies in the file.
@@ -75,6 +76,7 @@ impl ParquetFooter {
         }
         Ok(Self {
             offset_indexes: tail.offset_indexes(&metadata),
+            index_tables: footer_key::index_tables(file_metadata),
             // The checksums can be most of a footer, and few readers want them.
             metadata: metadata.into_builder().set_key_value_metadata(None).build(),
             schema: schema.into(),
@@ -130,8 +132,9 @@ impl ParquetFooter {
     #[cfg(feature = "remote")]
     pub(crate) fn leaves_bytes_unused(&self, len: u64, tail_size: u64) -> bool {
         let chunks = self.metadata.row_groups().iter().flat_map(|group| group.columns());
-        let used =
-            chunks.fold(tail_size, |sum, one| sum.saturating_add(one.compressed_size() as u64));
+        let tables = self.index_tables.values().map(|(_, size)| *size);
+        let sizes = chunks.map(|chunk| chunk.compressed_size() as u64).chain(tables);
+        let used = sizes.fold(tail_size, u64::saturating_add);
         used.saturating_add(MAGIC.len() as u64) < len
     }
 

@@ -10,7 +10,7 @@ use parquet::file::metadata::{
 };
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescPtr};
 
-use super::footer_key::{self, Checksums};
+use super::footer_key::{self, Checksums, IndexTables};
 use super::page_writer::WrittenChunk;
 use super::{offset_index, refused};
 use crate::base::{Error, Result};
@@ -77,10 +77,14 @@ impl FooterBuilder {
     }
 
     /// The encoded offset indexes, and the footer.
-    pub(super) fn finish(self, checksums: &Checksums) -> (Vec<u8>, ParquetMetaData) {
+    pub(super) fn finish(
+        self,
+        checksums: &Checksums,
+        tables: &IndexTables,
+    ) -> (Vec<u8>, ParquetMetaData) {
         let key_value_metadata = vec![
             KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(&self.schema)),
-            footer_key::encode(checksums),
+            footer_key::encode(checksums, tables),
         ];
         let created_by = format!("{} version {}", footer_key::KEY, env!("CARGO_PKG_VERSION"));
         let file = FileMetaData::new(

@@ -16,7 +16,7 @@ use parquet::arrow::ArrowSchemaConverter;
 
 use super::footer::ParquetFooter;
 use super::footer_builder::FooterBuilder;
-use super::footer_key::{self, Checksums};
+use super::footer_key::{self, Checksums, IndexTables};
 use super::refused;
 use super::seal::Base;
 use super::writer::{ShardSummary, ShardWriter};
@@ -135,13 +135,16 @@ impl<W: Write> ShardGrower<W> {
         let mut old_checksums = footer_key::checksums(old.file_metadata())?;
         let mut kept_leaves = Vec::new();
         let mut checksums = Checksums::new();
+        let mut tables = IndexTables::new();
         for (name, _) in features.iter() {
             let Some(stored_name) = change.stored_name(name) else { continue };
             kept_leaves.extend(footer.columns[stored_features.find(stored_name)?.0].all.clone());
             checksums
                 .extend(old_checksums.swap_remove(stored_name).map(|sums| (name.to_owned(), sums)));
+            tables.extend(footer.index_tables.get(stored_name).map(|at| (name.to_owned(), *at)));
         }
         checksums.append(&mut writer.checksums);
+        tables.append(&mut writer.write_index_tables()?);
 
         let schema = features.arrow_schema();
         let descriptor = Arc::new(ArrowSchemaConverter::new().convert(&schema).map_err(refused)?);
@@ -160,7 +163,7 @@ impl<W: Write> ShardGrower<W> {
             }
             builder.end_row_group(row_group.num_rows() as u64)?;
         }
-        let (indexes, footer) = builder.finish(&checksums);
+        let (indexes, footer) = builder.finish(&checksums, &tables);
         writer.seal(indexes, &footer)
     }
 }

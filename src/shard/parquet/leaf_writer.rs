@@ -28,9 +28,9 @@ pub(super) struct LeafWriter {
 
 /// An unnamed file that is made when it is first needed.
 #[derive(Default)]
-struct ScratchFile {
+pub(super) struct ScratchFile {
     /// `None` for the system's folder.
-    folder: Option<PathBuf>,
+    pub(super) folder: Option<PathBuf>,
     file: Option<File>,
 }
 
@@ -67,19 +67,24 @@ impl LeafWriter {
             self.pages.flush(out)?;
             return self.pages.take_chunk();
         };
-        let file = scratch.open()?;
-        self.pages.flush(file)?;
-        let len = file.stream_position()?;
-        file.rewind()?;
-        io::copy(&mut io::BufReader::with_capacity(COPY_BUFFER_BYTES, (&*file).take(len)), out)?;
-        // The next row group writes over this one, which is cheaper than growing a file again.
-        file.rewind()?;
+        self.pages.flush(scratch.open()?)?;
+        scratch.move_to(out)?;
         self.pages.take_chunk()
     }
 }
 
 impl ScratchFile {
-    fn open(&mut self) -> Result<&mut File> {
+    /// Writes what the file holds to `out`, and starts it over.
+    pub(super) fn move_to(&mut self, out: &mut dyn Write) -> Result<()> {
+        let file = self.open()?;
+        let len = file.stream_position()?;
+        file.rewind()?;
+        io::copy(&mut io::BufReader::with_capacity(COPY_BUFFER_BYTES, (&*file).take(len)), out)?;
+        // The next row group writes over this one, which is cheaper than growing a file again.
+        Ok(file.rewind()?)
+    }
+
+    pub(super) fn open(&mut self) -> Result<&mut File> {
         let file = match (self.file.take(), &self.folder) {
             (Some(file), _) => Ok(file),
             (None, Some(folder)) => tempfile::tempfile_in(folder),

@@ -14,6 +14,8 @@
 //! file's order. `footer_builder` lists the chunks, and `footer_key` adds the cells' checksums.
 //! `grower` uses such a writer for what is appended to a shard whose columns change.
 //!
+//! `index_writer` stores the indexes of a column's videos, and `index_table` finds them again.
+//!
 //! `levels`, `page_header`, `offset_index` and `thrift` are the parts of the format that the crate
 //! keeps private.
 
@@ -26,6 +28,8 @@ mod footer;
 mod footer_builder;
 mod footer_key;
 mod grower;
+mod index_table;
+mod index_writer;
 mod int96;
 mod leaf_writer;
 mod leaves;
@@ -45,6 +49,7 @@ use parquet::errors::ParquetError;
 
 pub(crate) use footer::ParquetFooter;
 pub(crate) use grower::{ColumnChange, ShardGrower};
+pub(crate) use index_writer::holds_videos;
 pub(crate) use reader::ParquetReader;
 pub(super) use seal::{Base, SealedFile};
 pub(crate) use writer::{ShardSummary, ShardWriter};

@@ -13,6 +13,7 @@ use super::bad_page;
 use super::chunk::{ColumnChunk, SMALL_BYTES, chunk_range};
 use super::decode::decode_rows;
 use super::footer::ParquetFooter;
+use super::index_table::IndexTable;
 use super::int96::overflowing_rows;
 use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
@@ -60,7 +61,12 @@ impl ParquetReader<'_> {
         let has_blobs = !self.footer.columns[column].blobs.is_empty();
         for (row_group, rows) in split_rows(&self.footer.row_group_starts, rows) {
             if has_blobs {
-                out.push(ColumnSlice::Values(self.read_values(column, row_group, rows, names)?));
+                let first_row = self.footer.row_group_starts[row_group] + rows.start;
+                let mut values = self.read_values(column, row_group, rows, names)?;
+                if let Some(table) = IndexTable::of(self.file, self.footer, column) {
+                    values = table.attach(values, first_row)?;
+                }
+                out.push(ColumnSlice::Values(values));
             } else {
                 self.read_plain(column, row_group, rows, &mut |array| {
                     out.push(ColumnSlice::Arrow(array));

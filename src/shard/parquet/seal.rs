@@ -1,7 +1,8 @@
 //! The checksums of a whole shard, and the seal that holds them.
 //!
-//! The *plain* checksum is the XXH3 of the plain chunks, the offset indexes and the footer. It is the
-//! manifest's `checksum`. The *whole* checksum is the XXH3 of every byte but the seal's own.
+//! The *plain* checksum is the XXH3 of the plain chunks and of all that follows the last chunk: the
+//! indexes of videos, the offset indexes and the footer. It is the manifest's `checksum`. The *whole*
+//! checksum is the XXH3 of every byte but the seal's own.
 //!
 //! The seal lies between the offset indexes and the footer, where nothing points. So other readers
 //! pass over it, a tool that rewrites the shard drops it, and it changes neither the footer nor a

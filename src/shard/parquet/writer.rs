@@ -3,7 +3,7 @@
 //! `parquet` encodes each row group in memory with its cells left empty, while the cells' bytes are
 //! streamed by a [`LeafWriter`] for each blob leaf. When the row group ends, the plain chunks are
 //! copied into the file between those of the blob leaves, and their offsets are shifted to match.
-//! The offset indexes, the [`Seal`] and the footer come last.
+//! The indexes of videos, the offset indexes, the [`Seal`] and the footer come last.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -19,7 +19,8 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::footer_builder::FooterBuilder;
-use super::footer_key::Checksums;
+use super::footer_key::{Checksums, IndexTables};
+use super::index_writer::{IndexWriter, holds_videos};
 use super::leaf_writer::LeafWriter;
 use super::page_writer::{BlobCopier, WrittenChunk};
 use super::row_group_encoder::RowGroupEncoder;
@@ -54,6 +55,8 @@ pub(crate) struct ShardWriter<W: Write> {
     schema: SchemaRef,
     descriptor: SchemaDescPtr,
     blob_leaves: Vec<LeafWriter>,
+    /// One for each column with videos.
+    video_indexes: Vec<IndexWriter>,
     copier: BlobCopier,
     /// Stands in for each cell's bytes in what `parquet` encodes.
     empty_blob: Blob,
@@ -96,6 +99,21 @@ impl<W: Write> Write for CountingWriter<W> {
     }
 }
 
+/// Gives a second hasher what goes into the file.
+struct HashedOutput<'a>(&'a mut dyn Write, &'a mut Xxh3);
+
+impl Write for HashedOutput<'_> {
+    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
+        let count = self.0.write(buffer)?;
+        self.1.update(&buffer[..count]);
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
 impl<W: Write> ShardWriter<W> {
     pub(crate) fn new(out: W, features: &Features, context: &Context) -> Result<Self> {
         if features.is_empty() {
@@ -125,6 +143,12 @@ impl<W: Write> ShardWriter<W> {
                 blob_leaves.push(LeafWriter::new(column, leaf, leaf_descriptor));
             }
         }
+        let mut video_indexes = Vec::new();
+        for (column, (_, feature)) in features.iter().enumerate() {
+            if holds_videos(feature) {
+                video_indexes.push(IndexWriter::new(column, feature, context));
+            }
+        }
         let offset = base.map_or(0, |base| base.size);
         Ok(Self {
             out: CountingWriter { inner: out, offset, hasher: Box::new(Xxh3::new()) },
@@ -133,6 +157,7 @@ impl<W: Write> ShardWriter<W> {
             schema,
             descriptor,
             blob_leaves,
+            video_indexes,
             copier: BlobCopier::new(context.cancel().clone()),
             empty_blob: Bytes::new().into(),
             row_group: RowGroupEncoder::default(),
@@ -148,6 +173,9 @@ impl<W: Write> ShardWriter<W> {
     /// Sets where unnamed scratch files go, in place of the system's folder, which may be in memory.
     pub(crate) fn with_scratch(mut self, folder: &Path) -> Self {
         for writer in &mut self.blob_leaves {
+            writer.set_scratch_folder(folder);
+        }
+        for writer in &mut self.video_indexes {
             writer.set_scratch_folder(folder);
         }
         self
@@ -181,11 +209,34 @@ impl<W: Write> ShardWriter<W> {
             let array = self.separate_blobs(value, column, field, &mut entries);
             arrays.push(array.map_err(|error| error.in_column(field.name()))?);
         }
-        let written = self.write_row(arrays, entries);
+        let written = self.write_row(arrays, entries).and_then(|()| self.index_videos(row));
         if let Err(error) = &written {
             self.failure = Some(error.clone());
         }
         written
+    }
+
+    fn index_videos(&mut self, row: &[Value]) -> Result<()> {
+        for writer in &mut self.video_indexes {
+            let field = self.schema.field(writer.column);
+            let value = row[writer.column].clone().conform(field.data_type())?;
+            writer.push(&value).map_err(|error| error.in_column(field.name()))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the table of each column whose videos have indexes. No chunk may follow.
+    pub(super) fn write_index_tables(&mut self) -> Result<IndexTables> {
+        let mut tables = IndexTables::new();
+        for writer in std::mem::take(&mut self.video_indexes) {
+            let name = self.schema.field(writer.column).name();
+            let start = self.out.offset;
+            writer.finish(&mut HashedOutput(&mut self.out, &mut self.plain_hasher))?;
+            if self.out.offset > start {
+                tables.insert(name.clone(), (start, self.out.offset - start));
+            }
+        }
+        Ok(tables)
     }
 
     /// Appends a value's entries for each of its blob leaves, and gives all the rest as an array.
@@ -282,6 +333,7 @@ impl<W: Write> ShardWriter<W> {
             return Err(error);
         }
         self.finish_row_group()?;
+        let tables = self.write_index_tables()?;
         let mut builder =
             FooterBuilder::new(self.schema.clone(), self.descriptor.clone(), self.offset());
         for WrittenRowGroup { rows, chunks } in std::mem::take(&mut self.written) {
@@ -290,7 +342,7 @@ impl<W: Write> ShardWriter<W> {
             }
             builder.end_row_group(rows)?;
         }
-        let (indexes, footer) = builder.finish(&self.checksums);
+        let (indexes, footer) = builder.finish(&self.checksums, &tables);
         self.seal(indexes, &footer)
     }
 

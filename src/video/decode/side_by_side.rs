@@ -10,15 +10,54 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use super::Verdict;
-use super::plan::Ending;
+use super::plan::{self, Ending, LostFrame};
+use super::session::PacketSource;
 use super::worker::{GopJob, Worker};
+use super::{DecodeEngine, DecodeRequest, Target, Verdict};
 use crate::base::{Cancel, ErrorKind, Result, lock, max_outage, riding_out};
+use crate::media::Preloaded;
 
 const CANCEL_POLL: Duration = Duration::from_millis(50);
 
 /// A GOP's place in the queue, and what came of it.
 type Outcome = (usize, Result<Verdict>);
+
+impl DecodeEngine {
+    /// As [`decode`](Self::decode), for the frames of several indexes of one stream, each of which
+    /// holds its packets in memory.
+    pub(in crate::video) fn decode_each(
+        &mut self,
+        batches: &mut [(DecodeRequest, Vec<Target>)],
+    ) -> Result<Verdict> {
+        if let [(request, targets)] = batches {
+            return self.decode(request, targets, Preloaded::new());
+        }
+        let preloaded = &Preloaded::new();
+        let mut plans = Vec::with_capacity(batches.len());
+        for (request, targets) in batches.iter() {
+            let DecodeRequest { container, track, cancel, .. } = *request;
+            let gops = plan::group_by_gop(track, targets.iter().map(|target| target.frame))
+                .map_err(|LostFrame(frame)| request.damaged_frame(frame, "its data is missing"))?;
+            plans.push((
+                PacketSource { container, track, preloaded, cancel, stop: &self.cancel },
+                gops,
+            ));
+        }
+        let mut jobs = Vec::new();
+        for ((request, targets), (source, gops)) in batches.iter_mut().zip(&plans) {
+            let mut targets = &mut targets[..];
+            for gop in gops {
+                let targets = targets.split_off_mut(..gop.packets.len()).unwrap_or_default();
+                jobs.push(GopJob { request, source, gop, targets });
+            }
+        }
+        let Some(&DecodeRequest { threads, cancel, .. }) = jobs.first().map(|job| job.request)
+        else {
+            return Ok(Verdict::Confirmed);
+        };
+        decode_side_by_side(&mut self.pool, jobs, threads, cancel)
+    }
+}
 
 /// `workers` are kept for the next batch, and grow to one for each thread.
 pub(super) fn decode_side_by_side(

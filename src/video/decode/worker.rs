@@ -195,5 +195,5 @@ fn log_retry(source: &PacketSource, gop: &GopRead, attempt: Attempt, fault: &Fau
 /// Whether a missing picture may be the index's mistake. It is not if the index was itself made by
 /// decoding, or if the container shows damage that explains it.
 fn may_be_refuted(track: &Track) -> bool {
-    track.replayed_from.is_none() && track.broken.is_empty()
+    !track.is_final() && track.broken.is_empty()
 }

@@ -7,6 +7,7 @@
 //! If the headers prove no order, `replay` decodes the whole stream and watches the pictures come
 //! out. `times` then gives each scanned frame a time. The track's [`Timeline`] finds the frame for a
 //! time, and `window` builds small tracks around single times, to spare a long file its scan.
+//! `stored` keeps what a scan gave in a dataset or in the disk cache, to spare the next one.
 //!
 //! Packets are numbered in decoding order, and frames in display order. A picture is whatever a
 //! packet decodes to, and a frame is a picture that is shown. An entry is a packet at which decoding
@@ -18,6 +19,7 @@ mod order;
 mod replay;
 mod scan;
 mod scanner;
+mod stored;
 mod survey;
 mod tables;
 #[cfg(test)]
@@ -30,6 +32,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(super) use replay::{FirstPicture, first_picture};
+#[cfg(fuzzing)]
+pub(super) use stored::Record;
 pub(super) use survey::Reach;
 pub(super) use timeline::Timeline;
 pub(super) use window::WindowIndex;
@@ -65,6 +69,8 @@ pub(super) struct Track {
     pub(super) unread: Option<Unread>,
     /// Whether the file is cut short, and was read all the same.
     pub(super) is_cut: bool,
+    /// Whether its scan met an end that strict and lenient readers take differently.
+    ends_badly: bool,
     /// The packets whose pictures decoding has found to be damaged so far.
     damaged: ForkMutex<BTreeSet<usize>>,
 }
@@ -87,14 +93,16 @@ impl Track {
                     container.demuxer()?
                 }
             },
-            IndexSource::Demuxer(demuxer) => {
+            source => {
                 if let Some(why) = container.no_tables {
                     tracing::debug!("scanning {}, since {why}", container.logged_name());
                 }
-                demuxer
+                source.into_demuxer().map_or_else(|| container.demuxer(), Ok)?
             }
         };
-        scan::build_track(container, demuxer, OrderSource::Headers)
+        let track = scan::build_track(container, demuxer, OrderSource::Headers)?;
+        track.keep_in_cache(container)?;
+        Ok(track)
     }
 
     /// The slow way that is always right, for a stream whose pictures have refuted its index.
@@ -131,8 +139,14 @@ impl Track {
             reordering,
             unread: None,
             is_cut: false,
+            ends_badly: false,
             damaged: ForkMutex::default(),
         }
+    }
+
+    /// Whether this process has numbered the frames by decoding them all, which nothing can refute.
+    pub(super) fn is_final(&self) -> bool {
+        self.replayed_from.is_some() && !self.packets.is_stored()
     }
 
     /// The number of frames.

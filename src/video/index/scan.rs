@@ -15,7 +15,7 @@ use super::replay::{Replay, first_picture, replay};
 use super::scanner::{Scan, ScannedPacket, Scanner};
 use super::times::FrameTimer;
 use crate::base::{Error, Result};
-use crate::media::{Clock, Container, Demuxer, PacketId, PacketStore, PacketTable};
+use crate::media::{Clock, Container, Demuxer, PacketStore, PacketTable, ScannedPackets};
 
 /// The packets of a file up to this size are kept, which saves demuxing them again.
 const MAX_KEPT_FILE_BYTES: u64 = 8 << 20;
@@ -36,7 +36,7 @@ pub(super) fn build_track(
 ) -> Result<Track> {
     let is_raw = demuxer.is_raw();
     let clock_may_jump = demuxer.clock_may_jump();
-    let WholeStream { packets, mut scan, lost_until, lacks_packets } =
+    let WholeStream { packets, mut scan, lost_until, lacks_packets, ends_badly } =
         WholeStream::read(container, demuxer)?;
 
     let mut frame_rate = container.stream.frame_rate;
@@ -74,6 +74,7 @@ pub(super) fn build_track(
         replayed_from,
         fingerprints,
         is_cut: lacks_packets || container.cut_at.is_some(),
+        ends_badly,
         ..Track::new(packets, order, timeline)
     })
 }
@@ -85,6 +86,7 @@ struct WholeStream {
     lost_until: Option<f64>,
     /// Whether the container is lenient, and the end of the stream may be cut off.
     lacks_packets: bool,
+    ends_badly: bool,
 }
 
 impl WholeStream {
@@ -92,36 +94,33 @@ impl WholeStream {
         let keeps_packets = container.blob.len() <= MAX_KEPT_FILE_BYTES;
         let mut scanner = Scanner::new(container, &[]);
         let mut kept = Vec::new();
-        let mut ids = Vec::new();
         let mut ends_within_packet = false;
         while let Some(packet) = demuxer.read()? {
             // These demuxers give what there is of the packet in which the file ends.
             let end = packet.offset().map(|offset| offset + packet.data().len() as u64);
-            if container.lenient && packet.after_loss && end >= Some(container.blob.len()) {
-                ends_within_packet = true;
+            ends_within_packet |= packet.after_loss && end >= Some(container.blob.len());
+            if container.lenient && ends_within_packet {
                 break;
             }
             scanner.push(&packet)?;
             if keeps_packets {
                 kept.push(Bytes::copy_from_slice(packet.data()));
-            } else {
-                ids.push(PacketId::of(&packet));
             }
         }
-        let is_cut = container.lenient
-            && (container.cut_at.is_some() || ends_within_packet || demuxer.ended_early());
+        let ends_badly = container.cut_at.is_some() || ends_within_packet || demuxer.ended_early();
+        let is_cut = container.lenient && ends_badly;
         let lost_until = demuxer.stated_duration().filter(|_| demuxer.ended_early() && !is_cut);
         // An AVI counts its packets, and may have lost only the index behind them.
         let counted = demuxer.stated_packets().filter(|_| container.name == "avi");
         let store = if keeps_packets {
             PacketStore::Memory(kept)
         } else {
-            PacketStore::demuxed(demuxer, ids)
+            PacketStore::Scanned(ScannedPackets::of(demuxer))
         };
         let (packets, scan) = scanner.finish(store);
         let last_dts = scan.packets.last().and_then(|packet| packet.dts);
         let has_all = counted.is_some_and(|count| last_dts >= Some(count - 1));
-        Ok(Self { packets, scan, lost_until, lacks_packets: is_cut && !has_all })
+        Ok(Self { packets, scan, lost_until, lacks_packets: is_cut && !has_all, ends_badly })
     }
 }
 

@@ -167,6 +167,11 @@ impl<'a> Scanner<'a> {
         Ok(info)
     }
 
+    /// What the packets so far have said.
+    pub(super) fn scan(&self) -> &Scan {
+        &self.scan
+    }
+
     pub(super) fn finish(self, store: PacketStore) -> (PacketTable, Scan) {
         (self.table.finish(store, self.state), self.scan)
     }

@@ -1,30 +1,17 @@
 //! How a [`VideoReader`] has an engine fill an output, and what it does with the verdict.
 //!
 //! An index that decoding refutes is rebuilt by decoding the whole stream, and the batch is tried
-//! again. That happens at most once, since a rebuilt index is never refuted. A long Matroska file
-//! that has not been scanned is read by time through window indexes, and any doubt about those sends
-//! the read to the full index.
+//! again. That happens at most once, since a rebuilt index is never refuted. A stored index is
+//! also refuted by a packet that is not the one which it describes.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::VideoReader;
 use crate::base::{Result, cores, lock};
-use crate::media::Preloaded;
 use crate::video::OutputSpec;
-use crate::video::convert::Slot;
 use crate::video::decode::{self, AccessPattern, DecodeEngine, DecodeRequest, Target, Verdict};
-use crate::video::index::{Track, WindowIndex};
-
-/// A window reaches this far past its last time, since a time just before a frame counts as that one.
-const WINDOW_MARGIN_SECONDS: f64 = 0.002;
-
-/// A time that was asked for, and where its frame goes in the output.
-struct TimedSlot<'a> {
-    seconds: f64,
-    /// It is taken when the frame is decoded.
-    slot: Option<Slot<'a>>,
-}
+use crate::video::index::Track;
 
 /// One clip of a video: its frames, what they show, and where they go.
 pub(crate) struct ClipTarget<'a> {
@@ -72,7 +59,10 @@ impl VideoReader {
             }
             let mut targets = Target::sorted(wanted);
             let request = self.request(track, span.start, access);
-            let verdict = engine.decode(&request, &mut targets, preloaded);
+            let verdict = match engine.decode(&request, &mut targets, preloaded) {
+                Err(error) if track.is_refuted_by(&error) => Ok(Verdict::Refuted),
+                verdict => verdict,
+            };
             match verdict.map_err(|error| self.locate_error(error))? {
                 Verdict::Confirmed => break,
                 Verdict::OtherSize => {
@@ -102,21 +92,25 @@ impl VideoReader {
         outcome
     }
 
-    fn request<'a>(
+    pub(super) fn request<'a>(
         &'a self,
         track: &'a Arc<Track>,
         first_frame: usize,
         access: AccessPattern,
     ) -> DecodeRequest<'a> {
-        let threads = match self.options.threads {
-            None => 1,
-            Some(0) => cores(),
-            Some(threads) => threads,
-        };
+        let threads = self.threads();
         let container = &self.container;
         let cancel = self.options.context.cancel();
         let conceals = self.options.lenient;
         DecodeRequest { container, track, access, threads, first_frame, conceals, cancel }
+    }
+
+    pub(super) fn threads(&self) -> usize {
+        match self.options.threads {
+            None => 1,
+            Some(0) => cores(),
+            Some(threads) => threads,
+        }
     }
 
     fn rebuild_index(&mut self) -> Result<()> {
@@ -171,69 +165,12 @@ impl VideoReader {
         let present = frames.iter().filter(|frame| **frame < span.len());
         let mut in_track: Vec<usize> = present.map(|frame| span.start + frame).collect();
         in_track.sort_unstable();
-        self.preloaded = decode::preload(&self.container, track, &in_track)?;
+        self.preloaded = match decode::preload(&self.container, track, &in_track) {
+            // Decoding meets the same packets, and rebuilds the index.
+            Err(error) if track.is_refuted_by(&error) => Default::default(),
+            preloaded => preloaded?,
+        };
         Ok(())
-    }
-
-    /// Reads by time without the full index. Returns false if that index has to serve the read.
-    pub(super) fn decode_by_windows(
-        &self,
-        seconds: &[f64],
-        tolerance: Option<f64>,
-        spec: &OutputSpec,
-        out: &mut [u8],
-    ) -> Result<bool> {
-        let served = self.with_windows(|windows| {
-            let slots = spec.slots(out);
-            let mut wanted: Vec<_> = seconds
-                .iter()
-                .zip(slots)
-                .map(|(&seconds, slot)| TimedSlot { seconds, slot: Some(slot) })
-                .collect();
-            wanted.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-            for near in
-                wanted.chunk_by_mut(|a, b| b.seconds - a.seconds < WindowIndex::SHARED_SECONDS)
-            {
-                if !self.decode_window(windows, near, tolerance)? {
-                    return Ok(None);
-                }
-            }
-            Ok(Some(()))
-        });
-        Ok(served.map_err(|error| self.locate_error(error))?.is_some())
-    }
-
-    /// Indexes the stream around some sorted times and decodes them. Returns false at any doubt.
-    fn decode_window(
-        &self,
-        windows: &mut WindowIndex,
-        wanted: &mut [TimedSlot],
-        tolerance: Option<f64>,
-    ) -> Result<bool> {
-        let origin = windows.head.timeline.pts(0);
-        let pts = |seconds: f64| origin + self.clock().ticks(seconds.max(0.0));
-        // A time may be rounded up to the next tick, so the window starts one earlier.
-        let start = (pts(wanted[0].seconds) - 1).max(origin);
-        let end = pts(wanted[wanted.len() - 1].seconds + WINDOW_MARGIN_SECONDS);
-        let window = windows.around(&self.container, start..end)?;
-        let Some(window) = window.map(Arc::new) else { return Ok(false) };
-
-        let mut targets = Vec::new();
-        for TimedSlot { seconds, slot } in wanted {
-            let frame = window.timeline.frame_at(0..window.len(), origin, *seconds, tolerance);
-            let Ok(frame) = frame else { return Ok(false) };
-            Target::append(&mut targets, frame, slot.take());
-        }
-        let request =
-            DecodeRequest { conceals: false, ..self.request(&window, 0, AccessPattern::Once) };
-        match lock(&self.engine).decode(&request, &mut targets, Preloaded::new()) {
-            Ok(Verdict::Confirmed) => Ok(true),
-            // The output has the right size only if the first picture gave it.
-            Ok(Verdict::OtherSize) => Ok(self.findings.first_picture.get().is_some()),
-            Err(error) if !error.is_about_the_data() => Err(error),
-            // Damage would count frames within the window, so the full index is left to report it.
-            Ok(Verdict::Refuted) | Err(_) => Ok(false),
-        }
     }
 }
 

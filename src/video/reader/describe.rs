@@ -66,9 +66,19 @@ impl VideoReader {
 
     fn decode_first_picture(&self) -> Result<FirstPicture> {
         let container = &self.container;
-        match self.with_windows(|windows| first_picture_of(container, &windows.head).map(Some))? {
-            Some(first) => Ok(first),
-            None => first_picture_of(container, self.track()?),
+        let in_head =
+            self.with_windows(|windows| first_picture_of(container, &windows.head).map(Some));
+        if let Some(first) = in_head? {
+            return Ok(first);
+        }
+        let track = self.track()?;
+        match first_picture_of(container, track) {
+            Err(error) if track.is_refuted_by(&error) => {
+                let rebuilt =
+                    self.findings.rebuilt_index(container, self.options.context.cancel())?;
+                first_picture_of(container, &rebuilt)
+            }
+            first => first,
         }
     }
 }

@@ -1,12 +1,13 @@
 //! [`VideoReader`]: opening a video, and making readers of its parts.
 //!
 //! A reader holds an open container, the index of its stream, and a decode engine. The index is
-//! built on opening, except for a long Matroska file: that is read by time through small window
-//! indexes, and scanned only once a frame number is needed. A segment is a reader that shares the
-//! index and shows a span of its frames.
+//! built on opening, or taken from where an earlier scan left it. A long file that can seek is read
+//! by time through small window indexes instead, and scanned only once a frame number is needed. A
+//! segment is a reader that shares the index and shows a span of its frames.
 //!
 //! `timing` answers questions about times and `describe` gathers the metadata. `frames` has the
 //! calls that return frames and sizes their output, and `decoding` fills it through the engine.
+//! `windows` does so by time, with no full index.
 //! `findings` keeps what decoding has shown, for all the readers of one container.
 //! `appearance` knows how the stored pictures are cropped, stretched and turned.
 
@@ -21,6 +22,7 @@ mod sample;
 mod save;
 mod stated;
 mod timing;
+mod windows;
 
 use std::fmt;
 use std::ops::Range;
@@ -34,15 +36,12 @@ pub use stated::ContainerClock;
 
 use super::decode::DecodeEngine;
 use super::index::{Track, WindowIndex};
-use super::open::{open_video, open_video_leniently};
+use super::open::open_indexed;
 use super::{Interpolation, PixelFormat, VideoOptions};
 use crate::base::{Error, ForkMutex, Result};
 use crate::blob::Blob;
 use crate::media::{Container, IndexSource, Preloaded, Size};
 use findings::Findings;
-
-/// A Matroska file past this size is scanned only when a frame number is needed.
-const EAGER_SCAN_BYTES: u64 = 1 << 20;
 
 /// Exact random access to the frames of a video.
 ///
@@ -106,22 +105,26 @@ impl VideoReader {
 
     fn open_and_index(blob: Blob, options: &VideoOptions) -> Result<Self> {
         options.check()?;
-        let open = if options.lenient { open_video_leniently } else { open_video };
-        let (container, index_source) = open(blob, options.stream, &options.context)?;
-        let defers_scan = container.name == "matroska"
-            && container.blob.len() > EAGER_SCAN_BYTES
-            && container.cut_at.is_none();
-        let mut reader = Self::new(Arc::new(container), options.clone());
-        match index_source {
-            IndexSource::Demuxer(demuxer) if defers_scan => {
-                match WindowIndex::open(&reader.container, demuxer)? {
-                    Some(windows) => reader.windows = ForkMutex::new(Some(windows)),
-                    None => reader.track = Arc::new(reader.scan()?).into(),
-                }
-            }
-            _ => reader.track = Arc::new(Track::build(&reader.container, index_source)?).into(),
-        }
+        let reader = Self::with_best_index(blob, options)?;
         reader.adopt_bitstream_orientation()?;
+        Ok(reader)
+    }
+
+    fn with_best_index(blob: Blob, options: &VideoOptions) -> Result<Self> {
+        let (container, index_source, stored) = open_indexed(blob, options)?;
+        let mut reader = Self::new(Arc::new(container), options.clone());
+        let container = &reader.container;
+        let track = if let Some(track) = stored {
+            track
+        } else if !WindowIndex::suits(container) {
+            Track::build(container, index_source)?
+        } else if let Some(windows) = WindowIndex::open(container, index_source.into_demuxer())? {
+            reader.windows = ForkMutex::new(Some(windows));
+            return Ok(reader);
+        } else {
+            reader.scan()?
+        };
+        reader.track = Arc::new(track).into();
         Ok(reader)
     }
 
@@ -164,7 +167,7 @@ impl VideoReader {
         let mut slot = self.windows.lock_or_cancel(self.options.context.cancel())?;
         let windows = match slot.take() {
             Some(windows) => Some(windows),
-            None => WindowIndex::open(&self.container, self.container.demuxer()?)?,
+            None => WindowIndex::open(&self.container, None)?,
         };
         let Some(mut windows) = windows else { return Ok(None) };
         // After a failure they are dropped, since their demuxer may remember it.
@@ -175,7 +178,7 @@ impl VideoReader {
 
     /// Whether the frames were numbered by decoding them all, so that no picture can refute that.
     pub(crate) fn is_indexed_by_decoding(&self) -> bool {
-        matches!(self.track.get(), Some(track) if track.replayed_from.is_some())
+        self.track.get().is_some_and(|track| track.is_final())
     }
 
     /// The index, and the frames of it that this reader shows.
@@ -190,7 +193,7 @@ impl VideoReader {
         self.container.blob.locate_error(error)
     }
 
-    /// The number of frames. A long Matroska file is scanned when this or a frame number is first needed.
+    /// The number of frames. A long file may be scanned when this or a frame number is first needed.
     #[expect(clippy::len_without_is_empty, reason = "a video with no frame does not open")]
     pub fn len(&self) -> Result<usize> {
         Ok(self.span()?.1.len())

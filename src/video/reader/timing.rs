@@ -80,14 +80,13 @@ impl VideoReader {
         Ok(track.timeline.pts(span.start)..track.timeline.pts(span.end))
     }
 
-    /// The mean number of frames a second. Until a file is scanned, the container's word stands.
+    /// The mean number of frames a second. Until a file is scanned, its windows tell.
     pub(super) fn frame_rate(&self) -> Result<f64> {
-        let stated = self.container.stream.frame_rate;
-        if let Some(stated) = stated
-            && self.track.get().is_none()
-        {
-            return Ok(stated);
+        let unscanned = self.with_windows(|windows| windows.frame_rate(&self.container));
+        if let Some(rate) = unscanned.map_err(|error| self.locate_error(error))? {
+            return Ok(rate);
         }
+        let stated = self.container.stream.frame_rate;
         let (track, span) = self.span()?;
         let steps = (span.len() - 1).max(1);
         let ticks = track.timeline.pts(span.start + steps) - track.timeline.pts(span.start);

@@ -25,7 +25,7 @@ impl DatasetWriter {
                 let context = source.unwrap_or(&self.options.context);
                 let context = context.allowing_as(&self.options.context);
                 if self.options.link {
-                    return self.stored_link(link, &context);
+                    return self.stored_link(&cell, link, &context);
                 }
                 self.linked_file(link, &context)?
             }
@@ -34,11 +34,12 @@ impl DatasetWriter {
         let Some(file) = cell.bytes() else { return Ok(cell) };
         let name = cell.path().unwrap_or("cell");
         if self.options.share {
-            return Ok(self.share(file, name, row)?.map_or(cell.clone(), Cell::link));
+            let link = self.share(file, name, row)?;
+            return Ok(link.map_or(cell.clone(), |link| Cell::link_to(link, file)));
         }
         self.repeats.count(file, self.options.context.cancel())?;
         if file.len() > MAX_CELL_BYTES {
-            return self.store_external(file, name).map(Cell::link);
+            return Ok(Cell::link_to(self.store_external(file, name)?, file));
         }
         Ok(cell)
     }

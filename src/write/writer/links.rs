@@ -9,7 +9,8 @@ use std::collections::{HashMap, HashSet};
 use super::DatasetWriter;
 use crate::base::{Error, Result};
 use crate::blob::{Location, is_url, relative};
-use crate::feature::Cell;
+use crate::feature::{Cell, Features};
+use crate::shard::holds_videos;
 use crate::storage::Context;
 use crate::write::set_aside::folder_and_name;
 use crate::write::stage::Stage;
@@ -18,6 +19,8 @@ pub(super) struct Links {
     /// The links to files that were in the folder already.
     pub(super) inward: HashSet<String>,
     outward_count: u64,
+    /// Whether a column holds videos, whose indexes the shards store.
+    may_be_videos: bool,
     /// The files that the old manifest lists, even if they are missing.
     listed: HashSet<String>,
     /// For each file that was set aside, its name in the dataset and the folder that has it now.
@@ -27,7 +30,7 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub(super) fn new(stage: &Stage) -> Self {
+    pub(super) fn new(stage: &Stage, features: &Features) -> Self {
         let mut set_aside = HashMap::new();
         for path in stage.replaced_files() {
             if let Some((folder, name)) = folder_and_name(path) {
@@ -37,6 +40,7 @@ impl Links {
         Self {
             inward: HashSet::new(),
             outward_count: 0,
+            may_be_videos: features.iter().any(|(_, feature)| holds_videos(feature)),
             listed: stage.previous_files().into_iter().map(Into::into).collect(),
             set_aside,
             copied_back: HashMap::new(),
@@ -90,18 +94,27 @@ impl Links {
 }
 
 impl DatasetWriter {
-    /// A link as the shard holds it.
-    pub(super) fn stored_link(&mut self, link: &str, context: &Context) -> Result<Cell> {
+    /// `cell`, which is the link `link`, as the shard holds it.
+    pub(super) fn stored_link(
+        &mut self,
+        cell: &Cell,
+        link: &str,
+        context: &Context,
+    ) -> Result<Cell> {
         if let Some(old_place) = self.links.find_set_aside(link, context, &self.stage)? {
             if let Some(name) = self.links.copied_back.get(&old_place) {
-                return Ok(Cell::link(name));
+                return Ok(cell.relinked(name));
             }
-            let cell = self.linked_file(link, context)?;
-            let name = self.store_external(&cell.open(context)?, link)?;
+            let file = self.linked_file(link, context)?.open(context)?;
+            let name = self.store_external(&file, link)?;
             self.links.copied_back.insert(old_place, name.clone());
-            return Ok(Cell::link(name));
+            return Ok(Cell::link_to(name, &file));
         }
-        let link = self.relative_link(context.resolve_link(link)?)?;
+        let resolved = context.resolve_link(link)?;
+        // A link promises that nothing is downloaded or unpacked, and its file need not be there yet.
+        let is_cheap = self.links.may_be_videos && !is_url(&resolved);
+        let file = if is_cheap { context.open_link_to_copy(link).ok() } else { None };
+        let link = self.relative_link(resolved)?;
         match self.stage.name_of_link(&link) {
             // Any other file in the folder is the user's, and is never removed.
             Some(name) if self.links.listed.contains(&name) => {
@@ -110,7 +123,10 @@ impl DatasetWriter {
             Some(_) => {}
             None => self.links.outward_count += 1,
         }
-        Ok(Cell::link(link))
+        Ok(match file {
+            Some(file) => Cell::link_to(link, &file),
+            None => cell.relinked(link),
+        })
     }
 
     /// A link to a local file becomes relative to the dataset, so that the two can move together.

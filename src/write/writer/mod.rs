@@ -126,7 +126,7 @@ impl DatasetWriter {
         Ok(Self {
             splits: IndexMap::new(),
             external_files: ExternalFiles::default(),
-            links: Links::new(&stage),
+            links: Links::new(&stage, &features),
             source_checks: SourceChecks::default(),
             shared_files: SharedFiles::new(&stage),
             repeats: Repeats::default(),

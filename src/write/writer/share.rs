@@ -170,7 +170,7 @@ impl DatasetWriter {
                 && let Some(StoredCopy::External(link)) =
                     shared_files.copies_by_hash.get(&sha_of(file, stage.context().cancel())?)
             {
-                return Ok(Cell::link(link));
+                return Ok(Cell::link_to(link, file));
             }
             Ok(cell)
         };

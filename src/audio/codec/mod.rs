@@ -98,6 +98,10 @@ impl CodecSetup {
         let stated_channels = parameters.map_or(0, CodecParameters::channel_count);
         let (mut aac_samples, mut is_low_complexity) = (0, false);
         let (rate, channels) = match codec {
+            Codec::Aac if let Some(format) = parameters.and_then(plain_aac_format) => {
+                (aac_samples, is_low_complexity) = (1024, true);
+                format
+            }
             Codec::Opus if stated_channels > 0 => (OPUS_RATE, stated_channels),
             Codec::Mpeg => frames::mpeg_format(first_packet),
             _ => {
@@ -258,6 +262,20 @@ impl<'a> Counter<'a> {
         };
         Some((samples, 0))
     }
+}
+
+/// The rate and the channels, if the `AudioSpecificConfig` (ISO/IEC 14496-3, 1.6.2.1) states plain
+/// AAC in blocks of 1024 samples. Unless it rules out HE-AAC, only the packets can tell.
+fn plain_aac_format(parameters: &CodecParameters) -> Option<(u32, usize)> {
+    const LOW_COMPLEXITY: u8 = 2;
+    const RATES: [u32; 12] =
+        [96000, 88200, 64000, 48000, 44100, 32000, 24000, 22050, 16000, 12000, 11025, 8000];
+    // The last three bytes are the extension that says `sbrPresentFlag = 0`.
+    let &[first, second, 0x56, 0xE5, 0] = parameters.extradata() else { return None };
+    let rate = RATES.get(usize::from((first & 7) << 1 | second >> 7))?;
+    let channels = usize::from(second >> 3 & 15);
+    let is_plain = first >> 3 == LOW_COMPLEXITY && second & 7 == 0 && (1..=6).contains(&channels);
+    if is_plain { Some((*rate, channels)) } else { None }
 }
 
 /// A packet states its length only if that is not the usual one, which the codec's header has.

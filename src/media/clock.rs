@@ -23,3 +23,10 @@ impl Clock {
             .clamp(-1e18, 1e18) as i64
     }
 }
+
+/// The shortest way between two readings of an MPEG clock, given their difference in seconds.
+pub(crate) fn unwrapped_seconds(difference: f64) -> f64 {
+    /// It counts 90 kHz in 33 bits.
+    const WRAP_SECONDS: f64 = (1u64 << 33) as f64 / 90_000.0;
+    difference - (difference / WRAP_SECONDS).round() * WRAP_SECONDS
+}

@@ -42,7 +42,7 @@ cfg_select! {
         mod tags;
 
         pub(crate) use aperture::PlaneScratch;
-        pub(crate) use clock::Clock;
+        pub(crate) use clock::{Clock, unwrapped_seconds};
         pub(crate) use codec::Codec;
         pub(crate) use container::{Container, IndexSource};
         pub(crate) use container_format::ContainerFormat;

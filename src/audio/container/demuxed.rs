@@ -16,12 +16,10 @@ use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::media::{
     Clock, Container, ContainerFormat, Demuxer, Packet, PacketStore, PacketTable,
-    PacketTableBuilder, ScannedPackets, StreamState,
+    PacketTableBuilder, ScannedPackets, StreamState, unwrapped_seconds,
 };
 
 const MAX_KEPT_BYTES: usize = 4 << 20;
-/// MPEG clocks count 90 kHz in 33 bits.
-const WRAP_SECONDS: f64 = (1u64 << 33) as f64 / 90_000.0;
 /// A longer step of an MPEG clock is a cut in it, as it is for pictures.
 const MAX_STEP_SECONDS: f64 = 10.0;
 
@@ -109,8 +107,7 @@ impl Timer {
         let stored = self.clock.seconds(ticks);
         let (mut seconds, mut is_cut) = (stored, false);
         if let Some((last_stored, last_mended)) = self.last.filter(|_| self.may_jump) {
-            let step = stored - last_stored;
-            let step = step - (step / WRAP_SECONDS).round() * WRAP_SECONDS;
+            let step = unwrapped_seconds(stored - last_stored);
             is_cut = !(0.0..=MAX_STEP_SECONDS).contains(&step);
             seconds = last_mended + step;
         }

@@ -8,12 +8,10 @@ use std::sync::Arc;
 use super::VideoReader;
 use crate::audio::{AudioOptions, AudioReader, AudioTrack};
 use crate::base::{ForkMutex, Result};
-use crate::media::StreamKind;
+use crate::media::{StreamKind, unwrapped_seconds};
 use crate::storage::Context;
 use crate::video::index::Track;
 
-/// MPEG clocks count 90 kHz in 33 bits.
-const WRAP_SECONDS: f64 = (1u64 << 33) as f64 / 90_000.0;
 /// Sound is stored within this long of its pictures.
 const MAX_LEAD_SECONDS: f64 = 2.0;
 
@@ -65,8 +63,7 @@ struct Anchor {
 impl Anchor {
     /// The mended time of a stored one, if the clock has not been cut in between.
     fn mend(&self, stored: f64) -> f64 {
-        let since = stored - self.stored;
-        self.mended + since - (since / WRAP_SECONDS).round() * WRAP_SECONDS
+        self.mended + unwrapped_seconds(stored - self.stored)
     }
 }
 

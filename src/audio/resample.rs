@@ -16,6 +16,8 @@ use crate::base::{Error, Result};
 /// The filter is as long as a block. With this many samples of the lower rate, it keeps what lies
 /// below nine tenths of that rate's limit.
 const MIN_BLOCK: usize = 256;
+/// Four longer periods would make a filter that rings for too long around a sudden sound.
+const MIN_PERIODS_A_SECOND: u32 = 50;
 /// Bounds the samples of a block, over all channels.
 const MAX_BLOCK: usize = 1 << 22;
 
@@ -44,7 +46,9 @@ impl Resampler {
         }
         let divisor = greatest_common_divisor(from, to);
         let (period_in, period_out) = ((from / divisor) as usize, (to / divisor) as usize);
-        let periods = MIN_BLOCK.div_ceil(period_in.min(period_out)).next_power_of_two().max(2);
+        // The transform is vectorised throughout only if its length is a multiple of four.
+        let fewest = if divisor >= MIN_PERIODS_A_SECOND { 4 } else { 2 };
+        let periods = MIN_BLOCK.div_ceil(period_in.min(period_out)).next_power_of_two().max(fewest);
         let (block_in, block_out) = (periods * period_in, periods * period_out);
         if block_in.max(block_out) * channels > MAX_BLOCK {
             return Err(Error::unsupported(format!(

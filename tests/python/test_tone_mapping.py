@@ -11,6 +11,7 @@ from support import cli, ffmpeg, make_video
 PQ, HLG = "smpte2084", "arib-std-b67"
 COLOURS = np.uint8([*itertools.product([0, 64, 191, 255], repeat=3)]).reshape(8, 8, 3)
 PATCH = 16
+FROM_SDR = "format=gbrp,zscale=tin=bt709:pin=bt709:min=gbr:rin=pc"
 # White is rolled off by 14 levels, and rounding shows in the dark channel of a bright colour.
 TOLERANCE = 25
 CODECS = {
@@ -21,20 +22,21 @@ CODECS = {
 }
 
 
-def encode(path, frame, source_format, filters, transfer, primaries="bt2020"):
+def encode(path, frame, source_format, filters, transfer, primaries="bt2020", levels="tv"):
     height, width = frame.shape[-2:] if source_format == "gbrpf32le" else frame.shape[:2]
     source = f"-f rawvideo -pix_fmt {source_format} -s {width}x{height} -i -"
-    to_hdr = f"{filters}:t={transfer}:p={primaries}:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
+    to_hdr = (
+        f"{filters}:t={transfer}:p={primaries}:m=bt2020nc:r={levels}:npl=203,format=yuv420p10le"
+    )
     tags = f"-color_trc {transfer} -color_primaries {primaries} -colorspace bt2020nc"
-    options = f"{source} -vf {to_hdr} {tags} {CODECS[path.suffix[1:]]}"
+    options = f"{source} -vf {to_hdr} {tags} -color_range {levels} {CODECS[path.suffix[1:]]}"
     ffmpeg(*options.split(), path, input=frame.tobytes() * 3)
     return path
 
 
 def patches(path, transfer, primaries="bt2020"):
     frame = COLOURS.repeat(PATCH, 0).repeat(PATCH, 1)
-    sdr = "format=gbrp,zscale=tin=bt709:pin=bt709:min=gbr:rin=pc"
-    return encode(path, frame, "rgb24", sdr, transfer, primaries)
+    return encode(path, frame, "rgb24", FROM_SDR, transfer, primaries)
 
 
 def centres(frame):
@@ -66,6 +68,17 @@ def test_sdr_patches_come_back(tmp_path, transfer, extension):
     assert reader.metadata.color_transfer == transfer
     notes = reelset.build(tmp_path, tmp_path / "set").notes
     assert [note for note in notes if note.startswith("1 video has HDR")]
+
+
+@pytest.mark.parametrize("transfer", [PQ, HLG])
+@pytest.mark.parametrize("levels", ["tv", "pc"])
+def test_the_faint_channel_of_a_saturated_colour_comes_back(tmp_path, transfer, levels):
+    steps = [0, 8, 16, 24, 32, 40, 48, 64, 96, 128, 160, 191, 220, 235, 245, 255]
+    colours = np.uint8([*itertools.product(steps, repeat=3)]).reshape(64, 64, 3)
+    frame = colours.repeat(8, 0).repeat(8, 1)
+    path = encode(tmp_path / "a.mkv", frame, "rgb24", FROM_SDR, transfer, levels=levels)
+    mapped = reelset.VideoReader(path, tone_map=True)[0][4::8, 4::8]
+    assert np.abs(mapped.astype(int) - colours).max() <= TOLERANCE
 
 
 @pytest.mark.parametrize("primaries", ["bt709", "smpte432"])

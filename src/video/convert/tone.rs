@@ -25,7 +25,10 @@ const REFERENCE_WHITE_NITS: f64 = 203.0;
 const KNEE: f32 = 0.75;
 /// The rounding of a bright channel leaks into a dark one, where the gamma makes it plain to see.
 /// So a channel that has less than about this share of the brightest one's light is damped.
-const TOE: f32 = 0.01;
+const TOE: f32 = 0.008;
+/// Red suffers most, from green: 10-bit PQ cannot tell a bright green with no red from one with a red
+/// of 32. So red gets at least this share of green's light, which lies between the two.
+const LEAST_RED: f32 = 0.004;
 const DISPLAY_GAMMA: f64 = 2.4;
 
 /// The entries of a table. Both fit the first cache, and are finer than 10-bit samples.
@@ -212,9 +215,9 @@ fn sdr_light(matrix: &[[f32; 3]; 3], light: [f32; 3]) -> [f32; 3] {
     // Keeps black from being divided by zero.
     const DARKEST: f32 = 1e-9;
     const HEADROOM: f32 = 1.0 - KNEE;
-    let mixed =
-        |row: &[f32; 3]| larger(row[0] * light[0] + row[1] * light[1] + row[2] * light[2], DARKEST);
-    let [red, green, blue] = [mixed(&matrix[0]), mixed(&matrix[1]), mixed(&matrix[2])];
+    let mixed = |row: &[f32; 3]| row[0] * light[0] + row[1] * light[1] + row[2] * light[2];
+    let [green, blue] = [larger(mixed(&matrix[1]), DARKEST), larger(mixed(&matrix[2]), DARKEST)];
+    let red = larger(mixed(&matrix[0]), LEAST_RED * green);
     let brightest = larger(larger(red, green), blue);
 
     // Above the knee, x becomes 1 - HEADROOM² / (x - KNEE + HEADROOM), which meets the straight

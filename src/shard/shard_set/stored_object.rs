@@ -91,4 +91,8 @@ impl Source for GrowingObject {
     fn identity(&self) -> Option<u128> {
         self.first.shard.identity()
     }
+
+    fn version(&self) -> Option<u128> {
+        self.first.shard.version()
+    }
 }

@@ -112,6 +112,7 @@ def test_profiles_give_keys_and_regions_and_variables_overrule_them(user):
     user.write(".aws/config", "[unclosed")
     assert "cannot read the files in ~/.aws" in user.run(status=1)
     assert user.key_and_region(**given)[0] == "GIVEN"
+    assert user.run(AWS_SKIP_SIGNATURE="true") is None
     assert not user.issued
 
 
@@ -212,7 +213,14 @@ def test_the_metadata_service_is_asked_unless_it_is_disabled(user, name):
     user.answers = {"latest/api/token": "token", roles: "role", f"{roles}role": keys}
     assert "no credentials were found" in user.run(status=1, AWS_EC2_METADATA_DISABLED="True")
     assert not user.issued
-    assert user.key_and_region(AWS_EC2_METADATA_DISABLED="false")[0] == "MACHINE"
+    user.env["AWS_EC2_METADATA_DISABLED"] = "false"
+    assert user.key_and_region()[0] == "MACHINE"
+    role = "role_arn = arn:aws:iam::123456789012:role/Reader\n"
+    user.write(".aws/config", f"[default]\n{role}credential_source = Ec2InstanceMetadata\n")
+    assert user.key_and_region()[0] == "MACHINE"
+    user.answers["latest/api/token"] = (503,)
+    said = user.run(status=1)
+    assert "503" in said and "no credentials were found" not in said
 
 
 def test_googles_external_and_impersonated_accounts(user):
@@ -263,4 +271,15 @@ def test_azures_own_names_for_its_variables(user):
     )
     string = f"BlobEndpoint={url};SharedAccessSignature=sv=1&sig=abc"
     user.run("az://box/a.npy", AZURE_STORAGE_CONNECTION_STRING=string)
+    assert user.read[0][1] == {"sv": "1", "sig": "abc"}
+
+
+def test_azure_does_not_read_one_account_for_another(user):
+    # The variable's endpoint wins over the string's, which here only names the account.
+    string = "BlobEndpoint=https://acme.blob.test;SharedAccessSignature=sv=1&sig=abc"
+    user.env["AZURE_STORAGE_CONNECTION_STRING"] = string
+    user.env["AZURE_STORAGE_ENDPOINT"] = user.store.url
+    said = user.run("abfs://box@other.dfs.core.windows.net/a.npy", status=1)
+    assert "names the account other" in said and not user.read
+    user.run("abfs://box@acme.dfs.core.windows.net/a.npy", AZURE_STORAGE_ACCOUNT="acme")
     assert user.read[0][1] == {"sv": "1", "sig": "abc"}

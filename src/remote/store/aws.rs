@@ -17,6 +17,7 @@ use reqsign_core::{Context, ProvideCredentialDyn};
 use super::credentials::{Issued, Issuer, local_context};
 use super::variables::{Translated, Variables};
 use crate::base::{Blame, Error, Result};
+use crate::remote::outage::warn_seldom;
 
 /// A tool may put new keys in the file at any time, and reading it is cheap.
 const FILE_KEYS_LIFE: Duration = Duration::from_secs(1);
@@ -32,15 +33,14 @@ pub(super) fn configure(
     variables: &Variables,
 ) -> Result<(Translated, Option<Issuer<AwsCredential>>)> {
     let mut settings = Translated::new();
-    if let Some(endpoint) = variables.get("AWS_EC2_METADATA_SERVICE_ENDPOINT")
-        && variables.get("AWS_METADATA_ENDPOINT").is_none()
-    {
+    if let Some(endpoint) = metadata_endpoint(variables) {
         settings.push(("AWS_METADATA_ENDPOINT", endpoint.trim_end_matches('/').to_owned()));
     }
     // Objects are deleted one at a time, and not every store takes the request for many.
     settings.push(("AWS_DISABLE_BULK_DELETE", "true".into()));
 
-    let has_credentials = variables.has_any(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+    let has_credentials = needs_no_credentials(variables)
+        || variables.has_any(&["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
         || (variables.has_any(&["AWS_WEB_IDENTITY_TOKEN_FILE"])
             && variables.has_any(&["AWS_ROLE_ARN"]));
     let context = local_context(variables.to_map());
@@ -58,6 +58,17 @@ pub(super) fn configure(
     let has_any = |keys: &[&str]| keys.iter().any(|key| profile.get(key).is_some());
     if has_credentials {
         Ok((settings, None))
+    } else if has_any(&["credential_source"]) {
+        // Managed notebooks write such a profile for the role that they already run with.
+        warn_seldom(
+            ("credential source", profile.name()),
+            format_args!(
+                "the role of the AWS profile {:?} cannot be assumed from a credential_source, so \
+                 that of the container or machine is used",
+                profile.name()
+            ),
+        );
+        Ok((settings, None))
     } else if has_any(&CREDENTIAL_KEYS) {
         Ok((settings, Some(issuer(&profile, variables))))
     } else if variables.has_any(&["AWS_PROFILE"]) && !has_any(&OTHER_KEYS) {
@@ -66,6 +77,16 @@ pub(super) fn configure(
     } else {
         Ok((settings, None))
     }
+}
+
+/// The words are those that `object_store` takes for true.
+fn needs_no_credentials(variables: &Variables) -> bool {
+    let value = variables.get("AWS_SKIP_SIGNATURE").unwrap_or_default().to_ascii_lowercase();
+    matches!(value.as_str(), "1" | "true" | "on" | "yes" | "y")
+}
+
+pub(super) fn metadata_endpoint(variables: &Variables) -> Option<&str> {
+    variables.get("AWS_METADATA_ENDPOINT").or(variables.get("AWS_EC2_METADATA_SERVICE_ENDPOINT"))
 }
 
 pub(super) fn is_metadata_service_disabled(variables: &Variables) -> bool {
@@ -122,6 +143,7 @@ fn issuer(profile: &Profile, variables: &Variables) -> Issuer<AwsCredential> {
         context: local_context(environment),
         unstated_life,
         endpoints,
+        disabled_host: None,
         issue: Box::new(issue),
     }
 }

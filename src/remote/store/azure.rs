@@ -19,10 +19,10 @@ const OWN_SECRETS: [&str; 6] = [
 pub(super) fn configure(variables: &Variables, url_account: Option<&str>) -> Result<Translated> {
     let named = variables.get(ACCOUNT).or(variables.get("AZURE_STORAGE_ACCOUNT"));
     let mut connection = variables.get("AZURE_STORAGE_CONNECTION_STRING").unwrap_or_default();
-    if named.is_some() && part(connection, "AccountName") != named {
+    if named.is_some() && account_of(connection) != named {
         connection = "";
     }
-    let account = named.or(part(connection, "AccountName"));
+    let account = named.or(account_of(connection));
     if let (Some(account), Some(wanted)) = (account, url_account)
         && account != wanted
     {
@@ -32,9 +32,9 @@ pub(super) fn configure(variables: &Variables, url_account: Option<&str>) -> Res
     }
 
     let endpoint = part(connection, "BlobEndpoint");
-    // A string with a SAS token may name its account only in the endpoint.
-    let in_endpoint = endpoint.and_then(|url| url.split_once("://")?.1.split('.').next());
-    let account = account.or(in_endpoint).or(url_account);
+    // The crate wants a name even where the endpoint is a host of the user's own.
+    let stand_in = endpoint.and_then(|url| url.split_once("://")?.1.split('.').next());
+    let account = account.or(url_account).or(stand_in);
     let mut settings = Translated::from_iter(account.map(|name| (ACCOUNT, name.to_owned())));
     if !variables.has_any(&OWN_SECRETS) {
         let key = variables.get("AZURE_STORAGE_KEY").or(part(connection, "AccountKey"));
@@ -53,6 +53,15 @@ pub(super) fn configure(variables: &Variables, url_account: Option<&str>) -> Res
     let emulator = part(connection, "UseDevelopmentStorage");
     settings.extend(emulator.map(|flag| ("AZURE_STORAGE_USE_EMULATOR", flag.to_owned())));
     Ok(settings)
+}
+
+/// A string with a SAS token may name its account only in the endpoint.
+fn account_of(connection: &str) -> Option<&str> {
+    part(connection, "AccountName").or_else(|| {
+        let (_, host) = part(connection, "BlobEndpoint")?.split_once("://")?;
+        let (account, rest) = host.split_once('.')?;
+        rest.starts_with("blob.").then_some(account)
+    })
 }
 
 /// A value in a text such as `AccountName=a;AccountKey=b==`.

@@ -57,6 +57,8 @@ pub(super) struct Issuer<T> {
     pub(super) unstated_life: Duration,
     /// Requests for a host that starts with the first text go to the endpoint in the second.
     pub(super) endpoints: Vec<(&'static str, String)>,
+    /// The host of EC2's metadata service, if the issuer would ask it although it is switched off.
+    pub(super) disabled_host: Option<&'static str>,
     pub(super) issue: Box<dyn Fn(Context) -> Issuing<T> + Send + Sync>,
 }
 
@@ -110,6 +112,7 @@ impl<T> Renewing<T> {
         let sender = Sender {
             client: self.client.clone(),
             endpoints: endpoints.clone(),
+            disabled_host: self.issuer.disabled_host,
             is_down: is_down.clone(),
         };
         let why = match issue(context.clone().with_http_send(sender)).await {
@@ -147,6 +150,7 @@ impl<T> fmt::Debug for Renewing<T> {
 struct Sender {
     client: HttpClient,
     endpoints: Vec<(&'static str, String)>,
+    disabled_host: Option<&'static str>,
     /// Whether a server was down, which the errors of `reqsign` do not always say.
     is_down: Arc<AtomicBool>,
 }
@@ -158,6 +162,9 @@ impl HttpSend for Sender {
     ) -> reqsign_core::Result<http::Response<Bytes>> {
         let uri = request.uri().clone();
         let is_for = |start: &str| uri.host().is_some_and(|host| host.starts_with(start));
+        if self.disabled_host.is_some_and(is_for) {
+            return Err(reqsign_core::Error::config_invalid("AWS_EC2_METADATA_DISABLED is set"));
+        }
         if let Some((_, endpoint)) = self.endpoints.iter().find(|(start, _)| is_for(start)) {
             let path = uri.path_and_query().map_or("/", |path| path.as_str());
             *request.uri_mut() = format!("{}{path}", endpoint.trim_end_matches('/')).parse()?;

@@ -38,8 +38,8 @@ pub(super) fn store_error(error: &object_store::Error, answer: &Answer) -> Error
         return ours.clone();
     }
     let refuse = |why: &str| Error::denied(why).blamed_on(Blame::Credentials);
-    // The crate asks there only if nothing else has given credentials.
-    if answer.is_from_metadata_service {
+    // The crate asks there only if nothing else has given credentials. A busy one is an outage.
+    if answer.is_from_metadata_service && !matches!(answer.status, Some(408 | 429 | 500..=599)) {
         return refuse(
             "no credentials were found; set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_SKIP_SIGNATURE=true for a public bucket",
         );

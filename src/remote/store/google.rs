@@ -9,10 +9,13 @@ use object_store::gcp::GcpCredential;
 use reqsign_core::{Context, ProvideCredential};
 use reqsign_google::{FileCredentialProvider, Token};
 
+use super::aws;
 use super::credentials::{Issued, Issuer, local_context};
 use super::variables::{Translated, Variables};
 
 const UNSTATED_LIFE: Duration = Duration::from_secs(600);
+/// The only one that the file of an external account on AWS may name.
+const EC2_METADATA_HOST: &str = "169.254.169.254";
 /// With one of these, `object_store` does not look at the application's default credentials.
 const OWN_CREDENTIALS: [&str; 5] = [
     "SERVICE_ACCOUNT",
@@ -58,15 +61,26 @@ fn issuer(variables: &Variables) -> Option<Issuer<GcpCredential>> {
         .boxed()
     };
     // An external account may prove itself by AWS's keys.
-    let mut environment = Variables::of_service("s3").to_map();
+    let aws_variables = Variables::of_service("s3");
+    let mut environment = aws_variables.to_map();
     environment.extend(variables.to_map());
     let token_host = variables.get("CLOUDSDK_AUTH_TOKEN_HOST");
     let token_host = token_host.map(|url| url.trim_end_matches("/token").to_owned());
+    let mut endpoints = Vec::from_iter(token_host.map(|url| ("oauth2.googleapis.com", url)));
+    let mut disabled_host = None;
+    if file["credential_source"]["environment_id"].is_string() {
+        let own = aws::metadata_endpoint(&aws_variables);
+        endpoints.extend(own.map(|url| (EC2_METADATA_HOST, url.to_owned())));
+        if aws::is_metadata_service_disabled(&aws_variables) {
+            disabled_host = Some(EC2_METADATA_HOST);
+        }
+    }
     Some(Issuer {
         name: path.display().to_string(),
         context: local_context(environment),
         unstated_life: UNSTATED_LIFE,
-        endpoints: Vec::from_iter(token_host.map(|url| ("oauth2.googleapis.com", url))),
+        endpoints,
+        disabled_host,
         issue: Box::new(issue),
     })
 }

@@ -73,11 +73,17 @@ def install() -> None:
         ("combine", "_concatenate_map_style_datasets", _keeping(_features_of_parts)),
         ("builder", "DatasetBuilder.as_dataset", _keeping(_features_of_builder)),
         ("features.features", "_cast_to_python_objects", _writing_cells),
+        ("features.features", "decode_nested_example", _decoding_lists),
         ("formatting.np_formatter", "NumpyFormatter._tensorize", _passing_decoded),
         ("formatting.torch_formatter", "TorchFormatter._tensorize", _passing_decoded),
         ("formatting.tf_formatter", "TFFormatter._tensorize", _passing_decoded),
         ("formatting.jax_formatter", "JaxFormatter._tensorize", _passing_decoded),
     ]
+    for module, path, wrap in hooks.copy():
+        if wrap is _passing_decoded:
+            hooks.append(
+                (module, path.replace("_tensorize", "recursive_tensorize"), _passing_cells)
+            )
     found = [(*_find(module, path), wrap) for module, path, wrap in hooks]
     for owner, name, wrap in found:
         original = getattr(owner, name)
@@ -111,6 +117,24 @@ def _writing_cells(original: Function) -> Function:
     return cast
 
 
+def _decoding_lists(original: Function) -> Function:
+    """`datasets` decodes no list whose first item equals its pair, as a cell of sound does."""
+
+    def holds_adapter(feature: Any) -> bool:
+        if isinstance(feature, dict):
+            return any(map(holds_adapter, feature.values()))
+        if hasattr(feature, "feature"):
+            return holds_adapter(feature.feature)
+        return isinstance(feature, Adapter)
+
+    def decode(schema: Any, obj: Any, *arguments: Any, **options: Any) -> Any:
+        if obj is not None and hasattr(schema, "feature") and holds_adapter(schema):
+            return [decode(schema.feature, item, *arguments, **options) for item in obj]
+        return original(schema, obj, *arguments, **options)
+
+    return decode
+
+
 def _passing_decoded(original: Function) -> Function:
     """A format would turn a reader into an array."""
 
@@ -118,6 +142,24 @@ def _passing_decoded(original: Function) -> Function:
         if isinstance(value, tuple(DECODED)):
             return value
         return original(formatter, value, *arguments, **options)
+
+    return tensorize
+
+
+def _passing_cells(original: Function) -> Function:
+    """A format would make a plain dict of a cell of sound."""
+
+    def holds_cell(value: Any) -> bool:
+        if isinstance(value, _feature.AudioCell):
+            return True
+        return isinstance(value, dict) and any(map(holds_cell, value.values()))
+
+    def tensorize(formatter: Any, value: Any) -> Any:
+        if isinstance(value, _feature.AudioCell):
+            return value
+        if holds_cell(value):
+            return {name: tensorize(formatter, field) for name, field in value.items()}
+        return original(formatter, value)
 
     return tensorize
 

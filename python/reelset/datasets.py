@@ -1,10 +1,10 @@
-"""Our reader inside a Hugging Face `datasets` pipeline.
+"""Our readers inside a Hugging Face `datasets` pipeline.
 
     from reelset.datasets import Video
 
     dataset = dataset.cast_column("video", Video())
 
-What such a dataset saves is a plain `Video` column, which opens without reelset.
+What such a dataset saves is a plain `Video` or `Audio` column, which opens without reelset.
 """
 
 import dataclasses
@@ -15,10 +15,11 @@ import datasets
 
 from . import _datasets_hooks, _feature
 from ._errors import InvalidError
+from ._sound import AudioReader
 from ._stand_in import StandIn
 from ._video import VideoReader
 
-__all__ = ["Video"]
+__all__ = ["Audio", "Video"]
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -81,6 +82,27 @@ def _video_feature(**options: Any) -> _feature.Video:
     return _feature.Video(**options)
 
 
+class Audio(_datasets_hooks.Adapter, datasets.Audio):  # type: ignore[misc]
+    """`datasets.Audio`, with cells that decode to `reelset.AudioCell` without torchcodec."""
+
+    @property
+    def _reelset_feature(self) -> _feature.Audio:
+        return _audio_feature(
+            sampling_rate=self.sampling_rate,
+            decode=self.decode,
+            # `datasets` has had this option since 4.4.
+            num_channels=getattr(self, "num_channels", None),
+            stream_index=self.stream_index,
+        )
+
+
+@functools.cache
+def _audio_feature(**options: Any) -> _feature.Audio:
+    return _feature.Audio(**options)
+
+
+_datasets_hooks.DECODED[AudioReader] = Audio().encode_example
+_datasets_hooks.DECODED[_feature.AudioCell] = Audio().encode_example
 _datasets_hooks.DECODED[VideoReader] = Video().encode_example
 _datasets_hooks.DECODED[StandIn] = Video().encode_example
 _datasets_hooks.install()

@@ -55,6 +55,10 @@ impl AudioReader {
         match self.0 {}
     }
 
+    pub(crate) fn is_whole_track(&self) -> bool {
+        match self.0 {}
+    }
+
     /// Facts about the sound.
     pub fn metadata(&self) -> Result<AudioMetadata> {
         match self.0 {}

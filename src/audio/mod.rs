@@ -15,7 +15,6 @@ mod sniff;
 
 pub use metadata::AudioMetadata;
 pub use options::AudioOptions;
-#[allow(unused_imports)]
 pub(crate) use sniff::{AUDIO_EXTENSIONS, looks_like_audio};
 
 cfg_select! {

@@ -124,6 +124,11 @@ impl AudioReader {
         Ok(self.window.is_empty())
     }
 
+    /// Whether it shows all of its track, and nothing around that.
+    pub(crate) fn is_whole_track(&self) -> bool {
+        self.window == (0..self.track.timeline.len)
+    }
+
     /// Facts about the sound. Nothing is read for them.
     pub fn metadata(&self) -> Result<AudioMetadata> {
         let AudioTrack { format, source, .. } = &*self.track;

@@ -1,7 +1,6 @@
 //! Telling a file of sound by its name or by its first bytes.
 
 /// The extensions of files that hold only sound.
-#[allow(dead_code)]
 pub(crate) const AUDIO_EXTENSIONS: &[&str] = &[
     "aac", "ac3", "aif", "aifc", "aiff", "caf", "eac3", "flac", "m4a", "m4b", "mka", "mp2", "mp3",
     "oga", "ogg", "opus", "rf64", "wav", "weba",
@@ -10,7 +9,6 @@ pub(crate) const AUDIO_EXTENSIONS: &[&str] = &[
 /// Whether these first bytes belong to a file that holds only sound.
 ///
 /// Matroska, and an MP4 without a brand for sound, begin as a video does and do not count.
-#[allow(dead_code)]
 pub(crate) fn looks_like_audio(head: &[u8]) -> bool {
     match head {
         [b'I', b'D', b'3', 2..=4, 0, ..] => true,

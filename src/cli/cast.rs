@@ -22,7 +22,7 @@ pub(super) struct Args {
     /// The folder or URL to write the dataset to
     out: String,
 
-    /// A column and its new type: video, image, array, parameters or json; can be repeated
+    /// A column and its new type: video, audio, image, array, parameters or json; can be repeated
     #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
     columns: Vec<(String, FeatureType)>,
 
@@ -45,8 +45,10 @@ pub(super) struct Args {
 }
 
 fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
-    let refusal =
-        || "expected NAME=video, NAME=image, NAME=array, NAME=parameters or NAME=json".to_owned();
+    let refusal = || {
+        "expected NAME=video, NAME=audio, NAME=image, NAME=array, NAME=parameters or NAME=json"
+            .to_owned()
+    };
     let (name, kind) = text.rsplit_once('=').ok_or_else(refusal)?;
     if kind.eq_ignore_ascii_case("json") {
         return Ok((name.to_owned(), FeatureType::json()));

@@ -1,22 +1,22 @@
-//! `reelset info`: describes a dataset, a video or a file of arrays.
+//! `reelset info`: describes a dataset, a video, or a file of sound or of arrays.
 //!
 //! It first works out which of these the source is. A Zarr folder, or a file in one of the array
-//! formats, holds arrays. Any other single file is a video, unless it is an archive or a table. All
-//! else is a dataset, of which it also says how its files were understood.
+//! formats, holds arrays. Any other single file is a video or sound, unless it is an archive or a
+//! table. All else is a dataset, of which it also says how its files were understood.
 
 use serde_json::{Map, Value as Json, json};
 
 use super::options::{SourceArgs, is_archive};
 use super::progress::total_rows;
 use super::table_options::ColumnTypeArgs;
-use super::{Failure, Outcome, step_info, terminal};
+use super::{Failure, Outcome, sound_info, step_info, terminal};
 use crate::base::{Cancel, Error, Result, format_size};
 use crate::blob::{Blob, has_extension};
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
 use crate::format::{ArrayFile, Format, zarr};
-use crate::layout::Findings;
+use crate::layout::{Findings, has_pictures};
 use crate::storage::{Context, FileOrFolder};
 use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
 
@@ -79,6 +79,10 @@ fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome 
     if !may_hold_arrays {
         return if is_archive(name, &blob)? {
             show_dataset(args)
+        } else if !has_pictures(blob.clone(), context)
+            && sound_info::is_sound(name, &blob, context)?
+        {
+            sound_info::show_file(blob, context, args.json)
         } else {
             show_video(blob, context, args)
         };
@@ -224,6 +228,9 @@ fn dataset_json(splits: &[(String, Dataset)], example: &Dataset) -> Result<Json>
         if let Some(description) = first_arrays(example, name, feature)? {
             column["arrays"] = json!(description.arrays);
         }
+        if let Some(sound) = sound_info::first_sound(example, name, feature)? {
+            column["audio"] = json!(sound);
+        }
         columns.push(column);
     }
     let features = example.features().to_json();
@@ -248,6 +255,9 @@ fn columns_table(dataset: &Dataset) -> Result<Vec<Vec<String>>> {
     let mut table = vec![vec!["column".to_owned(), "type".to_owned()]];
     for (name, feature) in dataset.features().iter() {
         table.push(vec![name.to_owned(), feature.to_string(), class_names(feature)]);
+        if let Some(sound) = sound_info::first_sound(dataset, name, feature)? {
+            table.push(vec!["  first cell".to_owned(), sound_info::in_words(&sound)]);
+        }
         if let Some(description) = first_arrays(dataset, name, feature)? {
             for array in description.arrays {
                 table.push(vec![format!("  {}", array.name), array.info.to_string()]);

@@ -30,6 +30,7 @@ mod push;
 mod recipe;
 mod signals;
 #[cfg(feature = "video")]
+mod sound_info;
 mod step_frames;
 mod step_info;
 mod table_options;

@@ -36,8 +36,8 @@ pub(super) struct TableFormArgs {
 
 #[derive(Debug, clap::Args)]
 pub(super) struct ColumnTypeArgs {
-    /// A column's type: text, int, float, bool, class, seconds, json, video, image, array or
-    /// parameters; can be repeated
+    /// A column's type: text, int, float, bool, class, seconds, json, video, audio, image, array
+    /// or parameters; can be repeated
     #[arg(long = "column", value_name = "NAME=TYPE", help_heading = HEADING)]
     #[arg(value_parser = parse_column)]
     columns: Vec<(String, ColumnType)>,

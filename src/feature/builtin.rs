@@ -9,7 +9,8 @@ use std::cell::OnceCell;
 use super::array::{self, ArrayContent};
 use super::file::{FileFeature, parse};
 use super::json::Options;
-use super::{Array, Feature, FeatureType, Image, Parameters, Video};
+use super::{Array, Audio, Feature, FeatureType, Image, Parameters, Video};
+use crate::audio::{AUDIO_EXTENSIONS, looks_like_audio};
 use crate::base::Result;
 use crate::blob::{Blob, extension};
 use crate::format::image::is_still_image;
@@ -33,8 +34,8 @@ pub(crate) struct Builtin {
 }
 
 /// In the order in which signatures are tried. Images come before videos, since a still picture may
-/// lie in a video container.
-pub(crate) const BUILTINS: [&Builtin; 4] = [&IMAGE, &VIDEO, &ARRAY, &PARAMETERS];
+/// lie in a video container. Sound comes last, since a frame of MP3 has the shortest signature.
+pub(crate) const BUILTINS: [&Builtin; 5] = [&IMAGE, &VIDEO, &ARRAY, &PARAMETERS, &AUDIO];
 
 pub(crate) const IMAGE: Builtin = Builtin {
     name: Image::NAME,
@@ -58,6 +59,16 @@ pub(crate) const VIDEO: Builtin = Builtin {
     default: || Video::new().into(),
     has_signature: |probe| Ok(looks_like_video(probe.head)),
     check: decode_every_frame,
+};
+
+pub(crate) const AUDIO: Builtin = Builtin {
+    name: Audio::NAME,
+    extensions: AUDIO_EXTENSIONS,
+    is_native: true,
+    parse: parse::<Audio>,
+    default: || Audio::new().into(),
+    has_signature: |probe| Ok(looks_like_audio(probe.head)),
+    check: decode_every_sample,
 };
 
 pub(crate) const ARRAY: Builtin = Builtin {
@@ -170,6 +181,18 @@ fn decode_every_frame(feature: &FileFeature, file: &Blob, context: &Context) -> 
         }
         _ => Ok(false),
     }
+}
+
+fn decode_every_sample(feature: &FileFeature, file: &Blob, context: &Context) -> Result<bool> {
+    const SAMPLES_PER_STEP: usize = 1 << 20;
+    let audio = feature.downcast::<Audio>().filter(|_| cfg!(feature = "video"));
+    let Some(audio) = audio else { return Ok(false) };
+    let mut reader = audio.open_file(file.clone(), context)?;
+    let len = reader.len()?;
+    for start in (0..len).step_by(SAMPLES_PER_STEP) {
+        reader.get(start..len.min(start + SAMPLES_PER_STEP))?;
+    }
+    Ok(true)
 }
 
 fn read_every_parameter(feature: &FileFeature, file: &Blob, context: &Context) -> Result<bool> {

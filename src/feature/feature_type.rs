@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, Field};
 use super::foreign::{EXTENSION_NAME, JSON};
 use super::json::Options;
 use super::lists::{ListLayout, list_parts};
-use super::{ClassLabel, Feature, Features, FileFeature, Foreign, dtype, storage};
+use super::{Audio, ClassLabel, Feature, Features, FileFeature, Foreign, dtype, storage};
 
 /// The type of a column, or of a part of one.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +27,7 @@ pub enum FeatureType {
     List(List),
     /// Named fields.
     Struct(Features),
-    /// Files, stored as `struct<bytes, path>`: a [`Feature`], or a type such as `Audio`.
+    /// Files, stored as `struct<bytes, path>`: a [`Feature`], or a type such as `Pdf`.
     File(FileFeature),
     /// Any other type of `datasets` or Arrow, such as `Array2D`, which passes through untouched.
     /// [`json`](Self::json) is one of them.
@@ -197,10 +197,10 @@ impl FeatureType {
         }
     }
 
-    /// A feature that does not decode as its `bytes` and `path` fields; anything else as it is.
+    /// `Audio`, or a feature that does not decode, as its `bytes` and `path` fields; anything else as it is.
     pub fn flatten(&self) -> Self {
         match self {
-            Self::File(file) if !file.decodes() => storage::fields(),
+            Self::File(file) if !file.decodes() || file.name() == Audio::NAME => storage::fields(),
             other => other.clone(),
         }
     }

@@ -14,7 +14,7 @@ use serde_json::Value as Json;
 
 use super::builtin::Builtin;
 use super::json::Options;
-use super::{Feature, storage};
+use super::{Audio, Feature, storage};
 use crate::base::{Error, Result};
 use crate::storage::Context;
 
@@ -42,7 +42,7 @@ impl<F: Feature> DynFeature for F {
     }
 }
 
-/// A column whose cells are files: one of our features, a user's, or one such as `Audio` that
+/// A column whose cells are files: one of our features, a user's, or one such as `Pdf` that
 /// only `datasets` decodes. All of them store, cast and embed.
 #[derive(Clone, Debug)]
 pub struct FileFeature {
@@ -110,9 +110,10 @@ impl FileFeature {
         }
     }
 
-    /// Whether this is a type of `datasets` that is only presumed to be stored as files.
-    pub(super) fn is_unknown(&self) -> bool {
-        self.is_native && self.implementation.is_none()
+    /// Whether this is a type of `datasets` that is only presumed to be stored as files. Other
+    /// writers declare `Audio` for columns of samples too.
+    pub(crate) fn is_presumed(&self) -> bool {
+        self.is_native && (self.implementation.is_none() || self.name() == Audio::NAME)
     }
 
     /// The feature as its own type, if it has that type's name and options.

@@ -4,8 +4,8 @@
 //! [`FeatureType`] describes any column, and [`Features`] is a dataset's schema, which reads and
 //! writes the spellings of Hugging Face `datasets`.
 
-// How the parts meet. `definition` has the trait. `video`, `image`, `array` and `parameters`
-// implement it, and `builtin` lists them. Each stores its files as a `cell` in the same Arrow
+// How the parts meet. `definition` has the trait. `video`, `audio`, `image`, `array` and
+// `parameters` implement it, and `builtin` lists them. Each stores its files as a `cell` in the same Arrow
 // struct, which `storage` casts and `pack` fills. `file` erases a feature's Rust type, so that
 // `feature_type` can hold it in a tree with `class_label` and `foreign` types, and `schema` names
 // one such tree for each column. `json` spells a schema for Arrow's metadata, and `card` turns that
@@ -14,6 +14,7 @@
 // which columns hold the times of a column of videos.
 
 mod array;
+mod audio;
 mod binary;
 pub(crate) mod builtin;
 mod card;
@@ -42,6 +43,7 @@ mod yaml;
 
 pub use self::image::Image;
 pub use array::Array;
+pub use audio::Audio;
 pub use cell::Cell;
 pub(crate) use cell::CellIndex;
 pub use class_label::ClassLabel;
@@ -59,7 +61,7 @@ pub(crate) use yaml::{Plain, parse_yaml, write_yaml};
 /// The names that the crate's root has too.
 pub(crate) mod root {
     pub use super::{
-        Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Parameters, Video,
+        Audio, Cell, ClassLabel, Example, Feature, FeatureType, Features, Image, Parameters, Video,
     };
     pub use crate::format::pixels::Pixels;
 }

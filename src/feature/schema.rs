@@ -240,7 +240,7 @@ impl FeatureType {
             }
             (Self::File(_), Self::Struct(_)) if storage::is_cells(stored) => self.clone(),
             // The type was presumed to be files and is not, so it passes through as it is stored.
-            (Self::File(file), _) if file.is_unknown() && !could_be_cells(stored) => {
+            (Self::File(file), _) if file.is_presumed() && !could_be_cells(stored) => {
                 let json = Some(self.to_json());
                 Self::Foreign(match inferred {
                     Self::Foreign(foreign) => Foreign { json, ..foreign },

@@ -1,4 +1,4 @@
-//! Finding the files, and the videos among them, in columns of any shape.
+//! Finding the files, and the videos and the sound among them, in columns of any shape.
 
 use std::path::Path;
 
@@ -22,11 +22,32 @@ pub(super) fn is_video(feature: &FeatureType) -> bool {
     builtin::VIDEO.describes(feature)
 }
 
-/// Replaces each cell, telling `change` whether it is a video.
+/// What a file must turn out to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    Video,
+    Sound,
+    Any,
+}
+
+impl Content {
+    /// That of a column's files. Sound is taken on trust unless `checks_sound` is set.
+    pub(super) fn of(feature: &FeatureType, checks_sound: bool) -> Self {
+        if is_video(feature) {
+            Self::Video
+        } else if checks_sound && builtin::AUDIO.describes(feature) {
+            Self::Sound
+        } else {
+            Self::Any
+        }
+    }
+}
+
+/// Replaces each cell, telling `change` its feature.
 pub(super) fn map_cells(
     value: Value,
     feature: &FeatureType,
-    change: &mut dyn FnMut(Cell, bool) -> Result<Cell>,
+    change: &mut dyn FnMut(Cell, &FeatureType) -> Result<Cell>,
 ) -> Result<Value> {
     match (value, feature) {
         (Value::List(items), FeatureType::List(list)) => {
@@ -44,7 +65,7 @@ pub(super) fn map_cells(
             }
             Ok(Value::Struct(changed))
         }
-        (value, _) => value.try_map_cells(|cell| change(cell, is_video(feature))),
+        (value, _) => value.try_map_cells(|cell| change(cell, feature)),
     }
 }
 

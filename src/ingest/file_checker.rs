@@ -1,7 +1,7 @@
 //! Opens one file of the source, checks it, and re-encodes it if asked.
 //!
-//! A file must still be the one that the plan saw. A video must be whole unless the build is
-//! lenient, and any other file must not be empty. An error that is not the file's own fault is
+//! A file must still be the one that the plan saw. Sound must be whole, and so must a video unless the
+//! build is lenient. Any other file must not be empty. An error that is not the file's own fault is
 //! given the kind `Io`, so that it ends the build and never becomes a skipped row.
 
 use std::io;
@@ -10,10 +10,12 @@ use std::sync::Mutex;
 
 use tempfile::TempPath;
 
+use super::cells::Content;
 use super::changes::WatchedFile;
 use super::details::VideoDetails;
 use super::source::{CellAddress, Origin};
 use super::task::InputFile;
+use crate::audio::{AudioOptions, AudioReader};
 use crate::base::{Error, ErrorKind, Result, lock};
 use crate::blob::{Blob, is_url};
 use crate::dataset::Dataset;
@@ -104,11 +106,11 @@ impl<'a> FileChecker<'a> {
     pub(super) fn check(
         &self,
         source: WatchedFile,
-        is_video: bool,
+        content: Content,
         preset: Option<&TrainPreset>,
         lenient: bool,
     ) -> Result<CheckedFile> {
-        let checked = self.check_content(source.blob.clone(), is_video, preset, lenient);
+        let checked = self.check_content(source.blob.clone(), content, preset, lenient);
         let checked = checked.map_err(|fault| source.explain(fault))?;
         if checked.scratch.is_some() {
             source.check_unchanged()?;
@@ -120,13 +122,16 @@ impl<'a> FileChecker<'a> {
     fn check_content(
         &self,
         file: Blob,
-        is_video: bool,
+        content: Content,
         preset: Option<&TrainPreset>,
         lenient: bool,
     ) -> Result<CheckedFile> {
-        if !is_video {
+        if content != Content::Video {
             if file.is_empty() {
                 return Err(file.locate_error(Error::corrupt("the file is empty")));
+            }
+            if content == Content::Sound && cfg!(feature = "video") {
+                self.check_sound(&file).map_err(|error| file.locate_error(error))?;
             }
             return Ok(CheckedFile { file, details: None, scratch: None, source: None });
         }
@@ -137,13 +142,22 @@ impl<'a> FileChecker<'a> {
         }
     }
 
+    /// Counts the samples and decodes the last, which shows a wrong or cut file.
+    fn check_sound(&self, file: &Blob) -> Result<()> {
+        let options = AudioOptions::new().with_context(self.context.clone());
+        let mut reader = AudioReader::from_blob(file.clone(), &options)?;
+        let len = reader.len()?;
+        reader.get(len.saturating_sub(1)..len).map(drop)
+    }
+
     fn re_encode(&self, file: &Blob, preset: &TrainPreset, lenient: bool) -> Result<CheckedFile> {
         // Whatever stops this is no fault of the video.
         let scratch =
             scratch_file(&self.scratch).map_err(|error| Error::new(ErrorKind::Io, error))?;
         let (output, scratch) = scratch.into_parts();
-        let was_flawed = video::transcode(file, preset, lenient, self.context, output)
-            .map_err(|error| file.locate_error(error))?;
+        let was_flawed =
+            video::transcode(file, preset, lenient, self.context, &self.scratch, output)
+                .map_err(|error| file.locate_error(error))?;
         let encoded = Blob::from_closed_file(&scratch)?.with_name(file.name().unwrap_or_default());
         let mut details = VideoDetails::check(&encoded, false, self.context)?;
         if let Some(details) = &mut details {

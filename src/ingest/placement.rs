@@ -16,7 +16,7 @@ use super::segments::PlannedCuts;
 use super::source::BuildSource;
 use super::task::{FilePlan, FileTask};
 use crate::base::{NameSet, Result};
-use crate::feature::FeatureType;
+use crate::feature::{FeatureType, builtin};
 use crate::layout::{TableColumn, is_video_name, some_of};
 use crate::video::TrainPreset;
 use crate::write::{Stage, files_of_other_splits};
@@ -37,6 +37,7 @@ struct FileUsage {
     is_shared: bool,
     is_too_large: bool,
     is_video: bool,
+    is_sound: bool,
 }
 
 impl FileUsage {
@@ -49,6 +50,7 @@ struct ExternalFile {
     /// The first of the source's files that have its content.
     original: u32,
     is_video: bool,
+    is_sound: bool,
 }
 
 pub(super) struct Placements {
@@ -98,7 +100,11 @@ impl Placements {
                 let name = source.name(file);
                 let name = if usage.is_encoded(options) { as_mp4(&name) } else { name };
                 let index = placements.external_names.insert(&names.take(&name));
-                let external = ExternalFile { original: file as u32, is_video: usage.is_video };
+                let external = ExternalFile {
+                    original: file as u32,
+                    is_video: usage.is_video,
+                    is_sound: usage.is_sound && source.checks_sound(options),
+                };
                 placements.external.push(external);
                 Placement::External(index as u32)
             };
@@ -138,13 +144,14 @@ impl Placements {
 
     /// The task that stores an external file.
     pub(super) fn file_task(&self, source: &BuildSource, external: usize) -> Result<FileTask> {
-        let ExternalFile { original, is_video } = self.external[external];
+        let ExternalFile { original, is_video, is_sound } = self.external[external];
         let preset = if is_video { self.preset.clone() } else { None };
         Ok(FileTask {
             input: source.input(original as usize)?,
             is_video,
             preset,
             lenient: self.lenient,
+            is_sound,
         })
     }
 
@@ -220,6 +227,7 @@ fn file_usages(source: &BuildSource, cuts: &PlannedCuts, max_cell_size: u64) -> 
                 usage.is_shared |= usage.is_named;
                 usage.is_too_large |= size > max_cell_size;
                 usage.is_video |= is_video_in(feature, &table.files[file]);
+                usage.is_sound |= builtin::AUDIO.describes(feature.list_item().unwrap_or(feature));
             }
         }
         // Only now, since a file that one row names twice is not shared.

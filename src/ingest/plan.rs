@@ -209,6 +209,7 @@ impl Plan {
             detailed: self.schema.detailed.clone(),
             preset: options.preset.clone(),
             lenient: options.lenient,
+            checks_sound: self.source.checks_sound(options),
             rows: self.task_rows(split, self.rows_of(shard)),
             files: TaskFiles::Planned(self.files_of(shard)),
             cuts: (!self.schema.cut.is_empty()).then(|| TaskCuts {

@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use arrow::ipc::reader::StreamReader;
 use tempfile::TempPath;
 
-use super::cells::{as_mp4, map_cells};
+use super::cells::{Content, as_mp4, map_cells};
 use super::changes::WatchedFile;
 use super::details::VideoDetails;
 use super::file_checker::{Descriptor, FileChecker};
@@ -245,14 +245,15 @@ impl<'a> ShardRows<'a> {
             self.verify_checksum(row, column, &value)?;
             let segment = segments.iter().find(|segment| segment.column.name == column);
             let mut details = None;
-            let value = map_cells(value, feature, &mut |cell, is_video| {
+            let value = map_cells(value, feature, &mut |cell, feature| {
+                let content = Content::of(feature, self.task.checks_sound);
                 let plan = plans.of(&cell);
                 if let Some(plan) = plan {
                     *last_file = &plan.input().name;
                 }
                 let prepared = match segment {
                     Some(segment) => self.prepare_segment(&cell, plan, segment, &mut ready)?,
-                    None => self.prepare_cell(&cell, plan, is_video, &mut ready)?,
+                    None => self.prepare_cell(&cell, plan, content, &mut ready)?,
                 };
                 details = prepared.details;
                 let Some(details) = &details else { return Ok(prepared.cell) };
@@ -312,7 +313,7 @@ impl<'a> ShardRows<'a> {
             let (cell, details) = self.segments.cut(&*video()?, segment, name.as_deref())?;
             return Ok(ReadyCell { cell, details });
         }
-        let mut ready = self.prepare_cell(cell, plan, true, row)?;
+        let mut ready = self.prepare_cell(cell, plan, Content::Video, row)?;
         // With no decoder there are no details, and the times are taken on trust.
         if let Some(whole) = ready.details {
             ready.details =
@@ -325,14 +326,14 @@ impl<'a> ShardRows<'a> {
         &self,
         cell: &Cell,
         plan: Option<&FilePlan>,
-        is_video: bool,
+        content: Content,
         row: &mut ReadyRow,
     ) -> Result<ReadyCell> {
         match plan {
             None if cell.bytes().is_none() => Err(Error::invalid("the cell holds no file")),
             None => {
                 let cell = cell.embedded(self.context)?;
-                self.embed(WatchedFile::new(cell.open(self.context)?), cell.path(), is_video, row)
+                self.embed(WatchedFile::new(cell.open(self.context)?), cell.path(), content, row)
             }
             Some(FilePlan::Embed(input)) => {
                 row.open_files += 1;
@@ -341,15 +342,15 @@ impl<'a> ShardRows<'a> {
                 } else {
                     Descriptor::Held
                 };
-                self.embed(self.checker.open(input, descriptor)?, Some(&input.name), is_video, row)
+                self.embed(self.checker.open(input, descriptor)?, Some(&input.name), content, row)
             }
             Some(plan @ (FilePlan::Link(_, link) | FilePlan::External(_, link))) => {
                 let may_repeat = matches!(plan, FilePlan::External(..))
                     || cell.path().is_some_and(|written| self.task.files.may_repeat(written));
                 let LinkedFile { details, staged } = if may_repeat {
-                    self.linked_file(link, plan, is_video)?
+                    self.linked_file(link, plan, content)?
                 } else {
-                    self.check_linked_file(plan, is_video)?
+                    self.check_linked_file(plan, content)?
                 };
                 if let Some(staged) = staged {
                     row.external.insert(link.clone(), staged);
@@ -363,11 +364,11 @@ impl<'a> ShardRows<'a> {
         &self,
         file: WatchedFile,
         name: Option<&str>,
-        is_video: bool,
+        content: Content,
         row: &mut ReadyRow,
     ) -> Result<ReadyCell> {
         let checked =
-            self.checker.check(file, is_video, self.task.preset.as_ref(), self.task.lenient)?;
+            self.checker.check(file, content, self.task.preset.as_ref(), self.task.lenient)?;
         let is_encoded = checked.scratch.is_some();
         let name = if is_encoded { name.map(as_mp4) } else { name.map(str::to_owned) };
         row.scratch.extend(checked.scratch);
@@ -375,21 +376,21 @@ impl<'a> ShardRows<'a> {
         Ok(ReadyCell { cell: Cell::from_parts(Some(checked.file), name), details: checked.details })
     }
 
-    fn linked_file(&self, link: &str, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
+    fn linked_file(&self, link: &str, plan: &FilePlan, content: Content) -> Result<LinkedFile> {
         if let Some(known) = lock(&self.linked).get(link) {
             return known.clone();
         }
         // The lock is not held during the check, so two threads may check one file at first.
-        let outcome = self.check_linked_file(plan, is_video);
+        let outcome = self.check_linked_file(plan, content);
         lock(&self.linked).insert(link.to_owned(), outcome.clone());
         outcome
     }
 
     /// A file that stays where it is gets checked here. An external one has a receipt already.
-    fn check_linked_file(&self, plan: &FilePlan, is_video: bool) -> Result<LinkedFile> {
+    fn check_linked_file(&self, plan: &FilePlan, content: Content) -> Result<LinkedFile> {
         let FilePlan::External(task, _) = plan else {
             let file = self.checker.open(plan.input(), Descriptor::Held)?;
-            let checked = self.checker.check(file, is_video, None, self.task.lenient)?;
+            let checked = self.checker.check(file, content, None, self.task.lenient)?;
             if let Some(source) = &checked.source {
                 source.check_unchanged()?;
             }

@@ -16,7 +16,7 @@ use super::options::BuildOptions;
 use super::segments::{SegmentColumn, check_appended, choose_cuts, record_times, videos_of};
 use super::source::BuildSource;
 use crate::base::{Error, Result};
-use crate::feature::{ClassLabel, FeatureType, Features, strict_cast};
+use crate::feature::{ClassLabel, FeatureType, Features, builtin, storage, strict_cast};
 use crate::layout::TableColumn;
 
 pub(super) struct BuildSchema {
@@ -140,11 +140,17 @@ fn extended(
     Ok(features)
 }
 
-/// Files of one kind are stored alike, whatever options their features have.
+/// Files of one kind are stored alike, whatever options their features have. The first release
+/// stored sound as a plain struct.
 fn is_stored_alike(old: &FeatureType, new: &FeatureType) -> bool {
     match (old, new) {
         (FeatureType::File(old), FeatureType::File(new)) => old.name() == new.name(),
-        _ => old == new,
+        _ => {
+            let as_plain = |leaf: &FeatureType| {
+                if builtin::AUDIO.describes(leaf) { storage::fields() } else { leaf.clone() }
+            };
+            old.map_leaves(&as_plain) == new.map_leaves(&as_plain)
+        }
     }
 }
 

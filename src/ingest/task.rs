@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use super::cells::Content;
 use super::details::VideoDetails;
 use super::report::SkippedFile;
 use super::segments::SegmentColumn;
@@ -50,6 +51,21 @@ pub(super) struct FileTask {
     /// Whether videos are read with `strict` off.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) lenient: bool,
+    /// Set if it is checked as sound.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) is_sound: bool,
+}
+
+impl FileTask {
+    pub(super) fn content(&self) -> Content {
+        if self.is_video {
+            Content::Video
+        } else if self.is_sound {
+            Content::Sound
+        } else {
+            Content::Any
+        }
+    }
 }
 
 /// What becomes of a file that a row names.
@@ -101,6 +117,8 @@ pub(super) struct ShardTask<'a> {
     /// Whether videos are read with `strict` off.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(super) lenient: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(super) checks_sound: bool,
 }
 
 /// What a shard's task cuts from its files.

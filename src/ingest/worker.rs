@@ -107,7 +107,7 @@ impl<'a> Worker<'a> {
     fn check_file(&self, task: &FileTask) -> Result<CheckedFile> {
         let checker = &self.external_checker;
         let file = checker.open(&task.input, Descriptor::Held)?;
-        checker.check(file, task.is_video, task.preset.as_ref(), task.lenient)
+        checker.check(file, task.content(), task.preset.as_ref(), task.lenient)
     }
 
     fn copy_to_stage(

@@ -9,6 +9,7 @@ use arrow::array::ArrayRef;
 use indexmap::IndexMap;
 
 use super::file_links::{FileCells, FileLinks};
+use super::medium::Medium;
 use crate::base::{Error, Result};
 use crate::feature::{FeatureType, Features};
 use crate::metadata::{LeafBudget, MetadataOptions, MetadataTable, combine_column};
@@ -29,6 +30,8 @@ pub(crate) struct FileTable {
     pub(crate) files: FileLinks,
     /// The rows of each split, in order.
     pub(crate) splits: IndexMap<String, Vec<usize>>,
+    /// What the files that give the rows are.
+    pub(crate) medium: Medium,
 }
 
 impl FileTable {

@@ -1,6 +1,6 @@
 //! Which files of a folder count, by their names.
 //!
-//! A file is a video by its extension. Hidden files, what operating systems and tools leave behind,
+//! A file is a video or sound by its extension. Hidden files, what operating systems and tools leave behind,
 //! and the folder's own README and licence are the only files that are passed over in silence.
 
 use super::paths::folder_and_file;
@@ -22,6 +22,10 @@ pub(crate) fn is_junk(name: &str) -> bool {
 
 pub(crate) fn is_video_name(name: &str) -> bool {
     has_extension(name, builtin::VIDEO.extensions)
+}
+
+pub(crate) fn is_sound_name(name: &str) -> bool {
+    has_extension(name, builtin::AUDIO.extensions)
 }
 
 /// Whether a file says something about its folder, as a README does, and so belongs in no row.

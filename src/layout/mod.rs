@@ -9,7 +9,7 @@
 //! | `save_to_disk` | The folders that `save_to_disk` of `datasets` writes |
 //! | [`lerobot`] | A robot's steps in Parquet, with its cameras in videos |
 //! | `tables` | Metadata tables whose rows name files |
-//! | `samples` | Plain videos, with classes from their folders and sidecar files, and WebDataset tars |
+//! | `samples` | Plain videos or sound, with classes from their folders and sidecar files, and WebDataset tars |
 //! | `archives` | Zips and tars that stand in for folders, with one of the last two inside |
 //!
 //! `open` and `build` get the same layout: [`Splits`] of shards, or a [`FileTable`] of rows and the
@@ -17,7 +17,7 @@
 //! decodes a video.
 //!
 //! The layouts share the rest. `patterns` and `lister` pick files by pattern, [`media_folder`] says
-//! which files count, [`splits`] reads a split from a file's name, `lookup` and `address` say which
+//! which files count, `medium` whether rows are videos or sound, [`splits`] reads a split from a file's name, `lookup` and `address` say which
 //! version a file has and where it lies, and `log` tells what was taken for what.
 
 mod address;
@@ -33,6 +33,7 @@ mod lister;
 mod log;
 mod lookup;
 pub(crate) mod media_folder;
+mod medium;
 mod paths;
 mod patterns;
 mod samples;
@@ -50,7 +51,8 @@ pub(crate) use file_table::{FileTable, TableColumn};
 pub(crate) use findings::{Findings, some_of};
 pub(crate) use log::{log_splits, log_table_splits};
 pub(crate) use lookup::{MAX_LOOKUPS, version_of};
-pub(crate) use media_folder::is_video_name;
+pub(crate) use media_folder::{is_sound_name, is_video_name};
+pub(crate) use medium::has_pictures;
 pub(crate) use paths::is_outside;
 pub(crate) use patterns::{explain_idle_wildcards, is_pattern};
 pub(crate) use shards::{is_shard_name, is_table_file};

@@ -51,11 +51,11 @@ cfg_select! {
             PacketExtras, Picture, PictureDescription, Remuxer, SampleTimes, SoundTrack, Stream, VideoTrack,
             codec_library_version, encoder_names,
         };
-        pub(crate) use ffmpeg::{SoundDecoder, VorbisCounter};
+        pub(crate) use ffmpeg::{PacketQueue, SoundCodec, SoundDecoder, SoundEncoder, VorbisCounter};
         pub(crate) use mp4::{Movie, SoundEdit, SoundTables};
         pub(crate) use join::Join;
         pub(crate) use mp4::{
-            FragmentIndex, Fragments, SampleTables, TrackEdit, move_index_first, with_edits,
+            FragmentIndex, Fragments, SampleTables, TrackEdit, common_timescale, move_index_first, with_edits,
         };
         pub(crate) use packets::{
             NO_TIME, PacketStore, PacketSupplier, PacketTable, PacketTableBuilder, Preloaded,

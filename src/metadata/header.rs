@@ -32,6 +32,10 @@ const ALIASES: [&str; 10] = [
     LIST_COLUMN,
 ];
 
+/// The same for a table that has none of those either.
+const SOUND_ALIASES: [&str; 6] =
+    ["audio", "audio_path", "audio_filepath", "audio_file", "audio_url", "wav"];
+
 /// A column under the name that the dataset will give it.
 pub(crate) struct ColumnHeading {
     pub(crate) name: String,
@@ -51,6 +55,8 @@ pub(crate) enum ColumnRole {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum HeaderMatch {
     None,
+    /// One name is among the [`SOUND_ALIASES`].
+    SoundAlias,
     /// One name is among the [`ALIASES`].
     Alias,
     /// One name is that of a column of files, by its form or by the user's word.
@@ -92,11 +98,17 @@ pub(super) fn file_heading(name: &str) -> Option<ColumnHeading> {
 pub(super) struct HeaderRules<'a> {
     options: &'a MetadataOptions,
     pub(super) template: Option<NameTemplate>,
+    has_sound_aliases: bool,
 }
 
 impl<'a> HeaderRules<'a> {
     pub(super) fn new(options: &'a MetadataOptions) -> Result<Self> {
-        Ok(Self { options, template: options.template()? })
+        Ok(Self { options, template: options.template()?, has_sound_aliases: true })
+    }
+
+    /// Without them, a column called `audio` is no sign that a table names files.
+    pub(super) fn with_sound_aliases(self, has_sound_aliases: bool) -> Self {
+        Self { has_sound_aliases, ..self }
     }
 
     /// The names that the user gave to the columns.
@@ -130,6 +142,8 @@ impl<'a> HeaderRules<'a> {
             HeaderMatch::FileColumn
         } else if ALIASES.contains(&snake.as_str()) {
             HeaderMatch::Alias
+        } else if self.has_sound_aliases && SOUND_ALIASES.contains(&snake.as_str()) {
+            HeaderMatch::SoundAlias
         } else {
             HeaderMatch::None
         }
@@ -236,7 +250,10 @@ impl<'a> HeaderRules<'a> {
         {
             return None;
         }
-        ALIASES.iter().find_map(|alias| snake.iter().position(|name| name == alias))
+        ALIASES
+            .iter()
+            .chain(&SOUND_ALIASES)
+            .find_map(|alias| snake.iter().position(|name| name == alias))
     }
 }
 

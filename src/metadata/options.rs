@@ -39,11 +39,13 @@ pub enum ColumnType {
     Seconds,
     /// Any JSON values, each kept whole as the `Json` feature.
     Json,
+    /// Names of files of sound.
+    Audio,
 }
 
 impl ColumnType {
     /// In the order of the variants, which index it.
-    const NAMES: [(Self, &str); 11] = [
+    const NAMES: [(Self, &str); 12] = [
         (Self::Text, "text"),
         (Self::Int, "int"),
         (Self::Float, "float"),
@@ -55,6 +57,7 @@ impl ColumnType {
         (Self::Parameters, "parameters"),
         (Self::Seconds, "seconds"),
         (Self::Json, "json"),
+        (Self::Audio, "audio"),
     ];
 
     /// The feature of the files that the column names. It has the same name as the type.
@@ -155,6 +158,11 @@ impl MetadataOptions {
     /// Whether a column is declared as text, and so is kept exactly as written.
     pub(crate) fn is_text(&self, column: &str) -> bool {
         self.columns.get(column) == Some(&ColumnType::Text) && !self.inherited.contains(column)
+    }
+
+    /// Whether the user, or a card, has said that the source's rows are sound and not videos.
+    pub(crate) fn asks_for_sound(&self) -> bool {
+        self.file_type("audio") == Some(ColumnType::Audio) && self.file_type("video").is_none()
     }
 
     /// The type that the user gave to a column, if it says that the column names files.

@@ -20,7 +20,8 @@ pub(crate) fn names_files(file: &Blob, options: &MetadataOptions, limits: &Limit
     let fields = footer.schema.fields();
     let names = fields.iter().map(|field| field.name().as_str());
     let is_shard = fields.iter().any(|field| has_cells(field.data_type()));
-    Ok(!is_shard && HeaderRules::new(options)?.best_match(names) != HeaderMatch::None)
+    let rules = HeaderRules::new(options)?.with_sound_aliases(false);
+    Ok(!is_shard && rules.best_match(names) != HeaderMatch::None)
 }
 
 pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<ParsedTable> {

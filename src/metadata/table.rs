@@ -310,12 +310,13 @@ pub(crate) fn names_files(
     name: &str,
     file: &Blob,
     options: &MetadataOptions,
+    lies_with_sound: bool,
     context: &Context,
 ) -> Result<bool> {
     if extension(name) == "parquet" {
         return parquet::names_files(file, options, context.limits());
     }
-    let rules = HeaderRules::new(options)?;
+    let rules = HeaderRules::new(options)?.with_sound_aliases(lies_with_sound);
     if rules.given_names().is_some() {
         return Ok(!is_json_name(name));
     }

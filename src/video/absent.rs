@@ -112,6 +112,7 @@ pub(crate) fn transcode(
     _preset: &TrainPreset,
     _lenient: bool,
     _context: &Context,
+    _scratch: &Path,
     _out: File,
 ) -> Result<bool> {
     absent()

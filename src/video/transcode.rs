@@ -1,17 +1,17 @@
 //! Re-encoding a video for training.
 //!
 //! Every frame is decoded to RGB at the smaller size and encoded as H.264 with short, fixed GOPs, at
-//! the time that it had. Sound is never decoded: each audio stream has a demuxer of its own, whose
-//! packets are copied in step with the frames.
+//! the time that it had. Sound is never decoded: `cut` copies its packets to the new pictures.
 
 use std::fs::File;
+use std::path::Path;
 
-use super::open::open_for_copying;
+use super::cut::with_all_sound;
 use super::writer::{ContainerFormat, StoredFormat, VideoSink, YuvEncoding};
 use super::{Selection, TrainPreset, VideoMetadata, VideoOptions, VideoReader};
-use crate::base::{Cancel, Error, Result};
+use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Clock, ColorMatrix, Demuxer, EncoderSettings, Muxer, Packet, Size, Stream};
+use crate::media::{Clock, ColorMatrix, EncoderSettings, Size, StreamKind};
 use crate::storage::Context;
 
 /// Fixed runs of seven B-frames that nothing refers to, so that a sparse read drops most packets.
@@ -26,20 +26,29 @@ const MAX_FRAME_TICKS: i64 = i32::MAX as i64 - 1;
 /// Writes an MP4 with the same frames at the same times. The same input gives the same bytes.
 ///
 /// Returns whether the video was cut short or damaged, which only a `lenient` call gets past.
+/// Sound is joined to the frames in files with no name in `scratch`.
 pub(crate) fn transcode(
     blob: &Blob,
     preset: &TrainPreset,
     lenient: bool,
     context: &Context,
-    out: File,
+    scratch: &Path,
+    mut out: File,
 ) -> Result<bool> {
     let options = VideoOptions::new().with_context(context.clone()).with_strict(!lenient);
     let original = VideoReader::from_blob(blob.clone(), &options)?;
-    transcode_frames(&original, preset, context, out)?;
+    if preset.keep_audio
+        && original.metadata()?.streams.iter().any(|stream| stream.is(StreamKind::Audio))
+    {
+        let file = with_all_sound(&original.as_segment()?, preset, scratch)?;
+        file.copy_to(&mut out, context.cancel())?;
+    } else {
+        transcode_frames(&original, preset, context, out)?;
+    }
     original.is_flawed()
 }
 
-/// The same for a reader's frames. Only a whole video can keep its sound this way.
+/// The same for a reader's frames alone.
 pub(super) fn transcode_frames(
     original: &VideoReader,
     preset: &TrainPreset,
@@ -64,20 +73,11 @@ pub(super) fn transcode_frames(
     let boundaries = retime(&reader.frame_boundaries()?, reader.clock(), ticks_per_second)
         .map_err(|error| blob.locate_error(error))?;
 
-    let mut sounds = Vec::new();
-    for stream in &source.streams {
-        if preset.keep_audio && stream.kind == "audio" {
-            sounds.push(AudioCopy::open(blob, stream.index, source.start_time)?);
-        }
-    }
-    let copies: Vec<&Stream> = sounds.iter().map(|sound| &sound.stream).collect();
     let mut sink = VideoSink::open(
         &encoder_settings(&source, preset, size, ticks_per_second),
         &[StoredFormat::Yuv420],
         yuv_encoding(&source),
-        // QuickTime's flavour of the format also holds uncompressed sound.
-        &[ContainerFormat::Mp4, ContainerFormat::Mov],
-        &copies,
+        ContainerFormat::Mp4,
     )?;
 
     let frames = boundaries.len() - 1;
@@ -86,12 +86,6 @@ pub(super) fn transcode_frames(
         let (start, end) = (boundaries[frame], boundaries[frame + 1]);
         let (pixels, _) = reader.read_pooled(Selection::Next(frame))?;
         sink.write(pixels.samples::<u8>(), start..end)?;
-        // Sound that outlasts the video follows its last frame.
-        let is_last = frame + 1 == frames;
-        let until = if is_last { f64::INFINITY } else { end as f64 / f64::from(ticks_per_second) };
-        for (sound, output_stream) in sounds.iter_mut().zip(1..) {
-            sound.copy_until(until, &mut sink.muxer, output_stream, context.cancel())?;
-        }
     }
     // Decoding may have rebuilt the index, and then the times above were not those of the frames.
     if reader.len()? != frames {
@@ -186,47 +180,4 @@ pub(super) fn retime(ticks: &[i64], source: Clock, ticks_per_second: u32) -> Res
         earliest = pts + 1;
     }
     Ok(retimed)
-}
-
-/// An audio stream on its way into the new file.
-struct AudioCopy {
-    demuxer: Demuxer,
-    stream: Stream,
-    /// The first frame's time, in this stream's ticks.
-    origin: i64,
-    /// The packet that was read last and is not yet written, until the stream ends.
-    next_packet: Option<Packet>,
-}
-
-impl AudioCopy {
-    fn open(blob: &Blob, index: usize, start_time: f64) -> Result<Self> {
-        let mut demuxer = open_for_copying(blob)?;
-        let stream = demuxer.select(index)?;
-        Ok(Self {
-            origin: Clock::new(stream.time_base).ticks(start_time),
-            next_packet: demuxer.read()?,
-            demuxer,
-            stream,
-        })
-    }
-
-    /// Writes the packets up to `seconds` after the first frame as the muxer's `stream`.
-    fn copy_until(
-        &mut self,
-        seconds: f64,
-        muxer: &mut Muxer,
-        stream: usize,
-        cancel: &Cancel,
-    ) -> Result<()> {
-        let last = self.origin + Clock::new(self.stream.time_base).ticks(seconds);
-        while let Some(packet) = self.next_packet.take_if(|packet| packet.dts() <= Some(last)) {
-            cancel.check()?;
-            muxer.write(stream, packet, self.origin)?;
-            self.next_packet = self.demuxer.read()?;
-        }
-        if self.next_packet.is_none() && self.demuxer.ended_early() {
-            return Err(Error::corrupt("the sound is damaged, and would be cut short"));
-        }
-        Ok(())
-    }
 }

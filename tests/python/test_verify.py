@@ -26,14 +26,15 @@ def test_a_sound_dataset_passes_with_every_kind_of_cell(clip, tmp_path):
         "masks": [np.zeros((4, 4), np.uint8), None],
         "action": np.arange(3),
         "weights": {"w": np.ones(2, np.float32)},
-        "sound": b"RIFF",
+        "sound": {"array": [0.5], "sampling_rate": 8000},
+        "paper": b"%PDF",
     }
-    audio = reelset.Features.from_dict({"sound": {"_type": "Audio"}})
-    reelset.write(tmp_path / "out", [row, dict.fromkeys(row)], features=features | audio)
+    more = reelset.Features.from_dict({"sound": {"_type": "Audio"}, "paper": {"_type": "Pdf"}})
+    reelset.write(tmp_path / "out", [row, dict.fromkeys(row)], features=features | more)
     assert reelset.verify(tmp_path / "out") == reelset.VerifyReport(
-        rows=2, cells=5, undecoded=1, bad=[]
+        rows=2, cells=6, undecoded=1, bad=[]
     )
-    assert cli("verify", tmp_path / "out").stdout.startswith("ok: 2 rows, 5 files (1 only read")
+    assert cli("verify", tmp_path / "out").stdout.startswith("ok: 2 rows, 6 files (1 only read")
 
 
 def test_each_bad_cell_is_listed_whatever_the_thread_count(clip, tmp_path):

@@ -1,11 +1,12 @@
 """Column types and the schema, spelled as in Hugging Face `datasets`.
 
 `core` has the base classes, the plain types and the conversions to and from the library's types.
-`class_label`, `json` and `media` add features, and `schema` names one for each column. The
+`audio`, `class_label`, `json` and `media` add features, and `schema` names one for each column. The
 extension looks up `Features`, `to_native` and `from_native` here, and a pickle may name anything by
 this path.
 """
 
+from .audio import Audio, AudioCell
 from .class_label import ClassLabel
 from .core import Feature, FileFeature, List, Pair, Value
 from .core import Tokens as Tokens
@@ -18,6 +19,8 @@ from .media import Image, Video
 from .schema import Features
 
 __all__ = [
+    "Audio",
+    "AudioCell",
     "ClassLabel",
     "Feature",
     "Features",

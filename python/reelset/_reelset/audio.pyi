@@ -1,6 +1,7 @@
 import os
 from typing import IO, Any, Literal, final
 
+from .._feature import AudioCell
 from .._sound import AudioMetadata
 from .video import VideoReader
 
@@ -15,7 +16,8 @@ class AudioReader:
         | memoryview
         | IO[bytes]
         | VideoReader
-        | AudioReader,
+        | AudioReader
+        | AudioCell,
         *,
         sample_rate: int | None = None,
         channels: int | None = None,

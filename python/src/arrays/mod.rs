@@ -21,7 +21,7 @@ use reelset::serde::de::DeserializeOwned;
 use reelset::{Error, ErrorKind};
 
 pub(crate) use cells::{check_cell, decode, to_file};
-pub(crate) use tensor::tensor_to_py;
+pub(crate) use tensor::{tensor_from_py, tensor_to_py};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<file::NativeArrayFile>()?;

@@ -21,7 +21,7 @@ pub(super) fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 }
 
 /// A copy on the host of anything with DLPack or the array interface, or of nested lists.
-pub(super) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
+pub(crate) fn tensor_from_py(value: &Bound<'_, PyAny>) -> PyResult<Tensor> {
     let taken = helpers(value.py())?.call_method1("take_apart", (value,))?;
     let (dtype, shape, is_fortran, data): (String, Vec<usize>, bool, Bound<'_, PyAny>) =
         taken.extract()?;

@@ -69,7 +69,8 @@ struct Open {
 ///
 /// Args:
 ///     source: A path, a URL, bytes, a binary file object with `read` and `seek`, a `VideoReader`
-///         for the sound of its frames, or another reader to read it with these options.
+///         for the sound of its frames, or a dataset's cell or another reader to read it with these
+///         options.
 ///     sample_rate: Samples in a second to resample to. By default, the file's own.
 ///     channels: How many channels to give. If the file has another number, each is their mean.
 ///     stream: The stream's index among all streams. By default, the default stream of sound.
@@ -91,7 +92,6 @@ impl PyAudioReader {
     }
 
     /// A reader that opens on first use. `locate_error` adds the shard, row and column to its errors.
-    #[allow(dead_code)]
     pub(crate) fn lazy(
         opener: impl Fn() -> reelset::Result<AudioReader> + Send + Sync + 'static,
         locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
@@ -175,6 +175,9 @@ impl PyAudioReader {
             return sound.ok_or_else(silent).or_raise();
         }
         let options = arguments.options()?;
+        let is_cell = source.is_instance_of::<PyDict>()
+            && source.is_instance(&py.import("reelset._feature")?.getattr("AudioCell")?)?;
+        let source = if is_cell { &source.getattr("reader")? } else { source };
         if let Ok(other) = source.cast::<Self>() {
             let other = other.get();
             let reader = other.with(py, |reader| reader.with_options(&options))?;

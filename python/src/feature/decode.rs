@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 use reelset::feature::FileFeature;
 use reelset::ndarray::{Array3, Axis};
-use reelset::{Cell, Context, Error, Feature, Image, Pixels, Video};
+use reelset::{Audio, Cell, Context, Error, Feature, Image, Pixels, Video};
 
 use super::encode::existing_file;
 use crate::common::{CallLibrary, OrRaise, invalid};
@@ -25,8 +25,10 @@ pub(crate) fn decode_cell<'py>(
     locate_error: impl Fn(Error) -> Error + Send + Sync + 'static,
 ) -> PyResult<Bound<'py, PyAny>> {
     if !feature.decodes() {
-        let loaded = py.detach(|| cell.loaded(context)).map_err(locate_error).or_raise()?;
-        return pair_to_py(py, &loaded);
+        return loaded_pair(py, &cell, context, locate_error);
+    }
+    if let Some(audio) = feature.downcast::<Audio>() {
+        return super::audio::decode(py, audio, &cell, context, locate_error);
     }
     if let Some(video) = feature.downcast::<Video>() {
         let context = context.clone();
@@ -62,8 +64,21 @@ pub(super) fn decode_example<'py>(
     let decoded = decode_cell(value.py(), feature, cell, context, |error| error)?;
     if let Ok(reader) = decoded.cast::<PyVideoReader>() {
         reader.get().with(value.py(), |_| Ok(()))?;
+    } else if feature.name() == Audio::NAME {
+        decoded.getattr("reader")?;
     }
     Ok(decoded)
+}
+
+/// The pair of a cell that leaves its dataset.
+pub(super) fn loaded_pair<'py>(
+    py: Python<'py>,
+    cell: &Cell,
+    context: &Context,
+    locate_error: impl Fn(Error) -> Error,
+) -> PyResult<Bound<'py, PyAny>> {
+    let loaded = py.detach(|| cell.loaded(context)).map_err(locate_error).or_raise()?;
+    pair_to_py(py, &loaded)
 }
 
 /// A cell as a `{bytes, path}` dict.

@@ -10,7 +10,7 @@ use pyo3::types::{PyMapping, PyString};
 use reelset::bytes::Bytes;
 use reelset::feature::FileFeature;
 use reelset::ndarray::IxDyn;
-use reelset::{Blob, Cell, Context, Error, Feature, Image, Pixels, Video};
+use reelset::{Audio, Blob, Cell, Context, Error, Feature, Image, Pixels, Video};
 
 use crate::common::{self, CallLibrary, OrRaise, abandonable, invalid};
 use crate::video::PyVideoReader;
@@ -26,6 +26,11 @@ pub(crate) fn encode_cell(feature: &FileFeature, value: &Bound<'_, PyAny>) -> Py
         && let Ok(reader) = value.cast::<PyVideoReader>()
     {
         reader.get().with(value.py(), |reader| video.check_may_store(reader))?;
+    }
+    if let Some(audio) = feature.downcast::<Audio>()
+        && let Some(cell) = super::audio::encode(&audio, value)?
+    {
+        return Ok(cell);
     }
     if let Some(cell) = existing_file(value)? {
         crate::arrays::check_cell(value.py(), feature, &cell)?;
@@ -62,7 +67,10 @@ fn encode_value(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<Byt
     }
     let name = feature.name();
     let given = value.get_type().name()?;
-    Err(PyTypeError::new_err(format!("a cell of {name} is a path, bytes or a pair, not {given}")))
+    let sound = if name == Audio::NAME { "{array, sampling_rate}, " } else { "" };
+    Err(PyTypeError::new_err(format!(
+        "a cell of {name} is {sound}a path, bytes or a pair, not {given}"
+    )))
 }
 
 /// The cell for a value that is a file already, or `None` for a value that must be encoded.
@@ -126,7 +134,7 @@ fn cell_from_pair(mapping: &Bound<'_, PyMapping>) -> PyResult<Option<Cell>> {
 }
 
 /// The value under a key, unless the key is missing or the value is `None`.
-fn pair_part<'py>(
+pub(super) fn pair_part<'py>(
     mapping: &Bound<'py, PyMapping>,
     key: &str,
 ) -> PyResult<Option<Bound<'py, PyAny>>> {

@@ -3,8 +3,9 @@
 //! Every feature class in Python wraps one `NativeFeature` (`native`), which is a [`FeatureType`].
 //! The functions here cross between the two by calling `reelset._feature`, which knows the many
 //! spellings of a type. `encode` makes a cell of a Python value, `decode` makes a Python value of a
-//! cell, and `column` passes whole Arrow columns in and out.
+//! cell, `audio` does both for sound, and `column` passes whole Arrow columns in and out.
 
+mod audio;
 mod column;
 mod decode;
 mod encode;

@@ -10,8 +10,9 @@ use numpy::PyReadonlyArrayDyn;
 use pyo3::prelude::*;
 use reelset::internal::ForkMutex;
 use reelset::ndarray::{Axis, Ix3};
-use reelset::{Cancel, EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
+use reelset::{Audio, Cancel, EncodeOptions, Error, ErrorKind, Sample, VideoWriter};
 
+use crate::arrays::tensor_from_py;
 use crate::common::{CallLibrary, OrRaise, invalid};
 
 #[derive(Default)]
@@ -36,6 +37,8 @@ fn left_behind() -> Error {
 ///     quality: The codec's constant rate factor. Lower is better and larger.
 ///     key_frame_interval: The most frames from one key frame to the next; 30 by default.
 ///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv`.
+///     sample_rate: The samples a second of the sound that `write_audio` is given. It becomes AAC in
+///         `.mp4` and `.mov`, FLAC in `.mkv`, and Opus in `.webm`.
 #[pyclass(name = "VideoWriter", module = "reelset", frozen)]
 pub(super) struct PyVideoWriter {
     state: ForkMutex<WriterState>,
@@ -62,19 +65,26 @@ impl PyVideoWriter {
             let shape = samples.shape();
             return Err(invalid(format!("a frame must be (height, width, 3 or 1), not {shape:?}")));
         };
-        let write = || match &mut *self.state.lock_or_cancel(&Cancel::new())? {
-            WriterState::Open(writer) => writer.write(samples.view()),
+        frame.py().call_library(|| self.with_writer(|writer| writer.write(samples.view())))
+    }
+
+    /// It must be called without the GIL.
+    fn with_writer(
+        &self,
+        work: impl FnOnce(&mut VideoWriter) -> reelset::Result<()>,
+    ) -> reelset::Result<()> {
+        match &mut *self.state.lock_or_cancel(&Cancel::new())? {
+            WriterState::Open(writer) => work(writer),
             WriterState::Closed => Err(Error::new(ErrorKind::Invalid, "the writer is closed")),
             WriterState::LeftBehind => Err(left_behind()),
-        };
-        frame.py().call_library(write)
+        }
     }
 }
 
 #[pymethods]
 impl PyVideoWriter {
     #[new]
-    #[pyo3(signature = (out, *, frame_rate=None, codec=None, quality=None, key_frame_interval=None, lossless=false))]
+    #[pyo3(signature = (out, *, frame_rate=None, codec=None, quality=None, key_frame_interval=None, lossless=false, sample_rate=None))]
     fn new(
         out: PathBuf,
         frame_rate: Option<f64>,
@@ -82,6 +92,7 @@ impl PyVideoWriter {
         quality: Option<u32>,
         key_frame_interval: Option<u32>,
         lossless: bool,
+        sample_rate: Option<u32>,
     ) -> PyResult<Self> {
         let mut options = EncodeOptions::new().with_lossless(lossless);
         if let Some(frame_rate) = frame_rate {
@@ -96,7 +107,10 @@ impl PyVideoWriter {
         if let Some(key_frame_interval) = key_frame_interval {
             options = options.with_key_frame_interval(key_frame_interval);
         }
-        let writer = VideoWriter::create(&out, &options).or_raise()?;
+        let mut writer = VideoWriter::create(&out, &options).or_raise()?;
+        if let Some(sample_rate) = sample_rate {
+            writer = writer.with_sample_rate(sample_rate).or_raise()?;
+        }
         Ok(Self { state: ForkMutex::new(WriterState::Open(Box::new(writer))), path: out })
     }
 
@@ -108,6 +122,18 @@ impl PyVideoWriter {
             Ok(bytes) => self.write_samples(bytes),
             Err(_) => self.write_samples::<u16>(array.extract()?),
         }
+    }
+
+    /// Adds sound of (channels, samples) or (samples,), after the sound that was written so far.
+    ///
+    /// Floats run from -1 to 1, and integers over their type's range. The first sample lies at the
+    /// first frame, in whatever order the two are written.
+    fn write_audio(&self, samples: &Bound<'_, PyAny>) -> PyResult<()> {
+        let array = tensor_from_py(samples)?;
+        samples.py().call_library(|| {
+            let samples = Audio::samples_of(&array)?;
+            self.with_writer(|writer| writer.write_audio(samples.view()))
+        })
     }
 
     /// Completes the file. Closing again does nothing.

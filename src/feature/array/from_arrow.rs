@@ -17,7 +17,7 @@ use crate::feature::lists::{NestedValues, innermost, list_parts, nested_values};
 use crate::tensor::{DType, DTypeKind, Order, Tensor, TensorInfo, sizes_from_json};
 
 /// Whether each row is lists, nested to any depth, of values that a tensor can hold.
-pub(super) fn holds_arrays(field: &Field) -> bool {
+pub(in crate::feature) fn holds_arrays(field: &Field) -> bool {
     let mut lists = field.data_type();
     if let DataType::Struct(parts) = lists
         && Extension::of(field.metadata()).name == VARIABLE_SHAPE_TENSOR
@@ -52,7 +52,7 @@ fn dtype_of(values: &DataType) -> Option<DType> {
 }
 
 /// One row of a column that [`holds_arrays`]. `declared` gives the axes that an empty row hides.
-pub(super) fn read(
+pub(in crate::feature) fn read(
     field: &Field,
     column: &dyn Array,
     row: usize,

@@ -7,7 +7,7 @@
 
 mod column;
 mod detect;
-mod from_arrow;
+pub(super) mod from_arrow;
 
 use std::io::Cursor;
 use std::ops::Range;

@@ -27,7 +27,7 @@ use crate::layout::detect::{Contents, Layout, Purpose, Request, SourceFiles};
 use crate::layout::{
     Address, FileTable, FileTree, Findings, TableColumn, is_outside, log_table_splits,
 };
-use crate::metadata::composed;
+use crate::metadata::{ColumnType, composed};
 
 /// A `file` argument is an index into `table.files`.
 pub(super) struct BuildSource {
@@ -56,6 +56,13 @@ impl BuildSource {
         };
         source.find_archives()?;
         Ok(source)
+    }
+
+    /// Whether files of sound must be whole. The first release stored any that a table or a dataset
+    /// held beside its other columns, so those are checked only if the user has named their type.
+    pub(super) fn checks_sound(&self, options: &BuildOptions) -> bool {
+        self.table.medium.is_sound()
+            || options.metadata.columns.values().any(|kind| *kind == ColumnType::Audio)
     }
 
     /// Notes the local archives that hold files, and whether the rows go through them in turn.

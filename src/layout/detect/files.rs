@@ -15,6 +15,8 @@ use crate::layout::ConfigRules;
 use crate::layout::archives::{FileTree, MountPoint, is_archive_name};
 use crate::layout::findings::{Findings, some_of};
 use crate::layout::lister::ListedFile;
+use crate::layout::media_folder::is_sound_name;
+use crate::layout::medium::Medium;
 use crate::layout::samples::{Grouping, Labelling, SampleFolder, SampleRows};
 use crate::layout::splits::MediaSplits;
 use crate::layout::tables;
@@ -115,8 +117,10 @@ impl Request<'_> {
         }
         tree.mount_archives(MountPoint::OwnFolder, |_| true, self.context, findings)?;
         let card = if let Picker::Card(card) = picker { Some(card) } else { None };
+        let medium = Medium::of(&tree, self.metadata);
         let why = match card {
             Some(_) => "its card lists the files of each split",
+            None if medium.is_sound() => "it has sound, and no shards or metadata tables",
             None => "it has videos, and no shards or metadata tables",
         };
         self.conclude("a media folder", why, findings);
@@ -124,6 +128,7 @@ impl Request<'_> {
         let samples = SampleFolder {
             tree: &tree,
             options: self.metadata,
+            medium,
             grouping: match self.purpose {
                 _ if rules.drop_metadata => Grouping::Off,
                 Purpose::Open { webdataset: false } if tree.is_one_archive() => Grouping::Offered,
@@ -161,8 +166,20 @@ impl Request<'_> {
         }
         tables::split_by_column(&mut table, self.metadata, findings)?;
         note_unpacked_twins(&tree, &videos, findings);
+        if !medium.is_sound() {
+            offer_sound(&tree, &used, videos.len(), findings);
+        }
         let strays = self.note_unused_files(&tree, &used, false, findings);
         Ok(SourceFiles { strays, deferred, ..SourceFiles::new(table, tree) })
+    }
+}
+
+/// A teaser or two make a folder of sound one of videos.
+fn offer_sound(tree: &FileTree, used: &[bool], rows: usize, findings: &mut Findings) {
+    let unused = tree.visible().filter(|file| !used[*file] && is_sound_name(tree.name(*file)));
+    if unused.count() > rows {
+        let note = "the videos give the rows; --column audio=audio makes rows of the sound instead";
+        findings.notes.push(note.to_owned());
     }
 }
 
@@ -183,7 +200,8 @@ fn note_unpacked_twins(tree: &FileTree, videos: &[u32], findings: &mut Findings)
 
 /// The error for files that give no row. A note on a table among them may say why.
 fn no_dataset(tree: &FileTree, findings: &Findings) -> Error {
-    let mut why = "there is no dataset here: no Parquet, Arrow or video file".to_owned();
+    let mut why =
+        "there is no dataset here: no Parquet, Arrow or video file, and no sound".to_owned();
     for note in &findings.notes {
         why += &format!("; {note}");
     }

@@ -18,7 +18,7 @@ use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::Splits;
 use crate::layout::findings::Findings;
 use crate::layout::lister::{ListedFile, Lister, normalized};
-use crate::layout::media_folder::{is_junk, is_video_name};
+use crate::layout::media_folder::{is_junk, is_sound_name, is_video_name};
 use crate::layout::paths::{folder_prefix, joined};
 use crate::layout::shards::{self, Declaration, DeclaredFiles};
 use crate::layout::{save_to_disk, splits, tables};
@@ -83,7 +83,7 @@ impl FolderReader<'_> {
         let is_plain = |name: &str| {
             is_video_name(name)
                 || is_archive_name(name)
-                || (found_shards.is_empty() && tables::is_table_name(name))
+                || (found_shards.is_empty() && (is_sound_name(name) || tables::is_table_name(name)))
         };
         if files.iter().any(|file| is_plain(&file.name)) || self.request.has_table_options() {
             let entries = Listing::sorted(files.into_iter().map(|file| file.entry));

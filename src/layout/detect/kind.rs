@@ -13,7 +13,7 @@ use crate::blob::has_extension;
 use crate::layout::archives::{FileTree, MountPoint, is_archive_name};
 use crate::layout::findings::Findings;
 use crate::layout::lister::ListedFile;
-use crate::layout::media_folder::is_video_name;
+use crate::layout::media_folder::{is_sound_name, is_video_name};
 use crate::layout::paths::folder_and_file;
 use crate::layout::samples::stem;
 use crate::layout::splits::{is_numbered_shard, split_in, split_of_word};
@@ -50,7 +50,8 @@ impl Request<'_> {
         let is_media = |name: &str| {
             is_archive_name(name)
                 || if has_metadata {
-                    tables::kind_by_name(name).is_some()
+                    tables::is_telling(name)
+                        || (self.metadata.asks_for_sound() && is_sound_name(name))
                 } else {
                     is_footage(name)
                 }
@@ -62,6 +63,13 @@ impl Request<'_> {
         }
         if self.has_table_options() && self.names_files(first)? {
             return Ok(Kind::Tables);
+        }
+        if has_metadata && !is_numbered && tree.visible_names().any(is_sound_name) {
+            findings.notes.push(
+                "the Parquet or Arrow files give the rows as they are; --column audio=audio takes \
+                 the sound that they name"
+                    .to_owned(),
+            );
         }
         if media == 0 || is_numbered {
             return Ok(Kind::Shards);

@@ -132,7 +132,8 @@ impl CardSplits {
             if table.splits.contains_key(split) {
                 continue;
             }
-            let mut videos = Vec::from_iter(videos_of(tree).into_iter().map(|file| file as usize));
+            let mut videos =
+                Vec::from_iter(videos_of(tree, table.medium).into_iter().map(|file| file as usize));
             videos.retain(|file| files.contains_key(outer_name(tree, *file)));
             if add_untabled_split(split, &videos, table, tree, used, findings)? {
                 findings.explain_splits([split], BY_CARD);
@@ -152,7 +153,7 @@ pub(super) fn add_untabled_folders(
     used: &mut [bool],
     findings: &mut Findings,
 ) -> Result<()> {
-    let all = videos_of(tree);
+    let all = videos_of(tree, table.medium);
     if all.iter().all(|file| used[*file as usize]) {
         return Ok(());
     }
@@ -183,7 +184,8 @@ fn add_untabled_split(
     let Some(rows) = add_bare_rows(table, links)? else { return Ok(false) };
     table.splits.insert(split.to_owned(), rows);
     splits::sort(&mut table.splits);
-    findings.notes.push(format!("no table describes {split:?}, so its rows have only a video"));
+    let file = if table.medium.is_sound() { "sound" } else { "a video" };
+    findings.notes.push(format!("no table describes {split:?}, so its rows have only {file}"));
     for file in videos {
         used[*file] = true;
     }

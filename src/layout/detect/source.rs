@@ -1,7 +1,7 @@
 //! Sources that are not folders: patterns, and single files.
 //!
 //! A single file is told by its extension and its first bytes. It is a shard, a table, an archive
-//! that is read as a folder, or a video.
+//! that is read as a folder, a video or sound.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::{Contents, Layout, OpenSplits, Request, SourceFiles};
 use crate::archive::looks_like_archive;
 use crate::base::{Error, ErrorKind, Result, try_map};
 use crate::blob::{Blob, Listing, extension, redacted};
-use crate::feature::{FeatureType, Video};
+use crate::feature::{Audio, FeatureType, Video};
 use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::card::DEFAULT_CONFIG;
 use crate::layout::contents::SplitContents;
@@ -20,7 +20,8 @@ use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
 use crate::layout::lister::{ListedFile, Lister};
 use crate::layout::lookup::{MAX_LOOKUPS, entry_of};
-use crate::layout::media_folder::is_video_name;
+use crate::layout::media_folder::{is_sound_name, is_video_name};
+use crate::layout::medium::{Medium, has_pictures};
 use crate::layout::patterns::{FilePattern, SourcePattern, explain_idle_wildcards};
 use crate::layout::splits::{self, TRAIN};
 use crate::layout::{shards, tables};
@@ -157,15 +158,25 @@ impl Request<'_> {
                 ShardFile { folder: folder.clone(), name, format, listed: None, blob: Some(blob) };
             return self.of_chosen_shards(vec![shard], &folder, location, findings);
         }
-        if is_known {
+        let content = if is_known { None } else { FeatureType::detect(&blob, self.context)? };
+        let holds_video = content.as_ref().is_some_and(|kind| kind.downcast::<Video>().is_some());
+        let holds_sound = content.as_ref().is_some_and(|kind| kind.downcast::<Audio>().is_some());
+        let may_be_sound = holds_sound || is_sound_name(&name);
+        let mut medium = Medium::Video;
+        if self.metadata.asks_for_sound()
+            || (may_be_sound && !has_pictures(blob.clone(), self.context))
+        {
+            medium = Medium::Sound;
+            self.conclude("one file of sound", "it is taken for sound alone", &mut findings);
+        } else if is_known {
             self.conclude("one video", "it has a video's extension", &mut findings);
-        } else if self.holds_video(&blob)? {
+        } else if holds_video || may_be_sound {
             self.conclude("one video", "its content is a video's", &mut findings);
         } else {
             let why = "this is not a dataset: it is no shard, video, metadata file or archive";
             return Err(blob.locate_error(Error::unsupported(why)));
         }
-        self.of_video(&blob, folder, name, location, findings)
+        self.of_one_file(&blob, medium, folder, name, location, findings)
     }
 
     /// Whether a Parquet file is read for the files that it names, and not as a shard.
@@ -175,16 +186,10 @@ impl Request<'_> {
             && parquet_names_files(blob, self.metadata, self.context.limits())?)
     }
 
-    fn holds_video(&self, blob: &Blob) -> Result<bool> {
-        match FeatureType::detect(blob, self.context)? {
-            Some(feature) => Ok(feature.downcast::<Video>().is_some()),
-            None => Ok(false),
-        }
-    }
-
-    fn of_video(
+    fn of_one_file(
         &self,
         blob: &Blob,
+        medium: Medium,
         folder: Folder,
         name: String,
         location: String,
@@ -193,12 +198,13 @@ impl Request<'_> {
         if let Some(flag) = self.metadata.table_option() {
             return Err(self.needs_table(flag));
         }
-        let mut table = FileTable::default();
+        let mut table = FileTable { medium, ..FileTable::default() };
         // A build's tasks find the file by its folder, where a reader has only the link.
         let is_linked_by_name = folder.can_list() || self.is_build();
         let file = table.files.add(if is_linked_by_name { &name } else { &location });
         let cells = TableColumn::Files([FileRefs::One(file)].into_iter().collect());
-        table.add_column("video", Video::new().into(), cells)?;
+        let feature = if medium.is_sound() { Audio::new().into() } else { Video::new().into() };
+        table.add_column(medium.column(), feature, cells)?;
         table.splits.insert(TRAIN.to_owned(), vec![0]);
         findings.explain_splits([TRAIN], splits::BY_DEFAULT);
         tables::split_by_column(&mut table, self.metadata, &mut findings)?;

@@ -104,7 +104,7 @@ impl Request<'_> {
             is_any_found = true;
         }
         if tables.is_guess {
-            let videos = videos_of(&tree);
+            let videos = videos_of(&tree, table.medium);
             let named = videos.iter().filter(|file| used[**file as usize]).count();
             if !videos.is_empty()
                 && (!is_any_found || (tables.is_doubtful && 2 * named < videos.len()))

@@ -17,7 +17,7 @@ use crate::layout::file_table::FileTable;
 use crate::layout::findings::Findings;
 use crate::layout::paths::{depth, folder_and_file, is_outside};
 use crate::layout::splits::{split_in, split_of_word};
-use crate::layout::tables::{TableReader, kind_by_name};
+use crate::layout::tables::{TableReader, is_telling, kind_by_name};
 
 /// The rows of the tables, with their files looked for in one way.
 pub(super) struct Attempt {
@@ -60,7 +60,10 @@ impl Start {
 /// comes before one such as `videos_val`.
 fn split_folder<'t>(table: &str, tree: &'t FileTree) -> Option<&'t str> {
     let split = split_in(stem_of(table))?;
-    let media = tree.visible_names().filter(|name| kind_by_name(name).is_some());
+    let is_sound_alone = !tree.visible_names().any(is_telling);
+    let is_media =
+        |name: &&str| is_telling(name) || (is_sound_alone && kind_by_name(name).is_some());
+    let media = tree.visible_names().filter(is_media);
     let folders = media.flat_map(|name| name.match_indices('/').map(|(slash, _)| &name[..slash]));
     let is_named = |folder: &&str| split_in(folder_and_file(folder).1) == Some(split);
     let has_other_words = |folder: &str| split_of_word(folder_and_file(folder).1).is_none();
@@ -75,8 +78,7 @@ impl Search<'_> {
         let is_member = |name: &String| tree.find(name).is_some_and(|file| tree.is_member(file));
         // Tables in archives stay where they were found.
         let is_fixed = self.home.is_none() && self.tables.names.iter().any(is_member);
-        let is_loose_media =
-            |file| !tree.is_member(file) && kind_by_name(tree.name(file)).is_some();
+        let is_loose_media = |file| !tree.is_member(file) && is_telling(tree.name(file));
         if !is_fixed && !tree.visible().any(is_loose_media) {
             tree.mount_archives(MountPoint::InPlace, |_| true, context, findings)?;
         }

@@ -14,9 +14,9 @@ use crate::layout::archives::{FileTree, is_archive_name};
 use crate::layout::contents::{SplitContents, Splits};
 use crate::layout::file_table::FileTable;
 use crate::layout::findings::Findings;
-use crate::layout::media_folder::{describes_the_folder, is_junk, is_video_name};
+use crate::layout::media_folder::{describes_the_folder, is_junk, is_sound_name, is_video_name};
 use crate::layout::paths::folder_and_file;
-use crate::layout::tables::{is_table_name, kind_by_name};
+use crate::layout::tables::{is_table_name, is_telling, kind_by_name};
 use crate::layout::{save_to_disk, shards};
 use crate::shard::MANIFEST;
 
@@ -35,15 +35,17 @@ impl Request<'_> {
     ) -> Vec<String> {
         let output = self.output_prefix(&tree.root).filter(|prefix| !prefix.is_empty());
         let (mut media, mut others) = (Vec::new(), Vec::new());
+        let uses_sound = tree.visible().any(|file| used[file] && is_sound_name(tree.name(file)));
         for file in tree.visible().filter(|file| !used[*file]) {
             let name = tree.name(file);
             if describes_the_folder(name) || output.as_ref().is_some_and(|to| name.starts_with(to))
             {
                 continue;
             }
-            match kind_by_name(name) {
-                Some(_) => media.push(name),
-                None => others.push(name),
+            if is_telling(name) || (uses_sound && is_sound_name(name)) {
+                media.push(name);
+            } else {
+                others.push(name);
             }
         }
         findings.note_unused("no row names", &media);
@@ -60,6 +62,7 @@ impl Request<'_> {
 /// Whether a file could have given rows.
 fn is_data(name: &str) -> bool {
     is_video_name(name)
+        || is_sound_name(name)
         || is_archive_name(name)
         || shards::is_shard_name(name)
         || is_table_name(name)

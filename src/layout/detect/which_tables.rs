@@ -17,10 +17,11 @@ use crate::layout::ConfigRules;
 use crate::layout::archives::{FileTree, MountPoint, is_archive_name};
 use crate::layout::findings::{Findings, some_of};
 use crate::layout::media_folder::{describes_the_folder, is_video_name};
+use crate::layout::medium::Medium;
 use crate::layout::paths::{depth, folder_and_file, folder_prefix};
 use crate::layout::samples::stem;
 use crate::layout::splits::{TRAIN, split_in, split_of_word, splits_in};
-use crate::layout::tables::{is_list_name, is_metadata_name, is_table_name, kind_by_name};
+use crate::layout::tables::{is_list_name, is_metadata_name, is_table_name, is_telling};
 use crate::metadata::{DESCRIPTION, names_files};
 
 /// How many sets of tables are tried. Each table may cost a request.
@@ -59,22 +60,37 @@ impl TableFinder<'_> {
     }
 
     fn names_files(&self, name: &str, tree: &FileTree) -> Result<bool> {
-        names_files(name, &tree.open(name)?, self.request.metadata, self.request.context)
+        let Request { metadata, context, .. } = self.request;
+        names_files(name, &tree.open(name)?, metadata, self.medium(tree).is_sound(), context)
+    }
+
+    fn medium(&self, tree: &FileTree) -> Medium {
+        Medium::of(tree, self.request.metadata)
     }
 
     fn find_in(&self, tree: &FileTree, findings: &mut Findings) -> Result<Option<FoundTables>> {
         if let Some(found) = self.found_metadata(tree)? {
             return Ok(Some(found));
         }
+        let mut sounds = HashSet::new();
+        if let medium @ Medium::Sound = self.medium(tree) {
+            sounds.extend(tree.visible_names().filter(|name| medium.takes(name)).map(stem));
+        }
+        let is_sidecar = |name: &str| extension(name) == "json" && sounds.contains(stem(name));
         let is_table = |name: &&str| {
             (is_table_name(name)
                 || (self.request.metadata.describes_a_table() && is_list_name(name)))
                 && !describes_the_folder(name)
                 && !self.is_stray(name)
+                && !is_sidecar(name)
         };
         let has_media = tree.visible_names().any(may_hold_video);
         let tables = tree.visible_names().filter(is_table);
-        if !has_media && !matches!(self.picker, Picker::Nobody) && tables.clone().next().is_some() {
+        if !has_media
+            && !matches!(self.picker, Picker::Nobody)
+            && let Some(first) = tables.clone().next()
+            && (sounds.is_empty() || self.names_files(first, tree)?)
+        {
             let found = FoundTables::new(tables.collect(), "its patterns match only tables");
             return Ok(Some(found.named_after_splits()));
         }
@@ -93,7 +109,7 @@ impl TableFinder<'_> {
     /// The tables called `metadata`, but for those that lie apart from the videos and are about
     /// something else, as `results/metadata.csv` may be.
     fn found_metadata(&self, tree: &FileTree) -> Result<Option<FoundTables>> {
-        let is_media = |name: &str| kind_by_name(name).is_some() || is_archive_name(name);
+        let is_media = |name: &str| is_telling(name) || is_archive_name(name);
         let is_apart = |name: &str| {
             let folder = folder_prefix(name);
             !folder.is_empty()
@@ -129,7 +145,7 @@ impl TableFinder<'_> {
         findings: &mut Findings,
     ) -> Result<Option<FoundTables>> {
         let mut headless = Vec::new();
-        let sets = split_table_sets(tree).into_iter().take(MAX_SETS_TRIED);
+        let sets = split_table_sets(tree, self.medium(tree)).into_iter().take(MAX_SETS_TRIED);
         for mut set in sets.filter(|set| !set.iter().any(|name| self.is_stray(name))) {
             let mut is_read = Vec::new();
             for name in &set {
@@ -202,14 +218,14 @@ fn metadata_tables<'a>(tree: &'a FileTree, rules: &ConfigRules) -> Result<Vec<&'
 /// The sets of tables that differ only in their split, such as `k400_train.csv` and `k400_val.csv`.
 /// Those whose names are the keywords alone come first, then those nearest the top, and last the
 /// doubtful ones.
-fn split_table_sets(tree: &FileTree) -> Vec<Vec<&str>> {
+fn split_table_sets(tree: &FileTree, medium: Medium) -> Vec<Vec<&str>> {
     let is_candidate = |name: &&str| {
         (is_table_name(name) || is_list_name(name)) && split_in(stem_of(name)).is_some()
     };
     let candidates: Vec<&str> = tree.visible_names().filter(is_candidate).collect();
     let mut with_video = HashSet::new();
     if !candidates.is_empty() {
-        let videos = tree.visible_names().filter(|name| is_video_name(name));
+        let videos = tree.visible_names().filter(|name| medium.takes(name));
         with_video.extend(videos.filter(|name| split_in(stem_of(name)).is_some()).map(stem));
     }
     // A sidecar's name starts with its video's.

@@ -2,6 +2,7 @@
 //!
 //! Each video starts a sample, unless it is a further camera of a WebDataset's sample. Every other
 //! file then joins the samples that have its key, as a sidecar or, in a tar, as a column of files.
+//! In a source of sound, its files stand for the videos.
 //! A source may have millions of samples, so they share one vector of indices.
 
 use std::borrow::Cow;
@@ -11,7 +12,7 @@ use indexmap::IndexSet;
 use super::keys::{KeyEnd, column_name, stem};
 use crate::blob::has_extension;
 use crate::layout::archives::FileTree;
-use crate::layout::media_folder::is_video_name;
+use crate::layout::medium::Medium;
 use crate::metadata::composed;
 
 /// The column of a file whose content becomes plain values.
@@ -35,6 +36,7 @@ pub(super) struct Samples {
     /// The names of the columns of files.
     pub(super) columns: IndexSet<String>,
     pub(super) key_end: KeyEnd,
+    medium: Medium,
 }
 
 /// The files of one row, as indices into the tree. The first is a video.
@@ -64,20 +66,21 @@ impl Sample<'_> {
 
 impl Samples {
     /// One sample for each of `videos`, with nothing else in it.
-    pub(super) fn single(videos: &[u32]) -> Self {
+    pub(super) fn single(videos: &[u32], medium: Medium) -> Self {
         let members = (0..).zip(videos).map(|(sample, &file)| Member { sample, file, column: 0 });
         Self {
             members: members.collect(),
             starts: (0..=videos.len() as u32).collect(),
-            columns: ["video".to_owned()].into(),
+            columns: [medium.column().to_owned()].into(),
             key_end: KeyEnd::LastDot,
+            medium,
         }
     }
 
     /// One sample for each of `videos`, or in a WebDataset for each key.
-    pub(super) fn grouped(tree: &FileTree, videos: &[u32]) -> Self {
+    pub(super) fn grouped(tree: &FileTree, videos: &[u32], medium: Medium) -> Self {
         let name = |file: u32| tree.name(file as usize);
-        let others = tree.visible().filter(|file| !is_video_name(tree.name(*file)));
+        let others = tree.visible().filter(|file| !medium.takes(tree.name(*file)));
         let key_end = KeyEnd::of(
             videos.iter().filter(|file| tree.is_in_tar(**file as usize)).map(|file| name(*file)),
             others.clone().filter(|file| tree.is_in_tar(*file)).map(|file| tree.name(file)),
@@ -86,7 +89,7 @@ impl Samples {
         let mut ordered = videos.to_vec();
         ordered
             .sort_unstable_by_key(|file| (tree.tar_member(*file as usize), composed(name(*file))));
-        let mut samples = Self { key_end, ..Self::single(&ordered) };
+        let mut samples = Self { key_end, ..Self::single(&ordered, medium) };
         drop(ordered);
         samples.join_cameras(tree);
         for file in others {
@@ -188,7 +191,7 @@ impl Samples {
                 return Some((key, owners));
             }
             let is_download_record = name[key.len()..] == *".json" && key.ends_with(".info");
-            if !(tree.is_in_tar(file) || is_video_name(key) || is_download_record) {
+            if !(tree.is_in_tar(file) || self.medium.takes(key) || is_download_record) {
                 break;
             }
             key = stem(key);

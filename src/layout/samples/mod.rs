@@ -1,4 +1,4 @@
-//! Rows for videos that no table lists: samples with sidecar files, and WebDataset tars.
+//! Rows for videos or sound that no table lists: samples with sidecar files, and WebDataset tars.
 //!
 //! `videos` says which videos count. `group` gathers the files that share a name into samples, each
 //! of which becomes one row. Videos, and in a tar other files too, become columns of files.
@@ -30,6 +30,7 @@ use super::archives::FileTree;
 use super::file_links::{FileCells, FileRefs};
 use super::file_table::{FileTable, TableColumn};
 use super::findings::Findings;
+use super::medium::Medium;
 use super::tables::{BadRows, file_feature, kind_by_name};
 use crate::archive::forget_passed_archives;
 use crate::base::Result;
@@ -58,6 +59,7 @@ pub(super) enum Grouping {
 pub(super) struct SampleFolder<'a> {
     pub(super) tree: &'a FileTree,
     pub(super) options: &'a MetadataOptions,
+    pub(super) medium: Medium,
     pub(super) grouping: Grouping,
     pub(super) labelling: Labelling,
     /// Whether a folder beside `train` is a split, and so no class.
@@ -106,7 +108,7 @@ impl SampleFolder<'_> {
             None => self.read_sidecars(&samples, &reader, findings)?,
         };
 
-        let mut table = FileTable::default();
+        let mut table = FileTable { medium: self.medium, ..FileTable::default() };
         self.add_file_columns(&mut table, &samples, &rows, &kinds)?;
         if let Some(Labels { classes, of_file }) = labels {
             let labels =
@@ -135,18 +137,22 @@ impl SampleFolder<'_> {
     }
 
     fn samples(&self, findings: &mut Findings) -> Samples {
-        let videos = videos_of(self.tree);
-        if self.grouping == Grouping::On {
-            return Samples::grouped(self.tree, &videos);
+        let videos = videos_of(self.tree, self.medium);
+        let grouped = || Samples::grouped(self.tree, &videos, self.medium);
+        // Only videos were ever a row each, so sound is always grouped.
+        if self.grouping == Grouping::On
+            || (self.grouping == Grouping::Offered && self.medium.is_sound())
+        {
+            return grouped();
         }
-        if self.grouping == Grouping::Offered && Samples::grouped(self.tree, &videos).has_groups() {
+        if self.grouping == Grouping::Offered && grouped().has_groups() {
             findings.notes.push(
                 "each video of this archive is a row of its own; webdataset=True (--webdataset) \
                  groups the files that share a name, as build does"
                     .to_owned(),
             );
         }
-        Samples::single(&videos)
+        Samples::single(&videos, self.medium)
     }
 
     /// The index of each column of files, in the order in which they appear, and its first file's kind.

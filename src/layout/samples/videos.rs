@@ -7,16 +7,16 @@ use std::collections::HashSet;
 
 use crate::blob::has_extension;
 use crate::layout::archives::FileTree;
-use crate::layout::media_folder::is_video_name;
+use crate::layout::medium::Medium;
 use crate::layout::paths::folder_prefix;
 use crate::layout::splits::is_in_split_folder;
 
 /// More GIFs than this are data.
 const MAX_ILLUSTRATIONS: usize = 5;
 
-/// The videos that become rows, by name.
-pub(in crate::layout) fn videos_of(tree: &FileTree) -> Vec<u32> {
-    let videos = tree.visible().filter(|file| is_video_name(tree.name(*file)));
+/// The videos, or the files of sound, that become rows, by name.
+pub(in crate::layout) fn videos_of(tree: &FileTree, medium: Medium) -> Vec<u32> {
+    let videos = tree.visible().filter(|file| medium.takes(tree.name(*file)));
     let mut videos: Vec<u32> = videos.map(|file| file as u32).collect();
     if is_webdataset(tree, &videos) {
         videos.retain(|file| {

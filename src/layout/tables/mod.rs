@@ -9,7 +9,7 @@ mod names;
 mod reader;
 mod split_column;
 
-pub(super) use self::kinds::{file_feature, kind_by_name};
+pub(super) use self::kinds::{file_feature, is_telling, kind_by_name};
 pub(super) use self::reader::{BadRows, TableReader};
 pub(super) use self::split_column::split_by_column;
 use super::paths::folder_and_file;

@@ -112,21 +112,30 @@ fn files_with_id<'a>(entries: &'a Listing, id: &str, kind: Option<ColumnType>) -
     if !id.is_ascii() {
         prefixes.extend([prefixes[0].nfc().collect(), prefixes[0].nfd().collect()]);
     }
-    let mut names = Vec::new();
-    for prefix in &prefixes {
-        for file in entries.starting_with(prefix) {
-            let name = entries.name(file);
-            if !name[prefix.len()..].contains(['.', '/'])
-                && kind_by_name(name).is_some_and(|found| kind.is_none_or(|kind| kind == found))
-            {
-                names.push(name);
+    let with_kind = |is_wanted: &dyn Fn(ColumnType) -> bool| {
+        for prefix in &prefixes {
+            let files = entries.starting_with(prefix);
+            let mut names = Vec::from_iter(files.map(|file| entries.name(file)));
+            names.retain(|name| {
+                !name[prefix.len()..].contains(['.', '/'])
+                    && kind_by_name(name).is_some_and(is_wanted)
+            });
+            if !names.is_empty() {
+                return Some(names);
             }
         }
-        if !names.is_empty() {
-            break;
-        }
-    }
-    names
+        None
+    };
+    // A video's sound may lie beside it under the same id, and sound may lie in a video.
+    let sound = || with_kind(&|found| found == ColumnType::Audio);
+    let others = || with_kind(&|found| found != ColumnType::Audio);
+    let names = match kind {
+        None => others().or_else(sound),
+        Some(ColumnType::Audio) => sound().or_else(others),
+        Some(ColumnType::Video) => with_kind(&|found| found == ColumnType::Video).or_else(sound),
+        Some(kind) => with_kind(&|found| found == kind),
+    };
+    names.unwrap_or_default()
 }
 
 /// The link for a name in a table that lies in `base`, whether or not there is such a file.

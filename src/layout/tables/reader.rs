@@ -10,7 +10,7 @@ use super::names::{self, LazyListing, NameResolver};
 use super::split_column::{note_appended_tables, split_by_column};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Blob, redacted};
-use crate::feature::FeatureType;
+use crate::feature::{Audio, FeatureType};
 use crate::layout::file_links::{FileCells, FileRefs};
 use crate::layout::file_table::{FileTable, TableColumn};
 use crate::layout::findings::Findings;
@@ -102,7 +102,8 @@ impl TableReader<'_> {
         let mut joined = self.link_rows(&mut tables, &mut file_columns, findings)?;
         for column in file_columns {
             let described = described_feature(&tables, column.name, &mut findings.notes);
-            self.add_file_column(&mut joined, column, described)?;
+            let is_free = |name: &str| !roles.contains_key(name);
+            self.add_file_column(&mut joined, column, described, is_free)?;
         }
         (self.assign_splits)(&mut joined, &tables, findings);
         let budget = &mut LeafBudget::new(self.context.limits());
@@ -249,6 +250,7 @@ impl TableReader<'_> {
         joined: &mut FileTable,
         column: FileColumn,
         described: Option<&FeatureType>,
+        is_free: impl Fn(&str) -> bool,
     ) -> Result<()> {
         if let Some(feature) = described
             && ColumnRole::of(feature) == column.role
@@ -260,8 +262,16 @@ impl TableReader<'_> {
                 TableColumn::Files(column.cells),
             );
         }
-        let links = column.cells.all_files().map(|file| &joined.files[file]);
-        let (name, mut feature) = kinds::of_column(column.name, links, self);
+        let links = || column.cells.all_files().map(|file| &joined.files[file]);
+        let sound_name = if column.name == "videos" { "audios" } else { "audio" };
+        let is_asked = self.options.asks_for_sound() && is_free("audio");
+        let medium = kinds::medium_of(column.name, links(), is_asked, self);
+        let (name, mut feature) = if medium.is_sound() {
+            joined.medium = medium;
+            (if is_free(sound_name) { sound_name } else { column.name }, Audio::new().into())
+        } else {
+            kinds::of_column(column.name, links(), self)
+        };
         if column.role == ColumnRole::Files {
             feature = FeatureType::list(feature);
         }

@@ -1,7 +1,7 @@
 //! libavcodec's encoders, and libavformat's muxers.
 //!
 //! An [`Encoder`] takes frames that its caller draws and gives packets, and a [`Muxer`] writes those
-//! and copied ones into a container. Both are bit-exact, and the encoder has one thread, so the same
+//! and any of sound into a container. Both are bit-exact, and the encoder has one thread, so the same
 //! input gives the same bytes.
 
 use std::collections::BTreeMap;
@@ -14,15 +14,18 @@ use std::ptr;
 use ffmpeg_next::format::context::{Output, StreamIo};
 use ffmpeg_next::{Dictionary, Rational, codec, ffi, format, frame};
 
-use super::demuxer::Stream;
 use super::log::{OUR_LEVEL_OFFSET, quiet};
 use super::packet::Packet;
+use super::sound_encoder::SoundEncoder;
 use super::{check, failure, out_of_memory, text};
 use crate::base::{Error, ErrorKind, Result};
+use crate::media::clock::Clock;
 use crate::media::size::Size;
 
 /// These start threads of their own, whatever FFmpeg asks of them.
 const THREADED_ENCODERS: [&str; 2] = ["libx265", "libsvtav1"];
+/// From this major version of libavformat on, the Matroska muxer adds a codec's delay to its times.
+const MUXER_ADDS_DELAY: u32 = 60;
 
 /// The video encoders of this FFmpeg that run in software, as (encoder, codec).
 pub(crate) fn encoder_names() -> Vec<(String, String)> {
@@ -194,19 +197,23 @@ impl Encoder {
 
     /// The next packet, or `None` if the encoder needs a frame or has been drained.
     pub(crate) fn receive(&mut self) -> Result<Option<Packet>> {
-        let mut inner = ffmpeg_next::Packet::empty();
-        match quiet(|| self.inner.receive_packet(&mut inner)) {
-            Err(
-                ffmpeg_next::Error::Eof
-                | ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN },
-            ) => Ok(None),
-            Err(error) => Err(encoding_failed(error)),
-            Ok(()) => {
-                let duration = inner.pts().and_then(|pts| self.durations.remove(&pts));
-                inner.set_duration(duration.unwrap_or(0));
-                Ok(Some(Packet { inner, after_loss: false, near_skip: false }))
-            }
-        }
+        let Some(mut packet) = received(&mut self.inner)? else { return Ok(None) };
+        let duration = packet.inner.pts().and_then(|pts| self.durations.remove(&pts));
+        packet.inner.set_duration(duration.unwrap_or(0));
+        Ok(Some(packet))
+    }
+}
+
+/// The next packet of an encoder of any kind.
+pub(super) fn received(encoder: &mut codec::encoder::Encoder) -> Result<Option<Packet>> {
+    let mut inner = ffmpeg_next::Packet::empty();
+    match quiet(|| encoder.receive_packet(&mut inner)) {
+        Err(
+            ffmpeg_next::Error::Eof
+            | ffmpeg_next::Error::Other { errno: ffmpeg_next::error::EAGAIN },
+        ) => Ok(None),
+        Err(error) => Err(encoding_failed(error)),
+        Ok(()) => Ok(Some(Packet { inner, after_loss: false, near_skip: false })),
     }
 }
 
@@ -220,7 +227,7 @@ impl Drop for Encoder {
     }
 }
 
-fn encoding_failed(error: ffmpeg_next::Error) -> Error {
+pub(super) fn encoding_failed(error: ffmpeg_next::Error) -> Error {
     Error::new(ErrorKind::Io, format!("writing the video failed: {}", failure(error)))
 }
 
@@ -229,60 +236,66 @@ pub(crate) struct Muxer {
     output: Output,
     /// For each stream, the time base of the packets that it is given.
     time_bases: Vec<Rational>,
+    /// What is added to the times of the sound.
+    sound_delay: i64,
 }
 
 impl Muxer {
-    /// Stream 0 is the encoder's, and the copied ones follow.
+    /// Stream 0 is the video, and stream 1 the sound.
     pub(crate) fn open(
         sink: impl Write + Seek + Send + 'static,
         container: &str,
         encoder: &Encoder,
-        copies: &[&Stream],
+        sound: Option<&SoundEncoder>,
     ) -> Result<Self> {
         let io = StreamIo::from_write_seek(sink).map_err(failure)?;
         let mut output = quiet(|| format::output_to_stream(io, None, Some(container)))
             .map_err(encoding_failed)?;
         let mut time_bases = vec![encoder.inner.time_base()];
-        for copy in copies {
-            let (numerator, denominator) = copy.time_base;
-            time_bases.push(Rational(numerator as i32, denominator as i32));
-        }
+        time_bases.extend(sound.map(|sound| sound.inner.time_base()));
         // SAFETY: the output owns each new stream, and the sources of their parameters are alive.
         unsafe {
             let context = &mut *output.as_mut_ptr();
             let video = &*encoder.inner.as_ptr();
             context.flags |= ffi::AVFMT_FLAG_BITEXACT;
-            // FFmpeg 5 counts FLAC in MP4 as an experiment.
-            context.strict_std_compliance = ffi::FF_COMPLIANCE_EXPERIMENTAL;
             for (index, time_base) in time_bases.iter().enumerate() {
                 let stream = ffi::avformat_new_stream(context, ptr::null())
                     .as_mut()
                     .ok_or_else(out_of_memory)?;
                 stream.time_base = (*time_base).into();
-                if index == 0 {
+                if let (1, Some(sound)) = (index, sound) {
+                    let sound = sound.inner.as_ptr();
+                    check(ffi::avcodec_parameters_from_context(stream.codecpar, sound))?;
+                    stream.disposition = ffi::AV_DISPOSITION_DEFAULT;
+                } else {
                     check(ffi::avcodec_parameters_from_context(stream.codecpar, video))?;
                     stream.avg_frame_rate = video.framerate;
                     stream.sample_aspect_ratio = video.sample_aspect_ratio;
-                } else {
-                    let parameters = copies[index - 1].parameters.raw();
-                    check(ffi::avcodec_parameters_copy(stream.codecpar, parameters))?;
-                    // The source's tag may mean nothing in this container, so the muxer picks one.
-                    (*stream.codecpar).codec_tag = 0;
                 }
             }
         }
         quiet(|| output.write_header()).map_err(|error| {
             Error::unsupported(format!("{container} cannot hold these streams: {}", failure(error)))
         })?;
-        Ok(Self { output, time_bases })
+        // Matroska's times count from the priming. Given one below zero, the muxer delays the video.
+        let lacks_delay =
+            matches!(container, "matroska" | "webm") && format::version() >> 16 < MUXER_ADDS_DELAY;
+        let sound_delay = sound.filter(|_| lacks_delay).map_or(0, SoundEncoder::priming);
+        Ok(Self { output, time_bases, sound_delay })
     }
 
-    /// Writes a packet, with its times counted from the tick `origin`.
-    pub(crate) fn write(&mut self, stream: usize, packet: Packet, origin: i64) -> Result<()> {
+    /// The ticks in which the file counts the video's times.
+    pub(crate) fn video_clock(&self) -> Clock {
+        let stored = self.output.stream(0).map_or(self.time_bases[0], |stream| stream.time_base());
+        Clock::new((stored.numerator() as u32, stored.denominator() as u32))
+    }
+
+    pub(crate) fn write(&mut self, stream: usize, packet: Packet) -> Result<()> {
+        let delay = if stream == 0 { 0 } else { self.sound_delay };
         let (pts, dts) = (packet.pts(), packet.dts());
         let mut packet = packet.inner;
-        packet.set_pts(pts.map(|ticks| ticks - origin));
-        packet.set_dts(dts.map(|ticks| ticks - origin));
+        packet.set_pts(pts.map(|ticks| ticks + delay));
+        packet.set_dts(dts.map(|ticks| ticks + delay));
         packet.set_stream(stream);
         packet.set_position(-1);
         // The muxer may have chosen another time base when it wrote its header.

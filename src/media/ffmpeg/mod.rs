@@ -15,10 +15,12 @@ mod input;
 mod log;
 mod memory;
 mod packet;
+mod packet_queue;
 mod parameters;
 mod picture;
 mod remuxer;
 mod sound_decoder;
+mod sound_encoder;
 
 use std::ffi::{CStr, c_char, c_int};
 
@@ -29,10 +31,12 @@ pub(crate) use demuxer::{Demuxer, Stream};
 pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, codec_library_version, encoder_names};
 pub(crate) use input::OpenMode;
 pub(crate) use packet::Packet;
+pub(crate) use packet_queue::PacketQueue;
 pub(crate) use parameters::CodecParameters;
 pub(crate) use picture::{Picture, PictureDescription};
 pub(crate) use remuxer::{Flavour, Remuxer, SampleTimes, SoundTrack, VideoTrack};
 pub(crate) use sound_decoder::{SoundDecoder, VorbisCounter};
+pub(crate) use sound_encoder::{SoundCodec, SoundEncoder};
 
 use crate::base::{Error, ErrorKind, Result};
 

@@ -37,6 +37,17 @@ pub(crate) struct TrackEdit {
     pub(crate) open_entries: Vec<u32>,
 }
 
+/// A movie's timescale in which the ticks of the video and of each track of sound are whole, as far
+/// as its field allows. It is a multiple of the video's.
+pub(crate) fn common_timescale(video: u32, sample_rates: impl IntoIterator<Item = u32>) -> u32 {
+    let mut timescale = video;
+    for rate in sample_rates {
+        let mut multiples = (timescale..=i32::MAX as u32).step_by(timescale as usize);
+        timescale = multiples.find(|ticks| ticks.is_multiple_of(rate)).unwrap_or(timescale);
+    }
+    timescale
+}
+
 /// `file` was just written, and so ends with its index. There is one edit for each of its tracks.
 pub(crate) fn with_edits(
     file: &Blob,

@@ -21,7 +21,7 @@ mod tables;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use edits::{TrackEdit, with_edits};
+pub(crate) use edits::{TrackEdit, common_timescale, with_edits};
 pub(crate) use faststart::move_index_first;
 pub(crate) use fragments::{FragmentIndex, Fragments};
 pub(crate) use movie::Movie;

@@ -50,8 +50,9 @@ pub(super) fn safe_name(path: &str, split: &str) -> String {
 /// An extension for a file whose name has none, from its first bytes.
 pub(super) fn guess_extension(blob: &Blob) -> Result<&'static str> {
     /// An offset, the bytes that stand there, and the extension. The first match counts.
-    const SIGNATURES: [(usize, &[u8], &str); 17] = [
+    const SIGNATURES: [(usize, &[u8], &str); 30] = [
         (4, b"ftypqt", "mov"),
+        (4, b"ftypM4A", "m4a"),
         (4, b"ftyp", "mp4"),
         (0, b"\x1a\x45\xdf\xa3", "mkv"),
         (8, b"AVI ", "avi"),
@@ -64,12 +65,24 @@ pub(super) fn guess_extension(blob: &Blob) -> Result<&'static str> {
         (0, b"MM\0*", "tiff"),
         (0, b"BM", "bmp"),
         (8, b"WAVE", "wav"),
+        (8, b"AIF", "aiff"),
+        (0, b"fLaC", "flac"),
+        (0, b"caff", "caf"),
+        (28, b"OpusHead", "opus"),
+        (28, b"\x01vorbis", "ogg"),
+        (0, b"ID3", "mp3"),
+        (0, b"\xff\xfb", "mp3"),
+        (0, b"\xff\xf3", "mp3"),
+        (0, b"\xff\xe3", "mp3"),
+        (0, b"\xff\xf1", "aac"),
+        (0, b"\xff\xf9", "aac"),
+        (0, b"\x0b\x77", "ac3"),
         (0, b"\x93NUMPY", "npy"),
         (0, b"PK\x03\x04", "zip"),
         (8, b"{\"", "safetensors"),
         (0, b"G@", "ts"),
     ];
-    let head = blob.head(16)?;
+    let head = blob.head(36)?;
     for (offset, signature, extension) in SIGNATURES {
         if head.get(offset..offset + signature.len()) == Some(signature) {
             return Ok(extension);

@@ -1,7 +1,7 @@
 //! What a preview shows of one value.
 //!
-//! Each file in the value is an item: frames of a video, a thumbnail of an image, the shapes of
-//! arrays, or else only its size. Whatever else the value holds is one more item, of text. Bad data
+//! Each file in the value is an item: frames of a video, a thumbnail of an image, a waveform, the
+//! shapes of arrays, or else only its size. Whatever else the value holds is one more item, of text. Bad data
 //! gives an item with its error, by the same rule as in `verify`.
 
 use std::ops::Range;
@@ -9,12 +9,12 @@ use std::ops::Range;
 use ndarray::Array3;
 
 use super::options::PreviewOptions;
-use super::text;
+use super::{text, waveform};
 use crate::base::{Error, Result, format_size};
 use crate::blob::Blob;
 use crate::dataset::Dataset;
 use crate::feature::storage::file_name;
-use crate::feature::{Array, Cell, FeatureType, Image, Parameters, Video};
+use crate::feature::{Array, Audio, Cell, Feature, FeatureType, Image, Parameters, Video};
 use crate::format::{ArrayFile, image};
 use crate::media::Size;
 use crate::ops::nested_cells::{NestedCell, nested_cells};
@@ -109,6 +109,8 @@ impl PreviewItem {
                 reader = reader.between(&times)?;
             }
             Self::of_video(&reader, options.frames_per_cell(), options.height())
+        } else if let Some(audio) = feature.downcast::<Audio>() {
+            waveform::item_of_sound(&mut audio.open_file(file, context)?, options.height())
         } else if feature.downcast::<Image>().is_some() {
             Self::of_image(&file, options.height(), context)
         } else if feature.downcast::<Array>().is_some()

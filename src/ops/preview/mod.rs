@@ -1,7 +1,7 @@
 //! A look at a dataset or a video, as a contact sheet or a web page.
 //!
 //! Making a [`Preview`] does all the reading. Each value of the rows that the [`options`] choose
-//! becomes a few items ([`item`]): thumbnails of its files, a short [`text`], or the error that it
+//! becomes a few items ([`item`]): thumbnails or a [`waveform`], a short [`text`], or the error that it
 //! gave. The preview holds only these, and [`html`] and [`sheet`] draw them without the dataset.
 
 mod html;
@@ -9,6 +9,7 @@ mod item;
 mod options;
 mod sheet;
 mod text;
+mod waveform;
 
 use std::path::Path;
 

@@ -564,7 +564,7 @@ fn is_spelled_out(feature: &FeatureType) -> bool {
         FeatureType::Value(_) | FeatureType::ClassLabel(_) => true,
         FeatureType::List(list) => is_spelled_out(list.item()),
         FeatureType::Struct(fields) => fields.iter().all(|(_, field)| is_spelled_out(field)),
-        FeatureType::File(file) => file.with_decode(true).decodes(),
+        FeatureType::File(file) => !file.is_presumed() && file.with_decode(true).decodes(),
         FeatureType::Foreign(_) => false,
     }
 }

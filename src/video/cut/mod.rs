@@ -20,11 +20,13 @@ use super::index::Track;
 use super::{PixelFormat, Selection, TrainPreset, VideoOptions, VideoReader};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Container, Flavour, Remuxer, SoundTrack, TrackEdit, VideoTrack, with_edits};
+use crate::media::{
+    Container, Flavour, Remuxer, SoundTrack, TrackEdit, VideoTrack, common_timescale, with_edits,
+};
 use crate::storage::Context;
 use pictures::PictureCopy;
 use plan::{Plan, Schedule};
-use sound::SoundCopy;
+use sound::{SoundCopy, SoundSpan};
 
 /// How the refusals of pictures and of sound end.
 const REENCODE: &str = "; save it with reencode=True";
@@ -100,9 +102,9 @@ pub(super) struct Request<'a> {
 pub(super) fn cut(segment: &Segment, request: Request) -> Result<Blob> {
     if request.options.reencode {
         let encoded = reencode::encode(segment, request.scratch)?;
-        copy(&encoded.as_segment()?, segment, request)
+        copy(&encoded.as_segment()?, segment, SoundSpan::Segment, request)
     } else {
-        copy(segment, segment, request)
+        copy(segment, segment, SoundSpan::Segment, request)
     }
 }
 
@@ -118,27 +120,42 @@ pub(super) fn cut_for_job(
     let file = match preset {
         Some(preset) => {
             let encoded = reencode::encode_for_training(segment, preset, scratch)?;
-            copy(&encoded.as_segment()?, segment, request)
+            copy(&encoded.as_segment()?, segment, SoundSpan::Segment, request)
         }
-        None => copy(segment, segment, request),
+        None => copy(segment, segment, SoundSpan::Segment, request),
     };
-    file.map_err(|error| {
-        let reason = error.reason();
-        match reason.strip_suffix(REENCODE).or(reason.strip_suffix(DROP_SOUND)) {
-            Some(why) => Error::unsupported(format!("{why}; {remedy}")),
-            None => error,
-        }
-    })
+    file.map_err(|error| with_remedy(error, remedy))
+}
+
+/// A whole video in a preset's way, with all its sound.
+pub(super) fn with_all_sound(
+    video: &Segment,
+    preset: &TrainPreset,
+    scratch: &Path,
+) -> Result<Blob> {
+    let request = Request { options: &SaveOptions::new(), flavour: Flavour::Mp4, scratch };
+    let encoded = reencode::encode_for_training(video, preset, scratch)?;
+    copy(&encoded.as_segment()?, video, SoundSpan::ToItsEnd, request)
+        .map_err(|error| with_remedy(error, "without --keep-audio, the sound is left out"))
+}
+
+/// A refusal with a job's own advice in place of that for `save`.
+fn with_remedy(error: Error, remedy: &str) -> Error {
+    let reason = error.reason();
+    match reason.strip_suffix(REENCODE).or(reason.strip_suffix(DROP_SOUND)) {
+        Some(why) => Error::unsupported(format!("{why}; {remedy}")),
+        None => error,
+    }
 }
 
 /// Copies the packets of `pictures`, with the times and the sound of `original`.
-fn copy(pictures: &Segment, original: &Segment, request: Request) -> Result<Blob> {
+fn copy(pictures: &Segment, original: &Segment, span: SoundSpan, request: Request) -> Result<Blob> {
     let plan = Plan::of(pictures)?;
     let schedule = Schedule::new(&plan, original)?;
     let video = pictures::describe(pictures, &plan, schedule.timescale)?;
     let mut sounds = Vec::new();
     if request.options.keep_audio {
-        sounds = SoundCopy::open_all(original)?;
+        sounds = SoundCopy::open_all(original, span)?;
     }
     let mut muxer = open_muxer(&video, &sounds, request)?;
 
@@ -148,19 +165,21 @@ fn copy(pictures: &Segment, original: &Segment, request: Request) -> Result<Blob
             sound.write_until(seconds, &mut muxer, track)?;
         }
     }
+    let timescale = common_timescale(schedule.timescale, sounds.iter().map(SoundCopy::sample_rate));
+    let shown_ticks = schedule.shown.end - schedule.shown.start;
     let mut edits = vec![TrackEdit {
         pause: 0,
         media_time: schedule.shown.start,
-        duration: schedule.shown.end - schedule.shown.start,
+        duration: shown_ticks * i64::from(timescale / schedule.timescale),
         matrix: video.stream.matrix.get().copied(),
         aperture: video.stream.aperture.filter(|aperture| aperture.stored == video.size),
         open_entries: copy.open_entries.clone(),
     }];
     for (sound, track) in sounds.iter_mut().zip(1..) {
         sound.write_until(f64::INFINITY, &mut muxer, track)?;
-        edits.push(sound.edit(schedule.timescale));
+        edits.push(sound.edit(timescale));
     }
-    let file = with_edits(&muxer.finish()?, schedule.timescale, &edits, pictures.context.limits())?;
+    let file = with_edits(&muxer.finish()?, timescale, &edits, pictures.context.limits())?;
     check(&file, pictures, copy.frames_in_doubt())?;
     Ok(file)
 }

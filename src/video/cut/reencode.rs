@@ -41,7 +41,7 @@ pub(super) fn encode(segment: &Segment, scratch: &Path) -> Result<VideoReader> {
     };
     let formats = if is_deep { &formats[..] } else { &formats[1..] };
     let yuv = yuv_encoding(&source);
-    let mut sink = VideoSink::open(&settings, formats, yuv, &[ContainerFormat::Mp4], &[])?;
+    let mut sink = VideoSink::open(&settings, formats, yuv, ContainerFormat::Mp4)?;
 
     let cancel = segment.context.cancel();
     for (frame, [start, end]) in ticks.array_windows().enumerate() {
@@ -69,8 +69,7 @@ pub(super) fn encode_for_training(
     scratch: &Path,
 ) -> Result<VideoReader> {
     let file = tempfile::tempfile_in(scratch)?;
-    let silent = preset.clone().with_keep_audio(false);
-    transcode_frames(segment.reader, &silent, segment.context, file.try_clone()?)?;
+    transcode_frames(segment.reader, preset, segment.context, file.try_clone()?)?;
     open_encoded(file, segment)
 }
 

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use super::sound_clock::SoundClock;
 use super::{Segment, cannot_keep};
+use crate::audio::{AudioOptions, AudioReader};
 use crate::base::{Cancel, Error, Result};
 use crate::media::{
     Clock, Demuxer, Packet, Remuxer, SampleTimes, SoundTrack, Stream, StreamInfo, StreamKind,
@@ -21,6 +22,14 @@ const LOSSY: [&str; 8] = ["aac", "mp3", "mp2", "ac3", "eac3", "dts", "opus", "vo
 const PRE_ROLL_SECONDS: f64 = 0.2;
 /// How far before the first frame a seek aims. The second is for files that are loosely interleaved.
 const SEEK_MARGINS: [f64; 2] = [0.5, 10.0];
+
+/// How much of each stream is copied.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum SoundSpan {
+    Segment,
+    /// What outlasts the frames too, and in any codec that the muxer takes.
+    ToItsEnd,
+}
 
 struct TimedPacket {
     packet: Packet,
@@ -37,8 +46,12 @@ pub(super) struct SoundCopy {
     /// A tick for each sample.
     samples: Clock,
     cancel: Cancel,
-    /// Where the segment ends.
+    /// Nothing before this is heard.
+    start: i64,
+    /// Where the copy ends.
     end: i64,
+    /// Whether the stream itself is known to end there, however its packets' times are rounded.
+    ends_with_stream: bool,
     /// Packets that are read and not yet written.
     queue: VecDeque<TimedPacket>,
     /// The start and the end of the last packet that was read.
@@ -51,7 +64,7 @@ pub(super) struct SoundCopy {
 
 impl SoundCopy {
     /// Every stream that has sound during the segment.
-    pub(super) fn open_all(segment: &Segment) -> Result<Vec<Self>> {
+    pub(super) fn open_all(segment: &Segment, span: SoundSpan) -> Result<Vec<Self>> {
         let container = segment.container;
         let streams = match container.name.as_str() {
             "mp4" | "matroska" => container.streams.clone(),
@@ -61,15 +74,18 @@ impl SoundCopy {
         let mut copies = Vec::new();
         for info in streams.iter().filter(|stream| stream.is(StreamKind::Audio)) {
             let codec = info.codec.as_str();
-            let is_lossy = LOSSY.contains(&codec);
-            if !is_lossy && !matches!(codec, "flac" | "alac") && !codec.starts_with("pcm_") {
+            let is_lossless = matches!(codec, "flac" | "alac") || codec.starts_with("pcm_");
+            if span == SoundSpan::Segment && !is_lossless && !LOSSY.contains(&codec) {
                 return Err(cannot_keep(format!(
                     "MP4 cannot hold the {codec} of stream {}",
                     info.index
                 )));
             }
-            let pre_roll = if is_lossy { PRE_ROLL_SECONDS } else { 0.0 };
+            let pre_roll = if is_lossless { 0.0 } else { PRE_ROLL_SECONDS };
             let mut copy = Self::open_before(segment, info, pre_roll)?;
+            if span == SoundSpan::ToItsEnd {
+                copy.extend_to_stream(segment)?;
+            }
             if copy.find_start(pre_roll)? {
                 copies.push(copy);
             }
@@ -108,13 +124,36 @@ impl SoundCopy {
             is_default: info.default,
             samples,
             cancel: segment.context.cancel().clone(),
+            start: 0,
             end: samples.ticks(segment.reader.duration()?),
+            ends_with_stream: false,
             queue: VecDeque::new(),
             previous: None,
             media_start: 0,
             heard_from: 0,
             written_to: 0,
         })
+    }
+
+    /// Takes all that is played of the stream. Its priming and its padding are known to a reader of
+    /// sound, if there is one for the codec. A stream whose clock may jump marks neither.
+    fn extend_to_stream(&mut self, segment: &Segment) -> Result<()> {
+        self.end = i64::MAX;
+        if self.demuxer.clock_may_jump() {
+            return Ok(());
+        }
+        let options = AudioOptions::new().with_stream(self.stream.index);
+        let options = options.with_context(segment.context.clone());
+        let sound = match AudioReader::from_blob(segment.container.blob.clone(), &options) {
+            Err(error) if error.is_about_the_data() => return Ok(()),
+            reader => reader?.metadata()?,
+        };
+        let timeline = &segment.track.timeline;
+        let first_frame = timeline.clock.seconds(timeline.pts(segment.frames.start));
+        let start = -self.samples.ticks(first_frame - sound.start_time);
+        (self.start, self.end) = (start.max(0), start + self.samples.ticks(sound.duration));
+        self.ends_with_stream = true;
+        Ok(())
     }
 
     /// Goes to a time or before it, if the container can.
@@ -143,14 +182,15 @@ impl SoundCopy {
             if start >= self.end {
                 break;
             }
-            let is_heard = !timed.packet.is_discarded() && end > 0 && !(begins_whole && start < 0);
+            let is_heard =
+                !timed.packet.is_discarded() && end > self.start && !(begins_whole && start < 0);
             if start <= self.samples.ticks(-pre_roll) {
                 self.queue.clear();
             }
             self.queue.push_back(timed);
             if is_heard {
                 self.media_start = self.queue[0].start;
-                self.heard_from = start.max(0);
+                self.heard_from = start.max(self.start);
                 return Ok(true);
             }
         }
@@ -165,6 +205,8 @@ impl SoundCopy {
             self.cancel.check()?;
             let stated = self.clock.seconds(&packet).map(|seconds| self.samples.ticks(seconds));
             let start = match (stated, self.previous) {
+                // The reader times the stream by this packet, so it stays where it is.
+                (Some(start), _) if self.ends_with_stream && start == self.start => start,
                 // Matroska rounds times to milliseconds, which must not become gaps.
                 (Some(start), Some((_, end)))
                     if (start - end).abs() <= self.samples.ticks(tick.seconds(1)) =>
@@ -192,6 +234,10 @@ impl SoundCopy {
         Ok(())
     }
 
+    pub(super) fn sample_rate(&self) -> u32 {
+        self.samples.denominator
+    }
+
     pub(super) fn track(&self) -> SoundTrack<'_> {
         SoundTrack { stream: &self.stream, is_default: self.is_default }
     }
@@ -205,19 +251,23 @@ impl SoundCopy {
     ) -> Result<()> {
         let limit = self.samples.ticks(seconds);
         while let Some(timed) = self.queue.pop_front_if(|timed| timed.start <= limit) {
-            self.written_to = timed.end.min(self.end);
-            let dts = timed.start - self.media_start;
-            let times = SampleTimes { dts, pts: dts, duration: self.written_to - timed.start };
-            muxer.write(track, timed.packet.data(), times, true)?;
-            while self.queue.is_empty() && timed.end < self.end {
+            while self.queue.is_empty() && (timed.end < self.end || self.ends_with_stream) {
                 match self.read()? {
                     Some(next) if next.start >= self.end => break,
                     // The source's own edit list hides it.
                     Some(next) if next.packet.is_discarded() => {}
                     Some(next) => self.queue.push_back(next),
-                    None => return self.refuse_early_end(),
+                    None => {
+                        self.refuse_early_end()?;
+                        break;
+                    }
                 }
             }
+            let is_last = self.ends_with_stream && self.queue.is_empty();
+            self.written_to = if is_last { self.end } else { timed.end.min(self.end) };
+            let dts = timed.start - self.media_start;
+            let times = SampleTimes { dts, pts: dts, duration: self.written_to - timed.start };
+            muxer.write(track, timed.packet.data(), times, true)?;
         }
         Ok(())
     }

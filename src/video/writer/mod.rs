@@ -2,19 +2,20 @@
 //!
 //! A [`VideoWriter`] has `codecs` choose an encoder for its options. The first frame fixes the size
 //! and the sample type, and with them the stored pixel format, one of those in `formats`. From then on
-//! the `sink` has `pack` lay each frame out in planes, encodes it and muxes the packets. Nothing
-//! reaches the output until the video is finished.
+//! the `sink` has `pack` lay each frame out in planes, encodes it and muxes the packets, with
+//! those of any `sound`. Nothing reaches the output until the video is finished.
 
 mod codecs;
 mod formats;
 mod pack;
 mod sink;
+mod sound;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use ndarray::{ArrayView3, ArrayView4};
+use ndarray::{ArrayView2, ArrayView3, ArrayView4};
 
 pub(super) use formats::{ContainerFormat, StoredFormat};
 pub(super) use pack::{YuvEncoding, pack};
@@ -26,6 +27,7 @@ use crate::blob::Blob;
 use crate::media::{Sample, Size};
 use crate::storage::AtomicFile;
 use codecs::{EncoderProfile, FrameTiming};
+use sound::SoundWriter;
 
 const DEFAULT_FRAME_RATE: f64 = 30.0;
 
@@ -50,8 +52,9 @@ pub struct VideoWriter {
     file: Option<(AtomicFile, PathBuf)>,
     /// Opened by the first frame.
     stream: Option<OpenStream>,
+    sound: Option<SoundWriter>,
     frames: i64,
-    /// Whether encoding a frame has failed, so that the video can no longer be whole.
+    /// Whether encoding a frame or sound has failed, so that the video can no longer be whole.
     failed: bool,
     /// Nobody sets it, but a look at it also shows whether the thread was interrupted.
     cancel: Cancel,
@@ -121,10 +124,38 @@ impl VideoWriter {
             container: encoder.container,
             file: None,
             stream: None,
+            sound: None,
             frames: 0,
             failed: false,
             cancel: Cancel::new(),
         })
+    }
+
+    /// Lets the video take sound of this many samples a second. It must come before the first frame.
+    ///
+    /// MP4 and MOV get AAC, Matroska 24-bit FLAC, and WebM Opus. A lossless MOV gets 16-bit PCM.
+    pub fn with_sample_rate(mut self, sample_rate: u32) -> Result<Self> {
+        if self.stream.is_some() || self.sound.is_some() {
+            return Err(Error::invalid("a sample rate is set once, before the first frame"));
+        }
+        self.sound = Some(SoundWriter::new(self.container, self.options.lossless, sample_rate)?);
+        Ok(self)
+    }
+
+    /// Adds (channels, samples) of sound from -1 to 1, after the sound that was written so far.
+    ///
+    /// The first sample lies at the first frame, in whatever order the two are written.
+    pub fn write_audio(&mut self, samples: ArrayView2<f32>) -> Result<()> {
+        self.cancel.check()?;
+        let Some(sound) = &mut self.sound else {
+            return Err(Error::invalid(
+                "the writer was made without sound; give it sample_rate=, or with_sample_rate in Rust",
+            ));
+        };
+        sound.check(samples)?;
+        let written = sound.write(samples, &self.cancel);
+        self.failed |= written.is_err();
+        written
     }
 
     /// Adds a frame of (height, width, 3 or 1) samples.
@@ -163,25 +194,29 @@ impl VideoWriter {
         let timing = FrameTiming::new(self.options.frame_rate.unwrap_or(DEFAULT_FRAME_RATE));
         let settings = self.encoder.settings(&self.options, size, timing);
         let formats = self.encoder.stored_formats(size, channels, bits);
-        let sink =
-            VideoSink::open(&settings, formats, YuvEncoding::default(), &[self.container], &[])?;
+        let mut sink = VideoSink::open(&settings, formats, YuvEncoding::default(), self.container)?;
+        if self.sound.is_some() {
+            sink.expect_sound();
+        }
         Ok(OpenStream { sink, layout, ticks_per_frame: timing.ticks_per_frame })
     }
 
     /// Completes the video and returns it.
     pub fn finish(self) -> Result<Blob> {
         if self.failed {
-            return Err(Error::invalid("a frame could not be written"));
+            return Err(Error::invalid("a frame could not be written, or some sound"));
         }
         let Some(OpenStream { sink, .. }) = self.stream else {
             return Err(Error::invalid("a video needs at least one frame"));
         };
+        let sound = self.sound.map_or(Ok(None), |sound| sound.finish(&self.cancel))?;
         let Some((mut file, path)) = self.file else {
             let mut bytes = Vec::new();
-            sink.finish(&mut bytes, &self.cancel)?;
+            sink.finish_with(sound, &mut bytes, &self.cancel)?;
             return Ok(bytes.into());
         };
-        sink.finish(&mut file, &self.cancel).map_err(|error| error.in_file(path.display()))?;
+        sink.finish_with(sound, &mut file, &self.cancel)
+            .map_err(|error| error.in_file(path.display()))?;
         file.commit()?;
         Blob::from_file(path)
     }

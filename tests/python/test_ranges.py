@@ -166,7 +166,8 @@ def test_the_frame_rate_of_uneven_fragments_is_not_guessed(hub, videos, tmp_path
 def test_what_a_lenient_reader_has_scanned_is_not_served_to_a_strict_one(hub, videos, name):
     cut = videos[name].read_bytes()[:-500_000]
     url = hub.put(f"acme/set/{name}", cut)
-    lenient = reelset.VideoReader(url, strict=False)
-    assert len(lenient) == len(reelset.VideoReader(cut, strict=False)) < 360
+    with pytest.warns(UserWarning, match="truncated"):
+        remote, local = (reelset.VideoReader(source, strict=False) for source in (url, cut))
+    assert len(remote) == len(local) < 360
     with pytest.raises(reelset.Error, match="truncated"):
         reelset.VideoReader(url)

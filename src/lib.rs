@@ -60,8 +60,9 @@ pub use feature::root::*;
 pub use ingest::{BuildOptions, BuildProgress, BuildReport, SkippedFile, build};
 #[cfg(feature = "video")]
 pub use loader::{
-    Batch, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips, LoaderOptions,
-    LoaderState, Placement, RandomResizedCrop, Remainder, Shuffle, Spread, StepLoader, StepOptions,
+    Batch, BatchAudio, BatchColumn, Camera, ClipBatches, ClipBucket, ClipLoader, Clips,
+    LoaderOptions, LoaderState, Placement, RandomResizedCrop, Remainder, Shuffle, Spread,
+    StepLoader, StepOptions,
 };
 pub use media::{Sample, Size, StreamInfo};
 pub use metadata::ColumnType;

@@ -61,6 +61,12 @@ class Batch:
     """(clips, 4): the top, left, height and width of each clip's region, in its video's pixels."""
     flips: Any = None
     """(clips,): whether each clip was mirrored."""
+    audio: Any = None
+    """(clips, channels, samples): the sound, padded with zeros, if the loader gives any."""
+    audio_mask: Any = None
+    """(clips, samples): false for the padding, and throughout for a row with no sound."""
+    audio_starts: Any = None
+    """(clips,): when each clip's sound begins in its whole video or file, in seconds."""
     columns: dict[str, Any]
     """Numbers, and arrays and images of one shape, are stacked. Anything else is a list."""
 
@@ -87,7 +93,9 @@ class Batch:
 
     def __repr__(self) -> str:
         shapes = _map_arrays(self.clips, lambda array: tuple(array.shape))
-        return f"<reelset.Batch of {len(self)}: clips {shapes}, columns {list(self.columns)}>"
+        sound = "" if self.audio is None else f", audio {tuple(self.audio.shape)}"
+        held = f"clips {shapes}{sound}, columns {list(self.columns)}"
+        return f"<reelset.Batch of {len(self)}: {held}>"
 
     def keys(self) -> KeysView[str]:
         """The names in `as_dict()`."""
@@ -102,7 +110,7 @@ class Batch:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         named = {name: own[name] for name in own if name != "columns" and own[name] is not None}
         for name, values in self.columns.items():
-            while name in own or name in named:
+            while name == "columns" or name in named:
                 name = f"columns.{name}"
             named[name] = values
         return named

@@ -72,6 +72,11 @@ class ClipLoader(Loader[Batch]):
             pixels on the scale 0 to 1. With `mean` or `std` the default is `"float32"`.
         layout: The order of the axes: `"NTHWC"` (the default), `"NTCHW"` or `"NCTHW"`.
         channels_first: The same as `layout="NTCHW"`.
+        audio: `True` adds each clip's sound, from its first frame on, and a column's name takes it
+            from there. If `column` holds sound, the batches have windows of sound alone.
+        sample_rate: The samples a second of the sound. Likewise its `channels`.
+        audio_seconds: How long each clip's sound lasts. By default it is `frames / frame_rate`, or
+            else as long as the batch's longest clip.
         output: `"numpy"`, `"torch"`, `"jax"` or `"tensorflow"`.
         batch_size: Clips in a batch. The last of an epoch may have fewer, unless `drop_last`.
             With `buckets`, it may be a list or a dict with a size for each.
@@ -133,6 +138,10 @@ class ClipLoader(Loader[Batch]):
         dtype: Any = None,
         layout: Literal["NTHWC", "NTCHW", "NCTHW"] | None = None,
         channels_first: bool = False,
+        audio: bool | str = False,
+        sample_rate: int = 16000,
+        channels: int = 1,
+        audio_seconds: float | None = None,
         output: Literal["numpy", "torch", "jax", "tensorflow"] = "numpy",
         batch_size: BatchSize = 8,
         drop_last: bool = False,
@@ -161,7 +170,9 @@ class ClipLoader(Loader[Batch]):
     def _new_native(self) -> NativeLoader:
         return NativeLoader(self._dataset, self._options)
 
-    def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> Batch:
+    def _make_batch(
+        self, rows: Any, cameras: list[Any], columns: dict[str, Any], sound: dict[str, Any]
+    ) -> Batch:
         cameras = [self._by_row(*camera) for camera in cameras]
         fields = zip(*cameras, strict=True) if cameras else [()] * 7
         names, clips, frame_indices, timestamps, masks, crops, flips = fields
@@ -174,6 +185,7 @@ class ClipLoader(Loader[Batch]):
             crops=self._by_camera(names, crops),
             flips=self._by_camera(names, flips),
             columns=columns,
+            **sound,
         )
 
     def _by_row(self, name: str, *parts: Any) -> list[Any]:
@@ -194,7 +206,7 @@ class ClipLoader(Loader[Batch]):
     def _by_camera(self, names: Sequence[str], values: Sequence[Any]) -> Any:
         """The only camera's value, or a dict of all if `column` is a list."""
         if isinstance(self._options["column"], str | None):
-            return values[0]
+            return values[0] if values else None
         return dict(zip(names, values, strict=True))
 
     def __repr__(self) -> str:

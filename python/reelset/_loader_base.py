@@ -62,7 +62,9 @@ class Loader(Generic[B]):
     def _new_native(self) -> NativeLoader:
         raise NotImplementedError
 
-    def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> B:
+    def _make_batch(
+        self, rows: Any, cameras: list[Any], columns: dict[str, Any], sound: dict[str, Any]
+    ) -> B:
         raise NotImplementedError
 
     def _open(self, dataset: Any, options: dict[str, Any]) -> None:

@@ -106,7 +106,9 @@ class StepLoader(Loader[StepBatch]):
     def _new_native(self) -> NativeLoader:
         return NativeLoader.of_steps(self._dataset, self._options)
 
-    def _make_batch(self, rows: Any, cameras: list[Any], columns: dict[str, Any]) -> StepBatch:
+    def _make_batch(
+        self, rows: Any, cameras: list[Any], columns: dict[str, Any], sound: dict[str, Any]
+    ) -> StepBatch:
         options = self._options
         is_cropped = any(options.get(name) for name in ("crop", "resized_crop", "short_side"))
         batch = StepBatch()

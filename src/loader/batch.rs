@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use ndarray::{Array2, ArrayView2, ArrayView4, ArrayView5, Axis};
 
+use super::sound::BatchAudio;
 use crate::base::{Error, Result};
 use crate::media::{FrameBuffer, Sample};
 use crate::tensor::{DType, Element, Tensor};
@@ -20,6 +21,7 @@ use crate::video::{FloatType, PixelFormat};
 pub struct Batch {
     pub(super) rows: Vec<usize>,
     pub(super) cameras: Vec<Clips>,
+    pub(super) audio: Option<BatchAudio>,
     pub(super) columns: Vec<(String, BatchColumn)>,
 }
 
@@ -38,6 +40,16 @@ impl Batch {
     /// The clips of each camera, in the order that they were named.
     pub fn cameras(&self) -> &[Clips] {
         &self.cameras
+    }
+
+    /// The sound, if the loader gives any.
+    pub fn audio(&self) -> Option<&BatchAudio> {
+        self.audio.as_ref()
+    }
+
+    #[doc(hidden)]
+    pub fn take_audio(&mut self) -> Option<BatchAudio> {
+        self.audio.take()
     }
 
     /// A column that came along.

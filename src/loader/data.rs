@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::columns::ColumnEntry;
 use super::epoch::{BadRow, Epoch};
 use super::pixels::ClipPixels;
+use super::sound::ClipSound;
 use crate::base::{Error, Limits, Result};
 use crate::video::DecodeEngine;
 
@@ -87,6 +88,7 @@ pub(super) struct DecodedSample {
     pub(super) row: usize,
     /// One for each camera, or for each video of a list. A null has none.
     pub(super) clips: Vec<DecodedClip>,
+    pub(super) sound: Option<ClipSound>,
     /// One for each column that comes along.
     pub(super) entries: Vec<ColumnEntry>,
     /// The rows that were tried for this index before `row`.

@@ -44,6 +44,7 @@ mod schedule;
 mod seed_hash;
 mod settings;
 mod skipped;
+mod sound;
 mod state;
 mod steps;
 
@@ -54,6 +55,7 @@ pub use batch::{Batch, BatchColumn, Clips};
 pub use options::LoaderOptions;
 pub use pass::ClipBatches;
 pub use settings::{Camera, ClipBucket, Placement, RandomResizedCrop, Remainder, Shuffle, Spread};
+pub use sound::BatchAudio;
 pub use state::LoaderState;
 pub use steps::{StepLoader, StepOptions};
 

@@ -16,6 +16,7 @@ use super::epoch::BadRow;
 use super::pixels::ClipPixels;
 use super::plan::LoaderPlan;
 use super::settings::Settings;
+use super::sound::BatchAudio;
 use crate::base::Result;
 use crate::media::FrameBuffer;
 use crate::video::{ClipLayout, OutputSpec};
@@ -74,10 +75,15 @@ impl PendingBatch {
         for (camera, settings) in plan.cameras(self.bucket).iter().enumerate() {
             cameras.push(collate_camera(settings, camera, &mut decoded));
         }
+        let sounds = Vec::from_iter(decoded.iter_mut().filter_map(|sample| sample.sound.take()));
+        let mut audio = None;
+        if !sounds.is_empty() {
+            audio = Some(BatchAudio::collate(&sounds, plan.data.limits())?);
+        }
         let columns = collate_columns(plan, &mut decoded)?;
         let rows = decoded.iter().map(|decoded| decoded.row).collect();
         let bad_rows = decoded.into_iter().map(|decoded| decoded.bad_rows).collect();
-        Ok(FinishedBatch { batch: Batch { rows, cameras, columns }, bad_rows })
+        Ok(FinishedBatch { batch: Batch { rows, cameras, audio, columns }, bad_rows })
     }
 }
 

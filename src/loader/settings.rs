@@ -8,6 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::audio::AudioOptions;
 use crate::dataset::steps::DEFAULT_TOLERANCE;
 use crate::media::Size;
 use crate::video::{
@@ -201,6 +202,35 @@ impl Default for StepSettings {
     }
 }
 
+/// The sound of the batches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AudioSettings {
+    pub(super) is_on: bool,
+    /// The column of the sound, unless it is the first camera's own.
+    pub(super) source: Option<Camera>,
+    pub(super) sample_rate: u32,
+    pub(super) channels: usize,
+    pub(super) seconds: Option<f64>,
+}
+
+impl Default for AudioSettings {
+    fn default() -> Self {
+        Self { is_on: false, source: None, sample_rate: 16_000, channels: 1, seconds: None }
+    }
+}
+
+impl AudioSettings {
+    pub(super) fn reader_options(&self) -> AudioOptions {
+        AudioOptions::new().with_sample_rate(self.sample_rate).with_channels(self.channels)
+    }
+
+    /// Rounded as [`AudioReader::get_range`](crate::AudioReader::get_range) rounds.
+    pub(super) fn samples_in(&self, seconds: f64) -> usize {
+        (seconds * f64::from(self.sample_rate)).round_ties_even() as usize
+    }
+}
+
 /// The options that decide what the batches hold. A state loads only into a loader with the same.
 ///
 /// Saved states hold these field names, so they must not change. The setters of
@@ -275,6 +305,8 @@ pub(super) struct Settings {
     /// Whether the camera's column holds lists of videos. The dataset decides it.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) has_lists: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) audio: AudioSettings,
 }
 
 impl Default for Settings {
@@ -322,6 +354,7 @@ impl Default for Settings {
             total_pixels: None,
             size_multiple: None,
             has_lists: false,
+            audio: AudioSettings::default(),
         }
     }
 }

@@ -64,9 +64,9 @@ def describe(name, value):
 
 
 def python_surface():
-    modules = [
-        importlib.import_module(f"reelset.{name}") for name in ("datasets", "lerobot", "ray")
-    ]
+    parts = ["datasets", "lerobot", "ray", "transformers", "decord", "decord.bridge", "torchcodec"]
+    parts += ["torchcodec.decoders", "torchcodec.samplers", "torchcodec.transforms"]
+    modules = [importlib.import_module(f"reelset.{name}") for name in parts]
     names = [(module, name) for module in modules for name in module.__all__]
     for module, name in names + [(reelset, name) for name in dir(reelset) if name[0] != "_"]:
         value, name = getattr(module, name), f"{module.__name__}.{name}"

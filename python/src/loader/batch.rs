@@ -1,6 +1,6 @@
 //! A batch as NumPy arrays and plain values. The pixels are lent, not copied.
 
-use numpy::{PyArray1, ToPyArray};
+use numpy::{IntoPyArray, PyArray1, ToPyArray};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 use reelset::internal::FrameBuffer;
@@ -11,12 +11,20 @@ use crate::common::invalid;
 use crate::dataset::ValueLocation;
 use crate::video::Output;
 
-/// A tuple of the rows, a list with each camera's clips, and a dict of the other columns.
+/// A tuple of the rows, a list with each camera's clips, a dict of the other columns, and a dict
+/// of the fields of the sound.
 pub(super) fn batch_to_py<'py>(
     py: Python<'py>,
     dataset: &Dataset,
-    batch: Batch,
+    mut batch: Batch,
 ) -> PyResult<Bound<'py, PyAny>> {
+    let sound = PyDict::new(py);
+    if let Some(audio) = batch.take_audio() {
+        let (samples, mask, starts) = audio.into_parts();
+        sound.set_item("audio", samples.into_pyarray(py))?;
+        sound.set_item("audio_mask", mask.into_pyarray(py))?;
+        sound.set_item("audio_starts", starts.into_pyarray(py))?;
+    }
     let (rows, cameras, columns) = batch.into_parts();
     let py_columns = PyDict::new(py);
     for (name, column) in columns {
@@ -27,7 +35,7 @@ pub(super) fn batch_to_py<'py>(
         py_cameras.append(clips_to_py(py, clips)?)?;
     }
     let py_rows = PyArray1::from_iter(py, rows.iter().map(|row| *row as i64));
-    Ok((py_rows, py_cameras, py_columns).into_pyobject(py)?.into_any())
+    Ok((py_rows, py_cameras, py_columns, sound).into_pyobject(py)?.into_any())
 }
 
 /// One array if the column is stacked, and else a list with an item for each row.

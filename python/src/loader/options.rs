@@ -29,6 +29,12 @@ enum OneOrRange<T> {
     Range(T, T),
 }
 
+#[derive(FromPyObject)]
+enum AudioArgument {
+    Flag(bool),
+    Column(String),
+}
+
 pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderOptions> {
     let size = match argument::<Bound<PyAny>>(arguments, "size")? {
         Some(size) => Some(size_from_py(&size)?),
@@ -77,6 +83,13 @@ pub(super) fn options_from_py(arguments: &Bound<'_, PyDict>) -> PyResult<LoaderO
         })?
         .set("frame_multiple", LoaderOptions::with_frame_multiple)?
         .set("size_multiple", LoaderOptions::with_size_multiple)?
+        .set("audio", |options, audio| match audio {
+            AudioArgument::Flag(flag) => options.with_audio(flag),
+            AudioArgument::Column(name) => options.with_audio_column(name),
+        })?
+        .set("sample_rate", LoaderOptions::with_sample_rate)?
+        .set("channels", LoaderOptions::with_channels)?
+        .set("audio_seconds", LoaderOptions::with_audio_seconds)?
         .set("stride", LoaderOptions::with_stride)?
         .set("frame_rate", LoaderOptions::with_frame_rate)?
         .set_enum("window", LoaderOptions::with_window)?

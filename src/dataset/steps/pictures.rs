@@ -15,7 +15,7 @@ use crate::feature::{Array, Feature, Image};
 use crate::layout::lerobot::{CameraKind, StepCamera, VideoId};
 use crate::media::{FrameBuffer, Size};
 use crate::tensor::Tensor;
-use crate::video::{AccessPattern, ClipLayout, DecodeEngine, OutputSpec, PixelFormat};
+use crate::video::{AccessPattern, ClipLayout, DecodeEngine, OutputSpec, PixelFormat, VideoReader};
 
 const MAX_IDLE_DECODERS: usize = 16;
 
@@ -68,26 +68,50 @@ impl Steps {
     ) -> Result<Pictures> {
         let LocatedFrames { file, mut reader, mut frames } =
             self.locate_frames(camera, rows, tolerance)?;
-        let episode = self.episode_at(rows[0])?;
-        let locate = |error| episode.locate(error, camera);
         let format = if camera.is_depth() { PixelFormat::Gray16 } else { PixelFormat::Rgb24 };
         let mut decoder = self.decoders.take(camera.number);
-        // Decoding can show that the size or the index was wrong, and then it starts over.
-        loop {
-            let size = reader.source_size().map_err(locate)?;
+        let decode = |reader: &mut VideoReader, frames: &[usize], size| {
             let spec = OutputSpec { layout, ..OutputSpec::whole(size, format) };
             let mut buffer = FrameBuffer::new(reader.batch_bytes(&spec, frames.len())?)?;
             let latest = frames.iter().copied().max().unwrap_or(0);
             let reads_on = latest > 0 && decoder.position == Some((file, latest - 1));
             let access = if reads_on { AccessPattern::Sequential } else { AccessPattern::Random };
-            let out = buffer.samples_mut();
-            reader.decode_into(&mut decoder.engine, &frames, &spec, access, out).map_err(locate)?;
+            reader.decode_into(&mut decoder.engine, frames, &spec, access, buffer.samples_mut())?;
             decoder.position = Some((file, latest));
-            let decoded = frames;
-            frames = self.frames_in(&reader, camera, rows, tolerance)?;
-            if frames == decoded && reader.source_size()? == size {
-                self.decoders.put_back(decoder);
-                return Ok(Pictures { buffer, size });
+            Ok(Pictures { buffer, size })
+        };
+        let pictures =
+            self.decode_settled(&mut reader, camera, rows, tolerance, &mut frames, decode)?;
+        self.decoders.put_back(decoder);
+        Ok(pictures)
+    }
+
+    /// Has `decode` decode the `frames` of some rows, from pictures of the size that it is told.
+    ///
+    /// Decoding can show that the size or the index was wrong. It then starts over, and `frames`
+    /// become those of the new index.
+    pub(crate) fn decode_settled<T>(
+        &self,
+        reader: &mut VideoReader,
+        camera: &StepCamera,
+        rows: &[usize],
+        tolerance: f64,
+        frames: &mut Vec<usize>,
+        mut decode: impl FnMut(&mut VideoReader, &[usize], Size) -> Result<T>,
+    ) -> Result<T> {
+        let episode = self.episode_at(rows[0])?;
+        let locate = |error| episode.locate(error, camera);
+        loop {
+            let size = reader.source_size().map_err(locate)?;
+            let had_final_index = reader.is_indexed_by_decoding();
+            let outcome = decode(reader, frames, size);
+            if reader.is_indexed_by_decoding() != had_final_index {
+                *frames = self.frames_in(reader, camera, rows, tolerance)?;
+                continue;
+            }
+            let decoded = outcome.map_err(locate)?;
+            if reader.source_size().map_err(locate)? == size {
+                return Ok(decoded);
             }
         }
     }

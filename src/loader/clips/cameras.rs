@@ -31,6 +31,8 @@ pub(super) struct CameraClip {
     is_preloaded: bool,
     /// The time in the whole video at which the row's segment begins.
     start_seconds: f64,
+    /// The frame after the segment's last.
+    pub(super) segment_end: usize,
     /// Whether the index that the frames were chosen from was made by decoding.
     pub(super) has_final_index: bool,
 }
@@ -53,6 +55,7 @@ impl CameraClip {
             unpadded_len,
             is_preloaded: false,
             start_seconds,
+            segment_end: span.end,
             has_final_index,
         })
     }
@@ -145,7 +148,7 @@ impl RowCameras<'_> {
         let ClipData { dataset, has_lists, .. } = self.data;
         let camera = &self.settings.cameras[self.data.camera_of(video)];
         let opened = match self.earlier.get(video) {
-            Some(clip) => clip.video.duplicate(),
+            Some(clip) => clip.video.clone(),
             None => self.videos.open(dataset, self.row, camera, has_lists.then_some(video))?,
         };
         Segment::of_row(opened, dataset, self.row, camera)

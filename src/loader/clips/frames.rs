@@ -169,7 +169,11 @@ impl Segment {
     }
 }
 
-fn read_seconds(dataset: &Dataset, row: usize, column: Option<&str>) -> Result<Option<f64>> {
+pub(super) fn read_seconds(
+    dataset: &Dataset,
+    row: usize,
+    column: Option<&str>,
+) -> Result<Option<f64>> {
     let Some(column) = column else { return Ok(None) };
     match dataset.value(row, column)? {
         Value::Null => Ok(None),

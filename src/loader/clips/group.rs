@@ -90,10 +90,7 @@ impl ClipSampler {
             let outcome = match samples {
                 [only] => only.clips[video].preload(),
                 // A gap in a cached copy must fail this, and not send all the clips to the source.
-                _ => shared
-                    .push_mut(samples[0].clips[video].video.duplicate())
-                    .reader
-                    .preload(&frames),
+                _ => shared.push_mut(samples[0].clips[video].video.clone()).reader.preload(&frames),
             };
             match outcome {
                 Ok(()) => {}

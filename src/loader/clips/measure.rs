@@ -28,7 +28,7 @@ pub(super) fn nearest_buckets(
 ) -> Result<Vec<Option<u16>>> {
     let dataset = &data.dataset;
     let convert = |shape: RowShape| shape.nearest_bucket(&options.settings) as u16;
-    let camera = match (&options.bucket_camera, data.cameras.first()) {
+    let camera = match (&options.bucket_camera, options.settings.cameras.first()) {
         (Some(camera), _) => Ok(complete_camera(dataset, camera)?),
         (None, Some(camera)) => Ok(camera.clone()),
         (None, None) => complete_camera(dataset, &Camera::new()),

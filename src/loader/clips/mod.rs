@@ -5,15 +5,18 @@
 //! settings as they are after that. No video is opened, unless buckets have to [`measure`] them.
 //!
 //! The [`sampler`] takes a row's videos from those in [`open_videos`], and makes a clip of each
-//! ([`cameras`]) from the chosen [`frames`]. Samples of one row are fetched and decoded as a [`group`].
+//! ([`cameras`]) from the chosen [`frames`], with its [`sound`].
+//! Samples of one row are fetched and decoded as a [`group`].
 
 mod cameras;
 mod decode;
 mod frames;
 mod group;
 mod measure;
+mod open_files;
 mod open_videos;
 mod sampler;
+mod sound;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -35,13 +38,15 @@ use crate::blob::is_url;
 use crate::dataset::Dataset;
 use crate::feature::{Array, Feature, FeatureType, Image, Video};
 use frames::Segment;
+use open_files::OpenFiles;
 use open_videos::OpenVideos;
 use sampler::ClipSampler;
 
 #[derive(Debug)]
 struct ClipData {
     dataset: Dataset,
-    cameras: Vec<Camera>,
+    /// The cameras, and then the sound if it has a column of its own.
+    sources: Vec<Camera>,
     /// Whether the only camera's column holds lists of videos.
     has_lists: bool,
     extra_columns: Vec<ExtraColumn>,
@@ -50,16 +55,21 @@ struct ClipData {
 }
 
 pub(super) fn plan(dataset: &Dataset, options: &LoaderOptions) -> Result<LoaderPlan> {
-    options.check()?;
     let mut options = options.clone();
+    sound::take_camera_of_sound(dataset, &mut options.settings);
+    options.check()?;
     for camera in &mut options.settings.cameras {
         *camera = complete_camera(dataset, camera)?;
     }
     let cameras = options.settings.cameras.clone();
     let has_lists = has_lists(dataset, &options)?;
     options.settings.has_lists = has_lists;
+    sound::complete_source(dataset, &mut options)?;
+    let sources = Vec::from_iter(cameras.iter().chain(&options.settings.audio.source).cloned());
     let mut extra_columns = Vec::new();
-    for name in options.settings.columns.get_or_insert_with(|| default_columns(dataset, &cameras)) {
+    for name in
+        options.settings.columns.get_or_insert_with(|| default_columns(dataset, &cameras, &sources))
+    {
         extra_columns.push(ExtraColumn::new(dataset, name)?);
     }
     complete_pairs(dataset, &mut options)?;
@@ -74,7 +84,7 @@ pub(super) fn plan(dataset: &Dataset, options: &LoaderOptions) -> Result<LoaderP
     let cache = VideoCache::new(&options)?;
     let (dataset, segments_hash) = (dataset.clone(), OnceLock::new());
     let data =
-        Arc::new(ClipData { dataset, cameras, has_lists, extra_columns, cache, segments_hash });
+        Arc::new(ClipData { dataset, sources, has_lists, extra_columns, cache, segments_hash });
     let mut plan = LoaderPlan::new(data.clone(), options, weights, camera_shapes)?;
     if !plan.settings().buckets.is_empty() {
         plan.buckets =
@@ -138,14 +148,14 @@ fn has_lists(dataset: &Dataset, options: &LoaderOptions) -> Result<bool> {
 }
 
 /// The columns that hold no files. With no camera, arrays and images come along too.
-fn default_columns(dataset: &Dataset, cameras: &[Camera]) -> Vec<String> {
+fn default_columns(dataset: &Dataset, cameras: &[Camera], sources: &[Camera]) -> Vec<String> {
     let mut names = Vec::new();
     for (name, feature) in dataset.features().iter() {
         let is_array =
             feature.downcast::<Array>().is_some() || feature.downcast::<Image>().is_some();
         let is_wanted = !feature.has_cells() || is_array && cameras.is_empty();
-        // A camera's column may be plain text that holds paths.
-        if is_wanted && !cameras.iter().any(|camera| camera.column_name() == name) {
+        // A source's column may be plain text that holds paths.
+        if is_wanted && !sources.iter().any(|source| source.column_name() == name) {
             names.push(name.to_owned());
         }
     }
@@ -215,7 +225,7 @@ impl ClipData {
         if self.has_lists {
             error = error.during(format_args!("item {video} of the list"));
         }
-        self.dataset.locate_error(error, row, self.cameras[self.camera_of(video)].column_name())
+        self.dataset.locate_error(error, row, self.sources[self.camera_of(video)].column_name())
     }
 }
 
@@ -240,7 +250,7 @@ impl LoaderData for ClipData {
     /// holds each shard's checksum or footer, so those need not all be fetched.
     fn segments_hash(&self) -> Result<Option<&str>> {
         let mut columns = Vec::new();
-        for camera in &self.cameras {
+        for camera in &self.sources {
             columns.extend(&camera.start);
             columns.extend(&camera.end);
         }
@@ -264,7 +274,7 @@ impl LoaderData for ClipData {
         if self.has_remote_root() {
             return true;
         }
-        let Some(camera) = self.cameras.first() else { return false };
+        let Some(camera) = self.sources.first() else { return false };
         match self.dataset.cell(0, camera.column_name(), self.has_lists.then_some(0)) {
             Ok(Some(cell)) if cell.bytes().is_none() => cell.path().is_some_and(is_url),
             _ => false,
@@ -277,6 +287,7 @@ impl LoaderData for ClipData {
 
     fn sampler(self: Arc<Self>, epoch: Arc<Epoch>, threads: usize) -> Arc<dyn Sampler> {
         let videos = OpenVideos::new(&epoch.plan.options, threads, self.cache.clone());
-        Arc::new(ClipSampler { data: self, epoch, videos })
+        let sounds = OpenFiles::new(&epoch.plan.options);
+        Arc::new(ClipSampler { data: self, epoch, videos, sounds })
     }
 }

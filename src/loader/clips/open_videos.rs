@@ -1,18 +1,12 @@
-//! The videos that a pass keeps open, so that further clips of one need not index it again.
+//! The videos that a pass keeps among its [open files](super::open_files), or their cached copies.
 //!
-//! The list's lock is held only to find a video's slot. Each slot has a lock of its own, which
-//! is held while the video opens. So threads open different videos at once, and wait for each other
-//! if they want the same. A failure is not kept, and the next thread tries again.
-//!
-//! The reader in a slot never decodes, so it keeps the index that opening gave. Every clip is
+//! The reader that is kept never decodes, so it keeps the index that opening gave. Every clip is
 //! first sampled from that one, whatever other clips have found and whichever videos are open.
 
-use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use lru::LruCache;
-
-use crate::base::{Result, lock};
+use super::open_files::{FileKey, OpenFiles};
+use crate::base::Result;
 use crate::dataset::Dataset;
 use crate::loader::cache::{CachedVideo, Turns, VideoCache, VideoCell};
 use crate::loader::options::LoaderOptions;
@@ -20,10 +14,8 @@ use crate::loader::settings::Camera;
 use crate::media::Size;
 use crate::video::{Corrections, VideoReader};
 
-const DEFAULT_CAPACITY: NonZeroUsize = NonZeroUsize::new(32).unwrap();
-
 pub(super) struct OpenVideos {
-    slots: Mutex<LruCache<VideoKey, Slot>>,
+    files: OpenFiles<OpenVideo>,
     corrections: Corrections,
     cache: Option<VideoCache>,
     /// For the encoding of copies.
@@ -34,6 +26,13 @@ pub(super) struct OpenVideo {
     pub(super) reader: VideoReader,
     /// Set if `reader` shows the cache's copy of the video.
     copy: Option<Arc<CachedVideo>>,
+}
+
+/// A clone shares the index, and no decoder or fetched packets.
+impl Clone for OpenVideo {
+    fn clone(&self) -> Self {
+        Self { reader: self.reader.duplicate(), copy: self.copy.clone() }
+    }
 }
 
 impl OpenVideo {
@@ -47,10 +46,6 @@ impl OpenVideo {
         // An index that opening has put off is built now, so that all duplicates share it.
         reader.len()?;
         Ok(Self { reader, copy: None })
-    }
-
-    pub(super) fn duplicate(&self) -> Self {
-        Self { reader: self.reader.duplicate(), copy: self.copy.clone() }
     }
 
     /// Fetches the packets of one clip.
@@ -67,6 +62,14 @@ impl OpenVideo {
         }
     }
 
+    /// A reader of the source itself, for what a cached copy lacks: its sound and its stated rate.
+    pub(super) fn source(&self) -> Result<VideoReader> {
+        match &self.copy {
+            Some(copy) => copy.source(),
+            None => Ok(self.reader.duplicate()),
+        }
+    }
+
     /// The size of the source's frames, as far as it is known.
     pub(super) fn source_size(&self) -> Result<Size> {
         match &self.copy {
@@ -76,31 +79,12 @@ impl OpenVideo {
     }
 }
 
-/// It is `None` until the video has opened.
-type Slot = Arc<Mutex<Option<OpenVideo>>>;
-
-/// Cameras share no readers, since their columns may name different streams of one file.
-#[derive(PartialEq, Eq, Hash)]
-enum VideoKey {
-    Row {
-        column: String,
-        row: usize,
-        item: Option<usize>,
-    },
-    /// Rows that are segments of one long video share it by its link.
-    Link {
-        column: String,
-        link: String,
-    },
-}
-
 impl OpenVideos {
     /// At most `threads` threads encode copies at one time.
     pub(super) fn new(options: &LoaderOptions, threads: usize, cache: Option<VideoCache>) -> Self {
-        let capacity = options.open_videos.and_then(NonZeroUsize::new).unwrap_or(DEFAULT_CAPACITY);
         let turns = Arc::new(Turns::new(threads));
         let corrections = options.settings.corrections();
-        Self { slots: Mutex::new(LruCache::sparse(capacity)), corrections, cache, turns }
+        Self { files: OpenFiles::new(options), corrections, cache, turns }
     }
 
     /// A reader for the caller alone, which shares its index with the one that is kept. `item`
@@ -112,29 +96,10 @@ impl OpenVideos {
         camera: &Camera,
         item: Option<usize>,
     ) -> Result<OpenVideo> {
-        let key = VideoKey::new(dataset, row, camera, item)?;
-        let slot = lock(&self.slots).get_or_insert(key, Slot::default).clone();
-        let mut slot = lock(&slot);
-        if let Some(video) = &*slot {
-            return Ok(video.duplicate());
-        }
-        let (column, corrections) = (camera.column_name().into(), self.corrections);
-        let cell = VideoCell { dataset: dataset.clone(), row, column, item, corrections };
-        Ok(slot.insert(OpenVideo::open(cell, self.cache.as_ref(), &self.turns)?).duplicate())
-    }
-}
-
-impl VideoKey {
-    fn new(dataset: &Dataset, row: usize, camera: &Camera, item: Option<usize>) -> Result<Self> {
-        let column = camera.column_name().to_owned();
-        if camera.has_segments()
-            && let Some(cell) = dataset.cell(row, &column, None)?
-            && cell.bytes().is_none()
-            && let Some(link) = cell.path()
-        {
-            let link = dataset.context_at(row).resolve_link(link)?;
-            return Ok(Self::Link { column, link });
-        }
-        Ok(Self::Row { column, row, item })
+        self.files.get_or_open(FileKey::new(dataset, row, camera, item)?, || {
+            let (column, corrections) = (camera.column_name().into(), self.corrections);
+            let cell = VideoCell { dataset: dataset.clone(), row, column, item, corrections };
+            OpenVideo::open(cell, self.cache.as_ref(), &self.turns)
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! From an index in an epoch to its sample: one row's clip from each camera, and its other columns.
 //!
 //! Sampling does all that may wait for storage: it opens the row's videos, chooses the frames and
-//! reads the other columns. Decoding then turns the packets into pixels. Either may find that the
+//! reads the sound and the other columns. Decoding then turns the packets into pixels. Either may find that the
 //! row is bad, and the sample then starts again from another.
 
 use std::sync::Arc;
@@ -9,13 +9,16 @@ use std::sync::Arc;
 use super::ClipData;
 use super::cameras::{CameraClip, RowCameras};
 use super::decode::{WantedClip, decode_clips};
+use super::open_files::OpenFiles;
 use super::open_videos::OpenVideos;
+use crate::audio::AudioReader;
 use crate::base::Result;
 use crate::loader::columns::ColumnEntry;
 use crate::loader::data::DecodedSample;
 use crate::loader::epoch::{BadRow, Choice, Epoch};
 use crate::loader::pixels::ClipPixels;
 use crate::loader::settings::Settings;
+use crate::loader::sound::ClipSound;
 use crate::media::FrameBuffer;
 use crate::video::DecodeEngine;
 
@@ -24,6 +27,7 @@ pub(super) struct ClipSample {
     pub(super) choice: Choice,
     /// One for each of the row's videos.
     pub(super) clips: Vec<CameraClip>,
+    sound: Option<ClipSound>,
     /// One for each extra column.
     entries: Vec<ColumnEntry>,
     /// The rows that were tried for this index before.
@@ -37,9 +41,9 @@ impl ClipSample {
     }
 
     pub(super) fn finish(self, pixels: Vec<ClipPixels>) -> DecodedSample {
-        let Self { choice, clips, entries, bad_rows } = self;
+        let Self { choice, clips, sound, entries, bad_rows } = self;
         let clips = clips.into_iter().zip(pixels).map(|(clip, pixels)| clip.finish(pixels));
-        DecodedSample { row: choice.row, clips: clips.collect(), entries, bad_rows }
+        DecodedSample { row: choice.row, clips: clips.collect(), sound, entries, bad_rows }
     }
 }
 
@@ -47,6 +51,8 @@ pub(super) struct ClipSampler {
     pub(super) data: Arc<ClipData>,
     pub(super) epoch: Arc<Epoch>,
     pub(super) videos: OpenVideos,
+    /// For sound that has a column of its own.
+    pub(super) sounds: OpenFiles<Option<AudioReader>>,
 }
 
 impl ClipSampler {
@@ -63,7 +69,7 @@ impl ClipSampler {
         mut bad_rows: Vec<BadRow>,
         neighbour: Option<&ClipSample>,
     ) -> Result<ClipSample> {
-        let (choice, clips, entries) =
+        let (choice, sound, clips, entries) =
             self.epoch.first_good(local_index, &mut bad_rows, |choice| {
                 let earlier = match neighbour {
                     Some(neighbour) if neighbour.choice.row == choice.row => {
@@ -71,9 +77,15 @@ impl ClipSampler {
                     }
                     _ => &[],
                 };
-                Ok((choice, self.sample_clips(choice, earlier)?, self.read_columns(choice.row)?))
+                let clips = self.sample_clips(choice, earlier)?;
+                Ok((
+                    choice,
+                    self.read_sound(choice, &clips)?,
+                    clips,
+                    self.read_columns(choice.row)?,
+                ))
             })?;
-        Ok(ClipSample { choice, clips, entries, bad_rows })
+        Ok(ClipSample { choice, clips, sound, entries, bad_rows })
     }
 
     fn sample_clips(&self, choice: Choice, earlier: &[CameraClip]) -> Result<Vec<CameraClip>> {
@@ -122,6 +134,7 @@ impl ClipSampler {
                 _ => {}
             }
             sample.clips = self.sample_clips(sample.choice, &sample.clips)?;
+            sample.sound = self.read_sound(sample.choice, &sample.clips)?;
         }
     }
 

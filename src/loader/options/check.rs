@@ -19,6 +19,7 @@ impl LoaderOptions {
         for shape in self.settings.shapes() {
             self.check_counts(&shape)?;
         }
+        self.check_audio()?;
         self.check_budgets()?;
         self.check_order()?;
         self.check_sampling()?;

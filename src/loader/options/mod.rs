@@ -4,6 +4,7 @@
 //! it knows by their hash, and the rest, which may change when a job resumes. The setters refuse
 //! nothing. [`check`] finds the mistakes that show without a dataset, and the plan finds the others.
 
+mod audio;
 mod budgets;
 mod check;
 

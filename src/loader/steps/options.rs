@@ -101,6 +101,7 @@ impl StepOptions {
         let of_clips = [
             ("cameras", settings.cameras != default.cameras || options.bucket_camera.is_some()),
             ("frames", settings.frames != default.frames || settings.max_frames.is_some()),
+            ("audio", settings.audio.is_on),
             ("budget of pixels", settings.has_pixel_budget()),
             ("stride or frame_rate", settings.has_window()),
             ("spread", settings.spread != default.spread),

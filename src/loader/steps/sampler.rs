@@ -43,7 +43,7 @@ struct StepClip {
     window: Window,
     /// In the video. For a camera of images they are the rows.
     frames: Vec<usize>,
-    /// In the video. For a camera of images they count from the episode's start.
+    /// In the video, once it is decoded. For a camera of images they count from the episode's start.
     timestamps: Vec<f64>,
     pictures: Pictures,
 }
@@ -135,8 +135,8 @@ impl StepSampler {
             corrections,
         )?;
         reader.preload(&frames).map_err(|error| episode.locate(error, camera))?;
-        let timestamps = times_of(&reader, &frames)?;
-        Ok(StepClip { window, frames, timestamps, pictures: Pictures::Video(Box::new(reader)) })
+        let pictures = Pictures::Video(Box::new(reader));
+        Ok(StepClip { window, frames, timestamps: Vec::new(), pictures })
     }
 
     /// If the step turns out bad, this thread makes the replacement.
@@ -162,6 +162,7 @@ impl StepSampler {
         Ok(DecodedSample {
             row: self.data.reported_row(choice.row),
             clips: decoded,
+            sound: None,
             entries,
             bad_rows,
         })
@@ -206,28 +207,22 @@ impl StepSampler {
         // In order, the next sample is likely to go on where the decoder stands.
         let is_in_order = self.epoch.plan.settings().shuffle == Shuffle::Off;
         let access = if is_in_order { AccessPattern::Sequential } else { AccessPattern::Once };
-        // Decoding can show that the size or the index was wrong, and then it starts over.
-        loop {
-            let source = reader.source_size().map_err(locate)?;
-            let had_final_index = reader.is_indexed_by_decoding();
-            let outcome = self.fill(shot, choice, source, pixels, |spec, out| {
-                reader.decode_into(engine, &clip.frames, spec, access, out)
-            });
-            if reader.is_indexed_by_decoding() != had_final_index {
-                clip.frames = shot.steps.frames_in(
-                    reader,
-                    shot.camera,
-                    &clip.window.rows,
-                    self.data.tolerance,
-                )?;
-                clip.timestamps = times_of(reader, &clip.frames)?;
-                continue;
-            }
-            outcome.map_err(locate)?;
-            if reader.source_size().map_err(locate)? == source {
-                return Ok(());
-            }
-        }
+        let decode = |reader: &mut VideoReader, frames: &[usize], source| {
+            self.fill(shot, choice, source, pixels, |spec, out| {
+                reader.decode_into(engine, frames, spec, access, out)
+            })
+        };
+        let (rows, tolerance) = (&clip.window.rows, self.data.tolerance);
+        shot.steps.decode_settled(
+            reader,
+            shot.camera,
+            rows,
+            tolerance,
+            &mut clip.frames,
+            decode,
+        )?;
+        clip.timestamps = times_of(reader, &clip.frames)?;
+        Ok(())
     }
 
     /// Has `decode` make a camera's clip from pictures of the size `source`.

@@ -17,7 +17,7 @@ impl VideoReader {
         Self { track: Arc::new(track).into(), ..Self::new(Arc::new(container), options.clone()) }
     }
 
-    pub(in crate::video) fn options(&self) -> &VideoOptions {
+    pub(crate) fn options(&self) -> &VideoOptions {
         &self.options
     }
 

@@ -81,7 +81,7 @@ impl VideoReader {
     }
 
     /// The mean number of frames a second. Until a file is scanned, its windows tell.
-    pub(super) fn frame_rate(&self) -> Result<f64> {
+    pub(crate) fn frame_rate(&self) -> Result<f64> {
         let unscanned = self.with_windows(|windows| windows.frame_rate(&self.container));
         if let Some(rate) = unscanned.map_err(|error| self.locate_error(error))? {
             return Ok(rate);

@@ -10,7 +10,7 @@ use super::open::{open_video, open_video_as};
 use super::{Corrections, VideoOptions, VideoReader, VideoSummary};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::{Container, OpenMode};
+use crate::media::{Container, IndexSource, OpenMode};
 use crate::storage::Context;
 
 /// Frames that are asked for at once.
@@ -19,7 +19,8 @@ const FRAMES_PER_STEP: usize = 64;
 /// Opens and indexes a video, which shows a wrong or cut file but not damage inside a picture.
 pub(crate) fn check(blob: &Blob, lenient: bool, context: &Context) -> Result<VideoSummary> {
     let options = VideoOptions::new().with_context(context.clone()).with_strict(!lenient);
-    let reader = VideoReader::from_blob(blob.clone().with_stored_index(None), &options)?;
+    let mut reader = VideoReader::from_blob(blob.clone().with_stored_index(None), &options)?;
+    reader.scan_if_misled()?;
     let (container, track) = reader.parts()?;
     Ok(VideoSummary { index: track.to_stored(container)?, ..summarize(&reader)? })
 }
@@ -34,7 +35,12 @@ pub(crate) fn index_to_store(
         return Ok(None);
     }
     let (container, source) = open_video(blob.clone().with_stored_index(None), stream, context)?;
-    Track::build(&container, source)?.to_stored(&container)
+    track_to_store(&container, source)?.to_stored(&container)
+}
+
+fn track_to_store(container: &Container, source: IndexSource) -> Result<Track> {
+    let track = Track::build(container, source)?;
+    Ok(track.scan_if_misleading(container)?.unwrap_or(track))
 }
 
 /// Fails if a dataset keeps an index for a video that is not the one which a scan gives.
@@ -45,7 +51,7 @@ pub(crate) fn check_stored_index(blob: &Blob, options: &VideoOptions) -> Result<
     let open = |blob| open_video_as(blob, OpenMode::Detect, options);
     Track::check_stored(&open(blob.clone())?.0, || {
         let (container, source) = open(blob.clone().with_stored_index(None))?;
-        Track::build(&container, source)
+        track_to_store(&container, source)
     })
 }
 

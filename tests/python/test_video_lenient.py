@@ -45,6 +45,27 @@ def test_a_cut_file_gives_the_frames_that_are_whole(name, tmp_path):
         assert reader.metadata.duration == pytest.approx(len(reader) / 30, abs=0.07)
 
 
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv", "a.mp4"])
+@pytest.mark.parametrize("codec", ["mpeg4 -bf 2", "mpeg2video -bf 3"])
+def test_a_cut_among_the_first_b_frames_moves_no_frame_up(codec, name, tmp_path):
+    options = f"-c:v {codec} -q:v 3 -movflags frag_keyframe+empty_moov"
+    path = make_video(tmp_path / name, 12, *options.split())
+    for count, packet in list(enumerate(packets(path)))[1:8]:
+        cut = path.read_bytes()[: int(packet["pos"]) + int(packet["size"]) // 2]
+        codes = read_codes(reelset.VideoReader(cut, strict=False)[:])
+        assert codes in (list(range(count)), list(range(count - 1))), count
+
+
+def test_a_cut_flv_ends_before_the_packet_that_is_not_whole(tmp_path):
+    path = make_video(tmp_path / "a.flv", 30, *X264.split(), "-crf", 1)
+    for count, packet in list(enumerate(packets(path)))[8:16]:
+        cut = path.read_bytes()[: int(packet["pos"]) + 16 + int(packet["size"]) // 2]
+        with pytest.warns(UserWarning, match="is truncated"):
+            reader = reelset.VideoReader(cut, strict=False)
+        assert count - 2 <= len(reader) <= count
+        assert read_codes(reader[:]) == list(range(len(reader))) and reader.damaged == []
+
+
 def test_a_file_that_is_cut_within_the_header_of_a_fragment(tmp_path):
     data = make_video(tmp_path / "a.mp4", 50, *CUT["fragments.mp4"].split()).read_bytes()
     reader = reelset.VideoReader(data[: data.rindex(b"trun") + 30], strict=False)
@@ -144,6 +165,16 @@ def test_lost_frames_repeat_the_one_before_and_are_listed_on_opening(container, 
         assert 70 in reelset.VideoReader(data, strict=False).damaged
     frames = check_lenient_reads(data, reelset.VideoReader(path)[:])
     assert np.array_equal(frames[70], frames[69])
+
+
+def test_a_slice_is_taken_anew_if_decoding_changes_the_length(tmp_path):
+    path = make_video(tmp_path / "a.avi", 30, *CUT["mpeg4.avi"].split())
+    data, start = bytearray(path.read_bytes()), int(packets(path)[21]["pos"])
+    # The picture's header now says that it is not coded.
+    data[start + 4 : start + 8] = bytes(4)
+    reader = reelset.VideoReader(data, strict=False)
+    assert len(reader) == 30
+    assert len(reader[:]) == len(reader) == 29
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import json
 import random
 import re
 
+import datasets
 import numpy as np
 import pytest
 import reelset
@@ -76,7 +77,10 @@ def padded(packets, size):
 
 
 def verify(video, folder, status):
-    reelset.write(folder, [{"video": video}], features={"video": reelset.Video()})
+    """In a shard by `datasets`, since one of ours would keep the video's true index."""
+    features = datasets.Features({"video": datasets.Video(decode=False)})
+    rows = {"video": [{"bytes": video.read_bytes(), "path": video.name}]}
+    datasets.Dataset.from_dict(rows, features).to_parquet(folder / "train.parquet")
     done = cli("verify", folder, status=status)
     return done.stdout + done.stderr
 
@@ -93,7 +97,7 @@ def test_a_large_local_mp4_is_checked_at_its_key_frames_and_smallest_packets(rec
 
 
 @pytest.mark.parametrize("fault", ["headers change at packet", "holds no picture"])
-def test_verify_reports_what_opening_cannot_afford_to_find(fault, recording, tmp_path):
+def test_what_opening_cannot_afford_to_find_is_stored_or_reported(fault, recording, hub, tmp_path):
     first, second = recording("h264", 0), recording("h264", 1)
     parts = [list(first.packets) for _ in range(45)]
     if "headers" in fault:
@@ -106,6 +110,17 @@ def test_verify_reports_what_opening_cannot_afford_to_find(fault, recording, tmp
     parts += [(second if "headers" in fault else first).packets] * 45
     path = mux(tmp_path / "a.mp4", "mp4", first, [padded(part, 4200) for part in parts])
     assert fault in verify(path, tmp_path / "a", 1)
+
+    last = (second if "headers" in fault else first).frames[-1]
+    (tmp_path / "src").mkdir()
+    path = path.rename(tmp_path / "src/a.mp4")
+    reelset.write(hub.root / "a/written", [{"video": path}], features={"video": reelset.Video()})
+    reelset.build(tmp_path / "src", hub.root / "a/built", details=True)
+    assert reelset.open(hub.root / "a/built")[0]["video_frames"] == 1080
+    for name in ("a/written", "a/built"):
+        cli("verify", hub.root / name)
+        video = reelset.open(f"hf://datasets/{name}")[0]["video"]
+        assert len(video) == 1080 and np.array_equal(video[-1], last)
 
 
 @pytest.mark.parametrize("clue", ["first packet", "passing by", "damage"])
@@ -120,10 +135,11 @@ def test_a_remote_mp4_is_searched_for_headers_once_there_is_a_clue(clue, recordi
     assert np.array_equal(reader[5], first.frames[5])
 
 
-def test_a_message_is_found_in_a_far_mp4_by_its_size_alone(recording, tmp_path):
+@pytest.mark.parametrize("message", MESSAGES["h264"], ids=len)
+def test_a_message_is_found_in_a_far_mp4_by_its_size_alone(message, recording, tmp_path):
     first = recording("h264", 0)
     parts = [padded(first.packets, 20_000)] * 8
-    parts[5] = [*parts[5], Packet(MESSAGES["h264"][0])]
+    parts[5] = [*parts[5], Packet(message)]
     assert (
         len(
             reelset.VideoReader(CountingFile(mux(tmp_path / "a", "mp4", first, parts).read_bytes()))

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::order::DisplayOrder;
 use super::scanner::ScannedPacket;
 use super::{LOST, Ranking, Track};
+use crate::media::Codec;
 
 /// No entry has more leading pictures.
 const MAX_LEADING: usize = 32;
@@ -63,16 +64,16 @@ impl Track {
 
 /// For a stream whose end is missing: drops the last frames if one before them was in that end, as
 /// they would take its number. Only the few that a decoder holds back can be such frames.
-pub(super) fn drop_frames_past_gap(packets: &[ScannedPacket], order: &mut DisplayOrder) {
+pub(super) fn drop_frames_past_gap(
+    packets: &[ScannedPacket],
+    order: &mut DisplayOrder,
+    codec: Codec,
+) {
     let shown: Vec<&ScannedPacket> =
         order.frames.iter().map(|packet| &packets[*packet as usize]).collect();
     let held = MIN_DELAY.max(Ranking::new(&order.pictures, packets.len()).reordering as usize);
     let mut last_few = shown.len().saturating_sub(held).max(1)..shown.len();
 
-    // MPEG's order keys count the B pictures since the last anchor in their low half.
-    let b_pictures = |packet: &ScannedPacket| packet.info.order.map(|key| key as u32);
-    let is_mpeg_with_b = shown.iter().any(|packet| packet.info.has_b_picture);
-    let longest_run = shown.iter().filter_map(|packet| b_pictures(packet)).max();
     let count_step = usual_step(&shown, |packet| packet.info.order);
     let time_step = usual_step(&shown, |packet| packet.pts);
     let follows_gap = |frame: &usize| {
@@ -82,10 +83,10 @@ pub(super) fn drop_frames_past_gap(packets: &[ScannedPacket], order: &mut Displa
             (Some(earlier), Some(later), Some(step)) => Some(later - earlier > step + step / 2),
             _ => None,
         };
+        if matches!(codec, Codec::Mpeg2 | Codec::Mpeg4) {
+            return *frame == shown.len() - 1 && mpeg_anchor_comes_early(&shown, by_times);
+        }
         let by_headers = match (before.info.order, packet.info.order, count_step) {
-            _ if is_mpeg_with_b => {
-                Some(!packet.info.has_b_picture && b_pictures(before) < longest_run)
-            }
             // A key frame that starts the counts anew says nothing by its own.
             (Some(earlier), Some(later), Some(step)) if later - earlier < 1 << 31 => {
                 Some(later - earlier > step.min(2))
@@ -97,6 +98,24 @@ pub(super) fn drop_frames_past_gap(packets: &[ScannedPacket], order: &mut Displa
     };
     if let Some(first_astray) = last_few.find(follows_gap) {
         Arc::make_mut(&mut order.frames).truncate(first_astray);
+    }
+}
+
+/// Whether B pictures may be missing before the last frame of an MPEG stream, which holds back no
+/// other. `by_times` says whether the times show a gap there.
+fn mpeg_anchor_comes_early(shown: &[&ScannedPacket], by_times: Option<bool>) -> bool {
+    let [earlier @ .., before, last] = shown else { return false };
+    // Two frames have no usual step to compare with.
+    if let Some(is_gap) = by_times.filter(|is_gap| *is_gap || !earlier.is_empty()) {
+        return is_gap;
+    }
+    // An order key counts anchors in its high half, and the B pictures since one in its low half.
+    let Some(key) = before.info.order else { return false };
+    let keys = earlier.iter().filter_map(|packet| packet.info.order);
+    match keys.filter(|other| other >> 32 != key >> 32).map(|other| other as u32).max() {
+        Some(longest_whole_run) => key as u32 != longest_whole_run,
+        // A stream that cannot have B pictures shows each one as it is decoded.
+        None => last.pts != last.dts,
     }
 }
 

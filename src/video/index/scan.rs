@@ -19,6 +19,8 @@ use crate::media::{Clock, Container, Demuxer, PacketStore, PacketTable, ScannedP
 
 /// The packets of a file up to this size are kept, which saves demuxing them again.
 const MAX_KEPT_FILE_BYTES: u64 = 8 << 20;
+/// FLV gives the offset of a packet's tag, which lies up to this far before its data.
+const FLV_LEAD: u64 = 16;
 const DEFAULT_FRAME_RATE: f64 = 25.0;
 
 /// Where the display order comes from.
@@ -62,7 +64,7 @@ pub(super) fn build_track(
         return Err(Error::corrupt("the video stream holds no picture that can be decoded"));
     }
     if lacks_packets && scan.may_reorder {
-        drop_frames_past_gap(&scan.packets, &mut order);
+        drop_frames_past_gap(&scan.packets, &mut order, container.stream.parameters.codec());
     }
     let mut replayed_from = None;
     if !fingerprints.is_empty() {
@@ -97,7 +99,7 @@ impl WholeStream {
         let mut ends_within_packet = false;
         while let Some(packet) = demuxer.read()? {
             // These demuxers give what there is of the packet in which the file ends.
-            let end = packet.offset().map(|offset| offset + packet.data().len() as u64);
+            let end = packet.offset().map(|offset| offset + packet.data().len() as u64 + FLV_LEAD);
             ends_within_packet |= packet.after_loss && end >= Some(container.blob.len());
             if container.lenient && ends_within_packet {
                 break;

@@ -36,7 +36,7 @@ const LOCAL_SUSPECTS: usize = 512;
 const SUSPECTS_OF_A_SIZE: usize = 4;
 /// The same for a far file, where a suspect has to be under this size.
 const FAR_SUSPECTS: usize = 3;
-const FAR_SMALL_BYTES: usize = 512;
+const FAR_SMALL_BYTES: usize = SMALL_BYTES / 2;
 
 /// How many packets past those that are shown before a picture can still belie its turn.
 const ORDER_WITNESSES: usize = 2;
@@ -318,6 +318,16 @@ impl Track {
     /// Whether some packets were never looked at.
     pub(super) fn is_taken_on_trust(&self) -> bool {
         matches!(&self.unread, Some(unread) if unread.surveyed < Reach::All)
+    }
+
+    /// Whether a packet holds no picture or changes the headers, and only this index's tables stand for
+    /// it. All the packets are looked at, unless that means fetching them.
+    pub(super) fn tables_omit_something(&self, container: &Container) -> Result<bool> {
+        if !self.is_taken_on_trust() || container.blob.is_remote() {
+            return Ok(self.unread.is_some() && self.packets.state.headers.len() > 1);
+        }
+        let survey = self.survey_all(container)?;
+        Ok(survey.hidden.is_some() || survey.headers.len() > 1)
     }
 
     pub(super) fn survey_all(&self, container: &Container) -> Result<Survey> {

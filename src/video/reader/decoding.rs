@@ -119,6 +119,15 @@ impl VideoReader {
         Ok(())
     }
 
+    /// Takes the index that a dataset would keep, if that is not the one which it has.
+    pub(in crate::video) fn scan_if_misled(&mut self) -> Result<()> {
+        let scanned = self.track()?.scan_if_misleading(&self.container);
+        if let Some(track) = scanned.map_err(|error| self.locate_error(error))? {
+            self.track = Arc::new(track).into();
+        }
+        Ok(())
+    }
+
     /// Whether a read has to start over, because the index was rebuilt since `earlier` was taken.
     ///
     /// A failure that is not the data's stands, since the new index is no cure for it.

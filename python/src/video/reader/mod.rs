@@ -464,8 +464,17 @@ impl PyVideoReader {
     fn __getitem__<'py>(&self, index: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = index.py();
         if let Ok(slice) = index.cast::<PySlice>() {
-            let frames = self.sliced_frames(slice)?;
-            return self.read(py, Selection::Frames(&frames), ResultShape::Batch);
+            let read = || {
+                let frames = self.sliced_frames(slice)?;
+                self.read(py, Selection::Frames(&frames), ResultShape::Batch)
+            };
+            let len = self.__len__(py)?;
+            return match read() {
+                Err(error) if is_interrupt(py, &error) => Err(error),
+                // Decoding has rebuilt the index, so the slice stands for other frames.
+                _ if self.__len__(py)? != len => read(),
+                outcome => outcome,
+            };
         }
         let index = plain_numbers(index)?;
         if index.is_instance_of::<PyTuple>() {

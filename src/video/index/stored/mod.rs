@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::Xxh3;
 pub(in crate::video) use self::record::Record;
 use self::record::VERSION;
 use super::Track;
+use super::scan::{self, OrderSource};
 use crate::base::{Error, Result};
 use crate::blob::{Blob, digest};
 use crate::media::Container;
@@ -62,6 +63,28 @@ impl Track {
     /// Whether a read has failed because this index was stored for other bytes than the file's.
     pub(in crate::video) fn is_refuted_by(&self, error: &Error) -> bool {
         error.is_about_the_data() && self.packets.is_stale()
+    }
+
+    /// The index from a scan, if a dataset has to keep that because sample tables could mislead a
+    /// reader that cannot afford to look at every packet.
+    pub(in crate::video) fn scan_if_misleading(
+        &self,
+        container: &Container,
+    ) -> Result<Option<Self>> {
+        let scanned = || -> Result<Option<Self>> {
+            if Container::is_small_file(&container.blob)
+                || self.is_cut
+                || !self.tables_omit_something(container)?
+            {
+                return Ok(None);
+            }
+            scan::build_track(container, container.demuxer()?, OrderSource::Headers).map(Some)
+        };
+        match scanned() {
+            // The tables still give the frames that the damage spares.
+            Err(error) if error.is_about_the_data() => Ok(None),
+            outcome => outcome,
+        }
     }
 
     /// The bytes for a dataset to keep, or `None` if the index is as quickly made again.

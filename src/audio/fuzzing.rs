@@ -1,14 +1,14 @@
 //! Our own parsers of sound. Those of WAV, FLAC and frames have no FFmpeg in front of them.
 
 use super::codec::frames::Framing;
-use super::container::{bare, flac, wav};
+use super::container::{bare, flac, opus_ts, wav};
 use super::sink::Sink;
 use super::track::AudioTrack;
 use crate::blob::Blob;
 use crate::media::{Movie, SoundTables};
 use crate::storage::Context;
 
-/// Reads a file as WAV, as FLAC, as each kind of frames and as MP4, whatever it begins with.
+/// Reads a file as WAV, as FLAC, as each kind of frames, as MPEG-TS and as MP4, whatever it is.
 pub fn sound_files(file: &Blob, context: &Context) {
     let mut tracks = vec![wav::open(file, 0).ok().flatten(), flac::open(file, 0).ok().flatten()];
     for framing in [Framing::Mpeg, Framing::Adts, Framing::Ac3] {
@@ -17,6 +17,7 @@ pub fn sound_files(file: &Blob, context: &Context) {
     for track in tracks.into_iter().flatten() {
         read_some(&track, context);
     }
+    let _ = opus_ts::trimmed_samples(file, 0);
 
     let head = file.head(4096).expect("bytes in memory");
     let Ok(movie) = Movie::read(file, &head, "sound file", context.limits()) else { return };

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::describe;
+use super::{describe, opus_ts, wav};
 use crate::audio::codec::{Codec, Counter};
 use crate::audio::packets::{PacketSource, Packets, Starts};
 use crate::audio::timeline::{Stretch, Stretches, Timeline};
@@ -29,10 +29,10 @@ pub(super) fn open(container: Container, mut demuxer: Demuxer) -> Result<AudioTr
     let is_broadcast = matches!(name.as_str(), "mpegts" | "mpeg");
     let has_times = demuxer.format() != ContainerFormat::Sound;
     let mut counter = Counter::new(&stream.parameters)?;
-    let mut timer = Timer::new(Clock::new(stream.time_base), is_broadcast);
+    let mut timer = Timer::new(Clock::new(stream.time_base), stream.earliness(name), is_broadcast);
     let (mut starts, mut gathered) = (Starts::new(), Gathered::default());
     let (mut priming, mut padding) = (stream.parameters.priming(), 0);
-    let mut follows_fragment = false;
+    let (mut follows_fragment, mut first_offset) = (false, 0);
     while let Some(packet) = demuxer.read()? {
         cancel.check()?;
         let position = starts.end();
@@ -55,6 +55,7 @@ pub(super) fn open(container: Container, mut demuxer: Demuxer) -> Result<AudioTr
         let (at_start, at_end) = packet.trimmed_samples();
         if starts.packets() == 0 {
             priming = priming.max(at_start);
+            first_offset = timer.offset;
         }
         padding = at_end.min(samples.into());
         starts.push(samples);
@@ -67,6 +68,16 @@ pub(super) fn open(container: Container, mut demuxer: Demuxer) -> Result<AudioTr
 
     let setup = counter.finish()?;
     let format = setup.format;
+    match (name.as_str(), setup.codec) {
+        ("wav", Codec::Blocks) => {
+            padding = wav::block_padding(blob, &stream.parameters, starts.end())?;
+        }
+        ("mpegts", Codec::Opus) => {
+            priming = opus_ts::trimmed_samples(blob, first_offset)?.0;
+            padding = opus_ts::trimmed_samples(blob, timer.offset)?.1.min(starts.end());
+        }
+        _ => {}
+    }
     // What is marked for Vorbis is its first packet, which gives no samples anyway.
     let priming = if setup.codec == Codec::Vorbis { 0 } else { priming.max(setup.pre_skip()) };
     let kept = priming..starts.end() - padding;
@@ -85,6 +96,8 @@ pub(super) fn open(container: Container, mut demuxer: Demuxer) -> Result<AudioTr
 /// Finds the stretches in the times of packets, and mends a clock that wraps or starts over.
 struct Timer {
     clock: Clock,
+    /// The seconds by which the demuxer's times are early.
+    earliness: f64,
     may_jump: bool,
     stretches: Stretches,
     /// For each stretch, its offset in the file and the seconds that are stored there.
@@ -96,15 +109,15 @@ struct Timer {
 }
 
 impl Timer {
-    fn new(clock: Clock, may_jump: bool) -> Self {
+    fn new(clock: Clock, earliness: f64, may_jump: bool) -> Self {
         let (stretches, stored) = Default::default();
-        Self { clock, may_jump, stretches, stored, last: None, offset: 0 }
+        Self { clock, earliness, may_jump, stretches, stored, last: None, offset: 0 }
     }
 
     fn note(&mut self, packet: &Packet, position: u64, rate: u32) {
         self.offset = packet.offset().unwrap_or(self.offset);
         let Some(ticks) = packet.pts().or(packet.dts()) else { return };
-        let stored = self.clock.seconds(ticks);
+        let stored = self.clock.seconds(ticks) + self.earliness;
         let (mut seconds, mut is_cut) = (stored, false);
         if let Some((last_stored, last_mended)) = self.last.filter(|_| self.may_jump) {
             let step = unwrapped_seconds(stored - last_stored);

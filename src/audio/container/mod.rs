@@ -2,8 +2,9 @@
 //!
 //! `wav` and `flac` find samples without an index, and `mp4` lists packets from the file's tables, so
 //! these three read only what a range needs. `bare` and `ogg` pass over the file once, and look at
-//! each frame's header. Any other file is `demuxed` by FFmpeg. `cursor` buffers the reads of them
-//! all, and `tags` finds what taggers add at either end of a file.
+//! each frame's header. Any other file is `demuxed` by FFmpeg, and `opus_ts` finds marks that it
+//! drops. `cursor` buffers the reads of them all, and `tags` finds what taggers add at either end of
+//! a file.
 
 pub(super) mod bare;
 mod cursor;
@@ -11,6 +12,7 @@ mod demuxed;
 pub(super) mod flac;
 mod mp4;
 pub(super) mod ogg;
+pub(super) mod opus_ts;
 pub(super) mod tags;
 pub(super) mod wav;
 

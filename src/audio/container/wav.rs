@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::cursor::Cursor;
+use super::{HEAD_BYTES, tags};
 use crate::audio::codec::pcm::Pcm;
 use crate::audio::packets::fetch_bytes;
 use crate::audio::sink::Sink;
@@ -10,7 +11,7 @@ use crate::audio::timeline::Timeline;
 use crate::audio::track::{AudioTrack, Format, Samples, Source};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
-use crate::media::cut_short;
+use crate::media::{CodecParameters, cut_short};
 
 /// Chunks are looked for this many bytes at a time.
 const HEADER_CHUNK_BYTES: u64 = 4096;
@@ -28,8 +29,37 @@ struct Wav {
     data_offset: u64,
 }
 
+struct Chunks {
+    /// The body of the `fmt ` chunk.
+    description: Vec<u8>,
+    data: Range<u64>,
+    /// What the `fact` chunk states.
+    samples: Option<u64>,
+}
+
 /// The file's header is at `start`. `None` if its samples are not PCM, which leaves it to FFmpeg.
 pub(in crate::audio) fn open(file: &Blob, start: u64) -> Result<Option<AudioTrack>> {
+    let Some(chunks) = read_chunks(file, start)? else { return Ok(None) };
+    open_data(file, &chunks.description, chunks.data)
+}
+
+/// The samples that fill up the last block of ADPCM, in a file whose blocks hold `stored` in all.
+///
+/// Programs often misstate the length, so it counts only if it lies in that block. libsndfile divides
+/// it by the channels.
+pub(super) fn block_padding(file: &Blob, codec: &CodecParameters, stored: u64) -> Result<u64> {
+    let start = tags::start_of_sound(file, &file.head(HEAD_BYTES)?)?;
+    let Some(Chunks { description, samples: Some(stated), .. }) = read_chunks(file, start)? else {
+        return Ok(0);
+    };
+    let block = codec.samples_in(field(&description, 12, 2) as usize).unwrap_or(0) as u64;
+    let is_divided = stored.checked_div(field(&description, 2, 2)) == Some(stated);
+    let padding = stored.saturating_sub(stated);
+    Ok(if stated > 0 && padding < block && !is_divided { padding } else { 0 })
+}
+
+/// `None` for a kind of WAV that only FFmpeg reads.
+fn read_chunks(file: &Blob, start: u64) -> Result<Option<Chunks>> {
     let mut cursor = Cursor::new(file, file.len(), HEADER_CHUNK_BYTES);
     let header = cursor.at(start, 8)?;
     if !matches!(header.get(..4), Some(b"RIFF" | b"RF64" | b"BW64")) {
@@ -37,7 +67,7 @@ pub(in crate::audio) fn open(file: &Blob, start: u64) -> Result<Option<AudioTrac
     }
     let riff_size = field(header, 4, 4);
 
-    let (mut description, mut data, mut wide_size) = (None, None, None);
+    let (mut description, mut data, mut wide_size, mut samples) = (None, None, None, None);
     let mut offset = start + 12;
     for _ in 0..MAX_CHUNKS {
         let chunk = cursor.at(offset, 8 + FORMAT_BYTES)?;
@@ -47,6 +77,7 @@ pub(in crate::audio) fn open(file: &Blob, start: u64) -> Result<Option<AudioTrac
         match &header[..4] {
             b"fmt " => description = Some(body[..body.len().min(size as usize)].to_vec()),
             b"ds64" => wide_size = Some(field(body, 8, 8)),
+            b"fact" if size >= 4 => samples = Some(field(body, 0, 4)),
             b"data" => {
                 let available = file.len() - offset;
                 // What writes to a pipe cannot go back to fill the sizes in.
@@ -66,8 +97,10 @@ pub(in crate::audio) fn open(file: &Blob, start: u64) -> Result<Option<AudioTrac
             }
             _ => {}
         }
-        if let (Some(description), Some(data)) = (&description, &data) {
-            return open_data(file, description, data.clone());
+        if let Some(data) = data.clone()
+            && let Some(description) = description.take()
+        {
+            return Ok(Some(Chunks { description, data, samples }));
         }
         offset += size + size % 2;
     }
@@ -81,7 +114,6 @@ pub(super) fn is_placeholder(size: u32) -> bool {
     (0x7F00_0000..=0x8000_0100).contains(&size) || size >= 0xFFFF_FF00
 }
 
-/// `description` is the body of the `fmt ` chunk.
 fn open_data(file: &Blob, description: &[u8], data: Range<u64>) -> Result<Option<AudioTrack>> {
     const EXTENSIBLE: u64 = 0xFFFE;
     let format = Format::new(field(description, 4, 4) as u32, field(description, 2, 2) as usize)?;

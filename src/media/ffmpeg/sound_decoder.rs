@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 use ffmpeg_next::packet::Mut as _;
 use ffmpeg_next::{Dictionary, ffi};
 
+use super::demuxer::Stream;
 use super::log::quiet;
 use super::packet::Packet;
 use super::parameters::CodecParameters;
@@ -250,6 +251,24 @@ impl CodecParameters {
         let bits = unsafe { ffi::av_get_exact_bits_per_sample(self.raw().codec_id) };
         let bytes = u32::try_from(bits / 8).ok()?.checked_mul(self.channel_count() as u32)?;
         if bytes > 0 { Some(bytes) } else { None }
+    }
+}
+
+impl Stream {
+    /// The seconds by which the demuxer times this stream's packets too early, in that container.
+    ///
+    /// It takes Matroska's `CodecDelay` off every time, but first rounds it to whole ticks.
+    pub(crate) fn earliness(&self, container: &str) -> f64 {
+        let is_opus = self.parameters.codec_name() == "opus";
+        let rate = if is_opus { 48_000 } else { self.parameters.sample_rate() };
+        if container != "matroska" || rate == 0 {
+            return 0.0;
+        }
+        let (priming, rate) = (self.parameters.priming() as f64, f64::from(rate));
+        let (numerator, denominator) = (f64::from(self.time_base.0), f64::from(self.time_base.1));
+        // One division, since the usual delay lies exactly between two ticks.
+        let ticks = (priming * denominator / (rate * numerator)).round();
+        ticks * numerator / denominator - priming / rate
     }
 }
 

@@ -118,7 +118,7 @@ impl SoundCopy {
         }
         let samples = Clock::new((1, rate));
         Ok(Self {
-            clock: SoundClock::new(segment, Clock::new(stream.time_base), demuxer.clock_may_jump()),
+            clock: SoundClock::new(segment, &stream, demuxer.clock_may_jump()),
             demuxer,
             stream,
             is_default: info.default,
@@ -136,7 +136,7 @@ impl SoundCopy {
     }
 
     /// Takes all that is played of the stream. Its priming and its padding are known to a reader of
-    /// sound, if there is one for the codec. A stream whose clock may jump marks neither.
+    /// sound, if there is one for the codec. A stream whose clock may jump is taken whole.
     fn extend_to_stream(&mut self, segment: &Segment) -> Result<()> {
         self.end = i64::MAX;
         if self.demuxer.clock_may_jump() {

@@ -5,7 +5,7 @@
 //! sound is timed from the key frame that lies before it in the file.
 
 use super::Segment;
-use crate::media::{Clock, Packet};
+use crate::media::{Clock, Packet, Stream};
 
 /// MPEG clocks count 90 kHz in 33 bits.
 const WRAP_SECONDS: f64 = (1u64 << 33) as f64 / 90_000.0;
@@ -23,7 +23,7 @@ struct Anchor {
 
 pub(super) struct SoundClock {
     clock: Clock,
-    /// The container's time of the first frame, in seconds.
+    /// The time of the first frame in seconds, as the demuxer times this stream.
     origin: f64,
     /// By rising offset. There are none if the clock cannot jump.
     anchors: Vec<Anchor>,
@@ -34,7 +34,7 @@ pub(super) struct SoundClock {
 }
 
 impl SoundClock {
-    pub(super) fn new(segment: &Segment, clock: Clock, may_jump: bool) -> Self {
+    pub(super) fn new(segment: &Segment, stream: &Stream, may_jump: bool) -> Self {
         let track = segment.track;
         let seconds = |ticks| track.timeline.clock.seconds(ticks);
         let origin = seconds(track.timeline.pts(segment.frames.start));
@@ -50,7 +50,8 @@ impl SoundClock {
             }
         }
         let video_end = seconds(track.timeline.pts(track.len())) - origin;
-        Self { clock, origin, anchors, video_end, offset: 0 }
+        let origin = origin - stream.earliness(&segment.container.name);
+        Self { clock: Clock::new(stream.time_base), origin, anchors, video_end, offset: 0 }
     }
 
     /// The stream's time so many seconds after the first frame, if its clock cannot jump.

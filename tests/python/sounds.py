@@ -58,6 +58,8 @@ GAPLESS = {
     "six.opus": (48000, 6, ""),
     "opus.webm": (48000, 2, ""),
     "opus.mp4": (48000, 2, "-c:a libopus -strict -2"),
+    "opus.ts": (48000, 2, "-c:a libopus"),
+    "short_packets.m2ts": (48000, 1, "-c:a libopus -frame_duration 2.5"),
     "vorbis.ogg": (44100, 2, ""),
     "six.ogg": (48000, 6, "-page_duration 20000"),
 }

@@ -140,6 +140,13 @@ def test_one_block_of_stereo_adpcm_from_libsndfile_is_whole(tmp_path):
     assert len(AudioReader(tmp_path / "a.wav")) == soundfile.info(tmp_path / "a.wav").frames
 
 
+@pytest.mark.parametrize("name", ["a.webm", "a.opus", "a.ts"])
+def test_opus_from_a_lower_rate_loses_all_of_its_padding(name, tmp_path):
+    reader = AudioReader(encode(tmp_path / name, tones(16000), 16000, "-c:a libopus"))
+    assert reader[:].shape == tones(48000).shape
+    assert abs(lag(reader[:][0], tones(48000)[0])) <= 3
+
+
 def test_nothing_is_clipped_and_an_empty_file_is_empty(tmp_path):
     loud = tones(8000) * 9
     assert np.array_equal(

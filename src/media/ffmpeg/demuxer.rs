@@ -30,6 +30,7 @@ use crate::media::stream_kind::{StreamKind, WantedMedia};
 const MAX_RETRIES: usize = 1 << 16;
 /// FFmpeg's name for a codec that it has not yet found out.
 const UNKNOWN_CODEC: &str = "none";
+const OPUS_RATE: c_int = 48_000;
 
 /// One stream, as its container describes it.
 pub(crate) struct Stream {
@@ -156,6 +157,15 @@ impl Demuxer {
         }
         let stream =
             self.input.stream(index).ok_or_else(|| Error::corrupt("the stream has vanished"))?;
+        // Matroska may state the rate that Opus was encoded from, and the demuxer would count the
+        // padding at that one.
+        // SAFETY: the stream is alive and has parameters, which nothing else borrows.
+        unsafe {
+            let stated = &mut *(*stream.as_ptr()).codecpar;
+            if stated.codec_id == ffi::AVCodecID::AV_CODEC_ID_OPUS {
+                stated.sample_rate = OPUS_RATE;
+            }
+        }
         // SAFETY: the stream is alive and has parameters.
         let (raw, parameters) =
             unsafe { (&*stream.as_ptr(), CodecParameters::copy((*stream.as_ptr()).codecpar)?) };

@@ -259,8 +259,7 @@ impl Stream {
     ///
     /// It takes Matroska's `CodecDelay` off every time, but first rounds it to whole ticks.
     pub(crate) fn earliness(&self, container: &str) -> f64 {
-        let is_opus = self.parameters.codec_name() == "opus";
-        let rate = if is_opus { 48_000 } else { self.parameters.sample_rate() };
+        let rate = self.parameters.sample_rate();
         if container != "matroska" || rate == 0 {
             return 0.0;
         }

@@ -92,6 +92,9 @@ def arrays() -> Seeds:
         yield "msgpack", msgpack.packb(document, default=msgpack_numpy.encode)
     pair = {"w": np.ones((2, 3), "f4"), "b": np.arange(3, dtype="f4")}
     yield "array_file", safetensors.numpy.save(pair, {"key": "value"})
+    index = b'{"weight_map": {"w": "a.safetensors", "b": "a.safetensors"}}'
+    yield "sharded", index + b"\n====\n" + safetensors.numpy.save(pair)
+    yield "flax", (ROOT / "tests/data/flax/state.msgpack").read_bytes()
     for save in (np.savez, np.savez_compressed):
         yield "array_file", written(save, **pair)
     for format in ("zarr", "safetensors"):

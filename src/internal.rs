@@ -15,7 +15,7 @@ pub use crate::cli::run as run_command;
 pub use crate::dataset::steps::StepValues;
 #[cfg(feature = "video")]
 pub use crate::dataset::steps::{ItemOptions, ItemValue, StepItems};
-pub use crate::format::file::{Description, NamedInfo};
+pub use crate::format::file::{ArrayInfo, Description, NamedInfo};
 pub use crate::format::npz_file::NpzFileWriter;
 pub use crate::format::zarr::codec::register_with as register_zarr_codec;
 pub use crate::ingest::Build;

@@ -75,7 +75,7 @@ pub use ops::{add_columns, remove_columns, rename_column};
 pub use parameters::{Model, ParameterConfig, ParameterSet};
 pub use storage::Context;
 pub use tensor::{
-    DType, DTypeKind, Element, Order, Record, RecordField, Tensor, TensorInfo, TimeUnit,
+    DType, DTypeKind, Element, Float8Kind, Order, Record, RecordField, Tensor, TensorInfo, TimeUnit,
 };
 pub use value::{Row, Value};
 pub use video::{

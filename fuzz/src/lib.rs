@@ -56,7 +56,12 @@ pub fn zip<'a>(members: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Blob {
 }
 
 pub fn read_arrays(file: Blob) {
-    let Ok(file) = ArrayFile::from_blob(file, &context()) else { return };
+    if let Ok(file) = ArrayFile::from_blob(file, &context()) {
+        read_opened_arrays(&file);
+    }
+}
+
+pub fn read_opened_arrays(file: &ArrayFile) {
     let _ = (file.describe().map(|lines| lines.to_string()), file.metadata(), file.to_parameters());
     for name in file.names().take(8) {
         let _ = file.get_rows(name, 1..2);

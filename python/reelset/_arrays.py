@@ -26,8 +26,8 @@ class Array(FileFeature):
     Args:
         dtype: The type that every array must have; `str` or `bytes` for variable strings.
         shape: The shape that every array must have; `None` leaves an axis free.
-        format: A cell's format. By default `.npy`, but safetensors for bf16, and a zipped Zarr
-            store for variable strings or when codecs or chunks are given.
+        format: A cell's format. By default `.npy`, but safetensors for bf16 and fp8, and a zipped
+            Zarr store for variable strings or when codecs or chunks are given.
         decode: `False` makes rows hold `{bytes, path}` pairs.
         id: A tag of your own, kept in the schema.
         compressor: Zarr's, as a config, an id or a numcodecs object; `None` for none.
@@ -142,7 +142,8 @@ def _axis_length(length: int | None) -> int | None:
 class Parameters(FileFeature):
     """A column of checkpoints. A cell decodes to a `ParameterSet`, which reads arrays on demand.
 
-    Besides files, it encodes a `ParameterSet`, a dict of arrays and a torch module.
+    Besides files, it encodes a `ParameterSet`, a dict of arrays, a torch module, and nested state
+    such as `{"model": ..., "optimizer": ..., "step": 7}`.
 
     Args:
         format: A cell's format. safetensors keeps types, order and configs; Paddle's tar casts

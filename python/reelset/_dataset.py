@@ -9,8 +9,10 @@ from typing import Any
 
 from ._errors import InvalidError
 from ._in_memory import is_in_memory, open_in_memory
+from ._output import converter
 from ._reelset import Dataset, concat_datasets, open_dataset, write_splits
 from ._tables import table_options
+from ._tensors import Library
 
 __all__ = ["Dataset", "concat", "open", "write"]
 
@@ -35,6 +37,7 @@ def open(
     column_types: Mapping[str, str] | None = None,
     encoding: str | None = None,
     webdataset: bool = False,
+    output: Library = "numpy",
     token: Token = None,
     token_per_repo_id: Mapping[str, Token] | None = None,
     allow: Location | Iterable[Location] = (),
@@ -48,7 +51,7 @@ def open(
         src: A folder, a file, a pattern or a URL: what reelset wrote, any other Parquet or Arrow
             files, a folder from `save_to_disk`, or videos, archives and tables that name files.
             It may also be a `Dataset` or `DatasetDict` of `datasets`, or an Arrow table. Their
-            memory is shared, and they take only `split`, `root`, `allow` and the tokens.
+            memory is shared, and they take only `split`, `root`, `output`, `allow` and tokens.
         split: By default `train`, or the only split. `val` finds `validation`.
         name: The config, for a card that has several.
         revision: A branch, tag or commit of a Hub repo. The dataset stays at that commit.
@@ -61,6 +64,8 @@ def open(
         encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
         webdataset: Group the files of a lone archive that share a name into one row, as `build`
             does. The archives in a folder or a pattern are always grouped.
+        output: The library whose arrays the rows hold, for arrays, images and parameters. Views
+            and pickles keep it. `"torch"` needs no other package for bf16 and fp8.
         token: For the Hub: the token, `True` for the stored one, or `False` for none. A token
             given here is part of the dataset's pickle.
         token_per_repo_id: Tokens for single repos, which go before `token`.
@@ -73,7 +78,7 @@ def open(
         of_files = [name, revision, header, file_name, split_column, column_types, encoding]
         if webdataset or any(option is not None for option in of_files):
             raise InvalidError("a table in memory takes only split, root, allow and the tokens")
-        return open_in_memory(src, split, root, access)
+        return _with_output(open_in_memory(src, split, root, access), output)
     tables = table_options(
         root=root,
         header=header,
@@ -83,7 +88,15 @@ def open(
         encoding=encoding,
     )
     reading = (tables, webdataset) if tables or webdataset else None
-    return open_dataset(src, (split, name, revision), access, None, None, reading)
+    dataset = open_dataset(src, (split, name, revision), access, None, None, reading)
+    return _with_output(dataset, output)
+
+
+def _with_output(dataset: Dataset, output: Library) -> Dataset:
+    if output == "numpy":
+        return dataset
+    converter(output)  # It refuses an unknown name now, and not at the first row.
+    return dataset._with_output(output)
 
 
 def concat(datasets: Iterable[Dataset], *, unify: bool = False) -> Dataset:

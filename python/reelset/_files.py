@@ -32,18 +32,27 @@ class ArrayFile:
         source: A path, a URL, bytes or a binary file object. The format is known by content.
         output: The library whose arrays come out.
         token: The Hub token, as in `huggingface_hub`.
+        flax: Decode the arrays of a msgpack file that Flax wrote.
     """
 
     def __init__(
-        self, source: Source, *, output: Library = "numpy", token: str | bool | None = None
+        self,
+        source: Source,
+        *,
+        output: Library = "numpy",
+        token: str | bool | None = None,
+        flax: bool = False,
     ) -> None:
-        self._native = NativeArrayFile(source, token)
+        self._native = NativeArrayFile(source, token, flax)
         self._output = output
         self._names = self._native.names()
         if isinstance(source, str | os.PathLike):
             # So that a pickle still finds the file after a change of folder.
             source = NativeArrayFile.absolute(source)
-        self._opened_with = source, {"output": output, "token": token}
+        self._opened_with = (
+            source,
+            {"output": output, "token": token} | ({"flax": True} if flax else {}),
+        )
 
     def __getstate__(self) -> Any:
         return self._opened_with
@@ -148,6 +157,7 @@ def load(
     rows: slice | None = None,
     output: Library = "numpy",
     token: str | bool | None = None,
+    flax: bool = False,
 ) -> Any:
     """Read NPY, NPZ, msgpack-numpy, Zarr, safetensors or Paddle's tar, known by content.
 
@@ -155,15 +165,17 @@ def load(
     dict by name. Pickle is never run.
 
     Args:
-        source: A path, a URL, bytes or a binary file object.
+        source: A path, a URL, bytes or a binary file object. A sharded model opens by its
+            `model.safetensors.index.json`, or by the folder around that.
         name: Read only this array. Nested names are joined with `/`.
         rows: Read only this part of the first axis.
-        output: The library whose arrays come out. bf16 needs `"torch"`, or ml_dtypes for NumPy.
+        output: The library whose arrays come out. bf16 and fp8 need `"torch"`, or ml_dtypes.
         token: The Hub token, as in `huggingface_hub`.
+        flax: Decode the arrays of a msgpack file that Flax wrote.
     """
     if name is None and rows is None:
-        return load_arrays(source, output, token)
-    return ArrayFile(source, output=output, token=token).get(name, rows=rows)
+        return load_arrays(source, output, token, flax)
+    return ArrayFile(source, output=output, token=token, flax=flax).get(name, rows=rows)
 
 
 def save(
@@ -241,12 +253,12 @@ def save(
 
 def _to_native_file(value: Any, format: str | None) -> tuple[NativeArrayFile, str]:
     """The arrays of anything that `save` takes, and the format that suits them best."""
-    if hasattr(value, "state_dict"):
-        value = value.state_dict()
     if isinstance(value, ArrayFile):
         return value._native, value.format
     if hasattr(value, "_to_file"):
         return value._to_file(), "safetensors"
+    if hasattr(value, "state_dict"):
+        value = value.state_dict()
     # Only msgpack can hold values that are not arrays.
     file = NativeArrayFile.from_value(value, as_arrays=format != "msgpack")
     return file, "npz" if isinstance(value, Mapping) else "npy"

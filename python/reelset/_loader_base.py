@@ -23,7 +23,7 @@ from ._batch import Batch, StepBatch
 from ._errors import Error
 from ._output import converter, holds_numbers
 from ._reelset import Dataset, NativeBatches, NativeLoader
-from ._tensors import bfloat16_as_bits, numpy_dtype
+from ._tensors import numpy_dtype, small_floats_as_bits
 from ._workers import WorkerLink
 
 B = TypeVar("B", Batch, StepBatch)
@@ -104,7 +104,7 @@ class Loader(Generic[B]):
         return self._unread() if self._unread else None
 
     def _next_batch(self, batches: NativeBatches) -> B | None:
-        with bfloat16_as_bits(self._options["output"] == "torch"):
+        with small_floats_as_bits(self._options["output"] == "torch"):
             parts = next(batches, None)
         if parts is None:
             return None

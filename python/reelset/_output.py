@@ -10,25 +10,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import InvalidError
+from ._errors import InvalidError, UnsupportedError
 
 Converter = Callable[[NDArray[Any]], Any]
 
 # JAX and TensorFlow need a buffer to start at a multiple of this many bytes.
 _ALIGNMENT = 64
 
-# NumPy has bfloat16 only through ml_dtypes. On the way to torch, this type holds the bits.
-BFLOAT16_BITS = np.dtype(np.int16, metadata={"holds": "bfloat16"})
+# NumPy has the small floats only through ml_dtypes. On the way to torch, these types hold the bits.
+SMALL_FLOAT_BITS: dict[str, np.dtype[Any]] = {
+    name: np.dtype(np.int16 if name == "bfloat16" else np.uint8, metadata={"holds": name})
+    for name in (
+        "bfloat16",
+        "float8_e4m3fn",
+        "float8_e5m2",
+        "float8_e4m3fnuz",
+        "float8_e5m2fnuz",
+        "float8_e8m0fnu",
+        "float4_e2m1fn_x2",
+    )
+}
 
 
 def holds_numbers(array: NDArray[Any]) -> bool:
     """Whether the frameworks have a type for the array's items."""
-    return array.dtype.kind in "buifc" or _holds_bfloat16(array)
+    return array.dtype.kind in "buifc" or _small_float(array) is not None
 
 
-def _holds_bfloat16(array: NDArray[Any]) -> bool:
+def _small_float(array: NDArray[Any]) -> str | None:
+    """The name of the small float that the array holds, as its bits or through ml_dtypes."""
     dtype = array.dtype
-    return dtype.metadata == BFLOAT16_BITS.metadata or dtype.type.__name__ == "bfloat16"
+    name = dtype.metadata.get("holds") if dtype.metadata else dtype.type.__name__
+    return str(name) if name in SMALL_FLOAT_BITS else None
 
 
 def converter(output: str) -> Converter:
@@ -50,9 +63,12 @@ def _torch_converter() -> Converter:
     def convert(array: NDArray[Any]) -> Any:
         # PyTorch has no read-only tensors.
         array = array if array.flags.writeable else array.copy()
-        if _holds_bfloat16(array):
-            return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-        return torch.from_numpy(array)
+        name = _small_float(array)
+        if name is None:
+            return torch.from_numpy(array)
+        if not hasattr(torch, name):
+            raise UnsupportedError(f"this version of torch has no {name}")
+        return torch.from_numpy(array.view(SMALL_FLOAT_BITS[name])).view(getattr(torch, name))
 
     return convert
 
@@ -81,5 +97,7 @@ def _tensorflow_converter() -> Converter:
 
 def _can_share(array: NDArray[Any]) -> bool:
     """Whether JAX and TensorFlow can use the memory as it is."""
+    if _small_float(array):
+        return False
     is_plain = array.dtype.kind in "uif" and array.flags.c_contiguous and array.flags.writeable
     return is_plain and array.size > 0 and array.ctypes.data % _ALIGNMENT == 0

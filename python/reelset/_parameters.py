@@ -1,13 +1,18 @@
 """Named model parameters, and the models that follow them.
 
 The library holds the set. This module turns dicts, modules and protobuf messages into what it
-takes, and gives a torch module the three methods that it asks of a model.
+takes, and gives a torch module the three methods that it asks of a model. Nested state is a set of
+its arrays, which also carries the layout that `_nested_state` writes.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
+
+from . import _nested_state
+from ._errors import InvalidError, NotFoundError
 from ._files import Source, listing
 from ._reelset import NativeArrayFile, NativeParameterSet
 from ._tensors import Library, dtype_name
@@ -15,28 +20,39 @@ from ._tensors import Library, dtype_name
 __all__ = ["ParameterSet"]
 
 
-class ParameterSet:
+# How many names of each side the error of a strict `attach` spells out.
+_MAX_NAMES_LISTED = 50
+
+
+class _UnknownNameError(NotFoundError, KeyError):
+    """What a mapping raises, and what this library does."""
+
+
+class ParameterSet(Mapping[str, Any]):
     """Named arrays in order, each with its config, that can follow live models.
 
-    It reads like a dict, but its names, shapes and types are fixed. One that comes from a file or
-    a dataset reads each array when it is asked for. A pickle holds the values, not the models.
+    It is a mapping whose names, shapes and types are fixed. One that comes from a file or a
+    dataset reads each array when it is asked for. A pickle holds the values, not the models.
 
     Args:
-        source: A dict of arrays; a torch module, whose state is copied; a list of configs; or
-            Paddle's `ModelConfig`, as a message or its bytes. A config is Paddle's
+        source: A dict of arrays; a torch module, whose state is copied; nested state, such as
+            `{"model": ..., "optimizer": ..., "step": 7}`; a list of configs; or Paddle's
+            `ModelConfig`, as a message or its bytes. A config is Paddle's
             `ParameterConfig`, or a dict of `name`, `shape`, maybe `dtype` (float32), and options
             such as `initial_mean`, `initial_std` and `initial_strategy` (0 normal, 1 uniform).
         seed: Decides the initial values that configs ask for.
     """
 
     _native: NativeParameterSet
+    # That of the dataset whose row this is.
+    _output: Library = "numpy"
 
     def __init__(self, source: Any = (), *, seed: int = 0) -> None:
         if isinstance(source, ParameterSet):
             self._native = NativeParameterSet(*source._native.__getnewargs__())
+            self._output = source._output
         elif hasattr(source, "state_dict") or isinstance(source, Mapping):
-            arrays = source if isinstance(source, Mapping) else source.state_dict()
-            self._native = NativeParameterSet.from_arrays(list(arrays.items()))
+            self._native = _from_state(source, with_strings=True)
         elif (message := _protobuf(source)) is not None:
             self._native = NativeParameterSet.from_model_config(message, seed)
         elif isinstance(source, Iterable) and not isinstance(source, str):
@@ -51,26 +67,28 @@ class ParameterSet:
             )
 
     @staticmethod
-    def load(source: Source, *, token: str | bool | None = None) -> "ParameterSet":
-        """Open a file of any format that `reelset.load` reads. `reelset.save` writes one."""
-        return from_native(NativeArrayFile(source, token).to_parameters())
+    def load(
+        source: Source, *, token: str | bool | None = None, flax: bool = False
+    ) -> "ParameterSet":
+        """Open what `reelset.load` reads, such as a sharded model. `reelset.save` writes one."""
+        return from_native(NativeArrayFile(source, token, flax).to_parameters())
 
     @property
     def names(self) -> list[str]:
         """The names, in order."""
         return self._native.names()
 
-    def keys(self) -> list[str]:
+    def keys(self) -> list[str]:  # type: ignore[override]
         """The names, so that `dict(parameters)` works."""
         return self.names
 
-    def values(self) -> Iterator[Any]:
+    def values(self) -> Iterator[Any]:  # type: ignore[override]
         """Each array, in order."""
-        return map(self.get, self)
+        return map(self.__getitem__, self)
 
-    def items(self) -> Iterator[tuple[str, Any]]:
+    def items(self) -> Iterator[tuple[str, Any]]:  # type: ignore[override]
         """Each name with its array, in order."""
-        return ((name, self.get(name)) for name in self)
+        return ((name, self[name]) for name in self)
 
     def shape(self, name: str) -> tuple[int, ...]:
         """One parameter's shape."""
@@ -81,7 +99,7 @@ class ParameterSet:
         config: dict[str, Any] = json.loads(self._native.config(name))
         return config
 
-    def get(self, name: str, *, output: Library = "numpy") -> Any:
+    def get(self, name: str, *, output: Library = "numpy") -> Any:  # type: ignore[override]
         """A copy of the value in its declared type, from the first attached model that has it.
 
         An unknown name is an error.
@@ -92,25 +110,69 @@ class ParameterSet:
         """Cast a value to the declared type and store it, in every model that has it or in none."""
         self._native.set(name, value)
 
-    __getitem__ = get
+    def __getitem__(self, name: str, *, output: Library | None = None) -> Any:
+        if name not in self:
+            raise _UnknownNameError(f"there is no parameter {json.dumps(str(name))}")
+        return self._native.get(name, output or self._output)
+
     __setitem__ = set
 
-    def attach(self, model: Any) -> list[str]:
+    def update(self, values: Mapping[str, Any]) -> None:
+        """`set` each of these. An unknown name or another shape changes nothing."""
+        for name, value in values.items():
+            shape = tuple(np.shape(value))
+            # On a `TypeError`, a torch `DataLoader` puts the arrays that it has stacked in a dict.
+            if shape != self.shape(name):
+                raise TypeError(
+                    f"the shape of {name!r} is fixed at {self.shape(name)}, not {shape}"
+                )
+        for name, value in values.items():
+            self.set(name, value)
+
+    def state_dict(self, *, output: Library | None = None) -> dict[Any, Any]:
+        """Read everything: a dict of the arrays, or nested state as it was given.
+
+        Args:
+            output: The library whose arrays come out. By default that is NumPy, or for a dataset's
+                row the one that the dataset was opened with.
+        """
+        output = output or self._output
+        layout = self._native.state_layout()
+        if layout is None:
+            return {name: self._native.get(name, output) for name in self}
+        return _nested_state.restore(layout, self._native.get, output)
+
+    def attach(self, model: Any, *, strict: bool = False) -> list[str]:
         """Copy the values into a model, which `get` and `set` reach from then on.
 
         Args:
             model: A torch module, or an object with `shape(name)` (`None` if it lacks the name),
                 `read(name)` and `write(name, array)`.
+            strict: Change nothing and raise an error if either side lacks a name. A model that is
+                no torch module must then also have `keys()`.
 
         Returns:
             The names that the model lacks, which are skipped.
         """
-        if hasattr(model, "state_dict"):
-            return self._native.attach(_TorchModel(model))
-        for method in ("shape", "read", "write"):
+        if hasattr(model, "state_dict") and not isinstance(model, ParameterSet):
+            model = _TorchModel(model)
+        for method in ("shape", "read", "write", *(["keys"] if strict else [])):
             if not hasattr(model, method):
                 raise TypeError(f"{type(model).__name__} is no torch module, and lacks {method}()")
+        if strict:
+            self._check_same_names(model)
         return self._native.attach(model)
+
+    def _check_same_names(self, model: Any) -> None:
+        not_in_model = [name for name in self if model.shape(name) is None]
+        not_in_set = [name for name in model.keys() if name not in self]  # noqa: SIM118
+        faults = []
+        if not_in_model:
+            faults.append(f"the model lacks {listing(not_in_model, _MAX_NAMES_LISTED)}")
+        if not_in_set:
+            faults.append(f"the parameters lack {listing(not_in_set, _MAX_NAMES_LISTED)}")
+        if faults:
+            raise InvalidError("; ".join(faults))
 
     def serialize(self, name: str) -> bytes:
         """One parameter in Paddle's layout: a header, and its values as float32."""
@@ -141,6 +203,11 @@ class ParameterSet:
         return f"<reelset.ParameterSet: {listing(self.names)}>"
 
 
+# A torch `DataLoader` copies and updates such a mapping. It would make any other anew from its
+# items, which lack the configs and the layout.
+MutableMapping.register(ParameterSet)
+
+
 class _TorchModel:
     """A module's parameters and buffers, by their names in `state_dict`."""
 
@@ -148,6 +215,9 @@ class _TorchModel:
 
     def __init__(self, module: Any) -> None:
         self._module = module
+
+    def keys(self) -> list[str]:
+        return list(self._module.state_dict())
 
     def read(self, name: str) -> Any:
         # Looked up each time, since moving a module to a device replaces its tensors.
@@ -184,9 +254,35 @@ def _config(config: Any) -> Any:
     return {**config, "dtype": dtype_name(config.get("dtype", "float32"))}
 
 
+def _from_state(source: Any, *, with_strings: bool) -> NativeParameterSet:
+    """The set for a mapping or a module. Text makes it nested, unless it may become an array."""
+    state = source if isinstance(source, Mapping) else source.state_dict()
+    if _nested_state.is_flat(state, with_strings=with_strings):
+        return NativeParameterSet.from_arrays(list(state.items()))
+    arrays, layout = _nested_state.flatten(state)
+    native = NativeParameterSet.from_arrays(list(arrays.items()))
+    native.set_state_layout(layout)
+    return native
+
+
+def is_checkpoint(value: Any) -> bool:
+    """Whether this is a set, or state with arrays beside the keys of a `{bytes, path}` pair."""
+    if isinstance(value, ParameterSet):
+        return True
+    return isinstance(value, Mapping) and any(
+        isinstance(item, Mapping) or hasattr(item, "shape") or hasattr(item, "state_dict")
+        for item in value.values()
+    )
+
+
 def to_native(value: Any) -> NativeParameterSet:
     """The library's set for a `ParameterSet`, or for anything that makes one."""
-    return (value if isinstance(value, ParameterSet) else ParameterSet(value))._native
+    if isinstance(value, ParameterSet):
+        return value._native
+    if isinstance(value, Mapping) or hasattr(value, "state_dict"):
+        # safetensors has no arrays of strings.
+        return _from_state(value, with_strings=False)
+    return ParameterSet(value)._native
 
 
 def from_native(native: NativeParameterSet) -> ParameterSet:

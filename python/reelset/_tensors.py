@@ -19,7 +19,7 @@ from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
 from ._errors import InvalidError, UnsupportedError
-from ._output import BFLOAT16_BITS, converter, holds_numbers
+from ._output import SMALL_FLOAT_BITS, converter, holds_numbers
 
 __all__ = ["Extension"]
 
@@ -80,8 +80,8 @@ def _on_host(value: Any) -> tuple[NDArray[Any], str | None]:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         tensor = value.detach().cpu().resolve_conj().resolve_neg()
-        if tensor.dtype == torch.bfloat16:
-            return tensor.view(torch.int16).numpy(), "bfloat16"
+        if (name := dtype_name(tensor.dtype)) in SMALL_FLOAT_BITS:
+            return tensor.view(torch.int16 if name == "bfloat16" else torch.uint8).numpy(), name
         return tensor.numpy(), None
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array_interface__"):
         try:
@@ -130,7 +130,7 @@ def dtype_name(dtype: Any) -> str:
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
     if isinstance(dtype, str) and (
-        dtype in ("string", "binary", "bfloat16", "bf16") or dtype.startswith("[")
+        dtype in ("string", "binary", "bf16", *SMALL_FLOAT_BITS) or dtype.startswith("[")
     ):
         return dtype
     if dtype is str or dtype is bytes:
@@ -148,8 +148,8 @@ def dtype_name(dtype: Any) -> str:
 
 
 @contextlib.contextmanager
-def bfloat16_as_bits(is_on: bool) -> Iterator[None]:
-    """Meanwhile the extension gives every bf16 array, however deep in a value, as its bits.
+def small_floats_as_bits(is_on: bool) -> Iterator[None]:
+    """Meanwhile the extension gives every array of bf16 or smaller floats as its bits.
 
     torch's converter takes those, so torch needs no other package.
     """
@@ -162,17 +162,22 @@ def bfloat16_as_bits(is_on: bool) -> Iterator[None]:
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
     """The NumPy type for a name that Rust gave."""
-    return BFLOAT16_BITS if name == "bfloat16" and _as_bits.get() else _named_dtype(name)
+    if name in SMALL_FLOAT_BITS and _as_bits.get():
+        return SMALL_FLOAT_BITS[name]
+    return _named_dtype(name)
 
 
 @functools.lru_cache(maxsize=256)
 def _named_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name == "float4_e2m1fn_x2":
+        raise UnsupportedError(f'only torch has {name}, which is packed; ask for output="torch"')
+    if name in SMALL_FLOAT_BITS:
         try:
             importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
         except ImportError:
+            shown = "bfloat16 (bf16)" if name == "bfloat16" else name
             raise UnsupportedError(
-                'NumPy has no bfloat16 (bf16); install ml_dtypes, or ask for output="torch"'
+                f'NumPy has no {shown}; install ml_dtypes, or ask for output="torch"'
             ) from None
     if name in ("string", "binary"):
         return np.dtype(object)
@@ -195,13 +200,12 @@ def object_array(items: list[Any], shape: list[int]) -> NDArray[Any]:
     return np.array(items, object).reshape(shape)
 
 
-def hand_over(array: NDArray[Any], library: str, is_bfloat16: bool) -> Any:
-    """The same memory as another library's array."""
+def hand_over(array: NDArray[Any], library: str, bits_of: str | None) -> Any:
+    """The same memory as another library's array. It may hold the bits of a small float."""
     convert = converter(library)
     if not holds_numbers(array):
         raise UnsupportedError(f"{library} has no type for {array.dtype}")
-    converted = convert(array)
-    return converted.view(sys.modules["torch"].bfloat16) if is_bfloat16 else converted
+    return convert(array.view(SMALL_FLOAT_BITS[bits_of]) if bits_of else array)
 
 
 def make_codec(codec_class: Any, config: str) -> tuple[Any, str]:

@@ -8,7 +8,7 @@ use crate::blob::redacted;
 use crate::dataset::Dataset;
 use crate::feature::FeatureType;
 use crate::feature::builtin::BUILTINS;
-use crate::ops::cast;
+use crate::ops::{CastTarget, cast};
 use crate::write::{Stage, WriteOptions};
 
 #[derive(Debug, clap::Args)]
@@ -23,8 +23,9 @@ pub(super) struct Args {
     out: String,
 
     /// A column and its new type: video, audio, image, array, parameters or json; can be repeated
-    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_column)]
-    columns: Vec<(String, FeatureType)>,
+    /// (a column of arrays also casts to list or tensor, which DuckDB and Polars can query)
+    #[arg(long = "column", value_name = "NAME=TYPE", value_parser = parse_target)]
+    columns: Vec<(String, CastTarget)>,
 
     /// Keep links as links instead of embedding their files
     #[arg(long)]
@@ -55,6 +56,20 @@ fn parse_column(text: &str) -> Result<(String, FeatureType), String> {
     }
     let builtin = BUILTINS.iter().find(|builtin| builtin.name.eq_ignore_ascii_case(kind));
     Ok((name.to_owned(), builtin.ok_or_else(refusal)?.feature()))
+}
+
+fn parse_target(text: &str) -> Result<(String, CastTarget), String> {
+    if let Some((name, kind)) = text.rsplit_once('=') {
+        match kind.to_ascii_lowercase().as_str() {
+            "list" => return Ok((name.to_owned(), CastTarget::Lists)),
+            "tensor" => return Ok((name.to_owned(), CastTarget::Tensors)),
+            _ => {}
+        }
+    }
+    match parse_column(text) {
+        Ok((name, feature)) => Ok((name, CastTarget::Feature(feature))),
+        Err(refusal) => Err(format!("{refusal}; or for arrays, NAME=list or NAME=tensor")),
+    }
 }
 
 pub(super) fn run(args: Args) -> Outcome {

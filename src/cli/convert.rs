@@ -3,7 +3,6 @@
 use super::{Failure, Outcome, terminal};
 use crate::base::Result;
 use crate::format::{ArrayFile, Format, SaveOptions, zarr};
-use crate::ops::convert;
 use crate::storage::Context;
 
 #[derive(Debug, clap::Args)]
@@ -35,6 +34,9 @@ pub(super) struct Args {
     /// Write only this array, without its name
     #[arg(long, value_name = "NAME")]
     only: Option<String>,
+    /// Decode the arrays of a msgpack file that Flax wrote
+    #[arg(long)]
+    flax: bool,
     /// The output's format, whatever its name
     #[arg(long)]
     format: Option<Format>,
@@ -46,12 +48,14 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Outcome {
     let options = save_options(&args).map_err(Failure::usage)?;
     let context = Context::new().with_cancel(terminal::cancel_on_ctrl_c());
-    let report = match &args.only {
-        Some(name) => {
-            ArrayFile::open(&args.src, &context)?.pick(name)?.save(&args.out, &options)?
-        }
-        None => convert(&args.src, &args.out, &options, &context)?,
-    };
+    let mut file = ArrayFile::open(&args.src, &context)?;
+    if args.flax {
+        file = file.decode_flax()?;
+    }
+    if let Some(name) = &args.only {
+        file = file.pick(name)?;
+    }
+    let report = file.save(&args.out, &options)?;
     for note in &report.notes {
         terminal::message(format_args!("note: {}", terminal::printable(note)));
     }

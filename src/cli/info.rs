@@ -15,7 +15,7 @@ use crate::blob::{Blob, has_extension};
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
-use crate::format::{ArrayFile, Format, zarr};
+use crate::format::{ArrayFile, Format, sharded, torch, zarr};
 use crate::layout::{Findings, has_pictures};
 use crate::storage::{Context, FileOrFolder};
 use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
@@ -34,6 +34,10 @@ pub(super) struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+
+    /// Decode the arrays of a msgpack file that Flax wrote
+    #[arg(long)]
+    flax: bool,
 
     #[command(flatten)]
     types: ColumnTypeArgs,
@@ -62,12 +66,17 @@ pub(super) fn run(args: Args) -> Outcome {
         Some(FileOrFolder::Folder(folder)) if zarr::is_store(&folder)? => {
             show_arrays(&ArrayFile::from_folder(&folder, &context)?, &args)
         }
+        Some(FileOrFolder::File { blob, folder, name }) if sharded::is_index_name(&name) => {
+            let index = FileOrFolder::File { blob, folder, name };
+            show_arrays(&ArrayFile::from_found(index, &context)?, &args)
+        }
         Some(FileOrFolder::File { blob, name, .. }) => show_file(blob, &name, &context, &args),
         _ => show_dataset(&args),
     }
 }
 
 fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome {
+    torch::refuse(&blob)?;
     // A JSON file may be a table of videos, or hold arrays.
     if has_extension(name, &["json"])
         && let Ok(survey) = args.survey()
@@ -105,6 +114,7 @@ fn show_file(blob: Blob, name: &str, context: &Context, args: &Args) -> Outcome 
 }
 
 fn show_arrays(file: &ArrayFile, args: &Args) -> Outcome {
+    let file = if args.flax { &file.clone().decode_flax()? } else { file };
     let description = file.describe()?;
     if args.json {
         return terminal::print_json(format_args!("{:#}", json!(description)));

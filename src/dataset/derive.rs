@@ -10,11 +10,12 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Float64Type};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use super::array_cast::ArrayCast;
 use super::row_source::{ColumnCast, RowSource};
 use super::rows::Dataset;
 use super::selection::Selection;
 use crate::base::{Error, Result};
-use crate::feature::{FeatureType, Features};
+use crate::feature::{self, FeatureType, Features};
 use crate::shard::{Fingerprint, check_agreement, hash, row_starts};
 use crate::storage::Context;
 
@@ -150,7 +151,12 @@ impl Dataset {
         if from == to {
             return Ok(self);
         }
-        if !differ_only_in_decoding(from, to) {
+        if let Some(from) = from.downcast::<feature::Array>()
+            && feature::Array::casts_to(to)
+        {
+            let cast = ColumnCast::Arrays(Box::new(ArrayCast { from, to: to.clone() }));
+            self.source = Arc::new(self.source.with_cast(name, cast));
+        } else if !differ_only_in_decoding(from, to) {
             let from = from.field(name);
             to.check_cast(&from)?;
             self.source =

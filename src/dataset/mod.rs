@@ -11,6 +11,7 @@
 //! gives datasets the same columns before they are joined, and `checksums` tells cells apart.
 //! `steps` has what a LeRobot dataset adds to its tables, and `in_memory` wraps Arrow batches.
 
+mod array_cast;
 mod batches;
 mod checksums;
 mod configured;

@@ -14,6 +14,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::Field;
 use indexmap::IndexMap;
 
+use super::array_cast::{ArrayCast, ValuePlace};
 use super::selection::Selection;
 use super::steps::{EpisodeRows, Steps};
 use super::unify::renumber_classes;
@@ -68,6 +69,8 @@ pub(super) enum ColumnCast {
     Values { from: Field, to: FeatureType },
     /// To the numbers that the same class names have in `to`. The Arrow type stays.
     Classes { from: FeatureType, to: FeatureType },
+    /// From the cells of an `Array` to their values.
+    Arrays(Box<ArrayCast>),
 }
 
 /// Where one value comes from.
@@ -86,8 +89,8 @@ struct MemoryColumn {
 /// What a read has yet to do.
 enum ReadTask<'a> {
     Read(&'a RowSource, &'a str, Range<usize>),
-    /// Casts the slices from this index on.
-    Cast(&'a ColumnEdit, usize),
+    /// Casts the slices from this index on, whose first value has this place.
+    Cast(&'a ColumnEdit, usize, ValuePlace<'a>),
 }
 
 impl RowSource {
@@ -164,10 +167,16 @@ impl RowSource {
                 ReadTask::Read(source, column, rows) => {
                     source.read_first_run(column, rows, names, out, &mut later)?;
                 }
-                ReadTask::Cast(edit, first) => {
+                ReadTask::Cast(edit, first, start) => {
                     for cast in &edit.casts {
+                        let mut place = start;
                         for slice in out.split_off(first) {
                             match &**cast {
+                                ColumnCast::Arrays(arrays) => {
+                                    let len = slice.len();
+                                    arrays.apply(slice, place, out)?;
+                                    place.row += len;
+                                }
                                 ColumnCast::Values { from, to } => slice.cast(from, to, out)?,
                                 ColumnCast::Classes { from, to } => {
                                     out.push(renumber_classes(slice, from, to)?);
@@ -223,7 +232,8 @@ impl RowSource {
                 }
                 Self::Edited { inner, columns } => {
                     if let Some(edit) = columns.get(column) {
-                        later.push(ReadTask::Cast(edit, out.len()));
+                        let start = ValuePlace { source, column, row: rows.start };
+                        later.push(ReadTask::Cast(edit, out.len(), start));
                         if let Some(values) = &edit.values {
                             values.read(rows, out);
                             break;

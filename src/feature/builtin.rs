@@ -11,7 +11,7 @@ use super::file::{FileFeature, parse};
 use super::json::Options;
 use super::{Array, Audio, Feature, FeatureType, Image, Parameters, Video};
 use crate::audio::{AUDIO_EXTENSIONS, looks_like_audio};
-use crate::base::Result;
+use crate::base::{ErrorKind, Result};
 use crate::blob::{Blob, extension};
 use crate::format::image::is_still_image;
 use crate::media::looks_like_video;
@@ -197,8 +197,16 @@ fn decode_every_sample(feature: &FileFeature, file: &Blob, context: &Context) ->
 
 fn read_every_parameter(feature: &FileFeature, file: &Blob, context: &Context) -> Result<bool> {
     let Some(feature) = feature.downcast::<Parameters>() else { return Ok(false) };
+    // An array of an unknown type must not hide damage in a later one.
+    let mut verdict = Ok(true);
     for parameter in feature.open_file(file.clone(), context)?.iter() {
-        parameter?;
+        match parameter {
+            Ok(_) => {}
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                verdict = verdict.and(Err(error));
+            }
+            Err(error) => return Err(error),
+        }
     }
-    Ok(true)
+    verdict
 }

@@ -54,6 +54,10 @@ impl List {
     pub fn item(&self) -> &FeatureType {
         &self.item
     }
+
+    pub(crate) fn is_fixed_size(&self) -> bool {
+        matches!(self.layout, ListLayout::Fixed(_))
+    }
 }
 
 impl FeatureType {

@@ -39,7 +39,7 @@ impl<'a> Extension<'a> {
         Self { name: get(EXTENSION_NAME), parameters: get(EXTENSION_METADATA) }
     }
 
-    fn to_metadata(self) -> Metadata {
+    pub(super) fn to_metadata(self) -> Metadata {
         Metadata::from([(EXTENSION_NAME, self.name), (EXTENSION_METADATA, self.parameters)])
     }
 }

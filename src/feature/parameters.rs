@@ -8,9 +8,10 @@ use std::io::Cursor;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Feature;
+use super::array::refuse_unreadable;
 use super::file::is_on;
 use super::json::Options;
+use super::{Cell, Example, Feature};
 use crate::base::{Error, Result};
 use crate::blob::Blob;
 use crate::format::{ArrayFile, Format, SaveOptions};
@@ -84,6 +85,12 @@ impl Parameters {
     pub fn with_id(self, id: impl Into<String>) -> Self {
         Self { id: Some(id.into()), ..self }
     }
+
+    /// Refuses a file that is about to become a cell, if no decoding could ever read it.
+    #[doc(hidden)]
+    pub fn check_cell(&self, cell: &Cell) -> Result<()> {
+        refuse_unreadable(cell)
+    }
 }
 
 impl Feature for Parameters {
@@ -99,6 +106,9 @@ impl Feature for Parameters {
             );
             return Err(Error::invalid(why));
         }
+        if format == Format::Paddle && set.state_layout().is_some() {
+            return Err(Error::invalid("nested state is stored as safetensors, not as paddle"));
+        }
         let options = SaveOptions::new().with_compress(self.compress);
         let mut file = Cursor::new(Vec::new());
         ArrayFile::from_parameters(&set)?.write(&mut file, format, &options)?;
@@ -111,5 +121,15 @@ impl Feature for Parameters {
 
     fn decodes(&self) -> bool {
         self.decode
+    }
+
+    fn encode_example(&self, example: Example<ParameterSet>) -> Result<Cell> {
+        match example {
+            Example::Cell(cell) => {
+                self.check_cell(&cell)?;
+                cell.without_duplicate()
+            }
+            Example::Value(set) => self.to_file(set).map(Cell::from),
+        }
     }
 }

@@ -17,7 +17,7 @@ use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
 use super::in_place::Origin;
 use super::kind::Format;
 use super::signature::{Signature, may_be_safetensors, unknown_format};
-use super::{msgpack, npy, npz, paddle, safetensors, zarr};
+use super::{msgpack, npy, npz, paddle, safetensors, sharded, torch, zarr};
 use crate::base::{Cancel, Error, ErrorKind, Result};
 use crate::blob::{Blob, location};
 use crate::parameters::ParameterSet;
@@ -68,15 +68,34 @@ pub struct NamedInfo {
     pub name: String,
     /// Its type and shape.
     #[serde(flatten)]
-    pub info: TensorInfo,
+    pub info: ArrayInfo,
+}
+
+/// What can be said of an array without reading it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum ArrayInfo {
+    /// Its type and shape.
+    Known(TensorInfo),
+    /// It is of a kind that cannot be read.
+    Unsupported {
+        /// Which kind.
+        error: String,
+    },
 }
 
 impl ArrayFile {
     /// Opens a file or a Zarr folder, by path or URL. The format is known by content.
+    ///
+    /// A sharded model opens by its `model.safetensors.index.json`, or by the folder around that.
     pub fn open(source: impl AsRef<Path>, context: &Context) -> Result<Self> {
         let location = location(source.as_ref())?;
         let error = match context.find(location).and_then(|found| Self::from_found(found, context))
         {
+            Ok(file) if file.origin.as_ref().is_some_and(|own| !own.shards.is_empty()) => {
+                return Ok(file);
+            }
             Ok(file) => return Ok(Self { origin: Origin::at(location), ..file }),
             Err(error) => error,
         };
@@ -87,11 +106,42 @@ impl ArrayFile {
         }
     }
 
-    fn from_found(found: FileOrFolder, context: &Context) -> Result<Self> {
+    pub(crate) fn from_found(found: FileOrFolder, context: &Context) -> Result<Self> {
         match found {
+            FileOrFolder::File { blob, folder, name } if sharded::is_index_name(&name) => {
+                Self::from_index(&blob, &folder, context)
+            }
             FileOrFolder::File { blob, .. } => Self::from_blob(blob, context),
-            FileOrFolder::Folder(folder) => Self::from_folder(&folder, context),
+            FileOrFolder::Folder(folder) => match Self::from_folder(&folder, context) {
+                Err(error) if error.is_about_the_data() => {
+                    Self::from_model_folder(&folder, context)?.ok_or(error)
+                }
+                opened => opened,
+            },
         }
+    }
+
+    fn from_index(index: &Blob, folder: &Folder, context: &Context) -> Result<Self> {
+        let (contents, shards) =
+            sharded::open(index, folder, context).map_err(|error| index.locate_error(error))?;
+        let contents = FileContents { source: index.name().map(str::to_owned), ..contents };
+        let origin = index.name().and_then(Origin::at).map(|origin| origin.with_shards(shards));
+        Ok(Self { contents, format: Some(Format::Safetensors), origin })
+    }
+
+    /// `None` if the folder holds no model under the Hub's usual names.
+    fn from_model_folder(folder: &Folder, context: &Context) -> Result<Option<Self>> {
+        for name in sharded::MODEL_FILES {
+            let Some(file) = folder.try_open(name)? else { continue };
+            if sharded::is_index_name(name) {
+                return Self::from_index(&file, folder, context).map(Some);
+            }
+            let mut opened = Self::from_blob(file, context)?;
+            let shards = vec![folder.location_of(name)?];
+            opened.origin = Origin::at(&folder.location()).map(|origin| origin.with_shards(shards));
+            return Ok(Some(opened));
+        }
+        Ok(None)
     }
 
     /// Opens a Zarr store, the only format that is a folder.
@@ -103,8 +153,11 @@ impl ArrayFile {
 
     /// Opens a file, such as a dataset's cell. The format is known by content.
     pub fn from_blob(file: Blob, context: &Context) -> Result<Self> {
-        let (format, contents) =
-            read_headers(&file, context).map_err(|error| file.locate_error(error))?;
+        let headers = read_headers(&file, context);
+        if headers.as_ref().is_err_and(Error::is_about_the_data) {
+            torch::refuse(&file)?;
+        }
+        let (format, contents) = headers.map_err(|error| file.locate_error(error))?;
         let contents = FileContents { source: file.name().map(str::to_owned), ..contents };
         Ok(Self { contents, format: Some(format), origin: file.name().and_then(Origin::at) })
     }
@@ -124,6 +177,10 @@ impl ArrayFile {
     pub fn from_parameters(set: &ParameterSet) -> Result<Self> {
         let mut file = Self::from_tensors(set.iter().collect::<Result<Vec<_>>>()?)?;
         file.contents.configs = set.configs().map(|c| (c.name().to_owned(), c.clone())).collect();
+        if let Some(layout) = set.state_layout() {
+            let entry = (safetensors::STATE_KEY.to_owned(), Value::from(layout));
+            file.contents.extras = Extras::Metadata(Map::from_iter([entry]));
+        }
         Ok(file)
     }
 
@@ -143,6 +200,21 @@ impl ArrayFile {
     pub fn with_cancel(mut self, cancel: Cancel) -> Self {
         self.contents.context = self.contents.context.with_cancel(cancel);
         self
+    }
+
+    /// Decodes the arrays of a msgpack document that Flax wrote. Any other file stays as it is.
+    pub fn decode_flax(mut self) -> Result<Self> {
+        let Extras::Document(document) = &self.contents.extras else { return Ok(self) };
+        let context = &self.contents.context;
+        let decoded = msgpack::flax::decode(document, context)
+            .and_then(|document| msgpack::contents(document, context));
+        let decoded = self.contents.name_file(decoded)?;
+        self.contents = FileContents { source: self.contents.source.take(), ..decoded };
+        // Saved again, the arrays would no longer be in Flax's form.
+        if let Some(origin) = &mut self.origin {
+            origin.is_part = true;
+        }
+        Ok(self)
     }
 
     /// The format that it was read from; `None` for arrays in memory.
@@ -241,9 +313,23 @@ impl ArrayFile {
         let mut arrays = Vec::new();
         for name in self.names() {
             self.contents.context.cancel().check()?;
-            arrays.push(NamedInfo { name: name.to_owned(), info: self.info(name)? });
+            let info = match self.contents.array(name)?.info() {
+                Ok(info) => ArrayInfo::Known(info),
+                Err(error) if self.is_one_unsupported(&error) => {
+                    ArrayInfo::Unsupported { error: error.reason() }
+                }
+                Err(error) => {
+                    return self.contents.name_file(Err(self.contents.locate_error(name, error)));
+                }
+            };
+            arrays.push(NamedInfo { name: name.to_owned(), info });
         }
         Ok(Description { format: self.format, arrays })
+    }
+
+    /// Whether an array's error is only that of its kind, and leaves the rest of the file usable.
+    fn is_one_unsupported(&self, error: &Error) -> bool {
+        error.kind() == ErrorKind::Unsupported && !self.contents.is_lone()
     }
 
     /// As JSON, Zarr's attributes by path (`""` is the top), or safetensors' `__metadata__`.
@@ -261,14 +347,27 @@ impl ArrayFile {
     }
 
     /// The arrays as parameters, with the configs that the file has. None is read yet.
+    ///
+    /// An array of an unknown type has its name in the set, and fails when it is asked for.
     pub fn to_parameters(&self) -> Result<ParameterSet> {
         let mut set = ParameterSet::new();
         let file = Arc::new(self.clone());
         for name in self.names() {
-            let config = self.contents.config(name)?;
+            let config = match self.contents.config(name) {
+                Err(error) if self.is_one_unsupported(&error) => {
+                    set.insert_unsupported(name, error)?;
+                    continue;
+                }
+                config => config?,
+            };
             let file = file.clone();
             let name = name.to_owned();
             set.insert_unread(config, Arc::new(move || file.get(&name)))?;
+        }
+        if let Extras::Metadata(metadata) = &self.contents.extras
+            && let Some(Value::String(layout)) = metadata.get(safetensors::STATE_KEY)
+        {
+            set.set_state_layout(layout);
         }
         Ok(set)
     }
@@ -335,6 +434,15 @@ fn read_zip_headers(file: &Blob, context: &Context) -> Result<(Format, FileConte
     match zarr::find_root(&zip)? {
         Some(root) => Ok((Format::Zarr, zarr::open(&root, context)?)),
         None => Ok((Format::Npz, npz::open(&zip, context)?)),
+    }
+}
+
+impl fmt::Display for ArrayInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Known(info) => write!(f, "{info}"),
+            Self::Unsupported { error } => write!(f, "cannot be read: {error}"),
+        }
     }
 }
 

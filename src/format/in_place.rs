@@ -19,12 +19,18 @@ pub(super) struct Origin {
     location: Location,
     /// Whether something that the file holds has been left out since.
     pub(super) is_part: bool,
+    /// The files that hold the arrays, if the location is only their index.
+    pub(super) shards: Vec<String>,
 }
 
 impl Origin {
     /// `None` for a name that is neither a path nor a URL, as a file object's may be.
     pub(super) fn at(name: &str) -> Option<Self> {
-        Some(Self { location: absolute_location(name).ok()?, is_part: false })
+        Some(Self { location: absolute_location(name).ok()?, is_part: false, shards: Vec::new() })
+    }
+
+    pub(super) fn with_shards(self, shards: Vec<String>) -> Self {
+        Self { shards, ..self }
     }
 
     /// Whether `out` is a chunk or a metadata file of this Zarr folder.
@@ -53,6 +59,11 @@ impl ArrayFile {
         let target = absolute_location(out)?;
         if origin.has_store_file(&target) {
             return Err(replaces_input("a file of the source"));
+        }
+        for shard in &origin.shards {
+            if is_same_file(absolute_location(shard)?.outer(), &target) {
+                return Err(replaces_input("a shard of the source"));
+            }
         }
         if !is_same_file(origin.location.outer(), &target) {
             return Ok(());

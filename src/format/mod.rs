@@ -8,6 +8,7 @@
 // to another format's `write`, which loads one array at a time, and `report` lists what that format
 // could not keep. Most formats hold an array as plain bytes, which `stored` reads by range.
 // `in_place` keeps a save from damaging its own source, and `stoppable` lets a flag end a stream.
+// `sharded` joins the files of one model, and `torch` refuses PyTorch's pickles.
 // `image` and `pixels` stand apart: they decode and encode still images.
 
 mod contents;
@@ -25,9 +26,11 @@ pub(crate) mod pixels;
 mod report;
 mod safetensors;
 mod save;
+pub(crate) mod sharded;
 mod signature;
 pub(crate) mod stoppable;
 mod stored;
+pub(crate) mod torch;
 pub mod zarr;
 mod zip;
 

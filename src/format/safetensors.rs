@@ -24,12 +24,14 @@ use crate::tensor::{DType, Order, TensorInfo, sizes_from_json};
 const METADATA_KEY: &str = "__metadata__";
 /// Our entry in the metadata: the configs as a JSON list, which also keeps their order.
 const PARAMETERS_KEY: &str = "reelset.parameters";
+/// Our entry for the layout of nested state, whose arrays are the file's tensors.
+pub(super) const STATE_KEY: &str = "reelset.state";
 /// The bytes of the header's length, which starts the file.
 const LENGTH_LEN: u64 = 8;
 /// The format's own bound.
 const MAX_HEADER_LEN: u64 = 100_000_000;
 
-static DTYPES: [(&str, DType); 14] = [
+static DTYPES: [(&str, DType); 20] = [
     ("BOOL", DType::BOOL),
     ("U8", DType::U8),
     ("U16", DType::U16),
@@ -41,6 +43,12 @@ static DTYPES: [(&str, DType); 14] = [
     ("I64", DType::I64),
     ("F16", DType::F16),
     ("BF16", DType::BF16),
+    ("F8_E4M3", DType::F8_E4M3FN),
+    ("F8_E5M2", DType::F8_E5M2),
+    ("F8_E4M3FNUZ", DType::F8_E4M3FNUZ),
+    ("F8_E5M2FNUZ", DType::F8_E5M2FNUZ),
+    ("F8_E8M0", DType::F8_E8M0FNU),
+    ("F4", DType::F4_E2M1FN_X2),
     ("F32", DType::F32),
     ("F64", DType::F64),
     ("C64", DType::C64),
@@ -165,9 +173,21 @@ fn open_tensor(entry: &Value, offsets: DataOffsets, buffer: &Blob) -> Result<Arc
         let why = format!("the type (dtype) {} is not supported", entry["dtype"]);
         return Ok(Arc::new(Error::unsupported(why)));
     };
-    let info = TensorInfo::new(dtype.clone(), sizes_from_json(&entry["shape"])?)?;
+    let mut shape = sizes_from_json(&entry["shape"])?;
+    // The header counts floats of 4 bits, and a tensor counts pairs of them.
+    if *dtype == DType::F4_E2M1FN_X2 {
+        match shape.last_mut() {
+            Some(len) if len.is_multiple_of(2) => *len /= 2,
+            _ => return Ok(Arc::new(unpaired_floats())),
+        }
+    }
+    let info = TensorInfo::new(dtype.clone(), shape)?;
     let data = buffer.slice(offsets.begin..offsets.end)?;
     Ok(Arc::new(StoredArray::new(info, Order::C, data)?))
+}
+
+fn unpaired_floats() -> Error {
+    Error::unsupported("the type (dtype) \"F4\" is supported only as pairs along a last axis")
 }
 
 /// Checks that every byte belongs to exactly one tensor, so that nothing can hide in the file.
@@ -250,5 +270,9 @@ fn header_entry(config: &ParameterConfig) -> Result<Value> {
     let Some((name, _)) = DTYPES.iter().find(|(_, known)| known == dtype) else {
         return Err(Error::unsupported(format!("safetensors has no type for {dtype}")));
     };
-    Ok(json!({"dtype": name, "shape": config.shape()}))
+    let mut shape = config.shape().to_vec();
+    if *dtype == DType::F4_E2M1FN_X2 {
+        *shape.last_mut().ok_or_else(unpaired_floats)? *= 2;
+    }
+    Ok(json!({"dtype": name, "shape": shape}))
 }

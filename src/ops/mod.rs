@@ -33,7 +33,7 @@ mod verify;
 #[cfg(all(feature = "video", feature = "cli"))]
 pub(crate) use bench::{Bottleneck, Throughput, bench};
 #[cfg(feature = "cli")]
-pub(crate) use cast::cast;
+pub(crate) use cast::{CastTarget, cast};
 #[cfg(feature = "cli")]
 pub(crate) use column_table::add_table;
 pub use columns::{add_columns, remove_columns, rename_column};

@@ -13,7 +13,7 @@ use super::config::ParameterConfig;
 use super::initial;
 use super::model::{self, Model, ModelUpdate};
 use crate::base::{Error, Result};
-use crate::tensor::{Tensor, shape_text};
+use crate::tensor::{DType, DTypeKind, Tensor, TensorInfo, shape_text};
 
 /// Gives a parameter's value, from memory or from its bytes in a file.
 type ValueSource = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
@@ -37,6 +37,7 @@ type ValueSource = Arc<dyn Fn() -> Result<Tensor> + Send + Sync>;
 pub struct ParameterSet {
     parameters: IndexMap<String, Parameter>,
     models: Vec<Arc<dyn Model>>,
+    state_layout: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -44,6 +45,8 @@ struct Parameter {
     config: ParameterConfig,
     /// The value for as long as no model has the name.
     source: ValueSource,
+    /// The file has it in a type that is unknown. Its config then has only its name.
+    unsupported: Option<Error>,
 }
 
 fn in_memory(value: Tensor) -> ValueSource {
@@ -102,8 +105,30 @@ impl ParameterSet {
         source: ValueSource,
     ) -> Result<()> {
         self.refuse_duplicate(config.name())?;
-        self.parameters.insert(config.name().to_owned(), Parameter { config, source });
+        self.parameters
+            .insert(config.name().to_owned(), Parameter { config, source, unsupported: None });
         Ok(())
+    }
+
+    /// Adds a name whose every use gives this error.
+    pub(crate) fn insert_unsupported(&mut self, name: &str, error: Error) -> Result<()> {
+        let nothing = TensorInfo::new(DType::of(DTypeKind::Opaque(0)), [0])?;
+        let config = ParameterConfig::of(name.to_owned(), nothing.clone());
+        self.insert_unread(config, in_memory(Tensor::zeros(nothing)?))?;
+        self.parameters[name].unsupported = Some(error);
+        Ok(())
+    }
+
+    /// The JSON by which Python nests these arrays among other values. It is carried, not read.
+    #[doc(hidden)]
+    pub fn state_layout(&self) -> Option<&str> {
+        self.state_layout.as_deref()
+    }
+
+    /// Sets the [`state_layout`](Self::state_layout).
+    #[doc(hidden)]
+    pub fn set_state_layout(&mut self, layout: &str) {
+        self.state_layout = Some(layout.into());
     }
 
     fn refuse_duplicate(&self, name: &str) -> Result<()> {
@@ -155,7 +180,7 @@ impl ParameterSet {
 
     /// The value in the declared type: a copy from the first model that has the name, if any does.
     pub fn get(&self, name: &str) -> Result<Tensor> {
-        let Parameter { config, source } = self.find(name)?;
+        let Parameter { config, source, .. } = self.find(name)?;
         for model in &self.models {
             if model::has_parameter(&**model, name, config.shape())? {
                 return conform(config, model.read(name)?);
@@ -177,8 +202,8 @@ impl ParameterSet {
     pub fn attach(&mut self, model: Arc<dyn Model>) -> Result<Vec<String>> {
         let mut updates = Vec::new();
         let mut skipped = Vec::new();
-        for (name, parameter) in &self.parameters {
-            if model::has_parameter(&*model, name, parameter.config.shape())? {
+        for name in self.parameters.keys() {
+            if model::has_parameter(&*model, name, self.shape(name)?)? {
                 updates.push(ModelUpdate { model: &*model, name, value: self.get(name)? });
             } else {
                 skipped.push(name.clone());
@@ -192,7 +217,7 @@ impl ParameterSet {
 
     /// The present values in memory, tied to no model and no file.
     pub fn snapshot(&self) -> Result<Self> {
-        let mut copy = Self::new();
+        let mut copy = Self { state_layout: self.state_layout.clone(), ..Self::new() };
         for config in self.configs() {
             copy.insert(config.clone(), self.get(config.name())?)?;
         }
@@ -201,7 +226,11 @@ impl ParameterSet {
 
     fn find(&self, name: &str) -> Result<&Parameter> {
         let missing = || Error::not_found(format!("there is no parameter {name:?}"));
-        self.parameters.get(name).ok_or_else(missing)
+        let parameter = self.parameters.get(name).ok_or_else(missing)?;
+        match &parameter.unsupported {
+            Some(error) => Err(error.clone()),
+            None => Ok(parameter),
+        }
     }
 
     /// Writes a value to the models that have its name, and gives it back in the declared type.

@@ -28,7 +28,7 @@ pub enum Order {
     Fortran,
 }
 
-/// An immutable n-dimensional array of any of NumPy's plain types, or of bf16.
+/// An immutable n-dimensional array of any of NumPy's plain types, or of bf16 or fp8.
 ///
 /// Clones share their memory. Two tensors are equal when type, shape and the bits of every element
 /// are, whatever their byte order, memory order and padding. With serde a tensor takes the form

@@ -16,7 +16,8 @@ const BLOCK_LEN: usize = 1024;
 
 impl Tensor {
     /// The elements as another type, as NumPy's `astype` gives them: floats round to the nearest
-    /// or, towards integers, to zero, and integers wrap.
+    /// or, towards integers, to zero, and integers wrap. A number that is too large for an 8-bit
+    /// float with no infinity becomes NaN.
     ///
     /// Strings change only their width, and only where they fit. Dates and durations cast to and
     /// from integers. Complex numbers do not cast to real ones.
@@ -168,6 +169,7 @@ fn cast_reals(from: &DType, source: &[u8], to: &DType, out: &mut [u8]) {
         K::UInt(4) => convert(source, to, out, |b| i64::from(u32::from_le_bytes(b))),
         K::UInt(_) => convert(source, to, out, u64::from_le_bytes),
         K::BFloat16 => convert(source, to, out, |b| bf16::from_le_bytes(b).to_f64()),
+        K::Float8(kind) => convert(source, to, out, |[byte]| kind.decode(byte)),
         K::Float(2) => convert(source, to, out, |b| f16::from_le_bytes(b).to_f64()),
         K::Float(4) => convert(source, to, out, |b| f64::from(f32::from_le_bytes(b))),
         _ => convert(source, to, out, f64::from_le_bytes),
@@ -206,6 +208,7 @@ fn narrow<W: WideNumber>(wide: &[W], to: &DType, out: &mut [u8]) {
         (K::BFloat16, _) => {
             store(wide, out, |v| bf16::from_f32(round_to_odd(v.to_f64())).to_le_bytes());
         }
+        (K::Float8(kind), _) => store(wide, out, |v| [kind.encode(v.to_f64())]),
         (K::Float(_), 2) => {
             store(wide, out, |v| f16::from_f32(round_to_odd(v.to_f64())).to_le_bytes());
         }

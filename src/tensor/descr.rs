@@ -83,6 +83,9 @@ impl DType {
             DTypeKind::BFloat16 => Err(Error::unsupported(
                 "NumPy's formats have no type for bfloat16 (bf16); safetensors has",
             )),
+            DTypeKind::Float8(_) | DTypeKind::Float4Pair => Err(Error::unsupported(format!(
+                "NumPy's formats have no type for {self}; safetensors has"
+            ))),
             DTypeKind::Text | DTypeKind::Bytes => Err(Error::unsupported(
                 "this format has no type for strings of variable length; Zarr has",
             )),
@@ -129,7 +132,9 @@ impl DType {
             K::FixedText(units) => format!("{order}U{units}"),
             K::DateTime(unit) => format!("{order}M8{unit}"),
             K::Duration(unit) => format!("{order}m8{unit}"),
-            K::Opaque(_) | K::Record(_) | K::BFloat16 => format!("|V{}", self.size()),
+            K::Opaque(_) | K::Record(_) | K::BFloat16 | K::Float8(_) | K::Float4Pair => {
+                format!("|V{}", self.size())
+            }
             K::Text | K::Bytes => "|O".into(),
         }
     }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::float8::Float8Kind;
+
 /// The type of a tensor's elements, with their byte order.
 ///
 /// It parses from and prints as NumPy's names and codes.
@@ -58,6 +60,10 @@ pub enum DTypeKind {
     Text,
     /// Bytes of any length.
     Bytes,
+    /// A float of one byte.
+    Float8(Float8Kind),
+    /// Two floats of 4 bits (E2M1) in one byte, as PyTorch packs them. They cast to no other type.
+    Float4Pair,
 }
 
 /// The step of a date or duration, such as 15 minutes.
@@ -120,6 +126,12 @@ named_types! {
     F64 "float64" DTypeKind::Float(8);
     F16 "float16" DTypeKind::Float(2);
     BF16 "bfloat16" DTypeKind::BFloat16;
+    F8_E4M3FN "float8_e4m3fn" DTypeKind::Float8(Float8Kind::E4M3Fn);
+    F8_E5M2 "float8_e5m2" DTypeKind::Float8(Float8Kind::E5M2);
+    F8_E4M3FNUZ "float8_e4m3fnuz" DTypeKind::Float8(Float8Kind::E4M3FnUz);
+    F8_E5M2FNUZ "float8_e5m2fnuz" DTypeKind::Float8(Float8Kind::E5M2FnUz);
+    F8_E8M0FNU "float8_e8m0fnu" DTypeKind::Float8(Float8Kind::E8M0FnU);
+    F4_E2M1FN_X2 "float4_e2m1fn_x2" DTypeKind::Float4Pair;
     BOOL "bool" DTypeKind::Bool;
     I8 "int8" DTypeKind::Int(1);
     I16 "int16" DTypeKind::Int(2);
@@ -180,7 +192,7 @@ impl DType {
     pub(crate) fn size(&self) -> usize {
         use DTypeKind as K;
         match &self.kind {
-            K::Bool => 1,
+            K::Bool | K::Float8(_) | K::Float4Pair => 1,
             K::BFloat16 => 2,
             K::Int(size) | K::UInt(size) | K::Float(size) | K::Complex(size) => *size,
             K::FixedBytes(size) | K::Opaque(size) => *size,
@@ -212,7 +224,13 @@ impl DType {
     }
 
     pub(crate) fn is_float(&self) -> bool {
-        matches!(self.kind, DTypeKind::Float(_) | DTypeKind::BFloat16)
+        matches!(self.kind, DTypeKind::Float(_) | DTypeKind::BFloat16 | DTypeKind::Float8(_))
+    }
+
+    /// Whether this is one of the small floats that NumPy and its formats lack.
+    #[doc(hidden)]
+    pub fn is_small_float(&self) -> bool {
+        matches!(self.kind, DTypeKind::BFloat16 | DTypeKind::Float8(_) | DTypeKind::Float4Pair)
     }
 
     pub(crate) fn is_time(&self) -> bool {

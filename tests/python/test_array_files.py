@@ -257,7 +257,7 @@ BAD = {
     "an overlap": (tensors(b"12", ("a", "U8", [2], [0, 2]), ("b", "U8", [1], [1, 2])), "overlap"),
     "a gap": (tensors(b"12", ("a", "U8", [1], [1, 2])), "gap"),
     "a tensor twice": (tensors(b"", *[("a", "U8", [0], [0, 0])] * 2), "duplicate"),
-    "8-bit floats": (tensors(b"1", ("a", "F8_E4M3", [1], [0, 1])), "F8_E4M3"),
+    "6-bit floats": (tensors(b"123", ("a", "F6_E2M3", [4], [0, 3])), "F6_E2M3"),
     "an endless header": (struct.pack("<Q", 2**63) + b'{"a"', "exceeds"),
     "a cut length like a map's": (struct.pack("<Q", 0x88)[:4], "cut short"),
     "an endless length like a map's": (struct.pack("<Q", 2**40 + 0x81) + b'{"a"', "exceeds"),

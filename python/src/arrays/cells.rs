@@ -5,7 +5,7 @@
 //! of a cell, and decoding a whole column at once.
 
 use pyo3::prelude::*;
-use pyo3::types::PyList;
+use pyo3::types::{PyDict, PyList};
 use pyo3_arrow::input::AnyArray;
 use reelset::arrow::array::ArrayRef;
 use reelset::bytes::Bytes;
@@ -35,8 +35,27 @@ pub(crate) fn to_file(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResu
     file.map(Some).or_raise()
 }
 
-/// Checks a file that exists already against an `Array`'s declared type and shape.
+/// Whether a value for `Parameters` is a checkpoint, even if it has the keys of a pair or none.
+pub(crate) fn is_checkpoint(feature: &FileFeature, value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    if feature.name() != Parameters::NAME {
+        return Ok(false);
+    }
+    parameters_module(value.py())?.call_method1("is_checkpoint", (value,))?.is_truthy()
+}
+
+/// Whether a mapping is a `ParameterSet`, which is one file and not a struct of its arrays.
+pub(crate) fn is_parameter_set(mapping: &Bound<'_, PyAny>) -> PyResult<bool> {
+    if mapping.is_instance_of::<PyDict>() {
+        return Ok(false);
+    }
+    mapping.is_instance(&parameters_module(mapping.py())?.getattr("ParameterSet")?)
+}
+
+/// Checks a file that exists already: it must be readable, and have an `Array`'s type and shape.
 pub(crate) fn check_cell(py: Python<'_>, feature: &FileFeature, cell: &Cell) -> PyResult<()> {
+    if let Some(parameters) = feature.downcast::<Parameters>() {
+        return py.call_library(|| parameters.check_cell(cell));
+    }
     let Some(array) = feature.downcast::<Array>() else { return Ok(()) };
     py.call_library(|| array.check_cell(cell))
 }

@@ -31,11 +31,12 @@ impl ArraySource {
         common::source(source, context).map(Self::File)
     }
 
-    fn open(self, context: &Context) -> Result<ArrayFile> {
-        match self {
-            Self::Location(location) => ArrayFile::open(&location, context),
-            Self::File(blob) => ArrayFile::from_blob(blob, context),
-        }
+    fn open(self, context: &Context, flax: bool) -> Result<ArrayFile> {
+        let file = match self {
+            Self::Location(location) => ArrayFile::open(&location, context)?,
+            Self::File(blob) => ArrayFile::from_blob(blob, context)?,
+        };
+        if flax { file.decode_flax() } else { Ok(file) }
     }
 
     /// Whether reading may take long enough for Ctrl-C to be worth a thread.
@@ -43,6 +44,8 @@ impl ArraySource {
         const MAX_QUICK_LEN: u64 = 1 << 20;
         match self {
             Self::File(blob) => blob.len() > MAX_QUICK_LEN,
+            // An index is small, however large its shards are.
+            Self::Location(path) if path.ends_with(".json") => true,
             Self::Location(path) => match std::fs::metadata(path) {
                 Ok(metadata) => !metadata.is_file() || metadata.len() > MAX_QUICK_LEN,
                 // It may be a URL.
@@ -58,12 +61,13 @@ pub(super) fn load_arrays<'py>(
     source: &Bound<'py, PyAny>,
     library: &str,
     token: Option<TokenArgument>,
+    flax: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = source.py();
     let context = common::context(token, None, None)?;
     let origin = ArraySource::of(source, &context)?;
     let is_slow = origin.may_be_slow();
-    let load = |cancel: Cancel| origin.open(&context.with_cancel(cancel))?.to_document();
+    let load = |cancel: Cancel| origin.open(&context.with_cancel(cancel), flax)?.to_document();
     let loaded =
         if is_slow { interruptible(py, load) } else { py.call_library(|| load(Cancel::new())) };
     document::to_py(loaded?, &mut Exporter::new(py, Some(library)))
@@ -75,10 +79,10 @@ pub(super) struct NativeArrayFile(pub(super) ArrayFile);
 #[pymethods]
 impl NativeArrayFile {
     #[new]
-    fn new(source: &Bound<'_, PyAny>, token: Option<TokenArgument>) -> PyResult<Self> {
+    fn new(source: &Bound<'_, PyAny>, token: Option<TokenArgument>, flax: bool) -> PyResult<Self> {
         let context = common::context(token, None, None)?;
         let origin = ArraySource::of(source, &context)?;
-        source.py().call_library(|| origin.open(&context)).map(Self)
+        source.py().call_library(|| origin.open(&context, flax)).map(Self)
     }
 
     #[staticmethod]

@@ -20,7 +20,7 @@ use pyo3::prelude::*;
 use reelset::serde::de::DeserializeOwned;
 use reelset::{Error, ErrorKind};
 
-pub(crate) use cells::{check_cell, decode, to_file};
+pub(crate) use cells::{check_cell, decode, is_checkpoint, is_parameter_set, to_file};
 pub(crate) use tensor::{tensor_from_py, tensor_to_py};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -6,7 +6,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyTuple};
 use reelset::feature::Array;
 use reelset::format::{ArrayFile, paddle};
 use reelset::{Context, Feature, Limits, Model, ParameterConfig, ParameterSet, Result, Tensor};
@@ -39,10 +39,19 @@ impl NativeParameterSet {
 
 #[pymethods]
 impl NativeParameterSet {
-    /// From the state that `__getnewargs__` gives: each config, with its value as a file.
+    /// From what `__getnewargs__` gives: each config with its value as a file, and the layout of
+    /// nested state if there is one.
     #[new]
-    fn new(py: Python<'_>, state: Vec<(String, Bound<'_, PyBytes>)>) -> PyResult<Self> {
+    #[pyo3(signature = (state, layout=None))]
+    fn new(
+        py: Python<'_>,
+        state: Vec<(String, Bound<'_, PyBytes>)>,
+        layout: Option<String>,
+    ) -> PyResult<Self> {
         let mut set = ParameterSet::new();
+        if let Some(layout) = layout {
+            set.set_state_layout(&layout);
+        }
         for (config, file) in state {
             let config = from_json(&config)?;
             let file = common::source(&file, &Context::new())?;
@@ -51,11 +60,7 @@ impl NativeParameterSet {
         Ok(set.into())
     }
 
-    #[expect(clippy::type_complexity, reason = "it is the tuple that pickle asks for")]
-    fn __getnewargs__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<(Vec<(String, Bound<'py, PyBytes>)>,)> {
+    fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let set = self.with_set(py, |set| Ok(set.clone()))?;
         let mut state = Vec::new();
         for config in set.configs() {
@@ -65,7 +70,10 @@ impl NativeParameterSet {
                 PyBytes::new(py, &file),
             ));
         }
-        Ok((state,))
+        match set.state_layout() {
+            Some(layout) => (state, layout).into_pyobject(py),
+            None => (state,).into_pyobject(py),
+        }
     }
 
     #[staticmethod]
@@ -99,6 +107,17 @@ impl NativeParameterSet {
         self.with_set(py, |set| Ok(set.names().map(str::to_owned).collect()))
     }
 
+    fn state_layout(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        self.with_set(py, |set| Ok(set.state_layout().map(str::to_owned)))
+    }
+
+    fn set_state_layout(&self, py: Python<'_>, layout: &str) -> PyResult<()> {
+        self.with_set(py, |set| {
+            set.set_state_layout(layout);
+            Ok(())
+        })
+    }
+
     fn contains(&self, py: Python<'_>, name: &str) -> PyResult<bool> {
         self.with_set(py, |set| Ok(set.contains(name)))
     }
@@ -130,7 +149,7 @@ impl NativeParameterSet {
     fn equals(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
         let other = other.with_set(py, |set| Ok(set.clone()))?;
         self.with_set(py, |set| {
-            if !set.configs().eq(other.configs()) {
+            if !set.configs().eq(other.configs()) || set.state_layout() != other.state_layout() {
                 return Ok(false);
             }
             for name in set.names() {

@@ -63,12 +63,14 @@ impl<'a, 'py> Exporter<'a, 'py> {
     pub(super) fn export(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
         let Some(library) = self.library else { return self.ndarray(tensor) };
         let mut tensor = self.py.call_library(move || tensor.to_standard())?;
-        // torch needs no other package for bf16, so it gets the bits.
-        let as_bits = library == "torch" && *tensor.dtype() == DType::BF16;
-        if as_bits {
-            tensor = tensor.with_bits_as(DType::I16).or_raise()?;
+        // torch needs no other package for the small floats, so it gets their bits.
+        let mut bits_of = None;
+        if library == "torch" && tensor.dtype().is_small_float() {
+            bits_of = Some(tensor.dtype().to_string());
+            let bits = if *tensor.dtype() == DType::BF16 { DType::I16 } else { DType::U8 };
+            tensor = tensor.with_bits_as(bits).or_raise()?;
         }
-        helpers(self.py)?.call_method1("hand_over", (self.ndarray(tensor)?, library, as_bits))
+        helpers(self.py)?.call_method1("hand_over", (self.ndarray(tensor)?, library, bits_of))
     }
 
     fn ndarray(&mut self, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {

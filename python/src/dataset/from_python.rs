@@ -125,7 +125,9 @@ fn convert(
     if let Some(value) = convert_scalar(object)? {
         return Ok(value);
     }
-    if let Ok(mapping) = object.cast::<PyMapping>() {
+    if let Ok(mapping) = object.cast::<PyMapping>()
+        && !crate::arrays::is_parameter_set(object)?
+    {
         let mut fields = Vec::new();
         for item in mapping.items()? {
             let (name, object): (String, Bound<PyAny>) = item.extract()?;

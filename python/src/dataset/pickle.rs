@@ -45,6 +45,8 @@ pub(super) enum Recipe {
 pub(super) struct Step {
     inputs: Vec<Input>,
     call: Call,
+    /// The library whose arrays the rows hold, unless that is NumPy. Later steps inherit it.
+    output: Option<Arc<str>>,
 }
 
 enum Input {
@@ -89,7 +91,23 @@ impl Recipe {
                 Self::Derive(step) => Input::Derived(step.clone()),
             });
         }
-        Self::Derive(Arc::new(Step { inputs, call }))
+        let output = datasets.iter().find_map(|dataset| dataset.get().recipe.output().cloned());
+        Self::Derive(Arc::new(Step { inputs, call, output }))
+    }
+
+    pub(super) fn with_output(parent: &Bound<'_, PyDataset>, output: &str) -> PyResult<Self> {
+        let mut recipe = Self::method(parent, "_with_output", (output,))?;
+        if let Self::Derive(step) = &mut recipe
+            && let Some(step) = Arc::get_mut(step)
+        {
+            step.output = Some(output.into());
+        }
+        Ok(recipe)
+    }
+
+    pub(super) fn output(&self) -> Option<&Arc<str>> {
+        let Self::Derive(step) = self else { return None };
+        step.output.as_ref()
     }
 
     /// What `__reduce__` returns.

@@ -204,7 +204,24 @@ impl PyDataset {
         self.inner.len()
     }
 
-    fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    fn __getitem__<'py>(
+        this: &Bound<'py, Self>,
+        key: &Bound<'py, PyAny>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Some(output) = this.get().recipe.output() else { return this.get().read(key) };
+        let arguments = (output.to_string(), this.getattr("_read")?, key);
+        this.py().import("reelset._row_output")?.call_method1("read_as", arguments)
+    }
+
+    /// The same rows, with the arrays of another library. Its name is in users' pickles.
+    #[pyo3(name = "_with_output")]
+    fn with_output(this: &Bound<'_, Self>, output: &str) -> PyResult<Self> {
+        Ok(Self { inner: this.get().inner.clone(), recipe: Recipe::with_output(this, output)? })
+    }
+
+    /// What `__getitem__` gives, with NumPy's arrays.
+    #[pyo3(name = "_read")]
+    fn read<'py>(&self, key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let py = key.py();
         if let Ok(column) = key.cast::<PyString>() {
             let rows: Vec<_> = (0..self.inner.len()).collect();

@@ -32,7 +32,9 @@ pub(crate) fn encode_cell(feature: &FileFeature, value: &Bound<'_, PyAny>) -> Py
     {
         return Ok(cell);
     }
-    if let Some(cell) = existing_file(value)? {
+    if !crate::arrays::is_checkpoint(feature, value)?
+        && let Some(cell) = existing_file(value)?
+    {
         crate::arrays::check_cell(value.py(), feature, &cell)?;
         return Ok(cell);
     }

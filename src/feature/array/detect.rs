@@ -3,9 +3,13 @@
 //! `Array` and `Parameters` read the same formats, so a signature does not say which of them a file
 //! belongs to. The names inside it do: an array that was saved without a name is called `arr_0`.
 
-use crate::base::{ErrorKind, Result};
-use crate::blob::Blob;
-use crate::format::{ArrayFile, Format};
+use std::path::Path;
+
+use crate::base::{Error, ErrorKind, Result};
+use crate::blob::{Blob, has_extension, redacted};
+use crate::feature::Cell;
+use crate::feature::cell::file_name;
+use crate::format::{ArrayFile, Format, sharded, torch};
 use crate::storage::Context;
 
 /// What a file in one of the array formats holds.
@@ -15,6 +19,26 @@ pub(in crate::feature) enum ArrayContent {
     One,
     /// Tensors with names, as in a checkpoint.
     Named,
+}
+
+/// Refuses PyTorch's pickle, and the index of a sharded model without its shards. A link that is no
+/// local file is judged by its name.
+pub(in crate::feature) fn refuse_unreadable(cell: &Cell) -> Result<()> {
+    let path = cell.path().unwrap_or_default();
+    if sharded::is_index_name(file_name(path)) {
+        let why = "this is only the index of a model's shards; give ParameterSet.load of it";
+        return Err(Error::invalid(why).in_file(redacted(path)));
+    }
+    if let Some(file) = cell.bytes() {
+        torch::refuse(file)
+    } else if Path::new(path).is_file() {
+        // Whoever reads the link reports a file that does not open.
+        Blob::from_file(path).map_or(Ok(()), |file| torch::refuse(&file))
+    } else if has_extension(file_name(path), &["pt", "pth"]) {
+        Err(torch::refusal(path).in_file(redacted(path)))
+    } else {
+        Ok(())
+    }
 }
 
 /// What the file holds, or `None` if it is in no array format.

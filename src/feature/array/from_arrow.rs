@@ -30,7 +30,7 @@ pub(in crate::feature) fn holds_arrays(field: &Field) -> bool {
 }
 
 /// The tensor type for Arrow values of this type.
-fn dtype_of(values: &DataType) -> Option<DType> {
+pub(super) fn dtype_of(values: &DataType) -> Option<DType> {
     use DataType as T;
     let kind = match values {
         T::Boolean => DTypeKind::Bool,

@@ -2,12 +2,13 @@
 //!
 //! A cell is a file with one array, which `format` reads and writes. This file holds the column's
 //! options and checks each array against the declared type and shape. `column` decodes many cells
-//! at once, `from_arrow` reads arrays out of nested lists, and `detect` tells an array's file from
-//! a checkpoint.
+//! at once, `from_arrow` reads arrays out of nested lists, `to_arrow` puts them back, and `detect`
+//! tells an array's file from a checkpoint.
 
 mod column;
 mod detect;
 pub(super) mod from_arrow;
+mod to_arrow;
 
 use std::io::Cursor;
 use std::ops::Range;
@@ -17,7 +18,7 @@ use arrow::datatypes::Field;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::detect::{ArrayContent, content_of};
+pub(super) use self::detect::{ArrayContent, content_of, refuse_unreadable};
 use super::file::is_on;
 use super::json::Options;
 use super::{Cell, Example, Feature, storage};
@@ -32,7 +33,7 @@ const MAX_SINGLE_READ_BYTES: u64 = 64 << 10;
 
 /// A column of n-dimensional arrays: actions, embeddings, depth maps.
 ///
-/// A cell is an `.npy` by default; bf16 goes to safetensors and variable strings to a zipped Zarr
+/// A cell is an `.npy` by default; bf16 and fp8 go to safetensors and variable strings to a zipped Zarr
 /// store, since NPY cannot hold them. Decoding knows any [`Format`] by content. A declared type
 /// and shape are checked on encoding, and again on decoding.
 ///
@@ -148,6 +149,7 @@ impl Array {
     /// Checks a file that is about to become a cell. A link is checked when it is decoded.
     #[doc(hidden)]
     pub fn check_cell(&self, cell: &Cell) -> Result<()> {
+        refuse_unreadable(cell)?;
         if let Some(file) = cell.bytes()
             && (self.dtype.is_some() || self.shape.is_some())
         {
@@ -201,7 +203,7 @@ impl Array {
             )),
             Some(format) => Ok(format),
             None if self.zarr.is_some() || dtype.is_variable() => Ok(Format::Zarr),
-            None if *dtype.kind() == DTypeKind::BFloat16 => Ok(Format::Safetensors),
+            None if dtype.is_small_float() => Ok(Format::Safetensors),
             None => Ok(Format::Npy),
         }
     }

@@ -4,10 +4,13 @@
 //! complex number is `{complex: true, data}` with Python's text of it. [`recognise`] turns such a
 //! map into its value, and the `*_to_map` functions do the reverse.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde_json::Value as Json;
 
 use super::value::{Value, lookup};
+use super::{Document, or_unreadable};
 use crate::base::{Error, Limits, Result};
 use crate::blob::Blob;
 use crate::format::stored::StoredArray;
@@ -36,7 +39,7 @@ pub(super) fn recognise<A>(
     entries: &[(Value<A>, Value<A>)],
     data: &Blob,
     limits: &Limits,
-) -> Result<Option<Value<StoredArray>>> {
+) -> Result<Option<Document>> {
     let field = |key| lookup(entries, key);
     let has_byte_keys = entries.iter().all(|(key, _)| matches!(key, Value::Bytes(_)));
     if let Some(Value::Bool(true)) = field("complex")
@@ -53,18 +56,19 @@ pub(super) fn recognise<A>(
     let Some(shape @ Json::Array(_)) = shape else { return Ok(None) };
     // The data of an array of objects is a pickle.
     if field("kind").and_then(Value::as_raw) == Some(b"O") || descr == "|O" {
-        return Err(pickle_refusal());
+        return Ok(Some(Value::Array(Arc::new(pickle_refusal()))));
     }
     if !has_byte_keys && !has_only_keys(entries, &["nd", "type", "kind", "shape", "data"]) {
         return Ok(None);
     }
-    let dtype = match DType::from_descr(&descr, limits) {
-        Ok(dtype) => dtype,
-        Err(error) if has_byte_keys || starts_with_byte_order(&descr) => return Err(error),
-        Err(_) => return Ok(None),
-    };
-    let info = TensorInfo::new(dtype, sizes_from_json(&shape)?)?;
-    let stored = StoredArray::new(info, Order::C, data.clone())?;
+    let dtype = DType::from_descr(&descr, limits);
+    if dtype.is_err() && !has_byte_keys && !starts_with_byte_order(&descr) {
+        return Ok(None);
+    }
+    let stored = or_unreadable(dtype.and_then(|dtype| {
+        let info = TensorInfo::new(dtype, sizes_from_json(&shape)?)?;
+        StoredArray::new(info, Order::C, data.clone())
+    }))?;
     Ok(Some(if is_array { Value::Array(stored) } else { Value::Scalar(stored) }))
 }
 

@@ -22,8 +22,10 @@
 
 // `value` is the tree of a document. `read` parses a file into one and leaves the arrays' data
 // unread, `write` does the reverse, and `serde_forms` does both through serde. All three leave it
-// to `arrays` to recognise and to make the maps that msgpack-numpy stores an array as.
+// to `arrays` to recognise and to make the maps that msgpack-numpy stores an array as. `flax`
+// decodes the arrays of Flax in a document that has been parsed.
 mod arrays;
+pub(super) mod flax;
 mod read;
 mod serde_forms;
 mod value;
@@ -39,14 +41,27 @@ pub use value::Value;
 pub use write::write;
 
 use super::contents::{Extras, FileContents, LONE_NAME, LazyArray};
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, ErrorKind, Limit, Limits, Result};
 use crate::blob::Blob;
 use crate::storage::Context;
+
+/// A value whose arrays are not read yet.
+type Document = Value<Arc<dyn LazyArray>>;
+
+/// An array of an unknown type fails only when it is read, so the others stay readable.
+fn or_unreadable(array: Result<impl LazyArray + 'static>) -> Result<Arc<dyn LazyArray>> {
+    match array {
+        Ok(array) => Ok(Arc::new(array)),
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(Arc::new(error)),
+        Err(error) => Err(error),
+    }
+}
 
 /// Reads a document. Arrays borrow from a blob that is in memory.
 pub fn read(file: &Blob, limits: &Limits) -> Result<Value> {
     let document = read::parse(file, limits).map_err(|error| file.locate_error(error))?;
-    document.try_map(&|array| array.read(None, limits)).map_err(|error| file.locate_error(error))
+    let context = Context::new().with_limits(*limits);
+    document.try_map(&|array| array.load(None, &context)).map_err(|error| file.locate_error(error))
 }
 
 /// Writes any serde value. Structs become maps, which Python reads as dicts.
@@ -62,8 +77,7 @@ pub fn from_slice<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
 }
 
 pub(super) fn open(file: &Blob, context: &Context) -> Result<FileContents> {
-    let document = read::parse(file, context.limits())?;
-    contents(document.try_map(&|stored| Ok(Arc::new(stored.clone()) as _))?, context)
+    contents(read::parse(file, context.limits())?, context)
 }
 
 /// A document's arrays, each named by the keys and indices that lead to it.

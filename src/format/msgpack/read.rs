@@ -9,18 +9,18 @@ use std::io::{BufReader, Read};
 use bytes::Bytes;
 use rmp::Marker;
 
+use super::Document;
 use super::arrays::recognise;
 use super::value::Value;
 use crate::base::{Error, Limit, Limits, Result};
 use crate::blob::{Blob, BlobReader};
-use crate::format::stored::{StoredArray, cut_short, read_exactly};
+use crate::format::stored::{cut_short, read_exactly};
 
 const BUFFER_LEN: u64 = 8 << 10;
+/// The memory that a value takes once its array is read.
+const NODE_BYTES: u64 = size_of::<Value>() as u64;
 
-/// A value whose arrays are not read yet.
-type Node = Value<StoredArray>;
-
-pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<Node> {
+pub(super) fn parse(file: &Blob, limits: &Limits) -> Result<Document> {
     let input = BufReader::with_capacity(file.len().min(BUFFER_LEN) as usize, file.reader());
     let mut parser = DocumentParser { file, input, left: file.len(), nodes: 0, limits };
     let document = parser.next_value(0)?;
@@ -58,7 +58,7 @@ impl StringFamily {
         }
     }
 
-    fn value(self, bytes: Bytes) -> Node {
+    fn value(self, bytes: Bytes) -> Document {
         match self {
             Self::Str => Value::from_raw(bytes),
             Self::Bin => Value::Bytes(bytes),
@@ -91,7 +91,7 @@ impl DocumentParser<'_> {
     }
 
     /// A two's complement number of `width` bytes.
-    fn signed(&mut self, width: usize) -> Result<Node> {
+    fn signed(&mut self, width: usize) -> Result<Document> {
         let unused = 64 - 8 * width;
         Ok(Value::Int((self.number(width)? << unused).cast_signed() >> unused))
     }
@@ -122,17 +122,17 @@ impl DocumentParser<'_> {
         }
     }
 
-    fn next_value(&mut self, depth: u64) -> Result<Node> {
+    fn next_value(&mut self, depth: u64) -> Result<Document> {
         let marker = self.marker()?;
         self.value(marker, depth)
     }
 
     /// The rest of a value whose marker has been read.
-    fn value(&mut self, marker: Marker, depth: u64) -> Result<Node> {
+    fn value(&mut self, marker: Marker, depth: u64) -> Result<Document> {
         use Marker as M;
         self.limits.check(Limit::NestingDepth, depth, "the document's nesting depth")?;
         self.nodes += 1;
-        let memory = self.nodes * size_of::<Node>() as u64;
+        let memory = self.nodes * NODE_BYTES;
         self.limits.check(Limit::InflatedBytes, memory, "the document's size in memory")?;
         let len = self.len(marker)?;
         Ok(match marker {
@@ -164,7 +164,7 @@ impl DocumentParser<'_> {
     }
 
     /// The entry `data` is read only once the map has turned out not to be an array.
-    fn map(&mut self, len: u64, depth: u64) -> Result<Node> {
+    fn map(&mut self, len: u64, depth: u64) -> Result<Document> {
         let mut entries = Vec::new();
         let mut skipped = None;
         for _ in 0..len {

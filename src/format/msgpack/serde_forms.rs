@@ -13,6 +13,7 @@ use serde_bytes::ByteBuf;
 use super::arrays::{Layout, array_to_map, complex_to_map, recognise, scalar_to_map};
 use super::value::{Value, complex_tensor, lookup};
 use crate::base::{Limits, Result};
+use crate::storage::Context;
 use crate::tensor::Tensor;
 
 impl Serialize for Tensor {
@@ -128,9 +129,8 @@ fn map_or_array(entries: Vec<(Value, Value)>) -> Result<Value> {
         Some(Value::Text(text)) => text.clone().into(),
         _ => return Ok(Value::Map(entries)),
     };
-    let limits = Limits::default();
-    match recognise(&entries, &data.into(), &limits)? {
-        Some(array) => array.try_map(&|stored| stored.read(None, &limits)),
+    match recognise(&entries, &data.into(), &Limits::default())? {
+        Some(array) => array.try_map(&|stored| stored.load(None, &Context::new())),
         None => Ok(Value::Map(entries)),
     }
 }

@@ -562,7 +562,8 @@ impl ShardSet {
 fn is_spelled_out(feature: &FeatureType) -> bool {
     match feature {
         FeatureType::Value(_) | FeatureType::ClassLabel(_) => true,
-        FeatureType::List(list) => is_spelled_out(list.item()),
+        // A card spells Arrow's fixed-shape tensor as a fixed-size list.
+        FeatureType::List(list) => !list.is_fixed_size() && is_spelled_out(list.item()),
         FeatureType::Struct(fields) => fields.iter().all(|(_, field)| is_spelled_out(field)),
         FeatureType::File(file) => !file.is_presumed() && file.with_decode(true).decodes(),
         FeatureType::Foreign(_) => false,

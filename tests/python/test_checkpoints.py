@@ -1,0 +1,333 @@
+"""Parameter sets as mappings, nested state, sharded models, Flax's files and PyTorch's."""
+
+import collections
+import io
+import json
+import math
+import pickle
+import random
+from collections.abc import Mapping
+
+import flax_state
+import msgpack
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import reelset
+import safetensors.numpy
+import safetensors.torch
+import torch
+from arrays_support import assert_same, written
+from reelset import ParameterSet
+from support import cli
+
+FEATURE = reelset.Parameters()
+W = np.arange(6, dtype="f4").reshape(2, 3)
+INDEX = "model.safetensors.index.json"
+
+
+def assert_equal_state(got, expected):
+    assert type(got) is type(expected)
+    if isinstance(expected, dict):
+        assert_equal_state(list(got.items()), list(expected.items()))
+    elif isinstance(expected, list | tuple):
+        for pair in zip(got, expected, strict=True):
+            assert_equal_state(*pair)
+    elif isinstance(expected, torch.Tensor):
+        assert got.dtype == expected.dtype and got.equal(expected)
+    elif isinstance(expected, np.ndarray | np.generic):
+        assert_same(got, expected)
+    else:
+        assert repr(got) == repr(expected)
+
+
+def network():
+    layers = torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4), torch.nn.Dropout(0.3)
+    return torch.nn.Sequential(*layers, torch.nn.Linear(4, 1))
+
+
+def test_a_set_is_a_mapping_that_a_module_loads():
+    source, target = network(), network()
+    parameters = FEATURE.decode_example(FEATURE.encode_example(source))
+    assert isinstance(parameters, Mapping) and parameters.keys() == list(source.state_dict())
+    assert parameters != dict(parameters) and parameters == ParameterSet(parameters)
+    assert collections.ChainMap(parameters, {"other": 1})["other"] == 1
+    for use in (parameters.get, parameters.__getitem__):
+        with pytest.raises(reelset.NotFoundError, match='no parameter "other"'):
+            use("other")
+    target.load_state_dict(parameters.state_dict(output="torch"))
+    assert_equal_state(target.state_dict(), source.state_dict())
+    assert_same(parameters.state_dict(), dict(parameters))
+    with pytest.raises(TypeError, match="fixed"):
+        parameters.update({"0.bias": np.zeros(4), "0.weight": W})
+    assert parameters == ParameterSet(source)
+
+
+def test_a_set_is_still_one_value(tmp_path):
+    for parameters in (ParameterSet(), ParameterSet({"path": W, "bytes": W})):
+        assert FEATURE.decode_example(FEATURE.encode_example(parameters)) == parameters
+    parameters = ParameterSet([{"name": "w", "shape": [2], "learning_rate": 0.5}])
+    assert ParameterSet.load(written(reelset.save, parameters)) == parameters
+    with pytest.raises(TypeError, match="unless features= declares"):
+        reelset.write(tmp_path / "set", [{"w": parameters}])
+    with pytest.raises(TypeError, match="no torch module"):
+        parameters.attach(parameters)
+
+
+def test_a_dict_of_numbers_and_lists_is_still_flat():
+    cell = FEATURE.encode_example({"w": [[1, 2]], "step": 7})
+    assert_same(FEATURE.decode_example(cell).state_dict(), {"w": [[1, 2]], "step": 7})
+
+
+def test_a_strict_attach_names_both_sides_and_changes_nothing():
+    model = torch.nn.Linear(3, 2)
+    before = ParameterSet(model)
+    parameters = ParameterSet({"weight": W, "gain": W})
+    with pytest.raises(ValueError, match="model lacks 'gain'; the parameters lack 'bias'"):
+        parameters.attach(model, strict=True)
+    parameters["weight"] = W + 1
+    assert ParameterSet(model) == before
+    assert ParameterSet({"weight": W, "bias": W[0, :2]}).attach(model, strict=True) == []
+    assert model.weight.tolist() == W.tolist()
+
+
+def odd_state():
+    return {
+        "path": "runs/7",
+        "a/b": torch.ones(2),
+        "a": {"b": torch.zeros(2), "c.d": torch.tensor(1.5).bfloat16(), "": {}},
+        "keys": {0: torch.tensor(1), "0": torch.tensor(2), (1, "x"): None, None: [], 0.5: ()},
+        "__metadata__": torch.arange(3),
+        "numbers": [1, 1.0, -0.0, 0.1, 2**100, True, math.inf, -math.inf, math.nan, 1 - 2j],
+        "others": ("猫\0\ud800", b"\xff", {3}, np.float64(0.1), np.int8(3), {"array": "a/b"}),
+        "milestones": collections.Counter([3, 3, 8]),
+        "model": network().state_dict(),
+        "random": [random.getstate(), np.random.get_state(), torch.get_rng_state()],
+        "generator": np.random.default_rng(1).bit_generator.state,
+    }
+
+
+def test_nested_state_comes_back_equal_from_plain_safetensors(tmp_path):
+    state = odd_state()
+    cell = FEATURE.encode_example(state)
+    parameters = FEATURE.decode_example(cell)
+    reelset.save(tmp_path / "a.safetensors", ParameterSet(state))
+    cli("convert", tmp_path / "a.safetensors", tmp_path / "b.safetensors")
+    copies = [pickle.loads(pickle.dumps(parameters)), ParameterSet.load(tmp_path / "b.safetensors")]
+    for copy in [parameters, ParameterSet(parameters), *copies]:
+        restored = copy.state_dict(output="torch")
+        assert_equal_state(restored, state)
+        assert restored["model"]._metadata == state["model"]._metadata and copy == parameters
+    assert parameters != ParameterSet({**state, "path": "runs/8"})
+
+    theirs = safetensors.torch.load(cell["bytes"])
+    assert sorted(theirs) == sorted(parameters)
+    assert theirs["model/0.weight"].equal(state["model"]["0.weight"])
+    with pytest.warns(UserWarning) as notes:
+        written(reelset.save, ParameterSet({"a": {"w": W}, "step": 1}), format="npz")
+    assert any("reelset.state" in str(note.message) for note in notes)
+
+
+@pytest.mark.parametrize("state", [{"step": None}, {"name": "a", "w": W}, {1: W}])
+def test_whatever_is_no_array_makes_state_nested(state):
+    assert_equal_state(FEATURE.decode_example(FEATURE.encode_example(state)).state_dict(), state)
+
+
+def test_what_cannot_be_kept_is_named():
+    with pytest.raises(reelset.UnsupportedError, match="'args/1' is a dtype"):
+        FEATURE.encode_example({"args": [None, torch.float32]})
+    endless = {}
+    endless["again"] = endless
+    with pytest.raises(ValueError, match="holds itself"):
+        FEATURE.encode_example(endless)
+    with pytest.raises(ValueError, match="nested state is stored as safetensors"):
+        reelset.Parameters(format="paddle").encode_example({"model": {"w": W}})
+
+
+def test_a_damaged_layout_is_an_error_of_ours():
+    state = {"a": {0: W, 1: (b"x", 1j, math.inf, {2})}, "b": collections.Counter("ab")}
+    file = io.BytesIO(FEATURE.encode_example(state)["bytes"])
+    layout = reelset.ArrayFile(file).metadata["reelset.state"]
+    rng = random.Random(0)
+    layouts = ["[" * 100_000, "7", '{"dict":[[0,{"array":"a/0"}],[1,{"array":"a/0"}]]}']
+    for _ in range(500):
+        start = rng.randrange(len(layout))
+        middle = rng.choice(["", "0", "[]", "{}", "null", '"x"'])
+        layouts.append(layout[:start] + middle + layout[start + rng.randrange(12) :])
+    refused = []
+    for text in layouts:
+        try:
+            ParameterSet.load(
+                safetensors.numpy.save({"a/0": W}, {"reelset.state": text})
+            ).state_dict()
+        except reelset.Error:
+            refused.append(text)
+    assert refused[:3] == layouts[:3] and len(refused) > 300
+
+
+def test_a_resumed_run_ends_with_the_same_weights(tmp_path):
+    def begin(seed):
+        torch.manual_seed(seed)
+        model = network()
+        optimizer = torch.optim.AdamW(model.parameters(), 0.05, amsgrad=True)
+        schedulers = torch.optim.lr_scheduler
+        parts = [schedulers.LinearLR(optimizer, 0.1), schedulers.MultiStepLR(optimizer, [3, 5])]
+        scheduler = schedulers.SequentialLR(optimizer, parts, [2])
+        return {"model": model, "optimizer": optimizer, "scheduler": scheduler}
+
+    def train(run, steps):
+        for _ in steps:
+            run["optimizer"].zero_grad()
+            run["model"](torch.randn(8, 3)).square().mean().backward()
+            run["optimizer"].step()
+            run["scheduler"].step()
+
+    first = begin(0)
+    train(first, range(4))
+    row = {"state": {**first, "step": 4, "random": torch.get_rng_state()}}
+    reelset.write(tmp_path / "runs", [row], features={"state": FEATURE})
+    train(first, range(4, 10))
+
+    second = begin(1)
+    state = reelset.open(tmp_path / "runs", output="torch")[0]["state"].state_dict()
+    for name, part in second.items():
+        part.load_state_dict(state[name])
+    torch.set_rng_state(state["random"])
+    train(second, range(state["step"], 10))
+    for name in first:
+        assert_equal_state(second[name].state_dict(), first[name].state_dict())
+    assert reelset.verify(tmp_path / "runs")
+
+
+def sharded_model(folder):
+    from huggingface_hub import save_torch_state_dict
+
+    state = {f"layer{n}.weight": torch.full((600, 1000), float(n)) for n in range(3)}
+    state["norm"] = torch.arange(4).bfloat16()
+    folder.mkdir(parents=True)
+    save_torch_state_dict(state, folder, max_shard_size="3MB")
+    assert len(list(folder.glob("*.safetensors"))) == 3
+    return state
+
+
+def test_a_sharded_model_opens_as_one_set(tmp_path):
+    folder = tmp_path / "model"
+    state = sharded_model(folder)
+    for source in (folder, folder / INDEX):
+        assert_equal_state(ParameterSet.load(source).state_dict(output="torch"), state)
+    assert "safetensors, 4 arrays" in cli("info", folder / INDEX).stdout
+    (tmp_path / "whole").mkdir()
+    cli("convert", folder, tmp_path / "whole/model.safetensors")
+    assert_equal_state(reelset.load(tmp_path / "whole", output="torch"), state)
+    with pytest.raises(ValueError, match="only the index"):
+        FEATURE.encode_example(folder / INDEX)
+
+    first, second, _ = sorted(folder.glob("*.safetensors"))
+    assert "a shard of the source" in cli("convert", folder / INDEX, first, status=1).stderr
+    second.replace(first)
+    assert reelset.load(folder, name="norm", output="torch").equal(state["norm"])
+    with pytest.raises(reelset.CorruptError, match=f"{first.name}.*layer0.weight.*lacks it"):
+        reelset.load(folder, name="layer0.weight")
+    with pytest.raises(FileNotFoundError, match=second.name):
+        reelset.load(folder, name="layer1.weight")
+
+
+def test_one_tensor_of_a_remote_model_comes_by_range(hub):
+    state = sharded_model(hub.root / "acme/private")
+    url = "hf://datasets/acme/private"
+    assert reelset.load(f"{url}/{INDEX}", name="norm", output="torch", token="hf_good").equal(
+        state["norm"]
+    )
+    stats = hub.stats()
+    assert stats["bytes_sent"] < 500_000
+    assert not any("00001-of" in entry["path"] for entry in stats["log"])
+    parameters = ParameterSet.load(url, token="hf_good")
+    assert parameters.names == list(state) and hub.stats()["bytes_sent"] < 1_500_000
+    assert_same(parameters["layer1.weight"], state["layer1.weight"])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["../outside", "{}/outside", "file://{}/outside", "http://127.0.0.1:9/a", "a::{}/outside", ""],
+)
+def test_a_shard_cannot_lie_outside_the_folder(name, hub, tmp_path):
+    for folder in (tmp_path, hub.root / "acme/model"):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "outside").write_bytes(safetensors.numpy.save({"w": W}))
+    index = json.dumps({"weight_map": {"w": name.format(tmp_path)}}).encode()
+    url = hub.put(f"acme/model/inner/{INDEX}", index)
+    for source in (url, hub.root / "acme/model/inner"):
+        with pytest.raises(reelset.DeniedError, match="no file in the index's folder"):
+            reelset.load(source)
+
+
+def test_flax_arrays_decode_when_asked_for(tmp_path):
+    path, state = flax_state.FILE, flax_state.STATE
+    assert path.read_bytes().count(b"__msgpack_chunked_array__") == 2
+    assert_equal_state(reelset.load(path, flax=True), state)
+    assert reelset.load(path)["params"]["quantized"].code == 1
+    part = reelset.load(path, flax=True, name="params/embedding", rows=slice(2, 4))
+    assert_same(part, state["params"]["embedding"][2:4])
+    file = pickle.loads(pickle.dumps(reelset.ArrayFile(path, flax=True, output="torch")))
+    assert file["params/table"].dtype == torch.bfloat16
+    assert ParameterSet.load(path, flax=True).shape("params/Dense_0/kernel") == (3, 4)
+    assert "float8_e4m3fn (3, 4)" in cli("info", path, "--flax").stdout
+    cli("convert", path, tmp_path / "a.npy", "--flax", "--only", "params/embedding")
+    assert_same(np.load(tmp_path / "a.npy"), state["params"]["embedding"])
+
+
+def test_bad_flax_arrays():
+    def array(shape, dtype, data):
+        return msgpack.ExtType(1, msgpack.packb((shape, dtype, data)))
+
+    good = array([1], "uint8", b"\7")
+    mixed = msgpack.packb({"odd": array([1], "int4", b"\1"), "good": good})
+    assert reelset.load(mixed, flax=True, name="good").tolist() == [7]
+    with pytest.raises(reelset.UnsupportedError, match="int4"):
+        reelset.load(mixed, flax=True)
+    chunked = {"__msgpack_chunked_array__": True, "shape": {"0": 2**40}, "chunks": {"0": good}}
+    for value in (
+        array([2], "uint8", b"\7"),
+        msgpack.ExtType(1, b"\xc0"),
+        chunked,
+        {**chunked, "shape": {"0": 1}, "chunks": {"1": good}},
+    ):
+        with pytest.raises(reelset.CorruptError):
+            reelset.load(msgpack.packb({"w": value}), flax=True)
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("state", [torch.ones(2), {"model": {"w": torch.ones(2)}, "step": 7}])
+def test_a_pt_file_is_refused_with_lines_that_convert_it(is_zip, state, tmp_path):
+    path = tmp_path / "last.ckpt"
+    torch.save(state, path, _use_new_zipfile_serialization=is_zip)
+    for feature in (FEATURE, reelset.Array()):
+        for value in (path, path.read_bytes(), "hf://datasets/acme/set/last.pt"):
+            with pytest.raises(reelset.UnsupportedError, match=r"row 0.*torch\.load"):
+                reelset.write(tmp_path / "set", [{"w": value}], features={"w": feature})
+    assert "torch.load" in cli("info", path, status=1).stderr
+    pq.write_table(pa.table({"w": [path.name]}), tmp_path / "table.parquet")
+    arguments = tmp_path / "table.parquet", tmp_path / "set", "--column", "w=parameters"
+    assert "torch.load" in cli("cast", *arguments, status=1).stderr
+
+    with pytest.raises(reelset.UnsupportedError) as refusal:
+        reelset.load(path)
+    # torch reads its old layout only for those who say that they trust the file.
+    lines = str(refusal.value).split("in Python: ")[1]
+    lines = lines.replace("weights_only=True", f"weights_only={is_zip}")
+    exec(lines, {"torch": torch, "reelset": reelset})
+    converted = tmp_path / "last.safetensors"
+    if isinstance(state, dict):
+        assert_equal_state(ParameterSet.load(converted).state_dict(output="torch"), state)
+    else:
+        assert_equal_state(reelset.load(converted, output="torch"), state)
+
+
+def test_build_stores_a_pt_file_as_it_is(tmp_path):
+    (tmp_path / "source").mkdir()
+    torch.save(torch.ones(2), tmp_path / "source/a.pt")
+    (tmp_path / "source/metadata.csv").write_text("latent_file_name\na.pt\n")
+    cli("build", tmp_path / "source", tmp_path / "set")
+    stored = reelset.open(tmp_path / "set").open_file(0, "latent").read()
+    assert stored == (tmp_path / "source/a.pt").read_bytes()

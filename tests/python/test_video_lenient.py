@@ -167,6 +167,17 @@ def test_lost_frames_repeat_the_one_before_and_are_listed_on_opening(container, 
     assert np.array_equal(frames[70], frames[69])
 
 
+@pytest.mark.parametrize("b_frames", [0, 2])
+def test_frames_keep_their_indices_past_a_loss_in_an_avi_with_timing_messages(b_frames, tmp_path):
+    options = "-c:v libx264 -preset ultrafast -g 10 -b:v 1M -maxrate 1M -bufsize 1M"
+    options += f" -x264-params nal-hrd=cbr:bframes={b_frames}"
+    path = make_video(tmp_path / "a.avi", 60, *options.split())
+    data = bytearray(path.read_bytes())
+    start, end = (int(packets(path)[number]["pos"]) + 50 for number in (25, 28))
+    data[start:end] = bytes(end - start)
+    assert read_codes(reelset.VideoReader(data)[30:]) == list(range(30, 60))
+
+
 def test_a_slice_is_taken_anew_if_decoding_changes_the_length(tmp_path):
     path = make_video(tmp_path / "a.avi", 30, *CUT["mpeg4.avi"].split())
     data, start = bytearray(path.read_bytes()), int(packets(path)[21]["pos"])

@@ -234,6 +234,10 @@ impl Demuxer {
                 break;
             }
             if entry.pos == chunk_offset {
+                // H.264's timing messages give a PTS, which is reckoned from the counted DTS.
+                if let (Some(pts), Some(dts)) = (packet.pts(), packet.dts()) {
+                    packet.set_pts(Some(entry.timestamp.saturating_add(pts.saturating_sub(dts))));
+                }
                 packet.set_dts(Some(entry.timestamp));
                 let previous = self.last_avi_entry.replace(index);
                 return previous.is_some() && index > expected;

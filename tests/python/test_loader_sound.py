@@ -151,7 +151,7 @@ def test_segments_and_whole_files_of_sound_alone(files, tmp_path):
     (batch,) = reelset.ClipLoader(dataset.select([0, 1]), **options)
     assert_is_ramp(batch, 0, RATE, 4000)
     assert_is_ramp(batch, 1, 40000, 8000)
-    with pytest.raises(reelset.Error, match='row 2.*"audio".*no sound from 4 to 5 s'):
+    with pytest.raises(reelset.Error, match=r'row 2.*"audio".*no sound from 4 to 5 s'):
         list(reelset.ClipLoader(dataset, **options))
 
 
@@ -171,7 +171,7 @@ def test_sound_from_another_column_and_from_videos_that_are_not_decoded(files, t
 def test_bad_sound_makes_its_row_bad(files, tmp_path):
     (files / "cut.wav").write_bytes((files / "long.wav").read_bytes()[:9000])
     dataset = dataset_of(tmp_path, files, video=["silent.mp4"] * 2, audio=["long.wav", "cut.wav"])
-    with pytest.raises(reelset.Error, match='row 1.*"audio"'):
+    with pytest.raises(reelset.Error, match=r'row 1.*"audio"'):
         list(reelset.ClipLoader(dataset, audio="audio", **SMALL))
     with pytest.warns(UserWarning, match="skipped"):
         (batch,) = reelset.ClipLoader(dataset, column="audio", on_error="skip")

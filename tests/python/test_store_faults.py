@@ -139,13 +139,22 @@ def test_a_failed_precondition_means_that_the_file_is_there(store):
         reelset.write("s3://box/set", [{"n": 1}])
 
 
-@pytest.mark.parametrize("status", [403, 404, 503])
-def test_a_failure_of_the_metadata_service_means_no_credentials(store, monkeypatch, status):
+@pytest.mark.parametrize(
+    ("status", "error", "cause"),
+    [
+        (403, PermissionError, "no credentials"),
+        (404, PermissionError, "no credentials"),
+        (503, reelset.NetworkError, "503"),
+    ],
+)
+def test_the_metadata_service_has_no_credentials_or_is_down(
+    store, monkeypatch, status, error, cause
+):
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", store.url)
     monkeypatch.delenv("AWS_EC2_METADATA_DISABLED")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     store.refusal = lambda method, query: (status,)
-    with pytest.raises(PermissionError, match="no credentials"):
+    with pytest.raises(error, match=cause):
         fetch("s3://box/a.mp4")
     assert set(store.log) == {("PUT", "latest/api/token")}

@@ -29,8 +29,8 @@ mod push;
 #[cfg(feature = "video")]
 mod recipe;
 mod signals;
-#[cfg(feature = "video")]
 mod sound_info;
+#[cfg(feature = "video")]
 mod step_frames;
 mod step_info;
 mod table_options;

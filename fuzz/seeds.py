@@ -29,6 +29,7 @@ import zarr3  # noqa: E402
 from arrays_support import every_array, written  # noqa: E402
 from layouts import SCHEMA, WRITERS, random_rows  # noqa: E402
 from PIL import Image  # noqa: E402
+from robots import EPISODES_TABLE, TOP, make_robot  # noqa: E402
 from sounds import FORMS, make_sound  # noqa: E402
 from support import coded_frames, make_video  # noqa: E402
 from test_video_exact import ENCODINGS  # noqa: E402
@@ -191,11 +192,23 @@ def shards(scratch: Path) -> Seeds:
         yield "parquet", next(folder.glob("data/*")).read_bytes()
 
 
+def robots(scratch: Path) -> Seeds:
+    # In the order of the `lerobot` target.
+    v2 = ["meta/episodes.jsonl", "meta/tasks.jsonl", "meta/episodes_stats.jsonl"]
+    v3 = [EPISODES_TABLE, "meta/tasks.parquet", "meta/stats.json"]
+    for choice, (version, names) in enumerate([("v2.1", v2), ("v3.0", v3)]):
+        for videos in [(), (TOP,)]:
+            root = scratch / f"robot-{version}-{len(videos)}"
+            tables = make_robot(root, version, lengths=(3, 4), videos=videos).tables()
+            files = [root / "meta/info.json", *(root / name for name in names), *tables]
+            yield "lerobot", bytes([choice]) + BETWEEN.join(file.read_bytes() for file in files)
+
+
 def main(out: Path) -> None:
     os.environ["SVT_LOG"] = "1"
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        files = [make(Path(scratch)) for make in (stores_of_v3, pictures, sounds, shards)]
+        files = [make(Path(scratch)) for make in (stores_of_v3, pictures, sounds, shards, robots)]
         for seeds in (texts(), arrays(), stores(), *files):
             for target, seed in seeds:
                 (out / target).mkdir(parents=True, exist_ok=True)

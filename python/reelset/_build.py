@@ -143,7 +143,7 @@ def build(
     token: str | bool | None = None,
     allow: Location | Sequence[Location] = (),
 ) -> BuildReport:
-    """Make a dataset from videos and their metadata.
+    """Make a dataset from videos or sound, and their metadata.
 
     The dataset appears only when it is whole. After any interruption the same call writes the
     remaining shards, and gives the bytes that an unbroken run would have.
@@ -166,7 +166,8 @@ def build(
         split: Put every row in this split. Of a dataset, take this split alone.
         name: The config of a source that is a dataset.
         column_types: Types for metadata columns, in place of inferred ones: `text`, `int`,
-            `float`, `bool`, `class`, `seconds`, `json`, `video`, `image`, `array` or `parameters`.
+            `float`, `bool`, `class`, `seconds`, `json`, `video`, `audio`, `image`, `array` or
+            `parameters`.
         encoding: The encoding of text files with no byte order mark, such as `shift_jis`.
         root: The folder that a table's file names start from, in place of the table's own.
         header: The columns of a table that has no header, such as `["file_name", "label"]`.

@@ -112,6 +112,16 @@ def test_default_chunks_divide_the_shard(rows, chunk_rows, tmp_path):
     assert metadata["codecs"][0]["configuration"]["chunk_shape"] == [chunk_rows, 1024]
 
 
+@pytest.mark.parametrize(("rows", "lengths"), [(2003, [2008, 251]), (2004, [2003, 2003])])
+def test_a_shard_of_a_prime_length_grows_if_it_spans_the_array(rows, lengths, tmp_path):
+    array = np.arange(rows * 1024, dtype="i4").reshape(rows, 1024)
+    reelset.save(tmp_path / "a.zarr", array, zarr_format=3, shards=2003)
+    metadata = metadata_of(tmp_path / "a.zarr")
+    shapes = [part["configuration"] for part in (metadata["chunk_grid"], metadata["codecs"][0])]
+    assert [shape["chunk_shape"][0] for shape in shapes] == lengths
+    assert_same(reelset.load(tmp_path / "a.zarr"), array)
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_axes_can_be_named(version, tmp_path):
     arrays = {"a": RAMP, "b": np.array(1)}

@@ -7,8 +7,8 @@ use crate::base::{Error, Result};
 use crate::tensor::{DType, shape_text};
 
 const DEFAULT_CHUNK_BYTES: usize = 1 << 20;
-/// How much smaller than the default a chunk may become in order to divide its shard.
-const MAX_SHRINKING: usize = 4;
+/// How far from the default a chunk's length should go in order to divide its shard.
+const MAX_FACTOR: usize = 4;
 
 /// The lengths asked for, or else cuts that are as even as they can be.
 pub(super) fn chunk_shape(shape: &[usize], dtype: &DType, asked: &[usize]) -> Result<Vec<usize>> {
@@ -16,7 +16,7 @@ pub(super) fn chunk_shape(shape: &[usize], dtype: &DType, asked: &[usize]) -> Re
     if !asked.is_empty() {
         return Ok(chunk);
     }
-    Ok(cut_to_default_size(chunk, dtype, |len, parts| len.div_ceil(parts)))
+    Ok(cut_to_default_size(chunk, dtype, |_, len, parts| len.div_ceil(parts)))
 }
 
 /// The shapes of a shard and of its chunks, of which it holds a whole number.
@@ -27,11 +27,18 @@ pub(super) fn shard_shapes(
     chunks: &[usize],
 ) -> Result<(Vec<usize>, Vec<usize>)> {
     let mut shard = with_first_axes(shape, shards, "shard")?;
+    let mut chunk = with_first_axes(&shard, chunks, "chunk")?;
+    let mut first_free_axis = shards.len();
     if chunks.is_empty() {
-        return Ok((shard.clone(), cut_to_default_size(shard, dtype, part_that_divides)));
+        chunk = cut_to_default_size(chunk, dtype, |axis, len, parts| {
+            let (even, dividing) = (len.div_ceil(parts), part_that_divides(len, parts));
+            // A shard that spans the array holds the same elements if it grows.
+            let may_grow = len >= shape[axis];
+            if may_grow && dividing > even.saturating_mul(MAX_FACTOR) { even } else { dividing }
+        });
+        first_free_axis = 0;
     }
-    let chunk = with_first_axes(&shard, chunks, "chunk")?;
-    for axis in shards.len()..shard.len() {
+    for axis in first_free_axis..shard.len() {
         shard[axis] = shard[axis].div_ceil(chunk[axis]).saturating_mul(chunk[axis]);
     }
     if shard.iter().zip(&chunk).any(|(shard, chunk)| !shard.is_multiple_of(*chunk)) {
@@ -55,16 +62,16 @@ fn with_first_axes(shape: &[usize], asked: &[usize], what: &str) -> Result<Vec<u
     Ok(lengths)
 }
 
-/// From the last axis on, cuts each into as few parts as fit the elements left. `cut` takes a
-/// length and that number, and gives the length of a part.
+/// From the last axis on, cuts each into as few parts as fit the elements left. `cut` takes an
+/// axis, its length and that number, and gives the length of a part.
 fn cut_to_default_size(
     mut shape: Vec<usize>,
     dtype: &DType,
-    cut: impl Fn(usize, usize) -> usize,
+    cut: impl Fn(usize, usize, usize) -> usize,
 ) -> Vec<usize> {
     let mut max_elements = (DEFAULT_CHUNK_BYTES / dtype.size().max(1)).max(1);
-    for len in shape.iter_mut().rev() {
-        *len = cut(*len, len.div_ceil(max_elements));
+    for (axis, len) in shape.iter_mut().enumerate().rev() {
+        *len = cut(axis, *len, len.div_ceil(max_elements));
         max_elements = (max_elements / *len).max(1);
     }
     shape
@@ -73,7 +80,7 @@ fn cut_to_default_size(
 /// A divisor of `len` that is near `len / parts`: somewhat smaller if there is one, or else larger.
 fn part_that_divides(len: usize, parts: usize) -> usize {
     let wanted = len / parts;
-    let smaller = (wanted.div_ceil(MAX_SHRINKING)..=wanted).rev();
+    let smaller = (wanted.div_ceil(MAX_FACTOR)..=wanted).rev();
     let larger = wanted..len.min(wanted.saturating_add(DEFAULT_CHUNK_BYTES));
     smaller.chain(larger).find(|part| len.is_multiple_of(*part)).unwrap_or(len)
 }

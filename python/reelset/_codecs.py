@@ -1,10 +1,13 @@
 """Zarr's codecs and options, as numcodecs spells them."""
 
+import base64
 import json
 import math
 import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
 
 from ._errors import InvalidError
 from ._reelset import register_codec_class
@@ -44,11 +47,8 @@ def zarr_options(
         options["order"] = order
     if dimension_separator is not None:
         options["dimension_separator"] = dimension_separator
-    if isinstance(fill_value, float) and not math.isfinite(fill_value):
-        # Zarr spells these as the strings "NaN", "Infinity" and "-Infinity".
-        options["fill_value"] = json.dumps(fill_value)
-    elif fill_value is not None:
-        options["fill_value"] = fill_value
+    if fill_value is not None:
+        options["fill_value"] = _spell_fill_value(fill_value)
     if chunks is not None:
         options["chunks"] = _lengths(chunks)
     if filter_configs := [_codec_config(codec) for codec in filters]:
@@ -65,6 +65,28 @@ def zarr_options(
         is_one_name = isinstance(dimension_names, str)
         options["dimension_names"] = [dimension_names] if is_one_name else list(dimension_names)
     return options
+
+
+def _spell_fill_value(value: Any) -> Any:
+    """A fill value as Zarr's metadata has it."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        if not np.isnat(value):
+            raise InvalidError(f"give the fill value {value} as a count of the array's time unit")
+        return "NaT"
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, complex):
+        value = [value.real, value.imag]
+    if isinstance(value, list):
+        return [_spell_fill_value(part) for part in value]
+    if isinstance(value, dict):
+        return {name: _spell_fill_value(field) for name, field in value.items()}
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        # These are the strings "NaN", "Infinity" and "-Infinity".
+        return json.dumps(value)
+    return value
 
 
 def _lengths(lengths: int | Sequence[int]) -> list[int]:

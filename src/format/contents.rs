@@ -38,6 +38,11 @@ pub(super) trait LazyArray: Debug + Send + Sync {
     fn dimension_names(&self) -> Option<&DimensionNames> {
         None
     }
+
+    /// Only Zarr v2 has one that may mean more than the value of missing chunks.
+    fn v2_fill_value(&self) -> Option<&Value> {
+        None
+    }
 }
 
 impl LazyArray for Tensor {

@@ -18,7 +18,6 @@ use super::{msgpack, npy, npz, paddle, safetensors, zarr};
 use crate::base::{Error, Result};
 use crate::blob::{is_url, location, redacted};
 use crate::storage::{AtomicFile, Context, Destination};
-use crate::tensor::DType;
 
 /// How arrays are written.
 #[derive(Clone, Debug, Default)]
@@ -106,7 +105,6 @@ impl ArrayFile {
         let options = &options.with_implied_gzip(format, location);
         if format == Format::Zarr && !ends_in(location, ".zip") {
             options.check(format)?;
-            self.check_types(format)?;
             zarr::write_folder(&self.contents, location, &options.zarr, options.overwrite)?;
             return SaveReport::of(&self.contents, format);
         }
@@ -126,20 +124,6 @@ impl ArrayFile {
         Ok(report)
     }
 
-    /// Zarr v3 spells a number's type by its name, but no reader knows that of packed floats.
-    fn check_types(&self, format: Format) -> Result<()> {
-        if format != Format::Zarr {
-            return Ok(());
-        }
-        for name in self.names() {
-            if *self.info(name)?.dtype() == DType::F4_E2M1FN_X2 {
-                let why = "Zarr has no type for float4_e2m1fn_x2; safetensors has";
-                return Err(self.contents.locate_error(name, Error::unsupported(why)));
-            }
-        }
-        Ok(())
-    }
-
     /// As [`save`](Self::save), to a stream. A Zarr store is zipped.
     pub fn write(
         &self,
@@ -148,7 +132,6 @@ impl ArrayFile {
         options: &SaveOptions,
     ) -> Result<SaveReport> {
         options.check(format)?;
-        self.check_types(format)?;
         let mut out = Stoppable::new(out, self.contents.context.cancel());
         write(&self.contents, &mut out, format, options)?;
         SaveReport::of(&self.contents, format)

@@ -111,6 +111,31 @@ def read_group(path, consolidated):
     return found
 
 
+def migrate_and_append(path, name, rows):
+    """Add version 3's metadata to a group of version 2, and then some rows to one of its arrays."""
+    import zarr
+    from zarr.metadata.migrate_v3 import migrate_v2_to_v3
+
+    migrate_v2_to_v3(input_store=zarr.storage.LocalStore(path))
+    zarr.open_group(path)[name].append(rows)
+    return read(path / name)
+
+
+def write_xarray(path, variables, version):
+    """`variables` holds each one's axes, values and encoding."""
+    import xarray
+
+    data = {name: (axes, values, {}, own) for name, (axes, values, own) in variables.items()}
+    xarray.Dataset(data).to_zarr(path, zarr_format=version)
+
+
+def read_xarray(path):
+    import xarray
+
+    variables = xarray.open_zarr(path, chunks=None).variables
+    return {name: variable.values for name, variable in variables.items()}
+
+
 def main():
     import zarr
 

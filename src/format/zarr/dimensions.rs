@@ -3,15 +3,15 @@
 //! Version 3 has a field for them. Version 2 has none, so xarray keeps them in an attribute, and
 //! so do we.
 
-use bytes::Bytes;
-use serde_json::json;
+use indexmap::IndexMap;
+use serde_json::Value;
 
-use super::json::{escape_to_ascii, join_object, split_object};
+use super::json::{parse_json, split_object};
 use super::options::Options;
 use crate::base::Result;
 use crate::format::contents::{DimensionNames, Extras, FileContents};
 
-const ATTRIBUTE: &str = "_ARRAY_DIMENSIONS";
+pub(super) const ATTRIBUTE: &str = "_ARRAY_DIMENSIONS";
 
 /// The names that an array has in its metadata, or else in its attributes.
 pub(in crate::format) fn dimension_names(
@@ -22,38 +22,41 @@ pub(in crate::format) fn dimension_names(
     if let Some(names) = contents.array(name)?.dimension_names() {
         return Ok(Some(names.clone()));
     }
-    let Extras::Attributes(attributes) = &contents.extras else { return Ok(None) };
-    let of_root = || attributes.get("").filter(|_| contents.is_lone());
-    let names = attributes.get(name).or_else(of_root).and_then(in_attributes);
+    let Some(names) = attribute(contents, name, ATTRIBUTE) else { return Ok(None) };
+    let names = serde_json::from_value::<DimensionNames>(names).ok();
     Ok(names.filter(|names| names.len() == axis_count))
 }
 
-/// The names to write: those that the options give to the first axes, or else the array's own.
-pub(super) fn names_to_write(
-    contents: &FileContents,
-    name: &str,
+/// The names to write, by array: those that the options give to the first axes, or else its own.
+pub(super) fn names_to_write<'a>(
+    contents: &'a FileContents,
     options: &Options,
-) -> Result<Option<DimensionNames>> {
-    if options.dimension_names.is_empty() {
-        return dimension_names(contents, name);
+) -> Result<IndexMap<&'a str, DimensionNames>> {
+    let mut by_array = IndexMap::new();
+    let mut scalars = Vec::new();
+    for name in contents.names() {
+        let axis_count = contents.info(name)?.shape().len();
+        if !options.dimension_names.is_empty() {
+            let mut names = options.dimension_names.clone();
+            names.resize(axis_count, None);
+            by_array.insert(name, names);
+        } else if let Some(names) = dimension_names(contents, name)? {
+            by_array.insert(name, names);
+        } else if axis_count == 0 {
+            scalars.push((name, Vec::new()));
+        }
     }
-    let mut names = options.dimension_names.clone();
-    names.resize(contents.info(name)?.shape().len(), None);
-    Ok(Some(names))
+    // zarr-python leaves out a scalar's empty list, and without it xarray refuses version 2.
+    if !by_array.is_empty() {
+        by_array.extend(scalars);
+    }
+    Ok(by_array)
 }
 
-fn in_attributes(attributes: &Bytes) -> Option<DimensionNames> {
-    serde_json::from_str(split_object(attributes, "the attributes").ok()?.get(ATTRIBUTE)?).ok()
-}
-
-/// The text of attributes that hold these names.
-pub(super) fn with_names(attributes: Option<&Bytes>, names: &DimensionNames) -> Result<Bytes> {
-    let mut members = match attributes {
-        Some(text) if in_attributes(text).as_ref() == Some(names) => return Ok(text.clone()),
-        Some(text) => split_object(text, "the attributes")?,
-        None => Default::default(),
-    };
-    let list = json!(names).to_string();
-    members.insert(ATTRIBUTE.to_owned(), &list);
-    Ok(escape_to_ascii(&join_object(members)).into())
+/// One attribute of the array `name`.
+pub(super) fn attribute(contents: &FileContents, name: &str, key: &str) -> Option<Value> {
+    let Extras::Attributes(attributes) = &contents.extras else { return None };
+    let of_root = || attributes.get("").filter(|_| contents.is_lone());
+    let members = split_object(attributes.get(name).or_else(of_root)?, "the attributes").ok()?;
+    parse_json(members.get(key)?.as_bytes(), key).ok()
 }

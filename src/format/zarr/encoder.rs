@@ -22,6 +22,7 @@ pub(super) struct ChunkEncoder {
     pub(super) pipeline: Pipeline,
     /// One element, whose trailing zeros may be left off.
     fill: Bytes,
+    pub(super) keeps_every_chunk: bool,
 }
 
 /// What a chunk holds past the array's edge.
@@ -33,13 +34,17 @@ enum Padding {
 
 impl ChunkEncoder {
     pub(super) fn new(tensor: Tensor, coding: &ChunkCoding, fill: Bytes) -> Self {
-        Self { tensor, chunk: coding.chunk.clone(), pipeline: coding.pipeline.clone(), fill }
+        let (chunk, pipeline) = (coding.chunk.clone(), coding.pipeline.clone());
+        Self { tensor, chunk, pipeline, fill, keeps_every_chunk: false }
     }
 
     /// The bytes to store, or `None` for a chunk that can be left out.
     pub(super) fn encode(&self, overlap: &ChunkOverlap<'_>) -> Result<Option<Bytes>> {
         let chunk = self.cut(overlap, Padding::FillValue)?;
-        if self.is_all_fill(&chunk) && !self.is_changed_by_filters(&chunk) {
+        if !self.keeps_every_chunk
+            && self.is_all_fill(&chunk)
+            && !self.is_changed_by_filters(&chunk)
+        {
             return Ok(None);
         }
         let encoded = match self.pipeline.encode(&chunk) {

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::keys::split_key;
+use super::keys::{ZARR_JSON, ZARRAY, ZATTRS, split_key};
 use crate::base::{Limit, Limits, Result, try_map};
 use crate::storage::Folder;
 
@@ -30,14 +30,12 @@ pub(super) fn read_entry(
     Ok(Some(StoreEntry { key: key.to_owned(), value: file.read_all()? }))
 }
 
-/// Reads the metadata files of these names, at any depth.
-pub(super) fn listed_entries(
-    folder: &Folder,
-    names: &[&str],
-    limits: &Limits,
-) -> Result<Vec<StoreEntry>> {
+/// Reads the metadata files of both versions at any depth, but not the root's `zarr.json`.
+pub(super) fn listed_entries(folder: &Folder, limits: &Limits) -> Result<Vec<StoreEntry>> {
     let mut files = folder.list()?;
-    files.retain(|file| names.contains(&split_key(&file.name).1));
+    files.retain(|file| {
+        file.name != ZARR_JSON && matches!(split_key(&file.name).1, ZARR_JSON | ZARRAY | ZATTRS)
+    });
     let threads = if folder.is_remote() { REMOTE_THREADS } else { 1 };
     let entries = try_map(files, threads, |file| read_entry(folder, &file.name, limits))?;
     Ok(entries.into_iter().flatten().collect())

@@ -8,6 +8,7 @@ use std::fmt::Debug;
 use std::ops::Range;
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::coding::ChunkCoding;
 use super::grid::ChunkGrid;
@@ -16,6 +17,12 @@ use super::shard::Sharding;
 use crate::base::{Limits, Result};
 use crate::format::contents::DimensionNames;
 use crate::tensor::TensorInfo;
+
+/// What one metadata file says of its array or group.
+pub(super) struct Described {
+    pub(super) array: Option<Result<Box<dyn ArrayMetadata>>>,
+    pub(super) attributes: Option<Bytes>,
+}
 
 /// The metadata of an array, of either version.
 ///
@@ -31,6 +38,11 @@ pub(super) trait ArrayMetadata: Debug + Send + Sync {
     fn fill(&self) -> Result<Bytes>;
 
     fn dimension_names(&self) -> Option<&DimensionNames> {
+        None
+    }
+
+    /// The `fill_value` of version 2, which may be `null` for none.
+    fn v2_fill_value(&self) -> Option<&Value> {
         None
     }
 }

@@ -12,12 +12,12 @@
 //! `fletcher32`, `vlen-utf8` and `vlen-bytes`. In version 3, those that it does not have itself
 //! are named with `numcodecs.` before their id.
 
-// A store maps `keys` to bytes. `store` finds one and hands it to `v2` or `v3`, which know what the
-// metadata says and turn it into a `layout`. The rest is free of any version. `grid` says where
-// each chunk lies in the array, `shard` where it lies in its file, and `coding` and `pipeline` run
-// it through the codecs of `codec`. `read` decodes what `fetch` finds, in parallel, into `bands`.
-// `write` cuts chunks with `chunking` and `encoder`, and passes each `entry` on to `folder` or
-// `zip`.
+// A store maps `keys` to bytes. `store` finds one, and `open` hands its metadata to `v2` or `v3`,
+// which turn it into a `layout`. `dimensions` and `missing_value` carry xarray's labels between the
+// versions. The rest is free of any version. `grid` says where each chunk lies in the array,
+// `shard` where it lies in its file, and `coding` and `pipeline` run it through the codecs of
+// `codec`. `read` decodes what `fetch` finds, in parallel, into `bands`. `write` cuts chunks with
+// `chunking` and `encoder`, and passes each `entry` on to `folder` or `zip`.
 mod bands;
 mod chunking;
 pub(crate) mod codec;
@@ -33,6 +33,8 @@ mod grid;
 mod json;
 mod keys;
 mod layout;
+mod missing_value;
+mod open;
 mod options;
 mod pipeline;
 mod read;
@@ -51,6 +53,7 @@ pub(super) use self::dimensions::dimension_names;
 pub(super) use self::folder::write_folder;
 pub(super) use self::json::parse_json;
 pub(super) use self::keys::is_store_key;
+pub(super) use self::open::open;
+pub(super) use self::store::find_root;
 pub(crate) use self::store::{find_over_http, is_store};
-pub(super) use self::store::{find_root, open};
 pub(super) use self::zip::write_zip;

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::bands::Bands;
 use super::coding::ChunkCoding;
@@ -38,6 +39,10 @@ impl LazyArray for ChunkedArray {
 
     fn dimension_names(&self) -> Option<&DimensionNames> {
         self.metadata.dimension_names()
+    }
+
+    fn v2_fill_value(&self) -> Option<&Value> {
+        self.metadata.v2_fill_value()
     }
 
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {

@@ -1,4 +1,4 @@
-//! Finding a store, and handing it to its version to open or to write.
+//! Finding a store, and handing it to its version to write.
 //!
 //! A store is known by the metadata at its root. That root may be a folder, the top of a zip or its
 //! only folder, or an HTTP address, which cannot be listed and has to be probed.
@@ -53,18 +53,6 @@ pub(crate) fn find_over_http(location: &str, why: &Error, context: &Context) -> 
         }
     }
     None
-}
-
-/// Reads a store's metadata. No chunk is read yet.
-pub(in crate::format) fn open(folder: &Folder, context: &Context) -> Result<FileContents> {
-    if let Some(contents) = v2::open(folder, context)? {
-        return Ok(contents);
-    }
-    v3::open(folder, context)?.ok_or_else(|| {
-        Error::invalid(format!(
-            "this is no Zarr store: it has no {ZARR_JSON}, {ZARRAY} or {ZGROUP}"
-        ))
-    })
 }
 
 /// Hands `put` the entries of a store of the version that the options name.

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::encoder::ChunkEncoder;
 use super::entry::{PutEntries, StoreEntry};
+use super::json::{escape_to_ascii, join_object, parse_json, split_object};
 use super::keys::join_key;
 use super::layout::{ArrayMetadata, Layout};
 use super::options::Options;
@@ -68,6 +69,20 @@ impl Tree {
     pub(super) fn path_of<'a>(&self, name: &'a str) -> &'a str {
         if self.groups.is_empty() { "" } else { name }
     }
+
+    /// Sets one attribute of the array `name`, and keeps the text of the others.
+    pub(super) fn set_attribute(&mut self, name: &str, key: &str, value: &Value) -> Result<()> {
+        let path = self.path_of(name);
+        let old = self.attributes.get(path).map_or(&b"{}"[..], |text| &text[..]);
+        let text = value.to_string();
+        let mut members = split_object(old, "the attributes")?;
+        let replaced = members.insert(key.to_owned(), &text);
+        if replaced.and_then(|old| parse_json(old.as_bytes(), key).ok()).as_ref() != Some(value) {
+            let new = escape_to_ascii(&join_object(members));
+            self.attributes.insert(path.to_owned(), new.into());
+        }
+        Ok(())
+    }
 }
 
 /// Stores the chunks of an array, and returns the metadata that they follow.
@@ -97,7 +112,10 @@ pub(super) fn write_array<M: ArrayMetadata>(
         metadata = describe(tensor.shape())?;
         layout = metadata.layout()?;
     }
-    write_files(&ChunkEncoder::new(tensor, &layout.coding, fill), &layout, path, context, put)?;
+    let mut encoder = ChunkEncoder::new(tensor, &layout.coding, fill);
+    // With no fill value, a missing chunk may read as anything.
+    encoder.keeps_every_chunk = metadata.v2_fill_value().is_some_and(Value::is_null);
+    write_files(&encoder, &layout, path, context, put)?;
     Ok(metadata)
 }
 

@@ -126,10 +126,21 @@ impl ArrayMetadata for Metadata {
     fn fill(&self) -> Result<Bytes> {
         fill_value::parse(&self.fill_value, self.array.dtype())
     }
+
+    fn v2_fill_value(&self) -> Option<&Value> {
+        Some(&self.fill_value)
+    }
 }
 
 /// The `dtype` field. For an array of objects, the first filter says what they are.
 fn parse_dtype(descr: &Value, filters: &[Value], limits: &Limits) -> Result<DType> {
+    // tensorstore gives the floats that NumPy lacks by their names.
+    if let Some(Ok(dtype)) = descr.as_str().map(str::parse::<DType>)
+        && dtype.is_small_float()
+        && dtype.is_float()
+    {
+        return Ok(dtype);
+    }
     if descr != "|O" && descr != "O" {
         return DType::from_descr(descr, limits);
     }

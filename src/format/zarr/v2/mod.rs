@@ -8,5 +8,5 @@ mod metadata;
 mod open;
 mod write;
 
-pub(super) use open::open;
+pub(super) use open::{describe, metadata_entries};
 pub(super) use write::write_store;

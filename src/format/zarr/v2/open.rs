@@ -1,53 +1,34 @@
-//! Finding the arrays and attributes of a store.
-//!
-//! An array at the root needs no listing. A group is listed for its `.zarray` and `.zattrs` files;
-//! where it cannot be, as over plain HTTP, its consolidated metadata stands in.
+//! The metadata files of a store whose root is of version 2, and what each says.
 
-use std::sync::Arc;
-
-use indexmap::IndexMap;
+use bytes::Bytes;
 use serde_json::Value;
 
 use super::metadata::{Metadata, check_version};
 use crate::base::{Error, Limits, Result};
-use crate::format::contents::{Extras, FileContents, LONE_NAME, LazyArray};
 use crate::format::zarr::entry::{StoreEntry, listed_entries, read_entry};
-use crate::format::zarr::json::{is_empty_object, parse_json};
+use crate::format::zarr::json::parse_json;
 use crate::format::zarr::keys::{ZARRAY, ZATTRS, ZGROUP, ZMETADATA, split_key};
-use crate::format::zarr::read::ChunkedArray;
-use crate::storage::{Context, Folder};
+use crate::format::zarr::layout::Described;
+use crate::storage::Folder;
 
-/// The contents of a store, or `None` if the folder is not the root of one of version 2.
-pub(in crate::format::zarr) fn open(
-    folder: &Folder,
-    context: &Context,
-) -> Result<Option<FileContents>> {
-    let Some(entries) = metadata_entries(folder, context.limits())? else { return Ok(None) };
-    let mut contents = FileContents::new(context);
-    let mut attributes = IndexMap::new();
-    for entry in entries {
-        let (path, file_name) = split_key(&entry.key);
-        if file_name == ZARRAY {
-            // An array with bad metadata fails only when it is read, so the others stay readable.
-            let array: Arc<dyn LazyArray> = match Metadata::parse(&entry.value, context.limits()) {
-                Ok(metadata) => Arc::new(ChunkedArray {
-                    folder: folder.subfolder(path),
-                    metadata: Box::new(metadata),
-                }),
-                Err(error) => Arc::new(error),
-            };
-            let name = if path.is_empty() { LONE_NAME } else { path };
-            contents.insert(name.to_owned(), array)?;
-        } else if !is_empty_object(&entry.value) {
-            attributes.insert(path.to_owned(), entry.value);
-        }
+/// What a `.zarray` or a `.zattrs` says.
+pub(in crate::format::zarr) fn describe(
+    file_name: &str,
+    text: &Bytes,
+    limits: &Limits,
+) -> Described {
+    if file_name == ZATTRS {
+        return Described { array: None, attributes: Some(text.clone()) };
     }
-    contents.extras = Extras::Attributes(attributes);
-    Ok(Some(contents))
+    let array = Metadata::parse(text, limits).map(|metadata| Box::new(metadata) as _);
+    Described { array: Some(array), attributes: None }
 }
 
-/// Every `.zarray` and `.zattrs`, or `None` if the root is neither an array nor a group.
-fn metadata_entries(folder: &Folder, limits: &Limits) -> Result<Option<Vec<StoreEntry>>> {
+/// `None` if the root is neither an array nor a group.
+pub(in crate::format::zarr) fn metadata_entries(
+    folder: &Folder,
+    limits: &Limits,
+) -> Result<Option<Vec<StoreEntry>>> {
     if let Some(array) = read_entry(folder, ZARRAY, limits)? {
         let mut entries = vec![array];
         if let Some(attributes) = read_entry(folder, ZATTRS, limits)? {
@@ -58,7 +39,7 @@ fn metadata_entries(folder: &Folder, limits: &Limits) -> Result<Option<Vec<Store
     let Some(group) = read_entry(folder, ZGROUP, limits)? else { return Ok(None) };
     check_version(&parse_json(&group.value, ZGROUP)?)?;
     let entries = if folder.can_list() {
-        listed_entries(folder, &[ZARRAY, ZATTRS], limits)?
+        listed_entries(folder, limits)?
     } else {
         consolidated_entries(folder, limits)?
     };

@@ -7,16 +7,17 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::metadata::Metadata;
-use crate::base::Result;
+use crate::base::{Error, Result};
 use crate::format::contents::FileContents;
 use crate::format::json::is_json;
 use crate::format::zarr::chunking::chunk_shape;
 use crate::format::zarr::codec::find_codec;
-use crate::format::zarr::dimensions::{names_to_write, with_names};
+use crate::format::zarr::dimensions::{self, names_to_write};
 use crate::format::zarr::entry::{PutEntries, StoreEntry};
 use crate::format::zarr::fill_value;
 use crate::format::zarr::json::escape_to_ascii;
 use crate::format::zarr::keys::{ChunkKeys, V2_METADATA, ZARRAY, ZATTRS, ZGROUP, join_key};
+use crate::format::zarr::missing_value;
 use crate::format::zarr::options::Options;
 use crate::format::zarr::write::{Tree, write_array};
 use crate::tensor::{DType, DTypeKind, Tensor, TensorInfo};
@@ -27,12 +28,9 @@ pub(in crate::format::zarr) fn write_store(
     put: PutEntries<'_>,
 ) -> Result<()> {
     let mut tree = Tree::of(contents, &V2_METADATA)?;
-    for name in contents.names() {
-        if let Some(names) = names_to_write(contents, name, options)? {
-            let path = tree.path_of(name);
-            let attributes = with_names(tree.attributes.get(path), &names)?;
-            tree.attributes.insert(path.to_owned(), attributes);
-        }
+    let dimension_names = names_to_write(contents, options)?;
+    for (name, names) in &dimension_names {
+        tree.set_attribute(name, dimensions::ATTRIBUTE, &json!(names))?;
     }
     let mut entries = Vec::new();
     for (path, text) in &tree.attributes {
@@ -45,8 +43,13 @@ pub(in crate::format::zarr) fn write_store(
     put(entries)?;
     for name in contents.names() {
         let path = tree.path_of(name);
+        let mut fill = options.fill_value.clone();
+        if fill.is_none() && dimension_names.contains_key(name) {
+            fill = Some(missing_value::as_v2_fill_value(contents, name)?);
+        }
         contents.with_tensor(name, |tensor| {
-            let describe = |chunks: &[usize]| choose_metadata(&tensor, chunks, options);
+            let describe =
+                |chunks: &[usize]| choose_metadata(&tensor, chunks, fill.as_ref(), options);
             let metadata = write_array(&tensor, path, describe, options, &contents.context, put)?;
             put(vec![StoreEntry { key: join_key(path, ZARRAY), value: metadata.to_json()?.into() }])
         })?;
@@ -59,18 +62,34 @@ pub(in crate::format::zarr) fn write_store(
 }
 
 /// The metadata for an array: what the options say, and defaults for the rest.
-fn choose_metadata(tensor: &Tensor, chunks: &[usize], options: &Options) -> Result<Metadata> {
+fn choose_metadata(
+    tensor: &Tensor,
+    chunks: &[usize],
+    fill: Option<&Value>,
+    options: &Options,
+) -> Result<Metadata> {
     let dtype = stored_dtype(tensor.dtype(), &options.filters);
-    // A type that version 2 lacks is refused before any chunk is stored.
+    if dtype.is_small_float() && dtype.is_float() {
+        let alias = if dtype == DType::BF16 { " (bf16)" } else { "" };
+        return Err(Error::unsupported(format!(
+            "Zarr v2 has no type for {dtype}{alias}; add --zarr-format 3 or zarr_format=3, or use \
+             safetensors"
+        )));
+    }
+    // Any other type that version 2 lacks is also refused before a chunk is stored.
     if !dtype.is_variable() {
         dtype.to_descr()?;
     }
+    let fill_value = match fill {
+        Some(value) => fill_value::respell(value, &dtype)?,
+        None => fill_value::zero(&dtype),
+    };
     Ok(Metadata {
         filters: with_object_codec(&options.filters, &dtype)?,
         keys: ChunkKeys::new(false, options.dimension_separator)?,
         chunk: TensorInfo::new(dtype.clone(), chunk_shape(tensor.shape(), &dtype, chunks)?)?,
         order: options.order.unwrap_or_default(),
-        fill_value: options.fill_value.clone().unwrap_or_else(|| fill_value::zero(&dtype)),
+        fill_value,
         compressor: options.compressor.clone(),
         array: TensorInfo::new(dtype, tensor.shape())?,
     })

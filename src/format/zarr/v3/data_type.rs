@@ -108,6 +108,11 @@ pub(super) fn to_json(dtype: &DType) -> Result<Value> {
             }
             named("structured", json!({"fields": fields}))
         }
+        K::Float4Pair => {
+            return Err(Error::unsupported(format!(
+                "Zarr has no type for {dtype}; safetensors has"
+            )));
+        }
         _ => dtype.to_string().into(),
     })
 }

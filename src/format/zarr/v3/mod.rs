@@ -15,5 +15,5 @@ mod node;
 mod open;
 mod write;
 
-pub(super) use open::open;
+pub(super) use open::{describe, metadata_entries};
 pub(super) use write::write_store;

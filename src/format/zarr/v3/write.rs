@@ -19,6 +19,7 @@ use crate::format::zarr::dimensions::names_to_write;
 use crate::format::zarr::entry::{PutEntries, StoreEntry};
 use crate::format::zarr::json::{join_object, split_object};
 use crate::format::zarr::keys::{ALL_METADATA, ChunkKeys, ZARR_JSON, join_key, split_key};
+use crate::format::zarr::missing_value;
 use crate::format::zarr::options::Options;
 use crate::format::zarr::write::{Tree, write_array};
 use crate::tensor::Tensor;
@@ -28,15 +29,19 @@ pub(in crate::format::zarr) fn write_store(
     options: &Options,
     put: PutEntries<'_>,
 ) -> Result<()> {
-    let tree = Tree::of(contents, &ALL_METADATA)?;
+    let mut tree = Tree::of(contents, &ALL_METADATA)?;
+    let dimension_names = names_to_write(contents, options)?;
     let context = &contents.context;
     let mut nodes = Vec::new();
     for name in contents.names() {
         let path = tree.path_of(name);
-        let names = names_to_write(contents, name, options)?;
+        let names = dimension_names.get(name);
+        if let Some(value) = missing_value::as_v3_attribute(contents, name)? {
+            tree.set_attribute(name, missing_value::ATTRIBUTE, &value)?;
+        }
         let metadata = contents.with_tensor(name, |tensor| {
             let describe = |chunks: &[usize]| {
-                choose_metadata(&tensor, chunks, names.as_ref(), options, context.limits())
+                choose_metadata(&tensor, chunks, names, options, context.limits())
             };
             write_array(&tensor, path, describe, options, context, put)
         })?;

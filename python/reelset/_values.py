@@ -7,6 +7,7 @@ arrays as their bytes with the name of an Arrow type, so that neither side needs
 import datetime as dt
 import decimal
 import io
+import json
 import os
 import zoneinfo
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._errors import Error, InvalidError, OutOfRangeError
+from ._errors import Error, InvalidError, OutOfRangeError, UnsupportedError
 from ._reelset import NativeFile
 
 _EPOCH = dt.datetime(1970, 1, 1)
@@ -67,8 +68,12 @@ def _time_zone(zone: str) -> dt.tzinfo | None:
     return zoneinfo.ZoneInfo(zone)
 
 
-def simplify(value: Any) -> _Simplified | None:
-    """Put a value into a form that the extension takes, or give `None` if there is none."""
+def simplify(value: Any, tensor_parameters: str | None) -> _Simplified | None:
+    """Put a value into a form that the extension takes, or give `None` if there is none.
+
+    Args:
+        tensor_parameters: Those of Arrow's fixed-shape tensor, if the value is declared as one.
+    """
     if isinstance(value, dt.datetime):
         return _simplify_datetime(value)
     if isinstance(value, dt.date):
@@ -90,8 +95,22 @@ def simplify(value: Any) -> _Simplified | None:
         # What lies under a mask is no value.
         return None, list(value) if value.ndim else None, ()
     if hasattr(value, "__array__"):
-        return _simplify_array(np.asarray(value))
+        array = np.asarray(value)
+        return _simplify_array(_as_tensor(array, tensor_parameters) if tensor_parameters else array)
     return None
+
+
+def _as_tensor(array: NDArray[Any], parameters: str) -> NDArray[Any]:
+    """The flat list that a fixed-shape tensor is stored as."""
+    if array.ndim < 2:
+        return array
+    declared = json.loads(parameters)
+    shape = tuple(declared["shape"])
+    if declared.get("permutation") not in (None, list(range(len(shape)))):
+        raise UnsupportedError("arrays are not stored as tensors with a permutation")
+    if array.shape != shape:
+        raise InvalidError(f"the array's shape is {array.shape}, but the column's is {shape}")
+    return array.ravel()
 
 
 def _simplify_array(array: NDArray[Any]) -> _Simplified:

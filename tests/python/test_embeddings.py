@@ -112,6 +112,44 @@ def test_a_row_that_would_change_is_named(bad, words, tmp_path):
     )
 
 
+def test_numbers_become_neither_bools_nor_text(tmp_path):
+    arrays = [np.array([0, 1]), np.array([0, 2]), np.array([1, np.nan]), np.array(["007"])]
+    dataset = stored(tmp_path / "set", arrays)
+    flags = dataset.cast_column("e", pa.list_(pa.bool_()))
+    assert flags[0]["e"] == [False, True]
+    for row in (1, 2):
+        with pytest.raises(ValueError, match="would change as bool"):
+            flags[row]
+    texts = dataset.cast_column("e", pa.list_(pa.string()))
+    assert texts[3]["e"] == ["007"]
+    for view, row in ((texts, 0), (dataset.cast_column("e", pa.list_(pa.int32())), 3)):
+        with pytest.raises(ValueError, match="is not cast to lists of"):
+            view[row]
+    stored(tmp_path / "numbers", [np.float32(1)])
+    done = cli("cast", tmp_path / "numbers", tmp_path / "copy", "--column", "e=list", status=1)
+    assert "no axes" in done.stderr
+
+
+def test_duckdb_and_polars_see_nulls_and_ragged_rows(tmp_path):
+    arrays = [None, VECTORS[0], VECTORS[1, :3], VECTORS[2, :0]]
+    expected = [None, *(array.tolist() for array in arrays[1:])]
+    view = stored(tmp_path / "set", arrays).cast_column("e", pa.list_(pa.float32()))
+    reelset.write(tmp_path / "copy", view)
+    shards = f"{tmp_path}/copy/**/*.parquet"
+    assert pl.DataFrame(view)["e"].to_list() == pl.read_parquet(shards)["e"].to_list() == expected
+    database = duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1})
+    assert [e for (e,) in database.sql(f"SELECT e FROM '{shards}'").fetchall()] == expected
+
+
+def test_arrays_are_written_as_fixed_shape_tensors(tmp_path):
+    grids = VECTORS.reshape(40, 2, 8)
+    tensor = pa.fixed_shape_tensor(pa.float32(), (2, 8))
+    dataset = stored(tmp_path / "set", [np.asfortranarray(grids[0]), VECTORS[1]], tensor)
+    assert_same(pa.table(dataset)["e"].combine_chunks().to_numpy_ndarray(), grids[:2])
+    with pytest.raises(ValueError, match=r"row 0.*\(8, 2\), but the column's is \(2, 8\)"):
+        stored(tmp_path / "other", [grids[0].T], tensor)
+
+
 def test_links_open_in_their_own_dataset_and_no_further(tmp_path):
     parts = []
     for row, link in enumerate(["e.npy", "e.npy", "../0/e.npy"]):

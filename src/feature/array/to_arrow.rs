@@ -2,7 +2,7 @@
 //!
 //! A tensor first becomes one row of large lists, in its own type. The general cast then brings
 //! that row to the wanted type, and refuses a wrong length or a number that does not fit. It would
-//! let floats round, so they are checked here.
+//! let floats round, make any number a bool and parse text, so those are checked here.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ impl Array {
         let field = to.field("");
         let shape = list_shape(tensor, &field)?;
         if let Some(wanted) = dtype_of(innermost(field.data_type()).1) {
-            refuse_rounding(tensor, &wanted)?;
+            refuse_changes(tensor, &wanted)?;
         }
         let mut row = flat_values(tensor)?;
         for (axis, len) in shape.iter().enumerate().rev() {
@@ -56,6 +56,9 @@ impl Array {
     /// Fixed-size lists for arrays like `example`. An axis that is declared free may vary.
     #[cfg_attr(not(feature = "cli"), expect(dead_code))]
     pub(crate) fn list_type(&self, example: &TensorInfo) -> Result<FeatureType> {
+        if example.shape().is_empty() {
+            return Err(Error::invalid("an array with no axes cannot be cast to a list"));
+        }
         let mut data_type = arrow_type(example.dtype())?;
         for (axis, len) in example.shape().iter().enumerate().rev() {
             data_type = match self.shape().and_then(|declared| declared.get(axis)) {
@@ -113,14 +116,20 @@ fn list_shape(tensor: &Tensor, field: &Field) -> Result<Vec<usize>> {
     Ok(shape.to_vec())
 }
 
-fn refuse_rounding(tensor: &Tensor, wanted: &DType) -> Result<()> {
-    if !tensor.dtype().is_float() || !wanted.is_float() || tensor.dtype().kind() == wanted.kind() {
+fn refuse_changes(tensor: &Tensor, wanted: &DType) -> Result<()> {
+    let from = tensor.dtype();
+    let is_text = arrow_type(from)? == DataType::Utf8;
+    if is_text != (*wanted == DType::TEXT) {
+        return Err(Error::invalid(format!("an array of {from} is not cast to lists of {wanted}")));
+    }
+    let may_change = *wanted == DType::BOOL || (from.is_float() && wanted.is_float());
+    if !may_change || from.kind() == wanted.kind() {
         return Ok(());
     }
     let before = tensor.cast(&DType::F64)?.to_vec::<f64>()?;
     let after = tensor.cast(wanted)?.cast(&DType::F64)?.to_vec::<f64>()?;
     for (before, after) in before.into_iter().zip(after) {
-        if before != after && !before.is_nan() {
+        if before != after && !(before.is_nan() && after.is_nan()) {
             return Err(Error::invalid(format!("{before} would change as {wanted}")));
         }
     }

@@ -4,6 +4,7 @@ A framework is imported only when its converter is made. The converter shares th
 where the framework allows that, and copies it where not.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -77,6 +78,11 @@ def _jax_converter() -> Converter:
     import jax
 
     def convert(array: NDArray[Any]) -> Any:
+        if array.dtype.kind in "iu":
+            narrow = jax.dtypes.canonicalize_dtype(array.dtype)
+            if narrow != array.dtype and not np.array_equal(array.astype(narrow), array):
+                why = f"JAX changes numbers that do not fit {narrow}; set jax_enable_x64"
+                warnings.warn(why, stacklevel=2)
         if _can_share(array):
             return jax.dlpack.from_dlpack(array)
         return jax.numpy.asarray(array)

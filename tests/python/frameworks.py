@@ -1,5 +1,7 @@
 """Output for JAX and TensorFlow, which are large enough to be left to scripts/test-release."""
 
+import warnings
+
 import numpy as np
 import pytest
 import reelset
@@ -51,3 +53,12 @@ def test_a_recipe_gives_the_frameworks_floats(output, dtype, tmp_path):
     else:
         with pytest.raises(reelset.UnsupportedError, match="its tensors by itself"):
             own.to("CPU")
+
+
+def test_jax_does_not_cut_an_integer_in_silence():
+    file = reelset.Array().encode_example(np.array([7, 2**40]))["bytes"]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert reelset.load(file, rows=slice(1), output="jax").tolist() == [7]
+    with pytest.warns(UserWarning, match="do not fit int32"):
+        reelset.load(file, output="jax")

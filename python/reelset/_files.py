@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, Literal
 
 from ._codecs import CodecSpec, zarr_options
-from ._errors import OutOfRangeError, StorageError
+from ._errors import OutOfRangeError, StorageError, UnsupportedError
 from ._reelset import NativeArrayFile, load_arrays
 from ._tensors import Library
 
@@ -161,8 +161,8 @@ def load(
 ) -> Any:
     """Read NPY, NPZ, msgpack-numpy, Zarr, safetensors or Paddle's tar, known by content.
 
-    A lone array comes back by itself, a msgpack document as it is nested, and anything else as a
-    dict by name. Pickle is never run.
+    A lone array comes back by itself, a msgpack document or a checkpoint's state as it is nested,
+    and anything else as a dict by name. Pickle is never run.
 
     Args:
         source: A path, a URL, bytes or a binary file object. A sharded model opens by its
@@ -256,11 +256,16 @@ def _to_native_file(value: Any, format: str | None) -> tuple[NativeArrayFile, st
     if isinstance(value, ArrayFile):
         return value._native, value.format
     if hasattr(value, "_to_file"):
-        return value._to_file(), "safetensors"
+        return value._to_file(format or "safetensors"), "safetensors"
     if hasattr(value, "state_dict"):
         value = value.state_dict()
     # Only msgpack can hold values that are not arrays.
-    file = NativeArrayFile.from_value(value, as_arrays=format != "msgpack")
+    try:
+        file = NativeArrayFile.from_value(value, as_arrays=format != "msgpack")
+    except UnsupportedError as error:
+        if format == "safetensors" and isinstance(value, Mapping):
+            error.args = (f"{error}; to keep nested state, save reelset.ParameterSet(state)",)
+        raise
     return file, "npz" if isinstance(value, Mapping) else "npy"
 
 

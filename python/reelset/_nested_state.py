@@ -4,13 +4,16 @@ Each array is named by the keys that lead to it, joined with `/`. The layout is 
 else. Null, booleans, numbers, text and lists stand for themselves, and any other value is an object
 with one key for its kind, such as `{"tuple": [0.9, 0.999]}` or `{"array": "model/weight"}`. Reading
 a layout makes only these kinds of values, and runs no code of the file's choosing.
+
+In flat state each value is one array, even a number or a list. Its layout only says what those
+were, from the outside in: `{"flat": {"step": ["plain"], "ema": ["list", "array"]}}`.
 """
 
 import base64
 import json
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,17 @@ _MAX_DEPTH = 64
 _MAPPINGS: dict[str, Any] = {"ordered_dict": OrderedDict, "counter": Counter, "dict": dict}
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__", "__cuda_array_interface__", "__dlpack__")
+# Each whole number up to this is also a float.
+_MAX_EXACT_INT = 2**53
+# An array with no elements takes no memory, but each of its empty lists would.
+_MAX_EMPTY_LISTS = 1 << 20
+
+# Gives an array by its name, as one of a library's or else as an `AnyLibrary`.
+_Read = Callable[[str, Library | None], Any]
+
+
+class AnyLibrary(np.ndarray[Any, Any]):
+    """An array on its way from one set into another, which is in NumPy only for that."""
 
 
 def is_flat(state: Mapping[Any, Any], *, with_strings: bool) -> bool:
@@ -40,11 +54,47 @@ def _makes_array(value: Any, with_strings: bool) -> bool:
         dtype = take_apart(value)[0]
     except (Error, TypeError, RuntimeError):
         return False
-    return with_strings or dtype not in ("string", "binary")
+    if dtype in ("string", "binary"):
+        return with_strings
+    # In one array, items of several types would be cast to a common one.
+    leaves = list(_leaves(value))
+    if len({str(leaf.dtype) for leaf in leaves if hasattr(leaf, "dtype") and leaf.shape}) > 1:
+        return False
+    has_large_int = any(type(leaf) is int and abs(leaf) > _MAX_EXACT_INT for leaf in leaves)
+    return not has_large_int or np.dtype(dtype).kind in "iu"
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if not isinstance(value, list | tuple):
+        yield value
+        return
+    for item in value:
+        yield from _leaves(item)
 
 
 def _is_array(value: Any) -> bool:
+    if isinstance(value, type):
+        return False
     return any(hasattr(value, protocol) for protocol in _ARRAY_PROTOCOLS)
+
+
+def flat_layout(state: Mapping[str, Any]) -> str | None:
+    """The layout of flat state, or `None` for weights: arrays, and lists of numbers."""
+    kinds = {name: _flat_kinds(value) for name, value in state.items()}
+    kinds = {name: own for name, own in kinds.items() if own != ["array"]}
+    if all(len(own) > 1 and own[-1] != "array" for own in kinds.values()):
+        return None
+    # The library knows a flat layout by how it starts.
+    return json.dumps({"flat": kinds}, separators=(",", ":"))
+
+
+def _flat_kinds(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        inner = _flat_kinds(value[0]) if value else ["plain"]
+        return ["list" if isinstance(value, list) else "tuple", *inner]
+    if isinstance(value, np.generic):
+        return ["scalar"]
+    return ["plain" if isinstance(value, int | float | complex | str | bytes) else "array"]
 
 
 def flatten(state: Mapping[Any, Any]) -> tuple[dict[str, Any], str]:
@@ -77,7 +127,9 @@ class _LayoutWriter:
             return value if math.isfinite(value) else {"float": repr(value)}
         if isinstance(value, complex):
             return {"complex": [self.node(value.real, path), self.node(value.imag, path)]}
-        if hasattr(value, "state_dict"):
+        if hasattr(value, "_stored_state"):
+            return self._mapping(value._stored_state(), path)
+        if hasattr(value, "state_dict") and not isinstance(value, type):
             return self._mapping(value.state_dict(), path)
         if isinstance(value, Mapping):
             return self._mapping(value, path)
@@ -91,7 +143,7 @@ class _LayoutWriter:
             )
         node = {"array": self._add(value, path)}
         self.of_any_library.append(node)
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and not isinstance(value, AnyLibrary):
             self.of_numpy.append(node)
         return node
 
@@ -121,13 +173,17 @@ def _kind(value: Any, kinds: dict[str, Any]) -> str:
     return next((kind for kind, cls in kinds.items() if isinstance(value, cls)), "dict")
 
 
-def restore(layout: str, read: Callable[[str, Library], Any], output: Library) -> dict[Any, Any]:
+def restore(
+    layout: str | None, names: list[str], read: _Read, output: Library | None
+) -> dict[Any, Any]:
     """The state, with each array from `read(name, library)`."""
+    if layout is None:
+        return {name: read(name, output) for name in names}
     try:
-        state = _LayoutReader(read, output).value(json.loads(layout))
+        state = _LayoutReader(read, output).state(json.loads(layout), names)
     except Error:
         raise
-    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise CorruptError(f"the layout of the nested state is damaged: {error}") from error
     if not isinstance(state, dict):
         raise CorruptError("the layout of the nested state is damaged: it is no dict")
@@ -135,10 +191,26 @@ def restore(layout: str, read: Callable[[str, Library], Any], output: Library) -
 
 
 class _LayoutReader:
-    def __init__(self, read: Callable[[str, Library], Any], output: Library) -> None:
+    def __init__(self, read: _Read, output: Library | None) -> None:
         self._read = read
         self._output = output
         self._used: set[str] = set()
+
+    def state(self, root: Any, names: list[str]) -> Any:
+        if not isinstance(root, dict) or "flat" not in root:
+            return self.value(root)
+        kinds = dict(root["flat"])
+        return {name: self._flat_value(name, kinds.get(name, ["array"])) for name in names}
+
+    def _flat_value(self, name: str, kinds: list[str]) -> Any:
+        array = self._read(name, self._output if kinds[-1] == "array" else "numpy")
+        shape = tuple(array.shape)
+        if (
+            0 in shape
+            and math.prod(shape[: min(shape.index(0), len(kinds) - 1)]) > _MAX_EMPTY_LISTS
+        ):
+            raise ValueError(f"the array {name!r} is too many empty lists")
+        return _unstacked(array, kinds)
 
     def value(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -168,9 +240,21 @@ class _LayoutReader:
             return base64.b64decode(content, validate=True)
         raise UnsupportedError(f"the nested state holds a value of the unknown kind {kind!r}")
 
-    def _array(self, name: str, output: Library) -> Any:
+    def _array(self, name: str, output: Library | None) -> Any:
         # Otherwise a short layout could fill the memory with copies of one array.
         if name in self._used:
             raise ValueError(f"the array {name!r} is in two places")
         self._used.add(name)
         return self._read(name, output)
+
+
+def _unstacked(array: Any, kinds: list[str]) -> Any:
+    """The value that an array of flat state was made from."""
+    kind, *inner = kinds
+    if kind in ("list", "tuple"):
+        # With the ellipsis, an item of a vector is still an array.
+        items = [_unstacked(array[index, ...], inner) for index in range(len(array))]
+        return items if kind == "list" else tuple(items)
+    if kind == "plain":
+        return array.item()
+    return array[()] if kind == "scalar" else array

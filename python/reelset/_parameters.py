@@ -6,22 +6,24 @@ its arrays, which also carries the layout that `_nested_state` writes.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+import warnings
+from collections.abc import Container, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 
 from . import _nested_state
-from ._errors import InvalidError, NotFoundError
+from ._errors import Error, InvalidError, NotFoundError
 from ._files import Source, listing
 from ._reelset import NativeArrayFile, NativeParameterSet
-from ._tensors import Library, dtype_name
+from ._tensors import Library, dtype_name, small_floats_as_bits
 
 __all__ = ["ParameterSet"]
 
 
 # How many names of each side the error of a strict `attach` spells out.
 _MAX_NAMES_LISTED = 50
+_LIST_ADVICE = 'state that is a list goes into a dict, as {"state": state}'
 
 
 class _UnknownNameError(NotFoundError, KeyError):
@@ -71,7 +73,10 @@ class ParameterSet(Mapping[str, Any]):
         source: Source, *, token: str | bool | None = None, flax: bool = False
     ) -> "ParameterSet":
         """Open what `reelset.load` reads, such as a sharded model. `reelset.save` writes one."""
-        return from_native(NativeArrayFile(source, token, flax).to_parameters())
+        file = NativeArrayFile(source, token, flax)
+        if file.format() == "msgpack" and not flax and not file.names():
+            warnings.warn("the file holds no arrays; those of Flax need flax=True", stacklevel=2)
+        return from_native(file.to_parameters())
 
     @property
     def names(self) -> list[str]:
@@ -136,11 +141,18 @@ class ParameterSet(Mapping[str, Any]):
             output: The library whose arrays come out. By default that is NumPy, or for a dataset's
                 row the one that the dataset was opened with.
         """
-        output = output or self._output
         layout = self._native.state_layout()
-        if layout is None:
-            return {name: self._native.get(name, output) for name in self}
-        return _nested_state.restore(layout, self._native.get, output)
+        return _nested_state.restore(layout, self.names, self._read, output or self._output)
+
+    def _stored_state(self) -> dict[Any, Any]:
+        """The state, to be stored again. It needs no package for any type."""
+        return _nested_state.restore(self._native.state_layout(), self.names, self._read, None)
+
+    def _read(self, name: str, output: Library | None) -> Any:
+        if output is not None:
+            return self._native.get(name, output)
+        with small_floats_as_bits(True):
+            return self._native.get(name, "numpy").view(_nested_state.AnyLibrary)
 
     def attach(self, model: Any, *, strict: bool = False) -> list[str]:
         """Copy the values into a model, which `get` and `set` reach from then on.
@@ -148,8 +160,8 @@ class ParameterSet(Mapping[str, Any]):
         Args:
             model: A torch module, or an object with `shape(name)` (`None` if it lacks the name),
                 `read(name)` and `write(name, array)`.
-            strict: Change nothing and raise an error if either side lacks a name. A model that is
-                no torch module must then also have `keys()`.
+            strict: Change nothing and raise an error if either side lacks a name. Tied weights
+                need only one of theirs. A model that is no torch module must also have `keys()`.
 
         Returns:
             The names that the model lacks, which are skipped.
@@ -165,7 +177,10 @@ class ParameterSet(Mapping[str, Any]):
 
     def _check_same_names(self, model: Any) -> None:
         not_in_model = [name for name in self if model.shape(name) is None]
-        not_in_set = [name for name in model.keys() if name not in self]  # noqa: SIM118
+        if isinstance(model, _TorchModel):
+            not_in_set = model.left_unset_by(self)
+        else:
+            not_in_set = [name for name in model.keys() if name not in self]  # noqa: SIM118
         faults = []
         if not_in_model:
             faults.append(f"the model lacks {listing(not_in_model, _MAX_NAMES_LISTED)}")
@@ -182,8 +197,15 @@ class ParameterSet(Mapping[str, Any]):
         """Set one parameter from a file in Paddle's layout."""
         self._native.deserialize(name, source)
 
-    def _to_file(self) -> NativeArrayFile:
-        return self._native.to_file()
+    def _to_file(self, format: str | None) -> NativeArrayFile:
+        return (self._without_strings() if format == "safetensors" else self._native).to_file()
+
+    def _without_strings(self) -> NativeParameterSet:
+        """The set with the text that it was given in its layout, as safetensors needs it."""
+        is_text = (self.config(name).get("dtype") in ("string", "binary") for name in self)
+        if self._native.state_layout() is None or not any(is_text):
+            return self._native
+        return _from_state(self._stored_state(), with_strings=False)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._native.contains(name)
@@ -219,6 +241,12 @@ class _TorchModel:
     def keys(self) -> list[str]:
         return list(self._module.state_dict())
 
+    def left_unset_by(self, names: Container[str]) -> list[str]:
+        """Its other names, but for those of a tensor that is tied to one of these."""
+        tensors = {name: self.read(name) for name in self.keys()}
+        loaded = {id(tensor) for name, tensor in tensors.items() if name in names}
+        return [name for name, tensor in tensors.items() if id(tensor) not in loaded]
+
     def read(self, name: str) -> Any:
         # Looked up each time, since moving a module to a device replaces its tensors.
         path, _, leaf = name.rpartition(".")
@@ -250,7 +278,10 @@ def _config(config: Any) -> Any:
     if (message := _protobuf(config)) is not None:
         return json.loads(NativeParameterSet.parse_config(message))
     if not isinstance(config, Mapping):
-        raise TypeError(f"a config is a dict or a protobuf message, not {type(config).__name__}")
+        kind = type(config).__name__
+        raise TypeError(f"a config is a dict or a protobuf message, not {kind}; {_LIST_ADVICE}")
+    if "name" not in config and _holds_state(list(config.values())):
+        raise InvalidError(f"a parameter's config needs a name; {_LIST_ADVICE}")
     return {**config, "dtype": dtype_name(config.get("dtype", "float32"))}
 
 
@@ -258,27 +289,40 @@ def _from_state(source: Any, *, with_strings: bool) -> NativeParameterSet:
     """The set for a mapping or a module. Text makes it nested, unless it may become an array."""
     state = source if isinstance(source, Mapping) else source.state_dict()
     if _nested_state.is_flat(state, with_strings=with_strings):
-        return NativeParameterSet.from_arrays(list(state.items()))
-    arrays, layout = _nested_state.flatten(state)
+        arrays, layout = dict(state), _nested_state.flat_layout(state)
+    else:
+        arrays, layout = _nested_state.flatten(state)
     native = NativeParameterSet.from_arrays(list(arrays.items()))
-    native.set_state_layout(layout)
+    if layout is not None:
+        native.set_state_layout(layout)
     return native
+
+
+def name_array(error: BaseException, name: str) -> None:
+    """Put an array's name before the message of the error that it caused."""
+    if type(error) in (TypeError, RuntimeError, NotImplementedError) or isinstance(error, Error):
+        error.args = (f"array {json.dumps(name, ensure_ascii=False)}: {error}",)
 
 
 def is_checkpoint(value: Any) -> bool:
     """Whether this is a set, or state with arrays beside the keys of a `{bytes, path}` pair."""
     if isinstance(value, ParameterSet):
         return True
-    return isinstance(value, Mapping) and any(
-        isinstance(item, Mapping) or hasattr(item, "shape") or hasattr(item, "state_dict")
-        for item in value.values()
-    )
+    if not isinstance(value, Mapping):
+        return False
+    return _holds_state([item for item in value.values() if not isinstance(item, memoryview)])
+
+
+def _holds_state(value: Any, max_depth: int = 8) -> bool:
+    if isinstance(value, list | tuple):
+        return max_depth > 0 and any(_holds_state(item, max_depth - 1) for item in value)
+    return isinstance(value, Mapping) or hasattr(value, "shape") or hasattr(value, "state_dict")
 
 
 def to_native(value: Any) -> NativeParameterSet:
     """The library's set for a `ParameterSet`, or for anything that makes one."""
     if isinstance(value, ParameterSet):
-        return value._native
+        return value._without_strings()
     if isinstance(value, Mapping) or hasattr(value, "state_dict"):
         # safetensors has no arrays of strings.
         return _from_state(value, with_strings=False)
@@ -290,3 +334,8 @@ def from_native(native: NativeParameterSet) -> ParameterSet:
     parameters = object.__new__(ParameterSet)
     parameters._native = native
     return parameters
+
+
+def read_state(native: NativeParameterSet, output: Library) -> dict[Any, Any]:
+    """What `load` gives for a file of nested state."""
+    return from_native(native).state_dict(output=output)

@@ -76,7 +76,7 @@ def _on_host(value: Any) -> tuple[NDArray[Any], str | None]:
     if isinstance(value, np.ndarray | np.generic):
         if hasattr(value, "mask") and np.ma.is_masked(value):
             raise InvalidError("a masked array would lose its mask; call filled() first")
-        return np.asarray(value), None
+        return np.asarray(value), (value.dtype.metadata or {}).get("holds")
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         tensor = value.detach().cpu().resolve_conj().resolve_neg()

@@ -10,14 +10,14 @@ use super::options::{SourceArgs, is_archive};
 use super::progress::total_rows;
 use super::table_options::ColumnTypeArgs;
 use super::{Failure, Outcome, sound_info, step_info, terminal};
-use crate::base::{Cancel, Error, Result, format_size};
+use crate::base::{Cancel, Error, ErrorKind, Result, format_size};
 use crate::blob::{Blob, has_extension};
 use crate::dataset::Dataset;
 use crate::feature::{FeatureType, builtin};
 use crate::format::file::Description;
 use crate::format::{ArrayFile, Format, sharded, torch, zarr};
 use crate::layout::{Findings, has_pictures};
-use crate::storage::{Context, FileOrFolder};
+use crate::storage::{Context, FileOrFolder, Folder};
 use crate::video::{self, VideoMetadata, VideoOptions, VideoReader};
 
 const MAX_CLASSES_SHOWN: usize = 8;
@@ -71,7 +71,19 @@ pub(super) fn run(args: Args) -> Outcome {
             show_arrays(&ArrayFile::from_found(index, &context)?, &args)
         }
         Some(FileOrFolder::File { blob, name, .. }) => show_file(blob, &name, &context, &args),
-        _ => show_dataset(&args),
+        Some(FileOrFolder::Folder(folder)) => show_folder(&folder, &context, &args),
+        None => show_dataset(&args),
+    }
+}
+
+/// A folder is a dataset if it can be, and otherwise may hold a model.
+fn show_folder(folder: &Folder, context: &Context, args: &Args) -> Outcome {
+    match args.survey() {
+        Ok(survey) => show_splits(&survey, args),
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            show_arrays(&ArrayFile::from_model_folder(folder, context)?.ok_or(error)?, args)
+        }
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -106,7 +106,7 @@ impl Feature for Parameters {
             );
             return Err(Error::invalid(why));
         }
-        if format == Format::Paddle && set.state_layout().is_some() {
+        if format == Format::Paddle && set.nested_layout().is_some() {
             return Err(Error::invalid("nested state is stored as safetensors, not as paddle"));
         }
         let options = SaveOptions::new().with_compress(self.compress);
@@ -116,7 +116,14 @@ impl Feature for Parameters {
     }
 
     fn open_file(&self, file: Blob, context: &Context) -> Result<ParameterSet> {
-        ArrayFile::from_blob(file, context)?.to_parameters()
+        let file = ArrayFile::from_blob(file, context)?;
+        // A cell cannot ask for Flax's arrays, and would be an empty set without them.
+        if file.is_empty()
+            && let Ok(decoded) = file.clone().decode_flax()
+        {
+            return decoded.to_parameters();
+        }
+        file.to_parameters()
     }
 
     fn decodes(&self) -> bool {

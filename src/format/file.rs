@@ -130,7 +130,7 @@ impl ArrayFile {
     }
 
     /// `None` if the folder holds no model under the Hub's usual names.
-    fn from_model_folder(folder: &Folder, context: &Context) -> Result<Option<Self>> {
+    pub(crate) fn from_model_folder(folder: &Folder, context: &Context) -> Result<Option<Self>> {
         for name in sharded::MODEL_FILES {
             let Some(file) = folder.try_open(name)? else { continue };
             if sharded::is_index_name(name) {
@@ -370,6 +370,13 @@ impl ArrayFile {
             set.set_state_layout(layout);
         }
         Ok(set)
+    }
+
+    /// Whether this is nested state from Python, of which the arrays are only a part.
+    #[doc(hidden)]
+    pub fn holds_nested_state(&self) -> bool {
+        let Extras::Metadata(metadata) = &self.contents.extras else { return false };
+        safetensors::holds_nested_state(metadata)
     }
 
     /// Reads everything: a msgpack document as it is, a lone array by itself, else a map by name.

@@ -5,6 +5,7 @@
 
 use super::contents::{Extras, FileContents};
 use super::kind::Format;
+use super::safetensors::{self, STATE_KEY};
 use crate::base::Result;
 use crate::tensor::DType;
 
@@ -69,7 +70,11 @@ impl SaveReport {
                 let paths = attributes.keys().map(|path| if path.is_empty() { "/" } else { path });
                 self.note("dropped the attributes", paths);
             }
-            (Extras::Metadata(metadata), _) => self.note("dropped the metadata", metadata.keys()),
+            (Extras::Metadata(metadata), _) => {
+                let is_nested = safetensors::holds_nested_state(metadata);
+                let keys = metadata.keys().filter(|key| is_nested || *key != STATE_KEY);
+                self.note("dropped the metadata", keys);
+            }
             (Extras::Document(document), _) => {
                 self.note("dropped values that are not arrays", document.non_array_names());
             }

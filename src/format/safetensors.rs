@@ -17,7 +17,7 @@ use super::contents::{Extras, FileContents, LazyArray};
 use super::stored::{StoredArray, cut_short};
 use crate::base::{Error, ErrorKind, Limit, Result};
 use crate::blob::Blob;
-use crate::parameters::ParameterConfig;
+use crate::parameters::{ParameterConfig, ParameterSet};
 use crate::storage::Context;
 use crate::tensor::{DType, Order, TensorInfo, sizes_from_json};
 
@@ -83,6 +83,11 @@ pub(super) fn open(file: &Blob, context: &Context) -> Result<FileContents> {
     }
     contents.extras = Extras::Metadata(metadata);
     Ok(contents)
+}
+
+/// Whether some of a checkpoint's values are in its metadata, and in none of its tensors.
+pub(super) fn holds_nested_state(metadata: &Map<String, Value>) -> bool {
+    metadata.get(STATE_KEY).and_then(Value::as_str).is_some_and(ParameterSet::is_nested_layout)
 }
 
 /// Gives the arrays their configs, and the configs' order. Arrays with no config go last.

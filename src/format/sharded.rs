@@ -14,13 +14,24 @@ use serde_json::Map;
 
 use super::contents::{Extras, FileContents, LazyArray, check_path_name};
 use super::file::ArrayFile;
+use super::torch;
 use crate::base::{Error, Limit, Result};
 use crate::blob::Blob;
 use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo};
 
-/// The files by which a folder is known as a model, in the order that they are tried.
-pub(super) const MODEL_FILES: [&str; 2] = ["model.safetensors.index.json", "model.safetensors"];
+/// The files by which a folder is known as a model, in the order that they are tried. Saving again
+/// leaves the other form's file behind, so the order is that of transformers and of diffusers.
+/// PyTorch's files are looked for only to say how to convert them.
+pub(super) const MODEL_FILES: [&str; 7] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors",
+    "adapter_model.safetensors",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+];
 
 #[derive(Deserialize)]
 struct Index {
@@ -61,6 +72,9 @@ pub(super) fn open(
     for (name, file_name) in weight_map {
         if !shards.contains_key(&file_name) {
             check_shard_name(&file_name)?;
+            if !file_name.ends_with(".safetensors") {
+                torch::refuse(&folder.open(&file_name)?)?;
+            }
             locations.push(folder.location_of(&file_name)?);
             let shard = Shard {
                 folder: folder.clone(),

@@ -125,6 +125,17 @@ impl ParameterSet {
         self.state_layout.as_deref()
     }
 
+    /// The [`state_layout`](Self::state_layout), if it holds more than the arrays do.
+    #[doc(hidden)]
+    pub fn nested_layout(&self) -> Option<&str> {
+        self.state_layout().filter(|layout| Self::is_nested_layout(layout))
+    }
+
+    /// A flat layout only says which of Python's types each array was made from.
+    pub(crate) fn is_nested_layout(layout: &str) -> bool {
+        !layout.starts_with(r#"{"flat":"#)
+    }
+
     /// Sets the [`state_layout`](Self::state_layout).
     #[doc(hidden)]
     pub fn set_state_layout(&mut self, layout: &str) {

@@ -6,6 +6,7 @@ import json
 import math
 import pickle
 import random
+import warnings
 from collections.abc import Mapping
 
 import flax_state
@@ -75,9 +76,70 @@ def test_a_set_is_still_one_value(tmp_path):
         parameters.attach(parameters)
 
 
-def test_a_dict_of_numbers_and_lists_is_still_flat():
-    cell = FEATURE.encode_example({"w": [[1, 2]], "step": 7})
-    assert_same(FEATURE.decode_example(cell).state_dict(), {"w": [[1, 2]], "step": 7})
+def through_a_cell(state):
+    return FEATURE.decode_example(FEATURE.encode_example(state))
+
+
+def test_numbers_and_lists_are_still_arrays_of_the_set(tmp_path):
+    state = {"w": [[1, 2]], "step": 7, "ema": [W, W]}
+    arrays = {name: np.array(value) for name, value in state.items()}
+    parameters = through_a_cell(state)
+    assert_same(dict(parameters), arrays)
+    assert parameters == ParameterSet(arrays)
+    assert_same(reelset.load(written(reelset.save, parameters)), arrays)
+    assert reelset.Parameters(format="paddle").encode_example({"ema": [W[0], W[1]]})
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always")
+        reelset.save(tmp_path / "a.npz", parameters)
+    assert not any("reelset.state" in str(note.message) for note in notes)
+    parameters["step"] = 8
+    assert parameters.state_dict()["step"] == 8
+    weights = through_a_cell({"w": [[1, 2]]}).state_dict(output="torch")
+    assert_equal_state(weights, {"w": torch.tensor([[1, 2]])})
+
+
+def test_flat_state_comes_back_as_it_was(tmp_path):
+    optimizer = torch.optim.SGD(network().parameters(), 0.1)
+    one = torch.ones(2)
+    for state in (
+        torch.amp.GradScaler("cpu").state_dict(),
+        torch.optim.lr_scheduler.StepLR(optimizer, 3).state_dict(),
+        {"w": one, "step": 7, "betas": (0.9, 0.99), "best": np.float32(math.inf), "seen": []},
+        {"ema": [one, one * 2], "losses": (one[0], one[1])},
+        {"ema": [one, torch.tensor([2**60 + 1, 3])], "seeds": [2**60 + 1, 0.5]},
+        {"w": one.bfloat16(), "arch": "resnet", "classes": ["a", "b"], "tag": b"\0"},
+        {"path": "runs/7", "ema": [one]},
+    ):
+        reelset.save(tmp_path / "a.safetensors", ParameterSet(state))
+        sets = [ParameterSet(state), ParameterSet.load(tmp_path / "a.safetensors")]
+        for parameters in [*sets, through_a_cell(state), through_a_cell(sets[0])]:
+            copy = pickle.loads(pickle.dumps(parameters))
+            assert_equal_state(copy.state_dict(output="torch"), state)
+
+
+@pytest.mark.parametrize(
+    "kinds", [7, [], ["list"], ["plain"], ["list", "list", "plain"], ["list", "array"]]
+)
+def test_a_damaged_flat_layout_is_an_error_of_ours(kinds):
+    metadata = {"reelset.state": json.dumps({"flat": {"w": kinds}})}
+    file = safetensors.numpy.save({"w": np.empty((2**40, 0), "u1")}, metadata)
+    with pytest.raises(reelset.CorruptError, match="layout"):
+        ParameterSet.load(file).state_dict()
+
+
+def test_a_set_within_state_comes_back_as_any_weights_do(monkeypatch):
+    monkeypatch.setattr("reelset._tensors.importlib", None)
+    reelset._tensors._named_dtype.cache_clear()
+    weights = {"w": torch.ones(2).bfloat16(), "b": torch.ones(2)}
+    inner = {"w": torch.ones(2), "random": W, "step": {7}}
+    state = {"model": ParameterSet(weights), "inner": ParameterSet(inner), "random": torch.ones(1)}
+    restored = through_a_cell(state).state_dict(output="torch")
+    assert_equal_state(restored, {**state, "model": weights, "inner": inner})
+
+
+def test_a_pair_may_hold_a_view_of_its_bytes():
+    file = FEATURE.encode_example({"w": W})["bytes"]
+    assert through_a_cell({"bytes": memoryview(file), "path": None}).names == ["w"]
 
 
 def test_a_strict_attach_names_both_sides_and_changes_nothing():
@@ -120,6 +182,8 @@ def test_nested_state_comes_back_equal_from_plain_safetensors(tmp_path):
         assert_equal_state(restored, state)
         assert restored["model"]._metadata == state["model"]._metadata and copy == parameters
     assert parameters != ParameterSet({**state, "path": "runs/8"})
+    assert_equal_state(reelset.load(cell["bytes"], output="torch"), state)
+    assert reelset.load(cell["bytes"], name="a/b").tolist() == [1, 1]
 
     theirs = safetensors.torch.load(cell["bytes"])
     assert sorted(theirs) == sorted(parameters)
@@ -137,6 +201,16 @@ def test_whatever_is_no_array_makes_state_nested(state):
 def test_what_cannot_be_kept_is_named():
     with pytest.raises(reelset.UnsupportedError, match="'args/1' is a dtype"):
         FEATURE.encode_example({"args": [None, torch.float32]})
+    with pytest.raises(reelset.UnsupportedError, match="'args/layer' is a type"):
+        FEATURE.encode_example({"args": {"layer": torch.nn.Linear}})
+    for tensor in (torch.eye(2).to_sparse(), torch.empty(2, device="meta")):
+        with pytest.raises((TypeError, NotImplementedError), match='array "state/0"'):
+            FEATURE.encode_example({"state": {0: tensor}})
+    for state in ([torch.ones(1)], (network().state_dict(), {})):
+        with pytest.raises((TypeError, ValueError), match="list goes into a dict"):
+            ParameterSet(state)
+    with pytest.raises(reelset.UnsupportedError, match=r"save reelset\.ParameterSet"):
+        written(reelset.save, {"w": W, "best": None}, format="safetensors")
     endless = {}
     endless["again"] = endless
     with pytest.raises(ValueError, match="holds itself"):
@@ -233,6 +307,43 @@ def test_a_sharded_model_opens_as_one_set(tmp_path):
         reelset.load(folder, name="layer1.weight")
 
 
+def test_a_model_from_transformers_attaches_with_its_tied_weights(hub):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    sizes = {"n_layer": 1, "n_embd": 8, "n_head": 1, "vocab_size": 50, "n_positions": 8}
+    config = GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    source, target = GPT2LMHeadModel(config), GPT2LMHeadModel(config)
+    folder = hub.root / "acme/tiny-model"
+    source.save_pretrained(folder, max_shard_size=1500)
+    parameters = ParameterSet.load("hf://acme/tiny-model", token=False)
+    assert "lm_head.weight" not in parameters
+    assert parameters.attach(target, strict=True) == []
+    assert_equal_state(target.state_dict(), source.state_dict())
+    assert f"{len(parameters)} arrays" in cli("info", folder).stdout
+
+    # Saving again without shards leaves their index behind.
+    source.save_pretrained(folder)
+    assert (folder / INDEX).exists() and len(list(folder.glob("*.safetensors"))) == 1
+    assert_same(dict(sorted(reelset.load(folder).items())), dict(sorted(parameters.items())))
+
+
+def test_the_folders_of_other_libraries(tmp_path):
+    for name in ("diffusion_pytorch_model", "adapter_model"):
+        (tmp_path / name).mkdir()
+        safetensors.numpy.save_file({"w": W}, tmp_path / name / f"{name}.safetensors")
+        assert_same(reelset.load(tmp_path / name), {"w": W})
+    for shard in ("pytorch_model-00001-of-00001.bin", "pytorch_model.bin"):
+        folder = tmp_path / shard.removesuffix(".bin")
+        folder.mkdir()
+        torch.save({"w": torch.ones(2)}, folder / shard)
+        index = folder / "pytorch_model.bin.index.json"
+        index.write_text(json.dumps({"weight_map": {"w": shard}}))
+        for source in (folder, index):
+            with pytest.raises(reelset.UnsupportedError, match=r"torch\.load"):
+                ParameterSet.load(source)
+            assert "torch.load" in cli("info", source, status=1).stderr
+
+
 def test_one_tensor_of_a_remote_model_comes_by_range(hub):
     state = sharded_model(hub.root / "acme/private")
     url = "hf://datasets/acme/private"
@@ -277,6 +388,12 @@ def test_flax_arrays_decode_when_asked_for(tmp_path):
     assert_same(np.load(tmp_path / "a.npy"), state["params"]["embedding"])
 
 
+def test_a_flax_file_is_no_empty_set_in_silence():
+    assert through_a_cell(flax_state.FILE) == ParameterSet.load(flax_state.FILE, flax=True)
+    with pytest.warns(UserWarning, match="flax=True"):
+        assert not ParameterSet.load(flax_state.FILE)
+
+
 def test_bad_flax_arrays():
     def array(shape, dtype, data):
         return msgpack.ExtType(1, msgpack.packb((shape, dtype, data)))
@@ -298,7 +415,10 @@ def test_bad_flax_arrays():
 
 
 @pytest.mark.parametrize("is_zip", [True, False])
-@pytest.mark.parametrize("state", [torch.ones(2), {"model": {"w": torch.ones(2)}, "step": 7}])
+@pytest.mark.parametrize(
+    "state",
+    [torch.ones(2), {"model": {"w": torch.ones(2)}, "step": 7}, {"w": torch.ones(2), "arch": "a"}],
+)
 def test_a_pt_file_is_refused_with_lines_that_convert_it(is_zip, state, tmp_path):
     path = tmp_path / "last.ckpt"
     torch.save(state, path, _use_new_zipfile_serialization=is_zip)
@@ -314,6 +434,7 @@ def test_a_pt_file_is_refused_with_lines_that_convert_it(is_zip, state, tmp_path
     with pytest.raises(reelset.UnsupportedError) as refusal:
         reelset.load(path)
     # torch reads its old layout only for those who say that they trust the file.
+    assert ("weights_only=False" in str(refusal.value)) != is_zip
     lines = str(refusal.value).split("in Python: ")[1]
     lines = lines.replace("weights_only=True", f"weights_only={is_zip}")
     exec(lines, {"torch": torch, "reelset": reelset})
@@ -322,6 +443,13 @@ def test_a_pt_file_is_refused_with_lines_that_convert_it(is_zip, state, tmp_path
         assert_equal_state(ParameterSet.load(converted).state_dict(output="torch"), state)
     else:
         assert_equal_state(reelset.load(converted, output="torch"), state)
+
+
+def test_the_old_layout_is_known_in_a_newer_pickle():
+    options = {"_use_new_zipfile_serialization": False, "pickle_protocol": 4}
+    file = written(lambda out: torch.save(torch.ones(2), out, **options))
+    with pytest.raises(reelset.UnsupportedError, match=r"torch\.load"):
+        FEATURE.encode_example(file)
 
 
 def test_build_stores_a_pt_file_as_it_is(tmp_path):

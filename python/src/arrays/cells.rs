@@ -78,7 +78,7 @@ pub(crate) fn decode<'py>(
     parameters_module(py)?.call_method1("from_native", (native,)).map(Some)
 }
 
-fn parameters_module(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+pub(super) fn parameters_module(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import("reelset._parameters")
 }
 

@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use reelset::format::{ArrayFile, Format, SaveOptions};
-use reelset::{Blob, Cancel, Context, Result};
+use reelset::format::{ArrayFile, Format, SaveOptions, msgpack};
+use reelset::{Blob, Cancel, Context, ParameterSet, Result};
 
+use super::cells::parameters_module;
 use super::document::{self, Leaves};
 use super::from_json;
 use super::parameters::NativeParameterSet;
@@ -67,10 +68,28 @@ pub(super) fn load_arrays<'py>(
     let context = common::context(token, None, None)?;
     let origin = ArraySource::of(source, &context)?;
     let is_slow = origin.may_be_slow();
-    let load = |cancel: Cancel| origin.open(&context.with_cancel(cancel), flax)?.to_document();
+    let load = |cancel: Cancel| -> Result<Loaded> {
+        let file = origin.open(&context.with_cancel(cancel), flax)?;
+        if file.holds_nested_state() {
+            return file.to_parameters().map(Loaded::State);
+        }
+        file.to_document().map(Loaded::Document)
+    };
     let loaded =
         if is_slow { interruptible(py, load) } else { py.call_library(|| load(Cancel::new())) };
-    document::to_py(loaded?, &mut Exporter::new(py, Some(library)))
+    match loaded? {
+        Loaded::Document(value) => document::to_py(value, &mut Exporter::new(py, Some(library))),
+        Loaded::State(set) => {
+            let arguments = (NativeParameterSet::from(set), library);
+            parameters_module(py)?.call_method1("read_state", arguments)
+        }
+    }
+}
+
+enum Loaded {
+    Document(msgpack::Value),
+    /// Python reads its arrays, as it puts them in their places.
+    State(ParameterSet),
 }
 
 #[pyclass(frozen, module = "reelset._reelset")]

@@ -11,6 +11,7 @@ use reelset::feature::Array;
 use reelset::format::{ArrayFile, paddle};
 use reelset::{Context, Feature, Limits, Model, ParameterConfig, ParameterSet, Result, Tensor};
 
+use super::cells::parameters_module;
 use super::file::NativeArrayFile;
 use super::tensor::{Exporter, tensor_from_py};
 use super::{as_invalid, from_callback, from_json};
@@ -91,7 +92,13 @@ impl NativeParameterSet {
     fn from_arrays(py: Python<'_>, arrays: Vec<(String, Bound<'_, PyAny>)>) -> PyResult<Self> {
         let mut tensors = Vec::new();
         for (name, value) in arrays {
-            tensors.push((name, tensor_from_py(&value)?));
+            match tensor_from_py(&value) {
+                Ok(tensor) => tensors.push((name, tensor)),
+                Err(error) => {
+                    parameters_module(py)?.call_method1("name_array", (error.value(py), name))?;
+                    return Err(error);
+                }
+            }
         }
         py.call_library(|| ParameterSet::from_tensors(tensors)).map(Self::from)
     }
@@ -149,7 +156,7 @@ impl NativeParameterSet {
     fn equals(&self, py: Python<'_>, other: &Self) -> PyResult<bool> {
         let other = other.with_set(py, |set| Ok(set.clone()))?;
         self.with_set(py, |set| {
-            if !set.configs().eq(other.configs()) || set.state_layout() != other.state_layout() {
+            if !set.configs().eq(other.configs()) || set.nested_layout() != other.nested_layout() {
                 return Ok(false);
             }
             for name in set.names() {

@@ -189,5 +189,6 @@ def _after_fork() -> None:
 
 
 _links: weakref.WeakSet[WorkerLink] = weakref.WeakSet()
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):  # Windows has no fork.
+    os.register_at_fork(after_in_child=_after_fork)
 reduction.ForkingPickler.register(WorkerLink, WorkerLink._reduce_for_process)

@@ -9,14 +9,13 @@
 
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use lru::LruCache;
 
 use super::compression::MAX_IN_MEMORY;
-use crate::base::{PerProcess, Result, lock};
+use crate::base::{PerProcess, Result, lock, platform};
 use crate::blob::{Blob, LocalFile, Source, read_each};
 
 const MAX_BYTES: u64 = 32 << 30;
@@ -45,10 +44,7 @@ fn spool() -> MutexGuard<'static, Spool> {
 
 /// The free bytes of the temporary folder; none if it cannot be reached.
 fn free_room() -> u64 {
-    match rustix::fs::statvfs(std::env::temp_dir()) {
-        Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
-        Err(_) => 0,
-    }
+    platform::free_bytes(&std::env::temp_dir()).unwrap_or(0)
 }
 
 impl Spool {
@@ -139,9 +135,9 @@ impl SpoolWriter {
 
 impl Write for SpoolWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let count = self.file.0.write_at(bytes, self.spooled.range.end)?;
-        self.spooled.range.end += count as u64;
-        Ok(count)
+        platform::write_all_at(&self.file.0, bytes, self.spooled.range.end)?;
+        self.spooled.range.end += bytes.len() as u64;
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -8,8 +8,7 @@ use std::fmt;
 use std::io;
 use std::sync::Arc;
 
-use rustix::io::Errno;
-
+use super::platform::is_link_loop;
 use super::text::printable;
 
 /// The result of any fallible call in this crate.
@@ -273,7 +272,7 @@ impl From<io::Error> for Error {
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => ErrorKind::Corrupt,
             io::ErrorKind::OutOfMemory => ErrorKind::Limit,
-            _ if Errno::from_io_error(&error) == Some(Errno::LOOP) => ErrorKind::Invalid,
+            _ if is_link_loop(&error) => ErrorKind::Invalid,
             _ => ErrorKind::Io,
         };
         Self::new(kind, error)

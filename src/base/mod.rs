@@ -1,9 +1,10 @@
-//! What every layer shares: errors, limits, threads, caches and logging.
+//! What every layer shares: errors, limits, threads, caches, logging and the operating system.
 //!
 //! An [`Error`] gathers its file, row and column on its way up. [`Limits`] bound what data may ask
 //! for, and `memory` turns a failed allocation into an error. Threads are scoped to one call
 //! (`parallel`), and whatever must outlive a call is kept once for each process (`process`), so
-//! that nothing is inherited across `fork`. Nothing here knows of files, videos or Arrow.
+//! that nothing is inherited across `fork`. Only [`platform`] knows of files, and nothing here
+//! knows of videos or Arrow.
 
 mod cache;
 mod error;
@@ -15,6 +16,7 @@ mod name_set;
 mod outage;
 mod panic;
 mod parallel;
+pub(crate) mod platform;
 mod process;
 mod random;
 mod size;

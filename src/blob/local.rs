@@ -4,16 +4,16 @@
 //! [`ClosedFile`] holds none, and checks after each read that the path still led to the same file.
 
 use std::fmt;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 
 use super::blob::{Source, digest};
 use super::walk::on_disk;
+use crate::base::platform::{self, FileId, FileStatus, FileTime};
 use crate::base::{Error, Result, zeroed};
 
 pub(super) struct MemorySource(pub(super) Bytes);
@@ -37,19 +37,17 @@ impl Source for MemorySource {
 /// Changes when a file is replaced or written to.
 #[derive(Debug, PartialEq, Eq)]
 struct FileStamp {
-    /// The device and the inode's number on it.
-    inode: (u64, u64),
-    /// Seconds and nanoseconds.
-    modified: (i64, i64),
+    inode: FileId,
+    modified: FileTime,
     len: u64,
 }
 
 impl FileStamp {
-    fn of(file: &Metadata) -> Self {
+    fn of(file: &FileStatus) -> Self {
         Self {
-            inode: (file.dev(), file.ino()),
-            modified: (file.mtime(), file.mtime_nsec()),
-            len: file.len(),
+            inode: file.id,
+            modified: platform::modified(&file.metadata),
+            len: file.metadata.len(),
         }
     }
 
@@ -61,10 +59,10 @@ impl FileStamp {
 }
 
 /// Refuses all but a regular file before it is opened, since opening a pipe waits for its writer.
-fn regular_file(path: &Path) -> Result<Metadata> {
-    match path.metadata() {
-        Ok(file) if file.is_file() => Ok(file),
-        Ok(other) if other.is_dir() => Err(Error::invalid("this is a folder, not a file")),
+fn regular_file(path: &Path) -> Result<FileStatus> {
+    match FileStatus::of_path(path) {
+        Ok(file) if file.metadata.is_file() => Ok(file),
+        Ok(other) if other.metadata.is_dir() => Err(Error::invalid("this is a folder, not a file")),
         Ok(_) => Err(Error::invalid("this is a pipe or device, not a file")),
         // Not `NotFound`, which callers take to mean that nothing was ever there.
         Err(error) if path.is_symlink() && error.kind() == io::ErrorKind::NotFound => {
@@ -106,7 +104,7 @@ impl Source for LocalFile {
     }
 
     fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.0.read_exact_at(buffer, offset).map_err(|error| match error.kind() {
+        platform::read_exact_at(&self.0, buffer, offset).map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => {
                 Error::corrupt("the file shrank while it was being read")
             }
@@ -115,15 +113,16 @@ impl Source for LocalFile {
     }
 
     fn identity(&self) -> Option<u128> {
-        Some(FileStamp::of(&self.0.metadata().ok()?).identity())
+        Some(FileStamp::of(&FileStatus::of_file(&self.0).ok()?).identity())
     }
 
     /// Each mount has a device number of its own, so that is left out. The time of the last change
     /// stands in for it, which also shows a write that put the modification time back.
     fn version(&self) -> Option<u128> {
-        let file = self.0.metadata().ok()?;
-        let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
-        Some(digest(&format!("({}, {times:?}, {})", file.ino(), file.len())))
+        let file = FileStatus::of_file(&self.0).ok()?;
+        let (modified, changed) = (platform::modified(&file.metadata), file.changed?);
+        let times = [modified.0, modified.1, changed.0, changed.1];
+        Some(digest(&format!("({}, {times:?}, {})", file.id.1, file.metadata.len())))
     }
 }
 
@@ -138,14 +137,14 @@ impl ClosedFile {
     pub(super) fn new(path: &Path) -> Result<(Self, u64)> {
         let path = std::path::absolute(on_disk(path))?;
         let file = regular_file(&path)?;
-        Ok((Self { path, stamp: FileStamp::of(&file) }, file.len()))
+        Ok((Self { path, stamp: FileStamp::of(&file) }, file.metadata.len()))
     }
 
     /// The stamp is compared after the read, so that a write during the last read shows too.
     fn read<T>(&self, read: impl FnOnce(&LocalFile) -> Result<T>) -> Result<T> {
         let (file, _) = LocalFile::open(&self.path)?;
         let outcome = read(&file);
-        if FileStamp::of(&file.0.metadata()?) != self.stamp {
+        if FileStamp::of(&FileStatus::of_file(&file.0)?) != self.stamp {
             return Err(Error::corrupt("the file changed while it was being read"));
         }
         outcome

@@ -3,13 +3,14 @@
 //! The count is in a file in the folder, and whoever changes the cache holds that file's lock. The
 //! entries lie in subfolders, and their modification times say when they were last used.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use walkdir::WalkDir;
+
+use crate::base::platform;
 
 const DISK_BLOCK: u64 = 4096;
 /// Backup tools leave out a folder that has this tag.
@@ -24,7 +25,7 @@ impl UsageFile {
         if !root.is_dir() {
             fs::create_dir_all(root.parent().unwrap_or(root))?;
             // It may come to hold private data.
-            DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+            platform::create_private_folder(root)?;
             fs::write(root.join("CACHEDIR.TAG"), CACHEDIR_TAG)?;
         }
         let file = File::options()
@@ -48,12 +49,12 @@ impl UsageFile {
     /// `None` if nothing has been counted yet.
     pub(crate) fn read(&self) -> Option<u64> {
         let mut count = [0; 8];
-        self.0.read_exact_at(&mut count, 0).ok()?;
+        platform::read_exact_at(&self.0, &mut count, 0).ok()?;
         Some(u64::from_le_bytes(count))
     }
 
     pub(crate) fn write(&self, used: u64) -> io::Result<()> {
-        self.0.write_all_at(&used.to_le_bytes(), 0)
+        platform::write_all_at(&self.0, &used.to_le_bytes(), 0)
     }
 }
 

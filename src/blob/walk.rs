@@ -5,18 +5,15 @@
 //! its own instead.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
 use std::fs::{self, Metadata};
 use std::io;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use walkdir::WalkDir;
 
 use super::listing::Listing;
-use crate::base::{Error, Limit, Limits, Result};
+use crate::base::{Error, Limit, Limits, Result, platform};
 
 /// Stands before the two hex digits of a name's byte that is not UTF-8.
 const ESCAPE: char = char::REPLACEMENT_CHARACTER;
@@ -89,8 +86,13 @@ impl FolderListing {
 
     /// How many parts a folder's name has, from the top.
     fn depth_of(&self, folder: &Path) -> usize {
-        let name = folder.as_os_str().as_bytes().get(self.prefix_len..).unwrap_or_default();
-        Path::new(OsStr::from_bytes(name)).components().count()
+        let parts = self.name_of(folder).split(|byte| is_separator(char::from(*byte)));
+        parts.filter(|part| !part.is_empty()).count()
+    }
+
+    /// What follows the top folder in a path.
+    fn name_of<'a>(&self, path: &'a Path) -> &'a [u8] {
+        path.as_os_str().as_encoded_bytes().get(self.prefix_len..).unwrap_or_default()
     }
 
     fn follow_link(&mut self, link: PathBuf) -> Result<()> {
@@ -111,11 +113,10 @@ impl FolderListing {
     }
 
     fn add_file(&mut self, path: &Path, metadata: Option<Metadata>) {
-        let name = escaped(OsStr::from_bytes(&path.as_os_str().as_bytes()[self.prefix_len..]));
+        let name = platform::with_slashes(escaped(self.name_of(path)));
         match metadata {
             Some(file) if file.is_file() => {
-                let version = format!("{}.{:09}", file.mtime(), file.mtime_nsec());
-                self.entries.push(&name, file.len(), &version);
+                self.entries.push(&name, file.len(), &platform::modified_text(&file));
             }
             _ => self.entries.push(&name, 0, ""),
         }
@@ -125,7 +126,7 @@ impl FolderListing {
 /// `.git` is never listed. A hidden folder or `lost+found` is not listed if it cannot be read.
 fn is_left_out(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
-    let is_systems_own = name == "lost+found" || name.as_bytes().starts_with(b".");
+    let is_systems_own = name == "lost+found" || name.as_encoded_bytes().starts_with(b".");
     name == ".git" || (is_systems_own && fs::read_dir(folder).is_err())
 }
 
@@ -143,9 +144,9 @@ fn locate_error(error: io::Error, path: &Path) -> Error {
     Error::from(error).in_file(path.display())
 }
 
-fn escaped(name: &OsStr) -> String {
+fn escaped(name: &[u8]) -> String {
     let mut text = String::new();
-    for chunk in name.as_bytes().utf8_chunks() {
+    for chunk in name.utf8_chunks() {
         text.push_str(chunk.valid());
         for byte in chunk.invalid() {
             let _ = write!(text, "{ESCAPE}{byte:02X}");
@@ -174,5 +175,5 @@ pub(crate) fn on_disk(path: &Path) -> Cow<'_, Path> {
             _ => bytes.extend(format!("{ESCAPE}{part}").bytes()),
         }
     }
-    PathBuf::from(OsString::from_vec(bytes)).into()
+    platform::path_from_bytes(bytes).map_or(path.into(), Cow::Owned)
 }

@@ -4,14 +4,10 @@
 //! written nothing, so a signal ends the process at once, wherever it is. From then on a signal sets
 //! the flag, and the command tidies up and fails.
 
-use std::ffi::c_int;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
-
-use crate::base::{Cancel, lock};
+use crate::base::{Cancel, lock, platform};
 
 /// The exit status after either signal.
 pub(super) const INTERRUPTED: u8 = 130;
@@ -29,35 +25,13 @@ pub(super) fn cancel_on_ctrl_c() -> Cancel {
 
 /// Starts to handle the signals. Without that they still stop the command, only less tidily.
 pub(super) fn watch() {
-    let Ok(mut signals) = Signals::new::<[c_int; 0], c_int>([]) else { return };
-    let handle = signals.handle();
-    if std::thread::Builder::new().spawn(move || respond(&mut signals)).is_err() {
-        return;
-    }
-    for signal in [SIGINT, SIGTERM] {
-        if !is_ignored(signal) {
-            let _ = handle.add_signal(signal);
-        }
-    }
-}
-
-fn respond(signals: &mut Signals) {
     let mut first_signal = None;
-    for _ in signals.forever() {
+    platform::on_interrupt(move || {
         let waited = first_signal.get_or_insert_with(Instant::now).elapsed();
         // The lock is held to the exit, so that the command cannot begin a file meanwhile.
         match &*lock(&FLAG) {
             Some(flag) if waited < MIN_REPEAT_GAP => flag.cancel(),
-            _ => signal_hook::low_level::exit(INTERRUPTED.into()),
+            _ => platform::exit_at_once(INTERRUPTED),
         }
-    }
-}
-
-/// Whether the parent process has set this signal to be ignored. Only Linux tells.
-fn is_ignored(signal: c_int) -> bool {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let Some(mask) = status.lines().find_map(|line| line.strip_prefix("SigIgn:")) else {
-        return false;
-    };
-    u128::from_str_radix(mask.trim(), 16).is_ok_and(|mask| mask & (1 << (signal - 1)) != 0)
+    });
 }

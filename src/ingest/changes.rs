@@ -8,12 +8,11 @@
 //! A file that is renamed or unlinked while it is open has not changed.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::link_base::{location_of, split_members};
 use super::task::InputFile;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, platform};
 use crate::blob::{Blob, Listing, has_extension, is_url, on_disk, walk};
 use crate::layout::Address;
 
@@ -24,7 +23,7 @@ pub(super) fn changed() -> Error {
 /// Spelled as the version of a listed file is. `None` if nothing is at `path`.
 fn modification_time(path: &str) -> Option<String> {
     let file = on_disk(Path::new(path)).metadata().ok()?;
-    Some(format!("{}.{:09}", file.mtime(), file.mtime_nsec()))
+    Some(platform::modified_text(&file))
 }
 
 /// The file on this machine's disks that is, or holds, the one at `address`.

@@ -10,7 +10,7 @@ use super::options::{BuildOptions, BuildStep};
 use super::plan::Plan;
 use super::progress::Workload;
 use super::task::{FileReceipt, RECEIPT_SUFFIX, Receipt, ShardReceipt, id_of};
-use crate::base::{Result, try_map};
+use crate::base::{Result, platform, try_map};
 use crate::blob::Listing;
 use crate::storage::AtomicFile;
 use crate::write::Stage;
@@ -127,8 +127,5 @@ impl StagedWork {
 
 /// The room on the disk that holds `path`. A disk that does not tell counts as full.
 fn free_bytes(path: &Path) -> u64 {
-    match rustix::fs::statvfs(path) {
-        Ok(disk) => disk.f_bavail.saturating_mul(disk.f_frsize),
-        Err(_) => 0,
-    }
+    platform::free_bytes(path).unwrap_or(0)
 }

@@ -3,9 +3,7 @@
 //! A version is part of a build task's id, so it must change with the file's content and be the
 //! same on every machine of a cluster. A local file's modification time is, and its inode is not.
 
-use std::os::unix::fs::MetadataExt;
-
-use crate::base::Result;
+use crate::base::{Result, platform};
 use crate::blob::{Blob, Entry};
 use crate::storage::Folder;
 
@@ -32,5 +30,5 @@ pub(crate) fn version_of(location: &str, file: &Blob) -> String {
 /// When a local file, or the local archive that holds a member, was last changed.
 pub(super) fn modification_time(location: &str) -> Option<String> {
     let file = std::fs::metadata(location.rsplit("::").next()?).ok()?;
-    Some(format!("{}.{:09}", file.mtime(), file.mtime_nsec()))
+    Some(platform::modified_text(&file))
 }

@@ -3,11 +3,11 @@
 //! Nothing is looked at unless the output exists already. Then it is compared with the source, with
 //! the files in the source's folder, and with each link of each split.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use walkdir::WalkDir;
 
+use crate::base::platform::{FileId, FileStatus};
 use crate::base::{Result, check_thread};
 use crate::blob::Location;
 use crate::dataset::Dataset;
@@ -52,7 +52,7 @@ impl Inputs {
 
 struct ExistingOutput<'a> {
     path: &'a Path,
-    id: (u64, u64),
+    id: FileId,
 }
 
 impl ExistingOutput<'_> {
@@ -85,7 +85,8 @@ impl ExistingOutput<'_> {
     }
 
     fn has_other_names(&self) -> bool {
-        self.path.is_symlink() || self.path.metadata().is_ok_and(|file| file.nlink() > 1)
+        self.path.is_symlink()
+            || FileStatus::of_path(self.path).is_ok_and(|file| file.hard_links > 1)
     }
 
     /// Whether this is a shard, table, card or archive in `folder`. None of those ends as an output

@@ -6,7 +6,6 @@
 use std::fs::File;
 use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -23,7 +22,7 @@ use super::response::{ContentRange, header_number, require_identity_encoding};
 use super::retry::{Attempt, RetryError};
 use super::runtime::{ProcessMemo, on_disk_thread};
 use super::{file_changed, network_error};
-use crate::base::{Error, Result, format_size};
+use crate::base::{Error, Result, format_size, platform};
 use crate::blob::Location;
 
 /// A failed try that brought this many bytes is resumed at once, and does not count as a retry.
@@ -207,7 +206,7 @@ fn ignores_range(response: &Response, range: &Range<u64>, content: &FileContent)
 fn append_from_file(file: &File, range: Range<u64>, buffer: &mut Vec<u8>) -> Result<()> {
     let start = buffer.len();
     buffer.resize(start + (range.end - range.start) as usize, 0);
-    Ok(file.read_exact_at(&mut buffer[start..], range.start)?)
+    Ok(platform::read_exact_at(file, &mut buffer[start..], range.start)?)
 }
 
 /// Stores a whole copy in the disk cache for other processes, unless it would crowd out the rest.

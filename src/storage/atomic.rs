@@ -7,15 +7,14 @@
 //! on it. The system frees that lock when the writer dies. So the next writer of the target finds
 //! what a killed one left without listing the folder, and tells it from a running one's work.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, Mode, OFlags, RenameFlags, renameat_with};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::base::platform::{self, FileStatus, sync_folder};
 use crate::base::{Error, Result};
 
 const PREFIX: &str = ".reelset-";
@@ -134,7 +133,7 @@ impl AtomicFolder {
         let new = self.path();
         if !replaces {
             fs::rename(&new, &self.target)?;
-        } else if renameat_with(CWD, &new, CWD, &self.target, RenameFlags::EXCHANGE).is_err() {
+        } else if platform::exchange(&new, &self.target).is_err() {
             // Not every file system can swap two names.
             let old = self.scratch.join(OLD);
             fs::rename(&self.target, &old)?;
@@ -162,6 +161,7 @@ impl Drop for AtomicFolder {
 
 /// Clears what killed writers of `target` have left, and then makes and locks a file in a free slot.
 fn claim_slot(target: &Path) -> Result<NamedTempFile> {
+    platform::check_can_write()?;
     let folder = parent(target);
     let hash = xxh3_64(target.file_name().unwrap_or_default().as_encoded_bytes());
     let name_of = |slot: usize| format!("{PREFIX}{hash:016x}-{slot}{SUFFIX}");
@@ -193,8 +193,7 @@ fn claim_slot(target: &Path) -> Result<NamedTempFile> {
 /// Removes a slot's file and its folder. It fails if a running writer holds the lock.
 fn remove_if_abandoned(slot: &Path, target: &Path) -> io::Result<()> {
     // NFS locks only a file that is open for writing.
-    let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(slot, flags, Mode::empty())?);
+    let file = platform::open_to_write_unless_link(slot)?;
     file.try_lock()?;
     // Its writer may have committed it since it was opened.
     if has_name(&file, slot)? {
@@ -230,9 +229,9 @@ fn check_still_ours(file: &mut NamedTempFile) -> io::Result<()> {
 
 /// Whether `path` leads to this open file.
 fn has_name(file: &File, path: &Path) -> io::Result<bool> {
-    let open = file.metadata()?;
-    match path.symlink_metadata() {
-        Ok(named) => Ok((named.dev(), named.ino()) == (open.dev(), open.ino())),
+    let open = FileStatus::of_file(file)?;
+    match FileStatus::of_name(path) {
+        Ok(named) => Ok(named.id == open.id),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         Err(error) => Err(error),
     }
@@ -240,14 +239,9 @@ fn has_name(file: &File, path: &Path) -> io::Result<bool> {
 
 /// A file that is removed on drop, named so that a later run knows it for a leftover.
 pub(crate) fn scratch_file(folder: &Path) -> Result<NamedTempFile> {
-    // The crate's own mode would let only the owner read it. The umask still applies.
-    scratch().permissions(Permissions::from_mode(0o666)).tempfile_in(folder).map_err(cannot_write)
-}
-
-fn scratch() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(PREFIX).suffix(SUFFIX);
-    builder
+    platform::use_ordinary_permissions(&mut builder);
+    builder.prefix(PREFIX).suffix(SUFFIX).tempfile_in(folder).map_err(cannot_write)
 }
 
 /// Keeps the system's message, without the temporary name that the crate adds to it.
@@ -255,11 +249,6 @@ fn cannot_write(error: io::Error) -> Error {
     let message = error.to_string();
     let from_system = message.split(" at path ").next().unwrap_or_default();
     Error::new(Error::from(error).kind(), from_system).during("cannot write in its folder")
-}
-
-/// Makes the renames in a folder durable.
-pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 /// The folder that holds `path`, which is `.` for a bare name.

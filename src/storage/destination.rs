@@ -10,9 +10,10 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use super::atomic::{AtomicFile, parent, sync_folder};
+use super::atomic::{AtomicFile, parent};
 use super::context::Context;
 use super::folder::Folder;
+use crate::base::platform::{check_can_write, sync_folder};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Access, Entry, Location};
 use crate::remote::{self, Upload};
@@ -45,7 +46,10 @@ impl Destination {
                 let why = "this is a file, not a folder";
                 return Err(Error::new(ErrorKind::AlreadyExists, why).in_file(path.display()));
             }
-            Location::Local(path) => Folder::local(&path)?,
+            Location::Local(path) => {
+                check_can_write().map_err(|error| error.in_file(path.display()))?;
+                Folder::local(&path)?
+            }
             location @ Location::Store { .. } => Folder::remote(location, None, context.access()),
             location => {
                 let why = "only a folder or an s3://, gs:// or az:// URL can be written to";

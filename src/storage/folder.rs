@@ -12,6 +12,7 @@ use bytes::Bytes;
 
 use super::context::Context;
 use crate::archive::Archive;
+use crate::base::platform::has_path_syntax;
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{
     Access, Blob, Entry, Listing, Location, join_names, member_name, walk, walk_to_depth,
@@ -346,8 +347,10 @@ impl Folder {
 
     /// The location of `name` in this folder, which it may not leave.
     pub(super) fn locate(&self, name: &str) -> Result<Location> {
+        let is_path =
+            name.starts_with('/') || (has_path_syntax(name) && self.local_path().is_some());
         match join_names("", name) {
-            Some(inner) if !name.starts_with('/') => self.location.join(&inner),
+            Some(inner) if !is_path => self.location.join(&inner),
             _ => Err(Error::denied(format!("this name leads out of {self}")).in_file(name)),
         }
     }

@@ -3,16 +3,15 @@
 //! Local files are compared by device and inode, so links and other spellings of a path make no
 //! difference. Remote files are compared by their parsed URLs.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::base::platform::{FileId, FileStatus};
 use crate::base::{Error, ErrorKind, Result};
 use crate::blob::{Location, on_disk};
 
 /// The device and inode that a path leads to, or `None` if it leads to nothing.
-pub(crate) fn file_id(path: &Path) -> Option<(u64, u64)> {
-    let file = on_disk(path).metadata().ok()?;
-    Some((file.dev(), file.ino()))
+pub(crate) fn file_id(path: &Path) -> Option<FileId> {
+    Some(FileStatus::of_path(&on_disk(path)).ok()?.id)
 }
 
 pub(crate) fn is_same_file(one: &Location, other: &Location) -> bool {

@@ -21,7 +21,7 @@ mod root;
 mod tests;
 mod trust;
 
-pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file, sync_folder};
+pub(crate) use atomic::{AtomicFile, AtomicFolder, scratch_file};
 pub use context::Context;
 pub(crate) use destination::{Destination, OutputFile};
 pub(crate) use file_check::FileCheck;

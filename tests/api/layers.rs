@@ -3,6 +3,7 @@
 //! The test reads every path that starts with `crate::` or `super::` in `src/`, outside comments.
 //! It fails on a path into another folder of the same or a higher layer, on a name that is taken
 //! from the crate's root and so hides its folder, and on a circle of imports between folders.
+//! Another keeps all that is for one operating system in `base/platform/`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -36,20 +37,18 @@ const LAYERS: &[&[&str]] = &[
 /// The path of a module, such as `video::decode::plan`, in parts.
 type Module = Vec<String>;
 
-/// The code of each module under `src/`, without its comments.
-fn sources() -> BTreeMap<Module, String> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+/// The code of each module under `folder`, without its comments.
+fn sources(folder: &str) -> BTreeMap<Module, String> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join(folder);
     let mut sources = BTreeMap::new();
     for entry in walkdir::WalkDir::new(&root) {
         let path = entry.unwrap().into_path();
         let name = path.strip_prefix(&root).unwrap().to_str().unwrap();
         let Some(name) = name.strip_suffix(".rs") else { continue };
-        if name != "lib" && name != "main" {
-            let module = name.trim_end_matches("/mod").split('/').map(String::from).collect();
-            let text = fs::read_to_string(&path).unwrap();
-            let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
-            sources.insert(module, code.collect::<Vec<_>>().join("\n"));
-        }
+        let module = name.trim_end_matches("/mod").split('/').map(String::from).collect();
+        let text = fs::read_to_string(&path).unwrap();
+        let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+        sources.insert(module, code.collect::<Vec<_>>().join("\n"));
     }
     sources
 }
@@ -131,7 +130,8 @@ fn reaches(imports: &BTreeMap<&str, BTreeSet<String>>, from: &str, to: &str) -> 
 
 #[test]
 fn imports_point_down_the_layers() {
-    let sources = sources();
+    let mut sources = sources("src");
+    sources.retain(|module, _| module[0] != "lib" && module[0] != "main");
     assert!(sources.len() > 100);
     assert_eq!(faults(&sources), BTreeSet::new());
 }
@@ -164,4 +164,21 @@ fn each_wrong_import_is_found() {
         faults_of(&[("blob/local", "use crate::Dataset;"), ("sound", "")]),
         ["blob/local imports Dataset through the crate's root", "sound is in no layer"]
     );
+}
+
+#[test]
+fn only_the_platform_module_names_an_operating_system() {
+    let system = Regex::new(
+        r"\bos::(unix|windows|linux|macos|fd|\{)|\b(rustix|signal_hook|libc|winapi_util|fs4)::",
+    );
+    let system = system.unwrap();
+    let inline_tests = Regex::new(r"(?s)\bmod tests \{.*?\n\}").unwrap();
+    let mut found = Vec::new();
+    for (module, code) in sources("src").into_iter().chain(sources("python/src")) {
+        let is_test = module.iter().any(|part| part == "tests");
+        if !is_test && system.is_match(&inline_tests.replace_all(&code, "")) {
+            found.push(module.join("/"));
+        }
+    }
+    assert_eq!(found, ["base/platform/unix", "base/platform/windows"]);
 }

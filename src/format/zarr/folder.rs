@@ -12,9 +12,10 @@ use walkdir::WalkDir;
 
 use super::options::Options;
 use super::store::{is_store, write_store};
+use crate::base::platform::sync_folder;
 use crate::base::{Cancel, Error, ErrorKind, Result, try_map};
 use crate::format::contents::FileContents;
-use crate::storage::{AtomicFolder, Destination, Folder, sync_folder};
+use crate::storage::{AtomicFolder, Destination, Folder};
 
 /// Files written at once. They mostly wait, for the disk or the network.
 const WRITE_THREADS: usize = 8;

@@ -14,6 +14,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use crate::base::platform::free_bytes;
 use crate::base::{Error, Result, check_thread, format_size};
 use crate::blob::{UsageFile, cached_files, size_on_disk};
 
@@ -257,11 +258,6 @@ fn uncount(usage: &UsageFile, len: u64) -> io::Result<()> {
         Some(used) => usage.write(used.saturating_sub(size_on_disk(len))),
         None => Ok(()),
     }
-}
-
-fn free_bytes(folder: &Path) -> io::Result<u64> {
-    let disk = rustix::fs::statvfs(folder)?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// A time in the future, by another machine's clock, is no age at all.

@@ -8,13 +8,12 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, platform};
 use crate::metadata::EXPORTED_TABLE;
 
 const SCRATCH: &str = ".reelset-export";
@@ -36,6 +35,7 @@ pub(super) struct OutputFolder<'a> {
 impl<'a> OutputFolder<'a> {
     /// Locks the folder, which must hold nothing but what a killed export left, and empties it.
     pub(super) fn claim(path: &'a Path, job: u64) -> Result<Self> {
+        platform::check_can_write()?;
         fs::create_dir_all(path)?;
         let lock = File::open(path)?;
         let is_locked = match lock.try_lock() {
@@ -141,7 +141,7 @@ fn stamp(file: &Metadata) -> String {
     if file.is_dir() {
         return "folder".to_owned();
     }
-    format!("{} bytes at {}.{:09}", file.len(), file.mtime(), file.mtime_nsec())
+    format!("{} bytes at {}", file.len(), platform::modified_text(file))
 }
 
 fn relative<'a>(path: &'a Path, folder: &Path) -> &'a Path {

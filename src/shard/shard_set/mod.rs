@@ -10,7 +10,6 @@ mod stored_object;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -28,6 +27,7 @@ use super::parquet::{ParquetFooter, ParquetReader};
 use super::row_ranges::{part_of, row_starts, split_rows};
 use super::steady_file;
 use super::stored_files::StoredFiles;
+use crate::base::platform::{self, FileTime};
 use crate::base::{Error, ErrorKind, Limits, Result, catch_bug, cores, try_map};
 use crate::blob::Blob;
 use crate::feature::{FeatureType, Features};
@@ -60,8 +60,7 @@ pub(crate) struct ShardFile {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct FileVersion {
     size: u64,
-    mtime: i64,
-    mtime_nsec: i64,
+    modified: FileTime,
 }
 
 impl ShardFile {
@@ -75,7 +74,7 @@ impl ShardFile {
 
     fn local_version(&self) -> Option<FileVersion> {
         let file = self.folder.local_path()?.join(&self.name).metadata().ok()?;
-        Some(FileVersion { size: file.len(), mtime: file.mtime(), mtime_nsec: file.mtime_nsec() })
+        Some(FileVersion { size: file.len(), modified: platform::modified(&file) })
     }
 
     /// Maps a local file, so that its arrays are lent and not copied.

@@ -10,16 +10,15 @@
 
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::journal::{Move, PARALLEL_COPIES, is_plain_name, lies_inside};
 use super::{JOURNAL, STAGE_FOLDER, Stage, staged_path};
+use crate::base::platform::{self, FileStatus};
 use crate::base::{Error, Result, format_size, try_map};
 use crate::blob::Blob;
 use crate::shard::UNFINISHED;
@@ -133,10 +132,10 @@ impl Append {
     /// The shard for writing, unless that would change a file which has another name too.
     fn open_own(&self, stage: &Stage) -> Option<File> {
         let path = stage.destination.local_path()?.join(&self.tail.target);
-        let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-        let found = file.metadata().ok()?;
-        (found.is_file() && found.nlink() == 1 && !found.permissions().readonly()).then_some(file)
+        let file = platform::open_to_write_unless_link(&path).ok()?;
+        let FileStatus { metadata, hard_links, .. } = FileStatus::of_file(&file).ok()?;
+        (metadata.is_file() && hard_links == 1 && !metadata.permissions().readonly())
+            .then_some(file)
     }
 
     fn perform(&self, stage: &Stage) -> Result<()> {

@@ -5,9 +5,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::base::platform::FileStatus;
 use crate::base::{Error, ErrorKind, Result};
 
 const MAX_ATTEMPTS: usize = 100;
@@ -48,9 +48,9 @@ impl FolderLock {
                 return Err(busy());
             }
             // A lock on a file that has been removed meanwhile keeps nobody out.
-            let inode = file.metadata()?.ino();
-            if let Ok(named) = path.metadata()
-                && named.ino() == inode
+            let (_, inode) = FileStatus::of_file(&file)?.id;
+            if let Ok(named) = FileStatus::of_path(path)
+                && named.id.1 == inode
             {
                 return Ok(Self { file, is_held: locked.is_ok() });
             }

@@ -33,10 +33,11 @@ use self::journal::{is_plain_name, lies_inside};
 use self::lock::{FolderLock, WriterRole};
 pub(super) use self::publish::Changes;
 use crate::base::Result;
+use crate::base::platform::sync_folder;
 use crate::blob::{Listing, Location, digest, join_names, relative};
 use crate::layout::media_folder::is_junk;
 use crate::shard::{Manifest, UNFINISHED, read_small};
-use crate::storage::{Context, Destination, Folder, sync_folder};
+use crate::storage::{Context, Destination, Folder};
 
 /// The hidden folder, and the two files in it that are not staged data.
 const STAGE_FOLDER: &str = ".reelset-build";

@@ -68,8 +68,4 @@ impl AudioReader {
     pub fn blob(&self) -> &Blob {
         match self.0 {}
     }
-
-    pub(crate) fn read_into(&mut self, _: Range<usize>, _: &mut [&mut [f32]]) -> Result<()> {
-        match self.0 {}
-    }
 }

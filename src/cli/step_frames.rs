@@ -81,7 +81,7 @@ pub(super) fn read_frames(
 ) -> Result<Array4<u8>> {
     let rows = choice.rows(steps)?;
     if camera.is_video() {
-        let found = steps.locate_corrected_frames(camera, &rows, DEFAULT_TOLERANCE, corrections)?;
+        let found = steps.locate_frames(camera, &rows, DEFAULT_TOLERANCE, corrections)?;
         let mut options = VideoOptions::new().with_threads(0).with_corrections(corrections);
         if let Some(size) = size {
             options = options.with_size(size);

@@ -19,6 +19,8 @@ use crate::layout::lerobot::{CameraKind, StepCamera};
 use crate::shard::ColumnSlice;
 use crate::tensor::{DType, Tensor};
 use crate::value::Value;
+#[cfg(feature = "video")]
+use crate::video::Corrections;
 
 const FPS: &str = "fps";
 
@@ -124,7 +126,12 @@ impl EpisodeRows {
     #[cfg(feature = "video")]
     fn cut(&self, episode: &Episode, camera: &StepCamera) -> Result<Cell> {
         let rows = Vec::from_iter(episode.rows());
-        let found = self.steps.locate_frames(camera, &rows, super::DEFAULT_TOLERANCE)?;
+        let found = self.steps.locate_frames(
+            camera,
+            &rows,
+            super::DEFAULT_TOLERANCE,
+            Corrections::default(),
+        )?;
         let first = found.frames.iter().copied().min().unwrap_or(0);
         let last = found.frames.iter().copied().max().unwrap_or(0);
         let remedy = "build without --episodes to store its frames as images";

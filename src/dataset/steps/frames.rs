@@ -58,14 +58,6 @@ impl Steps {
         &self,
         episode: &Episode,
         camera: &StepCamera,
-    ) -> Result<(VideoSpan, VideoReader)> {
-        self.open_corrected_video(episode, camera, Corrections::default())
-    }
-
-    pub(crate) fn open_corrected_video(
-        &self,
-        episode: &Episode,
-        camera: &StepCamera,
         corrections: Corrections,
     ) -> Result<(VideoSpan, VideoReader)> {
         let span = self.video_span(episode, camera)?;
@@ -81,19 +73,10 @@ impl Steps {
         camera: &StepCamera,
         rows: &[usize],
         tolerance: f64,
-    ) -> Result<LocatedFrames> {
-        self.locate_corrected_frames(camera, rows, tolerance, Corrections::default())
-    }
-
-    pub(crate) fn locate_corrected_frames(
-        &self,
-        camera: &StepCamera,
-        rows: &[usize],
-        tolerance: f64,
         corrections: Corrections,
     ) -> Result<LocatedFrames> {
         let episode = self.episode_at(rows[0])?;
-        let (span, reader) = self.open_corrected_video(episode, camera, corrections)?;
+        let (span, reader) = self.open_episode_video(episode, camera, corrections)?;
         let frames = self.frames_in(&reader, camera, rows, tolerance)?;
         Ok(LocatedFrames { file: span.file, reader, frames })
     }

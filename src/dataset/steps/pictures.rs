@@ -15,7 +15,9 @@ use crate::feature::{Array, Feature, Image};
 use crate::layout::lerobot::{CameraKind, StepCamera, VideoId};
 use crate::media::{FrameBuffer, Size};
 use crate::tensor::Tensor;
-use crate::video::{AccessPattern, ClipLayout, DecodeEngine, OutputSpec, PixelFormat, VideoReader};
+use crate::video::{
+    AccessPattern, ClipLayout, Corrections, DecodeEngine, OutputSpec, PixelFormat, VideoReader,
+};
 
 const MAX_IDLE_DECODERS: usize = 16;
 
@@ -67,7 +69,7 @@ impl Steps {
         layout: ClipLayout,
     ) -> Result<Pictures> {
         let LocatedFrames { file, mut reader, mut frames } =
-            self.locate_frames(camera, rows, tolerance)?;
+            self.locate_frames(camera, rows, tolerance, Corrections::default())?;
         let format = if camera.is_depth() { PixelFormat::Gray16 } else { PixelFormat::Rgb24 };
         let mut decoder = self.decoders.take(camera.number);
         let decode = |reader: &mut VideoReader, frames: &[usize], size| {

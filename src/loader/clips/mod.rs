@@ -115,9 +115,7 @@ fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
         Some(_) => _ = dataset.cast_column(&column, FeatureType::list(Video::new()))?,
         None => _ = dataset.column::<Video>(&column)?,
     }
-    for name in [&camera.start, &camera.end].into_iter().flatten() {
-        dataset.features().find(name)?;
-    }
+    check_time_columns(dataset, camera)?;
     let mut camera = camera.clone();
     if !camera.has_segments()
         && let Some(recorded) = dataset.features().time_columns(&column)?
@@ -125,6 +123,13 @@ fn complete_camera(dataset: &Dataset, camera: &Camera) -> Result<Camera> {
         (camera.start, camera.end) = (recorded.start, recorded.end);
     }
     Ok(camera.with_column(column))
+}
+
+fn check_time_columns(dataset: &Dataset, camera: &Camera) -> Result<()> {
+    for name in [&camera.start, &camera.end].into_iter().flatten() {
+        dataset.features().find(name)?;
+    }
+    Ok(())
 }
 
 /// Whether the camera is a column of lists. What would need one video in each row is then refused.

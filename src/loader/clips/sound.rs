@@ -13,7 +13,7 @@ use super::cameras::{CameraClip, LEAD_CAMERA};
 use super::frames::read_seconds;
 use super::open_files::FileKey;
 use super::sampler::ClipSampler;
-use super::{complete_camera, has_lists};
+use super::{check_time_columns, complete_camera};
 use crate::audio::{AudioOptions, AudioReader};
 use crate::base::{Error, Result};
 use crate::dataset::Dataset;
@@ -50,7 +50,7 @@ pub(super) fn complete_source(dataset: &Dataset, options: &mut LoaderOptions) ->
     if !options.settings.audio.is_on {
         return Ok(());
     }
-    if has_lists(dataset, options)? {
+    if options.settings.has_lists {
         return Err(Error::invalid(
             "a batch has one sound for each row, so lists of videos take no audio",
         ));
@@ -85,9 +85,7 @@ pub(super) fn complete_source(dataset: &Dataset, options: &mut LoaderOptions) ->
                 .in_column(&column));
         }
         dataset.column::<Audio>(&column)?;
-        for name in [&source.start, &source.end].into_iter().flatten() {
-            dataset.features().find(name)?;
-        }
+        check_time_columns(dataset, &source)?;
     }
     audio.source = Some(source);
     Ok(())
@@ -209,19 +207,28 @@ fn fixed_len(settings: &Settings) -> Option<usize> {
 fn beside_clip(clip: &CameraClip, settings: &Settings) -> Result<Stretch> {
     let (reader, audio) = (&clip.video.reader, &settings.audio);
     let first = reader.time_of(clip.frames[0])?;
+    let len = match fixed_len(settings) {
+        Some(len) => len,
+        None => audio.samples_in(clip_seconds(clip, settings.frames, settings.stride)?),
+    };
+    let row_end = audio.samples_in(reader.time_of(clip.segment_end)?);
+    Ok(Stretch { start: audio.samples_in(first), len, row_end })
+}
+
+/// How long a clip lasts, of a loader that takes so many frames.
+fn clip_seconds(clip: &CameraClip, frames: usize, stride: Option<usize>) -> Result<f64> {
+    let reader = &clip.video.reader;
+    let first = reader.time_of(clip.frames[0])?;
     let latest = clip.frames.iter().copied().fold(0, usize::max);
-    let mut seconds = reader.time_of(latest + 1)? - first;
-    if let Some(stride) = settings.stride {
+    if let Some(stride) = stride {
         // By the rate, so that rounded times do not make clips of one video differ in length.
         let rate = clip.video.source()?.frame_rate()?;
         if rate > 0.0 {
-            let by_rate = (settings.frames * stride) as f64 / rate;
-            seconds = by_rate.max(reader.time_of(latest)? - first);
+            let by_rate = (frames * stride) as f64 / rate;
+            return Ok(by_rate.max(reader.time_of(latest)? - first));
         }
     }
-    let len = fixed_len(settings).unwrap_or(audio.samples_in(seconds));
-    let row_end = audio.samples_in(reader.time_of(clip.segment_end)?);
-    Ok(Stretch { start: audio.samples_in(first), len, row_end })
+    Ok(reader.time_of(latest + 1)? - first)
 }
 
 /// With no fixed length, each of a row's clips is its own share of the span.

@@ -257,7 +257,7 @@ fn picture_size(steps: &Steps, camera: &StepCamera, settings: &Settings) -> Resu
     let measure = || match steps.episodes().first() {
         None => Err(Error::corrupt("the camera has no picture").in_column(&camera.name)),
         Some(episode) if camera.is_video() => {
-            steps.open_corrected_video(episode, camera, settings.corrections())?.1.source_size()
+            steps.open_episode_video(episode, camera, settings.corrections())?.1.source_size()
         }
         Some(_) => Ok(size_of_image(&steps.image(camera, 0)?)),
     };

@@ -128,12 +128,8 @@ impl StepSampler {
             });
         }
         let corrections = self.epoch.plan.settings().corrections();
-        let LocatedFrames { mut reader, frames, .. } = steps.locate_corrected_frames(
-            camera,
-            &window.rows,
-            self.data.tolerance,
-            corrections,
-        )?;
+        let LocatedFrames { mut reader, frames, .. } =
+            steps.locate_frames(camera, &window.rows, self.data.tolerance, corrections)?;
         reader.preload(&frames).map_err(|error| episode.locate(error, camera))?;
         let pictures = Pictures::Video(Box::new(reader));
         Ok(StepClip { window, frames, timestamps: Vec::new(), pictures })

@@ -14,6 +14,8 @@ use crate::dataset::steps::{
     numbers_in, read_stacked,
 };
 use crate::layout::lerobot::StepCamera;
+#[cfg(feature = "video")]
+use crate::video::Corrections;
 
 /// The column that counts the steps of the whole dataset.
 const INDEX: &str = "index";
@@ -166,10 +168,10 @@ fn check_size(
     first: &Episode,
     camera: &StepCamera,
 ) -> Result<()> {
-    let (_, reader) = steps.open_episode_video(episode, camera)?;
+    let (_, reader) = steps.open_episode_video(episode, camera, Corrections::default())?;
     let size = reader.source_size().map_err(|error| episode.locate(error, camera))?;
     // A fault of the first episode's video is that episode's finding.
-    if let Ok((_, other)) = steps.open_episode_video(first, camera)
+    if let Ok((_, other)) = steps.open_episode_video(first, camera, Corrections::default())
         && let Ok(usual) = other.source_size()
         && size != usual
     {
@@ -192,7 +194,7 @@ fn check_frames(
     tolerance: Option<f64>,
 ) -> Result<()> {
     let tolerance = tolerance.unwrap_or(crate::dataset::steps::DEFAULT_TOLERANCE);
-    let (_, reader) = steps.open_episode_video(episode, camera)?;
+    let (_, reader) = steps.open_episode_video(episode, camera, Corrections::default())?;
     let timestamps = numbers_in(steps.tables(), TIMESTAMP, episode.rows())?;
     let mut faults = episode.rows().zip(timestamps).filter_map(|(row, timestamp)| {
         Some((row, steps.frame_at(&reader, episode, camera, timestamp, tolerance).err()?))

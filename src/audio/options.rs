@@ -6,6 +6,11 @@ use crate::storage::Context;
 pub(super) const MAX_SAMPLE_RATE: u32 = 768_000;
 pub(super) const MAX_CHANNELS: usize = 1024;
 
+/// The sample that a caller's time stands for, as Python's `round` gives it.
+pub(crate) fn nearest_sample(seconds: f64, rate: u32) -> usize {
+    (seconds * f64::from(rate)).round_ties_even() as usize
+}
+
 /// How an [`AudioReader`](super::AudioReader) opens a file.
 #[derive(Clone, Debug, Default)]
 pub struct AudioOptions {

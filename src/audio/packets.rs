@@ -142,6 +142,10 @@ impl<S: PacketSource> Samples for Packets<S> {
         }
         if pass.position < pass.wanted.end { Err(pass.miscounted()) } else { Ok(()) }
     }
+
+    fn packets(&self) -> Option<(&Starts, &dyn PacketSource)> {
+        Some((&self.starts, &self.source))
+    }
 }
 
 /// One decoder's way through some packets.

@@ -14,7 +14,7 @@ use super::resample::Resampler;
 use super::sink::Sink;
 use super::timeline::samples_in;
 use super::track::{AudioTrack, Format};
-use super::{AudioMetadata, AudioOptions};
+use super::{AudioMetadata, AudioOptions, PlacedPackets, nearest_sample};
 use crate::base::{Cancel, Error, Limit, Limits, Result, zeroed};
 use crate::blob::Blob;
 use crate::storage::Context;
@@ -173,23 +173,21 @@ impl AudioReader {
             let why = format!("times count from 0, so there is no sound from {start} to {end} s");
             return Err(self.locate_error(Error::out_of_range(why)));
         }
-        let (len, rate) = (self.len()?, f64::from(self.output.rate));
-        let sample = |seconds: f64| ((seconds * rate).round_ties_even() as usize).min(len);
+        let (len, rate) = (self.len()?, self.output.rate);
+        let sample = |seconds: f64| nearest_sample(seconds, rate).min(len);
         self.get(sample(start)..sample(end.max(start)))
     }
 
-    /// Fills one slice for each channel. Each is as long as `samples`.
-    pub(crate) fn read_into(
-        &mut self,
-        samples: Range<usize>,
-        out: &mut [&mut [f32]],
-    ) -> Result<()> {
-        self.check_range(&samples)?;
-        assert!(out.len() == self.output.channels);
-        assert!(out.iter().all(|channel| channel.len() == samples.len()));
-        if samples.is_empty() {
-            return Ok(());
-        }
+    /// The stored packets of the first `seconds`, which may outlast the window, after those of
+    /// `pre_roll` seconds more. `None` if the track is not indexed by packets.
+    pub(crate) fn packets(&self, seconds: f64, pre_roll: f64) -> Option<PlacedPackets> {
+        let (start, rate) = (self.window.start, self.track.format.rate);
+        let samples = start..start + samples_in(seconds, rate);
+        PlacedPackets::new(self.track.clone(), samples, samples_in(pre_roll, rate) as u64)
+    }
+
+    /// Fills one slice for each channel. Each is as long as `samples`, which is not empty.
+    fn read_into(&self, samples: Range<usize>, out: &mut [&mut [f32]]) -> Result<()> {
         // Where the channels change, all are the mean, and that is decoded and resampled once.
         let distinct = if out.len() == self.track.format.channels { out.len() } else { 1 };
         let (decoded, copies) = out.split_at_mut(distinct);

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::AudioOptions;
 use super::container;
 use super::options::{MAX_CHANNELS, MAX_SAMPLE_RATE};
+use super::packets::{PacketSource, Starts};
 use super::sink::Sink;
 use super::timeline::{Stretches, Timeline};
 use crate::base::{Error, Result};
@@ -80,6 +81,11 @@ impl Source {
 pub(super) trait Samples: Send + Sync {
     /// Gives `sink` exactly these positions, of which there is at least one, or fails.
     fn decode(&self, file: &Blob, positions: Range<u64>, sink: &mut Sink) -> Result<()>;
+
+    /// Where each packet's samples begin and where its bytes come from, if there is such an index.
+    fn packets(&self) -> Option<(&Starts, &dyn PacketSource)> {
+        None
+    }
 }
 
 /// How a track was timed by a clock that may wrap or start over, as that of MPEG-TS does.
@@ -125,6 +131,10 @@ impl AudioTrack {
             stretch.seconds = mend(offset, seconds);
         }
         self.timeline = Timeline::new(&clock.stretches, clock.kept, self.format.rate);
+    }
+
+    pub(super) fn packets(&self) -> Option<(&Starts, &dyn PacketSource)> {
+        self.samples.packets()
     }
 
     /// Gives `sink` these samples, with silence wherever the track has none.

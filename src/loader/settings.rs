@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::audio::AudioOptions;
+use crate::audio::{AudioOptions, nearest_sample};
 use crate::dataset::steps::DEFAULT_TOLERANCE;
 use crate::media::Size;
 use crate::video::{
@@ -225,9 +225,8 @@ impl AudioSettings {
         AudioOptions::new().with_sample_rate(self.sample_rate).with_channels(self.channels)
     }
 
-    /// Rounded as [`AudioReader::get_range`](crate::AudioReader::get_range) rounds.
     pub(super) fn samples_in(&self, seconds: f64) -> usize {
-        (seconds * f64::from(self.sample_rate)).round_ties_even() as usize
+        nearest_sample(seconds, self.sample_rate)
     }
 }
 

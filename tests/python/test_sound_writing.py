@@ -174,6 +174,8 @@ def test_the_preset_keeps_the_sound_across_a_wrap_of_the_clock(before_wrap, tmp_
         ("a.mkv", "libvorbis", 0, 1.3),
         ("a.mkv", "flac", 0.333, 1),
         ("a.mkv", "pcm_s16le", 0, 3),
+        ("a.ts", "libopus", 0, 1.3),
+        ("a.ts", "libopus", 0.3, 1.3),
         ("a.mp4", "aac", 0.5, 0.7),
         ("a.mp4", "libmp3lame", 0, 3),
     ],
@@ -186,6 +188,37 @@ def test_the_preset_keeps_sound_that_is_late_short_or_long(name, codec, delay, s
     own = reelset.AudioReader(source)
     lead = max(reelset.VideoReader(source).metadata.start_time - own.metadata.start_time, 0)
     assert len(reelset.AudioReader(whole)) == len(own) - round(lead * 48000)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mkv", "libopus", ""),
+        ("a.mkv", "libopus", "-frame_duration 2.5"),
+        ("a.mkv", "aac", "-ar 44100"),
+        ("a.mkv", "flac", "-ar 44100"),
+        ("a.mkv", "flac", r"-af aselect=not(between(t\,0.8\,1))"),
+        ("a.mkv", "libmp3lame", ""),
+        ("a.mkv", "libvorbis", ""),
+        ("a.flv", "aac", ""),
+        ("a.avi", "libmp3lame", ""),
+        ("a.ts", "libopus", ""),
+        ("a.ts", "libopus", f"-output_ts_offset {2**33 / 90000 - 2}"),
+        ("a.ts", "aac", "-ar 44100"),
+    ],
+)
+def test_a_cut_has_the_samples_of_its_segment(name, codec, options, tmp_path):
+    source = with_tracks(tmp_path / "in" / name, codec, options=options.split(), seconds=1.5)
+    video = reelset.VideoReader(source)
+    # A cut of Vorbis is silent until its first whole packet.
+    first = 2048 if codec == "libvorbis" else 0
+    for start, end in (0, 0.5), (0.3, 0.8), (0.7, 1.2), (0.9, 1.3), (1.1, 1.9):
+        segment = video.segment(start, end)
+        segment.save(tmp_path / "cut.mp4")
+        found, wanted = reelset.VideoReader(tmp_path / "cut.mp4").audio()[:], segment.audio()[:]
+        assert found.shape == wanted.shape and np.abs(wanted).max() > 0.1
+        assert np.abs(found - wanted)[:, first:].max() <= (1e-3 if codec == "libopus" else 1e-5)
+    assert_same_sound(kept(source), video)
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the corpora are absent")

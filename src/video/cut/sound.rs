@@ -1,18 +1,21 @@
 //! Copying the sound of a segment's span.
 //!
-//! Each stream has a demuxer of its own, which seeks to a little before the first frame. A lossy
-//! decoder needs some earlier packets to settle, so those are copied too, and the stream's edit
-//! hides them. Times here are in samples, and count from the first frame.
+//! A stream's packets come from the index of a reader of sound, so that the copy plays as that reader
+//! does. Making that index may take a pass over the file, which a segment is spared where the container's
+//! own times are exact. There, and where no reader takes the stream, a demuxer seeks to a little
+//! before the first frame. A lossy decoder needs some earlier packets to settle, so those are copied
+//! too, and the stream's edit hides them. Times here are in samples, and count from the first frame.
 
 use std::collections::VecDeque;
 
+use bytes::Bytes;
+
 use super::sound_clock::SoundClock;
 use super::{Segment, cannot_keep};
-use crate::audio::{AudioOptions, AudioReader};
+use crate::audio::{AudioOptions, PlacedPackets};
 use crate::base::{Cancel, Error, Result};
 use crate::media::{
-    Clock, Demuxer, Packet, Remuxer, SampleTimes, SoundTrack, Stream, StreamInfo, StreamKind,
-    TrackEdit,
+    Clock, Demuxer, Remuxer, SampleTimes, SoundTrack, Stream, StreamKind, TrackEdit,
 };
 use crate::video::open::{open_for_copying, open_sound};
 
@@ -32,7 +35,9 @@ pub(super) enum SoundSpan {
 }
 
 struct TimedPacket {
-    packet: Packet,
+    data: Bytes,
+    /// The source's own edit list hides it.
+    is_discarded: bool,
     start: i64,
     end: i64,
 }
@@ -40,6 +45,8 @@ struct TimedPacket {
 /// A stream of sound on its way into the cut.
 pub(super) struct SoundCopy {
     demuxer: Demuxer,
+    /// Where the packets come from, if not from the demuxer.
+    placed: Option<PlacedPackets>,
     stream: Stream,
     is_default: bool,
     clock: SoundClock,
@@ -50,8 +57,6 @@ pub(super) struct SoundCopy {
     start: i64,
     /// Where the copy ends.
     end: i64,
-    /// Whether the stream itself is known to end there, however its packets' times are rounded.
-    ends_with_stream: bool,
     /// Packets that are read and not yet written.
     queue: VecDeque<TimedPacket>,
     /// The start and the end of the last packet that was read.
@@ -82,9 +87,15 @@ impl SoundCopy {
                 )));
             }
             let pre_roll = if is_lossless { 0.0 } else { PRE_ROLL_SECONDS };
-            let mut copy = Self::open_before(segment, info, pre_roll)?;
+            let mut copy = Self::open(segment, info.index, info.default)?;
             if span == SoundSpan::ToItsEnd {
-                copy.extend_to_stream(segment)?;
+                copy.end = i64::MAX;
+            }
+            if span == SoundSpan::ToItsEnd || !copy.has_exact_times(segment) {
+                copy.follow_reader(segment, pre_roll)?;
+            }
+            if copy.placed.is_none() {
+                copy.seek_before(segment, pre_roll)?;
             }
             if copy.find_start(pre_roll)? {
                 copies.push(copy);
@@ -93,40 +104,41 @@ impl SoundCopy {
         Ok(copies)
     }
 
-    /// A copy that has missed nothing of the last `pre_roll` seconds before the first frame.
-    fn open_before(segment: &Segment, info: &StreamInfo, pre_roll: f64) -> Result<Self> {
+    /// Skips ahead, but misses nothing of the last `pre_roll` seconds before the first frame.
+    fn seek_before(&mut self, segment: &Segment, pre_roll: f64) -> Result<()> {
         let timeline = &segment.track.timeline;
         let elapsed = timeline.clock.seconds(timeline.pts(segment.frames.start) - timeline.pts(0));
         for margin in SEEK_MARGINS.into_iter().filter(|margin| *margin < elapsed) {
-            let mut copy = Self::open(segment, info)?;
             // The first packet after a seek may be the end of one, so it must not be needed.
-            if copy.seek(segment, -margin)?
-                && let Some(first) = copy.read()?
-                && first.end <= copy.samples.ticks(-pre_roll)
+            if self.seek(segment, -margin)?
+                && let Some(first) = self.read()?
+                && first.end <= self.samples.ticks(-pre_roll)
             {
-                return Ok(copy);
+                break;
             }
+            *self =
+                Self { end: self.end, ..Self::open(segment, self.stream.index, self.is_default)? };
         }
-        Self::open(segment, info)
+        Ok(())
     }
 
-    fn open(segment: &Segment, info: &StreamInfo) -> Result<Self> {
-        let (demuxer, stream) = open_sound(segment.container, info.index)?;
+    fn open(segment: &Segment, index: usize, is_default: bool) -> Result<Self> {
+        let (demuxer, stream) = open_sound(segment.container, index)?;
         let rate = stream.parameters.sample_rate();
         if rate == 0 {
-            return Err(cannot_keep(format!("stream {} states no sample rate", info.index)));
+            return Err(cannot_keep(format!("stream {index} states no sample rate")));
         }
         let samples = Clock::new((1, rate));
         Ok(Self {
             clock: SoundClock::new(segment, &stream, demuxer.clock_may_jump()),
             demuxer,
+            placed: None,
             stream,
-            is_default: info.default,
+            is_default,
             samples,
             cancel: segment.context.cancel().clone(),
             start: 0,
             end: samples.ticks(segment.reader.duration()?),
-            ends_with_stream: false,
             queue: VecDeque::new(),
             previous: None,
             media_start: 0,
@@ -135,24 +147,26 @@ impl SoundCopy {
         })
     }
 
-    /// Takes all that is played of the stream. Its priming and its padding are known to a reader of
-    /// sound, if there is one for the codec. A stream whose clock may jump is taken whole.
-    fn extend_to_stream(&mut self, segment: &Segment) -> Result<()> {
-        self.end = i64::MAX;
-        if self.demuxer.clock_may_jump() {
-            return Ok(());
-        }
+    /// Whether the demuxer tells to the sample what is heard, and when. Matroska and FLV round times
+    /// to milliseconds, and only an MP4's demuxer applies the trims of Opus.
+    fn has_exact_times(&self, segment: &Segment) -> bool {
+        let is_fine = Clock::new(self.stream.time_base).seconds(1) <= self.samples.seconds(1);
+        segment.container.name == "mp4" || is_fine && self.stream.parameters.codec_name() != "opus"
+    }
+
+    /// Takes the packets from a reader of sound, if there is one for the stream.
+    fn follow_reader(&mut self, segment: &Segment, pre_roll: f64) -> Result<()> {
         let options = AudioOptions::new().with_stream(self.stream.index);
-        let options = options.with_context(segment.context.clone());
-        let sound = match AudioReader::from_blob(segment.container.blob.clone(), &options) {
-            Err(error) if error.is_about_the_data() => return Ok(()),
-            reader => reader?.metadata()?,
+        let reader = match segment.reader.audio(&options.with_context(segment.context.clone())) {
+            Err(error) if error.is_about_the_data() => None,
+            reader => reader?,
         };
-        let timeline = &segment.track.timeline;
-        let first_frame = timeline.clock.seconds(timeline.pts(segment.frames.start));
-        let start = -self.samples.ticks(first_frame - sound.start_time);
-        (self.start, self.end) = (start.max(0), start + self.samples.ticks(sound.duration));
-        self.ends_with_stream = true;
+        let seconds = self.samples.seconds(self.end);
+        self.placed = reader.and_then(|reader| reader.packets(seconds, pre_roll));
+        if let Some(heard) = self.placed.as_ref().map(PlacedPackets::heard) {
+            (self.start, self.end) =
+                (self.samples.ticks(heard.start), self.samples.ticks(heard.end));
+        }
         Ok(())
     }
 
@@ -182,8 +196,7 @@ impl SoundCopy {
             if start >= self.end {
                 break;
             }
-            let is_heard =
-                !timed.packet.is_discarded() && end > self.start && !(begins_whole && start < 0);
+            let is_heard = !timed.is_discarded && end > self.start && !(begins_whole && start < 0);
             if start <= self.samples.ticks(-pre_roll) {
                 self.queue.clear();
             }
@@ -198,15 +211,22 @@ impl SoundCopy {
         Ok(false)
     }
 
-    /// The next packet that has a time, and that does not go back over the one before.
     fn read(&mut self) -> Result<Option<TimedPacket>> {
+        let Some(placed) = &mut self.placed else { return self.demux() };
+        self.cancel.check()?;
+        Ok(placed.read()?.map(|(data, seconds)| {
+            let (start, end) = (self.samples.ticks(seconds.start), self.samples.ticks(seconds.end));
+            TimedPacket { data, is_discarded: false, start, end }
+        }))
+    }
+
+    /// The next packet that has a time, and that does not go back over the one before.
+    fn demux(&mut self) -> Result<Option<TimedPacket>> {
         let tick = Clock::new(self.stream.time_base);
         while let Some(packet) = self.demuxer.read()? {
             self.cancel.check()?;
             let stated = self.clock.seconds(&packet).map(|seconds| self.samples.ticks(seconds));
             let start = match (stated, self.previous) {
-                // The reader times the stream by this packet, so it stays where it is.
-                (Some(start), _) if self.ends_with_stream && start == self.start => start,
                 // Matroska rounds times to milliseconds, which must not become gaps.
                 (Some(start), Some((_, end)))
                     if (start - end).abs() <= self.samples.ticks(tick.seconds(1)) =>
@@ -222,7 +242,9 @@ impl SoundCopy {
             let counted = self.stream.parameters.samples_in(packet.data().len());
             let end = start + counted.or(stated).unwrap_or(1).max(1);
             self.previous = Some((start, end));
-            return Ok(Some(TimedPacket { packet, start, end }));
+            let (data, is_discarded) =
+                (Bytes::copy_from_slice(packet.data()), packet.is_discarded());
+            return Ok(Some(TimedPacket { data, is_discarded, start, end }));
         }
         Ok(None)
     }
@@ -251,11 +273,10 @@ impl SoundCopy {
     ) -> Result<()> {
         let limit = self.samples.ticks(seconds);
         while let Some(timed) = self.queue.pop_front_if(|timed| timed.start <= limit) {
-            while self.queue.is_empty() && (timed.end < self.end || self.ends_with_stream) {
+            while self.queue.is_empty() && timed.end < self.end {
                 match self.read()? {
                     Some(next) if next.start >= self.end => break,
-                    // The source's own edit list hides it.
-                    Some(next) if next.packet.is_discarded() => {}
+                    Some(next) if next.is_discarded => {}
                     Some(next) => self.queue.push_back(next),
                     None => {
                         self.refuse_early_end()?;
@@ -263,11 +284,10 @@ impl SoundCopy {
                     }
                 }
             }
-            let is_last = self.ends_with_stream && self.queue.is_empty();
-            self.written_to = if is_last { self.end } else { timed.end.min(self.end) };
+            self.written_to = timed.end.min(self.end);
             let dts = timed.start - self.media_start;
             let times = SampleTimes { dts, pts: dts, duration: self.written_to - timed.start };
-            muxer.write(track, timed.packet.data(), times, true)?;
+            muxer.write(track, &timed.data, times, true)?;
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ const MAX_SAMPLES: f64 = (1u64 << 52) as f64;
 /// Bounds the runs that edits can make by repeating the media.
 const MAX_EDITED_RUNS: usize = 1 << 20;
 
-/// The nearest number of samples.
+/// The nearest number of samples in a span of the file's own times, which may be negative or absurd.
 pub(super) fn samples_in(seconds: f64, rate: u32) -> i64 {
     (seconds * f64::from(rate)).round().clamp(-MAX_SAMPLES, MAX_SAMPLES) as i64
 }
@@ -41,6 +41,11 @@ impl Stretches {
             self.0.push(Stretch { position, seconds });
         }
         begins
+    }
+
+    /// Whether a stated time is as far behind the count as one after a gap is ahead of it.
+    pub(super) fn is_behind(&self, position: u64, seconds: f64, rate: u32) -> bool {
+        self.counted(position, rate).is_some_and(|count| seconds < count - GAP_SECONDS)
     }
 
     /// The time of a position in the last stretch, by counting.

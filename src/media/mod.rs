@@ -52,7 +52,7 @@ cfg_select! {
             codec_library_version, encoder_names,
         };
         pub(crate) use ffmpeg::{PacketQueue, SoundCodec, SoundDecoder, SoundEncoder, VorbisCounter};
-        pub(crate) use mp4::{Movie, SoundEdit, SoundTables};
+        pub(crate) use mp4::{Movie, SoundBlock, SoundEdit, SoundTables};
         pub(crate) use join::Join;
         pub(crate) use mp4::{
             FragmentIndex, Fragments, SampleTables, TrackEdit, common_timescale, move_index_first, with_edits,

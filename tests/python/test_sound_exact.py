@@ -135,6 +135,21 @@ def test_adpcm_ends_where_its_fact_chunk_says(codec, tmp_path):
         assert np.array_equal(found, blocks[:, :length])
 
 
+@pytest.mark.parametrize("codec", ["adpcm_ima_wav", "adpcm_ms"])
+@pytest.mark.parametrize("channels", [1, 2])
+def test_adpcm_in_quicktime_is_listed_by_samples_and_read_by_blocks(codec, channels, tmp_path):
+    sound = encode(tmp_path / "a.wav", tones(8000, channels), 8000)
+    # Pictures split the sound into chunks.
+    pictures = make_video(tmp_path / "a.mp4", 30)
+    path = tmp_path / "a.mov"
+    ffmpeg(
+        "-i", pictures, "-i", sound, "-c:v", "copy", "-c:a", codec, "-movie_timescale", 8000, path
+    )
+    reader, whole = AudioReader(path), plain_decode(path, channels)
+    assert np.array_equal(reader[:], whole)
+    assert_ranges_are_slices(reader, whole)
+
+
 def test_one_block_of_stereo_adpcm_from_libsndfile_is_whole(tmp_path):
     soundfile.write(tmp_path / "a.wav", tones(8000, 2)[:, :500].T, 8000, "IMA_ADPCM")
     assert len(AudioReader(tmp_path / "a.wav")) == soundfile.info(tmp_path / "a.wav").frames

@@ -1,5 +1,6 @@
 """`AudioReader` as a Python object, on remote files, and on files that are bad."""
 
+import contextlib
 import copy
 import io
 import multiprocessing
@@ -10,9 +11,11 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import av
 import numpy as np
 import pytest
 import reelset
+import soundfile
 from reelset import AudioReader, VideoReader
 from sounds import AAC, FORMS, encode, make_sound, tones
 from support import CountingFile, ffmpeg, make_video
@@ -154,6 +157,63 @@ def read_all(data):
     return AudioReader(data)[:]
 
 
+def assert_changes_are_noticed(data, offsets):
+    """With any one of these bytes changed, the file is refused or keeps its length."""
+    length = len(AudioReader(data))
+    for offset in offsets:
+        for bits in (0x01, 0x10, 0xFF):
+            damaged = bytearray(data)
+            damaged[offset] ^= bits
+            with contextlib.suppress(reelset.CorruptError, reelset.UnsupportedError):
+                assert len(AudioReader(damaged)) == length, (offset, bits)
+
+
+def packet_offsets(path):
+    with av.open(str(path)) as file:
+        return [packet.pos for packet in file.demux() if packet.size]
+
+
+class TestOneChangedByte:
+    @pytest.mark.parametrize("channels", [1, 2])
+    @pytest.mark.parametrize("writer", ["ffmpeg", "lame"])
+    def test_in_an_mp3_with_a_tag(self, writer, channels, tmp_path):
+        path, samples = tmp_path / "a.mp3", tones(44100, channels, 0.2)
+        if writer == "lame":
+            soundfile.write(path, samples.T, 44100)
+        else:
+            encode(path, samples, 44100, "-id3v2_version 0")
+        assert len(AudioReader(path)) == samples.shape[1]
+        headers = [offset + byte for offset in packet_offsets(path) for byte in range(4)]
+        assert_changes_are_noticed(path.read_bytes(), [*range(192), *headers])
+
+    @pytest.mark.parametrize("name", ["piped.mp3", "adts.aac"])
+    def test_in_frames_between_the_first_and_the_last(self, name, tmp_path):
+        path = make_sound(tmp_path, name, seconds=0.2)
+        inner = packet_offsets(path)[1:-1]
+        assert_changes_are_noticed(
+            path.read_bytes(), [offset + byte for offset in inner for byte in range(6)]
+        )
+
+    @pytest.mark.parametrize("options", [AAC, "-c:a libmp3lame"])
+    def test_in_the_tags_of_flv(self, options, tmp_path):
+        path = encode(tmp_path / "a.flv", tones(44100, 1, 0.2), 44100, options)
+        data, tags = path.read_bytes(), packet_offsets(path)
+        # The size of the tag before, and then this one's size, time, stream and format.
+        fields = [*range(-4, 0), *range(1, 12)]
+        assert_changes_are_noticed(data, [tag + field for tag in tags[1:-1:3] for field in fields])
+        assert_changes_are_noticed(data, range(len(data) - 4, len(data)))
+        with pytest.raises(reelset.CorruptError, match="damaged"):
+            AudioReader(data[: tags[3]] + b"\x18" + data[tags[3] + 1 :])
+
+    @pytest.mark.parametrize("packet", [0, 4])
+    def test_a_time_that_the_next_packet_takes_back_is_no_gap(self, packet, tmp_path):
+        path = make_sound(tmp_path, "aac.flv", seconds=0.2)
+        data = bytearray(path.read_bytes())
+        data[packet_offsets(path)[packet] + 5] += 1
+        assert np.array_equal(read_all(data), read_all(path))
+        assert AudioReader(data).metadata.start_time == pytest.approx(0, abs=0.001)
+
+
 class TestBadFiles:
     @pytest.mark.parametrize(
         "name",
@@ -229,7 +289,9 @@ class TestBadFiles:
 
     def test_other_things_are_called_by_their_names(self, tmp_path):
         windows_media = encode(tmp_path / "a.wma", tones(44100), 44100).read_bytes()
+        apple = encode(tmp_path / "a.mov", tones(8000), 8000, "-c:a adpcm_ima_qt").read_bytes()
         for data, words in [
+            (apple, "adpcm_ima_qt cannot be read exactly"),
             (b"", "empty"),
             (b"<!DOCTYPE html><html>", "HTML page"),
             (b"#EXTM3U\na.mp3\n", "playlist"),

@@ -7,8 +7,9 @@
 use std::ops::Range;
 
 use super::cursor::Cursor;
+use super::mp3_tag::{EncoderTag, TAG_BYTES, fails_checksum};
 use super::tags;
-use crate::audio::codec::frames::{Frame, Framing, HEADER_BYTES, mp3_side_info_end};
+use crate::audio::codec::frames::{Frame, Framing, HEADER_BYTES};
 use crate::audio::codec::{Codec, CodecSetup};
 use crate::audio::packets::{InFile, Packets, Starts, fetch_bytes};
 use crate::audio::timeline::Timeline;
@@ -71,11 +72,26 @@ pub(in crate::audio) fn open(
     let end = tags::end_of_sound(file, start)?;
     let mut cursor = Cursor::new(file, end, fetch_bytes(file));
     let found = find_stream(&mut cursor, framing, start..end, context)?;
-    let (mut offset, first) = found.ok_or_else(no_frame)?;
+    let (mut offset, mut first) = found.ok_or_else(no_frame)?;
+    // The search passes over frames that damage follows closely, and those must not go missing.
+    let before = cursor.at(start, (offset - start).min(MAX_FRAME_BYTES as u64) as usize)?;
+    let zeros = before.iter().take_while(|byte| **byte == 0).count();
     let mut tag = None;
+    let frame = framing.frame(&before[zeros..]);
+    if let Some(frame) = frame.filter(|it| it.form == first.form && it.samples > 0) {
+        (offset, first) = (start + zeros as u64, frame);
+    } else if first.codec == "mp3" {
+        tag = EncoderTag::find(before);
+    }
     if first.codec == "mp3" {
-        tag = EncoderTag::read(cursor.at(offset, first.bytes)?);
-        offset += if tag.is_some() { first.bytes as u64 } else { 0 };
+        let frame = cursor.at(offset, TAG_BYTES)?;
+        if fails_checksum(frame, end - offset) {
+            return Err(Error::corrupt("the encoder's tag is damaged: it fails its checksum"));
+        }
+        if let Some(own) = EncoderTag::read(frame) {
+            tag = Some(own);
+            offset += first.bytes as u64;
+        }
     }
     let tag = tag.unwrap_or_default();
 
@@ -102,9 +118,10 @@ pub(in crate::audio) fn open(
         return Err(Error::corrupt(format.damaged_at(starts.of(packet))));
     }
     // Some encoders count the frame of their tag too.
-    if frames + u64::from(!scan.ends_within_frame) < tag.frames {
+    if frames + u64::from(!scan.has_remains) < tag.frames {
         return Err(Error::corrupt(format!(
-            "the file is truncated: it has {frames} frames of sound, but its header promises {}",
+            "the file is truncated or damaged: it has {frames} frames of sound, but its header \
+             promises {}",
             tag.frames
         )));
     }
@@ -130,7 +147,8 @@ struct Scan {
     first_after_junk: Option<usize>,
     /// The pass stopped at frames of another rate or other channels.
     changes_form: bool,
-    ends_within_frame: bool,
+    /// What follows the last frame may be a part of another.
+    has_remains: bool,
 }
 
 impl Scan {
@@ -147,13 +165,13 @@ impl Scan {
             starts: Starts::new(),
             first_after_junk: None,
             changes_form: false,
-            ends_within_frame: false,
+            has_remains: false,
         };
         while offset < end {
             let frame = framing.frame(cursor.at(offset, HEADER_BYTES)?);
             if let Some(frame) = frame.filter(|it| it.form == first.form || it.samples == 0) {
                 if offset + frame.bytes as u64 > end {
-                    scan.ends_within_frame = true;
+                    scan.end_at(cursor, framing, first, offset, context)?;
                     break;
                 }
                 scan.push(offset, frame);
@@ -166,7 +184,10 @@ impl Scan {
                 offset += length;
             } else {
                 let found = find_stream(cursor, framing, offset..end, context)?;
-                let Some((next, frame)) = found else { break };
+                let Some((next, frame)) = found else {
+                    scan.end_at(cursor, framing, first, offset, context)?;
+                    break;
+                };
                 if frame.form != first.form {
                     scan.changes_form = true;
                     break;
@@ -179,6 +200,25 @@ impl Scan {
         Ok(scan)
     }
 
+    /// Looks at the end of a stream, where no whole frame begins at `offset`. If frames begin within
+    /// the last one or its remains, a length is wrong.
+    fn end_at(
+        &mut self,
+        cursor: &mut Cursor,
+        framing: Framing,
+        first: Frame,
+        offset: u64,
+        context: &Context,
+    ) -> Result<()> {
+        self.has_remains = cursor.at(offset, HEADER_BYTES)?.iter().any(|byte| *byte != 0);
+        let last = self.offsets.last().copied().unwrap_or(offset);
+        let within = find_stream(cursor, framing, last + 1..offset + 1, context)?;
+        if within.is_some_and(|(_, frame)| frame.form == first.form) {
+            self.first_after_junk.get_or_insert(self.sizes.len());
+        }
+        Ok(())
+    }
+
     fn push(&mut self, offset: u64, frame: Frame) {
         if frame.samples > 0 {
             self.offsets.push(offset);
@@ -187,44 +227,5 @@ impl Scan {
         } else if let (Some(start), Some(size)) = (self.offsets.last(), self.sizes.last_mut()) {
             *size = u32::try_from(offset + frame.bytes as u64 - start).unwrap_or(*size);
         }
-    }
-}
-
-/// What an MP3 encoder has written in place of the first frame's sound.
-#[derive(Default)]
-struct EncoderTag {
-    /// How many follow, or 0 if it does not say.
-    frames: u64,
-    /// The samples that it added at the start and at the end.
-    trim: Option<(u64, u64)>,
-}
-
-impl EncoderTag {
-    fn read(frame: &[u8]) -> Option<Self> {
-        const VBRI_OFFSET: usize = 36;
-        let word = |data: &[u8], at: usize| {
-            Some(u64::from(u32::from_be_bytes(*data.get(at..)?.first_chunk()?)))
-        };
-        if let Some(vbri) = frame.get(VBRI_OFFSET..).filter(|rest| rest.starts_with(b"VBRI")) {
-            return Some(Self { frames: word(vbri, 14)?, trim: None });
-        }
-        let xing = frame.get(mp3_side_info_end(frame.first_chunk()?)..)?;
-        if !matches!(xing.get(..4)?, b"Xing" | b"Info") {
-            return None;
-        }
-        // Each flag adds a field: the frames, the bytes, a table of contents and a quality.
-        let flags = word(xing, 4)?;
-        let frames = if flags & 1 != 0 { word(xing, 8)? } else { 0 };
-        let fields =
-            [4, 4, 100, 4].into_iter().enumerate().filter(|(bit, _)| flags >> bit & 1 != 0);
-        let lame =
-            xing.get(8 + fields.map(|(_, bytes)| bytes).sum::<usize>()..).unwrap_or_default();
-        let trim = match lame.get(..4) {
-            Some(b"LAME" | b"Lavf" | b"Lavc") => {
-                word(lame, 20).map(|both| (both >> 12 & 0xFFF, both & 0xFFF))
-            }
-            _ => None,
-        };
-        Some(Self { frames, trim })
     }
 }

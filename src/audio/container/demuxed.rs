@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::{describe, opus_ts, wav};
+use super::{describe, flv, opus_ts, wav};
 use crate::audio::codec::{Codec, Counter};
 use crate::audio::packets::{PacketSource, Packets, Starts};
 use crate::audio::timeline::{Stretch, Stretches, Timeline};
@@ -65,6 +65,9 @@ pub(super) fn open(container: Container, mut demuxer: Demuxer) -> Result<AudioTr
     if demuxer.ended_early() && !is_broadcast {
         return Err(counter.damaged());
     }
+    if name == "flv" && flv::has_lost_sound(blob, gathered.bytes as u64, cancel)? {
+        return Err(Error::corrupt("the file is damaged, and some of its sound is lost"));
+    }
 
     let setup = counter.finish()?;
     let format = setup.format;
@@ -104,6 +107,8 @@ struct Timer {
     stored: Vec<(u64, f64)>,
     /// The stored and the mended seconds of the last packet that had a time.
     last: Option<(f64, f64)>,
+    /// Whether that packet began a stretch.
+    last_began: bool,
     /// The last offset that a packet stated. Those that share a container's packet state none.
     offset: u64,
 }
@@ -111,7 +116,16 @@ struct Timer {
 impl Timer {
     fn new(clock: Clock, earliness: f64, may_jump: bool) -> Self {
         let (stretches, stored) = Default::default();
-        Self { clock, earliness, may_jump, stretches, stored, last: None, offset: 0 }
+        Self {
+            clock,
+            earliness,
+            may_jump,
+            stretches,
+            stored,
+            last: None,
+            last_began: false,
+            offset: 0,
+        }
     }
 
     fn note(&mut self, packet: &Packet, position: u64, rate: u32) {
@@ -128,7 +142,13 @@ impl Timer {
             seconds = self.stretches.counted(position, rate).unwrap_or(seconds);
             self.stretches.0.push(Stretch { position, seconds });
         }
-        if is_cut || self.stretches.note(position, seconds, rate) {
+        // The time of a single packet is wrong if the next one takes it back.
+        if self.last_began && !self.may_jump && self.stretches.is_behind(position, seconds, rate) {
+            self.stretches.0.pop();
+            self.stored.pop();
+        }
+        self.last_began = is_cut || self.stretches.note(position, seconds, rate);
+        if self.last_began {
             self.stored.push((self.offset, stored));
         }
         self.last = Some((stored, seconds));

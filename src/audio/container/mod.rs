@@ -2,14 +2,16 @@
 //!
 //! `wav` and `flac` find samples without an index, and `mp4` lists packets from the file's tables, so
 //! these three read only what a range needs. `bare` and `ogg` pass over the file once, and look at
-//! each frame's header. Any other file is `demuxed` by FFmpeg, and `opus_ts` finds marks that it
-//! drops. `cursor` buffers the reads of them all, and `tags` finds what taggers add at either end of
-//! a file.
+//! each frame's header, and `mp3_tag` at an encoder's own frame. Any other file is `demuxed` by FFmpeg.
+//! `opus_ts` finds marks that it drops, and `flv` damage that it passes over. `cursor` buffers the
+//! reads of them all, and `tags` finds what taggers add at either end of a file.
 
 pub(super) mod bare;
 mod cursor;
 mod demuxed;
 pub(super) mod flac;
+pub(super) mod flv;
+mod mp3_tag;
 mod mp4;
 pub(super) mod ogg;
 pub(super) mod opus_ts;

@@ -15,7 +15,7 @@ use crate::audio::timeline::{Stretches, Timeline};
 use crate::audio::track::AudioTrack;
 use crate::base::{Cancel, Error, Result};
 use crate::blob::Blob;
-use crate::media::{Demuxer, Movie, OpenMode, SoundTables};
+use crate::media::{CodecParameters, Demuxer, Movie, OpenMode, SoundBlock, SoundTables};
 use crate::storage::Context;
 
 pub(super) fn open(
@@ -28,9 +28,16 @@ pub(super) fn open(
     let mut demuxer = Demuxer::open(&movie.outline().into(), OpenMode::Mp4, SOUND)?;
     let streams = demuxer.streams();
     let stream = demuxer.select(choose_stream(&streams, stream)?)?;
+    // First, since the tables of a codec that is refused may look damaged.
+    let counter = Counter::new(&stream.parameters)?;
     let pcm_bytes = stream.parameters.pcm_sample_bytes();
+    let block = match pcm_bytes {
+        Some(bytes) => Some(SoundBlock::of_pcm(bytes)),
+        None if counter.codec == Codec::Blocks => adpcm_block(&stream.parameters),
+        None => None,
+    };
     let SoundTables { offsets, sizes, times, end, timescale, edits } =
-        SoundTables::read(file, &movie, stream.id, pcm_bytes, context.limits())?;
+        SoundTables::read(file, &movie, stream.id, block, context.limits())?;
     let Some(&last_time) = times.last() else {
         return Err(Error::corrupt("the stream of sound has no packet"));
     };
@@ -38,7 +45,7 @@ pub(super) fn open(
     let mut packets = PacketCounter {
         file,
         source: InFile::new(offsets, sizes),
-        counter: Counter::new(&stream.parameters)?,
+        counter,
         cancel: context.cancel(),
     };
     let starts = packets.count(&times, timescale, pcm_bytes)?;
@@ -58,6 +65,11 @@ pub(super) fn open(
     let timeline = media.edited(&edits, end, format.rate)?;
     let description = describe(file, "mp4", &stream, &streams);
     Ok(AudioTrack::new(description, format, timeline, Packets { setup, starts, source }))
+}
+
+fn adpcm_block(codec: &CodecParameters) -> Option<SoundBlock> {
+    let bytes = codec.block_bytes();
+    Some(SoundBlock { samples: codec.samples_in(bytes as usize)?.try_into().ok()?, bytes })
 }
 
 struct PacketCounter<'a> {

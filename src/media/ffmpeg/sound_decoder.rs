@@ -245,6 +245,11 @@ impl CodecParameters {
         self.raw().initial_padding.max(0) as u64
     }
 
+    /// The bytes in each block, if the codec has blocks of one size, or else 0.
+    pub(crate) fn block_bytes(&self) -> u32 {
+        self.raw().block_align.max(0) as u32
+    }
+
     /// The bytes that one sample of all channels takes, if the codec is plain PCM.
     pub(crate) fn pcm_sample_bytes(&self) -> Option<u32> {
         // SAFETY: it takes any codec id.

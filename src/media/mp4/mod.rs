@@ -25,5 +25,5 @@ pub(crate) use edits::{TrackEdit, common_timescale, with_edits};
 pub(crate) use faststart::move_index_first;
 pub(crate) use fragments::{FragmentIndex, Fragments};
 pub(crate) use movie::Movie;
-pub(crate) use sound::{SoundEdit, SoundTables};
+pub(crate) use sound::{SoundBlock, SoundEdit, SoundTables};
 pub(crate) use tables::SampleTables;

@@ -2,7 +2,8 @@
 //!
 //! Sound needs less of the tables than pictures do, since each packet is played in the order that
 //! it is stored in. But it needs each packet's duration and every edit, where FFmpeg's versions
-//! give different answers. PCM is listed sample by sample, and is gathered into packets here.
+//! give different answers. PCM and ADPCM are listed sample by sample, and are gathered into packets
+//! here.
 
 use super::boxes::{BoxHeader, Mp4Box, join_words};
 use super::edit_list::{EMPTY_EDIT, NORMAL_RATE, read_edits};
@@ -29,6 +30,24 @@ pub(crate) struct SoundEdit {
     pub(crate) duration: f64,
 }
 
+/// The least that can be stored of PCM or ADPCM. For PCM, it is one sample of all channels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct SoundBlock {
+    /// At least 1.
+    pub(crate) samples: u32,
+    pub(crate) bytes: u32,
+}
+
+impl SoundBlock {
+    pub(crate) fn of_pcm(bytes: u32) -> Self {
+        Self { samples: 1, bytes }
+    }
+
+    fn samples_in_packet(self) -> u32 {
+        if self.samples == 1 { PCM_PACKET_SAMPLES } else { self.samples }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct SoundTables {
     pub(crate) offsets: Vec<u64>,
@@ -43,12 +62,12 @@ pub(crate) struct SoundTables {
 }
 
 impl SoundTables {
-    /// `pcm_bytes` is the size of one sample of all channels, if the track holds PCM.
+    /// There is a `block` if the track holds PCM or ADPCM.
     pub(crate) fn read(
         file: &Blob,
         movie: &Movie,
         track_id: u32,
-        pcm_bytes: Option<u32>,
+        block: Option<SoundBlock>,
         limits: &Limits,
     ) -> Result<Self> {
         let track = movie.tracks().find(|track| read_track_id(track) == Some(track_id));
@@ -65,12 +84,12 @@ impl SoundTables {
         let mut tables = Self { timescale, edits, ..Self::default() };
 
         let count = read_sample_count(&stbl).unwrap_or(0);
-        match pcm_bytes {
+        match block {
             _ if count == 0 => {}
-            Some(bytes) if lists_single_samples(&stbl) => {
-                let packets = count / PCM_PACKET_SAMPLES;
+            Some(block) if lists_single_samples(&stbl) => {
+                let packets = count / block.samples_in_packet();
                 limits.check(Limit::VideoFrames, packets.into(), PACKETS)?;
-                tables.gather_pcm(&stbl, count, bytes).ok_or_else(damaged)?;
+                tables.gather(&stbl, count, block).ok_or_else(damaged)?;
             }
             _ => {
                 limits.check(Limit::VideoFrames, count.into(), PACKETS)?;
@@ -78,7 +97,7 @@ impl SoundTables {
             }
         }
         if movie.is_fragmented() {
-            tables.read_fragments(file, movie, track_id, pcm_bytes, limits)?;
+            tables.read_fragments(file, movie, track_id, block, limits)?;
         }
         let ends = tables.offsets.iter().zip(&tables.sizes);
         match ends.map(|(offset, size)| offset.saturating_add((*size).into())).max() {
@@ -99,7 +118,7 @@ impl SoundTables {
         if self.times.len() == count { Some(()) } else { None }
     }
 
-    fn gather_pcm(&mut self, stbl: &Mp4Box, mut left: u32, sample_bytes: u32) -> Option<()> {
+    fn gather(&mut self, stbl: &Mp4Box, mut left: u32, block: SoundBlock) -> Option<()> {
         let mut runs = stbl.child(b"stsc")?.entries::<3>()?.peekable();
         let mut samples_in_chunk = 0;
         for (chunk, offset) in (1..).zip(read_chunk_offsets(stbl)?) {
@@ -108,16 +127,17 @@ impl SoundTables {
             }
             let samples = samples_in_chunk.min(left);
             left -= samples;
-            self.push_pcm(offset, samples, sample_bytes)?;
+            self.push_blocks(offset, samples, block)?;
         }
         if left == 0 { Some(()) } else { None }
     }
 
     /// Adds samples that lie one after another and last a tick each, and returns where they end.
-    fn push_pcm(&mut self, mut offset: u64, mut samples: u32, sample_bytes: u32) -> Option<u64> {
+    fn push_blocks(&mut self, mut offset: u64, mut samples: u32, block: SoundBlock) -> Option<u64> {
         while samples > 0 {
-            let taken = samples.min(PCM_PACKET_SAMPLES);
-            offset = self.push(offset, taken.checked_mul(sample_bytes)?, taken)?;
+            let taken = samples.min(block.samples_in_packet());
+            let size = taken.div_ceil(block.samples).checked_mul(block.bytes)?;
+            offset = self.push(offset, size, taken)?;
             samples -= taken;
         }
         Some(offset)
@@ -138,7 +158,7 @@ impl SoundTables {
         file: &Blob,
         movie: &Movie,
         track_id: u32,
-        pcm_bytes: Option<u32>,
+        block: Option<SoundBlock>,
         limits: &Limits,
     ) -> Result<()> {
         let mut offset = movie.moov_offset;
@@ -156,9 +176,9 @@ impl SoundTables {
                     let defaults = defaults.ok_or_else(damaged)?;
                     let is_ours = defaults.track_id == track_id;
                     let mut other = Self::default();
-                    let (tables, pcm_bytes) =
-                        if is_ours { (&mut *self, pcm_bytes) } else { (&mut other, None) };
-                    data_end = tables.read_runs(&traf, &defaults, pcm_bytes, limits)?;
+                    let (tables, block) =
+                        if is_ours { (&mut *self, block) } else { (&mut other, None) };
+                    data_end = tables.read_runs(&traf, &defaults, block, limits)?;
                 }
             }
             offset += header.size;
@@ -171,7 +191,7 @@ impl SoundTables {
         &mut self,
         traf: &Mp4Box,
         defaults: &Defaults,
-        pcm_bytes: Option<u32>,
+        block: Option<SoundBlock>,
         limits: &Limits,
     ) -> Result<u64> {
         if let Some(tfdt) = traf.child(b"tfdt") {
@@ -183,7 +203,7 @@ impl SoundTables {
         let mut offset = defaults.base_offset;
         for trun in traf.children().filter(|child| &child.box_type == b"trun") {
             let count = trun.entry_count().ok_or_else(damaged)?;
-            let is_pcm = pcm_bytes == Some(defaults.size) && defaults.duration == 1;
+            let is_pcm = block == Some(SoundBlock::of_pcm(defaults.size)) && defaults.duration == 1;
             let is_gathered = is_pcm && Fields::of(&trun).flags & SAMPLE_FIELDS == 0;
             let packets = if is_gathered { count / PCM_PACKET_SAMPLES } else { count };
             limits.check(
@@ -211,7 +231,7 @@ impl SoundTables {
         }
         let _first_sample_flags = fields.optional(0x4, 0)?;
         if is_gathered {
-            return self.push_pcm(offset, sample_count, defaults.size);
+            return self.push_blocks(offset, sample_count, SoundBlock::of_pcm(defaults.size));
         }
         for _ in 0..sample_count {
             let sample_duration = fields.optional(0x100, defaults.duration)?;

@@ -202,8 +202,9 @@ class TestOneChangedByte:
         fields = [*range(-4, 0), *range(1, 12)]
         assert_changes_are_noticed(data, [tag + field for tag in tags[1:-1:3] for field in fields])
         assert_changes_are_noticed(data, range(len(data) - 4, len(data)))
-        with pytest.raises(reelset.CorruptError, match="damaged"):
-            AudioReader(data[: tags[3]] + b"\x18" + data[tags[3] + 1 :])
+        for tag in tags[0], tags[3], tags[-1]:
+            with pytest.raises(reelset.CorruptError, match="damaged"):
+                AudioReader(data[:tag] + b"\x18" + data[tag + 1 :])
 
     @pytest.mark.parametrize("packet", [0, 4])
     def test_a_time_that_the_next_packet_takes_back_is_no_gap(self, packet, tmp_path):

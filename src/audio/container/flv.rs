@@ -49,8 +49,7 @@ fn ends_with_tag(cursor: &mut Cursor, len: u64) -> Result<bool> {
     let end = len.saturating_sub(SIZE_BYTES);
     let stated = number(cursor.at(end, SIZE_BYTES as usize)?);
     let Some(start) = end.checked_sub(stated) else { return Ok(false) };
-    let header = read_header(cursor.at(start, HEADER_BYTES as usize)?);
-    Ok(header.is_some_and(|(_, size)| HEADER_BYTES + size == stated))
+    Ok(HEADER_BYTES + number(cursor.at(start + 1, 3)?) == stated)
 }
 
 /// The kind of the tag that begins `data` and the size of its body, if a tag does.

@@ -105,3 +105,45 @@ fn greatest_common_divisor(mut a: u32, mut b: u32) -> u32 {
     }
     a
 }
+
+#[cfg(test)]
+mod tests {
+    use std::f64::consts::TAU;
+
+    use super::*;
+
+    /// A tone for each channel, well below half of every rate.
+    const PITCHES: [f64; 2] = [440.0, 3000.0];
+
+    fn tone(pitch: f64, rate: u32, sample: i64) -> f32 {
+        (TAU * pitch * sample as f64 / f64::from(rate)).sin() as f32
+    }
+
+    /// The transform has other kernels on each kind of processor.
+    #[test]
+    fn tones_come_out_as_if_they_were_sampled_at_the_new_rate() {
+        for (from, to) in [(48_000, 16_000), (44_100, 16_000), (8000, 44_100), (44_100, 48_000)] {
+            let wanted = 12_345..15_000;
+            let mut resampler = Resampler::new(from, to, PITCHES.len()).unwrap();
+            let mut source = resampler.aim_at(wanted.clone());
+            let mut out = PITCHES.map(|_| vec![f32::NAN; wanted.clone().count()]);
+            let mut written = 0;
+            while !source.is_empty() {
+                for (block, pitch) in resampler.input.iter_mut().zip(PITCHES) {
+                    for (value, sample) in block.iter_mut().zip(source.clone()) {
+                        *value = tone(pitch, from, sample);
+                    }
+                }
+                source.start += resampler.input[0].len() as i64;
+                let mut channels = out.each_mut().map(Vec::as_mut_slice);
+                written += resampler.process(&mut channels, written).unwrap();
+            }
+            for (channel, pitch) in out.iter().zip(PITCHES) {
+                for (value, sample) in channel.iter().zip(wanted.clone()) {
+                    let error = (value - tone(pitch, to, sample)).abs();
+                    assert!(error < 1e-5, "{from} to {to} Hz: sample {sample} is off by {error}");
+                }
+            }
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! Windows, where local files are only read. This file is compiled by a check, but no test runs it.
+//! Windows, where local files are only read. No test runs this file.
 
 use std::fs::{File, Metadata};
 use std::io;

@@ -88,6 +88,7 @@ impl ResizeAxis {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rounding {
     /// Their running sum is rounded to 14 bits, so that they add up to exactly one.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code))]
     RunningSum,
     /// Each is rounded to as many bits as the largest has room for, as `fast_image_resize` does.
     Each,

@@ -5,6 +5,8 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ptr;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use ffmpeg_next::format::context::{Input, StreamIo};
@@ -136,7 +138,12 @@ fn find_demuxer(io: &mut StreamIo, mode: OpenMode) -> Option<&'static ffi::AVInp
     // means no guess from one.
     unsafe {
         if mode == OpenMode::Mp4 {
-            return ffi::av_find_input_format(c"mov".as_ptr()).as_ref();
+            // The search goes through hundreds of names.
+            static MP4: AtomicPtr<ffi::AVInputFormat> = AtomicPtr::new(ptr::null_mut());
+            if MP4.load(Relaxed).is_null() {
+                MP4.store(ffi::av_find_input_format(c"mov".as_ptr()).cast_mut(), Relaxed);
+            }
+            return MP4.load(Relaxed).as_ref();
         }
         let mut demuxer = ptr::null();
         ffi::av_probe_input_buffer2(

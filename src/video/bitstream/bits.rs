@@ -6,6 +6,7 @@
 
 const EMULATION_PREVENTION_THREE_BYTE: u8 = 3;
 
+#[derive(Clone)]
 pub(super) struct BitReader<'a> {
     /// The bytes after the current one.
     rest: &'a [u8],
@@ -57,10 +58,19 @@ impl<'a> BitReader<'a> {
         Some(value)
     }
 
-    pub(super) fn skip(&mut self, count: u32) -> Option<()> {
-        for _ in 0..count {
-            self.flag()?;
+    pub(super) fn skip(&mut self, mut count: u32) -> Option<()> {
+        while count > self.bits_left {
+            count -= self.bits_left;
+            // An encoder's banner is long, and bytes that follow no zero cannot be escapes.
+            let passed = self.rest.get(..(count as usize - 1) / 8)?;
+            let plain = memchr::memchr(0, passed).unwrap_or(passed.len());
+            if self.zeros == 0 {
+                self.rest = &self.rest[plain..];
+                count -= 8 * plain as u32;
+            }
+            self.load_byte()?;
         }
+        self.bits_left -= count;
         Some(())
     }
 
@@ -101,6 +111,20 @@ mod tests {
         assert_eq!(bits.skip(2), Some(()));
         assert_eq!(bits.read(7), Some(0b101_1100));
         assert_eq!(bits.read(5), None);
+    }
+
+    #[test]
+    fn skipping_ends_where_reading_would() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let data = [(); 12].map(|()| [0, 0, 3, random.u8(..)][random.usize(..4)]);
+            let mut skipping = BitReader::escaped(&data);
+            skipping.read(random.u32(..20));
+            let (mut reading, count) = (skipping.clone(), random.u32(..90));
+            let read = (0..count).try_for_each(|_| reading.flag().map(drop));
+            assert_eq!(skipping.skip(count), read);
+            assert_eq!(read.map(|()| skipping.read(9)), read.map(|()| reading.read(9)));
+        }
     }
 
     #[test]

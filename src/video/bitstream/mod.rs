@@ -18,6 +18,7 @@ mod mpeg;
 mod nal;
 mod order_count;
 mod orientation;
+mod sei;
 #[cfg(test)]
 mod test_writer;
 mod vpx;

@@ -4,7 +4,9 @@
 //! It is kept as a unit of its own, in one fixed form, after all other headers. Thus every kind of
 //! index has it, with no further read, and a cut carries it along.
 
+use super::bits::BitReader;
 use super::nal::HeaderUnits;
+use super::sei::sei_messages;
 use crate::media::Codec;
 
 /// The message's `payloadType`.
@@ -42,33 +44,12 @@ pub(super) fn note_orientation(headers: &mut HeaderUnits, codec: Codec, sei: &[u
 
 /// The first three bytes of the message, if the unit's payload has one.
 fn find_message(escaped: &[u8]) -> Option<u32> {
-    let mut zeros = 0usize;
-    let mut bytes = escaped.iter().copied().filter(|byte| {
-        let is_escape = zeros >= 2 && *byte == 3;
-        zeros = if *byte == 0 { zeros + 1 } else { 0 };
-        !is_escape
-    });
-    loop {
-        let (payload_type, size) = (byte_sum(&mut bytes)?, byte_sum(&mut bytes)?);
-        if payload_type == usize::from(DISPLAY_ORIENTATION) && size >= 3 {
-            return Some(u32::from_be_bytes([0, bytes.next()?, bytes.next()?, bytes.next()?]));
-        }
-        if size > 0 {
-            bytes.nth(size - 1)?;
+    for mut message in sei_messages(BitReader::escaped(escaped)) {
+        if message.payload_type == u32::from(DISPLAY_ORIENTATION) && message.payload_size >= 3 {
+            return message.payload.read(24);
         }
     }
-}
-
-/// A payload's type or size: the sum of the bytes up to the first that is not 255.
-fn byte_sum(bytes: &mut impl Iterator<Item = u8>) -> Option<usize> {
-    let mut sum = 0;
-    loop {
-        let byte = bytes.next()?;
-        sum += usize::from(byte);
-        if byte < u8::MAX {
-            return Some(sum);
-        }
-    }
+    None
 }
 
 /// The rotating part of the display matrix that an inspector's headers state, by quarter turns.

@@ -19,6 +19,8 @@ use crate::video::bitstream::{Inspector, PacketInfo, inspector_with};
 
 /// Enough of most packets to reach the picture.
 const HEAD_BYTES: u64 = 256;
+/// How many heads of a file in memory are brought into the cache together.
+const HEADS_AT_ONCE: usize = 256;
 /// What one more read is worth in bytes, so that heads this close together are read as one range.
 const READ_COST: u64 = 4 << 10;
 /// A range ends here, and so does a call for several, so that the bytes stay in the cache.
@@ -176,7 +178,10 @@ fn survey(container: &Container, packets: &PacketTable, numbers: &[u32]) -> Resu
     };
     let mut rest = numbers.strip_prefix(&[0]).unwrap_or(numbers);
     if let Some(file) = container.blob.in_memory() {
-        for &number in rest {
+        for (turn, &number) in rest.iter().enumerate() {
+            if turn % HEADS_AT_ONCE == 0 {
+                warm_heads(&file, packets, &rest[turn..]);
+            }
             let Range { start, end } = packets.byte_range(number as usize);
             surveyor.look_at(number as usize, &file[start as usize..end as usize])?;
         }
@@ -187,6 +192,15 @@ fn survey(container: &Container, packets: &PacketTable, numbers: &[u32]) -> Resu
         rest = surveyor.read_some(rest)?;
     }
     Ok(surveyor.survey)
+}
+
+/// Each head misses the processor's cache. In a loop this short, it waits for many of them at once.
+fn warm_heads(file: &[u8], packets: &PacketTable, numbers: &[u32]) {
+    let mut sum = 0;
+    for &number in numbers.iter().take(HEADS_AT_ONCE) {
+        sum ^= file.get(packets.byte_range(number as usize).start as usize).unwrap_or(&0);
+    }
+    std::hint::black_box(sum);
 }
 
 struct Surveyor<'a> {

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use super::vui::read_tags;
 use crate::media::StatedTags;
 use crate::video::bitstream::bits::BitReader;
+use crate::video::bitstream::sei::sei_messages;
 
 // Values of `nal_unit_type` (Table 7-1).
 pub(super) const SLICE: u8 = 1;
@@ -234,37 +235,16 @@ pub(super) struct SeiMessages {
 }
 
 impl SeiMessages {
-    /// `sei_rbsp()` (7.3.2.3). The trailing bits are too short to pass for a message.
+    /// `sei_rbsp()` (7.3.2.3).
     pub(super) fn read(unit: &[u8]) -> Self {
-        let mut bits = payload(unit);
         let mut messages = Self::default();
-        while messages.read_message(&mut bits).is_some() {}
-        messages
-    }
-
-    /// `sei_message()` (7.3.2.3.1).
-    fn read_message(&mut self, bits: &mut BitReader) -> Option<()> {
-        let payload_type = read_byte_sum(bits)?;
-        let payload_size = read_byte_sum(bits)?;
-        let mut unread_bits = payload_size.checked_mul(8)?;
-        self.has_user_data |= payload_type == USER_DATA_UNREGISTERED;
-        if payload_type == RECOVERY_POINT {
+        for mut message in sei_messages(payload(unit)) {
+            messages.has_user_data |= message.payload_type == USER_DATA_UNREGISTERED;
             // A `recovery_frame_cnt` of 0 is one set bit, and then `exact_match_flag` is the next.
-            self.recovers_at_once |= bits.read(2)? == 0b11;
-            unread_bits = unread_bits.checked_sub(2)?;
+            if message.payload_type == RECOVERY_POINT && message.payload_size > 0 {
+                messages.recovers_at_once |= message.payload.read(2) == Some(0b11);
+            }
         }
-        bits.skip(unread_bits)
-    }
-}
-
-/// The sum of any number of `ff_byte` and then `last_payload_type_byte` or `last_payload_size_byte`.
-fn read_byte_sum(bits: &mut BitReader) -> Option<u32> {
-    let mut sum = 0u32;
-    loop {
-        let byte = bits.read(8)?;
-        sum = sum.checked_add(byte)?;
-        if byte < 0xFF {
-            return Some(sum);
-        }
+        messages
     }
 }

@@ -34,13 +34,21 @@ def inputs(clips: SampledClip | Batch | Iterable[Any], *, processor: Any = None)
     found = list(_each_clip(clips))
     if not found:
         return {}
-    videos, metadata = [clip.frames for clip in found], [_metadata(clip) for clip in found]
+    metadata = [_metadata(clip) for clip in found]
+    videos = [_channels_first(clip.frames) for clip in found]
     _check_patches(metadata, getattr(processor, "video_processor", processor))
     options = {"video_metadata": metadata, "do_sample_frames": False, "do_resize": False}
     if hasattr(processor, "video_processor"):
         # A model's processor hands a plain `do_resize` to its image processor too.
         return {"videos": videos, "videos_kwargs": options}
     return {"videos": videos, **options}
+
+
+def _channels_first(frames: Any) -> Any:
+    """A processor would reorder the values itself, but torch takes three times as long as NumPy."""
+    if isinstance(frames, np.ndarray) and frames.shape[3] == 3:
+        return np.ascontiguousarray(frames.transpose(0, 3, 1, 2))
+    return frames
 
 
 def _check_patches(metadata: list[dict[str, Any]], video_processor: Any) -> None:

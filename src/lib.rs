@@ -1,4 +1,4 @@
-//! Videos, arrays and model parameters as columns of Arrow and Parquet datasets.
+//! Videos, sound, arrays and model parameters as columns of Arrow and Parquet datasets.
 //!
 //! | To | Start at |
 //! |---|---|

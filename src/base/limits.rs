@@ -24,7 +24,7 @@ pub enum Limit {
     InflatedBytes,
     /// Bytes in a header, footer, index or card. Default: 1 GiB.
     HeaderBytes,
-    /// Depth of nested records, maps, features and archives. Default: 64.
+    /// Depth of nested records, maps and features. Default: 64.
     NestingDepth,
     /// Members of one archive. Default: 2^24.
     ArchiveMembers,

@@ -28,7 +28,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "N")]
     fetchers: Option<usize>,
 
-    /// Stop after this long, if the epoch has not ended
+    /// Stop after this many seconds, if the epoch has not ended
     #[arg(long, value_name = "N", default_value_t = 10)]
     duration: u64,
 

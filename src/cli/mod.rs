@@ -45,7 +45,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 pub use self::push::push_with_bar;
 use crate::base::{Error, ErrorKind, Limits, catch_bug, print_logs};
 
-/// Videos, arrays and model parameters as columns of Parquet datasets.
+/// Videos, sound, arrays and model parameters as columns of Parquet datasets.
 #[derive(Debug, Parser)]
 #[command(name = "reelset", version)]
 struct Cli {
@@ -59,9 +59,9 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
-    /// Make a dataset from videos and their metadata
+    /// Make a dataset from videos or sound, and their metadata
     Build(build::Args),
-    /// Describe a dataset, a video or an array file
+    /// Describe a dataset, or a file of video, sound or arrays
     Info(info::Args),
     /// Print the first rows of a dataset
     Head(head::Args),

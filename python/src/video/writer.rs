@@ -36,7 +36,7 @@ fn left_behind() -> Error {
 ///     codec: `"h264"` (the default), `"hevc"`, `"vp9"`, `"av1"`, `"vp8"`, `"mpeg4"` or `"mjpeg"`.
 ///     quality: The codec's constant rate factor. Lower is better and larger.
 ///     key_frame_interval: The most frames from one key frame to the next; 30 by default.
-///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv`.
+///     lossless: Keep every bit of uint8 and uint16 frames. The path must end in `.mkv` or `.mov`.
 ///     sample_rate: The samples a second of the sound that `write_audio` is given. It becomes AAC in
 ///         `.mp4` and `.mov`, FLAC in `.mkv`, and Opus in `.webm`.
 #[pyclass(name = "VideoWriter", module = "reelset", frozen)]

@@ -227,7 +227,7 @@ fn container_for(path: &Path, options: &EncodeOptions) -> Result<ContainerFormat
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     match ContainerFormat::from_extension(&extension) {
         Some(ContainerFormat::Mp4) if options.lossless => {
-            Err(Error::invalid("a lossless video must be named .mkv"))
+            Err(Error::invalid("a lossless video must be named .mkv or .mov"))
         }
         Some(container) => Ok(container),
         None => Err(Error::invalid("a video's name must end in .mp4, .mov, .mkv or .webm")),

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from support import ffmpeg
+from support import ffmpeg, linked_ffmpeg
 
 AAC = "-c:a aac -aac_pns 0"
 FRAGMENTS = "-movflags +empty_moov+delay_moov+default_base_moof -frag_duration 300000"
@@ -112,7 +112,7 @@ def make_sound(folder, name, seconds=SECONDS):
 def plain_decode(path, channels):
     """All that the `ffmpeg` program decodes, from the top."""
     decoder = ["-c:a", "mp2float"] if "2." in Path(path).name and "mp2" in Path(path).name else []
-    raw = ffmpeg(*decoder, "-i", path, "-f", "f32le", "-")
+    raw = linked_ffmpeg(*decoder, "-i", path, "-f", "f32le", "-")
     return np.frombuffer(raw, "<f4").reshape(-1, channels).T
 
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,8 +23,17 @@ def cli(*arguments, status=0, **options):
     return done
 
 
-def ffmpeg(*arguments, **options):
-    command = ["ffmpeg", "-v", "error", "-y", *map(str, arguments)]
+def linked_ffmpeg(*arguments):
+    """The program of the FFmpeg under test, for what its decoders do differently by version."""
+    return ffmpeg(*arguments, program=os.environ.get("LINKED_FFMPEG", "ffmpeg"))
+
+
+def linked_ffmpeg_version():
+    return int(re.search(rb"version n?(\d+)", linked_ffmpeg("-version"))[1])
+
+
+def ffmpeg(*arguments, program="ffmpeg", **options):
+    command = [program, "-v", "error", "-y", *map(str, arguments)]
     options = options or {"stdin": subprocess.DEVNULL}
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
 

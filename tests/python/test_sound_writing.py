@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import reelset
 from building import rows
-from support import SHARED, cli, coded_frames, ffmpeg, make_video, read_codes
+from support import SHARED, cli, coded_frames, ffmpeg, linked_ffmpeg_version, make_video, read_codes
 
 FRAMES = coded_frames(15)
 KEEP = ("--preset", "train", "--keep-audio")
@@ -66,11 +66,21 @@ def test_written_sound_starts_with_the_first_frame(
     assert shift_of(np.hstack([part.to_ndarray() for part in parts]), sound) == 0
 
 
+def stated_padding(path):
+    """The samples in the only `DiscardPadding` of a Matroska file, which counts nanoseconds."""
+    rest = path.read_bytes().rpartition(b"\x75\xa2")[2]
+    return round(int.from_bytes(rest[1 : 1 + (rest[0] & 15)]) * 48000 / 1e9)
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.webm"])
 @pytest.mark.parametrize("samples", [1, 119, 1024, 5000, 30001])
 def test_sound_of_any_length_keeps_it(name, samples, tmp_path):
     path = written(tmp_path / name, sweep(1)[:, :samples], 48000, FRAMES[:3])
-    assert len(reelset.AudioReader(path)) == samples
+    if name == "a.webm" and samples < 120 and linked_ffmpeg_version() > 5:
+        # Its demuxer drops the mark of the padding from a track's first packet.
+        assert stated_padding(path) + samples == len(reelset.AudioReader(path))
+    else:
+        assert len(reelset.AudioReader(path)) == samples
     assert len(reelset.VideoReader(path)) == 3
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import reelset
 from robots import TOP, make_robot
-from support import cli, ffmpeg, make_video, read_codes
+from support import cli, ffmpeg, linked_ffmpeg_version, make_video, read_codes
 
 H264 = "-c:v libx264 -preset veryfast -g 6"
 HEVC = "-c:v libx265 -x265-params keyint=6:open-gop=0:log-level=none"
@@ -204,9 +204,14 @@ def test_a_crop_comes_before_the_rotation_and_belongs_to_its_track(tmp_path):
 def test_a_crop_that_is_made_already_or_cannot_be_does_nothing(tmp_path):
     path = video(tmp_path / "a.mkv")
     whole = frames(path)
-    for margins, stored in [([0, 0, 0, 16], (WIDTH, 80)), ([100, 0, 100, 0], (WIDTH, HEIGHT))]:
-        with_pixel_crop(path, margins, stored)
+    with_pixel_crop(path, [0, 0, 0, 16], (WIDTH, 80))
+    assert (frames(path) == whole).all()
+    with_pixel_crop(path, [100, 0, 100, 0], (WIDTH, HEIGHT))
+    if linked_ffmpeg_version() < 7:
         assert (frames(path) == whole).all()
+    else:
+        with pytest.raises(reelset.CorruptError, match="the matroska header is damaged"):
+            frames(path)
     for fields in ([200, 1, 48, 1, 0, 1, 0, 1], [96, 0, 48, 1, 0, 0, 0, 1], [9, 1] * 3 + [-99, 1]):
         with_clap(path := video(tmp_path / "a.mp4"), fields)
         assert (frames(path) == whole).all()

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import reelset
-from support import SHARED, cli, ffmpeg, make_video, read_codes
+from support import SHARED, cli, linked_ffmpeg, make_video, read_codes
 from test_video_damage import CODECS, packets, readable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|concealed|has lost):UserWarning")
@@ -142,7 +142,7 @@ def test_damage_is_concealed_as_ffmpeg_conceals_it(codec, tmp_path):
     middle = int(key["pos"]) + int(key["size"]) // 2
     data[middle : middle + 40] = bytes(40)
     (tmp_path / "b.mp4").write_bytes(data)
-    ffmpeg("-threads", 1, "-i", tmp_path / "b.mp4", "-c:v", "ffv1", tmp_path / "c.mkv")
+    linked_ffmpeg("-threads", 1, "-i", tmp_path / "b.mp4", "-c:v", "ffv1", tmp_path / "c.mkv")
     with pytest.raises(reelset.CorruptError, match=r"frame 25 cannot be decoded.*strict=False"):
         reelset.VideoReader(data)[25]
     reader = reelset.VideoReader(data, strict=False)

@@ -8,11 +8,11 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ffmpeg_next::ffi;
 use ffmpeg_next::packet::Mut as _;
+use ffmpeg_next::{codec, ffi};
 
 use super::log::{OUR_LEVEL_OFFSET, quiet};
-use super::memory::get_buffer;
+use super::memory::{get_buffer, get_unpooled_buffer};
 use super::parameters::CodecParameters;
 use super::picture::Picture;
 use super::{check, out_of_memory, ratio};
@@ -46,6 +46,8 @@ pub(crate) struct Decoder {
     has_checksums: bool,
     /// Whether the stream is MPEG-2 or MPEG-4 with B pictures, whatever its headers say.
     has_b_pictures: bool,
+    /// Once it is drained, how many pictures it can still hold, if that is known.
+    held_pictures: Option<c_int>,
     threads: usize,
     /// The id of the process in which its threads run, if it has any.
     process: u32,
@@ -74,6 +76,7 @@ impl Decoder {
                 has_checksums: parameters.codec() == Codec::Ffv1
                     && has_slice_checksums(parameters.extradata()),
                 has_b_pictures: false,
+                held_pictures: None,
                 threads,
                 process: if threads > 1 { std::process::id() } else { 0 },
             };
@@ -95,11 +98,11 @@ impl Decoder {
         context.log_level_offset = OUR_LEVEL_OFFSET;
         context.thread_count = self.threads.min(MAX_THREADS) as c_int;
         context.flags |= ffi::AV_CODEC_FLAG_UNALIGNED as c_int;
-        // FFmpeg 5 would hand each call from a frame thread over to the main thread.
-        if self.threads == 1
-            && matches!(self.parameters.codec(), Codec::H264 | Codec::Hevc | Codec::Vp9)
-        {
-            context.get_buffer2 = Some(get_buffer);
+        match self.parameters.codec() {
+            Codec::H264 | Codec::Hevc | Codec::Vp9 if self.threads == 1 => {
+                context.get_buffer2 = Some(get_buffer);
+            }
+            codec => use_unpooled_memory(context, codec),
         }
         // Decoders compare their padded size with this; pictures are held to the limit itself.
         context.max_pixels =
@@ -117,7 +120,7 @@ impl Decoder {
         let context = unsafe { self.context.as_mut() };
         context.err_recognition &= !ffi::AV_EF_EXPLODE;
         // What is not decoded keeps what its memory held, and ours has held other videos.
-        context.get_buffer2 = Some(ffi::avcodec_default_get_buffer2);
+        use_unpooled_memory(context, self.parameters.codec());
     }
 
     /// Whether it is as good as one opened with these arguments.
@@ -197,13 +200,25 @@ impl Decoder {
     }
 
     /// Makes the decoder give up the pictures that it holds. It needs [`reset`](Self::reset) afterwards.
+    ///
+    /// All the pictures that were ready must have been received.
     pub(crate) fn drain(&mut self) -> Result<()> {
+        // After an MPEG-4 packet that codes no picture, newer FFmpegs would repeat the one before.
+        if self.parameters.codec() == Codec::Mpeg4 && self.threads == 1 {
+            // SAFETY: the context is open.
+            self.held_pictures = Some(unsafe { self.context.as_ref().has_b_frames });
+        }
         // SAFETY: the context is open.
         check(quiet(|| unsafe { ffi::avcodec_send_packet(self.context.as_ptr(), ptr::null()) }))
     }
 
     /// The next picture, or `None` if the decoder needs a packet or has been drained.
     pub(crate) fn receive(&mut self) -> Result<Option<Picture>> {
+        match &mut self.held_pictures {
+            Some(0) => return Ok(None),
+            Some(count) => *count -= 1,
+            None => {}
+        }
         let mut frame = ffmpeg_next::frame::Video::empty();
         // SAFETY: the context is open, and the frame is checked to exist.
         let code = quiet(|| unsafe {
@@ -222,6 +237,7 @@ impl Decoder {
         // SAFETY: the context is open.
         quiet(|| unsafe { ffi::avcodec_flush_buffers(self.context.as_ptr()) });
         self.take_concealed();
+        self.held_pictures = None;
         // H.264 would keep one video's colour tags for the next, if that has none.
         if self.parameters.codec() == Codec::H264 {
             // SAFETY: the context is open and idle.
@@ -260,6 +276,17 @@ impl Decoder {
         // SAFETY: the context is open.
         ratio(unsafe { self.context.as_ref().framerate })
     }
+}
+
+fn use_unpooled_memory(context: &mut ffi::AVCodecContext, codec: Codec) {
+    const AVCODEC_OF_FFMPEG_5: u32 = 59;
+    let holds_pictures = matches!(codec, Codec::H264 | Codec::Hevc | Codec::Mpeg2 | Codec::Mpeg4);
+    // FFmpeg 5 leaves their tags alone, and would hand each call from a frame thread to the main one.
+    context.get_buffer2 = if holds_pictures && codec::version() >> 16 > AVCODEC_OF_FFMPEG_5 {
+        Some(get_unpooled_buffer)
+    } else {
+        Some(ffi::avcodec_default_get_buffer2)
+    };
 }
 
 fn crc_remainder(data: &[u8]) -> u32 {

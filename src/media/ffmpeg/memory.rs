@@ -26,6 +26,44 @@ fn plane_layouts(width: usize, height: usize) -> [PlaneLayout; 3] {
     [layout(stride, height), chroma, chroma]
 }
 
+/// Keeps a new picture's colour tags as they are now.
+///
+/// From version 6.1 on, FFmpeg fills in unspecified tags as a picture leaves the decoder, which may
+/// have read the headers of another recording by then. `Picture` takes this number for unspecified.
+fn pin_colors(frame: &mut ffi::AVFrame) {
+    const UNSPECIFIED: u32 = 2;
+    const UNNAMED: u32 = 255;
+    let tags: [*mut u32; 3] = [
+        (&raw mut frame.colorspace).cast(),
+        (&raw mut frame.color_trc).cast(),
+        (&raw mut frame.color_primaries).cast(),
+    ];
+    for tag in tags {
+        // SAFETY: the fields are borrowed, and C's enums are 32 bits wide.
+        unsafe {
+            if *tag == UNSPECIFIED {
+                *tag = UNNAMED;
+            }
+        }
+    }
+    if frame.color_range == ffi::AVColorRange::AVCOL_RANGE_UNSPECIFIED {
+        frame.color_range = ffi::AVColorRange::AVCOL_RANGE_MPEG;
+    }
+}
+
+/// A `get_buffer2` that leaves the memory to FFmpeg.
+pub(super) unsafe extern "C" fn get_unpooled_buffer(
+    context: *mut ffi::AVCodecContext,
+    frame: *mut ffi::AVFrame,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: libavcodec passes a live context, and a frame that nothing else uses yet.
+    unsafe {
+        pin_colors(&mut *frame);
+        ffi::avcodec_default_get_buffer2(context, frame, flags)
+    }
+}
+
 /// A `get_buffer2` that leaves all but the commonest layout to FFmpeg.
 pub(super) unsafe extern "C" fn get_buffer(
     context: *mut ffi::AVCodecContext,
@@ -37,8 +75,9 @@ pub(super) unsafe extern "C" fn get_buffer(
     // within the buffer, which the frame's reference owns until `release`.
     unsafe {
         if !pooled.iter().any(|format| *format as c_int == (*frame).format) {
-            return ffi::avcodec_default_get_buffer2(context, frame, flags);
+            return get_unpooled_buffer(context, frame, flags);
         }
+        pin_colors(&mut *frame);
         let (mut width, mut height) = ((*frame).width, (*frame).height);
         let mut alignments = [0; 8];
         ffi::avcodec_align_dimensions2(context, &mut width, &mut height, alignments.as_mut_ptr());

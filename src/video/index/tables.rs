@@ -145,8 +145,7 @@ impl StatedOrder {
         const LONE_STEP: i64 = 2;
         let times = tables.packets.all_pts().as_slice();
         let time = |packet: &u32| times[*packet as usize];
-        let mut pictures: Vec<u32> = (0..times.len() as u32).collect();
-        pictures.sort_by_key(time);
+        let pictures = by_time(times);
         let steps = pictures.windows(2).map(|pair| time(&pair[1]) - time(&pair[0]));
         let count_before = |tick: i64| pictures.partition_point(|packet| time(packet) < tick);
         Self {
@@ -161,6 +160,22 @@ impl StatedOrder {
     fn frames(&self) -> &[u32] {
         &self.pictures[self.shown.clone()]
     }
+}
+
+/// The numbers of the packets, sorted by their times.
+fn by_time(times: &[i64]) -> Vec<u32> {
+    /// A picture is seldom further than this from its place, so insertion leaves the sort no work.
+    const NEAR: usize = 8;
+    let mut packets: Vec<u32> = (0..times.len() as u32).collect();
+    for (packet, &time) in times.iter().enumerate() {
+        let mut place = packet;
+        while place > packet.saturating_sub(NEAR) && times[packets[place - 1] as usize] > time {
+            packets.swap(place - 1, place);
+            place -= 1;
+        }
+    }
+    packets.sort_by_key(|packet| times[*packet as usize]);
+    packets
 }
 
 /// What can be said against the tables before any packet is read.

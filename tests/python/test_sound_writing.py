@@ -76,7 +76,7 @@ def stated_padding(path):
 @pytest.mark.parametrize("samples", [1, 119, 1024, 5000, 30001])
 def test_sound_of_any_length_keeps_it(name, samples, tmp_path):
     path = written(tmp_path / name, sweep(1)[:, :samples], 48000, FRAMES[:3])
-    if name == "a.webm" and samples < 120 and linked_ffmpeg_version() > 5:
+    if name == "a.webm" and samples < 120 and linked_ffmpeg_version() >= 8:
         # Its demuxer drops the mark of the padding from a track's first packet.
         assert stated_padding(path) + samples == len(reelset.AudioReader(path))
     else:

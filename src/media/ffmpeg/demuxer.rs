@@ -8,11 +8,11 @@ use std::ffi::c_int;
 use std::ptr;
 use std::sync::OnceLock;
 
-use ffmpeg_next::codec::packet::side_data::Type as SideData;
 use ffmpeg_next::ffi;
 use ffmpeg_next::format::context::Input;
 use ffmpeg_next::format::stream::Disposition;
 
+use super::display_matrix::display_matrix;
 use super::header::StreamHeader;
 use super::input::{OpenMode, OpenedInput, ReadFailure, open_input};
 use super::log::{quiet, watch};
@@ -306,17 +306,4 @@ fn describe(stream: &ffmpeg_next::Stream) -> StreamInfo {
         width: side(stated.width),
         height: side(stated.height),
     }
-}
-
-/// The top left four of the nine numbers in a stream's display matrix.
-fn display_matrix(stream: &ffmpeg_next::Stream) -> Option<[i32; 4]> {
-    for item in stream.side_data() {
-        // SAFETY: the item points into the live stream.
-        let is_matrix = unsafe { (*item.as_ptr()).type_ } == SideData::DisplayMatrix.into();
-        let (words, _) = item.data().as_chunks();
-        if is_matrix && words.len() >= 9 {
-            return Some([0, 1, 3, 4].map(|index| i32::from_ne_bytes(words[index])));
-        }
-    }
-    None
 }

@@ -9,6 +9,7 @@
 
 mod decoder;
 mod demuxer;
+mod display_matrix;
 mod encoder;
 mod header;
 mod input;

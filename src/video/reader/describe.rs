@@ -84,6 +84,11 @@ impl VideoReader {
 }
 
 fn first_picture_of(container: &Container, track: &Track) -> Result<FirstPicture> {
-    first_picture(container, &track.packets, track.start())?
-        .ok_or_else(|| Error::corrupt("no picture of the video can be decoded"))
+    // FFmpeg 6's MPEG-4 decoder never recovers from a damaged first packet, so a new one is tried.
+    for start in [track.start(), track.entry_after(track.start())] {
+        if let Some(first) = first_picture(container, &track.packets, start)? {
+            return Ok(first);
+        }
+    }
+    Err(Error::corrupt("no picture of the video can be decoded"))
 }

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 import reelset
-from support import SHARED, cli, linked_ffmpeg, make_video, read_codes
+from support import SHARED, cli, linked_ffmpeg, linked_ffmpeg_version, make_video, read_codes
 from test_video_damage import CODECS, packets, readable
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(truncated|concealed|has lost):UserWarning")
@@ -131,7 +131,15 @@ def check_lenient_reads(data, expected):
 )
 def test_damaged_frames_are_the_same_in_any_order_and_are_listed(codec, how, number, tmp_path):
     path = make_video(tmp_path / "a.mp4", 60, *CODECS[codec].split(), "-crf", 10)
-    check_lenient_reads(spoilt(path, number, how), reelset.VideoReader(path)[:])
+    data, whole = spoilt(path, number, how), reelset.VideoReader(path)[:]
+    if (codec, number) == ("mpeg4", 0) and linked_ffmpeg_version() == 6:
+        # That decoder gives no picture at all after such a start.
+        reader = reelset.VideoReader(data, strict=False)
+        with pytest.raises(reelset.CorruptError, match="frame 0 cannot be decoded"):
+            reader[0]
+        assert np.array_equal(reader[20:], whole[20:])
+    else:
+        check_lenient_reads(data, whole)
 
 
 @pytest.mark.parametrize("codec", ["h264", "mpeg4"])

@@ -214,7 +214,11 @@ def test_a_crop_that_is_made_already_or_cannot_be_does_nothing(tmp_path):
             frames(path)
     for fields in ([200, 1, 48, 1, 0, 1, 0, 1], [96, 0, 48, 1, 0, 0, 0, 1], [9, 1] * 3 + [-99, 1]):
         with_clap(path := video(tmp_path / "a.mp4"), fields)
-        assert (frames(path) == whole).all()
+        try:
+            assert (frames(path) == whole).all()
+        except reelset.CorruptError as error:
+            # That version refuses a file whose aperture is impossible.
+            assert linked_ffmpeg_version() == 7 and "the mov header is damaged" in str(error)
 
 
 ANAMORPHIC = {

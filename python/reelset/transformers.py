@@ -35,7 +35,7 @@ def inputs(clips: SampledClip | Batch | Iterable[Any], *, processor: Any = None)
     if not found:
         return {}
     metadata = [_metadata(clip) for clip in found]
-    videos = [_channels_first(clip.frames) for clip in found]
+    videos = _channels_first([clip.frames for clip in found])
     _check_patches(metadata, getattr(processor, "video_processor", processor))
     options = {"video_metadata": metadata, "do_sample_frames": False, "do_resize": False}
     if hasattr(processor, "video_processor"):
@@ -44,11 +44,14 @@ def inputs(clips: SampledClip | Batch | Iterable[Any], *, processor: Any = None)
     return {"videos": videos, **options}
 
 
-def _channels_first(frames: Any) -> Any:
-    """A processor would reorder the values itself, but torch takes three times as long as NumPy."""
-    if isinstance(frames, np.ndarray) and frames.shape[3] == 3:
-        return np.ascontiguousarray(frames.transpose(0, 3, 1, 2))
-    return frames
+def _channels_first(videos: list[Any]) -> list[Any]:
+    """A processor would reorder the values itself, but torch takes three times as long as NumPy.
+
+    It takes the first video's layout for that of all, so all are reordered or none.
+    """
+    if all(isinstance(frames, np.ndarray) and frames.shape[3] == 3 for frames in videos):
+        return [np.ascontiguousarray(frames.transpose(0, 3, 1, 2)) for frames in videos]
+    return videos
 
 
 def _check_patches(metadata: list[dict[str, Any]], video_processor: Any) -> None:

@@ -362,3 +362,12 @@ def test_the_example_learns():
     losses = subprocess.check_output([sys.executable, ROOT / "examples/train_vlm.py"], text=True)
     first, *_, last = (float(line.split()[-1]) for line in losses.splitlines() if "loss" in line)
     assert last < first / 4
+
+
+def test_clips_of_numpy_and_torch_go_into_one_call(videos, processor):
+    def pixels(*outputs):
+        readers = [reelset.VideoReader(videos["ntsc"], output=output) for output in outputs]
+        clips = [reader.sample(max_frames=4) for reader in readers]
+        return processor(**reelset.transformers.inputs(clips))["pixel_values_videos"]
+
+    assert pixels("numpy", "torch").equal(pixels("numpy", "numpy"))

@@ -7,6 +7,7 @@ use std::ffi::{c_int, c_void};
 
 use ffmpeg_next::ffi;
 
+use super::UNSPECIFIED;
 use crate::media::pool::FrameBuffer;
 
 /// Rows and planes are aligned for the widest vectors, which may also read this far past the end.
@@ -30,24 +31,26 @@ fn plane_layouts(width: usize, height: usize) -> [PlaneLayout; 3] {
 ///
 /// From version 6.1 on, FFmpeg fills in unspecified tags as a picture leaves the decoder, which may
 /// have read the headers of another recording by then. `Picture` takes this number for unspecified.
-fn pin_colors(frame: &mut ffi::AVFrame) {
-    const UNSPECIFIED: u32 = 2;
+///
+/// # Safety
+/// The frame is alive, and nothing else uses it.
+unsafe fn pin_colors(frame: *mut ffi::AVFrame) {
     const UNNAMED: u32 = 255;
-    let tags: [*mut u32; 3] = [
-        (&raw mut frame.colorspace).cast(),
-        (&raw mut frame.color_trc).cast(),
-        (&raw mut frame.color_primaries).cast(),
-    ];
-    for tag in tags {
-        // SAFETY: the fields are borrowed, and C's enums are 32 bits wide.
-        unsafe {
+    // SAFETY: by the caller's promise. C's enums are 32 bits wide, and are handled as numbers.
+    unsafe {
+        let tags: [*mut u32; 3] = [
+            (&raw mut (*frame).colorspace).cast(),
+            (&raw mut (*frame).color_trc).cast(),
+            (&raw mut (*frame).color_primaries).cast(),
+        ];
+        for tag in tags {
             if *tag == UNSPECIFIED {
                 *tag = UNNAMED;
             }
         }
-    }
-    if frame.color_range == ffi::AVColorRange::AVCOL_RANGE_UNSPECIFIED {
-        frame.color_range = ffi::AVColorRange::AVCOL_RANGE_MPEG;
+        if (*frame).color_range == ffi::AVColorRange::AVCOL_RANGE_UNSPECIFIED {
+            (*frame).color_range = ffi::AVColorRange::AVCOL_RANGE_MPEG;
+        }
     }
 }
 
@@ -59,7 +62,7 @@ pub(super) unsafe extern "C" fn get_unpooled_buffer(
 ) -> c_int {
     // SAFETY: libavcodec passes a live context, and a frame that nothing else uses yet.
     unsafe {
-        pin_colors(&mut *frame);
+        pin_colors(frame);
         ffi::avcodec_default_get_buffer2(context, frame, flags)
     }
 }
@@ -77,7 +80,7 @@ pub(super) unsafe extern "C" fn get_buffer(
         if !pooled.iter().any(|format| *format as c_int == (*frame).format) {
             return get_unpooled_buffer(context, frame, flags);
         }
-        pin_colors(&mut *frame);
+        pin_colors(frame);
         let (mut width, mut height) = ((*frame).width, (*frame).height);
         let mut alignments = [0; 8];
         ffi::avcodec_align_dimensions2(context, &mut width, &mut height, alignments.as_mut_ptr());

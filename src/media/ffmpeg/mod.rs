@@ -83,6 +83,9 @@ fn ratio(value: ffi::AVRational) -> Option<f64> {
     Some(f64::from(value.num) / f64::from(value.den))
 }
 
+/// The number of an unspecified matrix, transfer function or set of primaries.
+const UNSPECIFIED: u32 = 2;
+
 /// Sets the colour tags that FFmpeg has no name for to "unspecified". It passes on any number that a
 /// file holds, and the bindings' enums must never have a value that they do not list.
 ///
@@ -93,7 +96,6 @@ unsafe fn keep_known_colors(
     transfer: *mut ffi::AVColorTransferCharacteristic,
     primaries: *mut ffi::AVColorPrimaries,
 ) {
-    const UNSPECIFIED: u32 = 2;
     const EBU_3213: u32 = 22;
     // SAFETY: by the caller's promise, and C's enums are 32 bits wide.
     let [matrix, transfer, primaries]: [&mut u32; 3] =

@@ -66,8 +66,9 @@ impl VideoReader {
 
     fn decode_first_picture(&self) -> Result<FirstPicture> {
         let container = &self.container;
-        let in_head =
-            self.with_windows(|windows| first_picture_of(container, &windows.head).map(Some));
+        let in_head = self.with_windows(|windows| {
+            first_picture(container, &windows.head.packets, windows.head.start())
+        });
         if let Some(first) = in_head? {
             return Ok(first);
         }

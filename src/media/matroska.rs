@@ -12,7 +12,7 @@ use super::refusal::take_ebml_size;
 use super::size::Size;
 use super::stream_info::StreamInfo;
 use super::stream_kind::StreamKind;
-use crate::base::Result;
+use crate::base::{Result, big_endian};
 use crate::blob::Blob;
 
 const SEGMENT: u64 = 0x1853_8067;
@@ -55,7 +55,7 @@ pub(super) fn apply_pixel_crop(
 }
 
 fn crop_of(video: &[u8]) -> Option<TrackCrop> {
-    let pixels = |id| u32::try_from(number(child(video, id)?)).ok();
+    let pixels = |id| u32::try_from(big_endian(child(video, id)?)).ok();
     let stored = Size { width: pixels(PIXEL_WIDTH)?, height: pixels(PIXEL_HEIGHT)? };
     let [left, top, right, bottom] = PIXEL_CROP.map(|id| pixels(id).unwrap_or(0));
     let width = stored.width.checked_sub(left)?.checked_sub(right)?;
@@ -64,7 +64,7 @@ fn crop_of(video: &[u8]) -> Option<TrackCrop> {
 
     let display =
         [pixels(DISPLAY_WIDTH).unwrap_or(width), pixels(DISPLAY_HEIGHT).unwrap_or(height)];
-    let is_known = child(video, DISPLAY_UNIT).map(number) != Some(UNKNOWN_UNIT);
+    let is_known = child(video, DISPLAY_UNIT).map(big_endian) != Some(UNKNOWN_UNIT);
     Some(TrackCrop::new(aperture, is_known.then_some(display)))
 }
 
@@ -107,9 +107,9 @@ fn read_tracks(file: &Blob, head: &Bytes) -> Result<Option<Bytes>> {
 }
 
 fn position_of_tracks(seek_head: &[u8]) -> Option<u64> {
-    let (_, seek) =
-        children(seek_head).find(|(_, seek)| child(seek, SEEK_ID).map(number) == Some(TRACKS))?;
-    child(seek, SEEK_POSITION).map(number)
+    let (_, seek) = children(seek_head)
+        .find(|(_, seek)| child(seek, SEEK_ID).map(big_endian) == Some(TRACKS))?;
+    child(seek, SEEK_POSITION).map(big_endian)
 }
 
 /// The id and the body of each element in a body.
@@ -128,9 +128,5 @@ fn child(parent: &[u8], id: u64) -> Option<&[u8]> {
 /// An id's leading zeros give its width, and are part of it.
 fn take_id(rest: &mut &[u8]) -> Option<u64> {
     let width = rest.first()?.leading_zeros() as usize + 1;
-    rest.split_off(..width).map(number)
-}
-
-fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    rest.split_off(..width).map(big_endian)
 }

@@ -11,7 +11,7 @@ use symphonia_core::io::Monitor;
 use symphonia_core::packet::PacketRef;
 use symphonia_core::units::{Duration, Timestamp};
 
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, big_endian};
 
 #[derive(Clone, Copy)]
 pub(in crate::audio) struct FrameHeader {
@@ -53,9 +53,7 @@ impl FrameHeader {
             number = number << 6 | u64::from(byte & 63);
         }
 
-        let mut field = |bytes: usize| {
-            Some(rest.split_off(..bytes)?.iter().fold(0, |sum, byte| sum << 8 | u32::from(*byte)))
-        };
+        let mut field = |bytes: usize| Some(big_endian(rest.split_off(..bytes)?) as u32);
         let samples = match block_size_bits {
             1 => 192,
             2..=5 => 144 << block_size_bits,

@@ -11,7 +11,7 @@ pub(super) mod pcm;
 
 use super::packets::Starts;
 use super::track::Format;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, big_endian};
 use crate::media::{CodecParameters, SoundDecoder, VorbisCounter};
 use frames::Framing;
 
@@ -285,7 +285,7 @@ fn alac_samples(packet: &[u8], extradata: &[u8]) -> Option<u32> {
         return Some(u32::from_be_bytes(*extradata.get(12..)?.first_chunk()?));
     }
     // The field begins at bit 23.
-    let bits = packet.get(2..7)?.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte));
+    let bits = big_endian(packet.get(2..7)?);
     Some((bits >> 1) as u32)
 }
 

@@ -16,7 +16,7 @@ use crate::audio::packets::fetch_bytes;
 use crate::audio::sink::Sink;
 use crate::audio::timeline::Timeline;
 use crate::audio::track::{AudioTrack, Format, Samples, Source};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, big_endian};
 use crate::blob::Blob;
 use crate::media::cut_short;
 
@@ -54,9 +54,7 @@ pub(in crate::audio) fn open(file: &Blob, start: u64) -> Result<Option<AudioTrac
     let mut cursor = Cursor::new(file, file.len(), 4096);
     let streaminfo = cursor.at(start + 8, STREAMINFO_BYTES)?;
     let streaminfo: [u8; STREAMINFO_BYTES] = streaminfo.try_into().map_err(|_| damaged())?;
-    let number = |bytes: Range<usize>| {
-        streaminfo[bytes].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
-    };
+    let number = |bytes: Range<usize>| big_endian(&streaminfo[bytes]);
     let facts = number(10..18);
     let format = Format::new((facts >> 44) as u32, (facts >> 41 & 7) as usize + 1)?;
     let (bits, promised) = ((facts >> 36 & 31) as usize + 1, facts & 0xF_FFFF_FFFF);

@@ -6,7 +6,7 @@
 
 use super::cursor::Cursor;
 use crate::audio::packets::fetch_bytes;
-use crate::base::{Cancel, Result};
+use crate::base::{Cancel, Result, big_endian};
 use crate::blob::Blob;
 
 const HEADER_BYTES: u64 = 11;
@@ -21,7 +21,7 @@ const AAC: u8 = 10;
 /// Whether the tags show more sound than `demuxed` bytes, or their chain breaks within a whole file.
 pub(in crate::audio) fn has_lost_sound(file: &Blob, demuxed: u64, cancel: &Cancel) -> Result<bool> {
     let mut cursor = Cursor::new(file, file.len(), fetch_bytes(file));
-    let mut offset = number(cursor.at(5, 4)?) + SIZE_BYTES;
+    let mut offset = big_endian(cursor.at(5, 4)?) + SIZE_BYTES;
     let mut stored = 0;
     while offset < file.len() {
         cancel.check()?;
@@ -47,17 +47,13 @@ pub(in crate::audio) fn has_lost_sound(file: &Blob, demuxed: u64, cancel: &Cance
 /// A recording that was cut off does not.
 fn ends_with_tag(cursor: &mut Cursor, len: u64) -> Result<bool> {
     let end = len.saturating_sub(SIZE_BYTES);
-    let stated = number(cursor.at(end, SIZE_BYTES as usize)?);
+    let stated = big_endian(cursor.at(end, SIZE_BYTES as usize)?);
     let Some(start) = end.checked_sub(stated) else { return Ok(false) };
-    Ok(HEADER_BYTES + number(cursor.at(start + 1, 3)?) == stated)
+    Ok(HEADER_BYTES + big_endian(cursor.at(start + 1, 3)?) == stated)
 }
 
 /// The kind of the tag that begins `data` and the size of its body, if a tag does.
 fn read_header(data: &[u8]) -> Option<(u8, u64)> {
-    let (kind, size) = (data.first()? & 0x1F, number(data.get(1..4)?));
+    let (kind, size) = (data.first()? & 0x1F, big_endian(data.get(1..4)?));
     if kind == SOUND_TAG || OTHER_TAGS.contains(&kind) { Some((kind, size)) } else { None }
-}
-
-fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
 }

@@ -3,6 +3,8 @@
 //! Either counts the frames. LAME and FFmpeg extend a Xing tag with their priming and their padding,
 //! the length of the stream, and a checksum.
 
+use crc::{CRC_16_ARC, Crc};
+
 use crate::audio::codec::frames::mp3_side_info_end;
 
 /// A tag ends within this many bytes of its frame's start.
@@ -65,6 +67,7 @@ pub(super) fn fails_checksum(frame: &[u8], stream_bytes: u64) -> bool {
     const CHECKSUM_OFFSET: usize = 154;
     /// LAME sums what comes before the checksum, and FFmpeg always this many bytes.
     const FFMPEG_BYTES: usize = 190;
+    static CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_ARC);
     let Some(xing) = frame.first_chunk().map(mp3_side_info_end) else { return false };
     let Some((summed, &[high, low, ..])) = frame.split_at_checked(xing + CHECKSUM_OFFSET) else {
         return false;
@@ -72,19 +75,8 @@ pub(super) fn fails_checksum(frame: &[u8], stream_bytes: u64) -> bool {
     let mut padded = summed.to_vec();
     padded.resize(FFMPEG_BYTES, 0);
     word(frame, xing + LENGTH_OFFSET) == Some(stream_bytes)
-        && ![0, crc16(summed), crc16(&padded)].contains(&u16::from_be_bytes([high, low]))
-}
-
-/// CRC-16/ARC.
-fn crc16(data: &[u8]) -> u16 {
-    let mut crc = 0;
-    for byte in data {
-        crc ^= u16::from(*byte);
-        for _ in 0..8 {
-            crc = if crc & 1 != 0 { crc >> 1 ^ 0xA001 } else { crc >> 1 };
-        }
-    }
-    crc
+        && ![0, CRC.checksum(summed), CRC.checksum(&padded)]
+            .contains(&u16::from_be_bytes([high, low]))
 }
 
 fn word(data: &[u8], at: usize) -> Option<u64> {

@@ -8,14 +8,14 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ffmpeg_next::ffi;
 use ffmpeg_next::packet::Mut as _;
-use ffmpeg_next::{codec, ffi};
 
 use super::log::{OUR_LEVEL_OFFSET, quiet};
 use super::memory::{get_buffer, get_unpooled_buffer};
 use super::parameters::CodecParameters;
 use super::picture::Picture;
-use super::{check, out_of_memory, ratio};
+use super::{avcodec_major, check, out_of_memory, ratio};
 use crate::base::{Error, Limit, Limits, Result};
 use crate::media::codec::Codec;
 use crate::media::ffv1::has_slice_checksums;
@@ -282,7 +282,7 @@ fn use_unpooled_memory(context: &mut ffi::AVCodecContext, codec: Codec) {
     const AVCODEC_OF_FFMPEG_5: u32 = 59;
     let holds_pictures = matches!(codec, Codec::H264 | Codec::Hevc | Codec::Mpeg2 | Codec::Mpeg4);
     // FFmpeg 5 leaves their tags alone, and would hand each call from a frame thread to the main one.
-    context.get_buffer2 = if holds_pictures && codec::version() >> 16 > AVCODEC_OF_FFMPEG_5 {
+    context.get_buffer2 = if holds_pictures && avcodec_major() > AVCODEC_OF_FFMPEG_5 {
         Some(get_unpooled_buffer)
     } else {
         Some(ffi::avcodec_default_get_buffer2)

@@ -5,6 +5,8 @@
 
 use ffmpeg_next::{Stream, codec, ffi};
 
+use super::avcodec_major;
+
 /// The major versions of libavcodec in FFmpeg 6 and 7.
 const BETWEEN_PLACES: [u32; 2] = [60, 61];
 
@@ -12,7 +14,7 @@ const BETWEEN_PLACES: [u32; 2] = [60, 61];
 pub(super) fn display_matrix(stream: &Stream) -> Option<[i32; 4]> {
     // SAFETY: each item points into the live stream.
     let listed = stream.side_data().find_map(|item| unsafe { matrix_in(&*item.as_ptr()) });
-    if listed.is_some() || !BETWEEN_PLACES.contains(&(codec::version() >> 16)) {
+    if listed.is_some() || !BETWEEN_PLACES.contains(&avcodec_major()) {
         return listed;
     }
     // FFmpeg 5's parameters lack the field, so it is read from a context, which has it in all versions.

@@ -41,6 +41,11 @@ pub(crate) use sound_encoder::{SoundCodec, SoundEncoder};
 
 use crate::base::{Error, ErrorKind, Result};
 
+/// The major version of the libavcodec that is loaded: 59 in FFmpeg 5, and one more in each later one.
+fn avcodec_major() -> u32 {
+    ffmpeg_next::codec::version() >> 16
+}
+
 /// Turns a negative return code into an error.
 fn check(code: c_int) -> Result<()> {
     if code < 0 { Err(failure(ffmpeg_next::Error::from(code))) } else { Ok(()) }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::boxes::{BoxHeader, BoxType, Mp4Box};
-use crate::base::{Limit, Limits, Result};
+use crate::base::{Limit, Limits, Result, big_endian};
 use crate::blob::{Blob, Source};
 
 /// A stretch of the file with more boxes than this is better scanned.
@@ -235,7 +235,7 @@ fn has_own_times(moof: &[u8]) -> bool {
 
 /// Takes a big-endian number of up to eight bytes.
 fn take(rest: &mut &[u8], bytes: usize) -> Option<u64> {
-    Some(rest.split_off(..bytes)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    rest.split_off(..bytes).map(big_endian)
 }
 
 /// The entries of a `sidx` box (8.16.3) of the track `id`, and the offset at which the last one

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use super::Skim;
+use crate::base::big_endian;
 
 /// `start_code_prefix_one_3bytes`.
 const START_CODE: &[u8] = &[0, 0, 1];
@@ -114,7 +115,7 @@ impl Framing {
             Self::Lengths(length_bytes) => {
                 let mut end = 0;
                 while let Some([field @ .., first_byte]) = packet.get(end..=end + length_bytes) {
-                    let length = read_length(field);
+                    let length = big_endian(field) as usize;
                     end += length_bytes + length;
                     if length > 0 {
                         note(*first_byte, end);
@@ -145,14 +146,10 @@ fn split_at_start_codes(packet: &[u8]) -> PacketUnits<'_> {
     PacketUnits { units: units.filter(|unit| !unit.is_empty()).collect(), is_cut_short: false }
 }
 
-fn read_length(field: &[u8]) -> usize {
-    field.iter().fold(0, |length, byte| length << 8 | usize::from(*byte))
-}
-
 fn split_by_lengths(mut rest: &[u8], length_bytes: usize) -> PacketUnits<'_> {
     let mut units = Vec::new();
     while let Some(field) = rest.split_off(..length_bytes) {
-        let length = read_length(field);
+        let length = big_endian(field) as usize;
         let (unit, after) = rest.split_at(length.min(rest.len()));
         if !unit.is_empty() {
             units.push(unit);

@@ -6,6 +6,7 @@ arrays as their bytes with the name of an Arrow type, so that neither side needs
 
 import datetime as dt
 import decimal
+import functools
 import io
 import json
 import os
@@ -104,13 +105,19 @@ def _as_tensor(array: NDArray[Any], parameters: str) -> NDArray[Any]:
     """The flat list that a fixed-shape tensor is stored as."""
     if array.ndim < 2:
         return array
+    shape = _tensor_shape(parameters)
+    if array.shape != shape:
+        raise InvalidError(f"the array's shape is {array.shape}, but the column's is {shape}")
+    return array.ravel()
+
+
+@functools.lru_cache
+def _tensor_shape(parameters: str) -> tuple[int, ...]:
     declared = json.loads(parameters)
     shape = tuple(declared["shape"])
     if declared.get("permutation") not in (None, list(range(len(shape)))):
         raise UnsupportedError("arrays are not stored as tensors with a permutation")
-    if array.shape != shape:
-        raise InvalidError(f"the array's shape is {array.shape}, but the column's is {shape}")
-    return array.ravel()
+    return shape
 
 
 def _simplify_array(array: NDArray[Any]) -> _Simplified:

@@ -35,8 +35,8 @@ def inputs(clips: SampledClip | Batch | Iterable[Any], *, processor: Any = None)
     if not found:
         return {}
     metadata = [_metadata(clip) for clip in found]
-    videos = _channels_first([clip.frames for clip in found])
     _check_patches(metadata, getattr(processor, "video_processor", processor))
+    videos = _channels_first([clip.frames for clip in found])
     options = {"video_metadata": metadata, "do_sample_frames": False, "do_resize": False}
     if hasattr(processor, "video_processor"):
         # A model's processor hands a plain `do_resize` to its image processor too.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 
-use super::foreign::{EXTENSION_NAME, JSON};
+use super::foreign::{EXTENSION_NAME, Extension, FIXED_SHAPE_TENSOR, JSON};
 use super::json::Options;
 use super::lists::{ListLayout, list_parts};
 use super::{Audio, ClassLabel, Feature, Features, FileFeature, Foreign, dtype, storage};
@@ -126,6 +126,14 @@ impl FeatureType {
     pub fn decodes_json(&self) -> bool {
         self.is_json()
             && matches!(self, Self::Foreign(Foreign { json: Some(json), .. }) if json["decode"] != false)
+    }
+
+    /// The JSON with the shape, if this is Arrow's fixed-shape tensor.
+    #[doc(hidden)]
+    pub fn tensor_parameters(&self) -> Option<&str> {
+        let Self::Foreign(foreign) = self else { return None };
+        let extension = Extension::of(&foreign.extension);
+        (extension.name == FIXED_SHAPE_TENSOR).then_some(extension.parameters)
     }
 
     /// Whether `Json` lies in this column, at any depth.

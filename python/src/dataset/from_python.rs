@@ -182,7 +182,7 @@ fn convert_simplified(
     feature: Option<&FeatureType>,
     max_depth: u64,
 ) -> PyResult<Value> {
-    let arguments = (object, feature.and_then(tensor_parameters));
+    let arguments = (object, feature.and_then(FeatureType::tensor_parameters));
     let simplified = helpers(object.py())?.call_method1("simplify", arguments)?;
     let Ok((data_type, content, shape)) =
         simplified.extract::<(Option<String>, Bound<PyAny>, Vec<usize>)>()
@@ -195,13 +195,6 @@ fn convert_simplified(
     let Some(data_type) = data_type else { return convert(&content, feature, max_depth - 1) };
     let content = common::bytes(&content)?.unwrap_or_default();
     nested_lists(&data_type, &content, &shape).map(Value::Arrow).or_raise()
-}
-
-/// The JSON with the shape, if the feature is Arrow's fixed-shape tensor.
-fn tensor_parameters(feature: &FeatureType) -> Option<String> {
-    let field = feature.field("");
-    let is_tensor = field.extension_type_name() == Some("arrow.fixed_shape_tensor");
-    field.extension_type_metadata().filter(|_| is_tensor).map(str::to_owned)
 }
 
 /// One row of lists nested as `shape` says, over the fixed-width numbers in `content`.

@@ -6,7 +6,7 @@
 //! wrong with it.
 
 use super::kind::Format;
-use super::{npy, paddle};
+use super::{npy, paddle, zarr};
 use crate::archive::looks_like_archive;
 use crate::base::{Error, Result};
 use crate::blob::Blob;
@@ -112,6 +112,8 @@ pub(super) fn unknown_format(file: &Blob) -> Error {
         pointer
     } else if head.is_empty() {
         Error::corrupt("the file is empty, or was cut short")
+    } else if file.name().is_some_and(zarr::names_metadata) {
+        Error::corrupt("this is only a Zarr store's metadata; give the folder around it")
     } else {
         Error::corrupt(
             "the format is unknown: this is not NPY, NPZ, msgpack, Zarr, safetensors or a Paddle \

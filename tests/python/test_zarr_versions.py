@@ -126,6 +126,13 @@ def test_a_fill_value_is_written_as_strict_readers_need_it(
     assert_same(reelset.load(tmp_path / "a.zarr"), np.zeros(2, dtype))
 
 
+@pytest.mark.parametrize(("version", "name"), [(2, ".zarray"), (3, "zarr.json")])
+def test_the_path_of_a_metadata_file_asks_for_its_folder(version, name, tmp_path):
+    reelset.save(tmp_path / "a.zarr", RAMP, zarr_format=version)
+    with pytest.raises(reelset.CorruptError, match=f"{name}.*give the folder around it"):
+        reelset.load(tmp_path / "a.zarr" / name)
+
+
 def test_a_date_as_a_fill_value_needs_the_arrays_unit(tmp_path):
     with pytest.raises(reelset.InvalidError, match="count of the array's time unit"):
         reelset.save(tmp_path / "a.zarr", np.zeros(2, "M8[s]"), fill_value=np.datetime64("2020"))

@@ -22,7 +22,12 @@ const CHUNK_PREFIX: &str = "c";
 pub(in crate::format) fn is_store_key(key: &str) -> bool {
     let (_, name) = split_key(key);
     let is_chunk = |prefixed| ChunkKeys { separator: '.', prefixed }.parse(name).is_some();
-    ALL_METADATA.contains(&name) || is_chunk(false) || is_chunk(true)
+    names_metadata(name) || is_chunk(false) || is_chunk(true)
+}
+
+/// Whether a key or a path ends in the name of a metadata file.
+pub(in crate::format) fn names_metadata(key: &str) -> bool {
+    ALL_METADATA.contains(&split_key(key).1)
 }
 
 /// The key of `name` within the array or group at `path`.

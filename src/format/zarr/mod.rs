@@ -52,7 +52,7 @@ pub use pipeline::Pipeline;
 pub(super) use self::dimensions::dimension_names;
 pub(super) use self::folder::write_folder;
 pub(super) use self::json::parse_json;
-pub(super) use self::keys::is_store_key;
+pub(super) use self::keys::{is_store_key, names_metadata};
 pub(super) use self::open::open;
 pub(super) use self::store::find_root;
 pub(crate) use self::store::{find_over_http, is_store};

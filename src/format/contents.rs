@@ -14,6 +14,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::msgpack;
+use super::sharded::Shards;
 use crate::base::{Error, Result};
 use crate::parameters::ParameterConfig;
 use crate::storage::Context;
@@ -90,6 +91,8 @@ pub(super) enum Extras {
     Attributes(IndexMap<String, Bytes>),
     /// The `__metadata__` of safetensors.
     Metadata(Map<String, Value>),
+    /// That of a sharded model, which is read only when it is asked for.
+    InShards(Shards),
     /// A whole msgpack document.
     Document(Arc<msgpack::Value<Arc<dyn LazyArray>>>),
     /// The names of an NPZ's members that are not arrays.
@@ -100,7 +103,7 @@ impl Extras {
     /// Whether there is anything here that belongs to no array.
     pub(super) fn is_beside_arrays(&self) -> bool {
         match self {
-            Self::None | Self::Attributes(_) => false,
+            Self::None | Self::Attributes(_) | Self::InShards(_) => false,
             Self::Metadata(metadata) => !metadata.is_empty(),
             Self::Document(document) => !document.non_array_names().is_empty(),
             Self::OtherFiles(names) => !names.is_empty(),

@@ -337,6 +337,7 @@ impl ArrayFile {
     pub fn metadata(&self) -> Result<String> {
         let metadata: Result<Value> = match &self.contents.extras {
             Extras::Metadata(metadata) => Ok(metadata.clone().into()),
+            Extras::InShards(shards) => shards.metadata().map(Value::from),
             Extras::Attributes(attributes) => parse_attributes(attributes),
             _ => Err(Error::unsupported(match self.format {
                 Some(format) => format!("the {format} format holds no metadata"),

@@ -34,7 +34,7 @@ impl SaveReport {
                 contents.arrays.iter().filter(|(_, array)| array.dimension_names().is_some());
             report.note("dropped the dimension names", named.map(|(name, _)| name));
         }
-        report.note_dropped_extras(&contents.extras, format);
+        report.note_dropped_extras(&contents.extras, format)?;
         Ok(report)
     }
 
@@ -60,10 +60,10 @@ impl SaveReport {
         Ok(())
     }
 
-    fn note_dropped_extras(&mut self, extras: &Extras, format: Format) {
+    fn note_dropped_extras(&mut self, extras: &Extras, format: Format) -> Result<()> {
         match (extras, format) {
             (Extras::Attributes(_), Format::Zarr)
-            | (Extras::Metadata(_), Format::Safetensors)
+            | (Extras::Metadata(_) | Extras::InShards(_), Format::Safetensors)
             | (Extras::Document(_), Format::Msgpack)
             | (Extras::None, _) => {}
             (Extras::Attributes(attributes), _) => {
@@ -75,6 +75,9 @@ impl SaveReport {
                 let keys = metadata.keys().filter(|key| is_nested || *key != STATE_KEY);
                 self.note("dropped the metadata", keys);
             }
+            (Extras::InShards(shards), _) => {
+                self.note("dropped the metadata", shards.metadata()?.keys());
+            }
             (Extras::Document(document), _) => {
                 self.note("dropped values that are not arrays", document.non_array_names());
             }
@@ -82,6 +85,7 @@ impl SaveReport {
                 self.note("dropped members that are not arrays", names)
             }
         }
+        Ok(())
     }
 
     /// Adds a note, unless there are no names.

@@ -238,6 +238,7 @@ fn header(
 ) -> Result<Vec<u8>> {
     let mut metadata = match &contents.extras {
         Extras::Metadata(metadata) => metadata.clone(),
+        Extras::InShards(shards) => shards.metadata()?,
         _ => Map::new(),
     };
     if !contents.configs.is_empty() {

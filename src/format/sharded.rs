@@ -4,13 +4,12 @@
 //! shard that holds it. A shard is opened when one of its tensors is first asked for. The index is
 //! somebody else's data, so a shard's name cannot lead out of the index's folder.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::contents::{Extras, FileContents, LazyArray, check_path_name};
 use super::file::ArrayFile;
@@ -47,6 +46,10 @@ struct Shard {
     opened: OnceLock<FileContents>,
 }
 
+/// All of a model's shards, in the order that the index first names them.
+#[derive(Clone, Debug)]
+pub(super) struct Shards(Vec<Arc<Shard>>);
+
 #[derive(Debug)]
 struct ShardedArray {
     shard: Arc<Shard>,
@@ -67,7 +70,7 @@ pub(super) fn open(
     let Index { weight_map } = serde_json::from_slice(&index.read_all()?)
         .map_err(|why| Error::corrupt(format!("the index of the shards is damaged: {why}")))?;
     let mut contents = FileContents::new(context);
-    let mut shards: HashMap<String, Arc<Shard>> = HashMap::new();
+    let mut shards: IndexMap<String, Arc<Shard>> = IndexMap::new();
     let mut locations = Vec::new();
     for (name, file_name) in weight_map {
         if !shards.contains_key(&file_name) {
@@ -87,7 +90,7 @@ pub(super) fn open(
         let array = ShardedArray { shard: shards[&file_name].clone(), name: name.clone() };
         contents.insert(name, Arc::new(array))?;
     }
-    contents.extras = Extras::Metadata(Map::new());
+    contents.extras = Extras::InShards(Shards(shards.into_values().collect()));
     Ok((contents, locations))
 }
 
@@ -99,16 +102,45 @@ fn check_shard_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+impl Shard {
+    fn contents(&self) -> Result<&FileContents> {
+        if let Some(contents) = self.opened.get() {
+            return Ok(contents);
+        }
+        let file = ArrayFile::from_blob(self.folder.open(&self.name)?, &self.context)?;
+        Ok(self.opened.get_or_init(|| file.contents))
+    }
+}
+
+impl Shards {
+    /// The `__metadata__` of every shard. An entry that not all share goes under `shard/key`.
+    pub(super) fn metadata(&self) -> Result<Map<String, Value>> {
+        let mut each = Vec::new();
+        for shard in &self.0 {
+            shard.context.cancel().check()?;
+            if let Extras::Metadata(metadata) = &shard.contents()?.extras {
+                each.push((&shard.name, metadata));
+            }
+        }
+        let mut shared = each.first().map(|(_, first)| Map::clone(first)).unwrap_or_default();
+        for (_, metadata) in &each {
+            shared.retain(|key, value| metadata.get(key) == Some(value));
+        }
+        let mut merged = shared.clone();
+        for (shard, metadata) in each {
+            for (key, value) in metadata {
+                if !shared.contains_key(key) {
+                    merged.insert(format!("{shard}/{key}"), value.clone());
+                }
+            }
+        }
+        Ok(merged)
+    }
+}
+
 impl ShardedArray {
     fn in_shard<T>(&self, read: impl FnOnce(&dyn LazyArray) -> Result<T>) -> Result<T> {
-        let shard = &*self.shard;
-        let contents = match shard.opened.get() {
-            Some(contents) => contents,
-            None => {
-                let file = ArrayFile::from_blob(shard.folder.open(&shard.name)?, &shard.context)?;
-                shard.opened.get_or_init(|| file.contents)
-            }
-        };
+        let contents = self.shard.contents()?;
         let Some(array) = contents.arrays.get(&self.name) else {
             let why = "the index places it in this shard, which lacks it";
             return contents.name_file(Err(Error::corrupt(why)));

@@ -307,6 +307,21 @@ def test_a_sharded_model_opens_as_one_set(tmp_path):
         reelset.load(folder, name="layer1.weight")
 
 
+def test_the_metadata_of_shards_is_kept_or_told_of(tmp_path):
+    for name in "ab":
+        metadata = {"format": "pt", "part": name} | ({"extra": "1"} if name == "b" else {})
+        safetensors.numpy.save_file({name: W}, tmp_path / f"{name}.safetensors", metadata)
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": {n: f"{n}.safetensors" for n in "ab"}}))
+    expected = {"format": "pt", "a.safetensors/part": "a"}
+    expected |= {"b.safetensors/part": "b", "b.safetensors/extra": "1"}
+    assert reelset.ArrayFile(tmp_path / INDEX).metadata == expected
+    cli("convert", tmp_path / INDEX, tmp_path / "whole.safetensors")
+    with safetensors.safe_open(tmp_path / "whole.safetensors", "numpy") as whole:
+        assert whole.metadata() == expected
+    told = cli("convert", tmp_path / INDEX, tmp_path / "whole.npz").stderr
+    assert 'dropped the metadata: "format"' in told
+
+
 def test_a_model_from_transformers_attaches_with_its_tied_weights(hub):
     from transformers import GPT2Config, GPT2LMHeadModel
 

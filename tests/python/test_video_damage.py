@@ -105,6 +105,20 @@ def test_damage_to_a_picture_that_nothing_refers_to_fails_it_alone(tmp_path):
     assert readable(reelset.VideoReader(data), expected) == [i for i in range(30) if i != 4]
 
 
+def test_a_large_file_is_described_though_its_first_packets_give_no_picture(tmp_path):
+    (tmp_path / "padding").write_bytes(bytes(1 << 20))
+    padded = ("-attach", tmp_path / "padding", "-metadata:s:t", "mimetype=application/x-padding")
+    path = make_video(tmp_path / "a.mkv", 100, *CODECS["vp9"].split(), *padded)
+    data = bytearray(path.read_bytes())
+    for packet in packets(path)[:60]:
+        # A block's own header takes four bytes.
+        start, size = int(packet["pos"]) + 4, int(packet["size"])
+        data[start + 8 : start + size] = b"\xff" * (size - 8)
+    reader = reelset.VideoReader(data)
+    assert (reader.metadata.width, reader.metadata.height) == (128, 64)
+    assert read_codes(reader[60:]) == list(range(60, 100))
+
+
 @pytest.mark.parametrize("into_packet", [0, 200])
 @pytest.mark.parametrize("form", ["mkv h264", "ts h264", "ts mpeg2", "avi mpeg4"])
 def test_frames_after_a_lost_stretch_keep_their_numbers(form, into_packet, tmp_path):

@@ -22,6 +22,7 @@ pub(crate) struct UsageFile(File);
 impl UsageFile {
     /// Creates the cache's folder if need be, and waits for the lock for `timeout` at most.
     pub(crate) fn lock(root: &Path, timeout: Duration) -> io::Result<Self> {
+        platform::check_can_write().map_err(io::Error::other)?;
         if !root.is_dir() {
             fs::create_dir_all(root.parent().unwrap_or(root))?;
             // It may come to hold private data.

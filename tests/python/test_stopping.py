@@ -272,6 +272,11 @@ def test_the_library_installs_no_signal_handler():
     assert done.returncode == -signal.SIGTERM
 
 
+def test_the_package_imports_on_a_system_with_no_fork():
+    script = "import os; del os.fork, os.register_at_fork; import reelset; reelset.ClipLoader"
+    subprocess.run([sys.executable, "-c", script], timeout=120, check=True)
+
+
 def test_an_event_is_printed_once_however_logging_is_set_up():
     def lines(setup):
         script = f"import logging, sys, reelset; {setup}; reelset.open(sys.argv[1])"

@@ -49,7 +49,10 @@ pub(crate) fn watch_for_ctrl_c(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // The thread that forks is the child's main thread.
     let py = module.py();
     let hooks = [("after_in_child", wrap_pyfunction!(watch_this_thread, py)?)].into_py_dict(py)?;
-    py.import("os")?.call_method("register_at_fork", (), Some(&hooks))?;
+    // Windows has no fork.
+    if let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? {
+        register.call((), Some(&hooks))?;
+    }
     Ok(())
 }
 

@@ -8,11 +8,11 @@ use std::fmt;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::container_format::ContainerFormat;
-use super::ffmpeg::{Demuxer, OpenMode, Stream};
+use super::ffmpeg::{Demuxer, OpenMode, Stream, knows_format};
 use super::matroska::apply_pixel_crop;
 use super::mp4::{Fragments, Movie, SampleTables};
 use super::refusal::{cut_short, refuse_lookalike, stated_length, video_cut_short};
-use super::sniff::is_mp4;
+use super::sniff::{is_mp4, looks_like_video};
 use super::stream_info::StreamInfo;
 use super::stream_kind::{StreamKind, WantedMedia};
 use crate::base::{Cancel, Limits, Result};
@@ -265,6 +265,13 @@ impl Container {
         let codec = (parameters.size(), parameters.extradata());
         let facts = (&self.streams, codec, id, time_base, sample_aspect_ratio);
         xxh3_64(format!("{facts:?}").as_bytes())
+    }
+
+    /// Whether a file's first bytes show its format. If they do not, opening searches a megabyte for
+    /// one, which takes a hundred times as long as storing the file.
+    pub(crate) fn shows_format(file: &Blob) -> Result<bool> {
+        let head = file.head(HEAD_BYTES)?;
+        Ok(looks_like_video(&head) || knows_format(&head))
     }
 
     /// Whether a file is too small for an index of it to be worth keeping.

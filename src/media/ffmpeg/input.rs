@@ -133,6 +133,22 @@ fn read_header(
     Ok(OpenedInput { input, read_failure, format, format_name: name.to_owned() })
 }
 
+/// Whether FFmpeg is sure of a format from these first bytes of a file.
+pub(crate) fn knows_format(head: &[u8]) -> bool {
+    let mut padded = head.to_vec();
+    padded.resize(head.len() + ffi::AVPROBE_PADDING_SIZE as usize, 0);
+    let data = ffi::AVProbeData {
+        filename: c"".as_ptr(),
+        buf: padded.as_mut_ptr(),
+        buf_size: head.len() as i32,
+        mime_type: ptr::null(),
+    };
+    // A format must score above this, or FFmpeg would want more bytes.
+    let mut score = ffi::AVPROBE_SCORE_MAX / 4;
+    // SAFETY: the buffer is padded with zeros as a probe needs, and outlives the call.
+    quiet(|| unsafe { !ffi::av_probe_input_format2(&data, 1, &mut score).is_null() })
+}
+
 fn find_demuxer(io: &mut StreamIo, mode: OpenMode) -> Option<&'static ffi::AVInputFormat> {
     // SAFETY: `io` is alive, the names are C strings, and a demuxer is null or static. No file name
     // means no guess from one.

@@ -30,7 +30,7 @@ use ffmpeg_next::ffi;
 pub(crate) use decoder::{Decoder, PacketExtras};
 pub(crate) use demuxer::{Demuxer, Stream};
 pub(crate) use encoder::{Encoder, EncoderSettings, Muxer, codec_library_version, encoder_names};
-pub(crate) use input::OpenMode;
+pub(crate) use input::{OpenMode, knows_format};
 pub(crate) use packet::Packet;
 pub(crate) use packet_queue::PacketQueue;
 pub(crate) use parameters::CodecParameters;

@@ -143,6 +143,14 @@ def test_what_needs_none_gets_none(videos, tmp_path):
     assert not tables_of(shard_of(tmp_path / "set"))
 
 
+@pytest.mark.parametrize("name", ["a.nut", "a.mxf", "a.ogv"])
+def test_a_container_that_only_ffmpeg_knows_by_its_first_bytes_gets_one(name, tmp_path, log):
+    path = tmp_path / name
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=320x240:d=2,noise=alls=40:allf=t", "-q:v", 5, path)
+    reelset.write(tmp_path / "set", [{"video": path}], features=FEATURES)
+    assert_reads(reelset.open(tmp_path / "set")[0]["video"], path, log)
+
+
 def test_other_readers_pass_over_it_and_the_cells_are_unchanged(videos, tmp_path, log):
     source = videos["a.ts"]
     for name in ("set", "again"):

@@ -268,7 +268,7 @@ impl Container {
     }
 
     /// Whether a file's first bytes show its format. If they do not, opening searches a megabyte for
-    /// one, which takes a hundred times as long as storing the file.
+    /// one, which takes far longer than storing the file.
     pub(crate) fn shows_format(file: &Blob) -> Result<bool> {
         let head = file.head(HEAD_BYTES)?;
         Ok(looks_like_video(&head) || knows_format(&head))

@@ -284,7 +284,8 @@ def test_dropping_a_pass_ends_its_threads(dataset):
     gc.collect()
     batches = iter(reelset.ClipLoader(dataset, clips_per_video=10**7, threads=3, **SMALL))
     next(batches)
-    assert threads() == 3
+    # A thread takes its name only once it first runs.
+    assert eventually(lambda: threads() == 3)
     del batches
     assert eventually(lambda: threads() == 0)
 

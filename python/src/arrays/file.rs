@@ -157,8 +157,8 @@ impl NativeArrayFile {
         Exporter::new(py, Some(library)).export(tensor.or_raise()?)
     }
 
-    fn metadata(&self) -> PyResult<String> {
-        self.0.metadata().or_raise()
+    fn metadata(&self, py: Python<'_>) -> PyResult<String> {
+        py.call_library(|| self.0.metadata())
     }
 
     fn to_parameters(&self, py: Python<'_>) -> PyResult<NativeParameterSet> {

@@ -31,7 +31,10 @@ pub(crate) fn index_to_store(
     stream: Option<usize>,
     context: &Context,
 ) -> Result<Option<Bytes>> {
-    if Container::is_small_file(blob) || !Container::shows_format(blob)? {
+    if Container::is_small_file(blob) {
+        return Ok(None);
+    }
+    if blob.stored_index().is_none() && !Container::shows_format(blob)? {
         return Ok(None);
     }
     let (container, source) = open_video(blob.clone().with_stored_index(None), stream, context)?;

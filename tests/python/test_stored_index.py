@@ -151,6 +151,16 @@ def test_a_container_that_only_ffmpeg_knows_by_its_first_bytes_gets_one(name, tm
     assert_reads(reelset.open(tmp_path / "set")[0]["video"], path, log)
 
 
+def test_a_video_after_junk_keeps_its_index_through_a_cast(tmp_path):
+    noisy = ("-f", "lavfi", "-i", "testsrc2=s=320x240:d=2,noise=alls=40:allf=t")
+    ffmpeg(*noisy, "-q:v", 5, tmp_path / "a.mpg")
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/a.mpg").write_bytes(b"\xff" * 5000 + (tmp_path / "a.mpg").read_bytes())
+    cli("build", tmp_path / "source", tmp_path / "built")
+    cli("cast", tmp_path / "built", tmp_path / "copy")
+    assert tables_of(shard_of(tmp_path / "built")) and tables_of(shard_of(tmp_path / "copy"))
+
+
 def test_other_readers_pass_over_it_and_the_cells_are_unchanged(videos, tmp_path, log):
     source = videos["a.ts"]
     for name in ("set", "again"):

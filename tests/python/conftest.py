@@ -5,6 +5,8 @@ import os
 import shutil
 import tempfile
 
+import pytest
+
 _SCRATCH = tempfile.mkdtemp(prefix="reelset-tests-")
 _OWNER = os.getpid()
 atexit.register(lambda: os.getpid() == _OWNER and shutil.rmtree(_SCRATCH, ignore_errors=True))
@@ -39,6 +41,20 @@ os.environ.update(
 from servers import hub, s3, site  # noqa: E402, F401
 from store_server import store  # noqa: E402, F401
 from support import SHARED  # noqa: E402
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """Emptied once its test has passed, or a run would leave gigabytes behind.
+
+    pytest's own retention policy would give the folder's name to the next test, and caches that go
+    by path would then tie the two together.
+    """
+    failures = request.session.testsfailed
+    yield tmp_path
+    if request.session.testsfailed == failures:
+        shutil.rmtree(tmp_path, ignore_errors=True)
+        tmp_path.mkdir(exist_ok=True)
 
 
 def pytest_collection_modifyitems(items):

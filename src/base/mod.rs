@@ -33,7 +33,7 @@ pub(crate) use log::print_logs;
 pub use log::{LogRecord, collect_logs, log_level, take_log_records};
 pub(crate) use memory::{try_with_capacity, zeroed};
 pub(crate) use name_set::NameSet;
-pub(crate) use number::big_endian;
+pub(crate) use number::{big_endian, little_endian};
 pub(crate) use outage::max_outage;
 pub use outage::riding_out;
 #[cfg(feature = "remote")]

@@ -16,6 +16,8 @@ import xxhash
 from containers import Videos, moved
 from support import cli, ffmpeg, make_video
 
+# Large enough to get an index.
+NOISY = ("-f", "lavfi", "-i", "testsrc2=s=320x240:d=2,noise=alls=40:allf=t", "-q:v", 5)
 FEATURES = {"video": reelset.Video()}
 MARK = b"rsindex\x01"
 
@@ -146,14 +148,13 @@ def test_what_needs_none_gets_none(videos, tmp_path):
 @pytest.mark.parametrize("name", ["a.nut", "a.mxf", "a.ogv"])
 def test_a_container_that_only_ffmpeg_knows_by_its_first_bytes_gets_one(name, tmp_path, log):
     path = tmp_path / name
-    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=320x240:d=2,noise=alls=40:allf=t", "-q:v", 5, path)
+    ffmpeg(*NOISY, path)
     reelset.write(tmp_path / "set", [{"video": path}], features=FEATURES)
     assert_reads(reelset.open(tmp_path / "set")[0]["video"], path, log)
 
 
 def test_a_video_after_junk_keeps_its_index_through_a_cast(tmp_path):
-    noisy = ("-f", "lavfi", "-i", "testsrc2=s=320x240:d=2,noise=alls=40:allf=t")
-    ffmpeg(*noisy, "-q:v", 5, tmp_path / "a.mpg")
+    ffmpeg(*NOISY, tmp_path / "a.mpg")
     (tmp_path / "source").mkdir()
     (tmp_path / "source/a.mpg").write_bytes(b"\xff" * 5000 + (tmp_path / "a.mpg").read_bytes())
     cli("build", tmp_path / "source", tmp_path / "built")

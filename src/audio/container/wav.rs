@@ -9,7 +9,7 @@ use crate::audio::packets::fetch_bytes;
 use crate::audio::sink::Sink;
 use crate::audio::timeline::Timeline;
 use crate::audio::track::{AudioTrack, Format, Samples, Source};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, little_endian};
 use crate::blob::Blob;
 use crate::media::{CodecParameters, cut_short};
 
@@ -145,8 +145,7 @@ fn open_data(file: &Blob, description: &[u8], data: Range<u64>) -> Result<Option
 
 /// A number with its low byte first. What lies past the end of `data` counts as zeros.
 fn field(data: &[u8], offset: usize, bytes: usize) -> u64 {
-    let bytes = data.iter().skip(offset).take(bytes);
-    bytes.rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    little_endian(data.iter().skip(offset).take(bytes))
 }
 
 impl Samples for Wav {

@@ -22,7 +22,7 @@ const CHUNK_PREFIX: &str = "c";
 pub(in crate::format) fn is_store_key(key: &str) -> bool {
     let (_, name) = split_key(key);
     let is_chunk = |prefixed| ChunkKeys { separator: '.', prefixed }.parse(name).is_some();
-    names_metadata(name) || is_chunk(false) || is_chunk(true)
+    ALL_METADATA.contains(&name) || is_chunk(false) || is_chunk(true)
 }
 
 /// Whether a key or a path ends in the name of a metadata file.

@@ -5,6 +5,7 @@
 //! first is written.
 
 use super::thrift::{put_varint, take_varint};
+use crate::base::little_endian;
 
 fn bit_width(max_level: i16) -> usize {
     (i16::BITS - max_level.leading_zeros()) as usize
@@ -76,10 +77,7 @@ pub(super) fn unpack(
 
 fn read_bits(packed: &[u8], bit_offset: usize, width: usize) -> u32 {
     // Up to 32 bits that start within a byte touch five bytes.
-    let mut bits = 0u64;
-    for byte in packed.iter().skip(bit_offset / 8).take(5).rev() {
-        bits = bits << 8 | u64::from(*byte);
-    }
+    let bits = little_endian(packed.iter().skip(bit_offset / 8).take(5));
     ((bits >> (bit_offset % 8)) & ((1 << width) - 1)) as u32
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Codec, build_bytes, check_bound, check_range, check_size};
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, little_endian};
 use crate::tensor::{DType, DTypeKind, Tensor};
 
 /// Rounds floats to `keepbits` bits of mantissa, with ties to even.
@@ -27,10 +27,7 @@ impl Codec for BitRound {
         let infinity = magnitude >> mantissa << mantissa;
         let rounded = build_bytes(buffer.data().len(), |out| {
             for (out, value) in out.chunks_exact_mut(size).zip(buffer.data().chunks_exact(size)) {
-                let mut bits = 0;
-                for byte in value.iter().rev() {
-                    bits = bits << 8 | u64::from(*byte);
-                }
+                let mut bits = little_endian(value.iter());
                 // Rounding could turn a NaN into a number.
                 if bits & magnitude <= infinity {
                     // Just under half a step, and one more if the last bit that stays is odd.

@@ -44,6 +44,11 @@ pub(super) trait LazyArray: Debug + Send + Sync {
     fn v2_fill_value(&self) -> Option<&Value> {
         None
     }
+
+    /// Only a sharded model's array has one that was not read when the file was opened.
+    fn config(&self) -> Result<Option<&ParameterConfig>> {
+        Ok(None)
+    }
 }
 
 impl LazyArray for Tensor {
@@ -100,6 +105,15 @@ pub(super) enum Extras {
 }
 
 impl Extras {
+    /// The `__metadata__` of a safetensors file, or of a model's shards.
+    pub(super) fn metadata(&self) -> Result<Option<Map<String, Value>>> {
+        match self {
+            Self::Metadata(metadata) => Ok(Some(metadata.clone())),
+            Self::InShards(shards) => shards.metadata().map(Some),
+            _ => Ok(None),
+        }
+    }
+
     /// Whether there is anything here that belongs to no array.
     pub(super) fn is_beside_arrays(&self) -> bool {
         match self {
@@ -183,10 +197,28 @@ impl FileContents {
     pub(super) fn config(&self, name: &str) -> Result<ParameterConfig> {
         let info = self.info(name)?;
         let info = TensorInfo::new(info.dtype().to_standard(), info.shape())?;
-        Ok(match self.configs.get(name) {
-            Some(config) => config.clone().with_info(info),
+        Ok(match self.stored_config(name)? {
+            Some(config) => config.clone().with_name(name).with_info(info),
             None => ParameterConfig::of(name.to_owned(), info),
         })
+    }
+
+    /// The names of the arrays that have a stored config.
+    pub(super) fn configured_names(&self) -> Result<Vec<&str>> {
+        let mut names = Vec::new();
+        for name in self.names() {
+            if self.stored_config(name)?.is_some() {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
+    fn stored_config(&self, name: &str) -> Result<Option<&ParameterConfig>> {
+        match self.configs.get(name) {
+            Some(config) => Ok(Some(config)),
+            None => self.array(name)?.config(),
+        }
     }
 
     /// Adds the file's name to an error.

@@ -335,9 +335,10 @@ impl ArrayFile {
     /// As JSON, Zarr's attributes by path (`""` is the top), or safetensors' `__metadata__`.
     /// The other formats hold no metadata, which is an error.
     pub fn metadata(&self) -> Result<String> {
+        if let Some(metadata) = self.contents.name_file(self.contents.extras.metadata())? {
+            return Ok(Value::from(metadata).to_string());
+        }
         let metadata: Result<Value> = match &self.contents.extras {
-            Extras::Metadata(metadata) => Ok(metadata.clone().into()),
-            Extras::InShards(shards) => shards.metadata().map(Value::from),
             Extras::Attributes(attributes) => parse_attributes(attributes),
             _ => Err(Error::unsupported(match self.format {
                 Some(format) => format!("the {format} format holds no metadata"),

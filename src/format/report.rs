@@ -26,8 +26,7 @@ impl SaveReport {
         let mut report = Self::default();
         report.note_changed_types(contents, format)?;
         if !matches!(format, Format::Paddle | Format::Safetensors) {
-            let configured = contents.names().filter(|name| contents.configs.contains_key(*name));
-            report.note("dropped the configs of the parameters", configured);
+            report.note("dropped the configs of the parameters", contents.configured_names()?);
         }
         if format != Format::Zarr {
             let named =
@@ -70,13 +69,11 @@ impl SaveReport {
                 let paths = attributes.keys().map(|path| if path.is_empty() { "/" } else { path });
                 self.note("dropped the attributes", paths);
             }
-            (Extras::Metadata(metadata), _) => {
-                let is_nested = safetensors::holds_nested_state(metadata);
+            (Extras::Metadata(_) | Extras::InShards(_), _) => {
+                let metadata = extras.metadata()?.unwrap_or_default();
+                let is_nested = safetensors::holds_nested_state(&metadata);
                 let keys = metadata.keys().filter(|key| is_nested || *key != STATE_KEY);
                 self.note("dropped the metadata", keys);
-            }
-            (Extras::InShards(shards), _) => {
-                self.note("dropped the metadata", shards.metadata()?.keys());
             }
             (Extras::Document(document), _) => {
                 self.note("dropped values that are not arrays", document.non_array_names());

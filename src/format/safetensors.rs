@@ -236,12 +236,8 @@ fn header(
     configs: &[ParameterConfig],
     in_buffer_order: &[&ParameterConfig],
 ) -> Result<Vec<u8>> {
-    let mut metadata = match &contents.extras {
-        Extras::Metadata(metadata) => metadata.clone(),
-        Extras::InShards(shards) => shards.metadata()?,
-        _ => Map::new(),
-    };
-    if !contents.configs.is_empty() {
+    let mut metadata = contents.extras.metadata()?.unwrap_or_default();
+    if !contents.configured_names()?.is_empty() {
         metadata.insert(PARAMETERS_KEY.into(), json!(configs).to_string().into());
     }
     let mut header = Map::new();

@@ -16,6 +16,7 @@ use super::file::ArrayFile;
 use super::torch;
 use crate::base::{Error, Limit, Result};
 use crate::blob::Blob;
+use crate::parameters::ParameterConfig;
 use crate::storage::{Context, Folder};
 use crate::tensor::{Tensor, TensorInfo};
 
@@ -156,5 +157,9 @@ impl LazyArray for ShardedArray {
 
     fn load(&self, rows: Option<Range<usize>>, context: &Context) -> Result<Tensor> {
         self.in_shard(|array| array.load(rows, context))
+    }
+
+    fn config(&self) -> Result<Option<&ParameterConfig>> {
+        Ok(self.shard.contents()?.configs.get(&self.name))
     }
 }

@@ -322,6 +322,30 @@ def test_the_metadata_of_shards_is_kept_or_told_of(tmp_path):
     assert 'dropped the metadata: "format"' in told
 
 
+def test_the_configs_in_shards_are_kept_or_told_of(tmp_path):
+    configs = [{"name": "a", "shape": (2, 3), "initial_std": 0.5}, {"name": "b", "shape": (1,)}]
+    whole = ParameterSet(configs, seed=0)
+    for config in configs:
+        shard = ParameterSet([config])
+        shard[config["name"]] = whole[config["name"]]
+        reelset.save(tmp_path / f"{config['name']}.safetensors", shard)
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": {n: f"{n}.safetensors" for n in "ab"}}))
+    assert ParameterSet.load(tmp_path / INDEX) == whole
+    for name in ("whole.safetensors", "whole.tar"):
+        cli("convert", tmp_path / INDEX, tmp_path / name)
+        assert ParameterSet.load(tmp_path / name).config("a")["initial_std"] == 0.5
+    cli("convert", tmp_path / INDEX, tmp_path / "one.safetensors", "--only", "a")
+    assert ParameterSet.load(tmp_path / "one.safetensors").config("arr_0")["initial_std"] == 0.5
+    told = cli("convert", tmp_path / INDEX, tmp_path / "whole.npz").stderr
+    assert 'dropped the configs of the parameters: "a", "b"' in told
+
+
+def test_plain_state_with_a_path_goes_into_a_cell_as_a_set():
+    state = {"path": "runs/7", "step": 3}
+    assert FEATURE.encode_example(state) == {"bytes": None, "path": "runs/7"}
+    assert through_a_cell(ParameterSet(state)).state_dict() == state
+
+
 def test_a_model_from_transformers_attaches_with_its_tied_weights(hub):
     from transformers import GPT2Config, GPT2LMHeadModel
 

@@ -45,7 +45,7 @@ from support import SHARED  # noqa: E402
 
 @pytest.fixture
 def tmp_path(tmp_path, request):
-    """Emptied once its test has passed, or a run would leave gigabytes behind.
+    """Emptied unless its test fails, or a run would leave gigabytes behind.
 
     pytest's own retention policy would give the folder's name to the next test, and caches that go
     by path would then tie the two together.

@@ -1,7 +1,5 @@
 """What a frame of a remote video costs, by the server's own count."""
 
-import shutil
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -21,12 +19,6 @@ def clips(tmp_path_factory):
     ffmpeg("-i", last, "-c", "copy", "-movflags", "+faststart", folder / "first.mp4")
     assert 4_800_000 < last.stat().st_size < 5_400_000
     return [folder / "first.mp4", last]
-
-
-@pytest.fixture(autouse=True)
-def _free_the_disk(tmp_path):
-    yield
-    shutil.rmtree(tmp_path)
 
 
 def cold_frame(hub, url, clip, index, *options):

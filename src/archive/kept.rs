@@ -12,7 +12,7 @@ use super::compression::{inflate_into, inflate_whole};
 use super::spool::{SpoolRange, SpoolWriter};
 use super::{ArchiveContents, ArchiveIndex};
 use crate::base::{Cancel, PerProcess, Result, WeightedCache, lock};
-use crate::blob::{Access, Blob, digest};
+use crate::blob::{Access, Blob};
 
 const MAX_KEPT_BYTES: u64 = 1 << 30;
 /// What an entry of the cache takes besides its index.
@@ -30,15 +30,15 @@ enum KeptArchive {
     Spooled(Arc<ArchiveIndex>, SpoolRange),
 }
 
-/// The contents of the archive `blob`, which has this identity.
-pub(super) fn contents(blob: &Blob, identity: u128, access: &Access) -> Result<ArchiveContents> {
-    if let Some(contents) = find(identity) {
+/// The contents of the archive `blob`, which has this [`memory_key`](Blob::memory_key).
+pub(super) fn contents(blob: &Blob, key: u128, access: &Access) -> Result<ArchiveContents> {
+    if let Some(contents) = find(key) {
         return Ok(contents);
     }
-    let _turn = Turn::take(identity, &access.cancel)?;
-    match find(identity) {
+    let _turn = Turn::take(key, &access.cancel)?;
+    match find(key) {
         Some(contents) => Ok(contents),
-        None => read_and_keep(blob, identity, access),
+        None => read_and_keep(blob, key, access),
     }
 }
 
@@ -49,8 +49,8 @@ pub(crate) fn forget_passed_archives() {
     KEPT.keep_latest(ARCHIVES_IN_USE, is_plain);
 }
 
-fn find(identity: u128) -> Option<ArchiveContents> {
-    match KEPT.get(&identity)? {
+fn find(key: u128) -> Option<ArchiveContents> {
+    match KEPT.get(&key)? {
         KeptArchive::Whole(contents) => Some(contents),
         KeptArchive::Spooled(index, spooled) => {
             Some(ArchiveContents { index, inflated: Some(spooled.open()?) })
@@ -58,10 +58,10 @@ fn find(identity: u128) -> Option<ArchiveContents> {
     }
 }
 
-fn read_and_keep(blob: &Blob, identity: u128, access: &Access) -> Result<ArchiveContents> {
+fn read_and_keep(blob: &Blob, key: u128, access: &Access) -> Result<ArchiveContents> {
     let mut writer = None;
     let contents = ArchiveContents::read(blob, access, |decoder, max_len| {
-        writer = SpoolWriter::new(digest(&format!("({identity}, inflated)")));
+        writer = SpoolWriter::new(blob);
         let Some(writer) = &mut writer else {
             return inflate_whole(decoder, max_len, &access.cancel);
         };
@@ -77,7 +77,7 @@ fn read_and_keep(blob: &Blob, identity: u128, access: &Access) -> Result<Archive
             KeptArchive::Whole(contents.clone())
         }
     };
-    KEPT.insert(identity, kept, weight);
+    KEPT.insert(key, kept, weight);
     Ok(contents)
 }
 
@@ -91,17 +91,17 @@ struct Turns {
 /// One thread's right to read one archive.
 struct Turn {
     turns: &'static Turns,
-    identity: u128,
+    key: u128,
 }
 
 impl Turn {
-    fn take(identity: u128, cancel: &Cancel) -> Result<Self> {
+    fn take(key: u128, cancel: &Cancel) -> Result<Self> {
         static TURNS: PerProcess<Turns> = PerProcess::new();
         let turns = TURNS.get(Turns::default);
         loop {
             let mut taken = lock(&turns.taken);
-            if taken.insert(identity) {
-                return Ok(Self { turns, identity });
+            if taken.insert(key) {
+                return Ok(Self { turns, key });
             }
             let waited = turns.ended.wait_timeout(taken, CANCEL_POLL);
             // The check may wait for Python, so the lock is freed first.
@@ -113,7 +113,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        lock(&self.turns.taken).remove(&self.identity);
+        lock(&self.turns.taken).remove(&self.key);
         self.turns.ended.notify_all();
     }
 }

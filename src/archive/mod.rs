@@ -84,8 +84,8 @@ impl Archive {
     /// As [`read`](Self::read), but the index is kept, since a dataset's links open it row after
     /// row.
     pub(crate) fn shared(blob: Blob, access: &Access) -> Result<Self> {
-        let Some(identity) = blob.identity() else { return Self::read(blob, access) };
-        let contents = kept::contents(&blob, identity, access)?;
+        let Some(key) = blob.memory_key() else { return Self::read(blob, access) };
+        let contents = kept::contents(&blob, key, access)?;
         Ok(Self::new(blob, contents, access))
     }
 

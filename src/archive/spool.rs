@@ -16,7 +16,7 @@ use lru::LruCache;
 
 use super::compression::MAX_IN_MEMORY;
 use crate::base::{PerProcess, Result, lock, platform};
-use crate::blob::{Blob, LocalFile, Source, read_each};
+use crate::blob::{Blob, LocalFile, Source, digest, read_each};
 
 const MAX_BYTES: u64 = 32 << 30;
 /// A file takes no more tars once it holds this fraction of the budget.
@@ -72,7 +72,8 @@ impl Spool {
 pub(super) struct SpoolRange {
     file_id: u64,
     range: Range<u64>,
-    identity: u128,
+    identity: Option<u128>,
+    version: Option<u128>,
 }
 
 impl SpoolRange {
@@ -85,8 +86,9 @@ impl SpoolRange {
     fn blob(&self, file: Arc<LocalFile>) -> Blob {
         let len = self.range.end - self.range.start;
         // A build's tasks store a member's identity, and that of a small tar's must stay none.
-        let identity = if len < MAX_IN_MEMORY { None } else { Some(self.identity) };
-        Blob::from_source(SpooledTar { file, start: self.range.start, identity }, len)
+        let (identity, version) =
+            if len < MAX_IN_MEMORY { (None, None) } else { (self.identity, self.version) };
+        Blob::from_source(SpooledTar { file, start: self.range.start, identity, version }, len)
     }
 }
 
@@ -98,14 +100,17 @@ pub(super) struct SpoolWriter {
 }
 
 impl SpoolWriter {
-    /// `identity` is that of the inflated bytes. `None` if the temporary folder cannot take them.
-    pub(super) fn new(identity: u128) -> Option<Self> {
+    /// For the inflated bytes of `compressed`. `None` if the temporary folder cannot take them.
+    pub(super) fn new(compressed: &Blob) -> Option<Self> {
         let room = free_room();
         if room < MIN_ROOM {
             return None;
         }
+        let inflated = |outer: u128| digest(&format!("({outer}, inflated)"));
+        let identity = compressed.identity().map(inflated);
+        let version = compressed.version().map(inflated);
         let writer = |file_id, file, end| {
-            let spooled = SpoolRange { file_id, range: end..end, identity };
+            let spooled = SpoolRange { file_id, range: end..end, identity, version };
             Some(Self { file, spooled, is_kept: false })
         };
         let mut spool = spool();
@@ -167,6 +172,7 @@ struct SpooledTar {
     start: u64,
     /// The file's own identity changes with each tar that is added to it.
     identity: Option<u128>,
+    version: Option<u128>,
 }
 
 impl Source for SpooledTar {
@@ -180,6 +186,10 @@ impl Source for SpooledTar {
 
     fn identity(&self) -> Option<u128> {
         self.identity
+    }
+
+    fn version(&self) -> Option<u128> {
+        self.version
     }
 }
 

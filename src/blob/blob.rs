@@ -241,6 +241,12 @@ impl Blob {
         Some(digest(&format!("({}, {}, {})", self.source.version()?, self.start, self.len)))
     }
 
+    /// The key for what a process remembers of a file that it has let go. The identity alone would
+    /// not do: a file that is unpacked or copied with its time may get a deleted one's inode.
+    pub(crate) fn memory_key(&self) -> Option<u128> {
+        Some(digest(&format!("({}, {:?})", self.identity()?, self.version())))
+    }
+
     /// Adds this blob's name to an error.
     pub(crate) fn locate_error(&self, error: Error) -> Error {
         match &self.name {

@@ -56,6 +56,13 @@ impl FileStamp {
         let Self { inode, modified, len } = self;
         digest(&format!("Stamp {{ inode: {inode:?}, modified: {modified:?}, len: {len} }}"))
     }
+
+    /// Each mount has a device number of its own, so that is left out. The time of the last change
+    /// stands in for it, which also shows a write that put the modification time back.
+    fn version(&self, changed: FileTime) -> u128 {
+        let times = [self.modified.0, self.modified.1, changed.0, changed.1];
+        digest(&format!("({}, {times:?}, {})", self.inode.1, self.len))
+    }
 }
 
 /// Refuses all but a regular file before it is opened, since opening a pipe waits for its writer.
@@ -116,13 +123,9 @@ impl Source for LocalFile {
         Some(FileStamp::of(&FileStatus::of_file(&self.0).ok()?).identity())
     }
 
-    /// Each mount has a device number of its own, so that is left out. The time of the last change
-    /// stands in for it, which also shows a write that put the modification time back.
     fn version(&self) -> Option<u128> {
         let file = FileStatus::of_file(&self.0).ok()?;
-        let (modified, changed) = (platform::modified(&file.metadata), file.changed?);
-        let times = [modified.0, modified.1, changed.0, changed.1];
-        Some(digest(&format!("({}, {times:?}, {})", file.id.1, file.metadata.len())))
+        Some(FileStamp::of(&file).version(file.changed?))
     }
 }
 
@@ -131,13 +134,14 @@ impl Source for LocalFile {
 pub(super) struct ClosedFile {
     path: PathBuf,
     stamp: FileStamp,
+    changed: Option<FileTime>,
 }
 
 impl ClosedFile {
     pub(super) fn new(path: &Path) -> Result<(Self, u64)> {
         let path = std::path::absolute(on_disk(path))?;
         let file = regular_file(&path)?;
-        Ok((Self { path, stamp: FileStamp::of(&file) }, file.metadata.len()))
+        Ok((Self { path, stamp: FileStamp::of(&file), changed: file.changed }, file.metadata.len()))
     }
 
     /// The stamp is compared after the read, so that a write during the last read shows too.
@@ -162,6 +166,10 @@ impl Source for ClosedFile {
 
     fn identity(&self) -> Option<u128> {
         Some(self.stamp.identity())
+    }
+
+    fn version(&self) -> Option<u128> {
+        Some(self.stamp.version(self.changed?))
     }
 }
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import uuid
 
 import datasets
@@ -172,6 +173,23 @@ def test_sharing_sees_each_content_of_one_path_and_the_items_of_a_list(tmp_path)
     reelset.write(tmp_path / "lists", [{"videos": [A, B, A]}], features=lists, share=True)
     cells = reelset.open(tmp_path / "lists")[0]["videos"]
     assert [cell["bytes"] for cell in cells] == [None, B, None]
+
+
+def test_sharing_tells_apart_files_that_are_unpacked_with_one_size_and_time(tmp_path):
+    path = tmp_path / "clip.mp4"
+    # The first one fills the sample that types are inferred from, which is held in memory.
+    contents = [bytes(2**25)] + [bytes([number]) * 2**20 for number in range(1, 6)]
+
+    def generate():
+        for number, content in enumerate(contents):
+            path.write_bytes(content)
+            os.utime(path, (1, 1))
+            if number == 2:
+                time.sleep(2.1)  # Only a file that has rested is remembered.
+            yield {"video": path}
+
+    reelset.write(tmp_path / "ds", generate(), features=VIDEO, share=True)
+    assert [content[0] for content in read(tmp_path / "ds")] == list(range(6))
 
 
 def test_repeats_are_embedded_with_one_warning(tmp_path):

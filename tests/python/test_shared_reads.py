@@ -1,6 +1,7 @@
 """Reads repeat no work on archives, and wait for no lock of another process."""
 
 import fcntl
+import gzip
 import logging
 import os
 import signal
@@ -35,17 +36,41 @@ def read_rows(dataset):
     return [dataset.open_file(row, "video").read() for row in range(len(dataset))]
 
 
+def bytes_read():
+    """By this process, from any file."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
 def test_many_tars_are_listed_once(tmp_path):
     contents = [noise(100, row) for row in range(600)]
     dataset = linked_archives(tmp_path, "tar", contents)
-    assert read_rows(dataset) == contents
-    # With its header gone, a tar that looks unchanged can be read only through a kept index.
-    for path in tmp_path.glob("*.tar"):
-        before = path.stat()
-        with path.open("r+b") as file:
-            file.write(b"x" * 512)
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert read_rows(dataset) == contents
+    costs = []
+    for _ in range(2):
+        before = bytes_read()
+        assert read_rows(dataset) == contents
+        costs.append(bytes_read() - before)
+    # A listing reads at least one header of 512 bytes.
+    assert costs[0] > 600 * 512 > costs[1]
+
+
+@pytest.mark.parametrize("kinds", ["tar", "zip", "tar.gz", "tar tar.gz"])
+def test_an_archive_that_is_replaced_with_the_same_size_and_time_is_listed_again(kinds, tmp_path):
+    """As `cp -p` or `tar x` leaves it, or a new file that gets the inode of a deleted one."""
+    *inner, outer = kinds.split()
+    path = tmp_path / f"shard.{outer}"
+    link = "tar://a.mp4::tar://inner.tar" if inner else f"{outer[:3]}://a.mp4"
+    (tmp_path / "links.parquet").write_bytes(links(f"{link}::{path}"))
+    for members in ({"a.mp4": b"1", "b.mp4": b"2"}, {"b.mp4": b"3", "a.mp4": b"4"}):
+        wanted = members["a.mp4"]
+        if inner:
+            # Only in a large compressed tar does a member have an identity.
+            members = {"inner.tar": archived("tar", members), "filler": bytes(17 << 20)}
+        content = archived(outer.removesuffix(".gz"), members)
+        # Without compression, both have one size.
+        path.write_bytes(gzip.compress(content, 0) if outer == "tar.gz" else content)
+        os.utime(path, (1, 1))
+        assert read_rows(reelset.open(tmp_path / "links.parquet")) == [wanted]
+        time.sleep(0.02)  # A tick of the file system's clock.
 
 
 def test_many_compressed_tars_are_inflated_once_with_few_descriptors(tmp_path, inflations):

@@ -6,13 +6,13 @@
 //! that is under `files/` already is linked to from the start.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 
 use super::DatasetWriter;
 use super::split::StagedShard;
+use crate::base::platform::{self, FileStatus};
 use crate::base::{Cancel, Result};
 use crate::blob::Blob;
 use crate::dataset::{Dataset, OpenOptions};
@@ -49,7 +49,7 @@ pub(super) struct SharedFiles {
     first_copies: BTreeSet<RowId>,
     /// The old dataset's files that have not been hashed, by size.
     old_files: HashMap<u64, Vec<String>>,
-    by_identity: HashMap<u128, Sha>,
+    by_memory_key: HashMap<u128, Sha>,
 }
 
 impl SharedFiles {
@@ -66,21 +66,21 @@ impl SharedFiles {
             copies_by_hash: HashMap::new(),
             first_copies: BTreeSet::new(),
             old_files,
-            by_identity: HashMap::new(),
+            by_memory_key: HashMap::new(),
         }
     }
 
     /// A long video that many rows name is read only once.
     fn sha_of(&mut self, file: &Blob, cancel: &Cancel) -> Result<Sha> {
-        let identity = if file.len() < MIN_REMEMBERED_BYTES { None } else { file.identity() };
-        let Some(identity) = identity else { return sha_of(file, cancel) };
-        if let Some(sha) = self.by_identity.get(&identity) {
+        let key = if file.len() < MIN_REMEMBERED_BYTES { None } else { file.memory_key() };
+        let Some(key) = key else { return sha_of(file, cancel) };
+        if let Some(sha) = self.by_memory_key.get(&key) {
             return Ok(*sha);
         }
         let is_settled = !may_change_unseen(file);
         let sha = sha_of(file, cancel)?;
         if is_settled {
-            self.by_identity.insert(identity, sha);
+            self.by_memory_key.insert(key, sha);
         }
         Ok(sha)
     }
@@ -112,9 +112,12 @@ fn sha_of(file: &Blob, cancel: &Cancel) -> Result<Sha> {
 
 /// Whether a local file is so new that it could be written again and keep its time of change.
 fn may_change_unseen(file: &Blob) -> bool {
-    let Some(Ok(metadata)) = file.name().map(fs::metadata) else { return false };
-    let age = metadata.modified().ok().and_then(|time| time.elapsed().ok());
-    age.is_none_or(|age| age < CLOCK_STEP)
+    let Some(Ok(status)) = file.name().map(|name| FileStatus::of_path(name.as_ref())) else {
+        return false;
+    };
+    let (seconds, nanoseconds) = status.changed.unwrap_or(platform::modified(&status.metadata));
+    let changed = UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds as u32);
+    changed.elapsed().ok().is_none_or(|age| age < CLOCK_STEP)
 }
 
 impl DatasetWriter {
